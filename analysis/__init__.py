@@ -1,0 +1,1 @@
+"""The physics of clusterbin: a plain library that knows nothing of the workflow."""

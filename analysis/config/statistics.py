@@ -1,0 +1,70 @@
+"""The sections that define the likelihood and its bins."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, PositiveInt, model_validator
+
+from analysis.config.base import Fraction, Names, OneOrMore, Section
+from analysis.config.inputs import UpDown
+
+MAX_BINS = 20_000
+BinCounts = Annotated[list[Annotated[int, Field(ge=1, le=MAX_BINS)]], OneOrMore, Field(min_length=1)]
+
+
+class Process(Section):
+    signal: bool = False
+    norm_uncertainty: Fraction = Field(0.0, ge=0, le=5)
+    floating: bool = False
+    label: str | None = None
+    color: str | None = Field(None, pattern=r"^#[0-9a-fA-F]{6}$")
+
+    @model_validator(mode="after")
+    def _one_normalisation(self) -> Self:
+        if self.floating and (self.signal or self.norm_uncertainty):
+            raise ValueError("a floating process can be neither a signal nor have a norm_uncertainty")
+        return self
+
+
+class RateChange(Section):
+    up: Fraction = Field(gt=-1, le=5)
+    down: Fraction = Field(gt=-1, le=5)
+
+
+class Uncertainty(Section):
+    """One nuisance parameter: a change of rate, of the event weight, or of input columns."""
+
+    rate: Annotated[Fraction, Field(gt=0, le=5)] | RateChange | None = None
+    weight: UpDown | None = None
+    shift: dict[str, UpDown] | None = Field(None, min_length=1)
+    processes: Names | None = None
+    channels: Names | None = None
+    eras: Names | None = None
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if sum(kind is not None for kind in (self.rate, self.weight, self.shift)) != 1:
+            raise ValueError("give exactly one of 'rate', 'weight' and 'shift'")
+        return self
+
+
+class Binning(Section):
+    max_events: int = Field(1_500_000, ge=100)
+    seed: int = Field(0, ge=0, lt=2**31)
+
+
+class Scan(Section):
+    k: BinCounts = [10, 25, 50, 100, 250, 500]
+    methods: Names | None = Field(None, min_length=1)
+    splits: PositiveInt = Field(3, ge=2, le=100)
+
+
+class BiasTest(Section):
+    k: BinCounts = [100, 250, 500]
+    splits: PositiveInt = Field(5, ge=2, le=100)
+
+
+class Fit(Section):
+    confidence_level: Fraction = Field(0.95, ge=0.5, lt=1)
+    mc_statistics: bool = True
+    smooth_shapes: bool = True
+    blind_above: float = Field(0.05, ge=0)
