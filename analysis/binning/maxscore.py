@@ -1,0 +1,16 @@
+"""The standard approach: equal bins of the highest score, class by class."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from analysis.binning.categories import CategoryBinning, Cutter
+from analysis.binning.sample import Sample
+
+
+class MaxScoreBinning(CategoryBinning):
+    """k / classes bins in each class, of equal width from 1 / classes, the least that can win, to 1."""
+
+    signal_class_share = 1
+
+    def _cutter(self, sample: Sample, winning_score: NDArray, members: NDArray, is_signal_class: bool) -> Cutter:
+        return lambda count: np.linspace(1 / sample.scores.shape[1], 1, count + 1)[1:-1]

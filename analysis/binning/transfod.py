@@ -1,0 +1,34 @@
+"""Transformation D: bins of the highest score that follow the signal and the background."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from analysis.binning.categories import CategoryBinning, Cutter
+from analysis.binning.sample import Sample
+
+
+class TransfoDBinning(CategoryBinning):
+    """Each bin of a class has z_s x its share of the signal + z_b x its share of the background = 1.
+
+    A signal class has z_s = z_b and four times the bins of another class, which has z_s = 0. With eight classes,
+    k = 110 gives 20 + 20 and seven times 0 + 10.
+    """
+
+    signal_class_share = 4
+
+    def _cutter(self, sample: Sample, winning_score: NDArray, members: NDArray, is_signal_class: bool) -> Cutter:
+        values, value_index = np.unique(winning_score[members], return_inverse=True)
+        weights = [sample.background_weight, sample.signal_weight] if is_signal_class else [sample.background_weight]
+        sums = [np.bincount(value_index, weight[members])[::-1].cumsum() for weight in weights]
+        shares = [above / above[-1] for above in sums if len(above) and above[-1] > 0]
+        if not shares:
+            return lambda count: np.empty(0)
+        # Negative weights make the share above a score fall at times; a cut lies where its target is first reached.
+        share_above = np.maximum.accumulate(np.mean(shares, axis=0))
+
+        def cut(count: int) -> NDArray[np.float64]:
+            lowest = np.unique(len(values) - 1 - np.searchsorted(share_above, np.arange(1, count) / count - 1e-12))
+            lowest = lowest[lowest > 0]
+            return (values[lowest - 1] + values[lowest]) / 2
+
+        return cut
