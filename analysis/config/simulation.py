@@ -4,8 +4,10 @@ from pydantic import Field
 
 from analysis.config.base import Section
 
+MAX_EVENTS = 1_000_000_000
+
 
 class Simulation(Section):
-    events: int = Field(300_000, ge=1000)
+    events: int = Field(210_000, ge=1000, le=MAX_EVENTS)  # of one era, shared among the nine datasets
     seed: int = Field(0, ge=0)
-    signal_strength: float = Field(0.0, ge=0)
+    signal_strength: float = Field(0.0, ge=0)  # in the pseudo-data
