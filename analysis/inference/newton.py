@@ -1,0 +1,148 @@
+"""Newton's method within bounds. It returns a minimum or raises; it never returns where it happened to stop."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from analysis.errors import AnalysisError
+from analysis.inference.likelihood import NEGLIGIBLE, Likelihood, Point
+
+TOLERANCE = 1e-10  # on the fall in the negative log-likelihood that one more step promises
+MAX_ITERATIONS = 300
+RIDGE = 1e-12  # relative to the Hessian's diagonal; keeps exactly degenerate parameters solvable
+
+
+class FitError(AnalysisError):
+    """A fit found no valid minimum."""
+
+
+class NegativeYieldError(FitError):
+    """The best fit expects fewer than no events in an empty bin."""
+
+
+class Fit(NamedTuple):
+    """`values`, `nll` and `gradient` include the last small step, beyond the `point` that was evaluated."""
+
+    values: NDArray
+    nll: float
+    gradient: NDArray
+    point: Point
+
+
+def minimize(likelihood: Likelihood, point: Point, lower: NDArray, upper: NDArray, tolerance: float = TOLERANCE) -> Fit:
+    if math.isinf(point.nll):
+        raise FitError(f"the fit cannot start: {_lowest_bin(likelihood, point, likelihood.main.counts > 0)}")
+    for _ in range(MAX_ITERATIONS):
+        step, convex = _bounded_step(point, lower, upper)
+        gradient = point.gradient + point.hessian @ step
+        if -(point.gradient @ step) > 2 * tolerance:
+            better = _line_search(likelihood, point, step, lower, upper)
+            if better is None:
+                break
+        elif convex or (better := _leave_saddle(likelihood, point, lower, upper)) is None:
+            if likelihood.main.empty.size and point.expected.min() < -NEGLIGIBLE:
+                raise NegativeYieldError(
+                    f"the best fit is unphysical: {_lowest_bin(likelihood, point, likelihood.main.counts == 0)}; "
+                    "merge the bin with another"
+                )
+            nll = point.nll + 0.5 * float((point.gradient + gradient) @ step)
+            return Fit(_within(point.values + step, lower, upper), nll, gradient, point)
+        point = better
+    model = likelihood.model
+    restless = model.names[np.abs(point.gradient * step).argmax()]
+    raise FitError(
+        f"the fit near {model.names[model.poi]} = {point.values[model.poi]:g} did not converge; "
+        f"the parameter furthest from rest is {restless!r}"
+    )
+
+
+def solve_convex(hessian: NDArray, vector: NDArray) -> tuple[NDArray, bool]:
+    """hessian^-1 vector, with any negative curvature made positive; and whether there was none."""
+    ridged = hessian.copy()
+    ridged.flat[:: len(hessian) + 1] *= 1 + RIDGE
+    try:
+        np.linalg.cholesky(ridged)
+        return np.linalg.solve(ridged, vector), True
+    except np.linalg.LinAlgError:
+        curvatures, directions = _principal_axes(hessian)
+        return directions @ (vector @ directions / np.maximum(np.abs(curvatures), 1e-9)), curvatures[0] > -1e-9
+
+
+def _principal_axes(hessian: NDArray) -> tuple[NDArray, NDArray]:
+    """Rising curvatures and their directions, after scaling each parameter to a curvature of one."""
+    scale = np.sqrt(np.abs(hessian.diagonal()))
+    scale[scale < NEGLIGIBLE**0.5] = 1.0
+    curvatures, directions = np.linalg.eigh(hessian / np.outer(scale, scale))
+    return curvatures, directions / scale[:, None]
+
+
+def _movable(point: Point, lower: NDArray, upper: NDArray) -> NDArray:
+    """The indices of the parameters that are neither fixed nor pressed against a bound."""
+    values, gradient = point.values, point.gradient
+    return (((values > lower) | (gradient <= 0)) & ((values < upper) | (gradient >= 0)) & (lower < upper)).nonzero()[0]
+
+
+def _bounded_step(point: Point, lower: NDArray, upper: NDArray) -> tuple[NDArray, bool]:
+    """The Newton step. A parameter that meets its bound on the way stays there, and the others go on."""
+    free = _movable(point, lower, upper)
+    step, gradient = np.zeros(len(lower)), point.gradient
+    least, most = lower - point.values, upper - point.values
+    all_convex = True
+    while free.size:
+        move, convex = solve_convex(point.hessian[free][:, free], -gradient[free])
+        all_convex &= convex
+        room = np.where(move > 0, most[free], least[free]) - step[free]
+        blocked = (np.abs(move) > np.abs(room)).nonzero()[0]
+        if not blocked.size:
+            step[free] += move
+            break
+        fractions = room[blocked] / move[blocked]
+        first = blocked[fractions.argmin()]
+        step[free] += fractions.min() * move
+        step[free[first]] = (most if move[first] > 0 else least)[free[first]]
+        free = np.delete(free, first)
+        gradient = gradient * (1 - fractions.min())  # along a Newton step it shrinks in proportion
+    return step, all_convex
+
+
+def _line_search(likelihood: Likelihood, point: Point, step: NDArray, lower: NDArray, upper: NDArray) -> Point | None:
+    promised = float(point.gradient @ step)
+    rounding = 1e-14 * (point.nll + math.sqrt(likelihood.main.counts.sum()))
+    for length in (0.5**halvings for halvings in range(60)):
+        enough = point.nll + 1e-4 * length * promised + rounding
+        trial = likelihood(_within(point.values + length * step, lower, upper))
+        if enough < trial.nll < math.inf:
+            # Large yields make narrow, curved valleys; a second step brings a good first one back to the floor.
+            trial = likelihood(_within(trial.values + _bounded_step(trial, lower, upper)[0], lower, upper))
+        if trial.nll <= enough:
+            return trial
+    return None
+
+
+def _leave_saddle(likelihood: Likelihood, point: Point, lower: NDArray, upper: NDArray) -> Point | None:
+    """A lower point along the most negative curvature. One-sided variations make a saddle of the nominal values."""
+    free = _movable(point, lower, upper)
+    direction = np.zeros(len(lower))
+    direction[free] = _principal_axes(point.hessian[free][:, free])[1][:, 0]
+    direction /= np.abs(direction).max()
+    for length in (0.5, 0.1, 0.02):
+        trials = [likelihood(_within(point.values + sign * length * direction, lower, upper)) for sign in (1, -1)]
+        best = min(trials, key=lambda trial: trial.nll)
+        if best.nll < point.nll - 1e-9:
+            return best
+    return None
+
+
+def _within(values: NDArray, lower: NDArray, upper: NDArray) -> NDArray:
+    return np.minimum(np.maximum(values, lower), upper)
+
+
+def _lowest_bin(likelihood: Likelihood, point: Point, among: NDArray) -> str:
+    model, index = likelihood.model, int(np.where(among, point.expected, np.inf).argmin())
+    samples = point.yields.in_bin(index)
+    return (
+        f"at {model.names[model.poi]} = {point.values[model.poi]:g}, {model.describe_bin(index)} expects "
+        f"{point.expected[index]:g} events (the lowest sample is {min(samples, key=samples.__getitem__)!r})"
+    )

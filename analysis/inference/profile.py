@@ -1,0 +1,99 @@
+"""The profile likelihood in the parameter of interest: fits that start from their neighbours, and root finding."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from analysis.inference.likelihood import Likelihood, Point
+from analysis.inference.model import Data, Model
+from analysis.inference.newton import TOLERANCE, Fit, FitError, minimize, solve_convex
+
+# Enough where q is of order one: a fit includes its last step, so its error is about this to the power 1.5.
+COARSE_TOLERANCE = 1e-6
+
+
+class Conditional(NamedTuple):
+    """The best fit at a fixed mu, and how it changes with mu."""
+
+    mu: float
+    nll: float
+    slope: float
+    curvature: float
+    values: NDArray
+    tangent: NDArray
+
+    def reach(self, nll: float, direction: int = 1) -> float:
+        """Where the local parabola has the value `nll`, on the branch that rises towards `direction`; else NaN."""
+        rise, slope = nll - self.nll, direction * self.slope
+        discriminant = slope**2 + 2 * self.curvature * rise
+        denominator = slope + (math.sqrt(discriminant) if discriminant > 0 else slope)
+        return self.mu + direction * 2 * rise / denominator if denominator > 0 else math.nan
+
+
+class Profile:
+    def __init__(self, model: Model, data: Data, start: NDArray | None = None) -> None:
+        self.model = model
+        self.likelihood = Likelihood(model, data)
+        self.start = model.parameters.start if start is None else start
+        self.fits: list[Conditional] = []
+
+    def nearest(self, mu: float) -> Conditional:
+        return min(reversed(self.fits), key=lambda fit: abs(fit.mu - mu))
+
+    def at(self, mu: float, tolerance: float = TOLERANCE) -> Conditional:
+        parameters, poi = self.model.parameters, self.model.poi
+        lower, upper = self.model.with_mu(parameters.lower, mu), self.model.with_mu(parameters.upper, mu)
+        fit = minimize(self.likelihood, self._first_point(mu, lower, upper), lower, upper, tolerance)
+        free, hessian = ((fit.values > lower) & (fit.values < upper)).nonzero()[0], fit.point.hessian
+        tangent = np.zeros(len(lower))
+        tangent[poi] = 1.0
+        tangent[free] = solve_convex(hessian[free][:, free], -hessian[poi, free])[0]
+        slope, curvature = float(fit.gradient[poi]), float(hessian[poi] @ tangent)
+        self.fits.append(Conditional(mu, fit.nll, slope, curvature, fit.values, tangent))
+        return self.fits[-1]
+
+    def _first_point(self, mu: float, lower: NDArray, upper: NDArray) -> Point:
+        """The nearest fit, carried along its tangent unless that leaves a bin without a likelihood."""
+        starts = [self.start]
+        if self.fits:
+            near = self.nearest(mu)
+            starts = [near.values + (mu - near.mu) * near.tangent, near.values, self.start]
+        for start in starts:
+            point = self.likelihood(np.minimum(np.maximum(start, lower), upper))
+            if math.isfinite(point.nll):
+                break
+        return point
+
+    def best(self, floor: float = 0.0) -> Fit:
+        """The fit with mu free above `floor`, from the best of the conditional fits so far."""
+        start = min(self.fits or [self.at(0.0)], key=lambda fit: fit.nll).values
+        lower = self.model.with_mu(self.model.parameters.lower, floor)
+        return minimize(self.likelihood, self.likelihood(start), lower, self.model.parameters.upper)
+
+
+def find_root(probe: Callable[[float], tuple[bool, float]], guess: float, ceiling: float, precision: float) -> float:
+    """The positive x at which a rising function crosses its target; infinity if it has not by `ceiling`.
+
+    `probe(x)` says whether x is past the crossing, and gives its own estimate of the crossing. The estimate is
+    followed while it stays within the bracket and closes in, and returned once it moves x by less than `precision`.
+    """
+    below, above, x, last_move = 0.0, math.inf, guess, math.inf
+    for _ in range(200):
+        past, estimate = probe(x)
+        move = abs(estimate - x)
+        if move <= precision * x:
+            return estimate
+        below, above = (below, x) if past else (x, above)
+        if below >= ceiling:
+            return math.inf
+        if above - below <= 1e-9 * below:
+            return x
+        if math.isinf(above):
+            estimate = min(estimate, 10 * x) if estimate > x else 3 * x
+        elif not (below < estimate < above and move < 0.7 * last_move):
+            estimate = math.sqrt(below * above) if below else above / 4
+        x, last_move = estimate, abs(estimate - x)
+    raise FitError(f"the search along the parameter of interest did not converge near {x:g}")

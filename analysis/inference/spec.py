@@ -1,0 +1,141 @@
+"""The parts of a pyhf JSON workspace, checked for form and turned into arrays."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from analysis.errors import AnalysisError
+
+Workspace = dict[str, Any]
+PER_BIN = ("staterror", "shapesys", "shapefactor")
+MODIFIERS = ("normfactor", "normsys", "histosys", "lumi", *PER_BIN)
+
+
+@dataclass
+class Sample:
+    name: str
+    where: str
+    nominal: NDArray
+    factors: dict[str, tuple[float, float]] = field(default_factory=dict)  # normsys (lo, hi); else (0, 0)
+    shapes: dict[str, dict[str, Any]] = field(default_factory=dict)  # histosys data; large, so converted later
+    per_bin: dict[str, NDArray] = field(default_factory=dict)  # absolute uncertainties; 0 for a shapefactor
+
+    def variation(self, name: str) -> tuple[NDArray, NDArray]:
+        """The yields at -1 and at +1 sigma."""
+        data, where, size = self.shapes[name], f"{self.where}, histosys {name!r}", len(self.nominal)
+        return numbers(data, "lo_data", where, size), numbers(data, "hi_data", where, size)
+
+
+@dataclass
+class Channel:
+    name: str
+    samples: list[Sample]
+    counts: NDArray
+
+
+@dataclass
+class Spec:
+    channels: list[Channel]
+    kinds: dict[str, str]  # each parameter's modifier type; a histosys counts as a normsys, as they may share one
+    poi: str
+    settings: dict[str, dict[str, Any]]
+
+
+def read_spec(workspace: Workspace) -> Spec:
+    """Like pyhf, this takes the first measurement."""
+    if entry(workspace, "version", str, "the workspace") != "1.0.0":
+        raise AnalysisError(f"the workspace has version {workspace['version']!r}; only 1.0.0 can be read")
+    observations = _by_name(workspace, "observations", "the workspace")
+    kinds: dict[str, str] = {}
+    channels = []
+    for name, channel in _by_name(workspace, "channels", "the workspace").items():
+        where = f"channel {name!r}"
+        if name not in observations:
+            raise AnalysisError(f"{where} has no entry in 'observations'")
+        counts = numbers(observations[name], "data", f"the observation of {where}")
+        if counts.min() < 0:
+            raise AnalysisError(f"{where}, bin {counts.argmin()}: the observed count {counts.min():g} is negative")
+        samples = [
+            _sample(sample, where, len(counts), kinds) for sample in _by_name(channel, "samples", where).values()
+        ]
+        if not samples:
+            raise AnalysisError(f"{where} has no samples")
+        channels.append(Channel(name, samples, counts))
+    measurements = entry(workspace, "measurements", list, "the workspace")
+    if not measurements:
+        raise AnalysisError("the workspace has no measurement")
+    config = entry(measurements[0], "config", dict, "the measurement")
+    poi = entry(config, "poi", str, "the measurement")
+    if kinds.get(poi) != "normfactor":
+        known = sorted(name for name, kind in kinds.items() if kind == "normfactor")
+        raise AnalysisError(
+            f"the parameter of interest {poi!r} is not a normfactor of any sample (normfactors: {known or 'none'}); "
+            "a background-only workspace needs its signal patch"
+        )
+    return Spec(channels, kinds, poi, _by_name(config, "parameters", "the measurement"))
+
+
+def _sample(spec: dict[str, Any], channel: str, bins: int, kinds: dict[str, str]) -> Sample:
+    where = f"{channel}, sample {spec['name']!r}"
+    sample = Sample(spec["name"], where, numbers(spec, "data", where, bins))
+    for modifier in entry(spec, "modifiers", list, where):
+        name, kind = entry(modifier, "name", str, where), entry(modifier, "type", str, where)
+        here = f"{where}, {kind} {name!r}"
+        if kind not in MODIFIERS:
+            raise AnalysisError(f"{here}: this type of modifier is not supported; known are {', '.join(MODIFIERS)}")
+        family = "normsys" if kind == "histosys" else kind
+        if (kind == "shapesys" and name in kinds) or kinds.setdefault(name, family) != family:
+            raise AnalysisError(f"{here}: the name is taken by a {kinds[name]}, and the two cannot share a parameter")
+        if name in (sample.shapes if kind == "histosys" else sample.per_bin if kind in PER_BIN else sample.factors):
+            raise AnalysisError(f"{here}: the modifier is listed twice")
+        if kind == "histosys":
+            sample.shapes[name] = entry(modifier, "data", dict, here)
+        elif kind == "normsys":
+            data = entry(modifier, "data", dict, here)
+            lo, hi = entry(data, "lo", (int, float), here), entry(data, "hi", (int, float), here)
+            if not (0 < lo < math.inf and 0 < hi < math.inf):
+                raise AnalysisError(f"{here}: in every bin, lo = {lo} and hi = {hi} must be positive factors")
+            sample.factors[name] = (lo, hi)
+        elif kind in PER_BIN:
+            sample.per_bin[name] = np.zeros(bins) if kind == "shapefactor" else numbers(modifier, "data", here, bins)
+        else:
+            sample.factors[name] = (0.0, 0.0)
+    return sample
+
+
+def entry(parent: Any, key: str, kind: type | tuple[type, ...], where: str) -> Any:
+    value = parent.get(key) if isinstance(parent, dict) else None
+    if not isinstance(value, kind):
+        raise AnalysisError(f"{where}: {key!r} is missing or of the wrong type for a pyhf workspace")
+    return value
+
+
+def numbers(parent: Any, key: str, where: str, size: int | None = None) -> NDArray:
+    values = entry(parent, key, list, where)
+    try:
+        array = np.fromiter(values, float, len(values))
+    except (TypeError, ValueError, OverflowError):
+        raise AnalysisError(f"{where}: {key!r} must be a list of numbers") from None
+    if not values or (size is not None and len(values) != size):
+        raise AnalysisError(f"{where}: {key!r} has {len(values)} values, not {size or 'one or more'}")
+    if not np.isfinite(array).all():
+        raise AnalysisError(f"{where}: {key!r} is not a finite number in bin {np.isfinite(array).argmin()}")
+    return array
+
+
+def require_distinct(names: Iterable[str], what: str) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise AnalysisError(f"{what}: the name {name!r} is used {count} times")
+
+
+def _by_name(parent: Any, key: str, where: str) -> dict[str, dict[str, Any]]:
+    items = entry(parent, key, list, where)
+    names = [entry(item, "name", str, f"{where}, {key!r}") for item in items]
+    require_distinct(names, f"{where}, {key!r}")
+    return dict(zip(names, items, strict=True))

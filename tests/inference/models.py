@@ -1,0 +1,103 @@
+"""Workspaces for tests and benchmarks."""
+
+import numpy as np
+
+from analysis.inference import ChannelTemplates, Rate, Shape, build_workspace
+
+PROCESSES = ["VH", "TT", "ST", "ttH", "WJets", "DY", "VV", "QCD"]
+TOTALS = np.array([74, 152_800, 9_400, 126, 26_300, 10_100, 1_150, 15_700])
+SIMULATED = np.array([112_000, 230_000, 30_000, 9_000, 94_000, 74_000, 23_000, 12_000])
+RATES = [
+    Rate(f"norm_{process}", 1 / (1 + size), 1 + size, [process])
+    for process, size in zip(PROCESSES[1:], [0.1, 0.15, 0.1, 0.2, 0.2, 0.15, 0.5], strict=True)
+]
+
+
+def search_templates(bins, shapes=0, seed=0, name="all", data=None):
+    """Eight processes with the yields and simulated statistics of a VH(bb) search at 1/fb."""
+    rng = np.random.default_rng(seed)
+    scores = rng.dirichlet(np.full(len(PROCESSES), 0.7), bins)
+    fractions = (scores / scores.sum(axis=0)).T
+    yields = TOTALS[:, None] * fractions
+    variances = 2 * yields * (TOTALS / SIMULATED)[:, None]
+    variations = {}
+    for index in range(shapes):
+        change = rng.normal(0, 0.03, (len(PROCESSES), len(PROCESSES))) @ scores.T
+        quiet = np.zeros_like(yields)
+        variations[f"shape_{index}"] = Shape(yields * (1 + change), yields * (1 - 0.8 * change), quiet, quiet)
+    return ChannelTemplates(name, yields, variances, variations, scores, data)
+
+
+def search_workspace(bins, shapes=0, seed=0, mu=None):
+    """Asimov data, or with `mu` Poisson counts around that signal strength."""
+    templates = search_templates(bins, shapes, seed)
+    if mu is not None:
+        expected = templates.yields[1:].sum(axis=0) + mu * templates.yields[0]
+        templates = search_templates(bins, shapes, seed, data=np.random.default_rng(seed).poisson(expected))
+    return build_workspace([templates], PROCESSES, ["VH"], RATES, smooth_shapes=False).workspace
+
+
+def modifier(kind, name, data=None):
+    return {"name": name, "type": kind, "data": data}
+
+
+def sample(name, data, *modifiers):
+    return {"name": name, "data": list(data), "modifiers": list(modifiers)}
+
+
+def signal(data, *modifiers):
+    return sample("signal", data, modifier("normfactor", "mu"), *modifiers)
+
+
+def workspace_of(channels, parameters=()):
+    """`channels` maps each name to (samples, observed counts)."""
+    return {
+        "channels": [{"name": name, "samples": samples} for name, (samples, _) in channels.items()],
+        "observations": [{"name": name, "data": list(counts)} for name, (_, counts) in channels.items()],
+        "measurements": [{"name": "test", "config": {"poi": "mu", "parameters": list(parameters)}}],
+        "version": "1.0.0",
+    }
+
+
+def counting(s, b, n, *background_modifiers, parameters=()):
+    return workspace_of({"SR": ([signal(s), sample("background", b, *background_modifiers)], n)}, parameters)
+
+
+def random_workspace(seed, one_sided=False):
+    """A small model with any mix of pyhf's modifiers and settings, and data from a deficit to an excess."""
+    rng = np.random.default_rng(seed)
+    bins, scale, channels = int(rng.integers(1, 4)), 10 ** rng.uniform(0.3, 2.5), {}
+    strength = rng.choice([-1.0, 0.0, 1.0, 2.5])
+
+    def opposite(change):
+        return change * rng.uniform(-1.3, 1.0 if one_sided else -0.6)
+
+    def modifiers(channel, name, nominal):
+        rate, shape = rng.normal(0, 0.15), rng.normal(0, 0.08, bins)
+        variation = {"hi_data": list(nominal * (1 + shape)), "lo_data": list(nominal * (1 + opposite(shape)))}
+        choices = [
+            (0.6, "normsys", f"alpha{rng.integers(3)}", {"hi": np.exp(rate), "lo": np.exp(opposite(rate))}),
+            (0.6, "histosys", f"alpha{rng.integers(3)}", variation),
+            (0.6, "staterror", f"stat_{channel}", list(nominal * rng.uniform(0.02, 0.2, bins))),
+            (0.25, "shapesys", f"shapesys_{channel}_{name}", list(nominal * rng.uniform(0.05, 0.25, bins))),
+            (0.4, "lumi", "lumi", None),
+            (0.25 * (name == "b0"), "normfactor", "free", None),
+            (0.15 * (name == "b1"), "shapefactor", "per_bin", None),
+        ]
+        return [modifier(*choice) for chance, *choice in choices if rng.random() < chance]
+
+    for channel in ["z", "a"][: rng.integers(1, 3)]:
+        s, *backgrounds = scale * rng.uniform(0.2, 1, (3, bins))
+        s = s / scale * (2 * np.sqrt(scale) + 0.2 * scale)
+        samples = [signal(s, *modifiers(channel, "signal", s))]
+        samples += [sample(f"b{i}", b, *modifiers(channel, f"b{i}", b)) for i, b in enumerate(backgrounds)]
+        counts = rng.poisson(np.maximum(sum(backgrounds) + strength * s, 0.3 * sum(backgrounds)))
+        channels[channel] = (samples, counts.astype(float))
+    parameters = [
+        {"name": "lumi", "inits": [1.0], "bounds": [[0.8, 1.2]], "auxdata": [1.0], "sigmas": [0.03]},
+        {"name": "mu", "bounds": [[0, 1000]]},
+        {"name": "alpha0", "bounds": [[-0.3, 0.4]]},
+        {"name": "alpha1", "inits": [0.5], "fixed": True},
+        {"name": "alpha2", "auxdata": [0.4]},
+    ]
+    return workspace_of(channels, parameters[:2] + [extra for extra in parameters[2:] if rng.random() < 0.3])
