@@ -134,6 +134,11 @@ class Point:
         return ((covariance @ slopes) * slopes).sum(axis=0) + scaled**2 * self.gamma_variance
 
 
+def nominal_totals(model: Model) -> list[NDArray]:
+    """Each bin's expectation before any fit, at mu = 0 and at mu = 1."""
+    return [Yields(model, model.with_mu(model.parameters.start, mu)).total() for mu in (0.0, 1.0)]
+
+
 def asimov_data(model: Model, values: NDArray, gamma: NDArray) -> Data:
     """The data, auxiliary measurements included, that the given parameters describe exactly."""
     expected = Yields(model, values).total(gamma)

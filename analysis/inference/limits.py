@@ -6,14 +6,12 @@ from functools import cached_property
 
 from analysis.errors import AnalysisError
 from analysis.inference.asymptotics import BANDS, expected_cls, log_cls, separation_at_limit
-from analysis.inference.likelihood import Yields, asimov_data
+from analysis.inference.likelihood import asimov_data
 from analysis.inference.model import Model
 from analysis.inference.newton import TOLERANCE, Fit
 from analysis.inference.profile import COARSE_TOLERANCE, Profile, find_root
 from analysis.inference.reader import read_model
 from analysis.inference.spec import Workspace
-
-PERFECT_FIT = 1e-16  # a negative log-likelihood this small means that the data are an Asimov set
 
 
 @dataclass(frozen=True)
@@ -65,7 +63,7 @@ class _Calculator:
         self.model = model
         self.observed = self.asimov = Profile(model, model.data)
         background = self.observed.at(0.0)
-        self.data_are_asimov = background.nll < PERFECT_FIT
+        self.data_are_asimov = background.is_perfect
         if not self.data_are_asimov:
             gamma = self.observed.likelihood(background.values).gamma
             self.asimov = Profile(model, asimov_data(model, background.values, gamma), background.values)
@@ -74,12 +72,6 @@ class _Calculator:
     @cached_property
     def best(self) -> Fit:
         return self.observed.best()
-
-    @cached_property
-    def overwhelming(self) -> float:
-        """The mu at which the signal alone outnumbers the data."""
-        signal = Yields(self.model, self.model.with_mu(self.model.parameters.start, 1.0)).jacobians()[:, self.model.poi]
-        return float((self.model.counts.sum() + 1) / abs(signal).sum())
 
     def q_observed(self, mu: float, tolerance: float) -> tuple[float, float]:
         """q-tilde and its slope."""
@@ -99,9 +91,10 @@ class _Calculator:
             return fit.nll > target, fit.reach(target)
 
         guess = self.asimov.fits[-1].reach(target)
-        guess = guess if 0 < guess < self.overwhelming else max(self.overwhelming, self.asimov.fits[-1].mu)
+        if not 0 < guess < self.observed.overwhelming_mu:
+            guess = max(self.observed.overwhelming_mu, self.asimov.fits[-1].mu)
         # The parabola's error is of third order in the last move.
-        return self._finite(find_root(probe, guess, 1e6 * self.overwhelming, 3e-3), f"{band:+d} sigma expected")
+        return self._finite(find_root(probe, guess, self.observed.hopeless_mu, 3e-3), f"{band:+d} sigma expected")
 
     def observed_limit(self, alpha: float, median: float) -> float:
         def probe(mu: float) -> tuple[bool, float]:
@@ -115,7 +108,7 @@ class _Calculator:
             return missing < 0, mu + step * missing / (there - here) if there > here else math.nan
 
         guess = median + float(self.best.values[self.model.poi])
-        return self._finite(find_root(probe, guess, 1e6 * self.overwhelming, 2e-4), "observed")
+        return self._finite(find_root(probe, guess, self.observed.hopeless_mu, 2e-4), "observed")
 
     def _finite(self, limit: float, which: str) -> float:
         if math.isinf(limit):

@@ -18,6 +18,10 @@ class FitError(AnalysisError):
     """A fit found no valid minimum."""
 
 
+class NoLikelihoodError(FitError):
+    """The fit's start expects no events, or fewer, in a bin that has data."""
+
+
 class NegativeYieldError(FitError):
     """The best fit expects fewer than no events in an empty bin."""
 
@@ -33,7 +37,7 @@ class Fit(NamedTuple):
 
 def minimize(likelihood: Likelihood, point: Point, lower: NDArray, upper: NDArray, tolerance: float = TOLERANCE) -> Fit:
     if math.isinf(point.nll):
-        raise FitError(f"the fit cannot start: {_lowest_bin(likelihood, point, likelihood.main.counts > 0)}")
+        raise NoLikelihoodError(f"the fit cannot start: {_lowest_bin(likelihood, point, likelihood.main.counts > 0)}")
     for _ in range(MAX_ITERATIONS):
         step, convex = _bounded_step(point, lower, upper)
         gradient = point.gradient + point.hessian @ step
@@ -48,7 +52,7 @@ def minimize(likelihood: Likelihood, point: Point, lower: NDArray, upper: NDArra
                     "merge the bin with another"
                 )
             nll = point.nll + 0.5 * float((point.gradient + gradient) @ step)
-            return Fit(_within(point.values + step, lower, upper), nll, gradient, point)
+            return Fit(within(point.values + step, lower, upper), nll, gradient, point)
         point = better
     model = likelihood.model
     restless = model.names[np.abs(point.gradient * step).argmax()]
@@ -62,12 +66,18 @@ def solve_convex(hessian: NDArray, vector: NDArray) -> tuple[NDArray, bool]:
     """hessian^-1 vector, with any negative curvature made positive; and whether there was none."""
     ridged = hessian.copy()
     ridged.flat[:: len(hessian) + 1] *= 1 + RIDGE
-    try:
-        np.linalg.cholesky(ridged)
+    if is_positive_definite(ridged):
         return np.linalg.solve(ridged, vector), True
+    curvatures, directions = _principal_axes(hessian)
+    return directions @ (vector @ directions / np.maximum(np.abs(curvatures), 1e-9)), curvatures[0] > -1e-9
+
+
+def is_positive_definite(matrix: NDArray) -> bool:
+    try:
+        np.linalg.cholesky(matrix)
     except np.linalg.LinAlgError:
-        curvatures, directions = _principal_axes(hessian)
-        return directions @ (vector @ directions / np.maximum(np.abs(curvatures), 1e-9)), curvatures[0] > -1e-9
+        return False
+    return True
 
 
 def _principal_axes(hessian: NDArray) -> tuple[NDArray, NDArray]:
@@ -112,10 +122,10 @@ def _line_search(likelihood: Likelihood, point: Point, step: NDArray, lower: NDA
     rounding = 1e-14 * (point.nll + math.sqrt(likelihood.main.counts.sum()))
     for length in (0.5**halvings for halvings in range(60)):
         enough = point.nll + 1e-4 * length * promised + rounding
-        trial = likelihood(_within(point.values + length * step, lower, upper))
+        trial = likelihood(within(point.values + length * step, lower, upper))
         if enough < trial.nll < math.inf:
             # Large yields make narrow, curved valleys; a second step brings a good first one back to the floor.
-            trial = likelihood(_within(trial.values + _bounded_step(trial, lower, upper)[0], lower, upper))
+            trial = likelihood(within(trial.values + _bounded_step(trial, lower, upper)[0], lower, upper))
         if trial.nll <= enough:
             return trial
     return None
@@ -128,14 +138,14 @@ def _leave_saddle(likelihood: Likelihood, point: Point, lower: NDArray, upper: N
     direction[free] = _principal_axes(point.hessian[free][:, free])[1][:, 0]
     direction /= np.abs(direction).max()
     for length in (0.5, 0.1, 0.02):
-        trials = [likelihood(_within(point.values + sign * length * direction, lower, upper)) for sign in (1, -1)]
+        trials = [likelihood(within(point.values + sign * length * direction, lower, upper)) for sign in (1, -1)]
         best = min(trials, key=lambda trial: trial.nll)
         if best.nll < point.nll - 1e-9:
             return best
     return None
 
 
-def _within(values: NDArray, lower: NDArray, upper: NDArray) -> NDArray:
+def within(values: NDArray, lower: NDArray, upper: NDArray) -> NDArray:
     return np.minimum(np.maximum(values, lower), upper)
 
 

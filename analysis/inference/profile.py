@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from analysis.inference.likelihood import Likelihood, Point
+from analysis.inference.likelihood import Likelihood, Point, nominal_totals
 from analysis.inference.model import Data, Model
-from analysis.inference.newton import TOLERANCE, Fit, FitError, minimize, solve_convex
+from analysis.inference.newton import TOLERANCE, Fit, FitError, minimize, solve_convex, within
 
 # Enough where q is of order one: a fit includes its last step, so its error is about this to the power 1.5.
 COARSE_TOLERANCE = 1e-6
@@ -24,6 +25,11 @@ class Conditional(NamedTuple):
     curvature: float
     values: NDArray
     tangent: NDArray
+
+    @property
+    def is_perfect(self) -> bool:
+        """Whether the data are an Asimov set for this mu."""
+        return self.nll < 1e-16
 
     def reach(self, nll: float, direction: int = 1) -> float:
         """Where the local parabola has the value `nll`, on the branch that rises towards `direction`; else NaN."""
@@ -40,8 +46,16 @@ class Profile:
         self.start = model.parameters.start if start is None else start
         self.fits: list[Conditional] = []
 
-    def nearest(self, mu: float) -> Conditional:
-        return min(reversed(self.fits), key=lambda fit: abs(fit.mu - mu))
+    @cached_property
+    def overwhelming_mu(self) -> float:
+        """Where the signal alone outnumbers the data."""
+        background, both = nominal_totals(self.model)
+        return float((self.model.counts.sum() + 1) / np.abs(both - background).sum())
+
+    @property
+    def hopeless_mu(self) -> float:
+        """Where searches give up. Only a parameter's bound could still turn the likelihood beyond it."""
+        return 1e6 * self.overwhelming_mu
 
     def at(self, mu: float, tolerance: float = TOLERANCE) -> Conditional:
         parameters, poi = self.model.parameters, self.model.poi
@@ -59,19 +73,23 @@ class Profile:
         """The nearest fit, carried along its tangent unless that leaves a bin without a likelihood."""
         starts = [self.start]
         if self.fits:
-            near = self.nearest(mu)
+            near = min(reversed(self.fits), key=lambda fit: abs(fit.mu - mu))
             starts = [near.values + (mu - near.mu) * near.tangent, near.values, self.start]
-        for start in starts:
-            point = self.likelihood(np.minimum(np.maximum(start, lower), upper))
-            if math.isfinite(point.nll):
-                break
-        return point
+        return first_with_likelihood(self.likelihood, starts, lower, upper)
 
     def best(self, floor: float = 0.0) -> Fit:
         """The fit with mu free above `floor`, from the best of the conditional fits so far."""
         start = min(self.fits or [self.at(0.0)], key=lambda fit: fit.nll).values
         lower = self.model.with_mu(self.model.parameters.lower, floor)
         return minimize(self.likelihood, self.likelihood(start), lower, self.model.parameters.upper)
+
+
+def first_with_likelihood(likelihood: Likelihood, starts: list[NDArray], lower: NDArray, upper: NDArray) -> Point:
+    for start in starts:
+        point = likelihood(within(start, lower, upper))
+        if math.isfinite(point.nll):
+            break
+    return point
 
 
 def find_root(probe: Callable[[float], tuple[bool, float]], guess: float, ceiling: float, precision: float) -> float:

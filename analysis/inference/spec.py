@@ -16,7 +16,7 @@ PER_BIN = ("staterror", "shapesys", "shapefactor")
 MODIFIERS = ("normfactor", "normsys", "histosys", "lumi", *PER_BIN)
 
 
-@dataclass
+@dataclass(eq=False)
 class Sample:
     name: str
     where: str
@@ -31,7 +31,7 @@ class Sample:
         return numbers(data, "lo_data", where, size), numbers(data, "hi_data", where, size)
 
 
-@dataclass
+@dataclass(eq=False)
 class Channel:
     name: str
     samples: list[Sample]

@@ -1,0 +1,186 @@
+"""A shape datacard for CMS Combine, with its ROOT file, from a workspace that `build_workspace` made."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from analysis.errors import AnalysisError
+from analysis.inference.spec import Channel, Sample, Spec, Workspace, read_spec
+
+SHAPES_FILE = "shapes.root"
+# Words that open a line of a datacard, the data's histogram, and Combine's own parameters.
+RESERVED = {
+    "bin",
+    "process",
+    "rate",
+    "observation",
+    "shapes",
+    "imax",
+    "jmax",
+    "kmax",
+    "nuisance",
+    "data_obs",
+    "r",
+    "MH",
+}
+EMPTY_VARIATION = 1e-6  # the fraction of the nominal yield that stands in for a variation without events
+
+Column = tuple[Channel, Sample]
+
+
+def write_datacard(workspace: Workspace, folder: Path) -> None:
+    """Write datacard.txt and shapes.root. Combine's `r` takes the place of `mu`."""
+    import uproot
+
+    spec = read_spec(workspace)
+    _check_supported(spec)
+    # Combine refuses a process without a yield.
+    columns = [(channel, sample) for channel in spec.channels for sample in channel.samples if sample.nominal.sum() > 0]
+    ids = _process_ids(columns, spec.poi)
+    columns.sort(key=lambda column: (spec.channels.index(column[0]), ids[column[1].name]))
+    names = _Names(spec, ids)
+    histograms = _histograms(spec, columns, names)
+    folder.mkdir(parents=True, exist_ok=True)
+    with uproot.recreate(folder / SHAPES_FILE) as file:
+        file.update(histograms)
+    (folder / "datacard.txt").write_text("\n".join(_lines(spec, columns, ids, names)) + "\n", encoding="ascii")
+
+
+class _Names:
+    """Legal names for Combine and ROOT: ASCII letters, digits and underscores, and no two alike."""
+
+    def __init__(self, spec: Spec, processes: Iterable[str]) -> None:
+        self.channels = _legal((channel.name for channel in spec.channels), RESERVED)
+        self.processes = _legal(processes, RESERVED)
+        nuisances = [name for name, kind in spec.kinds.items() if kind != "staterror" and name != spec.poi]
+        self.parameters = _legal(nuisances, RESERVED)
+
+
+def _legal(names: Iterable[str], reserved: set[str]) -> dict[str, str]:
+    legal: dict[str, str] = {}
+    for name in sorted(names, key=lambda name: not name.isidentifier()):  # a name that is legal keeps its spelling
+        stem = re.sub(r"[^A-Za-z0-9_]+", "_", name)
+        candidate = stem = stem if stem[:1].isalpha() else f"x{stem}"
+        number = 1
+        while candidate in reserved or candidate in legal.values():
+            number += 1
+            candidate = f"{stem}_{number}"
+        legal[name] = candidate
+    return legal
+
+
+def _check_supported(spec: Spec) -> None:
+    for name, kind in spec.kinds.items():
+        settings = spec.settings.get(name, {}).keys() - {"name"}
+        if kind not in ("normfactor", "normsys", "staterror") or settings - (
+            {"inits", "bounds"} if kind == "normfactor" else set()
+        ):
+            raise AnalysisError(
+                f"a datacard cannot express the {kind} {name!r}; export a workspace that clusterbin built"
+            )
+    for channel in spec.channels:
+        if len({tuple(sample.per_bin) for sample in channel.samples}) > 1 or len(channel.samples[0].per_bin) > 1:
+            raise AnalysisError(f"channel {channel.name!r}: a datacard needs one staterror on all samples, or none")
+        for sample in channel.samples:
+            if sample.nominal.min() < 0:
+                raise AnalysisError(f"{sample.where}, bin {sample.nominal.argmin()}: a datacard has no negative yields")
+
+
+def _process_ids(columns: list[Column], poi: str) -> dict[str, int]:
+    """Signals count down from 0, backgrounds up from 1."""
+    is_signal = {sample.name: poi in sample.factors for _, sample in columns}
+    signals, backgrounds = ([name for name in is_signal if is_signal[name] == wanted] for wanted in (True, False))
+    return {name: -index for index, name in enumerate(signals)} | {name: i for i, name in enumerate(backgrounds, 1)}
+
+
+def _histograms(spec: Spec, columns: list[Column], names: _Names) -> dict[str, Any]:
+    histograms = {}
+
+    def add(channel: Channel, name: str, values: NDArray, variances: NDArray) -> None:
+        path = f"{names.channels[channel.name]}/{name}"
+        if path in histograms:
+            raise AnalysisError(
+                f"two histograms of the datacard would be called {path}; rename a process or uncertainty"
+            )
+        histograms[path] = _th1(values, variances)
+
+    for channel in spec.channels:
+        add(channel, "data_obs", channel.counts, channel.counts)
+        kept = [sample for owner, sample in columns if owner is channel]
+        variances = {sample.name: _variance(sample) for sample in channel.samples}
+        # autoMCStats uses only a bin's sum of variances, so a process that is left out hands its own on.
+        heir = max(kept, key=lambda sample: (spec.poi not in sample.factors, sample.nominal.sum()))
+        for sample in channel.samples:
+            if sample.nominal.sum() <= 0:
+                variances[heir.name] += variances[sample.name]
+        for sample in kept:
+            process = names.processes[sample.name]
+            add(channel, process, sample.nominal, variances[sample.name])
+            for shape in sample.shapes:
+                rates = sample.factors.get(shape, (1.0, 1.0))  # one line cannot be both a shape and a lnN
+                for side, varied, rate in zip(("Down", "Up"), sample.variation(shape), rates, strict=True):
+                    values = rate * varied if varied.sum() > 0 else EMPTY_VARIATION * sample.nominal
+                    add(channel, f"{process}_{names.parameters[shape]}{side}", values, variances[sample.name])
+    return histograms
+
+
+def _variance(sample: Sample) -> NDArray:
+    return sum((errors**2 for errors in sample.per_bin.values()), np.zeros_like(sample.nominal))
+
+
+def _th1(values: NDArray, variances: NDArray) -> Any:
+    import hist
+
+    histogram = hist.Hist.new.Regular(len(values), 0, len(values), name="bin").Weight()
+    histogram[...] = np.column_stack([values, variances])
+    return histogram
+
+
+def _lines(spec: Spec, columns: list[Column], ids: dict[str, int], names: _Names) -> list[str]:
+    channels = [names.channels[channel.name] for channel in spec.channels]
+    table = [
+        ["bin", "", *(names.channels[channel.name] for channel, _ in columns)],
+        ["process", "", *(names.processes[sample.name] for _, sample in columns)],
+        ["process", "", *(str(ids[sample.name]) for _, sample in columns)],
+        ["rate", "", *(f"{sample.nominal.sum():.12g}" for _, sample in columns)],
+    ]
+    for name, kind in spec.kinds.items():
+        if kind == "normsys":
+            effects = [_effect(sample, name) for _, sample in columns]
+            has_shape, has_rate = "1" in effects, any("/" in effect for effect in effects)
+            if has_shape or has_rate:
+                table.append([names.parameters[name], _line_type(has_shape, has_rate), *effects])
+    widths = [max(map(len, cells)) for cells in zip(*table, strict=True)]
+    rows = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
+    rule = "-" * 80
+    lines = [f"imax {len(channels)}", f"jmax {len(ids) - 1}", f"kmax {len(table) - 4}", rule]
+    lines += [f"shapes * * {SHAPES_FILE} $CHANNEL/$PROCESS $CHANNEL/$PROCESS_$SYSTEMATIC", rule]
+    lines += [" ".join(["bin", *channels])]
+    lines += [" ".join(["observation", *(f"{channel.counts.sum():.12g}" for channel in spec.channels)]), rule]
+    lines += [*rows[:4], rule, *rows[4:]]
+    for channel, sample in columns:
+        for name in sample.factors:
+            if spec.kinds[name] == "normfactor" and name != spec.poi:
+                settings = spec.settings.get(name, {})
+                (start,), ((lower, upper),) = settings.get("inits", [1]), settings.get("bounds", [[0, 10]])
+                target = f"{names.channels[channel.name]} {names.processes[sample.name]}"
+                lines.append(f"{names.parameters[name]} rateParam {target} {start:g} [{lower:g},{upper:g}]")
+    # A threshold of 0 gives every bin one Gaussian factor, as in the workspace.
+    lines += [
+        f"{names.channels[channel.name]} autoMCStats 0 1" for channel in spec.channels if channel.samples[0].per_bin
+    ]
+    return lines
+
+
+def _effect(sample: Sample, name: str) -> str:
+    if name in sample.shapes:
+        return "1"
+    return "{:.8g}/{:.8g}".format(*sample.factors[name]) if name in sample.factors else "-"
+
+
+def _line_type(has_shape: bool, has_rate: bool) -> str:
+    return "shape?" if has_shape and has_rate else "shape" if has_shape else "lnN"

@@ -1,0 +1,90 @@
+"""How well the model describes the data: post-fit yields and goodness of fit, from the best fit with mu >= 0."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from analysis.inference.likelihood import NEGLIGIBLE, Point
+from analysis.inference.model import Model
+from analysis.inference.newton import RIDGE, FitError, is_positive_definite
+from analysis.inference.profile import Profile
+from analysis.inference.reader import read_model
+from analysis.inference.spec import Workspace
+
+
+@dataclass(frozen=True)
+class PostfitChannel:
+    name: str
+    samples: dict[str, list[float]]
+    total: list[float]
+    total_error: list[float]
+    data: list[float]
+
+
+@dataclass(frozen=True)
+class Postfit:
+    mu: float
+    channels: list[PostfitChannel]
+
+
+@dataclass(frozen=True)
+class GoodnessOfFit:
+    """`p_value` is None if the fit has as many free parameters as bins, which leaves nothing to test."""
+
+    statistic: float
+    degrees_of_freedom: int
+    p_value: float | None
+
+
+def postfit_yields(workspace: Workspace) -> Postfit:
+    model = read_model(workspace)
+    point = physical_fit(model)
+    errors = np.sqrt(point.expected_variance(covariance(model, point)))
+    channels = []
+    for name, bins in model.channels.items():
+        samples: dict[str, list[float]] = {}
+        for stack, template in zip(model.stacks, point.yields.templates, strict=True):
+            if bins.start <= stack.bins.start < bins.stop:
+                yields = point.yields.factors[stack.rows, None] * template * point.gamma[stack.bins] ** stack.scaled
+                for sample, row in zip(stack.samples, yields, strict=True):
+                    samples.setdefault(sample, []).extend(_plain(row))
+        total, data = _plain(point.expected[bins]), model.counts[bins].tolist()
+        channels.append(PostfitChannel(name, samples, total, errors[bins].tolist(), data))
+    return Postfit(float(point.values[model.poi]), channels)
+
+
+def goodness_of_fit(workspace: Workspace) -> GoodnessOfFit:
+    """Against the saturated model, with a chi-square distribution: that needs several events in most bins."""
+    from scipy.special import chdtrc
+
+    model = read_model(workspace)
+    point = physical_fit(model)
+    free = sum(np.count_nonzero(group.floating & (group.width == 0)) for group in (model.parameters, model.bin_factors))
+    could_be_filled = point.yields.jacobians().any(axis=(0, 1)) | (point.expected > 0)
+    degrees, statistic = int(np.count_nonzero(could_be_filled) - free), max(2 * point.nll, 0.0)
+    return GoodnessOfFit(statistic, degrees, float(chdtrc(degrees, statistic)) if degrees > 0 else None)
+
+
+def physical_fit(model: Model) -> Point:
+    profile = Profile(model, model.data)
+    return profile.likelihood(profile.best().values)
+
+
+def covariance(model: Model, point: Point) -> NDArray:
+    """The inverse Hessian. A parameter on its bound is held fixed only if the likelihood has no curvature there."""
+    parameters = model.parameters
+    inside = (point.values > parameters.lower) & (point.values < parameters.upper)
+    for free in (parameters.floating, inside):
+        block = np.ix_(free, free)
+        hessian = point.hessian[block]
+        if is_positive_definite(hessian - RIDGE * np.diag(hessian.diagonal())):
+            result = np.zeros_like(point.hessian)
+            result[block] = np.linalg.inv(hessian)
+            return result
+    unconstrained = [model.names[index] for index in (inside & (parameters.width == 0)).nonzero()[0]]
+    raise FitError(f"the fit has no uncertainties, as the data cannot tell its free parameters apart: {unconstrained}")
+
+
+def _plain(yields: NDArray) -> list[float]:
+    return np.where(np.abs(yields) > NEGLIGIBLE, yields, 0.0).tolist()
