@@ -1,1 +1,21 @@
-"""The law workflow."""
+"""The law workflow. Importing it is cheap: tasks import their libraries when they have work to do."""
+
+from tasks import defaults
+from tasks.bins import BuildHistograms, ClusterScores
+from tasks.fit import (
+    ComputeImpacts,
+    ComputeLimit,
+    ComputePostfit,
+    ComputeSignificance,
+    FitSignalStrength,
+    GoodnessOfFit,
+    WriteDatacard,
+)
+from tasks.inputs import CheckInputs, SimulateEvents
+from tasks.performance import EvaluateScores
+from tasks.scan import BiasTestSplit, KScan
+from tasks.score import SampleScores, ScoreEvents
+from tasks.select import SelectEvents
+from tasks.train import SampleEvents, TrainBDT, TrainDNN, TrainSVM
+
+defaults.apply()

@@ -1,0 +1,24 @@
+"""The `batch` section: how the work is cut up, and what its jobs ask of HTCondor."""
+
+from typing import Annotated
+
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from analysis.config.base import OneOrMore, Section
+
+Word = Annotated[str, Field(pattern=r"^[\w.:/@+=-]+$")]
+Line = Annotated[str, Field(pattern=r"^[^\r\n]*[^\r\n\\]$")]
+
+
+class Batch(Section):
+    chunk_size: int = Field(250_000, ge=1)
+    chunks_per_job: PositiveInt = 1
+    memory_gb: PositiveFloat = 2.0
+    disk_gb: PositiveFloat = 4.0
+    cores: PositiveInt = 1
+    hours: PositiveFloat = 2.0
+    image: Word | None = None
+    accounting_group: Word | None = None
+    grid_resource: Annotated[str, Field(pattern=r"^[\w.:/@ -]+$")] | None = None
+    shared_filesystem: bool | None = None
+    submit_lines: Annotated[list[Line], OneOrMore] = []

@@ -1,0 +1,111 @@
+"""The configured likelihood: from the histograms of all channels to a workspace."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from analysis.config import Analysis
+from analysis.config.statistics import RateChange
+from analysis.errors import AnalysisError, suggestion
+from analysis.events.plan import shape_uncertainties
+from analysis.inference import BuiltWorkspace, ChannelTemplates, Rate, Shape, build_workspace
+from analysis.study.histograms import Array, Histograms
+from analysis.study.scored import Channel
+
+
+@dataclass(frozen=True)
+class Filled:
+    """The final bins of one channel: their sums of weights and mean score vectors."""
+
+    histograms: Histograms
+    centres: Array
+
+
+class Model:
+    def __init__(self, config: Analysis, channels: Sequence[Channel]) -> None:
+        self.config, self.channels = config, channels
+        self.processes = list(config.processes)
+        self.is_signal = np.array([process.signal for process in config.processes.values()])
+        self.signals: list[int] = np.flatnonzero(self.is_signal).tolist()
+        self.shapes = shape_uncertainties(config)
+        categories = {channel.category for channel in channels}
+        for name, uncertainty in config.uncertainties.items():
+            for unknown in sorted(set(uncertainty.channels or ()) - categories):
+                raise AnalysisError(
+                    f"{config.path}: uncertainties.{name}.channels: the selection puts no event into "
+                    f"{unknown!r}{suggestion(unknown, categories)}"
+                )
+        self.rates = self._rates()
+
+    def affected(self, uncertainty: Any, channel: Channel) -> NDArray[np.bool_]:
+        """The processes that an uncertainty changes in this channel."""
+        applies = channel.era in (uncertainty.eras or [channel.era])
+        applies &= channel.category in (uncertainty.channels or [channel.category])
+        return np.array([applies and name in (uncertainty.processes or [name]) for name in self.processes])
+
+    def _rates(self) -> list[Rate]:
+        rates = [
+            Rate(f"norm_{name}", 1 / (1 + process.norm_uncertainty), 1 + process.norm_uncertainty, [name])
+            for name, process in self.config.processes.items()
+            if process.norm_uncertainty
+        ]
+        for name, uncertainty in self.config.uncertainties.items():
+            if (rate := uncertainty.rate) is not None:
+                down, up = (1 + rate.down, 1 + rate.up) if isinstance(rate, RateChange) else (1 / (1 + rate), 1 + rate)
+                channels = [channel.name for channel in self.channels if self.affected(uncertainty, channel).any()]
+                rates.append(Rate(name, down, up, uncertainty.processes or self.processes, channels))
+        return rates
+
+    def binning_options(self, channel: Channel) -> dict[str, Any]:
+        """What a binning method may want to know about the fit."""
+        shared = [
+            [np.log(rate.up / rate.down) / 2 * (name in rate.processes) for name in self.processes]
+            for rate in self.rates
+            if rate.channels is not None and channel.name in rate.channels
+        ]
+        return {
+            "signal": self.signals,
+            "norm_uncertainty": [np.inf if p.floating else p.norm_uncertainty for p in self.config.processes.values()],
+            "shared_uncertainty": np.array(shared) if shared else None,
+            "mc_statistics": self.config.fit.mc_statistics,
+            "random_state": self.config.binning.seed,
+        }
+
+    def background(self, histograms: Histograms) -> tuple[Array, Array]:
+        """The total background of each bin, and its variance."""
+        return histograms.yields[~self.is_signal].sum(0), histograms.variances[~self.is_signal].sum(0)
+
+    def describe(self, histograms: Histograms, unblind: bool) -> dict[str, Any]:
+        """What may be stored and shown: while blind, no data in the bins that are sensitive to the signal."""
+        signal = histograms.yields[self.is_signal].sum(0)
+        shown = unblind | (signal < self.config.fit.blind_above * np.sqrt(self.background(histograms)[0].clip(0)))
+        data = [count if visible else None for count, visible in zip(histograms.data.tolist(), shown, strict=True)]
+        return {
+            "yields": histograms.yields.tolist(),
+            "variances": histograms.variances.tolist(),
+            "data": data if any(source.dataset.data for source in self.config.sources.values()) else None,
+        }
+
+    def workspace(self, filled: Mapping[Channel, Filled], unblind: bool = False) -> BuiltWorkspace:
+        return build_workspace(
+            [self._templates(channel, each, unblind) for channel, each in filled.items()],
+            self.processes,
+            signals=[name for name, process in self.config.processes.items() if process.signal],
+            rates=self.rates,
+            floating=[name for name, process in self.config.processes.items() if process.floating],
+            mc_statistics=self.config.fit.mc_statistics,
+            smooth_shapes=self.config.fit.smooth_shapes,
+        )
+
+    def _templates(self, channel: Channel, filled: Filled, unblind: bool) -> ChannelTemplates:
+        sums, shapes = filled.histograms, {}
+        for name, uncertainty in self.shapes.items():
+            affected, sides = self.affected(uncertainty, channel)[:, None], (f"{name}:up", f"{name}:down")
+            if affected.any() and sides[0] in sums.change:
+                varied = [sums.yields + affected * sums.change[side] for side in sides]
+                shapes[name] = Shape(*varied, *(affected * sums.noise[side] for side in sides))
+        data = sums.data if unblind else None
+        return ChannelTemplates(channel.name, sums.yields, sums.variances, shapes, filled.centres, data)

@@ -1,0 +1,1 @@
+"""Run a workflow's branches as HTCondor jobs."""

@@ -1,0 +1,75 @@
+"""The input files: simulated for the demo, and checked before a long run."""
+
+from typing import TYPE_CHECKING, Any
+
+from analysis.errors import AnalysisError
+from tasks import storage, terminal
+from tasks.base import Task
+from tasks.batch.workflow import BatchWorkflow
+from tasks.workflow import Outputs
+
+if TYPE_CHECKING:
+    from analysis.demo.plan import SimulatedFile
+
+
+class SimulateEvents(BatchWorkflow):
+    """Write the demo's ROOT files."""
+
+    libraries = ("analysis.demo.simulate",)
+
+    def settings(self) -> Any:
+        return [self.project.simulated_identity(planned) for planned in self.project.simulated]
+
+    def create_branch_map(self) -> list["SimulatedFile"]:
+        if not self.project.simulated:
+            raise AnalysisError(f"{self.analysis.path}: there is nothing to simulate without a 'simulation' section")
+        return self.project.simulated
+
+    def branch_output(self, item: "SimulatedFile") -> Outputs:
+        return {"events": self.project.simulated_target(item)}
+
+    def run(self) -> None:
+        from analysis.demo.simulate import write_file
+
+        storage.write_with(self.output()["events"], lambda path: write_file(self.branch_data, path))
+
+
+class CheckInputs(Task):
+    """Say what the input files hold and what is missing. Writes nothing, and runs every time."""
+
+    checked = False
+
+    def requires(self) -> Any:
+        return SimulateEvents.req(self, workflow="local") if self.project.simulated else []
+
+    def output(self) -> list[storage.File]:
+        return []
+
+    def complete(self) -> bool:
+        return self.checked
+
+    def run(self) -> None:
+        from analysis.events.check import check_source
+
+        from analysis.events.files import FileStat, find_files
+
+        rows, problems = [], []
+        for name, source in self.analysis.sources.items():
+            try:
+                simulated = [
+                    self.project.simulated_target(each) for each in self.project.simulated if each.source == name
+                ]
+                files = [FileStat(each.abspath, each.stat().st_size, 0) for each in simulated]
+                check = check_source(self.analysis, source, files or find_files(source, self.analysis))
+            except AnalysisError as error:
+                problems.append(str(error))
+                continue
+            rows.append((name, check.files, check.format, check.entries, check.sum_of_weights))
+            problems += check.problems
+            for note in check.notes:
+                terminal.say(f"note: {note}")
+        terminal.show_table("Input files", ["dataset", "files", "format", "entries", "sum of weights"], rows)
+        if problems:
+            raise AnalysisError("\n  ".join([f"{len(problems)} problem(s) with the input files:", *problems]))
+        terminal.say("Nothing is missing.")
+        self.checked = True

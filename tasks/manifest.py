@@ -1,0 +1,59 @@
+"""The identity of the input files. Each is opened once; later runs only compare its size and time."""
+
+import contextlib
+import itertools
+import multiprocessing
+import os
+from concurrent.futures import ProcessPoolExecutor
+from typing import TYPE_CHECKING, NamedTuple
+
+from analysis.errors import AnalysisError
+from tasks import defaults, storage, terminal
+from tasks.fingerprint import fingerprint, safe_name
+
+if TYPE_CHECKING:
+    from analysis.config import Analysis
+
+REVISION = 1
+FILES_WORTH_A_POOL = 16
+
+
+class InputFile(NamedTuple):
+    path: str
+    size: int | None  # None for a file that we simulate ourselves
+    mtime: float | None
+    entries: int
+    identity: str
+
+    def check_unchanged(self) -> None:
+        if self.size is not None and not storage.is_remote(self.path) and os.path.getsize(self.path) != self.size:
+            raise AnalysisError(f"{self.path} changed during this run; run again")
+
+
+def input_files(config: "Analysis", name: str) -> list[InputFile]:
+    from analysis.events.files import find_files
+
+    source = config.sources[name]
+    found = [tuple(file) for file in find_files(source, config)]
+    tree = source.dataset.tree
+    target = storage.file(storage.folder("manifests"), f"{safe_name(name)}_{fingerprint(name, tree, REVISION)}.json")
+    stored = storage.read_json(target)["files"] if target.exists() else []
+    known = {file.path: file for file in itertools.starmap(InputFile, stored)}
+
+    new = [file for file in found if file[0] not in known or known[file[0]][:3] != file]
+    if new:
+        from analysis.events.readers import inspect_file
+
+        report = terminal.progress(f"opening the {len(new)} new files of {name}")
+        with contextlib.ExitStack() as stack:
+            stack.callback(lambda: storage.write_result(target, {"files": list(known.values())}))
+            each = map
+            if len(new) >= FILES_WORTH_A_POOL:
+                pool = ProcessPoolExecutor(defaults.workers(), mp_context=multiprocessing.get_context("fork"))
+                stack.callback(pool.shutdown, cancel_futures=True)
+                each = pool.map
+            contents = each(inspect_file, [file[0] for file in new], itertools.repeat(tree))
+            for done, (file, content) in enumerate(zip(new, contents, strict=True), 1):
+                known[file[0]] = InputFile(*file, content.entries, content.identity)
+                report(done / len(new))
+    return [known[file[0]] for file in found]

@@ -1,0 +1,205 @@
+"""Score every event, and hand the scored events to the tasks that bin them."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import luigi
+
+from analysis.config.classifier import External
+from analysis.errors import AnalysisError
+from tasks import storage
+from tasks.base import Task
+from tasks.fingerprint import fingerprint
+from tasks.pieces import PieceWorkflow, add_counts, as_rows, check_count
+from tasks.project import NOMINAL, Piece
+from tasks.select import SelectEvents
+from tasks.train import TRAININGS
+from tasks.workflow import Outputs
+
+if TYPE_CHECKING:
+    import numpy as np
+    import pyarrow as pa
+
+    from analysis.study.clustering import Sample
+    from analysis.study.scored import Batch, Channel
+
+
+class ScoreEvents(PieceWorkflow):
+    """Score each event with the model that never saw it, and give it its final weight."""
+
+    libraries = ("analysis.classifiers", "analysis.study.tables", "pyarrow.parquet")
+
+    def requires(self) -> dict[str, Any]:
+        required = {"nominal": SelectEvents.req(self, varied=False), "selected": SelectEvents.req(self)}
+        kind = self.analysis.classifier.kind
+        return required | ({"training": TRAININGS[kind].req(self)} if kind in TRAININGS else {})
+
+    @cached_property
+    def _dependencies(self) -> dict[str, str]:
+        """For each dataset, what its scores and weights depend on besides the selected piece itself."""
+        required = self.upstream()
+        nominal, data = required["nominal"], self.project.sources(data=True)
+        classifier = required["training"].fingerprint if "training" in required else self.analysis.classifier
+        return {
+            name: fingerprint(classifier, name, nominal.normalisation(name), nominal.fingerprint_of(related))
+            for name in self.sources
+            for related in [data if name in data else [name]]
+        }
+
+    def piece_fingerprint(self, piece: Piece) -> str:
+        return fingerprint(piece.key, SelectEvents.revision, self.revision, self._dependencies[piece.source])
+
+    def merged_output(self) -> Outputs:
+        return {"counts": self.target("counts.json")}
+
+    def run(self) -> None:
+        import numpy as np
+
+        from analysis.study.tables import scored_table
+
+        piece, required = self.branch_data, self.requires()
+        table = required["selected"].read_piece(piece)
+        if self.analysis.sources[piece.source].dataset.data:
+            table = table.take(np.delete(np.arange(len(table)), required["nominal"].duplicate_rows(piece)))
+        scale = required["nominal"].summary()["sources"][piece.source]["scale"]
+        classes, scores = self._score(table)
+        self.write_piece(scored_table(table, scores, classes, scale, piece.variation, piece.file.identity))
+
+    def _score(self, table: "pa.Table") -> tuple[list[str], "np.ndarray"]:
+        import numpy as np
+
+        from analysis.classifiers import score
+        from analysis.study.tables import feature_matrix
+
+        if isinstance(self.analysis.classifier, External):
+            columns = self.analysis.classifier.scores
+            scores = feature_matrix(table, columns)
+            return external_classes(columns), scores if len(columns) > 1 else np.hstack([scores, 1 - scores])
+        models = self.requires()["training"].models()
+        features = feature_matrix(table, models[0].feature_names)
+        return models[0].classes, score(models, features, table["event_id"].to_numpy())
+
+    def merge(self) -> None:
+        required, counts = self.upstream(), {}
+        duplicates = required["nominal"].summary()["duplicates"]
+        for name in self.sources:
+            selected, scored = (add_counts(r["counts"] for r in t.records(name)) for t in (required["selected"], self))
+            check_count(f"scored events of {name}", scored.total(), selected.total() - duplicates[name])
+            counts[name] = as_rows(scored)
+        storage.write_result(self.merged_output()["counts"], {"counts": counts})
+
+    def counts(self) -> dict[str, Any]:
+        return storage.read_json(self.merged_output()["counts"])["counts"]
+
+    def channels(self, data: bool = False) -> list["Channel"]:
+        from analysis.study.scored import Channel
+
+        counts, eras = self.counts(), list(self.analysis.periods)
+        found = {Channel(self.analysis.sources[s].era, row[0]) for s in self.project.sources(data) for row in counts[s]}
+        return sorted(found, key=lambda channel: (eras.index(channel.era), channel.category))
+
+
+def external_classes(columns: list[str]) -> list[str]:
+    """A single score is taken as a probability, whose complement is the second class."""
+    names = [name.removeprefix("score_") for name in columns]
+    return (names if len(set(names)) == len(names) else columns) if len(columns) > 1 else [names[0], f"not {names[0]}"]
+
+
+def scorings(task: Task, shapes: bool) -> list[ScoreEvents]:
+    return [ScoreEvents.req(task, varied=v) for v in (False, True)[: 1 + (shapes and task.project.has_variations)]]
+
+
+def stream(required: list[ScoreEvents], sources: list[str]) -> Iterator[dict["Channel", "Batch"]]:
+    """All scored events of these datasets, a chunk at a time."""
+    from analysis.study.scored import split_by_channel
+
+    nominal, config = required[0], required[0].analysis
+    channels = nominal.channels()
+    if unknown := set(nominal.channels(data=True)) - set(channels):
+        raise AnalysisError(f"{config.path}: channel {min(unknown).name!r} has data but no simulated event")
+    for name in sources:
+        passes: dict[Any, list[tuple[ScoreEvents, Piece]]] = {}
+        for scoring in required:
+            for piece in scoring.pieces([name]):
+                passes.setdefault(piece.chunk, []).append((scoring, piece))
+        read = 0
+        for chunk in passes.values():
+            tables = [scoring.read_piece(piece) for scoring, piece in chunk]
+            read += sum(map(len, tables))
+            yield split_by_channel(tables, config.sources[name].era, list(config.processes), channels)
+        check_count(f"scored events of {name}", read, add_counts(each.counts()[name] for each in required).total())
+
+
+class SampleScores(Task):
+    """Draw the bounded sample of scored, simulated events that bins are fitted on."""
+
+    shapes = luigi.BoolParameter(description="sample the passes for shape uncertainties too")
+
+    libraries = ("analysis.study.tables", "pyarrow.parquet")
+
+    @property
+    def label(self) -> str:
+        return "shapes" if self.shapes else ""
+
+    def requires(self) -> list[ScoreEvents]:
+        return scorings(self, self.shapes)
+
+    def lineage(self) -> Any:
+        return [scoring.fingerprint_of(self.project.sources(data=False)) for scoring in self.requires()]
+
+    def settings(self) -> Any:
+        return self.analysis.binning
+
+    def _passes(self) -> dict[str, list[str]]:
+        return {
+            name: self.project.variations(name) if self.shapes else [NOMINAL] for name in self.project.sources(False)
+        }
+
+    def _sample_file(self, source: str, variation: str) -> storage.File:
+        return self.target(f"{fingerprint(source, variation)}.parquet")
+
+    def output(self) -> Outputs:
+        samples = {f"{name} {v}": self._sample_file(name, v) for name, passes in self._passes().items() for v in passes}
+        return {**samples, "record": self.target("sample.json")}
+
+    def run(self) -> None:
+        import pyarrow as pa
+
+        from analysis.study.tables import draw_sample, sampling_fractions
+
+        required, settings = self.requires(), self.analysis.binning
+        counts = add_counts(required[0].counts()[name] for name in self._passes())
+        fractions = sampling_fractions(counts, settings.max_events)
+        for name, passes in self._passes().items():
+            for variation in passes:
+                scoring = required[variation != NOMINAL]
+                tables = (scoring.read_piece(piece) for piece in scoring.pieces([name]) if piece.variation == variation)
+                sample = pa.concat_tables([draw_sample(t, fractions, f"bin sample {settings.seed}") for t in tables])
+                storage.write_table(self._sample_file(name, variation), sample.sort_by("event_id"))
+        record = {
+            "events": counts.total(),
+            "whole": counts.total() <= settings.max_events,
+            "channels": required[0].channels(),
+            "classes": [name.removeprefix("score_") for name in sample.column_names if name.startswith("score_")],
+        }
+        storage.write_result(self.output()["record"], record)
+
+    @cached_property
+    def record(self) -> dict[str, Any]:
+        return storage.read_json(self.output()["record"])
+
+    def sample(self) -> "Sample":
+        from analysis.study.scored import Channel, split_by_channel
+
+        sample: dict[Channel, list[Batch]] = {Channel(*channel): [] for channel in self.record["channels"]}
+        for name, passes in self._passes().items():
+            tables = [storage.read_table(self._sample_file(name, variation)) for variation in passes]
+            era, processes = self.analysis.sources[name].era, list(self.analysis.processes)
+            for channel, batch in split_by_channel(tables, era, processes, list(sample)).items():
+                sample[channel].append(batch)
+        return sample
+
+
+def sampling(task: Task, shapes: bool) -> SampleScores:
+    return SampleScores.req(task, shapes=shapes and task.project.has_variations)

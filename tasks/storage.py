@@ -1,0 +1,135 @@
+"""Where outputs live, and how they get there whole or not at all."""
+
+import functools
+import json
+import os
+import secrets
+import tempfile
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import law
+
+from analysis.errors import AnalysisError
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+File = law.FileSystemFileTarget
+Folder = law.FileSystemDirectoryTarget
+PARTIAL = ".partial"
+RESULT_VERSION = 1
+
+
+def output_location() -> str:
+    location = os.environ.get("CLUSTERBIN_OUTPUT") or "output"
+    if "://" not in location:
+        return os.path.abspath(os.path.expanduser(location))
+    if not is_remote(location):
+        raise AnalysisError(f"CLUSTERBIN_OUTPUT={location}: give a folder or a root:// URL")
+    return location
+
+
+def is_remote(location: str) -> bool:
+    return location.startswith(("root://", "roots://"))
+
+
+def folder(*parts: str) -> Folder:
+    return _folder(output_location(), "/".join(parts))
+
+
+@functools.cache
+def _folder(location: str, path: str) -> Folder:
+    if is_remote(location):
+        from tasks.xrootd import remote_folder
+
+        return remote_folder(location, path)
+    return law.LocalDirectoryTarget(os.path.join(location, path))
+
+
+def file(parent: Folder, name: str) -> File:
+    return parent.child(name, type="f")
+
+
+def write(target: File, content: bytes) -> None:
+    """Write under a temporary name beside the target, then rename."""
+    partial = target.sibling(f".{target.basename}.{secrets.token_hex(6)}{PARTIAL}", type="f")
+    try:
+        if isinstance(target, law.LocalFileTarget):
+            _write_local(content, Path(partial.abspath), Path(target.abspath))
+        else:
+            target.fs.file_interface.upload(content, partial.path, target.path)
+    except FileNotFoundError:
+        if not target.exists():  # else another run has finished this very output, and swept our copy away
+            raise
+    except OSError as error:
+        raise AnalysisError(f"cannot write {target.abspath}: {error.strerror}") from error
+
+
+def _write_local(content: bytes, partial: Path, final: Path) -> None:
+    final.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with partial.open("wb") as stream:
+            stream.write(content)
+            stream.flush()
+            os.fsync(stream.fileno())
+        partial.replace(final)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def sweep(finished: Iterable[File]) -> None:
+    """Remove the temporary files that killed runs left beside these finished outputs."""
+    by_folder: dict[str, dict[str, File]] = {}
+    for target in finished:
+        by_folder.setdefault(os.path.dirname(target.path), {})[target.basename] = target
+    for targets in by_folder.values():
+        parent = next(iter(targets.values())).parent
+        for name in parent.listdir():
+            if name.endswith(PARTIAL) and name[1:].rsplit(".", 2)[0] in targets:
+                file(parent, name).remove(silent=True)
+
+
+def read(target: File) -> bytes:
+    if isinstance(target, law.LocalFileTarget):
+        return Path(target.abspath).read_bytes()
+    return target.fs.file_interface.download(target.path)
+
+
+def write_with(target: File, writer: Callable[[Path], object]) -> None:
+    """For libraries that want a path to write to."""
+    with tempfile.TemporaryDirectory() as scratch:
+        path = Path(scratch, target.basename)
+        writer(path)
+        write(target, path.read_bytes())
+
+
+def write_json(target: File, content: Any) -> None:
+    write(target, json.dumps(content, allow_nan=False).encode() + b"\n")
+
+
+def read_json(target: File) -> Any:
+    return json.loads(read(target))
+
+
+def write_result(target: File, result: dict[str, Any]) -> None:
+    write_json(target, {**result, "format_version": RESULT_VERSION})
+
+
+def write_table(target: File, table: "pa.Table") -> None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    # Floats hardly compress, and trying costs more than the selection.
+    text = [field.name for field in table.schema if pa.types.is_dictionary(field.type)]
+    buffer = pa.BufferOutputStream()
+    pq.write_table(table, buffer, compression="lz4", use_dictionary=text, write_statistics=False)
+    write(target, buffer.getvalue())
+
+
+def read_table(target: File, columns: list[str] | None = None) -> "pa.Table":
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    return pq.ParquetFile(pa.BufferReader(read(target))).read(columns, use_threads=False)

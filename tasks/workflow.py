@@ -1,0 +1,86 @@
+"""Tasks with branches: law workflows that end in a merge of what the branches wrote."""
+
+import abc
+from collections.abc import Iterator
+from typing import Any
+
+import law
+from law.workflow.base import BaseWorkflowProxy
+from law.workflow.local import LocalWorkflowProxy
+
+from tasks import storage, terminal
+from tasks.base import Task
+
+Outputs = dict[str, storage.File]
+
+
+class MergingProxy(BaseWorkflowProxy):
+    def output(self) -> dict[str, Any]:
+        # law would create a task for each branch only to ask it for its output.
+        targets = {branch: self.task.branch_output(item) for branch, item in self.task.branch_map.items()}
+        collection = law.SiblingFileCollection(targets) if targets else law.TargetCollection([])
+        return law.util.DotDict(collection=collection, **({} if self.task.branches else self.task.merged_output()))
+
+    def complete(self) -> bool:
+        with terminal.exit_on_error():
+            return super().complete()
+
+    def finish(self) -> None:
+        if not self.task.branches:
+            self.task.merge()
+
+
+class _LocalProxy(LocalWorkflowProxy, MergingProxy):
+    def run(self) -> None:
+        self.finish()
+
+
+class Workflow(Task, law.LocalWorkflow):
+    """Subclasses give `create_branch_map`, `requires`, `branch_output` and `run`, and may add a merge."""
+
+    workflow_proxy_cls = _LocalProxy
+    local_workflow_require_branches = True
+    exclude_index = True
+    exclude_params_req = {"branch", "branches", "acceptance", "tolerance"}
+    exclude_params_repr = {"effective_workflow"}
+
+    @abc.abstractmethod
+    def branch_output(self, item: Any) -> Outputs:
+        """The files of the branch that works on this item; those of all branches share one folder."""
+
+    def merged_output(self) -> Outputs:
+        return {}
+
+    def merge(self) -> None:
+        """Write `merged_output`, once every branch is done."""
+
+    def output(self) -> Any:
+        return self.as_workflow().branch_output(self.branch_data)
+
+    def branch_outputs(self) -> Iterator[tuple[Any, Outputs]]:
+        return ((item, self.branch_output(item)) for item in self.branch_map.values())
+
+    def upstream(self) -> Any:
+        return type(self).requires(self)
+
+    def workflow_requires(self) -> dict[str, Any]:
+        return {"inputs": self.upstream()}
+
+    @property
+    def title(self) -> str:
+        return super().title + (f" {self.branch + 1}/{len(self.branch_map)}" if self.is_branch() else "")
+
+    def tidy(self) -> None:
+        if self.is_workflow():  # one listing for all branches
+            outputs = [outputs for _, outputs in self.branch_outputs()] + [self.merged_output()] * (not self.branches)
+            storage.sweep(target for target in law.util.flatten(outputs) if isinstance(target, storage.File))
+
+    def show(self) -> None:
+        if self.is_branch():
+            super().show()
+        elif not self.branches:
+            self.show_merged()
+
+    def show_merged(self) -> None:
+        for target in self.merged_output().values() or [self.output()["collection"].dir]:
+            terminal.say(f"{self.task_family}: {target.abspath}")
