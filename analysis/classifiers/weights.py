@@ -1,0 +1,60 @@
+"""From signed, heavy-tailed event weights to positive weights that describe the same distributions.
+
+A loss with negative weights has no minimum: a flexible model gains without bound by singling out those events. Absolute
+values describe another distribution wherever the share of negative weights varies. So each process is cut into cells of
+feature space, and the capped absolute weights in a cell are scaled to that cell's signed sum.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+CAP_QUANTILE = 0.95
+MIN_CELL_EVENTS = 50
+MAX_TREE_EVENTS = 20_000
+SPLIT_CHI2 = 20.0  # above what the best of all cuts gains by chance
+FULL_CLASS_EVENTS = 50
+
+
+def positive_weights(features: NDArray, process: NDArray, weight: NDArray) -> NDArray[np.float64]:
+    """Weights that are never negative, and sum to each process's yield if that is positive."""
+    result = np.zeros(len(weight))
+    for index in np.unique(process):
+        rows = np.flatnonzero((process == index) & (weight != 0))
+        signed = weight[rows].astype(float)
+        if signed.sum() <= 0:
+            continue
+        capped = np.minimum(np.abs(signed), np.quantile(np.abs(signed), CAP_QUANTILE))
+        cell = _cells(features[rows], signed / capped, capped)
+        positive = capped * (np.bincount(cell, signed).clip(0) / np.bincount(cell, capped))[cell]
+        result[rows] = positive * (signed.sum() / positive.sum())
+    return result
+
+
+def _cells(features: NDArray, ratio: NDArray, weight: NDArray) -> NDArray[np.intp]:
+    """Number the regions between which the mean of `ratio` differs significantly."""
+    from sklearn.tree import DecisionTreeRegressor
+
+    sample = slice(None, None, -(-len(ratio) // MAX_TREE_EVENTS))
+    target, weight = ratio[sample], weight[sample] / weight[sample].sum()
+    chance_gain = np.sum((weight * (target - weight @ target)) ** 2)
+    tree = DecisionTreeRegressor(
+        max_leaf_nodes=32,
+        min_samples_leaf=MIN_CELL_EVENTS,
+        min_impurity_decrease=SPLIT_CHI2 * chance_gain,
+        random_state=0,
+    )
+    features = np.where(np.isfinite(features), features, np.nan)
+    leaf = tree.fit(features[sample], target, sample_weight=weight).apply(features)
+    return np.unique(leaf, return_inverse=True)[1]
+
+
+def balanced(label: NDArray, weight: NDArray) -> NDArray[np.float64]:
+    """Scale positive weights to a mean of one, with the same sum in each class.
+
+    A class of a handful of events gets less, or the model would spend itself on learning them by heart.
+    """
+    label = label.astype(np.intp)
+    total = np.bincount(label, weight)
+    share = np.minimum(np.bincount(label, weight > 0), FULL_CLASS_EVENTS)
+    scaled = weight * (share / np.where(total > 0, total, 1))[label]
+    return scaled / scaled.mean()
