@@ -1,0 +1,1 @@
+"""One function a figure: results and a `Style` in, a matplotlib Figure out."""
