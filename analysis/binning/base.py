@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import ClassVar, Self
 
@@ -12,9 +11,8 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from analysis.binning.bins import Bins
-from analysis.binning.merging import guard
+from analysis.binning.partition import Partition
 from analysis.binning.registry import REGISTRY
-from analysis.binning.rules import Rule
 from analysis.binning.sample import Sample, as_indices
 from analysis.errors import AnalysisError
 
@@ -23,16 +21,6 @@ MAX_BINS = 20_000
 Indices = int | Sequence[int]
 Varied = tuple[ArrayLike, ArrayLike, ArrayLike]  # the scores, processes and weights of a whole varied sample
 Variations = Sequence[tuple[Varied, Varied]]  # up and down, for each shape uncertainty
-
-
-@dataclass(frozen=True, eq=False)
-class Partition:
-    """What a method proposes, before the guard."""
-
-    rule: Rule
-    cells: NDArray[np.intp]  # of the sample's events
-    positions: NDArray | None = None  # a score vector in each cell, if cells may be empty
-    bin_of_cell: NDArray[np.intp] | None = None  # if cells share bins
 
 
 class Binning(BaseEstimator, ABC):
@@ -85,8 +73,7 @@ class Binning(BaseEstimator, ABC):
             return {}
         if (total := sample.background_weight.sum()) <= 0:
             raise AnalysisError(f"the total background is {total:.4g}; bins need a positive one")
-        partitions = self._partitions(ks, sample, variations)
-        return {k: _guarded(partition, sample) for k, partition in zip(ks, partitions, strict=True)}
+        return {k: cells.guarded() for k, cells in zip(ks, self._partitions(ks, sample, variations), strict=True)}
 
     @abstractmethod
     def _partitions(self, ks: list[int], sample: Sample, variations: Variations) -> Iterator[Partition]:
@@ -104,24 +91,3 @@ def _checked_k(k: int, n_events: int) -> int:
     if k > n_events:
         raise AnalysisError(f"k = {k} is above the number of events, {n_events}")
     return int(k)
-
-
-def _guarded(partition: Partition, sample: Sample) -> Bins:
-    """The partition's bins after the guard, in the order of rising signal yield."""
-    n_cells = partition.rule.n_cells
-
-    def cell_sums(values: NDArray | None) -> NDArray:
-        return np.bincount(partition.cells, values, minlength=n_cells)
-
-    def bin_sums(values: NDArray) -> NDArray:
-        return np.bincount(bins.bin_of_cell, cell_sums(values))
-
-    events = cell_sums(None)
-    centres = np.column_stack([cell_sums(column) for column in sample.scores.T]) / np.maximum(events, 1)[:, None]
-    if partition.positions is not None:
-        centres[events == 0] = partition.positions[events == 0]
-    bins = Bins(partition.rule, np.arange(n_cells), centres, events)
-    if partition.bin_of_cell is not None:
-        bins = replace(bins.merged(partition.bin_of_cell), n_merged=0)
-    bins = bins.merged(guard(bin_sums(sample.background_weight), bin_sums(sample.background_weight**2), bins.centres))
-    return bins.merged(bin_sums(sample.signal_weight).argsort(kind="stable").argsort())

@@ -7,7 +7,8 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from analysis.binning.base import Binning, Partition, Variations
+from analysis.binning.base import Binning, Variations
+from analysis.binning.partition import Partition
 from analysis.binning.rules import WinningScore
 from analysis.binning.sample import Sample
 
@@ -39,9 +40,9 @@ class CategoryBinning(Binning):
             counts = _apportion(k, shares, by_importance)
             cuts = [cutter(count) for cutter, count in zip(cutters, counts, strict=True)]
             edges = np.concatenate([2 * column + np.append(0, inner) for column, inner in enumerate(cuts)])[1:]
-            pooled = np.minimum(by_importance.argsort(), k - 1) if k < n_classes else None
             cells = np.searchsorted(edges, values, side="right")
-            yield Partition(WinningScore(edges), cells, _positions(cuts), pooled)
+            partition = Partition.filled(WinningScore(edges), sample, cells, _positions(cuts))
+            yield partition if k >= n_classes else partition.grouped(np.minimum(by_importance.argsort(), k - 1))
 
 
 def _apportion(k: int, shares: NDArray, by_importance: NDArray) -> NDArray[np.intp]:

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from sklearn.cluster import MiniBatchKMeans
 
-from analysis.binning.base import Binning, Partition, Variations
+from analysis.binning.base import Binning, Variations
+from analysis.binning.partition import Partition
 from analysis.binning.rules import NearestPoint
 from analysis.binning.sample import Sample
 
@@ -26,4 +27,4 @@ class KMeansBinning(Binning):
                 batch = rng.choice(len(sample.scores), size, replace=False)
                 model.partial_fit(sample.scores[batch].astype(np.float32))
             rule = NearestPoint.rounded(model.cluster_centers_.astype(float))
-            yield Partition(rule, rule.cells(sample.scores), model.cluster_centers_)
+            yield Partition.filled(rule, sample, rule.cells(sample.scores), model.cluster_centers_)

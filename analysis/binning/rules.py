@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from analysis.binning.sample import require_probabilities
 
 BLOCK_VALUES = 2**16  # intermediate arrays of this size stay in the processor's cache
-SCORE_FLOOR = 1e-7
 
 
 def frozen_array(values: object, dtype: type = float) -> NDArray:
@@ -99,27 +98,47 @@ class WinningScore(Rule):
         return np.searchsorted(self.edges, self.values(scores), side="right")
 
 
+def log_scores(scores: NDArray, floor: NDArray) -> NDArray[np.float64]:
+    """Shape (scores + 1, events): the logarithms, and a row of ones for the constant of a linear model."""
+    logs = np.ones((scores.shape[1] + 1, len(scores)))
+    np.log(np.add(scores.T, floor[:, None], out=logs[:-1]), out=logs[:-1])
+    return logs
+
+
+def relative_exp(exponents: NDArray) -> NDArray:
+    """The exponentials, each column divided by its largest, so that none overflows."""
+    return np.exp(exponents - exponents.max(axis=0))
+
+
 @dataclass(frozen=True, eq=False)
 class Discriminant(Rule):
-    """Intervals of a ratio of two sums of densities, each log-linear in the logarithms of the scores."""
+    """A region of the background's composition, and in it an interval of the sensitivity to the signal.
+
+    Both follow from densities whose logarithms are linear in those of the scores.
+    """
 
     kind = "discriminant"
-    slopes: NDArray
-    numerator: NDArray
-    denominator: NDArray
+    floor: NDArray  # (scores,)
+    slopes: NDArray  # (densities, scores + 1)
+    numerator: NDArray  # (densities, scores + 1)
+    denominator: NDArray  # (densities,)
+    regions: NDArray  # (regions, densities)
     edges: NDArray
-
-    def values(self, scores: NDArray) -> NDArray[np.float64]:
-        require_probabilities(scores)
-        densities = np.exp(np.log(scores.astype(float) + SCORE_FLOOR) @ self.slopes)
-        return (densities @ self.numerator) / (densities @ self.denominator)
 
     @property
     def n_cells(self) -> int:
-        return len(self.edges) + 1
+        return len(self.regions) * (len(self.edges) + 1)
 
     def cells(self, scores: NDArray) -> NDArray[np.intp]:
-        return np.searchsorted(self.edges, self.values(scores), side="right")
+        require_probabilities(scores)
+        cells = np.empty(len(scores), np.intp)
+        for rows in blocks(len(scores), 2 * len(self.slopes)):
+            logs = log_scores(scores[rows], self.floor)
+            densities = relative_exp(self.slopes @ logs)
+            sensitivity = np.einsum("ij,ij->j", self.numerator @ logs, densities) / (self.denominator @ densities)
+            region = (densities.T @ self.regions.T).argmax(axis=1)
+            cells[rows] = np.searchsorted(self.edges, sensitivity, side="right") * len(self.regions) + region
+        return cells
 
 
 RULES: dict[str, type[Rule]] = {rule.kind: rule for rule in (NearestPoint, WinningScore, Discriminant)}
