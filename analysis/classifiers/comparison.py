@@ -11,6 +11,7 @@ from analysis.classifiers.training import train
 from analysis.config.classifier import BDT, DNN, SVM, Comparison
 from analysis.errors import AnalysisError
 from analysis.hashing import uniform
+from analysis.inference import best_cut, evaluate_cut
 
 RESPONSE_BINS = 25
 
@@ -46,8 +47,6 @@ class ComparisonRow:
 
 def compare(kind: str, events: TrainingSet, settings: Comparison) -> ComparisonRow:
     """Train on half of the events. Each half of the rest is then counted with the cut that is best for the other."""
-    from analysis.inference import best_cut, evaluate_cut
-
     uncertainty = settings.background_uncertainty
     classifiers: dict[str, DNN | BDT | SVM] = {
         "svm": SVM(folds=2, seed=settings.seed, background_uncertainty=uncertainty),

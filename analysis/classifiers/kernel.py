@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from analysis.errors import AnalysisError
 
 BLOCK_ENTRIES = 2**18
-SMOOTHING = 0.25  # the hinge is a parabola within this distance of its corner
+SMOOTHING = 0.1  # the hinge is a parabola within this distance of its corner
 MAX_NEWTON_STEPS = 200
 MAX_SEEDING_EVENTS = 10_000
 

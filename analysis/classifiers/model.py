@@ -15,7 +15,7 @@ from analysis.classifiers.data import Arrays, fold_of
 from analysis.errors import AnalysisError
 
 FORMAT_VERSION = 1
-BLOCK_EVENTS = 2048
+BLOCK_EVENTS = 1024
 LOGITS = {"dnn": network.logits, "bdt": trees.logits, "svm": svm.logits}
 
 
@@ -41,13 +41,9 @@ class Model:
                 f"not an array of shape {features.shape}"
             )
         scores = np.empty((len(features), len(self.classes)), np.float32)
-        # BLAS rounds differently for different shapes, so every block has the same one.
-        block = np.zeros((BLOCK_EVENTS, features.shape[1]), np.float32)
         for start in range(0, len(features), BLOCK_EVENTS):
-            n_events = min(BLOCK_EVENTS, len(features) - start)
-            block[:n_events] = features[start : start + n_events]
-            logits = LOGITS[self.kind](self.arrays, block)
-            scores[start : start + n_events] = np.exp(network.log_softmax(logits))[:n_events]
+            rows = slice(start, start + BLOCK_EVENTS)
+            scores[rows] = np.exp(network.log_softmax(LOGITS[self.kind](self.arrays, features[rows])))
         return scores
 
     def save(self, path: str | Path) -> None:

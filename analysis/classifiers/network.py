@@ -72,7 +72,8 @@ def _forward(arrays: Arrays, values: NDArray) -> NDArray:
 
 
 def logits(arrays: Arrays, features: NDArray) -> NDArray:
-    return _forward(arrays, scale(arrays, features))
+    # In double precision, whose rounding, which depends on an event's place in the batch, is lost in the final float32.
+    return _forward(arrays, scale(arrays, features).astype(float))
 
 
 def log_softmax(logits: NDArray) -> NDArray:

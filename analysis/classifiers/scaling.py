@@ -23,7 +23,7 @@ def _constants(values: NDArray) -> tuple[float, float, float, float]:
     if not len(values) or values.min() == values.max():
         return 0, 1, 0, 0
     low, centre, high = np.quantile(values, [0.16, 0.5, 0.84])
-    width = (high - low) or values.std()
+    width = np.clip((high - low) or values.std(), 1e-37, 1e37)
     tamed = np.arcsinh((values - centre) / width)
     return centre, width, tamed.mean(), 1 / tamed.std()
 

@@ -14,6 +14,7 @@ from analysis.classifiers.kernel import Machine, approximate_machines, choose_la
 from analysis.classifiers.scaling import fit_scaling, scale
 from analysis.classifiers.weights import balanced, positive_weights
 from analysis.errors import AnalysisError
+from analysis.inference import best_cut
 
 # The first stage, as powers of ten: gamma times the number of inputs, and C. Each later stage halves both steps.
 GAMMA_EXPONENTS = (-2.0, -1.25, -0.5, 0.25, 1.0)
@@ -124,8 +125,6 @@ class SVMSearch:
         return self.machine_.margin(scale(self.scaling_, np.asarray(features, np.float32)))
 
     def _significance(self, margin: NDArray, is_signal: NDArray, weight: NDArray) -> float:
-        from analysis.inference import best_cut
-
         return best_cut(margin, is_signal, weight, self.background_uncertainty).significance
 
 

@@ -1,6 +1,6 @@
 """The SVM as a classifier of the workflow: search, refit, calibrate, and measure on the held-out fold."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from analysis.classifiers.search import SVMSearch
 from analysis.classifiers.weights import balanced
 from analysis.config.classifier import SVM
 from analysis.hashing import uniform
+from analysis.inference import best_cut, evaluate_cut
 
 MAX_MAP_ENTRIES = 250_000_000  # events times landmarks in the refit: 1 GB
 
@@ -26,7 +27,7 @@ def fit(
     progress: Progress,
 ) -> tuple[Arrays, dict[str, Any]]:
     """`weight` holds the events' positive weights. Nothing but the reported significance depends on `held_out`."""
-    from analysis.inference import best_cut, evaluate_cut
+    from scipy.special import expit
 
     is_signal, uncertainty = events.is_signal, settings.background_uncertainty
     to_full_yield = settings.folds / (settings.folds - 1)
@@ -47,21 +48,20 @@ def fit(
     if len(searched) - len(tuning) > search.exact_events:
         importance[tuning] = 0
         machine = _refit(search, inputs, is_signal, importance, settings.landmarks, rng)
-    margin = machine.margin(inputs[tuning])
-    tuning_weight = weight[tuning] / probability[tuning]
-    cut = best_cut(margin, is_signal[tuning], 2 * to_full_yield * tuning_weight, uncertainty)
-    held_out_margin = machine.margin(scale(search.scaling_, held_out.features))
-    result = evaluate_cut(
-        held_out_margin, held_out.is_signal, held_out.weight * settings.folds, cut.threshold, uncertainty
-    )
-    arrays = {name: np.asarray(value) for name, value in asdict(machine).items()}
-    arrays["calibration"] = calibrate(margin, is_signal[tuning], tuning_weight)
+    margin, tuning_weight = machine.margin(inputs[tuning]), weight[tuning] / probability[tuning]
+    slope, offset = calibrate(margin, is_signal[tuning], tuning_weight)
+    machine = replace(machine, coefficients=slope * machine.coefficients, intercept=slope * machine.intercept + offset)
+    arrays = search.scaling_ | {name: np.asarray(value) for name, value in asdict(machine).items()}
+
+    cut = best_cut(slope * margin + offset, is_signal[tuning], 2 * to_full_yield * tuning_weight, uncertainty)
+    log_odds = logits(arrays, held_out.features)[:, 0]
+    result = evaluate_cut(log_odds, held_out.is_signal, held_out.weight * settings.folds, cut.threshold, uncertainty)
     history = {
         "points": [asdict(point) for point in search.points_],
         "best": asdict(search.best_),
-        "held_out": asdict(result),
+        "held_out": asdict(result) | {"threshold": float(expit(result.threshold))},
     }
-    return search.scaling_ | arrays, history
+    return arrays, history
 
 
 def _refit(
@@ -79,17 +79,17 @@ def _refit(
     return approximate_machines(inputs, is_signal, weight, search.best_.gamma, [search.best_.C], landmarks)[0]
 
 
-def calibrate(margin: NDArray, is_signal: NDArray, weight: NDArray) -> NDArray[np.float64]:
+def calibrate(margin: NDArray, is_signal: NDArray, weight: NDArray) -> tuple[float, float]:
     """Platt scaling: the slope and offset that turn a margin into the log odds of signal, for balanced classes."""
     from sklearn.linear_model import LogisticRegression
 
     centre, spread = margin.mean(), margin.std() or 1.0
     line = LogisticRegression().fit((margin[:, None] - centre) / spread, is_signal, balanced(is_signal, weight))
     slope = line.coef_.item() / spread
-    return np.array([slope, line.intercept_.item() - slope * centre])
+    return slope, line.intercept_.item() - slope * centre
 
 
 def logits(arrays: Arrays, features: NDArray) -> NDArray:
+    """The stored machine includes its calibration, so its margin is the log odds of signal."""
     machine = Machine(arrays["centres"], float(arrays["gamma"]), arrays["coefficients"], float(arrays["intercept"]))
-    slope, offset = arrays["calibration"]
-    return np.column_stack([slope * machine.margin(scale(arrays, features)) + offset, np.zeros(len(features))])
+    return np.column_stack([machine.margin(scale(arrays, features)), np.zeros(len(features))])

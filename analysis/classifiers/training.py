@@ -18,9 +18,7 @@ def train(settings: DNN | BDT | SVM, events: TrainingSet, fold: int, progress: P
         raise AnalysisError(f"classifier.folds: there is no fold {fold} among {settings.folds}, counted from 0")
     progress = progress or (lambda fraction: None)
     held_out = fold_of(events.event_id, settings.folds) == fold
-    # In the order of their ids, so that the order of the files changes nothing.
-    rows = np.flatnonzero(~held_out & (events.weight != 0))
-    own = events.take(rows[np.lexsort((events.weight[rows], events.process[rows], events.event_id[rows]))])
+    own = events.take(~held_out & (events.weight != 0))
     weight = positive_weights(own.features, own.process, own.weight)
     for name, members in ("signal", own.is_signal), ("background", ~own.is_signal):
         if (found := np.count_nonzero(weight[members])) < MIN_EVENTS:

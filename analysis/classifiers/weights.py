@@ -43,7 +43,7 @@ def _cells(features: NDArray, ratio: NDArray, weight: NDArray) -> NDArray[np.int
         min_impurity_decrease=SPLIT_CHI2 * chance_gain,
         random_state=0,
     )
-    features = np.where(np.isfinite(features), features, np.nan)
+    features = np.where(np.isfinite(features), features.clip(-1e30, 1e30), np.nan)
     leaf = tree.fit(features[sample], target, sample_weight=weight).apply(features)
     return np.unique(leaf, return_inverse=True)[1]
 
