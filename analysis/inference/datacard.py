@@ -98,7 +98,7 @@ def _process_ids(columns: list[Column], poi: str) -> dict[str, int]:
 
 
 def _histograms(spec: Spec, columns: list[Column], names: _Names) -> dict[str, Any]:
-    histograms = {}
+    histograms, shapes = {}, _shapes(columns)
 
     def add(channel: Channel, name: str, values: NDArray, variances: NDArray) -> None:
         path = f"{names.channels[channel.name]}/{name}"
@@ -120,9 +120,12 @@ def _histograms(spec: Spec, columns: list[Column], names: _Names) -> dict[str, A
         for sample in kept:
             process = names.processes[sample.name]
             add(channel, process, sample.nominal, variances[sample.name])
-            for shape in sample.shapes:
-                rates = sample.factors.get(shape, (1.0, 1.0))  # one line cannot be both a shape and a lnN
-                for side, varied, rate in zip(("Down", "Up"), sample.variation(shape), rates, strict=True):
+            # One line is either a shape or a lnN, so a rate that shares its name with a shape becomes a template.
+            for shape in (name for name in shapes if name in sample.shapes or name in sample.factors):
+                variation = sample.variation(shape) if shape in sample.shapes else (sample.nominal, sample.nominal)
+                for side, varied, rate in zip(
+                    ("Down", "Up"), variation, sample.factors.get(shape, (1, 1)), strict=True
+                ):
                     values = rate * varied if varied.sum() > 0 else EMPTY_VARIATION * sample.nominal
                     add(channel, f"{process}_{names.parameters[shape]}{side}", values, variances[sample.name])
     return histograms
@@ -148,12 +151,11 @@ def _lines(spec: Spec, columns: list[Column], ids: dict[str, int], names: _Names
         ["process", "", *(str(ids[sample.name]) for _, sample in columns)],
         ["rate", "", *(f"{sample.nominal.sum():.12g}" for _, sample in columns)],
     ]
-    for name, kind in spec.kinds.items():
-        if kind == "normsys":
-            effects = [_effect(sample, name) for _, sample in columns]
-            has_shape, has_rate = "1" in effects, any("/" in effect for effect in effects)
-            if has_shape or has_rate:
-                table.append([names.parameters[name], _line_type(has_shape, has_rate), *effects])
+    shapes = _shapes(columns)
+    for name in (name for name, kind in spec.kinds.items() if kind == "normsys"):
+        effects = [_effect(sample, name, name in shapes) for _, sample in columns]
+        if set(effects) != {"-"}:
+            table.append([names.parameters[name], "shape" if name in shapes else "lnN", *effects])
     widths = [max(map(len, cells)) for cells in zip(*table, strict=True)]
     rows = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
     rule = "-" * 80
@@ -176,11 +178,11 @@ def _lines(spec: Spec, columns: list[Column], ids: dict[str, int], names: _Names
     return lines
 
 
-def _effect(sample: Sample, name: str) -> str:
-    if name in sample.shapes:
-        return "1"
-    return "{:.8g}/{:.8g}".format(*sample.factors[name]) if name in sample.factors else "-"
+def _shapes(columns: list[Column]) -> list[str]:
+    return list(dict.fromkeys(name for _, sample in columns for name in sample.shapes))
 
 
-def _line_type(has_shape: bool, has_rate: bool) -> str:
-    return "shape?" if has_shape and has_rate else "shape" if has_shape else "lnN"
+def _effect(sample: Sample, name: str, is_shape: bool) -> str:
+    if name not in sample.shapes and name not in sample.factors:
+        return "-"
+    return "1" if is_shape else "{:.8g}/{:.8g}".format(*sample.factors[name])

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from analysis.inference.likelihood import NEGLIGIBLE, Point
+from analysis.inference.constraints import NEGLIGIBLE
+from analysis.inference.likelihood import Point
 from analysis.inference.model import Model
 from analysis.inference.newton import RIDGE, FitError, is_positive_definite
 from analysis.inference.profile import Profile
@@ -72,15 +73,15 @@ def physical_fit(model: Model) -> Point:
 
 
 def covariance(model: Model, point: Point) -> NDArray:
-    """The inverse Hessian. A parameter on its bound is held fixed only if the likelihood has no curvature there."""
+    """The inverse Hessian. Pressed against a bound with the slope g, a parameter has a variance of at most 1 / g^2."""
     parameters = model.parameters
     inside = (point.values > parameters.lower) & (point.values < parameters.upper)
-    for free in (parameters.floating, inside):
+    stiffness = point.hessian + np.diag(point.gradient**2)
+    for free in (parameters.floating, inside):  # on a bound the curvature may be negative; then hold those fixed
         block = np.ix_(free, free)
-        hessian = point.hessian[block]
-        if is_positive_definite(hessian - RIDGE * np.diag(hessian.diagonal())):
-            result = np.zeros_like(point.hessian)
-            result[block] = np.linalg.inv(hessian)
+        if is_positive_definite(stiffness[block] - RIDGE * np.diag(stiffness.diagonal()[free])):
+            result = np.zeros_like(stiffness)
+            result[block] = np.linalg.inv(stiffness[block])
             return result
     unconstrained = [model.names[index] for index in (inside & (parameters.width == 0)).nonzero()[0]]
     raise FitError(f"the fit has no uncertainties, as the data cannot tell its free parameters apart: {unconstrained}")

@@ -8,7 +8,6 @@ import numpy as np
 
 from analysis.inference.diagnostics import covariance, physical_fit
 from analysis.inference.likelihood import Likelihood, Point
-from analysis.inference.measurement import with_negative_mu
 from analysis.inference.model import Model
 from analysis.inference.newton import minimize
 from analysis.inference.profile import Profile, first_with_likelihood
@@ -64,34 +63,32 @@ def pulls_and_impacts(workspace: Workspace) -> Impacts:
     pulls = (physical.values - parameters.centre * constrained) / unit
     errors = np.sqrt(covariance(model, physical).diagonal()) / unit
 
-    def measure(floor: float) -> Impacts:
-        profile = Profile(model, model.data)
-        best = profile.likelihood(profile.best(floor).values)
-        matrix = covariance(model, best)
+    profile = Profile(model, model.data)
+    best = profile.likelihood(profile.best(floor=-math.inf).values)
+    matrix = covariance(model, best)
 
-        def shift(index: int, distance: float) -> float:
-            lower, upper = model.with_mu(parameters.lower, floor), parameters.upper.copy()
-            lower[index] = upper[index] = np.clip(best.values[index] + distance, lower[index], upper[index])
-            if lower[index] == best.values[index]:
-                return 0.0
-            along = matrix[index] * (lower[index] - best.values[index]) / (matrix[index, index] or math.inf)
-            starts = [best.values + along, best.values, physical.values]
-            start = first_with_likelihood(profile.likelihood, starts, lower, upper)
-            return float(minimize(profile.likelihood, start, lower, upper).values[poi] - best.values[poi])
+    def shift(index: int, distance: float) -> float:
+        lower, upper = model.bounds(-math.inf, math.inf)
+        lower[index] = upper[index] = np.clip(best.values[index] + distance, lower[index], upper[index])
+        if lower[index] == best.values[index]:
+            return 0.0
+        along = matrix[index] * (lower[index] - best.values[index]) / (matrix[index, index] or math.inf)
+        start = first_with_likelihood(
+            profile.likelihood, [best.values + along, best.values, physical.values], lower, upper
+        )
+        return float(minimize(profile.likelihood, start, lower, upper).values[poi] - best.values[poi])
 
-        records = []
-        for index in (parameters.floating & ~model.per_bin).nonzero()[0].tolist():
-            if index != poi:
-                before, after = parameters.width[index], math.sqrt(matrix[index, index])
-                shifts = [shift(index, distance) for distance in (before, -before, after, -after)]
-                pull = float(pulls[index]), float(errors[index]), bool(constrained[index])
-                records.append(Impact(model.names[index], *pull, *shifts))
-        records.sort(key=lambda record: -max(abs(record.postfit_up), abs(record.postfit_down)))
-        variance = float(matrix[poi, poi])
-        summary = _summary(model, physical, variance - _variance_without_bin_factors(model, best))
-        return Impacts(float(best.values[poi]), math.sqrt(variance), records, summary)
-
-    return with_negative_mu(model, measure)
+    records = []
+    for index in (parameters.floating & ~model.per_bin).nonzero()[0].tolist():
+        if index != poi:
+            before, after = parameters.width[index], math.sqrt(matrix[index, index])
+            shifts = [shift(index, distance) for distance in (before, -before, after, -after)]
+            pull = float(pulls[index]), float(errors[index]), bool(constrained[index])
+            records.append(Impact(model.names[index], *pull, *shifts))
+    records.sort(key=lambda record: -max(abs(record.postfit_up), abs(record.postfit_down)))
+    variance = float(matrix[poi, poi])
+    summary = _summary(model, physical, variance - _variance_without_bin_factors(model, best))
+    return Impacts(float(best.values[poi]), math.sqrt(variance), records, summary)
 
 
 def _variance_without_bin_factors(model: Model, best: Point) -> float:

@@ -1,12 +1,14 @@
 """How modifiers depend on their parameters: pyhf's default interpolations, with two derivatives."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 # Stands in for a factor of exactly zero, so that dividing a product by one factor still gives the others.
 ALMOST_ZERO = 1e-60
+GRID = np.linspace(-3, 3, 41)  # where a nuisance parameter is tried for a second minimum
 
 _POWERS = np.arange(7)
 _DIFFERENTIATE = np.diag(_POWERS[1:].astype(float), k=-1)  # coefficients @ this are those of the derivative
@@ -38,6 +40,15 @@ class Factors:
 
     def __call__(self, values: NDArray) -> tuple[NDArray, NDArray, NDArray]:
         """Each row's product F; F'/F for each row and parameter; F''/F for each entry."""
+        factor, slope, curvature = self.each(values)
+        product = np.ones(self.shape[0])
+        np.multiply.at(product, self.row, factor)
+        log_slope = np.zeros(self.shape)
+        log_slope[self.row, self.parameter] = slope / factor
+        return product, log_slope, curvature / factor
+
+    def each(self, values: NDArray) -> tuple[NDArray, NDArray, NDArray]:
+        """Each entry's factor and its two derivatives."""
         powers = (values[:, None] ** _POWERS)[self.parameter]
         factor, slope, curvature = (self.polynomials @ powers[:, :, None])[:, :, 0].T
         alpha = powers[:, 1]
@@ -47,11 +58,12 @@ class Factors:
             factor[outside] = exponential = np.exp(rate * alpha[outside])
             slope[outside], curvature[outside] = rate * exponential, rate**2 * exponential
         factor[factor == 0] = ALMOST_ZERO
-        product = np.ones(self.shape[0])
-        np.multiply.at(product, self.row, factor)
-        log_slope = np.zeros(self.shape)
-        log_slope[self.row, self.parameter] = slope / factor
-        return product, log_slope, curvature / factor
+        return factor, slope, curvature
+
+    @cached_property
+    def on_grid(self) -> NDArray:
+        """Each entry's factor at each value of GRID."""
+        return np.array([self.each(np.full(self.shape[1], alpha))[0] for alpha in GRID]).T
 
 
 def even_response(alpha: NDArray) -> tuple[NDArray, NDArray, NDArray]:

@@ -6,11 +6,9 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from analysis.inference.constraints import BinFactors, Constraints, Poisson
+from analysis.inference.constraints import NEGLIGIBLE, WALL, BinFactors, Constraints, Poisson
 from analysis.inference.interpolation import even_response
 from analysis.inference.model import Data, Model
-
-NEGLIGIBLE = 1e-30  # a yield below this is zero
 
 
 class Yields:
@@ -78,9 +76,9 @@ class Yields:
 
 
 class Likelihood:
-    def __init__(self, model: Model, data: Data) -> None:
-        self.model = model
-        self.main = Poisson(data.counts)
+    def __init__(self, model: Model, data: Data, wall: float = WALL) -> None:
+        self.model, self.data = model, data
+        self.main = Poisson(data.counts, wall)
         self.constraints = Constraints(model.parameters, data.centres)
         self.bin_factors = BinFactors(model.bin_factors, data.bin_centres, self.main)
         self.all_scaled = all(stack.scaled for stack in model.stacks)
@@ -116,14 +114,14 @@ class Point:
         self.couplings = lever, lever * gamma + slope
         follows = self.couplings[1] * self.gamma_variance
         self.jacobians = of_rest, of_scaled = yields.jacobians()
-        weights = slope, slope * gamma
-        self.gradient = of_scaled @ weights[1] + penalty_slope
+        self.slopes = slope, slope * gamma  # in the two parts of the yields
+        self.gradient = of_scaled @ self.slopes[1] + penalty_slope
         self.hessian = (of_scaled * (curvature * gamma * gamma - self.couplings[1] * follows)) @ of_scaled.T
         if not likelihood.all_scaled:
             self.gradient += of_rest @ slope
             mixed = (of_rest * (curvature * gamma - lever * follows)) @ of_scaled.T
             self.hessian += (of_rest * (curvature - lever * lever * self.gamma_variance)) @ of_rest.T + mixed + mixed.T
-        self.hessian += yields.weighted_hessian(weights)
+        self.hessian += yields.weighted_hessian(self.slopes)
         self.hessian.flat[:: len(values) + 1] += penalty_curvature
 
     def expected_variance(self, covariance: NDArray) -> NDArray:

@@ -8,8 +8,8 @@ from analysis.errors import AnalysisError
 from analysis.inference.asymptotics import BANDS, expected_cls, log_cls, separation_at_limit
 from analysis.inference.likelihood import asimov_data
 from analysis.inference.model import Model
-from analysis.inference.newton import TOLERANCE, Fit
-from analysis.inference.profile import COARSE_TOLERANCE, Profile, find_root
+from analysis.inference.newton import TOLERANCE
+from analysis.inference.profile import COARSE_TOLERANCE, Conditional, Profile, find_root
 from analysis.inference.reader import read_model
 from analysis.inference.spec import Workspace
 
@@ -70,15 +70,15 @@ class _Calculator:
             self.asimov.at(0.0)
 
     @cached_property
-    def best(self) -> Fit:
+    def best(self) -> Conditional:
         return self.observed.best()
 
     def q_observed(self, mu: float, tolerance: float) -> tuple[float, float]:
         """q-tilde and its slope."""
-        if mu <= self.best.values[self.model.poi]:
+        if mu <= self.best.mu:
             return 0.0, 0.0
         fit = self.observed.at(mu, tolerance)
-        if fit.nll < self.best.nll - 10 * COARSE_TOLERANCE:  # the free fit had found only a local minimum
+        if self.observed.undercuts(self.best):
             del self.best
             return self.q_observed(mu, tolerance)
         return 2 * (fit.nll - self.best.nll), 2 * fit.slope
@@ -107,7 +107,7 @@ class _Calculator:
             missing = math.sqrt(-math.log(alpha)) - here
             return missing < 0, mu + step * missing / (there - here) if there > here else math.nan
 
-        guess = median + float(self.best.values[self.model.poi])
+        guess = median + self.best.mu
         return self._finite(find_root(probe, guess, self.observed.hopeless_mu, 2e-4), "observed")
 
     def _finite(self, limit: float, which: str) -> float:

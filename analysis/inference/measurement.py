@@ -1,25 +1,22 @@
 """The size of a signal: its significance, its best-fit strength, and the likelihood around that."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 
 from analysis.errors import AnalysisError
 from analysis.inference.asymptotics import log_tail
-from analysis.inference.likelihood import asimov_data, nominal_totals
-from analysis.inference.model import Model
-from analysis.inference.newton import Fit, NegativeYieldError, NoLikelihoodError
-from analysis.inference.profile import Profile, find_root
+from analysis.inference.constraints import NEGLIGIBLE
+from analysis.inference.likelihood import asimov_data
+from analysis.inference.newton import NoLikelihoodError
+from analysis.inference.profile import Conditional, Profile, find_root
 from analysis.inference.reader import read_model
 from analysis.inference.spec import Workspace
 
 SCAN_POINTS = 20  # on each side of the best fit
 SCAN_REACH = 2.5  # times the distance to each end of the 68% interval
-
-Result = TypeVar("Result")
+SCAN_HEIGHT = 25.0  # the q beyond which it ends early
 
 
 @dataclass(frozen=True)
@@ -35,7 +32,7 @@ class Significance:
 class BestFit:
     """`low` and `high` are the ends of the 68% interval, where q = -2 ln(likelihood ratio) is 1.
 
-    `at_boundary` says that `low` is instead the mu at which a bin without data runs out of expected events.
+    `at_boundary` says that `low` is held up by a bin without data, whose expectation may not fall below zero.
     """
 
     mu: float
@@ -51,13 +48,11 @@ def discovery_significance(workspace: Workspace) -> Significance:
     model = read_model(workspace)
     profile = Profile(model, model.data)
     background = profile.at(0.0)
-    observed = math.sqrt(max(2 * (background.nll - profile.best().nll), 0.0))
-    if background.is_perfect:  # blind data: fitting a signal that is known to be absent would drag the background down
-        observed, values = 0.0, model.with_mu(background.values, 1.0)
-        gamma = profile.likelihood(background.values).gamma
-    else:
-        values = profile.at(1.0).values
-        gamma = profile.likelihood(values).gamma
+    best = profile.best()
+    observed = math.sqrt(max(2 * (background.nll - best.nll), 0.0)) if best.mu > 0 else 0.0
+    # On blind data, a fit with a signal that is known to be absent would drag the background down.
+    source = background if background.is_perfect else profile.at(1.0)
+    values, gamma = model.with_mu(source.values, 1.0), profile.likelihood(source.values).gamma
     asimov = Profile(model, asimov_data(model, values, gamma), values)
     asimov.at(1.0)
     return Significance(observed, math.sqrt(max(2 * asimov.at(0.0).nll, 0.0)), math.exp(log_tail(observed)))
@@ -66,64 +61,48 @@ def discovery_significance(workspace: Workspace) -> Significance:
 def best_fit(workspace: Workspace) -> BestFit:
     """mu may be negative here: a bound at zero would bias it upwards and shorten its interval."""
     model = read_model(workspace)
-
-    def measure(floor: float) -> BestFit:
-        profile = Profile(model, model.data)
-        best = profile.best(floor)
-        mu = float(best.values[model.poi])
-        below, above = _half_width(profile, best, -1, mu - floor), _half_width(profile, best, 1, math.inf)
-        if math.isinf(above) or math.isinf(min(below, mu - floor)):
-            raise AnalysisError(
-                f"{model.names[model.poi]!r} has no 68% interval: other parameters can absorb any value"
-            )
-        scan = {mu: 0.0}
-        for width in (-min(below, mu - floor), above):
-            for trial in np.maximum(mu + np.linspace(0, SCAN_REACH * width, SCAN_POINTS + 1)[1:], floor).tolist():
-                try:
-                    scan[trial] = max(2 * (profile.at(trial).nll - best.nll), 0.0)
-                except (NegativeYieldError, NoLikelihoodError):
-                    if trial >= 0:
-                        raise
-                    break  # a negative signal has emptied a bin, and the scan ends here
-        points = sorted(scan)
-        low = max(mu - below, floor)
-        return BestFit(mu, low, mu + above, tuple(points), tuple(scan[point] for point in points), low == floor)
-
-    return with_negative_mu(model, measure)
+    profile = Profile(model, model.data)
+    while True:
+        best = profile.best(floor=-math.inf)
+        result = _around(profile, best)
+        if not profile.undercuts(best):
+            return result
 
 
-def with_negative_mu(model: Model, measure: Callable[[float], Result]) -> Result:
-    """Call `measure` with the lowest mu that keeps every bin's expectation from turning negative.
+def _around(profile: Profile, best: Conditional) -> BestFit:
+    mu = best.mu
+    below, above = (_half_width(profile, best, direction) for direction in (-1, 1))
+    at_boundary = bool(profile.likelihood(profile.at(mu - below).values).expected.min() < -NEGLIGIBLE)
+    scan = {mu: 0.0}
+    for width in (-below, above):
+        for trial in (mu + np.linspace(0, SCAN_REACH * width, SCAN_POINTS + 1)[1:]).tolist():
+            try:
+                q = 2 * (profile.at(trial).nll - best.nll)
+            except NoLikelihoodError:
+                break
+            if q > SCAN_HEIGHT:
+                break
+            scan[trial] = max(q, 0.0)
+    points = sorted(scan)
+    return BestFit(mu, mu - below, mu + above, tuple(points), tuple(scan[point] for point in points), at_boundary)
 
-    A bin with data sees to that itself, as its likelihood falls to zero. An empty bin needs a bound.
-    """
-    background, both = nominal_totals(model)
-    exposed = (model.counts == 0) & (both > background)
-    floor = -float((background[exposed] / (both - background)[exposed]).min(initial=np.inf))
-    # The other parameters move the point at which the bin runs out, so back off until the fits stay clear of it.
-    for fraction in (0.999, 0.9, 0.8, 0.6, 0.4, 0.2):
-        try:
-            return measure(fraction * floor)
-        except NegativeYieldError:
-            continue
-    return measure(0.0)
 
-
-def _half_width(profile: Profile, best: Fit, direction: int, room: float) -> float:
-    """How far from the best fit q reaches 1; infinity if it does not within `room`."""
+def _half_width(profile: Profile, best: Conditional, direction: int) -> float:
+    """How far from the best fit q reaches 1."""
     model = profile.model
-    mu, target = float(best.values[model.poi]), best.nll + 0.5
-    room = min(room, profile.hopeless_mu)
-    if room == 0:
-        return math.inf
+    mu, target = best.mu, best.nll + 0.5
 
     def probe(distance: float) -> tuple[bool, float]:
         try:
-            fit = profile.at(mu + direction * min(distance, room))
+            fit = profile.at(mu + direction * distance)
         except NoLikelihoodError:  # a negative signal has emptied a bin that has data
             return True, math.nan
-        estimate = direction * (fit.reach(target, direction) - mu)
-        return fit.nll > target, estimate if estimate < room else math.nan
+        return fit.nll > target, direction * (fit.reach(target, direction) - mu)
 
-    guess = direction * (profile.at(mu).reach(target, direction) - mu)
-    return find_root(probe, min(guess if guess > 0 else math.inf, profile.overwhelming_mu, room), room, 1e-4)
+    guess = direction * (best.reach(target, direction) - mu)
+    width = find_root(
+        probe, guess if 0 < guess < profile.overwhelming_mu else profile.overwhelming_mu, profile.hopeless_mu, 1e-4
+    )
+    if math.isinf(width):
+        raise AnalysisError(f"{model.names[model.poi]!r} has no 68% interval: other parameters can absorb any value")
+    return width

@@ -8,6 +8,7 @@ The yield of a sample in a bin is
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -64,6 +65,7 @@ class Model:
     stacks: list[Stack]
     factors: Factors
     names: list[str]
+    interpolated: NDArray  # marks the parameters of normsys and histosys modifiers
     per_bin: NDArray  # marks the parameters that are further factors of single bins
     parameters: Parameters
     bin_factors: Parameters
@@ -74,10 +76,21 @@ class Model:
     def data(self) -> Data:
         return Data(self.counts, self.parameters.centre, self.bin_factors.centre)
 
+    @cached_property
+    def may_fold(self) -> bool:
+        """Whether a variation might move a yield the same way on both sides; log-symmetric rates cannot."""
+        up, down = self.factors.rate_up, self.factors.rate_down
+        return any(stack.shape_parameters.size for stack in self.stacks) or bool(
+            (abs(up - down) > abs(up + down) / 4).any()
+        )
+
     def with_mu(self, values: NDArray, mu: float) -> NDArray:
         changed = values.copy()
         changed[self.poi] = mu
         return changed
+
+    def bounds(self, lowest_mu: float, highest_mu: float) -> tuple[NDArray, NDArray]:
+        return self.with_mu(self.parameters.lower, lowest_mu), self.with_mu(self.parameters.upper, highest_mu)
 
     def describe_bin(self, index: int) -> str:
         name, bins = next((name, bins) for name, bins in self.channels.items() if index < bins.stop)

@@ -7,10 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from analysis.errors import AnalysisError
-from analysis.inference.likelihood import NEGLIGIBLE, Likelihood, Point
+from analysis.inference.constraints import NEGLIGIBLE
+from analysis.inference.likelihood import Likelihood, Point
 
 TOLERANCE = 1e-10  # on the fall in the negative log-likelihood that one more step promises
 MAX_ITERATIONS = 300
+PATIENCE = 12  # iterations, before a fit with empty bins starts again from a soft wall
+SOFT_WALLS = (1e1, 1e2, 1e3, 1e4, 1e5)
 RIDGE = 1e-12  # relative to the Hessian's diagonal; keeps exactly degenerate parameters solvable
 
 
@@ -20,10 +23,6 @@ class FitError(AnalysisError):
 
 class NoLikelihoodError(FitError):
     """The fit's start expects no events, or fewer, in a bin that has data."""
-
-
-class NegativeYieldError(FitError):
-    """The best fit expects fewer than no events in an empty bin."""
 
 
 class Fit(NamedTuple):
@@ -37,20 +36,28 @@ class Fit(NamedTuple):
 
 def minimize(likelihood: Likelihood, point: Point, lower: NDArray, upper: NDArray, tolerance: float = TOLERANCE) -> Fit:
     if math.isinf(point.nll):
-        raise NoLikelihoodError(f"the fit cannot start: {_lowest_bin(likelihood, point, likelihood.main.counts > 0)}")
-    for _ in range(MAX_ITERATIONS):
+        raise NoLikelihoodError(f"the fit cannot start: {_lowest_bin(likelihood, point)}")
+    if likelihood.main.empty.size:
+        try:
+            return _descend(likelihood, point, lower, upper, tolerance, PATIENCE)
+        except FitError:  # steps along a curved wall are short; a soft wall that hardens leads to the same place
+            values = point.values
+            for wall in SOFT_WALLS:
+                softer = Likelihood(likelihood.model, likelihood.data, wall)
+                values = _descend(softer, softer(values), lower, upper, 1e-4, MAX_ITERATIONS).point.values
+            point = likelihood(values)
+    return _descend(likelihood, point, lower, upper, tolerance, MAX_ITERATIONS)
+
+
+def _descend(likelihood: Likelihood, point: Point, lower: NDArray, upper: NDArray, tolerance: float, steps: int) -> Fit:
+    for _ in range(steps):
         step, convex = _bounded_step(point, lower, upper)
-        gradient = point.gradient + point.hessian @ step
         if -(point.gradient @ step) > 2 * tolerance:
             better = _line_search(likelihood, point, step, lower, upper)
             if better is None:
                 break
         elif convex or (better := _leave_saddle(likelihood, point, lower, upper)) is None:
-            if likelihood.main.empty.size and point.expected.min() < -NEGLIGIBLE:
-                raise NegativeYieldError(
-                    f"the best fit is unphysical: {_lowest_bin(likelihood, point, likelihood.main.counts == 0)}; "
-                    "merge the bin with another"
-                )
+            gradient = point.gradient + point.hessian @ step
             nll = point.nll + 0.5 * float((point.gradient + gradient) @ step)
             return Fit(within(point.values + step, lower, upper), nll, gradient, point)
         point = better
@@ -120,7 +127,7 @@ def _bounded_step(point: Point, lower: NDArray, upper: NDArray) -> tuple[NDArray
 def _line_search(likelihood: Likelihood, point: Point, step: NDArray, lower: NDArray, upper: NDArray) -> Point | None:
     promised = float(point.gradient @ step)
     rounding = 1e-14 * (point.nll + math.sqrt(likelihood.main.counts.sum()))
-    for length in (0.5**halvings for halvings in range(60)):
+    for length in (0.5**halvings for halvings in range(45)):
         enough = point.nll + 1e-4 * length * promised + rounding
         trial = likelihood(within(point.values + length * step, lower, upper))
         if enough < trial.nll < math.inf:
@@ -149,8 +156,8 @@ def within(values: NDArray, lower: NDArray, upper: NDArray) -> NDArray:
     return np.minimum(np.maximum(values, lower), upper)
 
 
-def _lowest_bin(likelihood: Likelihood, point: Point, among: NDArray) -> str:
-    model, index = likelihood.model, int(np.where(among, point.expected, np.inf).argmin())
+def _lowest_bin(likelihood: Likelihood, point: Point) -> str:
+    model, index = likelihood.model, int(np.where(likelihood.main.counts > 0, point.expected, np.inf).argmin())
     samples = point.yields.in_bin(index)
     return (
         f"at {model.names[model.poi]} = {point.values[model.poi]:g}, {model.describe_bin(index)} expects "

@@ -8,16 +8,17 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from analysis.inference.folds import WORTHWHILE, lowest_minimum
 from analysis.inference.likelihood import Likelihood, Point, nominal_totals
 from analysis.inference.model import Data, Model
-from analysis.inference.newton import TOLERANCE, Fit, FitError, minimize, solve_convex, within
+from analysis.inference.newton import TOLERANCE, FitError, solve_convex, within
 
 # Enough where q is of order one: a fit includes its last step, so its error is about this to the power 1.5.
 COARSE_TOLERANCE = 1e-6
 
 
 class Conditional(NamedTuple):
-    """The best fit at a fixed mu, and how it changes with mu."""
+    """The best fit at one mu, and how it changes with mu."""
 
     mu: float
     nll: float
@@ -29,7 +30,7 @@ class Conditional(NamedTuple):
     @property
     def is_perfect(self) -> bool:
         """Whether the data are an Asimov set for this mu."""
-        return self.nll < 1e-16
+        return abs(self.nll) < 1e-16
 
     def reach(self, nll: float, direction: int = 1) -> float:
         """Where the local parabola has the value `nll`, on the branch that rises towards `direction`; else NaN."""
@@ -58,30 +59,34 @@ class Profile:
         return 1e6 * self.overwhelming_mu
 
     def at(self, mu: float, tolerance: float = TOLERANCE) -> Conditional:
-        parameters, poi = self.model.parameters, self.model.poi
-        lower, upper = self.model.with_mu(parameters.lower, mu), self.model.with_mu(parameters.upper, mu)
-        fit = minimize(self.likelihood, self._first_point(mu, lower, upper), lower, upper, tolerance)
-        free, hessian = ((fit.values > lower) & (fit.values < upper)).nonzero()[0], fit.point.hessian
-        tangent = np.zeros(len(lower))
+        """Starts from the nearest fit, carried along its tangent unless that leaves a bin without a likelihood."""
+        starts = [self.start, self.model.parameters.start]
+        if self.fits:
+            near = min(reversed(self.fits), key=lambda fit: abs(fit.mu - mu))
+            starts = [near.values + (mu - near.mu) * near.tangent, near.values, *starts]
+        return self._fit(starts, mu, mu, tolerance)
+
+    def best(self, floor: float = 0.0) -> Conditional:
+        """The fit with mu free above `floor`, from the lowest of the fits so far."""
+        start = min(self.fits or [self.at(0.0)], key=lambda fit: fit.nll)
+        return start if start.is_perfect else self._fit([start.values], floor, math.inf, TOLERANCE)
+
+    def undercuts(self, best: Conditional) -> bool:
+        """Whether a later fit shows that `best` was only a local minimum."""
+        return any(fit.nll < best.nll - 2 * WORTHWHILE for fit in self.fits)
+
+    def _fit(self, starts: list[NDArray], lowest_mu: float, highest_mu: float, tolerance: float) -> Conditional:
+        poi, (lower, upper) = self.model.poi, self.model.bounds(lowest_mu, highest_mu)
+        start = first_with_likelihood(self.likelihood, starts, lower, upper)
+        fit = lowest_minimum(self.likelihood, start, lower, upper, tolerance)
+        inside = (fit.values > lower) & (fit.values < upper)
+        inside[poi] = False
+        free, hessian, tangent = inside.nonzero()[0], fit.point.hessian, np.zeros(len(lower))
         tangent[poi] = 1.0
         tangent[free] = solve_convex(hessian[free][:, free], -hessian[poi, free])[0]
         slope, curvature = float(fit.gradient[poi]), float(hessian[poi] @ tangent)
-        self.fits.append(Conditional(mu, fit.nll, slope, curvature, fit.values, tangent))
+        self.fits.append(Conditional(float(fit.values[poi]), fit.nll, slope, curvature, fit.values, tangent))
         return self.fits[-1]
-
-    def _first_point(self, mu: float, lower: NDArray, upper: NDArray) -> Point:
-        """The nearest fit, carried along its tangent unless that leaves a bin without a likelihood."""
-        starts = [self.start]
-        if self.fits:
-            near = min(reversed(self.fits), key=lambda fit: abs(fit.mu - mu))
-            starts = [near.values + (mu - near.mu) * near.tangent, near.values, self.start]
-        return first_with_likelihood(self.likelihood, starts, lower, upper)
-
-    def best(self, floor: float = 0.0) -> Fit:
-        """The fit with mu free above `floor`, from the best of the conditional fits so far."""
-        start = min(self.fits or [self.at(0.0)], key=lambda fit: fit.nll).values
-        lower = self.model.with_mu(self.model.parameters.lower, floor)
-        return minimize(self.likelihood, self.likelihood(start), lower, self.model.parameters.upper)
 
 
 def first_with_likelihood(likelihood: Likelihood, starts: list[NDArray], lower: NDArray, upper: NDArray) -> Point:

@@ -91,6 +91,7 @@ class _Builder:
             stacks=self.stacks,
             factors=Factors(self.entries, self.rows, len(self.names)),
             names=self.names,
+            interpolated=np.array([self.spec.kinds.get(name) == "normsys" for name in self.names]),
             per_bin=np.arange(len(self.names)) >= len(self.index),
             parameters=Parameters(*np.concatenate(self.tables, axis=1)),
             bin_factors=Parameters(*np.concatenate(self.bin_tables, axis=1)),

@@ -4,7 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from analysis.errors import AnalysisError
-from analysis.inference.likelihood import NEGLIGIBLE, Yields
+from analysis.inference.constraints import NEGLIGIBLE
+from analysis.inference.likelihood import Yields
 from analysis.inference.model import Model
 
 

@@ -101,3 +101,23 @@ def random_workspace(seed, one_sided=False):
         {"name": "alpha2", "auxdata": [0.4]},
     ]
     return workspace_of(channels, parameters[:2] + [extra for extra in parameters[2:] if rng.random() < 0.3])
+
+
+def sparse_workspace(seed):
+    """What `build_workspace` makes of few events: empty bins, negative yields, noisy and one-sided shapes."""
+    rng = np.random.default_rng(seed)
+    processes, channels = ["signal", "top", "fakes"], []
+    for name in ["ee", "mumu"][: rng.integers(1, 3)]:
+        bins = int(rng.integers(3, 12))
+        yields = np.array([[0.7], [1], [0.3]]) * 10 ** rng.uniform(-1, 1.5, (3, bins))
+        variances = yields**2 / rng.uniform(10, 200, (3, bins))
+        yields[2] -= 0.2 * rng.random(bins)
+        shapes = {}
+        for shape in ("scale", "resolution"):
+            up, down = yields * (1 + rng.normal(0, 0.25, (2, 3, bins)))
+            shapes[shape] = Shape(up, down, 0.1 * variances, 0.1 * variances)
+        data = rng.poisson(np.maximum(yields, 0).T @ [rng.choice([0, 0, 1]), rng.uniform(0.6, 1.3), 1])
+        channels.append(ChannelTemplates(name, yields, variances, shapes, None, data))
+    rates = [Rate("luminosity", 0.97, 1.03, processes), Rate("fake rate", 0.4, 1.5, ["fakes"])]
+    floating = ["top"] * int(rng.integers(2))
+    return build_workspace(channels, processes, ["signal"], rates, floating, mc_statistics=seed % 4 > 0).workspace

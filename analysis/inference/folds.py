@@ -1,0 +1,58 @@
+"""Looks for a better minimum across the fold of a one-sided variation.
+
+If both sides of a variation move the yields the same way, its parameter can reach one yield at two values, and the
+likelihood has two minima. The Poisson terms are convex in the yields, so they lie above their tangent. A parameter
+that gains nowhere with those terms replaced by the tangent is therefore at its best; only the others are refitted.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from analysis.inference.interpolation import GRID, even_response
+from analysis.inference.likelihood import Likelihood, Point
+from analysis.inference.newton import Fit, FitError, minimize, within
+
+WORTHWHILE = 1e-5  # the smallest gain in the negative log-likelihood that counts as another minimum
+
+
+def lowest_minimum(likelihood: Likelihood, point: Point, lower: NDArray, upper: NDArray, tolerance: float) -> Fit:
+    fit = minimize(likelihood, point, lower, upper, tolerance)
+    while likelihood.model.may_fold:
+        before = fit
+        for index, value in _other_sides(likelihood, fit.point, lower, upper):
+            start = fit.values.copy()
+            start[index] = value
+            try:
+                other = minimize(likelihood, likelihood(within(start, lower, upper)), lower, upper, tolerance)
+            except FitError:  # there is no minimum on that side
+                continue
+            if other.nll < fit.nll - WORTHWHILE:
+                fit = other
+        if fit is before:
+            break
+    return fit
+
+
+def _other_sides(likelihood: Likelihood, point: Point, lower: NDArray, upper: NDArray) -> list[tuple[int, float]]:
+    """For each parameter that might gain on its other side, the promising value nearest to its mirror image."""
+    model, yields, values = likelihood.model, point.yields, point.values
+    sums, odd, even = np.empty(len(yields.factors)), np.zeros(len(values)), np.zeros(len(values))
+    for stack, template in zip(model.stacks, yields.templates, strict=True):
+        weight = point.slopes[stack.scaled][stack.bins]
+        sums[stack.rows] = template @ weight
+        shape_odd, shape_even = stack.shifts @ weight @ yields.factors[stack.rows]
+        odd[stack.shape_parameters] += shape_odd
+        even[stack.shape_parameters] += shape_even
+    centres = likelihood.constraints.centres[:, None]
+    change = (
+        odd[:, None] * (GRID - values[:, None])
+        + even[:, None] * (even_response(GRID)[0] - yields.even[0][:, None])
+        + 0.5 * ((GRID - centres) ** 2 - (values[:, None] - centres) ** 2)
+    )
+    factors = model.factors
+    relative = factors.on_grid / factors.each(values)[0][:, None] - 1
+    np.add.at(change, factors.parameter, (yields.factors * sums)[factors.row, None] * relative)
+    promising = (change < -WORTHWHILE) & (GRID * values[:, None] <= 0) & (np.abs(GRID - values[:, None]) > 0.1)
+    promising &= (lower[:, None] <= GRID) & (upper[:, None] >= GRID) & model.interpolated[:, None]
+    nearest = np.where(promising, np.abs(GRID + values[:, None]), np.inf).argmin(axis=1)
+    return [(index, GRID[nearest[index]]) for index in promising.any(axis=1).nonzero()[0].tolist()]
