@@ -2,21 +2,63 @@
 
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
+
+from analysis.config.expression import parse
+from analysis.errors import suggestion
+
+Key = tuple[str | int, ...]
+
+
+class Mistake(ValueError):
+    """An error at a key below the section that raises it."""
+
+    def __init__(self, key: Key, cause: str) -> None:
+        super().__init__(cause)
+        self.key = key
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True, coerce_numbers_to_str=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, content: Any) -> Any:
+        valid = [field.alias or name for name, field in cls.model_fields.items()]
+        for key in content if isinstance(content, dict) else ():
+            if key not in valid:
+                hint = suggestion(str(key), valid) or f"; the keys here are {', '.join(valid)}"
+                raise Mistake((key,), f"unknown key{hint}")
+        return content
 
 
 def _from_percent(value: Any) -> Any:
-    return float(value.strip()[:-1]) / 100 if isinstance(value, str) and value.strip().endswith("%") else value
+    if isinstance(value, bool):
+        raise ValueError("expected a number, such as 0.1 or 10%")
+    if not (isinstance(value, str) and value.strip().endswith("%")):
+        return value
+    try:
+        return float(value.strip()[:-1].strip() + "e-2")  # exactly the number that 0.07 would give, unlike 7 / 100
+    except ValueError:
+        raise ValueError(f"expected a number, such as 0.1 or 10%, not {value!r}") from None
 
 
 def _as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
+def _checked(expression: str) -> str:
+    parse(expression)
+    return expression.strip()
+
+
 Fraction = Annotated[float, BeforeValidator(_from_percent)]
 OneOrMore = BeforeValidator(_as_list)
 Names = Annotated[list[str], OneOrMore]
+Expression = Annotated[
+    str,
+    BeforeValidator(lambda value: str(value).lower() if isinstance(value, bool) else value),
+    AfterValidator(_checked),
+]

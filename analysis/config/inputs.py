@@ -1,38 +1,193 @@
 """The sections that say which events to read and how to weight them."""
 
-from typing import Any
+import re
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import PositiveFloat
+from pydantic import BeforeValidator, Discriminator, Field, PositiveFloat, Tag, model_validator
 
-from analysis.config.base import Names, Section
+from analysis.config.base import Expression, Key, Mistake, Names, OneOrMore, Section
+from analysis.config.expression import names_in
+
+GENERATOR_WEIGHT = "genWeight"
+BUILT_IN_SELECTIONS = ("vh_bb",)
+Numbers = Annotated[list[float], OneOrMore]
 
 
 class Dataset(Section):
-    files: Names
+    files: Names = []
     process: str | None = None
     process_column: str | None = None
     data: bool = False
     cross_section: PositiveFloat | None = None
     sum_of_weights: PositiveFloat | None = None
     unskimmed: bool = False
+    generator_weight: Expression | None = None
     tree: str | None = None
-    weight: str | None = None
+    cut: Expression | None = None
+    weight: Expression | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        normalisation = [key for key in ("sum_of_weights", "unskimmed", "generator_weight") if getattr(self, key)]
+        if self.data:
+            for key in ("process", "process_column", "cross_section", "weight", *normalisation):
+                if getattr(self, key):
+                    raise Mistake((key,), "collision data belong to no process and carry no weight; remove this key")
+        elif self.process and self.process_column:
+            raise ValueError("give either 'process' or 'process_column'")
+        elif self.cross_section is None:
+            if normalisation:
+                raise Mistake((normalisation[0],), "this has no effect without a 'cross_section'")
+            if not self.weight:
+                raise ValueError(
+                    "give a 'cross_section' in pb, or a 'weight' that is already scaled to the luminosity "
+                    "(weight: 1 if each row is one expected event), or say 'data: true'"
+                )
+        elif self.sum_of_weights and self.unskimmed:
+            raise ValueError("give either 'sum_of_weights' or 'unskimmed'")
+        elif self.generator_weight not in (None, GENERATOR_WEIGHT) and len(normalisation) == 1:
+            cause = "the Runs tree holds the sum of genWeight, not of this; give 'sum_of_weights' or 'unskimmed: true'"
+            raise Mistake(("generator_weight",), cause)
+        elif self.weight:
+            for twice in set(names_in(self.weight)) & set(names_in(self.generator_weight or GENERATOR_WEIGHT)):
+                cause = f"with a 'cross_section', {twice} is already applied; 'weight' holds only further factors"
+                raise Mistake(("weight",), cause)
+        return self
+
+
+class UpDown(Section):
+    up: Expression
+    down: Expression
+
+
+class Varied(Section):
+    """An input of a correction that differs among the nominal weight and its two variations."""
+
+    nominal: str
+    up: str
+    down: str
+
+
+def _text_or(section: type[Section]) -> Discriminator:
+    return Discriminator(lambda value: "<section>" if isinstance(value, dict | section) else "<text>")
+
+
+class Correction(Section):
+    file: str
+    name: str | None = None
+    inputs: dict[str, Annotated[Annotated[str, Tag("<text>")] | Annotated[Varied, Tag("<section>")], _text_or(Varied)]]
+    where: Expression | None = None
+    outside: Literal["nearest", "unity", "error"] = "nearest"
+    processes: Names | None = Field(None, min_length=1)
+
+    @property
+    def is_varied(self) -> bool:
+        return any(isinstance(value, Varied) for value in self.inputs.values())
+
+
+def _named_by_themselves(value: Any) -> Any:
+    """A list of expressions is short for a mapping in which each is its own name."""
+    if isinstance(value, dict):
+        return value
+    named: dict[str, Any] = {}
+    for item in value if isinstance(value, list) else [value]:
+        for name, expression in item.items() if isinstance(item, dict) else [(str(item), item)]:
+            if name in named:
+                raise ValueError(f"{name!r} is listed twice")
+            named[name] = expression
+    return named
+
+
+NamedExpressions = Annotated[dict[str, Expression], BeforeValidator(_named_by_themselves)]
+
+
+class Expressions(Section):
+    """A selection with no Python."""
+
+    define: dict[str, Expression] = {}
+    cuts: NamedExpressions = {}
+    features: NamedExpressions = {}
+    feature_sets: dict[str, Names] = {}
+    channels: dict[str, Expression] = {}
+    weight: Expression | None = None
+
+
+Selection = Annotated[Annotated[str, Tag("<text>")] | Annotated[Expressions, Tag("<section>")], _text_or(Expressions)]
+
+
+def split_selection(selection: str) -> tuple[str, str] | None:
+    """The file and function of `my_file.py:my_function`."""
+    match = re.fullmatch(r"(.+\.py):(\w+)", selection)
+    return (match[1], match[2]) if match else None
 
 
 class Era(Section):
     luminosity: PositiveFloat | None = None
     golden_json: str | None = None
     selection_options: dict[str, Any] = {}
+    corrections: dict[str, Correction] = {}
     datasets: dict[str, Dataset] = {}
 
 
-class UpDown(Section):
-    up: str
-    down: str
+class Source(NamedTuple):
+    """A dataset in its era."""
+
+    name: str
+    era: str
+    luminosity: float | None
+    dataset: Dataset
+
+    @property
+    def key(self) -> Key:
+        return (*era_key(self.era), "datasets", self.name.removeprefix(f"{self.era}/") if self.era else self.name)
+
+
+def era_key(era: str) -> Key:
+    return ("eras", era) if era else ()
 
 
 class Inputs(Era):
     """A one-era analysis is its own era."""
 
-    selection: str | None = None
+    selection: Selection | None = None
+    selection_files: Names = []
+    tree: str | None = None
+    event_id: Names | None = Field(None, min_length=1)
+    placeholders: dict[str, Numbers] | Numbers = []
     eras: dict[str, Era] = {}
+
+    @cached_property
+    def sources(self) -> dict[str, Source]:
+        """All datasets of all eras, named `era/dataset` where there are eras."""
+        return {
+            name: Source(name, era, period.luminosity, dataset)
+            for era, period in self.periods.items()
+            for key, dataset in period.datasets.items()
+            for name in [f"{era}/{key}" if era else key]
+        }
+
+    @cached_property
+    def periods(self) -> dict[str, Era]:
+        """The eras, with what they take over from the top level; a single one has an empty name."""
+        return {
+            name: Era.model_construct(
+                luminosity=era.luminosity,
+                golden_json=era.golden_json or self.golden_json,
+                selection_options=self.selection_options | era.selection_options,
+                corrections=self.corrections | era.corrections,
+                datasets={key: self._with_defaults(key, dataset) for key, dataset in era.datasets.items()},
+            )
+            for name, era in (self.eras or {"": self}).items()
+        }
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        copy = super().model_copy(update=update, deep=deep)
+        for cached in ("sources", "periods"):
+            vars(copy).pop(cached, None)
+        return copy
+
+    def _with_defaults(self, name: str, dataset: Dataset) -> Dataset:
+        process = None if dataset.data or dataset.process_column else dataset.process or name
+        return dataset.model_copy(update={"tree": dataset.tree or self.tree, "process": process})

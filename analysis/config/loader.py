@@ -1,12 +1,62 @@
-"""Read analysis.yaml."""
+"""Read analysis.yaml, and turn any mistake in it into one message."""
 
+import re
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
-import yaml
+from pydantic import ValidationError
 
+from analysis.config.base import Key, Mistake
+from analysis.config.checks import check_analysis
+from analysis.config.document import locate, read_document
 from analysis.config.model import Analysis
+from analysis.errors import AnalysisError, suggestion
 
 
 def load_config(path: str | Path) -> Analysis:
     path = Path(path).absolute()
-    return Analysis.model_validate(yaml.safe_load(path.read_bytes()), context={"path": path})
+    content, lines = read_document(path)
+    if not isinstance(content, dict):
+        raise AnalysisError(f"{path}: expected keys such as 'processes:' and 'datasets:'")
+    try:
+        config = Analysis.model_validate(content, context={"path": path, "lines": lines})
+        check_analysis(config)
+    except ValidationError as failure:
+        mistakes = [_explain(error, content) for error in failure.errors()]
+        # Each alternative of a union complains; the one that got furthest is the one that was meant.
+        first = mistakes[0].key
+        mistake = max((each for each in mistakes if each.key[: len(first)] == first), key=lambda each: len(each.key))
+    except Mistake as found:
+        mistake = found
+    else:
+        return config
+    raise AnalysisError(f"{locate(path, lines, mistake.key)}: {mistake}")
+
+
+def _explain(error: Mapping[str, Any], content: Any) -> Mistake:
+    key: Key = ()
+    for part in error["loc"]:  # without the names that pydantic gives to a union's alternatives
+        if part in (range(len(content)) if isinstance(content, list) else content if isinstance(content, dict) else ()):
+            key, content = (*key, part), content[part]
+    kind, given, context = error["type"], error["input"], error.get("ctx", {})
+    if "error" in context and kind == "value_error":
+        below = getattr(context["error"], "key", ())
+        if below and isinstance(content, dict) and content.get(below[0], "") is None and "unknown" in error["msg"]:
+            hint = "; inside {...} a comma ends a value, so write 0.5, not 0,5, and quote an expression with commas"
+            split = not re.fullmatch(r"[A-Za-z_]+", below[0]) and ":" not in below[0]
+            cause = hint if split else "; put a space after the colon" if ":" in below[0] else ""
+            if cause:
+                return Mistake((*key, *below), f"unknown key{cause}")
+        return Mistake((*key, *below), str(context["error"]))
+    if kind == "missing":
+        return Mistake(key, f"the key {error['loc'][-1]!r} is missing")
+    if kind == "union_tag_invalid":
+        kinds = re.findall(r"'(\w+)'", context["expected_tags"])
+        hint = suggestion(context["tag"], kinds) or f"; the kinds are {', '.join(kinds)}"
+        return Mistake((*key, "kind"), f"unknown kind {context['tag']!r}{hint}")
+    if kind in ("model_type", "dict_type", "model_attributes_type"):
+        cause = "expected keys and values (name: value)"
+    else:
+        cause = re.sub(r"^Input should be", "expected", error["msg"]).partition(", unable to")[0]
+    return Mistake(key, f"{cause[0].lower()}{cause[1:]}, but found {'nothing' if given is None else repr(given)[:80]}")

@@ -1,12 +1,17 @@
-"""The whole of analysis.yaml, and the checks that span its sections."""
+"""The whole of analysis.yaml."""
 
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
-from pydantic import PrivateAttr, ValidationInfo, model_validator
+from pydantic import PrivateAttr, ValidationInfo, field_validator, model_validator
 
-from analysis.config.classifier import DNN, Classifier
+from analysis.config.base import Key
+from analysis.config.batch import Batch
+from analysis.config.calorimeter import Calorimeter
+from analysis.config.classifier import DNN, Classifier, Comparison
+from analysis.config.document import locate
 from analysis.config.inputs import Inputs
+from analysis.config.plots import Plots
 from analysis.config.simulation import Simulation
 from analysis.config.statistics import BiasTest, Binning, Fit, Process, Scan, Uncertainty
 
@@ -16,20 +21,47 @@ class Analysis(Inputs):
     processes: dict[str, Process]
     uncertainties: dict[str, Uncertainty] = {}
     classifier: Classifier = DNN()
+    comparison: Comparison | None = None
     binning: Binning = Binning()
     scan: Scan = Scan()
     bias_test: BiasTest = BiasTest()
     fit: Fit = Fit()
+    batch: Batch = Batch()
+    plots: Plots = Plots()
     simulation: Simulation | None = None
+    calorimeter: Calorimeter = Calorimeter()
     _path: Path = PrivateAttr(Path("analysis.yaml"))
+    _lines: dict[Key, int] = PrivateAttr({})
 
     @property
     def path(self) -> Path:
         """The file that this was read from; paths in it are relative to its folder."""
         return self._path
 
+    def where(self, *key: str | int) -> str:
+        """The start of a message about a key: its file, its line and its name."""
+        return locate(self._path, self._lines, key)
+
+    @field_validator("processes", mode="before")
+    @classmethod
+    def _bare_processes(cls, value: Any) -> Any:
+        return (
+            {name: {} if each is None else each for name, each in value.items()} if isinstance(value, dict) else value
+        )
+
+    @field_validator("uncertainties", "selection_options", "corrections", mode="before")
+    @classmethod
+    def _all_commented_out(cls, value: Any) -> Any:
+        return {} if value is None else value
+
+    @field_validator("classifier", mode="before")
+    @classmethod
+    def _default_kind(cls, value: Any) -> Any:
+        value = {"kind": value} if isinstance(value, str) else value
+        return {"kind": "external" if "scores" in value else "dnn"} | value if isinstance(value, dict) else value
+
     @model_validator(mode="after")
-    def _remember_path(self, info: ValidationInfo) -> Self:
+    def _remember_origin(self, info: ValidationInfo) -> Self:
         if info.context:
-            self._path = info.context["path"]
+            self._path, self._lines = info.context["path"], info.context.get("lines", {})
         return self

@@ -1,0 +1,166 @@
+"""The checks that span the sections of analysis.yaml."""
+
+import os
+import re
+from collections.abc import Collection, Iterable
+
+from analysis.config.base import Key, Mistake
+from analysis.config.classifier import External
+from analysis.config.expression import parse
+from analysis.config.inputs import BUILT_IN_SELECTIONS, Expressions, era_key, split_selection
+from analysis.config.model import Analysis
+from analysis.errors import AnalysisError, suggestion
+
+NAME = re.compile(r"[^\s/:\x00-\x1f](?:[^/:\x00-\x1f]*[^\s/:\x00-\x1f])?")
+NAME_RULE = "a name cannot be empty, hold '/' or ':', or start or end with a space"
+
+
+def check_analysis(config: Analysis) -> None:
+    for check in (_names, _eras, _datasets, _processes, _selection, _corrections, _uncertainties):
+        check(config)
+
+
+def local_path(config: Analysis, path: str) -> str:
+    return os.path.realpath(config.path.parent / os.path.expandvars(os.path.expanduser(path)))
+
+
+def _known(key: Key, names: Iterable[str] | None, known: Collection[str], what: str) -> None:
+    for name in names or ():
+        if name not in known:
+            hint = suggestion(name, known) or f"; there {f'''are {', '.join(known)}''' if known else 'is none'}"
+            raise Mistake(key, f"unknown {what} {name!r}{hint}")
+
+
+def _exists(config: Analysis, key: Key, path: str | None) -> None:
+    if path is not None and not os.path.isfile(whole := local_path(config, path)):
+        folder, name = os.path.split(whole)
+        raise Mistake(key, f"no file {whole}{suggestion(name, os.listdir(folder) if os.path.isdir(folder) else [])}")
+
+
+def _names(config: Analysis) -> None:
+    keys: list[Key] = [
+        (section, name) for section in ("processes", "uncertainties", "eras") for name in getattr(config, section)
+    ]
+    keys += [(*era_key(era), "corrections", name) for era, each in config.periods.items() for name in each.corrections]
+    if isinstance(config.selection, Expressions):
+        keys += [("selection", "channels", name) for name in config.selection.channels]
+    for key in keys:
+        if not NAME.fullmatch(str(key[-1])):
+            raise Mistake(key, NAME_RULE)
+
+
+def _eras(config: Analysis) -> None:
+    for key in ("datasets", "luminosity"):
+        if config.eras and getattr(config, key):
+            raise Mistake((key,), f"with 'eras', each era has its own '{key}'; move this there")
+    for name, era in config.periods.items():
+        if all(dataset.data for dataset in era.datasets.values()):
+            raise Mistake((*era_key(name), "datasets"), "there is no simulated dataset")
+        _exists(config, (*era_key(name), "golden_json"), era.golden_json)
+    with_data = {source.era for source in config.sources.values() if source.dataset.data}
+    for name in config.eras:
+        if with_data and name not in with_data:
+            raise Mistake(("eras", name, "datasets"), "this era has no collision data while others have")
+
+
+def _datasets(config: Analysis) -> None:
+    for source in config.sources.values():
+        dataset = source.dataset
+        if not dataset.files and not config.simulation:
+            raise Mistake(source.key, "the key 'files' is missing or empty")
+        if not all(entry.strip() for entry in dataset.files):
+            raise Mistake((*source.key, "files"), "an entry is empty")
+        if dataset.process:
+            _known((*source.key, "process"), [dataset.process], config.processes, "process")
+        if dataset.cross_section and not source.luminosity:
+            owner = f"era {source.era!r}" if source.era else "analysis"
+            raise Mistake((*source.key, "cross_section"), f"a cross section needs the {owner}'s 'luminosity', in 1/fb")
+
+
+def _processes(config: Analysis) -> None:
+    if not any(process.signal for process in config.processes.values()):
+        raise Mistake(("processes",), "there is no signal; mark a process with 'signal: true'")
+    if all(process.signal for process in config.processes.values()):
+        raise Mistake(("processes",), "there is no background; every process has 'signal: true'")
+    datasets = [source.dataset for source in config.sources.values()]
+    for name in config.processes:
+        if not any(dataset.process == name or dataset.process_column for dataset in datasets):
+            raise Mistake(("processes", name), f"no dataset has 'process: {name}'")
+
+
+def _selection(config: Analysis) -> None:
+    selection, classifier = config.selection, config.classifier
+    if isinstance(classifier, External):
+        if len(classifier.scores) != len(set(classifier.scores)) or not classifier.scores:
+            raise Mistake(("classifier", "scores"), "name each score column once")
+        if isinstance(selection, Expressions) and selection.features:
+            raise Mistake(("selection", "features"), "an external classifier takes no features, only its 'scores'")
+    elif selection is None:
+        raise Mistake(
+            (), "the key 'selection' is missing: give vh_bb, my_file.py:my_function, or 'cuts' and 'features'"
+        )
+    elif isinstance(selection, Expressions):
+        if not selection.features:
+            raise Mistake(("selection",), "the classifier needs 'features'")
+        known = [*selection.features, *selection.feature_sets, "all"]
+        _known(("classifier", "features"), classifier.features, known, "feature")
+    if isinstance(selection, str):
+        if parts := split_selection(selection):
+            _exists(config, ("selection",), parts[0])
+        elif selection not in BUILT_IN_SELECTIONS:
+            hint = suggestion(selection, BUILT_IN_SELECTIONS) or "; give vh_bb, my_file.py:my_function, or 'cuts'"
+            raise Mistake(("selection",), f"unknown selection {selection!r}{hint}")
+        for path in config.selection_files:
+            _exists(config, ("selection_files",), path)
+    elif config.selection_files:
+        raise Mistake(("selection_files",), "only a selection in Python reads files of its own")
+    else:
+        _expressions(config, selection or Expressions())
+
+
+def _expressions(config: Analysis, selection: Expressions) -> None:
+    for name, members in selection.feature_sets.items():
+        _known(("selection", "feature_sets", name), members, selection.features, "feature")
+    for era, period in {"": config, **config.eras}.items():
+        for name, value in period.selection_options.items():
+            key = (*era_key(era), "selection_options", name)
+            _known(key, [name], selection.define, "entry of selection.define")
+            try:
+                parse(str(value))
+            except AnalysisError as error:
+                raise Mistake(key, str(error)) from None
+
+
+def _corrections(config: Analysis) -> None:
+    processes: dict[str, set[str]] = {}
+    for era, period in {"": config, **config.eras}.items():
+        for name, correction in period.corrections.items():
+            key = (*era_key(era), "corrections", name)
+            _exists(config, (*key, "file"), correction.file)
+            _known((*key, "processes"), correction.processes, config.processes, "process")
+            if not correction.is_varied:
+                continue
+            _free_name(config, key, name)
+            if name in config.uncertainties:
+                raise Mistake(key, f"its variations are already an uncertainty named {name!r}; rename one of the two")
+            affected = set(correction.processes or config.processes)
+            if processes.setdefault(name, affected) != affected:
+                raise Mistake((*key, "processes"), "corrections of one name must vary the same processes in every era")
+
+
+def _free_name(config: Analysis, key: Key, name: str) -> None:
+    if name == "mu" or name.startswith("staterror") or name in (f"norm_{process}" for process in config.processes):
+        raise Mistake(key, "the fit has its own parameters named mu, norm_<process> and staterror...; rename this")
+
+
+def _uncertainties(config: Analysis) -> None:
+    for name, uncertainty in config.uncertainties.items():
+        key = ("uncertainties", name)
+        _free_name(config, key, name)
+        for limit in ("processes", "eras", "channels"):
+            if getattr(uncertainty, limit) == []:
+                raise Mistake((*key, limit), "the list is empty; leave the key out to mean all")
+        _known((*key, "processes"), uncertainty.processes, config.processes, "process")
+        _known((*key, "eras"), uncertainty.eras, config.eras, "era")
+        if not isinstance(config.selection, str):
+            _known((*key, "channels"), uncertainty.channels, (config.selection or Expressions()).channels, "channel")

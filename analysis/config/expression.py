@@ -1,0 +1,124 @@
+"""The syntax of expressions: a small part of Python's, with ROOT's spellings."""
+
+import ast
+import functools
+import re
+import warnings
+
+from analysis.errors import AnalysisError, suggestion
+
+MAX_LENGTH = 10_000
+MAX_DEPTH = 200
+
+_ONE = "abs sqrt exp log log10 sin cos tan asin acos atan sinh cosh tanh asinh floor ceil sign isfinite isnan"
+_REDUCERS = "sum count len any all argmin argmax Sum$ Length$ Min$ Max$"
+# The least and the most arguments of each function.
+FUNCTIONS = {
+    **dict.fromkeys(f"{_ONE} {_REDUCERS}".split(), (1, 1)),
+    **dict.fromkeys(["atan2", "hypot", "pow", "delta_phi", "fill", "Alt$"], (2, 2)),
+    **dict.fromkeys(["where", "clip"], (3, 3)),
+    **dict.fromkeys(["min", "max"], (1, 2)),
+    "delta_r": (4, 4),
+    "any_of": (1, 200),
+}
+_SYNONYMS = {"fabs": "abs", "power": "pow", "arctan2": "atan2", "minimum": "min", "maximum": "max"}
+_OPERATORS = {"&&": " and ", "||": " or ", "!": "~", "^": "**"}
+_TOKEN = re.compile(r"""("[^"]*"|'[^']*'|!=)|`([^`]+)`|(\w+)\$|\b(?:TMath::|std::|np\.)(?=\w+\s*\()|(&&|\|\||!|\^)""")
+_NODES = (
+    *(ast.BoolOp, ast.And, ast.Or, ast.UnaryOp, ast.Not, ast.Invert, ast.USub, ast.UAdd),
+    *(ast.BinOp, ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow, ast.BitAnd, ast.BitOr),
+    *(ast.LShift, ast.RShift, ast.Compare, ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE),
+    *(ast.Name, ast.Load, ast.Constant, ast.Subscript, ast.Slice, ast.Call),
+)
+
+
+@functools.lru_cache(maxsize=4096)
+def parse(expression: str) -> ast.expr:
+    """A tree of nothing but arithmetic, comparisons, indexing and the functions above; never run by Python."""
+    if len(expression) > MAX_LENGTH:
+        raise AnalysisError(f"an expression may have {MAX_LENGTH:,} characters; this one has {len(expression):,}")
+    quoted: dict[str, str] = {}
+
+    def translate(match: re.Match[str]) -> str:
+        kept, column, root_function, operator = match.groups()
+        if column or root_function:
+            stand_in = f"_quoted_{len(quoted)}_"
+            quoted[stand_in] = column or f"{root_function}$"
+            return stand_in
+        return kept or _OPERATORS.get(operator, "")
+
+    text = _TOKEN.sub(translate, expression.replace("\n", " ")).strip()
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(text, mode="eval").body
+        tree = _Names(quoted).visit(tree)
+        _check(tree, text.encode(), 0)
+    except SyntaxError:
+        cause = "check its brackets and operators, and put a name with spaces or signs in `backticks`"
+        if "?" in text:
+            cause = "write where(condition, a, b) for condition ? a : b"
+        elif re.search(r"[^=<>!]=[^=]", text):
+            cause = "compare with ==, <= or >="
+    except (RecursionError, MemoryError):
+        cause = "it is nested too deeply"
+    except ValueError as error:
+        cause = str(error)
+    else:
+        return tree
+    raise AnalysisError(f"cannot read the expression {expression[:200]!r}: {cause}")
+
+
+def names_in(expression: str) -> list[str]:
+    """The columns and definitions that an expression uses."""
+    nodes = list(ast.walk(parse(expression)))
+    functions = {node.func for node in nodes if isinstance(node, ast.Call)}
+    return list(dict.fromkeys(node.id for node in nodes if isinstance(node, ast.Name) and node not in functions))
+
+
+class _Names(ast.NodeTransformer):
+    """Restore quoted names, join dotted ones, and give each function its one spelling."""
+
+    def __init__(self, quoted: dict[str, str]) -> None:
+        self.quoted = quoted
+
+    def visit_Name(self, node: ast.Name) -> ast.Name:
+        node.id = self.quoted.get(node.id, node.id)
+        return node
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.Name:
+        owner = self.visit(node.value)
+        if not isinstance(owner, ast.Name):
+            raise ValueError(f"'.{node.attr}' can only be a part of a column's name")
+        return ast.copy_location(ast.Name(f"{owner.id}.{node.attr}", ast.Load()), node)
+
+    def visit_Call(self, node: ast.Call) -> ast.Call:
+        self.generic_visit(node)
+        name = ast.unparse(node.func)
+        known = name if name in FUNCTIONS else _SYNONYMS.get(name.lower(), name.lower())
+        if known not in FUNCTIONS:
+            raise ValueError(f"unknown function {name!r}{suggestion(name, FUNCTIONS)}")
+        least, most = FUNCTIONS[known]
+        if not least <= len(node.args) <= most:
+            raise ValueError(f"{name} takes {least}{f' to {most}' * (most > least)} arguments, not {len(node.args)}")
+        if known == "any_of" and not all(isinstance(argument, ast.Name) for argument in node.args):
+            raise ValueError("any_of takes names of columns")
+        node.func = ast.Name(known, ast.Load())
+        return node
+
+
+def _check(node: ast.AST, text: bytes, depth: int) -> None:
+    if depth > MAX_DEPTH:
+        raise RecursionError
+    if not isinstance(node, _NODES) or (
+        isinstance(node, ast.Constant) and not isinstance(node.value, int | float | str)
+    ):
+        raise ValueError(f"{ast.unparse(node) or type(node).__name__!r} is not allowed in an expression")
+    if isinstance(node, ast.Compare):
+        # Python, C and the writer each group `a > 1 & b > 2` in their own way.
+        for side in (node.left, *node.comparators):
+            if isinstance(side, ast.BinOp) and isinstance(side.op, ast.BitAnd | ast.BitOr):
+                before, after = text[: side.col_offset].rstrip(), text[side.end_col_offset :].lstrip()
+                if not (before.endswith(b"(") and after.startswith(b")")):
+                    raise ValueError("join conditions with && and ||, and put a test of bits in brackets: (id & 2) > 0")
+    for child in ast.iter_child_nodes(node):
+        _check(child, text, depth + 1)

@@ -1,0 +1,1 @@
+"""Read files, select events and weight them. `files`, `plan` and `cutflow` never import numpy."""

@@ -1,0 +1,72 @@
+"""The columns of one chunk, each read when first used."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from analysis.events import operations as ops
+from analysis.events.event_file import Column, EventFile, NumberType
+
+Placeholders = Mapping[str, list[float]] | list[float]
+
+
+class ChunkColumns(Mapping[str, Column]):
+    def __init__(self, file: EventFile, start: int, stop: int) -> None:
+        self.file, self.start, self.length = file, start, stop - start
+        self.replaced: dict[str, Column] = {}
+        self.used: set[str] = set()
+        self._read: dict[str, Column] = {}
+
+    def replacing(self, columns: dict[str, Column]) -> "ChunkColumns":
+        changed = ChunkColumns(self.file, self.start, self.start + self.length)
+        changed.replaced, changed._read = columns, self._read
+        return changed
+
+    def number_type(self, name: str) -> NumberType | None:
+        stored = self.file.number_type(name)
+        if stored and name in self.replaced:
+            return stored._replace(
+                dtype=ops.flat(value)[0].dtype if ops.is_list(value := self.replaced[name]) else value.dtype
+            )
+        return stored
+
+    def __getitem__(self, name: str) -> Column:
+        self.used.add(name)
+        if name not in self._read:
+            self._read[name] = self.file.read(name, self.start, self.start + self.length)
+        return self.replaced.get(name, self._read[name])
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.file.names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.file.names)
+
+    def __len__(self) -> int:
+        return len(self.file.names)
+
+
+def without_placeholders(column: Column, name: str, placeholders: Placeholders) -> Column:
+    for value in placeholders.get(name, []) if isinstance(placeholders, Mapping) else placeholders:
+        if ops.kind(column) in "iuf" and np.any(found := column == value):
+            column = ops.where(found, np.nan, column)
+    return column
+
+
+class MaskedColumns(Mapping[str, Column]):
+    """Columns in which the declared placeholders are NaN."""
+
+    def __init__(self, columns: Mapping[str, Column], placeholders: Placeholders) -> None:
+        self._columns, self._placeholders = columns, placeholders
+
+    def __getitem__(self, name: str) -> Column:
+        return without_placeholders(self._columns[name], name, self._placeholders)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._columns
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._columns)
+
+    def __len__(self) -> int:
+        return len(self._columns)

@@ -1,0 +1,91 @@
+"""What every file format offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple, TypeAlias
+
+import awkward as ak
+import numpy as np
+
+from analysis.errors import AnalysisError, suggestion
+
+Column: TypeAlias = np.ndarray | ak.Array
+
+
+class FileError(AnalysisError):
+    """An error whose message already names the file."""
+
+
+class NumberType(NamedTuple):
+    dtype: np.dtype
+    is_list: bool
+
+
+@contextmanager
+def reading(path: str, what: str = "the file") -> Iterator[None]:
+    """Damage shows as almost any exception of the decoders; name the file, whichever it is."""
+    try:
+        yield
+    except (AnalysisError, MemoryError):
+        raise
+    except Exception as error:
+        cause = " ".join(str(error).split())[:300] or type(error).__name__
+        raise FileError(f"{path}: cannot read {what}: {cause}") from error
+
+
+def no_such_column(name: str, known: Collection[str]) -> str:
+    hint = suggestion(name, known) or (f"; it has {', '.join(map(repr, known))}" if len(known) <= 20 else "")
+    return f"the file has no column {name!r}{hint}"
+
+
+def plain_column(array: ak.Array) -> Column:
+    """Drop the differences among formats: one value an event is numpy, lists are variable, null is NaN."""
+    if array.ndim == 1 and array.layout.purelist_parameter("__array__") in ("string", "bytestring"):
+        return np.array(array.tolist(), dtype=object)
+    for axis in range(1, array.ndim):
+        array = ak.fill_none(array, [], axis=axis - 1)
+    if ak.any(ak.is_none(array, axis=-1), axis=None):
+        array = ak.fill_none(array, np.nan, axis=-1)
+    array = ak.drop_none(array)
+    return ak.to_numpy(array) if array.ndim == 1 else ak.from_regular(array, axis=None)
+
+
+class EventFile(ABC):
+    path: str
+    format: str
+    entries: int
+    names: Collection[str]
+
+    def read(self, name: str, start: int, stop: int) -> Column:
+        if name not in self.names:
+            raise FileError(f"{self.path}: {no_such_column(name, self.names)}")
+        with reading(self.path, f"column {name!r}"):
+            column = self._read(name, start, stop)
+        if len(column) != stop - start:
+            raise FileError(
+                f"{self.path}: column {name!r} has fewer rows than the file has events, "
+                "as happens when files with different branches are merged by hadd"
+            )
+        return column
+
+    def generator_sum(self) -> float | None:
+        """The sum of generator weights before any skim, if the file records it."""
+        return None
+
+    def was_skimmed(self) -> bool:
+        """Whether the file records more generated events than it holds."""
+        return False
+
+    @abstractmethod
+    def _read(self, name: str, start: int, stop: int) -> Column: ...
+
+    @abstractmethod
+    def number_type(self, name: str) -> NumberType | None:
+        """The type of a column of numbers or of lists of numbers, without reading it; None for any other."""
+
+    @abstractmethod
+    def identity(self) -> str: ...
+
+    @abstractmethod
+    def close(self) -> None: ...

@@ -1,0 +1,137 @@
+"""From a dataset's `files` to the files themselves."""
+
+import glob
+import os
+import stat
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from analysis.config.inputs import Source
+from analysis.config.model import Analysis
+from analysis.errors import AnalysisError, suggestion
+from analysis.events.remote import RemoteFolders
+
+FORMATS = {"ROOT": (".root",), "Parquet": (".parquet", ".parq", ".pq"), "CSV": (".csv", ".tsv", ".csv.gz", ".tsv.gz")}
+LIST_ENDINGS = (".txt", ".list")
+
+
+class FileStat(NamedTuple):
+    path: str
+    size: int
+    mtime: float
+
+
+class Chunk(NamedTuple):
+    path: str
+    identity: str
+    start: int
+    stop: int
+
+
+def is_remote(path: str) -> bool:
+    return path.startswith(("root://", "roots://"))
+
+
+def format_of(path: str) -> str | None:
+    name = path.partition("?")[0] if is_remote(path) else path
+    return next((kind for kind, endings in FORMATS.items() if name.lower().endswith(endings)), None)
+
+
+def find_files(source: Source, config: Analysis) -> list[FileStat]:
+    """The files of a dataset, sorted, each once. An entry that matches nothing is an error."""
+    finder = _Finder()
+    try:
+        if not source.dataset.files:
+            raise AnalysisError("no files are given")
+        found = [file for entry in source.dataset.files for file in finder.expand(entry, config.path.parent)]
+    except (AnalysisError, OSError) as error:
+        raise AnalysisError(f"{config.where(*source.key, 'files')}: {error}") from None
+    # Links and different spellings of a path lead to one file.
+    unique = {key: file for file, key in sorted(found, key=lambda pair: pair[0], reverse=True)}
+    return sorted(unique.values())
+
+
+_Found = tuple[FileStat, object]
+
+
+class _Finder:
+    def __init__(self) -> None:
+        self._remote = RemoteFolders()
+
+    def expand(self, entry: str, folder: Path, lists: bool = True) -> Iterator[_Found]:
+        entry = os.path.expandvars(os.path.expanduser(entry))
+        if is_remote(entry):
+            for url, listed in self._remote.match(entry):
+                files = [(FileStat(*listed), listed[0])] if listed else self._walk_remote(url)
+                yield from files
+            return
+        if "://" in entry:
+            raise AnalysisError(f"{entry!r}: only local paths and root:// URLs can be read")
+        for path in _match_local(entry, folder):
+            status = os.stat(path)
+            if stat.S_ISDIR(status.st_mode):
+                yield from _event_files(path, self._walk_local(path))
+            elif lists and path.lower().endswith(LIST_ENDINGS):
+                yield from self._read_list(Path(path))
+            else:
+                yield _local(path, status)
+
+    def _walk_remote(self, url: str) -> list[_Found]:
+        return _event_files(url, ((FileStat(*listed), listed[0]) for listed in self._remote.walk(url)))
+
+    def _walk_local(self, folder: str) -> Iterator[_Found]:
+        with os.scandir(folder) as entries:
+            visible = [entry for entry in entries if not entry.name.startswith(".")]
+        for entry in visible:
+            if entry.is_dir():
+                yield from self._walk_local(entry.path)
+            elif format_of(entry.name):
+                yield _local(entry.path, entry.stat())
+
+    def _read_list(self, path: Path) -> Iterator[_Found]:
+        try:
+            lines = [line.strip() for line in path.read_text(encoding="utf-8-sig").splitlines()]
+        except UnicodeDecodeError:
+            raise AnalysisError(f"{path}: a list of files must be UTF-8 text") from None
+        entries = [(number, line) for number, line in enumerate(lines, 1) if line and not line.startswith("#")]
+        if not entries:
+            raise AnalysisError(f"{path} lists no file")
+        for number, entry in entries:
+            try:
+                yield from self.expand(entry, path.parent, lists=False)
+            except AnalysisError as error:
+                raise AnalysisError(f"{path} is read as a list of files; line {number}: {error}") from None
+
+
+def _local(path: str, status: os.stat_result) -> _Found:
+    # Some network file systems make up inode numbers, so these alone must not merge two files.
+    key = (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns) if status.st_ino else path
+    return FileStat(path, status.st_size, status.st_mtime), key
+
+
+def _event_files(folder: str, files: Iterable[_Found]) -> list[_Found]:
+    found = [pair for pair in files if format_of(pair[0].path)]
+    formats = sorted({str(format_of(file.path)) for file, _ in found})
+    if not formats:
+        raise AnalysisError(f"the folder {folder} holds no ROOT, Parquet or CSV file")
+    if len(formats) > 1:
+        raise AnalysisError(f"the folder {folder} holds {' and '.join(formats)} files; choose with a pattern")
+    return found
+
+
+def _match_local(entry: str, folder: Path) -> list[str]:
+    whole = os.path.join(folder, entry)
+    matches = [entry] if os.path.lexists(whole) else glob.glob(entry, root_dir=folder, recursive=True)
+    if not matches:
+        parent, name = os.path.split(whole)
+        if entry.startswith("/store/"):
+            hint = "; put root://SERVER/ before a name that starts with /store"
+        elif os.path.isdir(parent):
+            hint = f" in {parent}{suggestion(name, os.listdir(parent))}"
+        else:
+            hint = "" if glob.has_magic(parent) else f"; there is no folder {parent}"
+        raise AnalysisError(f"no file matches {entry!r}{hint}")
+    paths = [os.path.join(folder, match) for match in matches]
+    # After a link, ".." does not undo the step before it.
+    return [os.path.realpath(path) if ".." in path.split(os.sep) else os.path.abspath(path) for path in paths]

@@ -1,0 +1,102 @@
+"""Run a selection that is a Python function."""
+
+import inspect
+import re
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+
+from analysis.errors import AnalysisError, suggestion
+from analysis.events.columns import ChunkColumns
+from analysis.events.event_file import no_such_column
+from analysis.events.nanoevents import nano_events
+from analysis.events.plan import Function
+from analysis.events.selection import Selected
+from analysis.events.user_code import loaded
+from analysis.events.vh_bb import vh_bb
+
+BUILT_IN = {"vh_bb": vh_bb}
+
+
+def run_function(selection: Function, columns: ChunkColumns, is_data: bool) -> Selected:
+    events = nano_events(columns, {"is_data": is_data})
+    with _explained(selection, columns), _function(selection) as function:
+        selected = function(events, **_options(function, selection))
+    if not isinstance(selected, Selected):
+        raise AnalysisError(
+            f"{selection.name} returns {type(selected).__name__}; it must return "
+            "analysis.events.selection.Selected(cuts={...}, features={...})"
+        )
+    return selected
+
+
+@contextmanager
+def _function(selection: Function) -> Iterator[Callable[..., Any]]:
+    if selection.file is None:
+        yield BUILT_IN[selection.name]
+        return
+    with loaded(Path(selection.file)) as module:
+        functions = {name: value for name, value in vars(module).items() if callable(value)}
+        if selection.name not in functions:
+            raise AnalysisError(
+                f"{selection.file} has no function {selection.name!r}{suggestion(selection.name, functions)}"
+            )
+        yield functions[selection.name]
+
+
+def _options(function: Callable[..., Any], selection: Function) -> dict[str, Any]:
+    """The configured options as the types that the function declares, so that `no` is not a true string."""
+    parameters = dict(list(inspect.signature(function).parameters.items())[1:])
+    named = {name: p for name, p in parameters.items() if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
+    for name, parameter in named.items():
+        if parameter.default is parameter.empty and name not in selection.options:
+            raise AnalysisError(f"selection_options: {selection.name} needs the option {name!r}")
+    options = dict(selection.options)
+    for name, value in selection.options.items():
+        if name not in named:
+            if any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters.values()):
+                continue
+            hint = suggestion(name, named) or f"; it has {', '.join(named) or 'none'}"
+            raise AnalysisError(f"selection_options: {selection.name} has no option {name!r}{hint}")
+        declared = named[name].annotation
+        if declared is inspect.Parameter.empty:
+            declared = bool if isinstance(named[name].default, bool) else Any
+        elif isinstance(declared, str):
+            declared = eval(declared, inspect.unwrap(function).__globals__)  # the user's own postponed annotation
+        adapter = TypeAdapter(tuple[declared], config=ConfigDict(arbitrary_types_allowed=True))  # type: ignore[valid-type]
+        try:
+            options[name] = adapter.validate_python((value,))[0]
+        except ValidationError as error:
+            cause = error.errors()[0]["msg"].replace("Input should be", "expected").partition(", unable to")[0]
+            raise AnalysisError(f"selection_options.{name}: {cause}, but found {value!r}") from None
+    return options
+
+
+@contextmanager
+def _explained(selection: Function, columns: ChunkColumns) -> Iterator[None]:
+    """Turn an exception in a user's code into one message with its line."""
+    try:
+        yield
+    except (AnalysisError, MemoryError):
+        raise
+    except Exception as error:
+        own = [selection.file, *selection.helpers]
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename in own]
+        place = f"{frames[-1].filename}, line {frames[-1].lineno} ({frames[-1].line})" if frames else selection.name
+        cause = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
+        if missing := re.search(r"no field (?:named )?['\"](\w+)['\"]", cause):
+            cause = _missing_field(missing[1], frames[-1].line or "" if frames else "", columns)
+        raise AnalysisError(f"{place}: {cause}") from error
+
+
+def _missing_field(field: str, code: str, columns: ChunkColumns) -> str:
+    collections = {name.partition("_")[0] for name in columns if "_" in name}
+    owner = re.search(rf"(\w+)(?:\.|\[['\"]){field}\b", code)
+    if owner and owner[1] in collections:
+        return no_such_column(f"{owner[1]}_{field}", columns)
+    members = {name.partition("_")[2] for name in columns}
+    return f"the file has no column or collection {field!r}{suggestion(field, {*collections, *columns, *members})}"

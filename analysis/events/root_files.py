@@ -1,0 +1,149 @@
+"""TTrees and RNTuples."""
+
+import hashlib
+from contextlib import ExitStack
+from typing import Any
+
+import awkward as ak
+import numpy as np
+import uproot
+
+from analysis.errors import suggestion
+from analysis.events.event_file import Column, EventFile, FileError, NumberType, plain_column, reading
+from analysis.events.files import is_remote
+
+TREE_CLASSES = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple")
+BOOKKEEPING_TREES = ("Runs", "LuminosityBlocks", "MetaData", "ParameterSets")
+
+
+def open_root(path: str, tree: str | None) -> EventFile:
+    if not is_remote(path):
+        with open(path, "rb") as stream:
+            if stream.read(4) != b"root":
+                raise FileError(f"{path}: not a ROOT file (names of other formats end in .parquet or .csv)")
+    options = {} if is_remote(path) else {"handler": uproot.MemmapSource}
+    with ExitStack() as on_error:
+        # As a dict key, a path may hold a colon.
+        directory = on_error.enter_context(uproot.open({path: None}, array_cache=None, **options))
+        size, expected = directory.file.source.num_bytes, directory.file.fEND
+        if size < expected:
+            raise FileError(f"{path}: the file is truncated: it has {size:,} of {expected:,} bytes")
+        name = _tree_name(path, directory, tree)
+        file = (RNTupleFile if directory.classname_of(name) == "ROOT::RNTuple" else TTreeFile)(path, directory, name)
+        on_error.pop_all()
+    return file
+
+
+def _tree_name(path: str, directory: Any, wanted: str | None) -> str:
+    trees = [name for name, kind in directory.classnames(cycle=False).items() if kind in TREE_CLASSES]
+    listing = f"its trees are {', '.join(map(repr, trees))}" if trees else "it holds no tree"
+    if wanted is not None:
+        if wanted.strip("/") not in trees:
+            raise FileError(f"{path}: no tree {wanted!r}{suggestion(wanted, trees) or f'; {listing}'}")
+        return wanted.strip("/")
+    candidates = ["Events"] if "Events" in trees else [name for name in trees if name not in BOOKKEEPING_TREES]
+    if len(candidates) != 1:
+        raise FileError(f"{path}: no tree 'Events'; {listing}" + ("; choose one with 'tree'" if candidates else ""))
+    return candidates[0]
+
+
+class RootFile(EventFile):
+    def __init__(self, path: str, directory: Any, tree: str) -> None:
+        self.path, self._directory, self._tree_name = path, directory, tree
+        self._tree = directory[tree]
+        self.entries = int(self._tree.num_entries)
+
+    def identity(self) -> str:
+        # Opening a file for update keeps its UUID, but moves its end or its keys.
+        file = self._directory.file
+        keys = [self._directory.key(name) for name in [self._tree_name, *self._directory.keys(recursive=False)]]
+        layout = [self._tree_name, file.fEND, self.entries, [(key.fSeekKey, key.fNbytes, key.fDatime) for key in keys]]
+        return f"{file.uuid}-{hashlib.sha256(repr(layout).encode()).hexdigest()[:16]}"
+
+    def generator_sum(self) -> float | None:
+        return self._runs_total("genEventSumw")
+
+    def was_skimmed(self) -> bool:
+        return (self._runs_total("genEventCount") or 0) > self.entries
+
+    def _runs_total(self, branch: str) -> float | None:
+        with reading(self.path, "the tree 'Runs'"):
+            if "Runs" not in self._directory:
+                return None
+            runs = self._directory["Runs"]
+            names = [name for name in (branch, f"{branch}_") if name in set(runs.keys())]
+            if not names or not runs.num_entries:
+                return 0.0 if names and not self.entries else None
+            spelt = [np.asarray(runs[name].array(), dtype=float) for name in names]
+            # A merge of files with both spellings has zeros in the one that a row lacked.
+            return float(np.where(spelt[0] != 0, spelt[0], spelt[-1]).sum())
+
+    def close(self) -> None:
+        self._directory.close()
+
+
+class TTreeFile(RootFile):
+    format = "TTree"
+
+    def __init__(self, path: str, directory: Any, tree: str) -> None:
+        super().__init__(path, directory, tree)
+        self._branches: dict[str, tuple[Any, str | None]] = {}
+        for branch in self._tree.itervalues(recursive=True):
+            leaves = branch.member("fLeaves")
+            if len(leaves) > 1:
+                fields = [leaf.member("fName") for leaf in leaves]
+                self._branches.update({f"{branch.name}.{field}": (branch, field) for field in fields})
+            else:
+                self._branches.setdefault(branch.name, (branch, None))
+        self.names = self._branches.keys()
+
+    def number_type(self, name: str) -> NumberType | None:
+        branch, field = self._branches[name]
+        content = branch.interpretation
+        is_list = isinstance(content, uproot.AsJagged)
+        content = content.content if is_list else content
+        if not isinstance(content, uproot.interpretation.numerical.Numerical):
+            return None
+        dtype = content.to_dtype[field] if field else content.to_dtype
+        depth = is_list + len(dtype.shape)
+        return NumberType(dtype.base, depth == 1) if depth <= 1 and dtype.base.kind in "biuf" else None
+
+    def _read(self, name: str, start: int, stop: int) -> Column:
+        branch, field = self._branches[name]
+        array = branch.array(entry_start=start, entry_stop=stop)
+        array = array[field] if field else array
+        if array.layout.is_numpy and array.ndim == 1:
+            return array.layout.data
+        return array if isinstance(branch.interpretation, uproot.AsJagged) else plain_column(array)
+
+
+class RNTupleFile(RootFile):
+    format = "RNTuple"
+
+    def __init__(self, path: str, directory: Any, tree: str) -> None:
+        super().__init__(path, directory, tree)
+        self._fields: dict[str, tuple[str, str | None, Any]] = {}
+        form, _ = self._tree.to_akform()
+        for name, content in zip(form.fields, form.contents, strict=True):
+            if name.startswith("_collection"):  # ROOT's importer projects these onto NanoAOD's own names
+                continue
+            for field in content.fields:
+                self._fields[f"{name}_{field}"] = (name, field, content.select_columns([[field]]))
+            if not content.fields:
+                self._fields[name] = (name, None, content)
+        self.names = self._fields.keys()
+
+    def number_type(self, name: str) -> NumberType | None:
+        form = self._fields[name][2]
+        types, depth = form.column_types(), form.minmax_depth[1]
+        if len(types) != 1 or not isinstance(types[0], np.dtype) or depth > 2:
+            return None
+        return NumberType(types[0], depth == 2)
+
+    def _read(self, name: str, start: int, stop: int) -> Column:
+        top, field, form = self._fields[name]
+        if start == stop:
+            array = ak.Array(form.length_zero_array())
+            return plain_column(array[field] if field else array)
+        source = self._tree[top][field] if field else self._tree[top]
+        return plain_column(source.array(entry_start=start, entry_stop=stop))

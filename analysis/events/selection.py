@@ -1,0 +1,79 @@
+"""What a selection function returns, and helpers for writing one."""
+
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import awkward as ak
+import numpy as np
+
+from analysis.errors import AnalysisError, suggestion
+
+
+@dataclass(frozen=True)
+class Selected:
+    """Features, channels and the weight have one value for each event, or for each event that passes all cuts."""
+
+    cuts: Mapping[str, Any]
+    """Conditions by name, applied in order; None fails."""
+    features: Mapping[str, Any] = field(default_factory=dict)
+    """The classifier's inputs; None and NaN are missing values."""
+    channels: Mapping[str, Any] = field(default_factory=dict)
+    """Conditions that exclude each other; an event in no channel is dropped."""
+    weight: Any = None
+    """A further factor on the weight of simulated events."""
+    feature_sets: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    columns: Mapping[str, Any] = field(default_factory=dict)
+    """Arrays over all events that corrections and uncertainties may use as if they were in the file."""
+
+
+class InputWarning(UserWarning):
+    """Raise this with `warnings.warn` in a selection, and the cutflow reports it once for each dataset."""
+
+
+class Branches(Mapping[str, Any]):
+    """NanoEvents under the names of the file: `Branches(events)["Jet_pt"]`."""
+
+    def __init__(self, events: ak.Array) -> None:
+        self._events = events
+        records = events.layout.form
+        self._fields = {name: content.fields for name, content in zip(records.fields, records.contents, strict=True)}
+
+    def __contains__(self, name: object) -> bool:
+        collection, _, member = str(name).partition("_")
+        return self._fields.get(name) == [] or member in self._fields.get(collection, ())
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self:
+            raise KeyError(name)
+        collection, _, member = name.partition("_")
+        array = self._events[name] if name in self._fields else self._events[collection, member]
+        return ak.to_numpy(array) if array.ndim == 1 else ak.without_parameters(ak.materialize(array))
+
+    def __iter__(self) -> Iterator[str]:
+        for name, members in self._fields.items():
+            yield from [f"{name}_{member}" for member in members] or [name]
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
+def any_trigger(events: ak.Array, triggers: Sequence[str]) -> np.ndarray:
+    """The OR of those of these HLT paths that the file has; an error if it has none."""
+    branches = Branches(events)
+    present = {name: branch for name in triggers if (branch := trigger_branch(name, branches))}
+    if not present:
+        paths = [name for name in branches if name.startswith("HLT_")]
+        hint = (
+            suggestion(f"HLT_{triggers[0].removeprefix('HLT_')}", paths) if paths else "; it has no HLT_ branch at all"
+        )
+        raise AnalysisError(f"the file has none of the triggers {', '.join(triggers)}{hint}")
+    for name in triggers:
+        if name not in present:
+            warnings.warn(f"the trigger {name} is absent, and the others decide", InputWarning, stacklevel=2)
+    return np.logical_or.reduce([branches[branch] > 0 for branch in present.values()])
+
+
+def trigger_branch(name: str, branches: Branches) -> str | None:
+    return next((branch for branch in (f"HLT_{name}", name) if branch in branches), None)

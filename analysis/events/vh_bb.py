@@ -1,0 +1,161 @@
+"""The built-in selection: VH with H to bb, and one or two leptons from the V."""
+
+import warnings
+
+import awkward as ak
+import numpy as np
+
+from analysis.config.expression import names_in
+from analysis.errors import AnalysisError, suggestion
+from analysis.events import operations as ops
+from analysis.events.evaluate import Scope
+from analysis.events.objects import Objects, Particle, delta_phi
+from analysis.events.selection import Branches, InputWarning, Selected, any_trigger, trigger_branch
+from analysis.events.vh_bb_features import features
+
+MUON_TRIGGERS = ("IsoMu24", "IsoMu27")
+ELECTRON_TRIGGERS = ("Ele27_WPTight_Gsf", "Ele30_WPTight_Gsf", "Ele32_WPTight_Gsf")
+ISOLATION = {"Muon": "pfRelIso04_all", "Electron": "pfRelIso03_all"}
+KINEMATICS = ("pt", "eta", "phi", "mass")
+JETS_TO_JUDGE_A_TAGGER = 20
+SUBSET = ["bb_mass", "bb_pt", "bb_delta_r", "b2_tag", "v_pt", "v_mass", "n_jets", "met"]
+
+
+def vh_bb(
+    events: ak.Array,
+    *,
+    tagger: str = "btagDeepFlavB",
+    working_point: float = 0.304,
+    met: str = "MET",
+    triggers: list[str] | str | None = None,
+    muon_id: str | None = "Muon_tightId",
+    electron_id: str | None = "Electron_cutBased >= 4",
+    jet_id: str | None = "Jet_jetId & 2",
+    categories: bool = False,
+) -> Selected:
+    """A single-lepton trigger, one or two leptons, two or more jets and a b tag. docs/inputs.md lists the options."""
+    branches, tagger = Branches(events), f"Jet_{tagger.removeprefix('Jet_')}"
+    ids = {"muon_id": muon_id, "electron_id": electron_id, "jet_id": jet_id}
+    _check_branches(branches, tagger, met, ids)
+    triggered = _trigger(events, branches, triggers)
+    scope = Scope(branches, len(events))
+
+    def read(collection: str, identified: str | None, max_eta: float, **more: str) -> tuple[Objects, np.ndarray]:
+        names = {name: f"{collection}_{name}" for name in KINEMATICS} | more
+        objects = Objects.of(**{name: branches[branch] for name, branch in names.items()})
+        good = np.abs(objects["eta"]) < max_eta
+        if identified:
+            option = f"option {collection.lower()}_id"
+            passed = scope.value(identified, option)
+            if not ops.is_list(passed) or not np.array_equal(ak.num(passed), objects.counts):
+                raise AnalysisError(f"{option} ({identified}) must be a condition on each {collection}")
+            good &= ops.truth(ops.flat(passed)[0])
+        return objects, good
+
+    columns, flavours = {}, []
+    for name, identified, max_eta in (("Muon", muon_id, 2.4), ("Electron", electron_id, 2.5)):
+        found, good = read(name, identified, max_eta, charge=f"{name}_charge", iso=f"{name}_{ISOLATION[name]}")
+        good &= (found["pt"] > 20) & (found["iso"] < 0.15)
+        found.fields["is_muon"] = np.full(len(good), name == "Muon")
+        columns[f"{name}_selected"] = found.as_lists(good)
+        flavours.append(found.take(good))
+    leptons = flavours[0].joined(flavours[1]).sorted_by("pt")
+    first, second = leptons.nth(0), leptons.nth(1)
+
+    all_jets, good = read("Jet", jet_id, 2.4, tag=tagger)
+    forward = (all_jets["pt"] > 30) & (np.abs(all_jets["eta"]) >= 2.4)
+    good &= (all_jets["pt"] > 25) & _apart(all_jets, first) & _apart(all_jets, second)
+    columns["Jet_selected"] = all_jets.as_lists(good)
+    jets = all_jets.take(good)
+    if len(jets.event) >= JETS_TO_JUDGE_A_TAGGER and not (jets["tag"] >= min(0, working_point)).any():
+        usable = [name[4:] for name in branches if name.startswith("Jet_btag") and ak.any(branches[name] > 0)]
+        raise AnalysisError(
+            f"the cut 'b tag' rejects every event: {tagger} is negative for every jet; set the options 'tagger' and "
+            f"'working_point' (taggers with values here: {', '.join(usable) or 'none'})"
+        )
+    tags = jets.total(jets["tag"] > working_point)
+
+    cuts = {
+        "trigger": triggered,
+        "one or two leptons": (leptons.counts == 1) | (leptons.counts == 2),
+        "leading lepton pT": first.pt > 30,
+        "two jets": jets.counts >= 2,
+        "b tag": tags >= 1,
+    }
+    passed = np.logical_and.reduce(list(cuts.values()))
+    low, high = features(
+        leptons.in_events(passed),
+        jets.in_events(passed),
+        *(branches[f"{met}_{name}"][passed].astype(np.float32) for name in ("pt", "phi")),
+        tags=tags[passed],
+        forward_jets=all_jets.total(forward)[passed],
+    )
+    return Selected(
+        cuts,
+        low | high,
+        channels=_categories(first, second, tags) if categories else {},
+        feature_sets={"all": [*low, *high], "low-level": list(low), "high-level": list(high), "subset": SUBSET},
+        columns=columns,
+    )
+
+
+def _apart(jets: Objects, lepton: Particle) -> np.ndarray:
+    """Events with more than two leptons fail before the jets count, so the leading two are all that matter."""
+    eta, phi = (jets[name].astype(np.float64) - lepton[name][jets.event] for name in ("eta", "phi"))
+    return ~lepton.exists[jets.event] | (eta**2 + delta_phi(phi, 0) ** 2 > 0.4**2)
+
+
+def _categories(first: Particle, second: Particle, tags: np.ndarray) -> dict[str, np.ndarray]:
+    muons, alone = first["is_muon"] + second["is_muon"], ~second.exists
+    leptons = {
+        "1e": alone & (muons == 0),
+        "1mu": alone & (muons == 1),
+        "2e": ~alone & (muons == 0),
+        "2mu": ~alone & (muons == 2),
+        "emu": ~alone & (muons == 1),
+    }
+    return {
+        f"{name}_{count}": chosen & tagged
+        for name, chosen in leptons.items()
+        for count, tagged in (("1b", tags == 1), ("2b", tags >= 2))
+    }
+
+
+def _trigger(events: ak.Array, branches: Branches, triggers: list[str] | str | None) -> np.ndarray:
+    if triggers is None:
+        usual = MUON_TRIGGERS + ELECTRON_TRIGGERS
+        triggers = [name for name in usual if trigger_branch(name, branches)] or list(usual)
+        for flavour, names in (("muon", MUON_TRIGGERS), ("electron", ELECTRON_TRIGGERS)):
+            if not set(names) & set(triggers):
+                message = f"no usual {flavour} trigger ({', '.join(names)}) is there; set the option 'triggers'"
+                warnings.warn(message, InputWarning, stacklevel=2)
+    if not triggers:
+        return np.ones(len(events), bool)
+    try:
+        return any_trigger(events, [triggers] if isinstance(triggers, str) else triggers)
+    except AnalysisError as error:
+        raise AnalysisError(f"{error} (set the option 'triggers'; [] asks for none)") from None
+
+
+def _check_branches(branches: Branches, tagger: str, met: str, ids: dict[str, str | None]) -> None:
+    """Name all that is missing at once, each with the option that chooses it."""
+    absent = [name for name in ("Jet", *ISOLATION) if f"{name}_pt" not in branches]
+    if absent:
+        raise AnalysisError(
+            f"vh_bb reads NanoAOD, and other files need a selection of your own: the file has no "
+            f"{', '.join(f'{name}_pt' for name in absent)}{suggestion(f'{absent[0]}_pt', branches)}"
+        )
+    needed = {f"{name}_{field}": "" for name in ("Jet", *ISOLATION) for field in KINEMATICS}
+    needed |= {f"{name}_{field}": "" for name, isolation in ISOLATION.items() for field in ("charge", isolation)}
+    needed |= {tagger: "option 'tagger'", f"{met}_pt": "option 'met'"}
+    if f"{met}_pt" in branches:
+        needed[f"{met}_phi"] = "option 'met'"
+    for option, expression in ids.items():
+        needed |= dict.fromkeys(names_in(expression or "1"), f"option {option!r}: an expression, or null for none")
+    missing = [
+        f"{name} ({option or 'required'}{suggestion(name, branches)})"
+        for name, option in needed.items()
+        if name.replace(".", "_") not in branches
+    ]
+    if missing:
+        raise AnalysisError(f"vh_bb finds no {' and no '.join(missing)}")
