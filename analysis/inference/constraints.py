@@ -12,22 +12,32 @@ NEGLIGIBLE = 1e-30  # a yield below this is zero
 
 
 class Poisson:
-    """The terms of fixed counts, as a function of their expectations."""
+    """The terms of fixed counts, as a function of their expectations.
 
-    def __init__(self, counts: NDArray, wall: float = WALL) -> None:
-        self.counts, self.wall = counts, wall
-        self.empty = (counts == 0).nonzero()[0]
+    With a `soft_wall`, every term continues as a parabola of that curvature once it would become steeper. Then any
+    parameters have a likelihood, which helps a fit to find its way.
+    """
+
+    def __init__(self, counts: NDArray, soft_wall: float | None = None) -> None:
+        self.counts, self.wall = counts, soft_wall or WALL
         self.inverse = np.divide(1, counts, out=np.zeros_like(counts), where=counts > 0)
+        self.walled = np.arange(len(counts)) if soft_wall else (counts == 0).nonzero()[0]
+        self.foot = np.sqrt(counts[self.walled] / self.wall)  # where each wall begins
 
     def __call__(self, expected: NDArray) -> tuple[NDArray, NDArray, NDArray]:
         """The terms and their two derivatives."""
+        walled = self.walled
+        if walled.size:
+            depth = np.minimum(expected[walled] - self.foot, 0.0)
+            expected = expected.copy()
+            expected[walled] = np.maximum(expected[walled], self.foot + NEGLIGIBLE)
         surplus = expected - self.counts
-        slope, curvature = surplus / expected, self.counts / (expected * expected)
         terms = surplus - self.counts * np.log1p(surplus * self.inverse)
-        if self.empty.size:
-            deficit = np.minimum(expected[self.empty], 0.0)
-            terms[self.empty] += 0.5 * self.wall * deficit**2
-            slope[self.empty], curvature[self.empty] = 1 + self.wall * deficit, self.wall * (deficit < -NEGLIGIBLE)
+        slope, curvature = surplus / expected, self.counts / (expected * expected)
+        if walled.size:
+            terms[walled] += depth * (slope[walled] + 0.5 * self.wall * depth)
+            slope[walled] += self.wall * depth
+            curvature[walled[depth < -NEGLIGIBLE]] = self.wall
         return terms, slope, curvature
 
 
@@ -63,18 +73,20 @@ class BinFactors(Constraints):
 
     def optimum(self, scaled: NDArray, rest: NDArray) -> NDArray:
         # In gamma, a bin's term has the slope scaled x (expectation - count) / expectation: a ratio of two lines.
-        slope = [scaled * scaled, scaled * (rest - self.main.counts), scaled, rest]
-        empty = self.main.empty
-        if not empty.size:
-            return self._solve(*slope)
-        slope = [part.copy() for part in slope]
-        slope[0][empty], slope[1][empty], slope[2][empty], slope[3][empty] = 0.0, scaled[empty], 0.0, 1.0
-        gamma = self._solve(*slope)
-        walled = empty[(gamma * scaled + rest)[empty] < 0]
+        main, walled = self.main, self.main.walled
+        slope = np.array([scaled * scaled, scaled * (rest - main.counts), scaled, rest])
         if not walled.size:
+            return self._solve(*slope)
+        # Above its foot an empty bin has the slope `scaled`; below, the slope of any term is a line in gamma.
+        lever, at_foot = scaled[walled], 1 - main.wall * main.foot
+        zero, one, empty = np.zeros_like(lever), np.ones_like(lever), main.foot == 0
+        slope[:, walled[empty]] = np.array([zero, lever, zero, one])[:, empty]
+        gamma = self._solve(*slope)
+        below = (gamma * scaled + rest)[walled] < main.foot
+        if not below.any():
             return gamma
-        slope[0][walled] += self.main.wall * scaled[walled] ** 2
-        slope[1][walled] += self.main.wall * scaled[walled] * rest[walled]
+        offset = at_foot + main.wall * (rest[walled] - main.foot)
+        slope[:, walled[below]] = np.array([main.wall * lever**2, lever * offset, zero, one])[:, below]
         return self._solve(*slope)
 
     def _solve(self, p: NDArray, q: NDArray, r: NDArray, s: NDArray) -> NDArray:

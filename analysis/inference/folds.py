@@ -12,25 +12,33 @@ from analysis.inference.interpolation import GRID, even_response
 from analysis.inference.likelihood import Likelihood, Point
 from analysis.inference.newton import Fit, FitError, minimize, within
 
+LONG_WAY = 0.1  # a fit that falls further than this may have picked its minimum by chance
 WORTHWHILE = 1e-5  # the smallest gain in the negative log-likelihood that counts as another minimum
 
 
 def lowest_minimum(likelihood: Likelihood, point: Point, lower: NDArray, upper: NDArray, tolerance: float) -> Fit:
-    fit = minimize(likelihood, point, lower, upper, tolerance)
-    while likelihood.model.may_fold:
+    model, fit = likelihood.model, minimize(likelihood, point, lower, upper, tolerance)
+    if not model.may_fold:
+        return fit
+
+    def improved(start: NDArray) -> Fit:
+        try:
+            other = minimize(likelihood, likelihood(within(start, lower, upper)), lower, upper, tolerance)
+        except FitError:  # there is no minimum on that side
+            return fit
+        return other if other.nll < fit.nll - WORTHWHILE else fit
+
+    if point.nll > fit.nll + LONG_WAY:  # products of parameters can make further minima, which the tangent cannot see
+        for sign in (0, -1):
+            fit = improved(np.where(model.interpolated, sign * fit.values, fit.values))
+    while True:
         before = fit
         for index, value in _other_sides(likelihood, fit.point, lower, upper):
             start = fit.values.copy()
             start[index] = value
-            try:
-                other = minimize(likelihood, likelihood(within(start, lower, upper)), lower, upper, tolerance)
-            except FitError:  # there is no minimum on that side
-                continue
-            if other.nll < fit.nll - WORTHWHILE:
-                fit = other
+            fit = improved(start)
         if fit is before:
-            break
-    return fit
+            return fit
 
 
 def _other_sides(likelihood: Likelihood, point: Point, lower: NDArray, upper: NDArray) -> list[tuple[int, float]]:

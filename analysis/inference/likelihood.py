@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from analysis.inference.constraints import NEGLIGIBLE, WALL, BinFactors, Constraints, Poisson
+from analysis.inference.constraints import WALL, BinFactors, Constraints, Poisson
 from analysis.inference.interpolation import even_response
 from analysis.inference.model import Data, Model
 
@@ -76,9 +76,9 @@ class Yields:
 
 
 class Likelihood:
-    def __init__(self, model: Model, data: Data, wall: float = WALL) -> None:
+    def __init__(self, model: Model, data: Data, soft_wall: float | None = None) -> None:
         self.model, self.data = model, data
-        self.main = Poisson(data.counts, wall)
+        self.main = Poisson(data.counts, soft_wall)
         self.constraints = Constraints(model.parameters, data.centres)
         self.bin_factors = BinFactors(model.bin_factors, data.bin_centres, self.main)
         self.all_scaled = all(stack.scaled for stack in model.stacks)
@@ -140,4 +140,4 @@ def nominal_totals(model: Model) -> list[NDArray]:
 def asimov_data(model: Model, values: NDArray, gamma: NDArray) -> Data:
     """The data, auxiliary measurements included, that the given parameters describe exactly."""
     expected = Yields(model, values).total(gamma)
-    return Data(np.where(expected > NEGLIGIBLE, expected, 0.0), values, gamma)
+    return Data(np.where(expected > 1 / WALL, expected, 0.0), values, gamma)

@@ -1,5 +1,6 @@
 """Newton's method within bounds. It returns a minimum or raises; it never returns where it happened to stop."""
 
+import contextlib
 import math
 from typing import NamedTuple
 
@@ -12,8 +13,8 @@ from analysis.inference.likelihood import Likelihood, Point
 
 TOLERANCE = 1e-10  # on the fall in the negative log-likelihood that one more step promises
 MAX_ITERATIONS = 300
-PATIENCE = 12  # iterations, before a fit with empty bins starts again from a soft wall
-SOFT_WALLS = (1e1, 1e2, 1e3, 1e4, 1e5)
+PATIENCE = 25  # iterations, before a fit starts again with soft walls that harden
+SOFT_WALLS = (1e1, 1e2, 1e3, 1e4, 1e5, 1e6)
 RIDGE = 1e-12  # relative to the Hessian's diagonal; keeps exactly degenerate parameters solvable
 
 
@@ -22,7 +23,7 @@ class FitError(AnalysisError):
 
 
 class NoLikelihoodError(FitError):
-    """The fit's start expects no events, or fewer, in a bin that has data."""
+    """A bin that has data is left with no expected events, or fewer."""
 
 
 class Fit(NamedTuple):
@@ -35,21 +36,20 @@ class Fit(NamedTuple):
 
 
 def minimize(likelihood: Likelihood, point: Point, lower: NDArray, upper: NDArray, tolerance: float = TOLERANCE) -> Fit:
-    if math.isinf(point.nll):
-        raise NoLikelihoodError(f"the fit cannot start: {_lowest_bin(likelihood, point)}")
-    if likelihood.main.empty.size:
-        try:
+    if math.isfinite(point.nll):
+        with contextlib.suppress(FitError):
             return _descend(likelihood, point, lower, upper, tolerance, PATIENCE)
-        except FitError:  # steps along a curved wall are short; a soft wall that hardens leads to the same place
-            values = point.values
-            for wall in SOFT_WALLS:
-                softer = Likelihood(likelihood.model, likelihood.data, wall)
-                values = _descend(softer, softer(values), lower, upper, 1e-4, MAX_ITERATIONS).point.values
-            point = likelihood(values)
-    return _descend(likelihood, point, lower, upper, tolerance, MAX_ITERATIONS)
+    # The start has no likelihood, or the fit creeps along the curved edge at which a bin's expectation ends.
+    values = point.values
+    for wall in SOFT_WALLS:
+        softer = Likelihood(likelihood.model, likelihood.data, wall)
+        values = _descend(softer, softer(values), lower, upper, 1e-7, MAX_ITERATIONS).values
+    return _descend(likelihood, likelihood(values), lower, upper, tolerance, MAX_ITERATIONS)
 
 
 def _descend(likelihood: Likelihood, point: Point, lower: NDArray, upper: NDArray, tolerance: float, steps: int) -> Fit:
+    if math.isinf(point.nll):
+        raise NoLikelihoodError(f"the fit finds no valid model: {_lowest_bin(likelihood, point)}")
     for _ in range(steps):
         step, convex = _bounded_step(point, lower, upper)
         if -(point.gradient @ step) > 2 * tolerance:

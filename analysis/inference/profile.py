@@ -69,7 +69,14 @@ class Profile:
     def best(self, floor: float = 0.0) -> Conditional:
         """The fit with mu free above `floor`, from the lowest of the fits so far."""
         start = min(self.fits or [self.at(0.0)], key=lambda fit: fit.nll)
-        return start if start.is_perfect else self._fit([start.values], floor, math.inf, TOLERANCE)
+        if start.is_perfect:
+            return start
+        best = self._fit([start.values], floor, math.inf, TOLERANCE)
+        two_sigma = best.reach(best.nll + 2)
+        if not (self.model.may_fold and two_sigma < self.overwhelming_mu):
+            return best
+        from_above = self._fit([self.at(two_sigma).values], floor, math.inf, TOLERANCE)
+        return from_above if from_above.nll < best.nll - WORTHWHILE else best
 
     def undercuts(self, best: Conditional) -> bool:
         """Whether a later fit shows that `best` was only a local minimum."""
