@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from analysis.calorimeter.cones import label_by_cones
-from analysis.calorimeter.density import label_by_density
+from analysis.calorimeter.dense import label_by_cells
 from analysis.calorimeter.grid import Floats, Integers
+from analysis.calorimeter.sparse import label_by_pairs
 from analysis.errors import AnalysisError
 
 MIN_RADIUS, MAX_RADIUS = 1e-100, 1e100  # its square must neither underflow nor overflow
@@ -33,7 +34,7 @@ def dbscan(
     """
     columns = _density_input(points, radius, min_points, weights)
     return _each_event(
-        lambda x, y, weight: label_by_density(x, y, weight, float(radius), float(min_points))[0], columns, event, threads
+        lambda x, y, weight: _label_by_density(x, y, weight, radius, min_points)[0], columns, event, threads
     )
 
 
@@ -42,7 +43,7 @@ def core_points(
 ) -> NDArray[np.bool_]:
     """Which points `dbscan` takes as core."""
     x, y, weight = _density_input(points, radius, min_points, weights)
-    return label_by_density(x, y, weight, float(radius), float(min_points))[1] if len(x) else np.zeros(0, bool)
+    return _label_by_density(x, y, weight, radius, min_points)[1] if len(x) else np.zeros(0, bool)
 
 
 def cone(
@@ -74,6 +75,13 @@ def group_by_event(event: np.ndarray) -> tuple[Integers | slice, Integers]:
     ordered = event[order]
     changes = np.flatnonzero(ordered[:-1] != ordered[1:]) + 1
     return order, np.concatenate([[0], changes, [len(event)]]) if len(event) else np.zeros(1, np.int64)
+
+
+def _label_by_density(
+    x: Floats, y: Floats, weights: Floats, radius: float, threshold: float
+) -> tuple[Integers, NDArray[np.bool_]]:
+    arguments = x, y, weights, float(radius), float(threshold)
+    return label_by_pairs(*arguments) or label_by_cells(*arguments)
 
 
 def _finite(name: str, values: ArrayLike) -> Floats:

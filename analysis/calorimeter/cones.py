@@ -3,18 +3,14 @@
 import numpy as np
 from numba import njit
 
-from analysis.calorimeter.density import NOISE
+from analysis.calorimeter.forest import NOISE
 from analysis.calorimeter.grid import ROUNDING_MARGIN, Floats, Integers, sort_into_cells
 
 
 @njit(cache=True, nogil=True)
 def label_by_cones(x: Floats, y: Floats, energy: Floats, radius: float, seed_energy: float) -> Integers:
     """In order of falling energy, each seed that is still free takes all free hits within the radius."""
-    order, start, keys, stride = sort_into_cells(x, y, radius * (1 + ROUNDING_MARGIN))
-    cell_of = np.empty_like(order)
-    for cell in range(len(keys) - 1):
-        for position in range(start[cell], start[cell + 1]):
-            cell_of[order[position]] = cell
+    order, cell_of, start, keys, stride = sort_into_cells(x, y, radius * (1 + ROUNDING_MARGIN))
     seeds = np.flatnonzero(energy >= seed_energy)
     labels, clusters = np.full(len(x), NOISE), 0
     for seed in seeds[np.argsort(-energy[seeds], kind="mergesort")]:

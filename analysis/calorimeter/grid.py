@@ -1,4 +1,11 @@
-"""Sort hits into square cells, in time and memory linear in the hits however far apart they lie."""
+"""Sort hits into square cells, in time and memory linear in the hits however far apart they lie.
+
+numba's cache watches only the file of the function that is called from Python. After an edit here or in forest.py,
+touch the files of this package.
+"""
+
+# numba converts among integer types where mypy would not.
+# mypy: disable-error-code="arg-type, return-value"
 
 import numpy as np
 from numba import njit
@@ -6,19 +13,21 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
+Indices = NDArray[np.uint32]  # half the memory, and numba need not test them for being negative
 
 MAX_REACH = 2  # the neighbours of a hit lie at most this many cells away
 ROUNDING_MARGIN = 1e-5  # on the side of a cell; far above the rounding error of a cell's number
 END = np.iinfo(np.int64).max
+PADDING = 8  # keys that a search may read past the last cell
 
 
 @njit(cache=True, nogil=True)
-def _cell_numbers(values: Floats, side: float) -> Integers:
+def _cell_numbers(values: Floats, side: float) -> Indices:
     """Each hit's cell along one axis, from zero to a few times the number of hits."""
     lowest = highest = values[0]
     for value in values:
         lowest, highest = min(lowest, value), max(highest, value)
-    numbers = np.empty(len(values), np.int64)
+    numbers = np.empty(len(values), np.uint32)
     if (highest - lowest) / side < 4 * len(values) + 1000:
         scale = 1 / side
         for hit, value in enumerate(values):
@@ -35,7 +44,7 @@ def _cell_numbers(values: Floats, side: float) -> Integers:
 
 
 @njit(cache=True, nogil=True)
-def _counting_sort(order: Integers, numbers: Integers, size: int) -> Integers:
+def _counting_sort(order: Indices, numbers: Indices, size: int) -> Indices:
     """`order` stably sorted by `numbers[order]`."""
     position = np.zeros(size + 1, np.int64)
     for number in numbers:
@@ -50,21 +59,48 @@ def _counting_sort(order: Integers, numbers: Integers, size: int) -> Integers:
 
 
 @njit(cache=True, nogil=True)
-def sort_into_cells(x: Floats, y: Floats, side: float) -> tuple[Integers, Integers, Integers, int]:
-    """Returns (order, start, keys, stride) for one hit or more.
+def sort_into_cells(x: Floats, y: Floats, side: float) -> tuple[Indices, Indices, Indices, Integers, int]:
+    """Returns (order, cell of each hit, start, keys, stride) for one hit or more.
 
     The occupied cell `c` holds the hits `order[start[c]:start[c + 1]]`. Its key is `row * stride + column`; keys
-    ascend, and END follows the last. So the cells of a row that are near a hit hold one contiguous run of hits.
+    ascend, padded with END. So the cells of a row that are near a hit hold one contiguous run of hits.
     """
     columns, rows = _cell_numbers(x, side), _cell_numbers(y, side)
-    stride = columns.max() + MAX_REACH + 1
-    order = _counting_sort(_counting_sort(np.arange(len(x)), columns, stride), rows, rows.max() + 1)
-    start, keys = np.empty(len(x) + 1, np.int64), np.empty(len(x) + 1, np.int64)
-    cells, previous = 0, -1
+    stride = np.int64(columns.max()) + MAX_REACH + 1
+    order = _counting_sort(_counting_sort(np.arange(len(x), dtype=np.uint32), columns, stride), rows, rows.max() + 1)
+    start, keys = np.empty(len(x) + 1, np.uint32), np.empty(len(x) + PADDING, np.int64)
+    cell_of, cells, previous = np.empty_like(order), 0, -1
     for position, hit in enumerate(order):
         key = rows[hit] * stride + columns[hit]
         start[cells], keys[cells] = position, key
         cells += key != previous
-        previous = key
-    start[cells], keys[cells] = len(x), END
-    return order, start[: cells + 1], keys[: cells + 1], stride
+        cell_of[hit], previous = cells - 1, key
+    start[cells], keys[cells : cells + PADDING] = len(x), END
+    return order, cell_of, start[: cells + 1], keys[: cells + PADDING], stride
+
+
+@njit(cache=True, nogil=True)
+def merge_stacks(x: Floats, y: Floats, weights: Floats, order: Indices, start: Indices) -> tuple[Floats, Indices]:
+    """Rows of (x, y, weight) in sorted order, and each hit's row; `start` is changed to count rows.
+
+    Projected layers stack many hits on one spot. Those that follow one another in their cell become one point.
+    """
+    points, point_of = np.empty((len(x), 3)), np.empty_like(order)
+    points_before = np.empty(len(x) + 1, np.uint32)
+    count, last_x, last_y, weight = 0, np.nan, np.nan, 0.0
+    for position, hit in enumerate(order):
+        points_before[position] = count
+        stacked = (x[hit] == last_x) & (y[hit] == last_y)
+        count += not stacked
+        last_x, last_y, weight = x[hit], y[hit], weights[hit] + (weight if stacked else 0.0)
+        point = point_of[hit] = np.uint32(count - 1)
+        points[point, 0], points[point, 1], points[point, 2] = last_x, last_y, weight
+    points_before[-1] = count
+    for cell in range(len(start)):
+        start[cell] = points_before[start[cell]]
+    return points[:count], point_of
+
+
+@njit(cache=True, nogil=True, inline="always")
+def near(points: Floats, point: int, others: Floats, other: int, radius: float) -> bool:
+    return (points[point, 0] - others[other, 0]) ** 2 + (points[point, 1] - others[other, 1]) ** 2 <= radius**2

@@ -10,7 +10,7 @@ from analysis.calorimeter.grid import Floats
 from analysis.calorimeter.hits import Hits
 
 LAYERS = 28  # of one radiation length each
-CELLS = 60  # of 1 cm, along each side; the photon enters the central cell at (0, 0) within half a cell
+CELLS = 60  # of 1 cm, along each side; the photon enters anywhere in the cell that is centred on (0, 0)
 CRITICAL_ENERGY = 0.01
 DEPTH_SCALE = 2.0  # radiation lengths
 MOLIERE_RADIUS = 2.7  # holds about 90% of the energy
@@ -21,13 +21,14 @@ PILEUP_DENSITY = 2e-4  # showers per collision and cm^2
 PILEUP_ENERGY = 1.2  # their mean energy
 
 
-def simulate_showers(events: int, pileup: int, energy: float = 50.0, seed: int = 0) -> Hits:
-    """The hits of photons of this energy, with a mean of `pileup` other collisions an event.
+def simulate_showers(events: int | range, pileup: int, energy: float = 50.0, seed: int = 0) -> Hits:
+    """The hits of so many events, or of a range of them: a photon of this energy and Poisson(`pileup`) collisions.
 
     An event's photon depends only on the seed and the event's number, so levels of pile-up compare pair by pair.
     """
+    numbers = events if isinstance(events, range) else range(events)
     cells, energies = [], []
-    for event in range(events):
+    for event in numbers:
         photon, soft = np.random.default_rng([seed, event, 0]), np.random.default_rng([seed, event, 1])
         deposit = _deposit(photon, np.array([energy]), photon.uniform(-0.5, 0.5, (2, 1)))
         showers = soft.poisson(soft.poisson(pileup) * PILEUP_DENSITY * CELLS**2)
@@ -37,9 +38,9 @@ def simulate_showers(events: int, pileup: int, energy: float = 50.0, seed: int =
         energies.append(deposit[cells[-1]])
     layer, row, column = np.unravel_index(np.concatenate(cells), (LAYERS, CELLS, CELLS))
     return Hits(
-        event=np.repeat(np.arange(events), [len(part) for part in cells]),
-        x=column - CELLS / 2,
-        y=row - CELLS / 2,
+        event=np.repeat(numbers, [len(part) for part in cells]),
+        x=column.astype(np.float64) - CELLS / 2,
+        y=row.astype(np.float64) - CELLS / 2,
         layer=layer + 1,
         energy=np.concatenate(energies),
     )
@@ -59,5 +60,5 @@ def _deposit(rng: np.random.Generator, energies: Floats, entry_points: Floats) -
     position = entry_points[:, shower] + distance * np.array([np.cos(angle), np.sin(angle)])
     column, row = np.rint(position + CELLS / 2).astype(np.int64) % CELLS
     layer = np.minimum(conversion + age, LAYERS).astype(np.int64)  # the extra one collects what leaks out
-    deposit = np.bincount((layer * CELLS + row) * CELLS + column, rng.exponential(SPOT_ENERGY, spots), LAYERS * CELLS**2)
-    return deposit[: LAYERS * CELLS**2].astype(np.float64)
+    cell, size = (layer * CELLS + row) * CELLS + column, LAYERS * CELLS**2
+    return np.bincount(cell, rng.exponential(SPOT_ENERGY, spots), size)[:size].astype(np.float64)
