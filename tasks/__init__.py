@@ -2,6 +2,7 @@
 
 from tasks import defaults
 from tasks.bins import BuildHistograms, ClusterScores
+from tasks.calorimeter import ClusterHits, PileupStudy
 from tasks.fit import (
     ComputeImpacts,
     ComputeLimit,
