@@ -3,6 +3,7 @@
 from tasks import defaults
 from tasks.bins import BuildHistograms, ClusterScores
 from tasks.calorimeter import ClusterHits, PileupStudy
+from tasks.compare import CompareClassifiers
 from tasks.fit import (
     ComputeImpacts,
     ComputeLimit,
@@ -14,6 +15,7 @@ from tasks.fit import (
 )
 from tasks.inputs import CheckInputs, SimulateEvents
 from tasks.performance import EvaluateScores
+from tasks.report import Report
 from tasks.scan import BiasTestSplit, KScan
 from tasks.score import SampleScores, ScoreEvents
 from tasks.select import SelectEvents

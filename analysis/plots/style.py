@@ -39,6 +39,9 @@ RC: Any = {key: value for key, value in mplhep.style.CMS.items() if not key.star
     "axes.prop_cycle": cycler(color=COLORS),
     "axes.titlesize": "small",
     "axes.unicode_minus": True,
+    "figure.constrained_layout.h_pad": 0.06,
+    "figure.constrained_layout.w_pad": 0.09,
+    "figure.constrained_layout.hspace": 0,
     "legend.borderpad": 0.2,
     "legend.labelspacing": 0.35,
     "lines.linewidth": 1.8,
@@ -77,12 +80,12 @@ class Style:
         return shorten((self.processes[name].label if name in self.processes else None) or name)
 
     def class_colors(self, classes: Sequence[str]) -> list[str]:
-        """A class that is named after a process has its colour; no other class has the colour of such a one."""
-        taken = {self.colors.get(name) for name in classes}
-        spare = itertools.cycle([color for color in COLORS[::-1] if color not in taken] or COLORS)
+        """A class that is named after a process has its colour; the others get colours that no process has."""
+        palette = ("#000000", "#00b0a0", *COLORS)
+        spare = itertools.cycle([color for color in palette if color not in self.colors.values()] or palette)
         return [self.colors.get(name) or next(spare) for name in classes]
 
-    def stamp(self, axes: Axes) -> None:
+    def stamp(self, axes: Axes, right: Axes | None = None) -> None:
         """Write the experiment above the axes on the left, and the luminosity and energy on the right."""
         name = axes.set_title(self.plots.experiment, loc="left", fontweight="bold", fontsize="large")
         if self.plots.status:
@@ -91,7 +94,7 @@ class Style:
             options: Any = {"textcoords": "offset points", "fontstyle": "italic", "fontsize": "small"}
             axes.annotate(self.plots.status, (x, 1), (gap, mpl.rcParams["axes.titlepad"]), xycoords=anchor, **options)
         parts = [(self.luminosity, "fb⁻¹"), (self.plots.energy, "TeV")]
-        axes.set_title(", ".join(f"{value:.4g} {unit}" for value, unit in parts if value), loc="right")
+        (right or axes).set_title(", ".join(f"{value:.4g} {unit}" for value, unit in parts if value), loc="right")
 
 
 def shorten(text: str, length: int = MAX_LABEL) -> str:

@@ -1,0 +1,11 @@
+"""The report: figures and one HTML page, from the tasks' JSON results. Importing this file is cheap."""
+
+GROUPS = {
+    "scores": ("performance",),
+    "training": ("training",),
+    "bins": ("histograms",),
+    "fit": ("best_fit", "impacts", "postfit", "significance", "goodness_of_fit"),
+    "comparison": ("comparison",),
+    "limits": ("limit", "bias", "scan"),
+}
+"""Each function of `analysis.report.figures`, and the results that it takes."""

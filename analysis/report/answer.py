@@ -1,0 +1,102 @@
+"""What the report says first: which binning, what limit, how much better than the standard, and is it biased."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from scipy.special import stdtrit
+
+Result = dict[str, Any]
+MEDIAN = 2
+VERDICTS = {
+    "unbiased": "The bias test finds no bias",
+    "biased": "The bins are biased, so do not publish this limit",
+    "inconclusive": "The bias test is inconclusive",
+}
+
+
+@dataclass(frozen=True)
+class Answer:
+    """`scan` is KScan's result, with the verdicts of the bias test where it has one: that test has more splits."""
+
+    limit: Result
+    scan: Result
+
+    @classmethod
+    def of(cls, limit: Result, bias: Result, scan: Result) -> "Answer":
+        tests = {
+            (bias["method"], test["k"]): {
+                "bias_ratio": test["ratio"],
+                "bias_ratio_error": test["ratio_error"],
+                "verdict": test["verdict"],
+            }
+            for test in bias["tests"]
+        }
+
+        def judged(point: Result) -> Result:
+            return {**point, **tests.get(_choice(point), {})}
+
+        chosen = {key: judged(scan[key]) for key in ("standard", "recommended")}
+        return cls(limit, {**scan, **chosen, "points": [judged(point) for point in scan["points"]]})
+
+    @property
+    def asked(self) -> Result:
+        return next(point for point in self.scan["points"] if _choice(point) == _choice(self.limit))
+
+    @property
+    def is_recommended(self) -> bool:
+        return self.asked == self.scan["recommended"]
+
+    def is_significant(self, point: Result) -> bool:
+        """Whether the sign of the gain is known at 95% confidence, from its spread over the splits."""
+        return abs(point["gain"]) > point["gain_error"] * stdtrit(self.scan["splits"] - 1, 0.95)
+
+    def gain(self, point: Result) -> str:
+        """Completes "On held-out events the limit is ..." for this point."""
+        if point == self.scan["standard"]:
+            return "that of the standard binning"
+        size = f"{abs(point['gain']):.1%} ± {point['gain_error']:.1%} {'better' if point['gain'] > 0 else 'worse'}"
+        if not self.is_significant(point):
+            return f"not significantly different from the standard binning's ({size})"
+        return f"{size} than the standard binning's"
+
+    def headline(self) -> str:
+        limit = self.limit
+        kind, value, remark = "expected", number(limit["expected"][MEDIAN]), ""
+        if not limit["blind"]:
+            kind, value, remark = "observed", number(limit["observed"]), f" ({value} expected)"
+        return (
+            f"With {describe(self.asked)}, the {kind} {100 * limit['confidence_level']:g}% CL upper limit is "
+            f"{value} times the predicted signal{remark}."
+        )
+
+    def sentences(self) -> list[str]:
+        asked, best = self.asked, self.scan["recommended"]
+        ratio = f"{asked['bias_ratio']:.3f} ± {asked['bias_ratio_error']:.3f}"
+        if self.is_recommended:
+            advice = "The scan over methods and k recommends this binning."
+        else:
+            advice = (
+                f"The scan recommends {describe(best)}: its expected limit is {number(best['expected'][MEDIAN])}, "
+                f"and on held-out events its limit is {self.gain(best)}."
+            )
+            if best["verdict"] != "unbiased":
+                advice += f" Its bias test, however, says: {best['verdict']}."
+        return [
+            self.headline(),
+            f"On held-out events the limit is {self.gain(asked)}.",
+            f"{VERDICTS[asked['verdict']]}: the limit from the test half is {ratio} times that from the training half.",
+            advice,
+        ]
+
+
+def _choice(point: Result) -> tuple[str, int]:
+    return point["method"], point["k"]
+
+
+def describe(point: Result) -> str:
+    return f"{point['method']} at k = {point['k']} ({point['n_bins']:,} bin{'s' * (point['n_bins'] != 1)})"
+
+
+def number(value: float, digits: int = 3) -> str:
+    """So many significant digits, zeros at the end included, or all digits of a whole number."""
+    return f"{value:z,.0f}" if abs(value) >= 10 ** (digits - 1) - 0.05 or not value else f"{value:#.{digits}g}"
