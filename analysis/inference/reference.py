@@ -10,6 +10,7 @@ from analysis.inference.profile import find_root
 from analysis.inference.spec import Workspace
 
 PRECISION = 1e-4  # relative
+FIT_TOLERANCE = 1e-9  # with pyhf's default, a fit along a shallow mu stops early and CLs is off by up to 1%
 
 
 def pyhf_limits(
@@ -24,7 +25,7 @@ def pyhf_limits(
     def hypotest(mu: float) -> list[float]:
         """The observed CLs, then the five expected."""
         start, bounds = model.config.suggested_init(), model.config.suggested_bounds()
-        start[poi], bounds[poi] = mu / 2, (0.0, 10 * mu)
+        start[poi], bounds[poi] = 0.0, (0.0, 10 * mu)
         try:
             cls, band = pyhf.infer.hypotest(mu, data, model, start, bounds, return_expected_set=True)
         except pyhf.exceptions.FailedMinimization as error:
@@ -49,4 +50,9 @@ def pyhf_limits(
             raise FitError(f"pyhf's CLs stays above {alpha:g} up to {model.config.poi_name} = {100 * guess:g}")
         return root
 
-    return limit(0, observed), tuple(limit(column, guess) for column, guess in enumerate(expected, 1))
+    users_backend = pyhf.get_backend()
+    pyhf.set_backend("numpy", pyhf.optimize.scipy_optimizer(tolerance=FIT_TOLERANCE))
+    try:
+        return limit(0, observed), tuple(limit(column, guess) for column, guess in enumerate(expected, 1))
+    finally:
+        pyhf.set_backend(*users_backend)

@@ -22,8 +22,11 @@ class Smoother:
         self.yields = np.where(self.filled, yields, 0.0)
         self.inverse = _ratio(self.filled, self.yields)
         self.relative_variances = variances * self.inverse**2
-        # Effective events. Unlike a variation's own noise estimate, they do not fluctuate with the variation.
-        weights = np.where(variances > 0, _ratio(self.filled, self.relative_variances), self.yields)
+        # A variation's own noise estimate fluctuates with it, and would bias a weighted fit. So bins are weighted by
+        # their effective events, allowing for events of the process's typical weight that might enter.
+        typical = _ratio(variances.sum(axis=1), self.yields.sum(axis=1))[:, None]
+        spread = variances + typical * (self.yields + typical)
+        weights = np.where(spread > 0, _ratio(self.yields**2, spread), self.yields)
         self.weights = _ratio(weights, weights.sum(axis=1, keepdims=True))
         layers = _layers(positions, yields.shape[1])
         self.edges = np.cumsum([0] + [len(layer) for layer in layers])
