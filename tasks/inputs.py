@@ -64,10 +64,10 @@ class CheckInputs(Task):
             except AnalysisError as error:
                 problems.append(str(error))
                 continue
-            rows.append((name, check.files, check.format, check.entries, check.sum_of_weights))
-            problems += check.problems
+            rows.append((name, check.files, check.format, check.entries, check.sum_of_weights or ""))
+            problems += [f"{name}: {problem}" for problem in check.problems]
             for note in check.notes:
-                terminal.say(f"note: {note}")
+                terminal.say(f"note: {name}: {note}")
         terminal.show_table("Input files", ["dataset", "files", "format", "entries", "sum of weights"], rows)
         if problems:
             raise AnalysisError("\n  ".join([f"{len(problems)} problem(s) with the input files:", *problems]))

@@ -82,10 +82,11 @@ class ScoreEvents(PieceWorkflow):
 
     def merge(self) -> None:
         required, counts = self.upstream(), {}
-        duplicates = required["nominal"].summary()["duplicates"]
+        summaries = required["nominal"].summary()["sources"]
         for name in self.sources:
             selected, scored = (add_counts(r["counts"] for r in t.records(name)) for t in (required["selected"], self))
-            check_count(f"scored events of {name}", scored.total(), selected.total() - duplicates[name])
+            duplicates = 0 if self.varied else summaries[name].get("duplicates", 0)
+            check_count(f"scored events of {name}", scored.total(), selected.total() - duplicates)
             counts[name] = as_rows(scored)
         storage.write_result(self.merged_output()["counts"], {"counts": counts})
 

@@ -1,6 +1,7 @@
 """From input files to tables of selected events."""
 
 import functools
+from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 import luigi
@@ -58,11 +59,12 @@ class SelectEvents(PieceWorkflow):
         table = select_chunk(plan, piece.chunk)
         piece.file.check_unchanged()
         if plan.identity() != self.project.plan_identity(piece.source, piece.variation):
-            raise AnalysisError(f"one of {', '.join(map(str, plan.files()))} changed during this run; run again")
+            raise AnalysisError(f"{self.analysis.path}: the selection's files changed during this run; run again")
         self.write_piece(table, cutflow=Cutflow.of(table.schema).to_dict())
 
     def merge(self) -> None:
         from analysis.events.cutflow import Cutflow, merge, summarise
+        from analysis.events.duplicates import discount_duplicates
 
         if self.varied:
             return
@@ -77,27 +79,30 @@ class SelectEvents(PieceWorkflow):
         for warning in summary["warnings"]:
             terminal.say(f"warning: {warning}")
         duplicates = self._write_duplicates()
-        storage.write_result(self.merged_output()["cutflow"], {**summary, "counts": counts, "duplicates": duplicates})
+        for name, by_channel in duplicates.items():
+            discount_duplicates(summary["sources"][name], by_channel)
+        storage.write_result(self.merged_output()["cutflow"], {**summary, "counts": counts})
 
-    def _write_duplicates(self) -> dict[str, int]:
-        """Note the rows of collision data that an earlier dataset of the era holds too."""
-        import numpy as np
+    def _write_duplicates(self) -> dict[str, Counter[str]]:
+        """Note the rows of collision data that an earlier dataset of the era holds too, and count them by channel."""
         import pyarrow as pa
+
         from analysis.events.duplicates import duplicate_entries
 
-        number = dict.fromkeys(self.sources, 0)
+        data = [name for name in self.project.sources(data=True) if name in self.sources]
+        found: dict[str, Counter[str]] = {name: Counter() for name in data}
         table: dict[str, list[Any]] = {"piece": [], "rows": []}
-        for era in self.analysis.periods:
-            sources = [name for name in self.project.sources(data=True) if self.analysis.sources[name].era == era]
-            pieces = self.pieces([name for name in sources if name in number])
-            found = duplicate_entries([functools.partial(self._event_ids, piece) for piece in pieces])
-            for piece, rows in zip(pieces, found, strict=True):
-                number[piece.source] += len(rows)
+        for era in {self.analysis.sources[name].era: None for name in data}:
+            pieces = self.pieces([name for name in data if self.analysis.sources[name].era == era])
+            repeated = duplicate_entries([functools.partial(self._event_ids, piece) for piece in pieces])
+            for piece, rows in zip(pieces, repeated, strict=True):
+                if len(rows):
+                    found[piece.source].update(self.read_piece(piece, ["channel"])["channel"].take(rows).to_pylist())
                 table["piece"].append(_data_key(piece))
-                table["rows"].append(rows.astype(np.int32))
-        schema = pa.schema({"piece": pa.string(), "rows": pa.list_(pa.int32())})
+                table["rows"].append(rows)
+        schema = pa.schema({"piece": pa.string(), "rows": pa.list_(pa.int64())})
         storage.write_table(self.merged_output()["duplicates"], pa.table(table, schema))
-        return number
+        return found
 
     def _event_ids(self, piece: Piece) -> "np.ndarray":
         return self.read_piece(piece, ["event_id"])["event_id"].to_numpy()

@@ -1,8 +1,10 @@
 """Count each collision once, though several primary datasets may have recorded it."""
 
 import tempfile
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from typing import Any
 
 import numpy as np
 
@@ -33,3 +35,14 @@ def duplicate_entries(read_ids: Sequence[Callable[[], np.ndarray]]) -> list[np.n
     rows = np.sort(np.concatenate(repeated)).astype(np.int64)
     parts = np.split(rows, np.searchsorted(rows, starts[1:]))
     return [part - start for part, start in zip(parts[:-1], starts[:-1], strict=True)]
+
+
+def discount_duplicates(summary: dict[str, Any], by_channel: Counter[str]) -> None:
+    """Take the repeated collisions out of one dataset's summary."""
+    total = by_channel.total()
+    rows = [(summary, total), *((row, total) for row in summary["processes"].values())]
+    for row, count in rows + [(summary["channels"][name], count) for name, count in by_channel.items()]:
+        row["events"] -= count
+        row["yield"] -= count
+    summary["duplicates"] = total
+    summary["cutflow"].append({"cut": "not seen before", "events": summary["events"], "yield": summary["yield"]})

@@ -34,7 +34,11 @@ class _HTCondorProxy(HTCondorWorkflowProxy, MergingProxy):
             raise AnalysisError("--workflow htcondor: condor_submit is not on PATH; run this on a submit node")
         task.job_folder.mkdir(parents=True, exist_ok=True)
         with (task.job_folder / "lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)  # a second run of the same work waits, and finds it done
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                terminal.say(f"  {task.title}: waiting for another run that is sending the same jobs")
+                fcntl.flock(lock, fcntl.LOCK_EX)
             self._existing_branches = None
             self._skip_jobs.clear()
             self._submit_and_poll()

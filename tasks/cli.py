@@ -1,0 +1,50 @@
+"""The `clusterbin` command."""
+
+import argparse
+import os
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+from tasks.project import DEMO_CONFIG
+
+LAW_CONFIG = """\
+# Lets `law run` find clusterbin's tasks in this folder. Options set here win over clusterbin's defaults.
+
+[core]
+index_file = .law/index
+
+[modules]
+tasks
+"""
+
+
+def init(folder: Path) -> None:
+    own_selection = "selection: selection.py:select  # or vh_bb, the built-in one"
+    files = {
+        "analysis.yaml": re.sub(r"(?m)^selection:.*$", own_selection, DEMO_CONFIG.read_text()),
+        "selection.py": DEMO_CONFIG.with_name("selection.py").read_text(),
+        "law.cfg": LAW_CONFIG,
+    }
+    for name in files:
+        if os.path.lexists(folder / name):
+            sys.exit(f"error: {folder / name} exists already; nothing was written")
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, text in files.items():
+        (folder / name).write_text(text)
+    index = [sys.executable, "-P", "-c", "import law.cli; law.cli.run(['index', '--quiet'])"]
+    subprocess.run(index, cwd=folder, env=os.environ | {"LAW_CONFIG_FILE": "law.cfg"}, check=True)
+    print(f"Wrote {', '.join(files)}. Next:\n  cd {shlex.quote(str(folder))}\n  law run Report")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Start a clusterbin study. Its tasks run with `law run`.")
+    commands = parser.add_subparsers(required=True, dest="command")
+    command = commands.add_parser("init", help="write an analysis.yaml, a selection and a law.cfg that run as they are")
+    command.add_argument("folder", type=Path, help="where to write them; created if need be")
+    try:
+        init(parser.parse_args().folder)
+    except OSError as error:
+        sys.exit(f"error: {error.filename}: {error.strerror}")

@@ -1,0 +1,83 @@
+import numpy as np
+import pytest
+from scipy.special import softmax
+
+from analysis.config import Analysis
+from analysis.study import splits
+from analysis.study.model import Model
+from analysis.study.scan import summarise_scan
+from analysis.study.scored import Batch, Channel, Scored
+from analysis.study.splits import SplitLimits, judge_bias, split_limits
+
+CHANNEL = Channel("", "")
+CONFIG = {
+    "processes": {"S": {"signal": True}, "A": {"norm_uncertainty": 0.1}, "B": {"norm_uncertainty": 0.1}},
+    "classifier": {"kind": "external", "scores": ["s", "a", "b"]},
+    "datasets": {"all": {"files": "x.parquet", "process_column": "process", "weight": 1}},
+    "fit": {"mc_statistics": False},
+}
+
+
+@pytest.fixture(scope="module")
+def study():
+    rng = np.random.default_rng(1)
+    process = rng.integers(0, 3, 30_000)
+    scores = softmax(np.eye(3)[process] + rng.normal(size=(len(process), 3)), axis=1).astype(np.float32)
+    ids = np.arange(len(process), dtype=np.uint64)
+    events = Scored(ids, ids, process, scores, {"nominal": np.where(process == 0, 0.01, 1.0)})
+    return Model(Analysis.model_validate(CONFIG), [CHANNEL]), {CHANNEL: [Batch(events)]}
+
+
+class Memorised:
+    """Bins that put the very signal events that they were fitted on, and a little background, into a bin of their own."""
+
+    n_bins, centres = 2, np.array([[0.0, 1.0, 0.0], [1.0, 0.0, 0.0]])
+
+    def __init__(self, events):
+        self.known = events.scores[events.process == 0, 0]
+
+    def predict(self, scores):
+        return (np.isin(scores[:, 0], self.known) | (scores[:, 0] > 0.7)).astype(int)
+
+    def merged(self, mapping):
+        assert mapping.tolist() == [0, 1]
+        return self
+
+
+def bias(study, k):
+    return judge_bias(k, [split_limits(*study, "kmeans", [k], split, [0])[k] for split in range(4)])
+
+
+def test_kmeans_is_unbiased(study):
+    found = bias(study, 20)
+    assert found.verdict == "unbiased"
+    assert found.ratio == pytest.approx(1, abs=0.02)
+
+
+def test_a_binning_that_overfits_is_caught(study, monkeypatch):
+    monkeypatch.setattr(splits, "fit_bins", lambda _, half, *rest: {2: {CHANNEL: Memorised(half[CHANNEL][0].nominal)}})
+    found = bias(study, 2)
+    assert found.verdict == "biased"
+    assert found.ratio > 2
+
+
+def limits(train, tests):
+    return [SplitLimits([train] * 5, [test] * 5) for test in tests]
+
+
+def test_a_test_too_noisy_to_tell_says_so():
+    assert judge_bias(10, limits(1.0, [0.8, 1.3, 0.95])).verdict == "inconclusive"
+
+
+def test_the_scan_ranks_by_held_out_limits_and_recommends_the_fewest_bins_that_suffice():
+    found = {
+        ("standard", 80): limits(4.0, [4.0, 4.0]),
+        ("good", 10): limits(3.4, [3.4, 3.4]),
+        ("good", 25): limits(3.03, [3.03, 3.03]),
+        ("good", 50): limits(3.0, [3.0, 3.0]),
+        ("flattering", 50): limits(1.0, [2.9, 2.9]),
+    }
+    scan = summarise_scan({key: (key[1], each[0].train) for key, each in found.items()}, found, ("standard", 80))
+    assert (scan.recommended.method, scan.recommended.k) == ("good", 25)
+    assert scan.recommended.gain == pytest.approx(1 - 3.03 / 4)
+    assert scan.saturation == {"standard": 80, "good": 25, "flattering": 50}

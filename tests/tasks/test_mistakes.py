@@ -1,0 +1,63 @@
+"""Each mistake ends in one message, no traceback and a non-zero exit."""
+
+import shutil
+
+import pytest
+
+from tests.tasks.studies import own_scores, write_scores
+
+
+@pytest.fixture
+def study(law):
+    write_scores(law.folder / "scores.parquet", events=300)
+    law.write(own_scores())
+    return law
+
+
+@pytest.mark.parametrize(
+    ("changes", "arguments", "parts"),
+    [
+        ({"luminosty": 1}, [], ["analysis.yaml", "luminosty", "'luminosity'"]),
+        ({"luminosty": 1}, ["--print-status", 0], ["'luminosity'"]),
+        (
+            {"datasets": {"all": {"files": "no*.root", "process_column": "p", "weight": 1}}},
+            [],
+            ["all.files", "no*.root"],
+        ),
+        ({"processes": {"S": {}, "A": {}, "B": {}}}, [], ["signal"]),
+        ({}, ["--k", 301], ["k = 301", "300"]),
+        ({}, ["--k", 0], ["--k 0"]),
+        ({}, ["--method", "fischer"], ["'fisher'"]),
+        ({}, ["--unblind"], ["--unblind", "data"]),
+        ({}, ["--confidence-level", 95], ["95", "fraction"]),
+        ({}, ["--config", "absent.yaml"], ["absent.yaml"]),
+        ({}, ["--workspace", "analysis.yaml"], ["analysis.yaml", "line 1"]),
+        ({"classifier": {"scores": ["s", "a", "bb"]}, "batch": {"chunk_size": 30}}, [], ["scores.parquet", "'bb'"]),
+    ],
+)
+def test_one_clear_message(study, changes, arguments, parts):
+    study.write(own_scores(**changes))
+    message = study.fail("ComputeLimit", *arguments)
+    assert all(part in message for part in parts), message
+
+
+def test_a_copy_of_a_file_does_not_count_twice(study):
+    shutil.copy(study.folder / "scores.parquet", study.folder / "scores (1).parquet")
+    assert "scores (1).parquet" in study.fail("SelectEvents")
+
+
+def test_a_truncated_file_is_named_and_finished_work_is_kept(study):
+    study.run("SelectEvents")
+    write_scores(broken := study.folder / "scores_2.parquet", seed=1)
+    whole = broken.read_bytes()
+    broken.write_bytes(whole[: len(whole) // 2])
+    assert "scores_2.parquet" in study.fail("SelectEvents")
+    assert "scores_2.parquet" in study.fail("CheckInputs")
+    broken.write_bytes(whole)
+    assert "SelectEvents 1/2" not in study.run("SelectEvents")
+    assert "Nothing is missing" in study.run("CheckInputs")
+
+
+def test_an_output_folder_that_cannot_be_made(study):
+    study.output.touch()
+    assert str(study.output) in study.fail("SelectEvents")
