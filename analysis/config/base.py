@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from analysis.config.expression import parse
 from analysis.errors import suggestion
@@ -34,11 +34,15 @@ class Section(BaseModel):
         return content
 
 
-def _from_percent(value: Any) -> Any:
+def _no_flag(value: Any) -> Any:
     if isinstance(value, bool):
-        raise ValueError("expected a number, such as 0.1 or 10%")
+        raise ValueError(f"expected a number, but found {str(value).lower()}")
+    return value
+
+
+def _from_percent(value: Any) -> Any:
     if not (isinstance(value, str) and value.strip().endswith("%")):
-        return value
+        return _no_flag(value)
     try:
         return float(value.strip()[:-1].strip() + "e-2")  # exactly the number that 0.07 would give, unlike 7 / 100
     except ValueError:
@@ -55,6 +59,7 @@ def _checked(expression: str) -> str:
 
 
 Fraction = Annotated[float, BeforeValidator(_from_percent)]
+Positive = Annotated[float, Field(gt=0), BeforeValidator(_no_flag)]
 OneOrMore = BeforeValidator(_as_list)
 Names = Annotated[list[str], OneOrMore]
 Expression = Annotated[

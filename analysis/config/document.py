@@ -55,6 +55,10 @@ def read_document(path: Path) -> tuple[Any, dict[Key, int]]:
         raise AnalysisError(f"{path}, line {line}: not UTF-8 text ({error.reason}); save the file as UTF-8") from None
 
 
+def _line(event: Any) -> int:
+    return event.start_mark.line + 1
+
+
 def _scalar(text: str) -> Any:
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]
@@ -82,7 +86,7 @@ class _Reader:
         return content
 
     def error(self, event: Any, key: Key, cause: str) -> AnalysisError:
-        line = event.start_mark.line + 1
+        line = _line(event)
         return AnalysisError(f"{locate(self.path, {key: line}, key) if key else f'{self.path}, line {line}'}: {cause}")
 
     def value(self, event: Any, key: Key) -> Any:
@@ -111,7 +115,7 @@ class _Reader:
     def sequence(self, key: Key) -> list[Any]:
         items: list[Any] = []
         while not isinstance(event := next(self.events), yaml.SequenceEndEvent):
-            self.lines[(*key, len(items))] = event.start_mark.line + 1
+            self.lines[(*key, len(items))] = _line(event)
             items.append(self.value(event, (*key, len(items))))
         return items
 
@@ -124,7 +128,7 @@ class _Reader:
             name = event.value
             if name in own:
                 raise self.error(event, (*key, name), f"this key is already given on line {self.lines[(*key, name)]}")
-            self.lines[(*key, name)] = event.start_mark.line + 1
+            self.lines[(*key, name)] = _line(event)
             content = self.value(next(self.events), (*key, name))
             if name != "<<":
                 own[name] = content

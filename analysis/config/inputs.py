@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import BeforeValidator, Discriminator, Field, PositiveFloat, Tag, model_validator
+from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
-from analysis.config.base import Expression, Key, Mistake, Names, OneOrMore, Section
+from analysis.config.base import Expression, Key, Mistake, Names, OneOrMore, Positive, Section
 from analysis.config.expression import names_in
 
 GENERATOR_WEIGHT = "genWeight"
@@ -20,8 +20,8 @@ class Dataset(Section):
     process: str | None = None
     process_column: str | None = None
     data: bool = False
-    cross_section: PositiveFloat | None = None
-    sum_of_weights: PositiveFloat | None = None
+    cross_section: Positive | None = None
+    sum_of_weights: Positive | None = None
     unskimmed: bool = False
     generator_weight: Expression | None = None
     tree: str | None = None
@@ -124,7 +124,7 @@ def split_selection(selection: str) -> tuple[str, str] | None:
 
 
 class Era(Section):
-    luminosity: PositiveFloat | None = None
+    luminosity: Positive | None = None
     golden_json: str | None = None
     selection_options: dict[str, Any] = {}
     corrections: dict[str, Correction] = {}

@@ -23,10 +23,15 @@ def load_config(path: str | Path) -> Analysis:
         config = Analysis.model_validate(content, context={"path": path, "lines": lines})
         check_analysis(config)
     except ValidationError as failure:
-        mistakes = [_explain(error, content) for error in failure.errors()]
+        errors = failure.errors()
+        mistakes = [_explain(error, content) for error in errors]
         # Each alternative of a union complains; the one that got furthest is the one that was meant.
         first = mistakes[0].key
-        mistake = max((each for each in mistakes if each.key[: len(first)] == first), key=lambda each: len(each.key))
+        depths = [
+            len(each.key) + (error["type"] == "missing") / 2 if each.key[: len(first)] == first else 0
+            for each, error in zip(mistakes, errors, strict=True)
+        ]
+        mistake = mistakes[depths.index(max(depths))]
     except Mistake as found:
         mistake = found
     else:
@@ -41,14 +46,14 @@ def _explain(error: Mapping[str, Any], content: Any) -> Mistake:
             key, content = (*key, part), content[part]
     kind, given, context = error["type"], error["input"], error.get("ctx", {})
     if "error" in context and kind == "value_error":
-        below = getattr(context["error"], "key", ())
-        if below and isinstance(content, dict) and content.get(below[0], "") is None and "unknown" in error["msg"]:
-            hint = "; inside {...} a comma ends a value, so write 0.5, not 0,5, and quote an expression with commas"
-            split = not re.fullmatch(r"[A-Za-z_]+", below[0]) and ":" not in below[0]
-            cause = hint if split else "; put a space after the colon" if ":" in below[0] else ""
-            if cause:
-                return Mistake((*key, *below), f"unknown key{cause}")
-        return Mistake((*key, *below), str(context["error"]))
+        below, cause = getattr(context["error"], "key", ()), str(context["error"])
+        # A key without a value is a piece of something that YAML has split.
+        if cause.startswith("unknown key") and isinstance(content, dict) and content.get(below[0], "") is None:
+            if ":" in below[0]:
+                cause = "unknown key; put a space after the colon"
+            elif not below[0].isidentifier():
+                cause = "unknown key; inside {...} a comma ends a value: write 0.5, not 0,5, and put text in quotes"
+        return Mistake((*key, *below), cause)
     if kind == "missing":
         return Mistake(key, f"the key {error['loc'][-1]!r} is missing")
     if kind == "union_tag_invalid":

@@ -24,24 +24,25 @@ def _is_list(kind: pa.DataType) -> bool:
     return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
 
 
-def _number_type(kind: pa.DataType) -> NumberType | None:
+def _number_type(kind: pa.DataType, has_nulls: bool) -> NumberType | None:
     is_list = _is_list(kind)
     kind = kind.value_type if is_list else kind
     if pa.types.is_null(kind) or pa.types.is_decimal(kind) or pa.types.is_float16(kind):
         kind = pa.float64()
     if pa.types.is_boolean(kind) or pa.types.is_integer(kind) or pa.types.is_floating(kind):
-        return NumberType(np.dtype(kind.to_pandas_dtype()), is_list)
+        dtype = np.dtype(kind.to_pandas_dtype())
+        return NumberType(np.dtype(float) if has_nulls and dtype.kind != "f" else dtype, is_list)
     return None
 
 
 def _to_column(values: pa.ChunkedArray) -> Column:
     if pa.types.is_dictionary(values.type):
         values = values.cast(values.type.value_type)
-    number = _number_type(values.type)
+    number = _number_type(values.type, values.null_count > 0)
     if values.type.num_fields:
         return plain_column(ak.from_arrow(values))
     if number:
-        values = values.cast(pa.float64() if values.null_count and number.dtype.kind != "f" else number.dtype.name)
+        values = values.cast(number.dtype.name, safe=False)
     return values.to_numpy()
 
 
@@ -56,7 +57,7 @@ class ArrowFile(EventFile):
         else:
             self._stream = open(path, "rb")  # noqa: SIM115
 
-    def identity(self) -> str:
+    def checksum(self) -> str:
         self._stream.seek(0)
         return hashlib.file_digest(self._stream, "sha256").hexdigest()[:32]
 
@@ -84,9 +85,18 @@ class ParquetFile(ArrowFile):
                 kind = pa.list_(field.type) if _is_list(top.type) else field.type
                 self._fields[f"{top.name}_{field.name}"] = (top.name, field.name, kind)
         self.names = self._fields.keys()
+        self._leaves = {leaf.path: index for index, leaf in enumerate(self._file.schema)}
 
     def number_type(self, name: str) -> NumberType | None:
-        return _number_type(self._fields[name][2])
+        return _number_type(self._fields[name][2], self._has_nulls(name))
+
+    def _has_nulls(self, name: str) -> bool:
+        top, field, kind = self._fields[name]
+        if field or kind.num_fields or pa.types.is_floating(kind):
+            return False
+        metadata, leaf = self._file.metadata, self._leaves[top]
+        statistics = (metadata.row_group(index).column(leaf).statistics for index in range(metadata.num_row_groups))
+        return any(each and each.null_count for each in statistics)
 
     def _read(self, name: str, start: int, stop: int) -> Column:
         top, field, kind = self._fields[name]
@@ -96,7 +106,7 @@ class ParquetFile(ArrowFile):
         leaves = [top]
         if field:
             paths = {f"{top}{step}.{field}" for step in ("", ".list.element", ".list.item")}
-            leaves = [leaf.path for leaf in self._file.schema if leaf.path in paths] or leaves
+            leaves = list(paths & self._leaves.keys()) or leaves
         table = self._file.read_row_groups(range(first, last + 1), columns=leaves, use_threads=False)
         values = table[top].slice(start - self._group_starts[first], stop - start)
         return plain_column(ak.from_arrow(values)[field]) if field else _to_column(values)
@@ -155,7 +165,8 @@ class CsvFile(ArrowFile):
         )
 
     def number_type(self, name: str) -> NumberType | None:
-        return _number_type(self._table.column(self._table.column_names.index(name)).type)
+        values = self._table.column(self._table.column_names.index(name))
+        return _number_type(values.type, values.null_count > 0)
 
     def _read(self, name: str, start: int, stop: int) -> Column:
         if self._table.column_names.count(name) > 1:

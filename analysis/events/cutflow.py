@@ -64,7 +64,8 @@ class Cutflow:
             raise AnalysisError(f"this cutflow has format {version}; update clusterbin, which reads {FORMAT_VERSION}")
         for name in ("cuts", "selected"):
             fields[name] = {row: {key: tuple(pair) for key, pair in tally.items()} for row, tally in fields[name]}
-        return cls(**fields | {"feature_sets": dict(fields["feature_sets"])})
+        fields["feature_sets"] = dict(fields["feature_sets"])
+        return cls(**fields)
 
 
 def _add(tallies: Iterable[Tally]) -> Tally:

@@ -85,7 +85,4 @@ class EventFile(ABC):
         """The type of a column of numbers or of lists of numbers, without reading it; None for any other."""
 
     @abstractmethod
-    def identity(self) -> str: ...
-
-    @abstractmethod
     def close(self) -> None: ...

@@ -13,7 +13,6 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 from analysis.errors import AnalysisError, suggestion
 from analysis.events.columns import ChunkColumns
 from analysis.events.event_file import no_such_column
-from analysis.events.nanoevents import nano_events
 from analysis.events.plan import Function
 from analysis.events.selection import Selected
 from analysis.events.user_code import loaded
@@ -23,7 +22,11 @@ BUILT_IN = {"vh_bb": vh_bb}
 
 
 def run_function(selection: Function, columns: ChunkColumns, is_data: bool) -> Selected:
-    events = nano_events(columns, {"is_data": is_data})
+    events: Any = columns  # the built-in selection goes by branch names, which saves building NanoEvents
+    if selection.file:
+        from analysis.events.nanoevents import nano_events
+
+        events = nano_events(columns, {"is_data": is_data})
     with _explained(selection, columns), _function(selection) as function:
         selected = function(events, **_options(function, selection))
     if not isinstance(selected, Selected):

@@ -37,9 +37,10 @@ class _Buffers(BaseSourceMapping):
         column, collection = ak.to_packed(self._columns[name]), name.partition("_")[0]
         if collection in self._leaders and not np.array_equal(np.diff(column.layout.offsets), self._count(collection)):
             raise FileError(f"{self._columns.file.path}: {name} and {self._leaders[collection]} differ in length")
-        if column.layout.form.column_types()[0] != self._types[name].dtype:  # a null has made NaN of an integer
+        stored, declared = column.layout.form.column_types()[0], self._types[name].dtype
+        if stored.kind == "f" and declared.kind != "f":  # a null has become NaN
             raise FileError(f"{self._columns.file.path}: column {name!r} holds integers or flags, but some are empty")
-        return column
+        return column if stored == declared else ak.values_astype(column, declared)
 
     def get_column_handle(self, source: Any, name: str, allow_missing: bool) -> str:
         return name

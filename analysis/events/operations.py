@@ -88,7 +88,16 @@ def lists(value: Any, user: str) -> ak.Array:
 
 def flat(values: ak.Array) -> tuple[np.ndarray, np.ndarray]:
     """All elements, and how many each event has."""
+    layout = values.layout
+    if isinstance(layout, ak.contents.ListOffsetArray) and layout.content.is_numpy:  # as files give it: no copy
+        offsets = np.asarray(layout.offsets.data, np.int64)
+        return np.asarray(layout.content.data)[offsets[0] : offsets[-1]], np.diff(offsets)
     return ak.to_numpy(ak.flatten(values)), ak.to_numpy(ak.num(values, axis=1))
+
+
+def unflat(content: np.ndarray, counts: np.ndarray) -> ak.Array:
+    offsets = ak.index.Index64(np.concatenate([[0], np.cumsum(counts)]))
+    return ak.Array(ak.contents.ListOffsetArray(offsets, ak.contents.NumpyArray(content)))
 
 
 def pick(values: ak.Array, index: Any) -> Any:
@@ -108,7 +117,7 @@ def pick(values: ak.Array, index: Any) -> Any:
     there = (position >= 0) & (position < counts[events])
     result = np.zeros(len(events), bool) if content.dtype == bool else np.full(len(events), np.nan, _holder(content))
     result[there] = content[(np.cumsum(counts) - counts)[events[there]] + position[there].astype(np.int64)]
-    return ak.unflatten(result, repeats) if is_list(index) else result
+    return unflat(result, repeats) if is_list(index) else result
 
 
 def _holder(values: Any) -> Any:
@@ -118,7 +127,7 @@ def _holder(values: Any) -> Any:
 def _reducer(name: str, function: Callable[..., Any], prepare: Callable[[Any], Any], empty: float = np.nan) -> Any:
     def reduce(values: Any) -> np.ndarray:
         result = ak.to_numpy(function(prepare(lists(values, f"{name}()")), axis=1))
-        return result.astype(_holder(result)).filled(empty) if isinstance(result, np.ma.MaskedArray) else result
+        return np.ma.filled(result.astype(_holder(result)), empty) if isinstance(result, np.ma.MaskedArray) else result
 
     return reduce
 

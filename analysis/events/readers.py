@@ -1,12 +1,14 @@
 """ROOT, Parquet and CSV files behind one interface: named columns with one row an event."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterable
+from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
+from analysis.events.arrow_files import ArrowFile, CsvFile, ParquetFile
 from analysis.events.event_file import Column, EventFile, reading
 from analysis.events.files import format_of
+from analysis.events.root_files import inspect_root, open_root
 
 
 class FileContent(NamedTuple):
@@ -14,32 +16,25 @@ class FileContent(NamedTuple):
     identity: str
 
 
-@contextmanager
-def open_file(path: str | Path, tree: str | None = None) -> Iterator[EventFile]:
-    """Open a file in the format that its name ends with; any other name is taken to be ROOT."""
+def _arrow_format(path: str) -> type[ArrowFile] | None:
+    """By the ending of the name; any other is taken to be ROOT."""
+    return {"Parquet": ParquetFile, "CSV": CsvFile}.get(format_of(path) or "")
+
+
+def open_file(path: str | Path, tree: str | None = None) -> "closing[EventFile]":
     path = str(path)
-    file: EventFile
     with reading(path):
-        if format_of(path) == "Parquet":
-            from analysis.events.arrow_files import ParquetFile
-
-            file = ParquetFile(path)
-        elif format_of(path) == "CSV":
-            from analysis.events.arrow_files import CsvFile
-
-            file = CsvFile(path)
-        else:
-            from analysis.events.root_files import open_root
-
-            file = open_root(path, tree)
-    with closing(file):
-        yield file
+        return closing(arrow(path) if (arrow := _arrow_format(path)) else open_root(path, tree))
 
 
 def inspect_file(path: str | Path, tree: str | None = None) -> FileContent:
     """The number of events, and a string that changes with the content but not with the name or date."""
-    with open_file(path, tree) as file, reading(file.path):
-        return FileContent(file.entries, file.identity())
+    path = str(path)
+    with reading(path):
+        if not (arrow := _arrow_format(path)):
+            return FileContent(*inspect_root(path, tree))
+        with closing(arrow(path)) as file:
+            return FileContent(file.entries, file.checksum())
 
 
 def read_columns(

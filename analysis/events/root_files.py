@@ -7,6 +7,7 @@ from typing import Any
 import awkward as ak
 import numpy as np
 import uproot
+from uproot.models.TTree import Model_TTree_NumEntries
 
 from analysis.errors import suggestion
 from analysis.events.event_file import Column, EventFile, FileError, NumberType, plain_column, reading
@@ -17,21 +18,41 @@ BOOKKEEPING_TREES = ("Runs", "LuminosityBlocks", "MetaData", "ParameterSets")
 
 
 def open_root(path: str, tree: str | None) -> EventFile:
-    if not is_remote(path):
-        with open(path, "rb") as stream:
-            if stream.read(4) != b"root":
-                raise FileError(f"{path}: not a ROOT file (names of other formats end in .parquet or .csv)")
-    options = {} if is_remote(path) else {"handler": uproot.MemmapSource}
     with ExitStack() as on_error:
-        # As a dict key, a path may hold a colon.
-        directory = on_error.enter_context(uproot.open({path: None}, array_cache=None, **options))
-        size, expected = directory.file.source.num_bytes, directory.file.fEND
-        if size < expected:
-            raise FileError(f"{path}: the file is truncated: it has {size:,} of {expected:,} bytes")
+        directory = on_error.enter_context(_open_directory(path))
         name = _tree_name(path, directory, tree)
         file = (RNTupleFile if directory.classname_of(name) == "ROOT::RNTuple" else TTreeFile)(path, directory, name)
         on_error.pop_all()
     return file
+
+
+def inspect_root(path: str, tree: str | None) -> tuple[int, str]:
+    """Entries and identity, without decoding the description of NanoAOD's thousand branches."""
+    with _open_directory(path, custom_classes={**uproot.classes, "TTree": Model_TTree_NumEntries}) as directory:
+        name = _tree_name(path, directory, tree)
+        if directory.classname_of(name) == "TTree":
+            entries = int(directory[name].all_members["fEntries"][0])
+        else:
+            with _open_directory(path) as whole:
+                entries = int(whole[name].num_entries)
+        # Opening a file for update keeps its UUID, but moves its end or its keys.
+        keys = [directory.key(each) for each in [name, *directory.keys(recursive=False)]]
+        layout = [name, directory.file.fEND, entries, [(key.fSeekKey, key.fNbytes, key.fDatime) for key in keys]]
+        return entries, f"{directory.file.uuid}-{hashlib.sha256(repr(layout).encode()).hexdigest()[:16]}"
+
+
+def _open_directory(path: str, **options: Any) -> Any:
+    if not is_remote(path):
+        options["handler"] = uproot.MemmapSource
+        with open(path, "rb") as stream:
+            if stream.read(4) != b"root":
+                raise FileError(f"{path}: not a ROOT file (names of other formats end in .parquet or .csv)")
+    directory = uproot.open({path: None}, array_cache=None, **options)  # as a key, a path may hold a colon
+    size, expected = directory.file.source.num_bytes, directory.file.fEND
+    if size < expected:
+        directory.close()
+        raise FileError(f"{path}: the file is truncated: it has {size:,} of {expected:,} bytes")
+    return directory
 
 
 def _tree_name(path: str, directory: Any, wanted: str | None) -> str:
@@ -49,16 +70,8 @@ def _tree_name(path: str, directory: Any, wanted: str | None) -> str:
 
 class RootFile(EventFile):
     def __init__(self, path: str, directory: Any, tree: str) -> None:
-        self.path, self._directory, self._tree_name = path, directory, tree
-        self._tree = directory[tree]
+        self.path, self._directory, self._tree = path, directory, directory[tree]
         self.entries = int(self._tree.num_entries)
-
-    def identity(self) -> str:
-        # Opening a file for update keeps its UUID, but moves its end or its keys.
-        file = self._directory.file
-        keys = [self._directory.key(name) for name in [self._tree_name, *self._directory.keys(recursive=False)]]
-        layout = [self._tree_name, file.fEND, self.entries, [(key.fSeekKey, key.fNbytes, key.fDatime) for key in keys]]
-        return f"{file.uuid}-{hashlib.sha256(repr(layout).encode()).hexdigest()[:16]}"
 
     def generator_sum(self) -> float | None:
         return self._runs_total("genEventSumw")

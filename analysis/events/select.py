@@ -20,6 +20,7 @@ from analysis.events.cutflow import ALL_EVENTS, DATASET_CUT, GOLDEN_JSON, IN_A_C
 from analysis.events.evaluate import Scope
 from analysis.events.event_file import FileError, plain_column
 from analysis.events.files import Chunk
+from analysis.events.functions import run_function
 from analysis.events.identity import certified, event_ids
 from analysis.events.plan import Plan
 from analysis.events.readers import open_file
@@ -59,6 +60,10 @@ class _Pass:
     def _masked(self, columns: Mapping[str, Any]) -> Scope:
         return Scope(MaskedColumns(columns, self.plan.placeholders), self.length, self.define)
 
+    def _with_columns_of(self, selected: Selected) -> Scope:
+        extra = {name: plain_column(ak.Array(values)) for name, values in selected.columns.items()}
+        return self._masked(ChainMap(extra, self.columns))  # type: ignore[arg-type]
+
     def run(self) -> tuple[pa.Table, Cutflow]:
         plan = self.plan
         base = generator_weights(plan, self.columns, self.masked)
@@ -76,17 +81,15 @@ class _Pass:
 
         def chosen(values: Any, what: str, dtype: type) -> np.ndarray:
             array = _array(values, what, (self.length, len(passed)), np.nan)
-            return (array[rows] if len(array) == self.length else array[channel >= 0]).astype(dtype, copy=False)
+            if len(array) != len(rows):
+                array = array[rows] if len(array) == self.length else array[channel >= 0]
+            return array.astype(dtype, copy=False)
 
         weights = Weights(check_finite(base[rows], f"the weight ({plan.weight})", entries))
         if not plan.data:
             extra = 1.0 if selected.weight is None else chosen(selected.weight, "the selection's weight", np.float64)
             weight = check_finite(weights.nominal * extra, "the selection's weight", entries)
-            scope = (
-                self._masked(ChainMap(_extra_columns(selected), self.columns))
-                if plan.corrections or plan.variations
-                else self.masked
-            )  # type: ignore[arg-type]
+            scope = self._with_columns_of(selected) if plan.corrections or plan.variations else self.masked
             weights = corrected(plan, scope, rows, weight, self._belongs, entries)
         features, non_finite = self._features(selected, chosen, entries)
         for name in sorted(set(self.columns.replaced) - self.columns.used):
@@ -164,8 +167,6 @@ class _Pass:
     def _select(self) -> Selected:
         selection = self.plan.selection
         if not isinstance(selection, Expressions):
-            from analysis.events.functions import run_function
-
             return run_function(selection, self.columns, self.plan.data)
         weighted = selection.weight and not self.plan.data
         return Selected(
@@ -256,10 +257,6 @@ def _condition(values: Any, what: str, lengths: tuple[int, ...]) -> np.ndarray:
     if array.dtype != bool and not np.isin(array, (0, 1)).all():
         raise AnalysisError(f"{what} must be true or false for each event, but holds other numbers")
     return array.astype(bool, copy=False)
-
-
-def _extra_columns(selected: Selected) -> dict[str, Any]:
-    return {name: plain_column(ak.Array(values)) for name, values in selected.columns.items()}
 
 
 def _feature_sets(selected: Selected) -> dict[str, list[str]]:

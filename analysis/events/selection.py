@@ -10,6 +10,8 @@ import numpy as np
 
 from analysis.errors import AnalysisError, suggestion
 
+Branches = Mapping[str, Any]
+
 
 @dataclass(frozen=True)
 class Selected:
@@ -32,9 +34,12 @@ class InputWarning(UserWarning):
     """Raise this with `warnings.warn` in a selection, and the cutflow reports it once for each dataset."""
 
 
-class Branches(Mapping[str, Any]):
-    """NanoEvents under the names of the file: `Branches(events)["Jet_pt"]`."""
+def branches_of(events: ak.Array | Branches) -> Branches:
+    """Events under the names of the file: `branches_of(events)["Jet_pt"]`."""
+    return events if isinstance(events, Mapping) else _NanoBranches(events)
 
+
+class _NanoBranches(Branches):
     def __init__(self, events: ak.Array) -> None:
         self._events = events
         records = events.layout.form
@@ -59,9 +64,9 @@ class Branches(Mapping[str, Any]):
         return sum(1 for _ in self)
 
 
-def any_trigger(events: ak.Array, triggers: Sequence[str]) -> np.ndarray:
+def any_trigger(events: ak.Array | Branches, triggers: Sequence[str]) -> np.ndarray:
     """The OR of those of these HLT paths that the file has; an error if it has none."""
-    branches = Branches(events)
+    branches = branches_of(events)
     present = {name: branch for name in triggers if (branch := trigger_branch(name, branches))}
     if not present:
         paths = [name for name in branches if name.startswith("HLT_")]

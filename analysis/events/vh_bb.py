@@ -10,7 +10,7 @@ from analysis.errors import AnalysisError, suggestion
 from analysis.events import operations as ops
 from analysis.events.evaluate import Scope
 from analysis.events.objects import Objects, Particle, delta_phi
-from analysis.events.selection import Branches, InputWarning, Selected, any_trigger, trigger_branch
+from analysis.events.selection import Branches, InputWarning, Selected, any_trigger, branches_of, trigger_branch
 from analysis.events.vh_bb_features import features
 
 MUON_TRIGGERS = ("IsoMu24", "IsoMu27")
@@ -18,11 +18,12 @@ ELECTRON_TRIGGERS = ("Ele27_WPTight_Gsf", "Ele30_WPTight_Gsf", "Ele32_WPTight_Gs
 ISOLATION = {"Muon": "pfRelIso04_all", "Electron": "pfRelIso03_all"}
 KINEMATICS = ("pt", "eta", "phi", "mass")
 JETS_TO_JUDGE_A_TAGGER = 20
+EVENTS_IN_CACHE = 16_000
 SUBSET = ["bb_mass", "bb_pt", "bb_delta_r", "b2_tag", "v_pt", "v_mass", "n_jets", "met"]
 
 
 def vh_bb(
-    events: ak.Array,
+    events: ak.Array | Branches,
     *,
     tagger: str = "btagDeepFlavB",
     working_point: float = 0.304,
@@ -34,20 +35,20 @@ def vh_bb(
     categories: bool = False,
 ) -> Selected:
     """A single-lepton trigger, one or two leptons, two or more jets and a b tag. docs/inputs.md lists the options."""
-    branches, tagger = Branches(events), f"Jet_{tagger.removeprefix('Jet_')}"
+    branches, tagger = branches_of(events), f"Jet_{tagger.removeprefix('Jet_')}"
     ids = {"muon_id": muon_id, "electron_id": electron_id, "jet_id": jet_id}
     _check_branches(branches, tagger, met, ids)
-    triggered = _trigger(events, branches, triggers)
-    scope = Scope(branches, len(events))
+    triggered = _trigger(branches, triggers)
+    scope = Scope(branches, len(triggered))
 
     def read(collection: str, identified: str | None, max_eta: float, **more: str) -> tuple[Objects, np.ndarray]:
         names = {name: f"{collection}_{name}" for name in KINEMATICS} | more
-        objects = Objects.of(**{name: branches[branch] for name, branch in names.items()})
+        objects = Objects.of(branches, names)
         good = np.abs(objects["eta"]) < max_eta
         if identified:
             option = f"option {collection.lower()}_id"
             passed = scope.value(identified, option)
-            if not ops.is_list(passed) or not np.array_equal(ak.num(passed), objects.counts):
+            if not ops.is_list(passed) or not np.array_equal(ops.flat(passed)[1], objects.counts):
                 raise AnalysisError(f"{option} ({identified}) must be a condition on each {collection}")
             good &= ops.truth(ops.flat(passed)[0])
         return objects, good
@@ -82,13 +83,20 @@ def vh_bb(
         "two jets": jets.counts >= 2,
         "b tag": tags >= 1,
     }
-    passed = np.logical_and.reduce(list(cuts.values()))
-    low, high = features(
-        leptons.in_events(passed),
-        jets.in_events(passed),
-        *(branches[f"{met}_{name}"][passed].astype(np.float32) for name in ("pt", "phi")),
-        tags=tags[passed],
-        forward_jets=all_jets.total(forward)[passed],
+    passed = np.flatnonzero(np.logical_and.reduce(list(cuts.values())))
+    per_event = {
+        "met": branches[f"{met}_pt"].astype(np.float32),
+        "met_phi": branches[f"{met}_phi"].astype(np.float32),
+        "tags": tags,
+        "forward_jets": all_jets.total(forward),
+    }
+    blocks = [
+        features(leptons.in_events(rows), jets.in_events(rows), **{name: v[rows] for name, v in per_event.items()})
+        for rows in np.array_split(passed, len(passed) // EVENTS_IN_CACHE + 1)
+    ]
+    low, high = (
+        {name: np.concatenate([block[name] for block in level], dtype=np.float32) for name in level[0]}
+        for level in zip(*blocks, strict=True)
     )
     return Selected(
         cuts,
@@ -121,7 +129,7 @@ def _categories(first: Particle, second: Particle, tags: np.ndarray) -> dict[str
     }
 
 
-def _trigger(events: ak.Array, branches: Branches, triggers: list[str] | str | None) -> np.ndarray:
+def _trigger(branches: Branches, triggers: list[str] | str | None) -> np.ndarray:
     if triggers is None:
         usual = MUON_TRIGGERS + ELECTRON_TRIGGERS
         triggers = [name for name in usual if trigger_branch(name, branches)] or list(usual)
@@ -130,9 +138,9 @@ def _trigger(events: ak.Array, branches: Branches, triggers: list[str] | str | N
                 message = f"no usual {flavour} trigger ({', '.join(names)}) is there; set the option 'triggers'"
                 warnings.warn(message, InputWarning, stacklevel=2)
     if not triggers:
-        return np.ones(len(events), bool)
+        return np.ones(len(branches["Jet_pt"]), bool)
     try:
-        return any_trigger(events, [triggers] if isinstance(triggers, str) else triggers)
+        return any_trigger(branches, [triggers] if isinstance(triggers, str) else triggers)
     except AnalysisError as error:
         raise AnalysisError(f"{error} (set the option 'triggers'; [] asks for none)") from None
 

@@ -17,7 +17,7 @@ def features(
     jets = jets.sorted_by("pt")  # a shift may have changed the order
     by_tag = jets.sorted_by("tag")
     b1, b2 = by_tag.nth(0), by_tag.nth(1)
-    rank = np.arange(len(by_tag.event)) - np.repeat(np.cumsum(by_tag.counts) - by_tag.counts, by_tag.counts)
+    rank = np.arange(len(by_tag.event)) - by_tag.starts[by_tag.event]
     others = by_tag.take(rank >= 2)
     third_tag = others.nth(0)["tag"]
     others = others.sorted_by("pt")

@@ -33,7 +33,7 @@ def generator_weights(plan: Plan, columns: ChunkColumns, scope: Scope) -> np.nda
             return np.ones(columns.length)
         raise AnalysisError(
             f"the file has no column {GENERATOR_WEIGHT!r}; name the weight whose sum stands for the cross section "
-            "as 'generator_weight' (1 for unweighted events)"
+            "as 'generator_weight' (1 for unweighted events), or say 'data: true' for collisions"
         )
     weights = scope.per_event(expression, "generator_weight").astype(np.float64)
     return check_finite(weights, f"the generator weight ({expression})", columns.start + np.arange(columns.length))
