@@ -1,6 +1,5 @@
 """The parts of a pyhf JSON workspace, checked for form and turned into arrays."""
 
-import math
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 from analysis.errors import AnalysisError
 
 Workspace = dict[str, Any]
+MAX_FACTOR = 1e30  # of a normsys; its fifth power is still a float
 PER_BIN = ("staterror", "shapesys", "shapefactor")
 MODIFIERS = ("normfactor", "normsys", "histosys", "lumi", *PER_BIN)
 
@@ -98,8 +98,10 @@ def _sample(spec: dict[str, Any], channel: str, bins: int, kinds: dict[str, str]
         elif kind == "normsys":
             data = entry(modifier, "data", dict, here)
             lo, hi = entry(data, "lo", (int, float), here), entry(data, "hi", (int, float), here)
-            if not (0 < lo < math.inf and 0 < hi < math.inf):
-                raise AnalysisError(f"{here}: in every bin, lo = {lo} and hi = {hi} must be positive factors")
+            if not (0 < lo < MAX_FACTOR and 0 < hi < MAX_FACTOR):
+                raise AnalysisError(
+                    f"{here}: in every bin, lo = {lo} and hi = {hi} must lie between 0 and {MAX_FACTOR:g}"
+                )
             sample.factors[name] = (lo, hi)
         elif kind in PER_BIN:
             sample.per_bin[name] = np.zeros(bins) if kind == "shapefactor" else numbers(modifier, "data", here, bins)

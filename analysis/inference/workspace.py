@@ -60,7 +60,7 @@ def build_workspace(
                 if (down[row] != yields[row]).any() or (up[row] != yields[row]).any()
             ]
             if mc_statistics:
-                modifiers.append(_modifier(f"staterror_{channel.name}", "staterror", errors[row].tolist()))
+                modifiers.append(_modifier(_staterror_name(channel.name), "staterror", errors[row].tolist()))
             samples.append({"name": process, "data": yields[row].tolist(), "modifiers": modifiers})
         specs.append({"name": channel.name, "samples": samples})
         observations.append({"name": channel.name, "data": counts.tolist()})
@@ -82,6 +82,10 @@ def build_workspace(
 
 def _modifier(name: str, kind: str, data: Any) -> dict[str, Any]:
     return {"name": name, "type": kind, "data": data}
+
+
+def _staterror_name(channel: str) -> str:
+    return f"staterror_{channel}".replace("/", "_")  # pyhf cuts a staterror's name at a slash, and then cannot find it
 
 
 def _counts(channel: ChannelTemplates, background: NDArray) -> NDArray:
@@ -165,7 +169,8 @@ def _check_names(
         if not (0 < rate.down < math.inf and 0 < rate.up < math.inf):
             raise AnalysisError(f"uncertainty {rate.name!r}: the factors {rate.down} and {rate.up} must be positive")
     uncertainties = {rate.name for rate in rates}.union(*(channel.shapes for channel in channels))
-    own = [POI, *(f"{POI}_{process}" for process in floating), *(f"staterror_{name}" for name in channel_names)]
+    own = [POI, *(f"{POI}_{process}" for process in floating), *map(_staterror_name, channel_names)]
+    require_distinct(own, "the fit's own parameters")
     for name in sorted(uncertainties.intersection(own)):
         raise AnalysisError(f"uncertainty {name!r}: the fit has a parameter of its own by that name; choose another")
 

@@ -103,7 +103,7 @@ def random_workspace(seed, one_sided=False):
     return workspace_of(channels, parameters[:2] + [extra for extra in parameters[2:] if rng.random() < 0.3])
 
 
-def sparse_workspace(seed):
+def sparse_workspace(seed, blind=False):
     """What `build_workspace` makes of few events: empty bins, negative yields, noisy and one-sided shapes."""
     rng = np.random.default_rng(seed)
     processes, channels = ["signal", "top", "fakes"], []
@@ -117,7 +117,27 @@ def sparse_workspace(seed):
             up, down = yields * (1 + rng.normal(0, 0.25, (2, 3, bins)))
             shapes[shape] = Shape(up, down, 0.1 * variances, 0.1 * variances)
         data = rng.poisson(np.maximum(yields, 0).T @ [rng.choice([0, 0, 1]), rng.uniform(0.6, 1.3), 1])
-        channels.append(ChannelTemplates(name, yields, variances, shapes, None, data))
+        channels.append(ChannelTemplates(name, yields, variances, shapes, None, None if blind else data))
     rates = [Rate("luminosity", 0.97, 1.03, processes), Rate("fake rate", 0.4, 1.5, ["fakes"])]
     floating = ["top"] * int(rng.integers(2))
     return build_workspace(channels, processes, ["signal"], rates, floating, mc_statistics=seed % 4 > 0).workspace
+
+
+ODD = "<b>&$x_ t/t"
+ODD_PROCESSES = ["W H", "Z H", ODD, "data_obs", "never positive"]
+
+
+def odd_workspace():
+    """Two signals, a floating process, a control region without signal, and names that no tool would choose."""
+    yields = np.array([[2, 5, 9], [1, 2, 4], [90, 40, 12], [30, 22, 10], [-1, -1, 0.0]])
+    change, quiet = np.zeros((2, *yields.shape))
+    change[2] = [6, 1, -1]
+    shapes = {"jet scale": Shape(yields + change, yields - 0.8 * change, quiet, quiet)}
+    control = yields[:, :2] * [[0], [0], [5], [1], [1]]
+    channels = [
+        ChannelTemplates("1 lepton", yields, 0.1 * np.abs(yields), shapes, data=np.array([128, 70, 37])),
+        ChannelTemplates(ODD, control, 0.1 * np.abs(control), data=np.array([500, 215])),
+    ]
+    rates = [Rate("lumi", 0.97, 1.04, ODD_PROCESSES[:2]), Rate("jet scale", 0.9, 1.15, ODD_PROCESSES[2:4])]
+    rates.append(Rate("2 µ", 0.8, 1.25, ["data_obs"]))
+    return build_workspace(channels, ODD_PROCESSES, ODD_PROCESSES[:2], rates, [ODD]).workspace
