@@ -7,7 +7,7 @@ import luigi
 from analysis.report import GROUPS
 from tasks import fit, storage, terminal
 from tasks.base import Task
-from tasks.bins import BinnedTask, Blindable, BuildHistograms
+from tasks.bins import BinnedTask, Blindable, BuildHistograms, ClusterScores
 from tasks.compare import CompareClassifiers
 from tasks.fingerprint import safe_name
 from tasks.performance import EvaluateScores
@@ -20,6 +20,7 @@ from tasks.workflow import Outputs, Workflow
 RESULTS: dict[str, tuple[type[Task], str | None]] = {
     "cutflow": (SelectEvents, "cutflow"),
     "performance": (EvaluateScores, None),
+    "binning": (ClusterScores, None),
     "histograms": (BuildHistograms, "histograms"),
     "limit": (fit.ComputeLimit, None),
     "significance": (fit.ComputeSignificance, None),
@@ -95,8 +96,7 @@ class Report(BinnedTask, Blindable, Workflow):
         from analysis.plots.style import Style, render
         from analysis.report import figures
 
-        config, report = self.analysis, self.as_workflow()
-        style = Style(config.processes, config.plots, sum(era.luminosity or 0 for era in config.periods.values()))
+        style, report = Style.of(self.analysis), self.as_workflow()
         index, written = [], []
         for drawing in getattr(figures, self.branch_data)(style, **self.read_results()):
             index.append({"section": drawing.section, "file_stem": safe_name(drawing.name), "caption": drawing.caption})

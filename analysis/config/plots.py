@@ -6,6 +6,6 @@ from analysis.config.base import Section
 
 
 class Plots(Section):
-    experiment: str = Field(default="", max_length=20)
+    experiment: str = Field(default="", max_length=10)
     status: str = Field(default="", max_length=40)  # such as "Work in progress"
     energy: PositiveFloat | None = None  # centre-of-mass, in TeV

@@ -1,11 +1,11 @@
 """Where the bins lie in the space of scores."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
 from analysis.plots.parts import Result, integer_ticks, top_legend
@@ -13,16 +13,17 @@ from analysis.plots.stacks import BIN_LABEL, signal_and_sensitivity
 from analysis.plots.style import Style, new_figure, shorten, styled
 
 RADARS = 4
+RINGS = (0.1, 0.5, 1)
 MAX_UPRIGHT_LABELS = 10
 
 
 @styled
 def radars(channel: Result, classes: Sequence[str], style: Style, name: str = "") -> Figure:
-    """The mean score vectors of the bins with the most signal, on one common scale."""
+    """The mean score vectors of the bins with the most signal. The radius is a square root, to show small scores."""
     signal, sensitivity = signal_and_sensitivity(channel, style)
     bins = np.argsort(signal, kind="stable")[::-1][:RADARS]
     centres = np.array(channel["centres"])[bins]
-    rings = np.array(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]).tick_values(min(0, centres.min()), centres.max()))
+    span = math.floor(min(0, centres.min())), math.ceil(max(1, centres.max()))  # wider for scores such as logits
     rows, columns = (len(bins) + 1) // 2, min(2, len(bins))
     size = 4.2 if len(classes) <= MAX_UPRIGHT_LABELS else 5.2
     figure = new_figure(size * columns, (size - 0.5) * rows + 0.6)
@@ -32,22 +33,24 @@ def radars(channel: Result, classes: Sequence[str], style: Style, name: str = ""
     header.set_xlabel(", ".join(filter(None, ["Mean scores", shorten(name, 40)])), loc="center")
     for position, (index, centre) in enumerate(zip(bins, centres, strict=True), columns):
         axes = figure.add_subplot(grid[position])
-        _radar(axes, centre, rings, classes, style)
-        axes.set_title(f"Bin {index}: S = {signal[index]:.3g}, S / √B = {sensitivity[index]:.2g}", weight="bold")
+        _radar(axes, centre, span, classes, style)
+        axes.set_title(
+            f"Bin {index}: S = {signal[index]:.3g}, S / √B = {sensitivity[index]:.2g}", size="x-small", weight="bold"
+        )
     return figure
 
 
-def _radar(axes: Axes, centre: NDArray, rings: NDArray, classes: Sequence[str], style: Style) -> None:
+def _radar(axes: Axes, centre: NDArray, span: tuple[int, int], classes: Sequence[str], style: Style) -> None:
     """Drawn on plain axes, which are several times faster than polar ones."""
     angles = 90 - 360 * np.arange(len(classes)) / len(classes)
     directions = np.column_stack([np.cos(np.radians(angles)), np.sin(np.radians(angles))])
-    between = (directions[0] + directions[1]) / 2
-    for value, radius in zip(rings[1:], np.linspace(0, 1, len(rings))[1:], strict=True):
+    low, high = span
+    for share in RINGS:
+        value, radius = low + share * (high - low), math.sqrt(share)
         axes.fill(*(radius * directions).T, fill=False, edgecolor="#cccccc", linewidth=0.8)
-        x, y = radius * between
-        axes.text(x, y, f"{value:g}", size="xx-small", color="#555555", ha="center", va="center")
+        axes.text(0.07, radius - 0.02, f"{value:g}", size="xx-small", color="#555555", va="top")
     axes.plot(*np.hstack([0 * directions, directions]).reshape(-1, 2).T, color="#cccccc", linewidth=0.8, zorder=1)
-    corners = directions * (centre[:, None] - rings[0]) / (rings[-1] - rings[0])
+    corners = directions * np.sqrt((centre[:, None] - low) / (high - low))
     axes.fill(*corners.T, facecolor="#1f4e7930", edgecolor="#1f4e79", linewidth=1.6, zorder=2)
     axes.scatter(corners[:, 0], corners[:, 1], c=style.class_colors(classes), s=45, zorder=3)
 
@@ -60,10 +63,10 @@ def _radar(axes: Axes, centre: NDArray, rings: NDArray, classes: Sequence[str], 
         else:
             turn, side = (angle, "left") if x > -0.01 else (angle + 180, "right")
             axes.text(
-                1.05 * x, 1.05 * y, label, size="x-small", ha=side, va="center", rotation=turn, rotation_mode="anchor"
+                1.05 * x, 1.05 * y, label, size="xx-small", ha=side, va="center", rotation=turn, rotation_mode="anchor"
             )
-    margin = min(0.06 * max(len(style.label(name)) for name in classes), 0.9)
-    width, height = 1.2 + margin, 1.25 if upright else 1.15 + margin
+    margin = (0.12 if upright else 0.065) * min(max(len(style.label(name)) for name in classes), 14)
+    width, height = 1.1 + margin, 1.25 if upright else 1.1 + margin
     axes.set(xlim=(-width, width), ylim=(-height, height), aspect="equal", xticks=[], yticks=[])
     axes.set_axis_off()
 

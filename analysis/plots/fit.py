@@ -50,7 +50,7 @@ def likelihood_scan(fit: Result, style: Style) -> Figure:
 def impacts(result: Result, style: Style) -> Figure:
     """The parameters that move μ most: their pulls on the left, and their impacts on the right."""
     parameters = result["parameters"][:MAX_IMPACTS]
-    figure = new_figure(9.6, 2.4 + 0.36 * len(parameters))
+    figure = new_figure(10, 2.6 + 0.38 * len(parameters))
     pulls, shifts = figure.subplots(1, 2, sharey=True, width_ratios=[5, 4])
     column = {key: np.array([each[key] for each in parameters]) for key in parameters[0]}
     y, constrained = np.arange(len(parameters)), column["constrained"]
@@ -77,7 +77,7 @@ def impacts(result: Result, style: Style) -> Figure:
     shifts.xaxis.set_major_locator(MaxNLocator(4, symmetric=True, prune="both"))
     for axes in (pulls, shifts):
         axes.tick_params(axis="y", length=0)
-    figure.legend(handles=handles, loc="outside lower center", ncols=5, columnspacing=1.2)
+    figure.legend(handles=handles, loc="outside lower center", ncols=5, columnspacing=1)
     style.stamp(pulls, shifts)
     return figure
 

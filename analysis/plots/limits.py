@@ -107,7 +107,7 @@ def bias_test(bias: Result, level: float, style: Style) -> Figure:
     lower.errorbar(x, ratios, errors, fmt="o", color="black")
     reach = 1.3 * max(0.02, (abs(ratios - 1) + errors).max())
     lower.set(xlabel=f"Bins asked of {bias['method']}, k", ylim=(1 - reach, 1 + reach))
-    lower.set_ylabel("Test / training", loc="center", size="small")
+    lower.set_ylabel("Test / training", loc="center", size="x-small")
     lower.set_xticks(x, [f"{test['k']}\n{test['verdict']}" if len(x) < 7 else str(test["k"]) for test in tests])
     style.stamp(axes)
     return figure

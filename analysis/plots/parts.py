@@ -23,7 +23,7 @@ def side_legend(figure: Figure, handles: Sequence[Any], title: str | None = None
         title=title,
         title_fontsize="small",
         ncols=math.ceil(len(handles) / LEGEND_ROWS),
-        fontsize="small" if len(handles) <= 18 else "x-small",
+        fontsize="small" if len(handles) <= 17 else "xx-small",
     )
     figure.set_figwidth(figure.get_figwidth() + legend.get_window_extent().width / figure.dpi)
 
@@ -32,7 +32,7 @@ def top_legend(axes: Axes, handles: Sequence[Any], columns: int = 2) -> None:
     """Inside the axes, which grow upwards to make room for it."""
     labels = [handle.get_label() for handle in handles]
     axes.legend(handles, labels, loc="upper center", ncols=columns, borderaxespad=0.8, columnspacing=1.2)
-    headroom(axes, 0.06 + 0.055 * math.ceil(len(handles) / columns))
+    headroom(axes, 0.06 + 0.062 * math.ceil(len(handles) / columns))
 
 
 def headroom(axes: Axes, share: float) -> None:

@@ -41,7 +41,7 @@ def bin_stack(channel: Result, style: Style, name: str = "", top: int | None = N
     sensitivity = signal_and_sensitivity(channel, style)[1][bins]
     _fill(panels[-1], edges, 0, sensitivity, facecolor=style.colors[style.signals[0]], linewidth=0)
     panels[-1].set_ylim(0, 1.25 * sensitivity.max() or 1)
-    panels[-1].set_ylabel("S / √B", loc="center")
+    panels[-1].set_ylabel("S / √B", loc="center", size="small")
     panels[-1].yaxis.set_major_locator(MaxNLocator(3, prune="upper"))
     count = f"{len(bins)} of {n_bins} bins" if len(bins) < n_bins else f"{n_bins} bin{'s' * (n_bins > 1)}"
     note(panels[0], ", ".join(filter(None, [shorten(name, 40), count])))
@@ -100,12 +100,13 @@ def _prefit(
             whole_height: Any = {"transform": panels[1].get_xaxis_transform(), "linewidth": 0, "zorder": 0}
             handles.append(_fill(panels[1], edges, 0, np.isnan(data), color="#d5d5e5", label="Blinded", **whole_height))
     _log_scale(axes, total, total if data is None else data, factor * np.max(list(signals.values()), axis=0))
+    figure.align_ylabels(panels)
     side_legend(figure, handles, "Data are blinded" if data is not counts else None)
     return figure, panels
 
 
 def _panels(n_lower: int, edges: NDArray, style: Style, width: float) -> tuple[Figure, list[Axes]]:
-    figure = new_figure(width, 5.6 + 0.7 * n_lower)
+    figure = new_figure(width, 5.6 + 0.9 * n_lower)
     grid = figure.subplots(1 + n_lower, sharex=True, squeeze=False, height_ratios=[3.6, *[1] * n_lower])
     panels = list(grid[:, 0])
     panels[0].set(xlim=(edges[0], edges[-1]), ylabel="Events / bin")
@@ -156,7 +157,7 @@ def _ratio(axes: Axes, edges: NDArray, data: NDArray, total: NDArray, error: NDA
     reach = next((reach for reach in (0.25, 0.5) if deviations.max() < 1.4 * reach), 1.0)
     axes.set_yticks([1 - reach, 1, 1 + reach], [f"{1 + side * reach:g}" for side in (-1, 0, 1)])
     axes.set_ylim(1 - 1.5 * reach, 1 + 1.5 * reach)
-    axes.set_ylabel(label, loc="center", size="small")
+    axes.set_ylabel(label, loc="center", size="x-small")
     # A point beyond the range must not vanish: it is the one that matters.
     beyond = ((edges[1:] + edges[:-1]) / 2)[deviations > 1.5 * reach]
     axes.plot(beyond, np.full(len(beyond), 1 + 1.35 * reach), "^", color="black", ms=5)

@@ -7,7 +7,7 @@ import functools
 import io
 import itertools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ParamSpec, TypeVar
 
 import matplotlib as mpl
@@ -18,6 +18,7 @@ from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
+from analysis.config import Analysis
 from analysis.config.plots import Plots
 from analysis.config.statistics import Process
 
@@ -32,7 +33,7 @@ COLORS = (
 )
 RC: Any = {key: value for key, value in mplhep.style.CMS.items() if not key.startswith("mathtext")} | {
     "font.family": ["Fira Sans", "DejaVu Sans"],  # mplhep ships the first, which has Greek and all superscripts
-    "font.size": 15,
+    "font.size": 17,
     "text.parse_math": False,
     "axes.formatter.useoffset": False,
     "axes.linewidth": 1.2,
@@ -43,9 +44,11 @@ RC: Any = {key: value for key, value in mplhep.style.CMS.items() if not key.star
     "figure.constrained_layout.w_pad": 0.09,
     "figure.constrained_layout.hspace": 0,
     "legend.borderpad": 0.2,
-    "legend.labelspacing": 0.35,
+    "legend.handletextpad": 0.5,
+    "legend.labelspacing": 0.3,
     "lines.linewidth": 1.8,
     **{f"{axis}tick.major.size": 7 for axis in "xy"},
+    "xtick.major.pad": 10,  # clear of the lowest label of the y axis
     **{f"{axis}tick.minor.visible": False for axis in "xy"},  # they would take half of the drawing time
 }
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
@@ -56,11 +59,24 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True)
 class Style:
-    """The processes in the order of the configuration, and the line above the axes. `luminosity` is in 1/fb."""
+    """The processes in the order of the configuration, and the line above the axes. `luminosities` are the eras'."""
 
     processes: Mapping[str, Process] = field(default_factory=dict)
     plots: Plots = field(default_factory=Plots)
-    luminosity: float | None = None
+    luminosities: Mapping[str, float | None] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, config: Analysis) -> "Style":
+        return cls(config.processes, config.plots, {name: era.luminosity for name, era in config.periods.items()})
+
+    def in_era(self, era: str) -> "Style":
+        return replace(self, luminosities={era: self.luminosities[era]})
+
+    @property
+    def luminosity(self) -> float | None:
+        """In 1/fb; None unless that of every era is known."""
+        known = [value for value in self.luminosities.values() if value]
+        return sum(known) if known and len(known) == len(self.luminosities) else None
 
     @functools.cached_property
     def colors(self) -> dict[str, str]:
@@ -91,7 +107,8 @@ class Style:
         if self.plots.status:
             anchor: Any = (name if self.plots.experiment else axes.transAxes, axes.transAxes)
             x, gap = (1, 5) if self.plots.experiment else (0, 0)
-            options: Any = {"textcoords": "offset points", "fontstyle": "italic", "fontsize": "small"}
+            size = min(14, 330 / len(self.plots.status))  # a long one must not reach the luminosity
+            options: Any = {"textcoords": "offset points", "fontstyle": "italic", "fontsize": size}
             axes.annotate(self.plots.status, (x, 1), (gap, mpl.rcParams["axes.titlepad"]), xycoords=anchor, **options)
         parts = [(self.luminosity, "fb⁻¹"), (self.plots.energy, "TeV")]
         (right or axes).set_title(", ".join(f"{value:.4g} {unit}" for value, unit in parts if value), loc="right")

@@ -3,8 +3,8 @@
 GROUPS = {
     "scores": ("performance",),
     "training": ("training",),
-    "bins": ("histograms",),
-    "fit": ("best_fit", "impacts", "postfit", "significance", "goodness_of_fit"),
+    "bins": ("binning", "histograms"),
+    "fit": ("binning", "best_fit", "impacts", "postfit", "significance", "goodness_of_fit"),
     "comparison": ("comparison",),
     "limits": ("limit", "bias", "scan"),
 }

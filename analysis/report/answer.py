@@ -1,5 +1,6 @@
 """What the report says first: which binning, what limit, how much better than the standard, and is it biased."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -54,10 +55,9 @@ class Answer:
         """Completes "On held-out events the limit is ..." for this point."""
         if point == self.scan["standard"]:
             return "that of the standard binning"
-        size = f"{abs(point['gain']):.1%} ± {point['gain_error']:.1%} {'better' if point['gain'] > 0 else 'worse'}"
         if not self.is_significant(point):
-            return f"not significantly different from the standard binning's ({size})"
-        return f"{size} than the standard binning's"
+            return f"not significantly different from the standard binning's ({_size(point)})"
+        return f"{_size(point)} than the standard binning's"
 
     def headline(self) -> str:
         limit = self.limit
@@ -79,14 +79,26 @@ class Answer:
                 f"The scan recommends {describe(best)}: its expected limit is {number(best['expected'][MEDIAN])}, "
                 f"and on held-out events its limit is {self.gain(best)}."
             )
-            if best["verdict"] != "unbiased":
-                advice += f" Its bias test, however, says: {best['verdict']}."
+        if best["verdict"] != "unbiased":
+            advice += f" Its bias test, however, says: {best['verdict']}."
         return [
             self.headline(),
-            f"On held-out events the limit is {self.gain(asked)}.",
+            f"On held-out events the limit is {self.gain(asked)}{self._at_equal_k()}.",
             f"{VERDICTS[asked['verdict']]}: the limit from the test half is {ratio} times that from the training half.",
             advice,
         ]
+
+    def _at_equal_k(self) -> str:
+        """More bins alone may bring the same gain."""
+        standard = self.scan["standard"]
+        for point in self.scan["points"]:
+            if _choice(point) == (standard["method"], self.asked["k"]) and point not in (standard, self.asked):
+                return f"; the standard method at the same k is {_size(point)}"
+        return ""
+
+
+def _size(point: Result) -> str:
+    return f"{abs(point['gain']):.1%} ± {point['gain_error']:.1%} {'better' if point['gain'] > 0 else 'worse'}"
 
 
 def _choice(point: Result) -> tuple[str, int]:
@@ -94,9 +106,18 @@ def _choice(point: Result) -> tuple[str, int]:
 
 
 def describe(point: Result) -> str:
-    return f"{point['method']} at k = {point['k']} ({point['n_bins']:,} bin{'s' * (point['n_bins'] != 1)})"
+    bins = f" ({point['n_bins']:,} bin{'s' * (point['n_bins'] != 1)} in the fit)"
+    return f"{point['method']} at k = {point['k']}{bins * (point['n_bins'] != point['k'])}"
 
 
 def number(value: float, digits: int = 3) -> str:
     """So many significant digits, zeros at the end included, or all digits of a whole number."""
     return f"{value:z,.0f}" if abs(value) >= 10 ** (digits - 1) - 0.05 or not value else f"{value:#.{digits}g}"
+
+
+def with_error(value: float, error: float) -> str:
+    """Both to the error's second digit."""
+    if not error:
+        return f"{number(value)} ± 0"
+    decimals = max(0, 1 - math.floor(math.log10(error)))
+    return f"{value:z,.{decimals}f} ± {error:,.{decimals}f}"

@@ -48,10 +48,11 @@ def training(style: Style, training: Result) -> Iterator[Drawing]:
         yield Drawing("classifier", "training", classifier.training_curves(training, style), caption)
 
 
-def bins(style: Style, histograms: Result) -> Iterator[Drawing]:
+def bins(all_eras: Style, binning: Result, histograms: Result) -> Iterator[Drawing]:
     classes = histograms["classes"]
     for index, (key, channel) in enumerate(histograms["channels"].items()):
         section, name = f"bins {key}", key if len(histograms["channels"]) > 1 else ""
+        style = all_eras.in_era(binning["channels"][key]["era"])
         caption = "All bins before the fit, in order of signal yield, and their S / √B."
         yield Drawing(section, _numbered("bins", index, name), stacks.bin_stack(channel, style, name), caption)
         if len(channel["centres"]) > TOP_BINS:
@@ -60,14 +61,22 @@ def bins(style: Style, histograms: Result) -> Iterator[Drawing]:
             yield Drawing(section, _numbered("top bins", index, name), figure, caption)
         if len(classes) > 2:
             figure = centres.radars(channel, classes, style, name)
-            caption = "The centres of the bins with the most signal: each spoke is the mean score of one class."
+            caption = (
+                "The centres of the bins with the most signal: the mean score of each class, on a square-root scale."
+            )
         else:
             figure, caption = centres.centre_lines(channel, classes, style, name), "The centres of the bins."
         yield Drawing(section, _numbered("centres", index, name), figure, caption)
 
 
 def fit(
-    style: Style, best_fit: Result, impacts: Result, postfit: Result, significance: Result, goodness_of_fit: Result
+    style: Style,
+    binning: Result,
+    best_fit: Result,
+    impacts: Result,
+    postfit: Result,
+    significance: Result,
+    goodness_of_fit: Result,
 ) -> Iterator[Drawing]:
     caption = "The profile likelihood of the signal strength, which may be negative here."
     yield Drawing("fit", "likelihood scan", fit_plots.likelihood_scan(best_fit, style), caption)
@@ -82,7 +91,8 @@ def fit(
         yield Drawing("fit", "goodness of fit", fit_plots.goodness_of_fit(goodness_of_fit, style), caption)
     for index, channel in enumerate(postfit["channels"]):
         name = channel["name"] if len(postfit["channels"]) > 1 else ""
-        figure = stacks.postfit_stack(channel, postfit["mu"], postfit["blind"], style, name)
+        era = binning["channels"][channel["name"]]["era"]
+        figure = stacks.postfit_stack(channel, postfit["mu"], postfit["blind"], style.in_era(era), name)
         caption = f"All bins after the fit to {postfit['data']}{'' if postfit['blind'] else ' data'}, with μ ≥ 0."
         yield Drawing(f"bins {channel['name']}", _numbered("postfit", index, name), figure, caption)
 

@@ -13,7 +13,7 @@ import jinja2
 import yaml
 
 from analysis.config import Analysis
-from analysis.report.answer import Answer, Result, number
+from analysis.report.answer import Answer, Result, number, with_error
 
 PACKAGES = (
     *("clusterbin", "law", "luigi", "coffea", "awkward", "uproot", "pyarrow", "correctionlib"),
@@ -61,6 +61,7 @@ def render_page(config: Analysis, results: Mapping[str, Result], pictures: Itera
         lstrip_blocks=True,
     )
     environment.filters |= {"number": number, "count": "{:,}".format}
+    environment.globals["with_error"] = with_error
     sections: dict[str, list[Picture]] = {}
     for picture in pictures:
         sections.setdefault(picture.section, []).append(picture)

@@ -1,5 +1,6 @@
 """Small synthetic results in the tasks' formats. The fit results come from the real engine."""
 
+import itertools
 import json
 from dataclasses import asdict
 
@@ -34,19 +35,16 @@ def make_config(processes=("VH", "TT", "DY"), signals=1, data=True, uncertainty=
     return Analysis.model_validate(content | sections)
 
 
-def style_of(config):
-    return Style(config.processes, config.plots, config.luminosity)
-
-
 def make_sums(config, n_bins, blind, rng):
     is_signal = np.array([process.signal for process in config.processes.values()])
     yields = rng.lognormal(0, 0.6, (len(is_signal), n_bins)) * np.geomspace(300, 3, len(is_signal))[:, None]
     yields[is_signal] = np.sort(rng.lognormal(-2, 1.5, (is_signal.sum(), n_bins)))
     background = yields[~is_signal].sum(0)
     data = rng.poisson(background).astype(object)
+    has_data = any(source.dataset.data for source in config.sources.values())
     if blind:
         data[yields[is_signal].sum(0) >= config.fit.blind_above * np.sqrt(background)] = None
-    return {"yields": yields, "variances": (yields / 15) ** 2, "data": data if "data" in config.datasets else None}
+    return {"yields": yields, "variances": (yields / 15) ** 2, "data": data if has_data else None}
 
 
 def make_scan(k, n_bins, factors=(("kmeans", 0.95), ("fisher", 0.85)), noise=0.002):
@@ -115,7 +113,7 @@ def make_fits(config, channels, blind):
         if p.norm_uncertainty
     ]
     floating = [name for name, process in config.processes.items() if process.floating]
-    built = inference.build_workspace(templates, processes, style_of(config).signals, rates, floating)
+    built = inference.build_workspace(templates, processes, Style.of(config).signals, rates, floating)
     limit = inference.upper_limit(built.workspace)
     fits = {
         "limit": {"expected": limit.expected, "observed": None if blind else limit.observed, "confidence_level": 0.95},
@@ -154,6 +152,8 @@ def make_results(config, k=30, channels=("inclusive",), blind=True, compare=None
     common |= {"blind": blind, "data": "background-only Asimov data" if blind else "observed"}
     results = {name: fit | common for name, fit in fits.items()}
     results["histograms"] = common | {"classes": classes, "processes": list(config.processes), "channels": sums}
+    eras = itertools.cycle(config.periods)
+    results["binning"] = {"channels": {name: {"era": next(eras)} for name in channels}}
     results["scan"], results["bias"] = make_scan(k, common["n_bins"])
     results["performance"] = make_performance(config, classes, blind, rng)
     results["cutflow"] = make_cutflow(config)
@@ -167,7 +167,7 @@ def make_results(config, k=30, channels=("inclusive",), blind=True, compare=None
 def drawings(config, results):
     for group, needs in GROUPS.items():
         if set(needs) <= set(results):
-            yield from getattr(figures, group)(style_of(config), **{name: results[name] for name in needs})
+            yield from getattr(figures, group)(Style.of(config), **{name: results[name] for name in needs})
 
 
 def draw_pictures(config, results):
@@ -181,3 +181,36 @@ def make_page(config, results, pictures, n_files=2, text="name: test"):
     return render_page(
         config, results, pictures, Origin(text, ["law", "run", "Report", "--config", "my file.yaml"], files)
     )
+
+
+def _crowded():
+    names = [HOSTILE, "_$2$", *[f"background_{i}" for i in range(17)], "a process whose name goes on and on " * 3]
+    plots = {"experiment": "CMS", "status": "Private work (CMS data and simulation)", "energy": 13.6}
+    config = make_config(names, signals=2, plots=plots, name=HOSTILE + "w" * 100)
+    return config, make_results(config, 500, [HOSTILE], blind=False, compare=HOSTILE)
+
+
+def _bare():
+    config = make_config(["S", "B"], data=False, uncertainty=0, classifier={"kind": "svm"})
+    return config, make_results(config, 1)
+
+
+def _eras():
+    content = make_config().model_dump(exclude_unset=True)
+    eras = {name: {"luminosity": value, "datasets": content["datasets"]} for name, value in (("17", 41.5), ("18", 60))}
+    processes = content["processes"] | {"TT": {"floating": True, "label": "top pairs", "color": "#123456"}}
+    config = Analysis.model_validate({"eras": eras, "processes": processes, "classifier": {"scores": list(processes)}})
+    return config, make_results(config, 8, ["17_mu", "18_mu"])
+
+
+CASES = {
+    "usual": lambda: (make_config(), make_results(make_config())),
+    "crowded": _crowded,
+    "bare": _bare,
+    "eras": _eras,
+}
+
+
+def make_case(name):
+    """A configuration and its results."""
+    return CASES[name]()

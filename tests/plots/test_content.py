@@ -1,0 +1,168 @@
+"""The figures draw the numbers that they are given."""
+
+import numpy as np
+import pytest
+from matplotlib.colors import to_hex
+from scipy import stats
+
+from analysis.config.statistics import Process
+from analysis.plots import centres, classifier, fit, limits, stacks
+from analysis.plots.style import Style
+from tests.report.results import HOSTILE, drawings, make_case, make_scan, make_training
+
+STYLE = Style({"S": Process(signal=True), "big": Process(label="_top", color="#123456"), HOSTILE: Process()})
+CHANNEL = {
+    "yields": [[1, 2, 6], [90, 30, 9], [10, 6, -3]],
+    "variances": [[5, 5, 5], [12, 3, 0.5], [4, 1, 0.5]],
+    "data": [0, 40, None],
+    "centres": [[0.1, 0.8, 0.1], [0.3, 0.3, 0.4], [0.64, 0.36, 0]],
+}
+
+
+def artist(axes, label):
+    (found,) = (child for child in axes.get_children() if child.get_label() == label)
+    return found
+
+
+def extent(area, x):
+    """The lowest and highest point of a stepped area above x."""
+    corners = area.get_paths()[0].vertices
+    (x0, y0), (x1, _) = corners[:-1].T, corners[1:].T
+    crossing = y0[(np.minimum(x0, x1) < x) & (x < np.maximum(x0, x1))]
+    return crossing.min(), crossing.max()
+
+
+def legend(figure):
+    return [text.get_text() for text in (figure.legends or [figure.axes[0].get_legend()])[0].get_texts()]
+
+
+def test_bin_stack_shows_the_templates_of_the_fit():
+    figure = stacks.bin_stack(CHANNEL, STYLE)
+    main, ratio, sensitivity = figure.axes
+    assert legend(figure) == ["Data", "_top", HOSTILE, "MC statistics", "S", "Blinded"]
+    assert [extent(artist(main, HOSTILE), x)[1] for x in range(3)] == [10, 6, 0]
+    assert [extent(artist(main, "_top"), x)[1] for x in range(3)] == [100, 36, 9]
+    assert [extent(artist(main, "MC statistics"), x) for x in range(3)] == [(96, 104), (34, 38), (8, 10)]
+    assert [extent(sensitivity.collections[0], x)[1] for x in range(3)] == pytest.approx([1 / 10, 2 / 6, 6 / 3])
+    np.testing.assert_array_equal(artist(main, "Data").get_ydata(), [0, 40, np.nan])
+    np.testing.assert_allclose(ratio.lines[1].get_ydata(), [0, 40 / 36, np.nan])
+    assert [extent(artist(ratio, "Blinded"), x)[1] for x in range(3)] == [0, 0, 1]
+
+
+def test_data_have_poisson_intervals():
+    bars = stacks.bin_stack(CHANNEL, STYLE).axes[0].collections[-1].get_segments()
+    assert bars[0][:, 1] == pytest.approx([0, 1.841], abs=1e-3)
+    assert bars[1][:, 1] == pytest.approx(stats.chi2.ppf([0.158655, 0.841345], [80, 82]) / 2, rel=1e-5)
+
+
+def test_an_excess_beyond_the_ratio_panel_gets_an_arrow():
+    ratio = stacks.bin_stack(CHANNEL | {"data": [100, 36, 50]}, STYLE).axes[1]
+    assert [line.get_xdata().tolist() for line in ratio.lines if line.get_marker() == "^"] == [[2]]
+
+
+def test_top_bins_and_a_magnified_signal():
+    weak = CHANNEL | {"yields": [[0.001, 0.002, 0.006], *CHANNEL["yields"][1:]], "data": [3, None, None]}
+    figure = stacks.bin_stack(weak, STYLE, top=2)
+    assert figure.axes[0].get_xlim() == (0.5, 2.5)
+    assert artist(figure.axes[0], "S \N{MULTIPLICATION SIGN} 1,000").get_ydata()[:2] == pytest.approx([2, 6])
+    assert "Data" not in legend(figure)
+    assert figure.legends[0].get_title().get_text() == "Data are blinded"
+
+
+def test_score_stack_takes_the_bins_of_its_class():
+    sums = {"yields": [[0] * 4, [1, 2, 3, 4], [0] * 4], "variances": np.zeros((3, 4)), "data": None}
+    figure = stacks.score_stack({"classes": ["S", "big"], "stacks": sums | {"edges": [0, 0.5, 1]}}, 1, STYLE)
+    assert [extent(artist(figure.axes[0], "_top"), x)[1] for x in (0.25, 0.75)] == [3, 4]
+    assert figure.axes[0].get_xlabel() == "_top score"
+
+
+def test_a_class_that_never_wins_gives_an_empty_figure():
+    sums = {"yields": np.zeros((3, 2)), "variances": np.zeros((3, 2)), "data": [0, 0], "edges": [0, 0.5, 1]}
+    low, high = stacks.score_stack({"classes": ["S"], "stacks": sums}, 0, STYLE).axes[0].get_ylim()
+    assert 0 < low < high < np.inf
+
+
+def test_radars_start_with_the_most_signal():
+    first = centres.radars(CHANNEL, list(STYLE.processes), STYLE).axes[1]
+    assert first.get_title() == "Bin 2: S = 6, S / √B = 2"
+    assert np.hypot(*first.collections[0].get_offsets().T).tolist() == pytest.approx([0.8, 0.6, 0])
+
+
+def test_limit_against_k():
+    scan, _ = make_scan(250, 250)
+    axes = limits.limit_against_k(scan, "kmeans", 0.9, STYLE).axes[0]
+    ks = np.array([10, 30, 100, 250, 500])
+    np.testing.assert_allclose(artist(axes, "kmeans").get_xydata().T, [ks, 3.8 * (1 + 3 / ks)])
+    np.testing.assert_allclose(artist(axes, "Standard at equal k").get_ydata(), 4 * (1 + 3 / ks))
+    assert artist(axes, "Standard, k = 30").get_ydata() == pytest.approx([4.4, 4.4])
+    assert "90% CL" in axes.get_ylabel()
+
+
+def test_method_comparison_marks_the_recommendation():
+    scan, _ = make_scan(250, 250)
+    marked = artist(limits.method_comparison(scan, STYLE).axes[0], "Recommended").get_xydata()
+    assert marked[0] == pytest.approx([30, 100 * (1 - 0.85 * 1.01 / 1.1)], abs=0.5)
+
+
+def test_bias_test_keeps_its_halves_apart():
+    test = {"k": 5, "train": [1, 2, 3, 4, 5], "test": [2, 3, 4, 5, 6], "ratio": 1.3, "ratio_error": 0.1}
+    axes, lower = limits.bias_test({"method": "kmeans", "tests": [test | {"verdict": "biased"}]}, 0.95, STYLE).axes
+    assert [artist(axes, half).get_ydata()[0] for half in ("Training half", "Test half")] == [3, 4]
+    assert lower.get_xticklabels()[0].get_text() == "5\nbiased"
+
+
+def test_impacts_show_the_largest_first_and_a_free_parameter_as_text():
+    shifts = {"prefit_up": 0.4, "prefit_down": -0.3, "postfit_up": 0.2, "postfit_down": -0.1}
+    rows = [{"name": f"p{i}", "value": 0.5, "error": 0.25, "constrained": i > 0, **shifts} for i in range(50)]
+    pulls, impacts = fit.impacts({"parameters": rows, "blind": False}, STYLE).axes
+    assert [label.get_text() for label in pulls.get_yticklabels()] == [f"p{i}" for i in range(20)]
+    assert pulls.yaxis_inverted()
+    assert [text.get_text() for text in pulls.texts] == ["free: 0.5 ± 0.25"]
+    assert len(pulls.containers[0][0].get_xdata()) == 19
+    assert {bars.get_label()[0] + bars.get_label()[4:]: bars[0].get_width() for bars in impacts.containers} == {
+        "+post-fit": 0.2,
+        "\N{MINUS SIGN}post-fit": -0.1,
+        "+pre-fit": 0.4,
+        "\N{MINUS SIGN}pre-fit": -0.3,
+    }
+
+
+@pytest.mark.parametrize("degrees", [1, 2, 499])
+def test_goodness_of_fit_draws_the_chi_square_density(degrees):
+    result = {"degrees_of_freedom": degrees, "statistic": 0.0, "p_value": 1.0, "blind": True}
+    x, density = fit.goodness_of_fit(result, STYLE).axes[0].lines[0].get_data()
+    np.testing.assert_allclose(density, stats.chi2.pdf(x, degrees))
+
+
+@pytest.mark.filterwarnings("error")
+def test_significance_beyond_the_range_of_floats():
+    figure = fit.significance({"expected": 2.0, "observed": 80.0}, STYLE)
+    assert [label.split(": ")[1][:-1] for label in legend(figure)] == ["2.00", "80.00"]
+    assert figure.axes[0].lines[-2].get_ydata() == pytest.approx([0.02275], rel=1e-3)
+
+
+def test_training_figures_mark_what_was_kept():
+    kept = classifier.training_curves(make_training("dnn"), STYLE).axes[0].lines[2]
+    assert kept.get_xydata()[0] == pytest.approx([9, 1.12])
+    best = artist(classifier.svm_search(make_training("svm"), STYLE).axes[0], "Best point")
+    assert best.get_xydata()[0] == pytest.approx([0.01, 10])
+
+
+def test_confusion_matrix_has_a_row_for_each_process():
+    result = {"confusion": [[0.9, 0.1], [0.3, 0.7], [0, 1]], "classes": ["a", "b"], "processes": list(STYLE.processes)}
+    axes = classifier.confusion_matrix(result, STYLE).axes[0]
+    assert {text.get_position(): text.get_text() for text in axes.texts}[0, 1] == "30"
+    assert [label.get_text() for label in axes.get_yticklabels()] == ["S", "_top", HOSTILE]
+
+
+def test_a_process_keeps_its_colour_and_a_channel_shows_its_own_luminosity():
+    colours, headers = [], {}
+    for drawing in drawings(*make_case("eras")):
+        headers[drawing.name] = {axes.get_title("right") for axes in drawing.figure.axes} - {""}
+        for child in drawing.figure.axes[0].get_children():
+            if str(child.get_label()).startswith("top pairs"):
+                colours.append(to_hex(child.get_facecolor() if hasattr(child, "get_facecolor") else child.get_color()))
+    assert colours == ["#123456"] * 8  # ROC, three scores, and two channels before and after the fit
+    assert headers["bins 0 17_mu"] == headers["centres 0 17_mu"] == {"41.5 fb⁻¹"}
+    assert headers["postfit 1 18_mu"] == {"60 fb⁻¹"}
+    assert headers["limit"] == {"101.5 fb⁻¹"}

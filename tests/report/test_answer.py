@@ -1,0 +1,78 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from analysis.report.answer import Answer, number, with_error
+
+
+def point(method, k, gain=0.0, error=0.0, verdict="unbiased", n_bins=None):
+    return {
+        "method": method, "k": k, "n_bins": n_bins or k, "expected": [1, 2, 4 * (1 - gain), 5, 6],
+        "gain": gain, "gain_error": error, "verdict": verdict, "bias_ratio": 1.004, "bias_ratio_error": 0.003,
+    }
+
+
+STANDARD = point("maxscore", 80)
+
+
+def sentences(asked, recommended=None, others=(), tests=(), observed=None, level=0.95):
+    scan = {"standard": STANDARD, "recommended": recommended or asked, "splits": 3}
+    scan["points"] = [STANDARD, asked, scan["recommended"], *others]
+    limit = asked | {"observed": observed, "blind": observed is None, "confidence_level": level}
+    return Answer.of(limit, {"method": asked["method"], "tests": tests}, scan).sentences()
+
+
+def test_the_whole_answer():
+    asked, best = point("kmeans", 250, 0.05, 0.01, n_bins=243), point("fisher", 25, 0.15, 0.002)
+    assert sentences(asked, best, [point("maxscore", 250, 0.06, 0.004)]) == [
+        "With kmeans at k = 250 (243 bins in the fit), the expected 95% CL upper limit is 3.80 times the predicted "
+        "signal.",
+        "On held-out events the limit is 5.0% ± 1.0% better than the standard binning's; the standard method at the "
+        "same k is 6.0% ± 0.4% better.",
+        "The bias test finds no bias: the limit from the test half is 1.004 ± 0.003 times that from the training half.",
+        "The scan recommends fisher at k = 25: its expected limit is 3.40, and on held-out events its limit is "
+        "15.0% ± 0.2% better than the standard binning's.",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("gain", "words"),
+    [
+        (0.030, "is 3.0% ± 1.0% better than"),
+        (0.029, "is not significantly different from the standard binning's (2.9% ± 1.0% better)"),  # t is 2.92
+        (-0.004, "is not significantly different from the standard binning's (0.4% ± 1.0% worse)"),
+        (-0.2, "is 20.0% ± 1.0% worse than"),
+    ],
+)
+def test_a_gain_is_claimed_only_if_it_is_significant(gain, words):
+    assert words in sentences(point("kmeans", 25, gain, 0.01))[1]
+
+
+def test_the_standard_is_not_compared_with_itself():
+    found = sentences(STANDARD)
+    assert found[1] == "On held-out events the limit is that of the standard binning."
+    assert found[3] == "The scan over methods and k recommends this binning."
+
+
+def test_an_observed_limit_comes_first():
+    headline = sentences(point("kmeans", 25), observed=7.0, level=0.9)[0]
+    assert headline.endswith("the observed 90% CL upper limit is 7.00 times the predicted signal (4.00 expected).")
+
+
+def test_the_bias_test_overrules_the_scans_fewer_splits():
+    tests = [{"k": 500, "ratio": 1.2, "ratio_error": 0.01, "verdict": "biased"}]
+    found = sentences(point("kmeans", 500, 0.1, 0.01), tests=tests)
+    assert found[2].startswith("The bins are biased, so do not publish this limit: the limit from the test half is 1.2")
+    assert found[3].endswith("Its bias test, however, says: biased.")
+
+
+@given(st.floats(1e-12, 1e12), st.sampled_from([1, -1]))
+def test_numbers_keep_three_digits(size, sign):
+    text = number(sign * size)
+    assert float(text.replace(",", "")) == pytest.approx(sign * size, rel=5.1e-3, abs=0)
+    assert not text.endswith(".")
+
+
+def test_rounding():
+    assert [number(x) for x in (12.0, 99.96, 12345.6, -0.0)] == ["12.0", "100", "12,346", "0"]
+    assert [with_error(11.009, 0.0731), with_error(22948.2, 188)] == ["11.009 ± 0.073", "22,948 ± 188"]

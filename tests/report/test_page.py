@@ -1,0 +1,135 @@
+import functools
+import html
+import json
+import os
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from analysis.report.page import Picture
+from tests.report.results import CASES, HOSTILE, SELECTED_DATA, draw_pictures, make_case, make_page
+
+SECTIONS = ("limits", "bias", "fit", "classifier", "scores", "comparison")
+MEASURE = """
+<iframe width="1280" srcdoc="{page}"></iframe><iframe width="360" srcdoc="{page}"></iframe>
+<script>
+addEventListener("load", () => {{
+  const found = [...document.querySelectorAll("iframe")].map(({{contentDocument: page}}) => {{
+    page.querySelectorAll("details").forEach(each => each.open = true);
+    const root = page.documentElement;
+    return {{
+      overflow: root.scrollWidth - root.clientWidth,
+      images: [...page.images].map(image => image.naturalWidth > 0 && image.width > 300),
+      headline: page.querySelector(".headline").getBoundingClientRect().bottom,
+      injected: page.querySelectorAll("b, script").length,
+    }};
+  }});
+  document.body.textContent = "found: " + JSON.stringify(found);
+}});
+</script>
+"""
+cached_case = functools.cache(make_case)
+
+
+def quick_page(case, **options):
+    """With a stand-in for each section's figures."""
+    config, results = cached_case(case)
+    sections = [*SECTIONS, *(f"bins {name}" for name in results["histograms"]["channels"])]
+    return make_page(config, results, [Picture(name, "stem", name, bytes(24)) for name in sections], **options)
+
+
+def text_of(page):
+    return " ".join(html.unescape(re.sub(r"<style.*</style>|<[^>]*>", " ", page, flags=re.DOTALL)).split())
+
+
+def test_the_answer_comes_first_and_the_origin_last():
+    text = text_of(quick_page("usual"))
+    landmarks = [
+        "With kmeans at k = 30, the expected 95% CL upper limit",
+        "better than the standard",
+        "finds no bias",
+        "law run Report --config 'my file.yaml' --method fisher --k 30",
+        "It merged 7",
+        "all events trigger two jets selected",
+        "law run Report --config 'my file.yaml' --method kmeans --k 30",
+        "name: test",
+        "numpy 2.",
+        "/store/VH/",
+    ]
+    positions = [text.index(each) for each in landmarks]
+    assert positions == sorted(positions)
+
+
+def test_a_blind_page_gives_nothing_away():
+    text = text_of(quick_page("usual"))
+    assert "Blind. All fits use background-only Asimov data" in text
+    assert "observed" not in text.lower()
+    assert not re.search(rf"\b{SELECTED_DATA}\b(?<!\.{SELECTED_DATA})", text)
+    assert "golden JSON" not in text
+
+
+def test_an_unblinded_page_shows_the_data():
+    text, limit = text_of(quick_page("crowded")), cached_case("crowded")[1]["limit"]
+    assert f"Observed limit μ < {limit['observed']:#.3g}" in text
+    assert "all events golden JSON trigger two jets selected" in text
+    assert f" {SELECTED_DATA} " in text
+    assert "--method kmeans --k 500 --unblind" in text
+    assert "Asimov data" not in text
+
+
+def test_users_text_stays_text():
+    page = quick_page("crowded", text="# </pre><script>alert(1)</script> {{ 7 * 7 }}")
+    assert "<b>" not in page
+    assert "<script" not in page
+    assert f"{HOSTILE} (signal)" in text_of(page)
+    assert "{{ 7 * 7 }}" in page
+    assert all(link.startswith(("#", "data:")) for link in re.findall(r'(?:src|href)="([^"]*)', page))
+
+
+def test_yield_added_by_clipping():
+    config, results = make_case("bare")
+    assert "clipping added nothing" in text_of(quick_page("bare"))
+    results["histograms"]["added_yield"] = {"S": 0.25, "B": 1.5}
+    pictures = [Picture(name, "stem", name, bytes(24)) for name in (*SECTIONS, "bins inclusive")]
+    assert "added a yield of 1.75 events" in text_of(make_page(config, results, pictures))
+
+
+@pytest.mark.parametrize(
+    ("case", "phrases"),
+    [
+        ("bare", ["Simulation only", "no degree of freedom", "7.00 ± 0.70 90.0 ± 9.0 0.310 ± 0.031"]),
+        ("eras", ["Channel 17_mu", "Channel 18_mu", "18/VH", "top pairs", "scores come from the input files"]),
+        ("crowded", ["Classifiers compared", f"{HOSTILE} 2 BDT 7.00 ± 0.70"]),
+    ],
+)
+def test_other_analyses(case, phrases):
+    text = text_of(quick_page(case))
+    assert [phrase for phrase in phrases if phrase not in text] == []
+
+
+def test_many_files_do_not_bloat_the_page():
+    page = quick_page("usual", n_files=5000)
+    assert "and 4,997 more" in page
+    assert len(page) < len(quick_page("usual")) + 2000
+
+
+@pytest.mark.parametrize("case", [pytest.param(c, marks=[pytest.mark.slow] * (c != "usual")) for c in CASES])
+def test_in_a_browser_at_laptop_and_phone_width(case, tmp_path):
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not on PATH")
+    config, results = cached_case(case)
+    pictures = draw_pictures(config, results)
+    frames = tmp_path / "frames.html"  # a window cannot be as narrow as a phone, but a frame can
+    frames.write_text(MEASURE.format(page=html.escape(make_page(config, results, pictures))), encoding="utf-8-sig")
+    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
+    flags += " disable-sync dump-dom" + " no-sandbox" * (os.geteuid() == 0)
+    command = [chromium, *(f"--{flag}" for flag in flags.split()), f"--user-data-dir={tmp_path / 'profile'}"]
+    dom = subprocess.run([*command, frames.as_uri()], capture_output=True, text=True, check=True, timeout=180).stdout
+    laptop, phone = json.loads(re.search(r"found: (\[.*\])", dom)[1])
+    for found in (laptop, phone):
+        assert found["overflow"] == 0
+        assert found["images"] == [True] * len(pictures)
+        assert found["headline"] < 600
+        assert found["injected"] == 0
