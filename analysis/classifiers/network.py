@@ -5,54 +5,51 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from analysis.classifiers.data import Arrays, Progress, TrainingSet, validation_events
+from analysis.classifiers.data import Arrays, Progress, TrainingSet, keep_probability, validation_events
 from analysis.classifiers.scaling import fit_scaling, scale
+from analysis.classifiers.weights import class_weights
 from analysis.config.classifier import DNN
+
+BATCHES_AN_EPOCH = 32  # at least; small samples get smaller batches
+WARM_UP = 0.25  # the first epoch's share of the learning rate
 
 
 def fit(
     settings: DNN, events: TrainingSet, weight: NDArray, rng: np.random.Generator, progress: Progress
 ) -> tuple[Arrays, dict[str, Any]]:
-    from sklearn.neural_network import MLPClassifier
+    from analysis.classifiers.mlp import Network
 
     scaling = fit_scaling(events.features)
-    inputs, weight = scale(scaling, events.features), weight.astype(np.float32)
+    inputs, label = scale(scaling, events.features), events.process
+    weight, rebalancing = class_weights(label, weight, len(events.processes))
     validation = validation_events(events)
-    rows = np.flatnonzero(~validation)
-    mlp = MLPClassifier(
-        settings.layers,
-        learning_rate_init=settings.learning_rate,
-        shuffle=False,
-        random_state=0,
-        batch_size=min(settings.batch_size, len(rows) // 16 + 1),
+    validation_sample = inputs[validation], label[validation], weight[validation]
+    # An epoch draws heavy events more often than light ones, so that no time goes into events that hardly count.
+    probability = keep_probability(np.sqrt(weight) * ~validation, settings.epoch_events)
+    batch_size = min(settings.batch_size, int(probability.sum()) // BATCHES_AN_EPOCH + 1)
+    network = Network(
+        settings.layers, alpha=0, batch_size=batch_size, shuffle=False, beta_2=0.99, random_state=rng.integers(2**32)
     )
-    history: dict[str, Any] = {"train_loss": [], "validation_loss": [], "best_step": 0}
+
+    train_loss, validation_loss = [], []
     for epoch in range(settings.epochs):
-        if epoch:
-            mlp._optimizer.learning_rate_init = (
-                settings.learning_rate * (1 + np.cos(np.pi * epoch / settings.epochs)) / 2
-            )
-        drawn = rng.permutation(rows)
-        mlp.partial_fit(inputs[drawn], events.process[drawn], weight[drawn], classes=range(len(events.processes)))
-        layers = _layers(mlp)
-        history["train_loss"].append(float(mlp.loss_))
-        history["validation_loss"].append(
-            _loss(layers, inputs[validation], events.process[validation], weight[validation])
-        )
-        history["best_step"] = int(np.argmin(history["validation_loss"]))
-        if history["best_step"] == epoch:
+        rows = rng.permutation(np.flatnonzero(rng.random(len(label)) < probability))
+        rows = rows[len(rows) % batch_size :]
+        drawn_weight = (weight[rows] / probability[rows]).astype(np.float32)
+        rate = settings.learning_rate * ((1 + np.cos(np.pi * epoch / settings.epochs)) / 2 if epoch else WARM_UP)
+        network.epoch(inputs[rows], label[rows], drawn_weight, len(rebalancing), rate, settings.weight_decay)
+        layers = network.layers()
+        train_loss.append(float(network.loss_))
+        validation_loss.append(_loss(layers, *validation_sample))
+        best_step = int(np.argmin(validation_loss))
+        if best_step == epoch:
             best = layers
-        elif epoch - history["best_step"] >= settings.patience:
+        elif epoch - best_step >= settings.patience:
             break
         progress((epoch + 1) / settings.epochs)
-    return scaling | best, history
 
-
-def _layers(mlp: Any) -> Arrays:
-    layers = [np.vstack(layer) for layer in zip(mlp.coefs_, mlp.intercepts_, strict=True)]
-    if mlp.n_outputs_ == 1:  # for two classes scikit-learn keeps only the second one's logit
-        layers[-1] = np.pad(layers[-1], [(0, 0), (1, 0)])
-    return {f"layer_{index}": layer for index, layer in enumerate(layers)}
+    best[f"layer_{len(settings.layers)}"][-1] += rebalancing
+    return scaling | best, {"train_loss": train_loss, "validation_loss": validation_loss, "best_step": best_step}
 
 
 def _loss(layers: Arrays, inputs: NDArray, label: NDArray, weight: NDArray) -> float:

@@ -18,7 +18,7 @@ from analysis.inference import best_cut
 
 # The first stage, as powers of ten: gamma times the number of inputs, and C. Each later stage halves both steps.
 GAMMA_EXPONENTS = (-2.0, -1.25, -0.5, 0.25, 1.0)
-COST_EXPONENTS = (-2.0, -1.0, 0.0, 1.0, 2.0)
+COST_EXPONENTS = (-1.0, 0.0, 1.0, 2.0)
 STAGES = 3
 MIN_EVENTS = 4
 

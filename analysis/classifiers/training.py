@@ -5,7 +5,7 @@ import numpy as np
 from analysis.classifiers import network, svm, trees
 from analysis.classifiers.data import Progress, TrainingSet, fold_of
 from analysis.classifiers.model import Model
-from analysis.classifiers.weights import balanced, positive_weights
+from analysis.classifiers.weights import positive_weights
 from analysis.config.classifier import BDT, DNN, SVM
 from analysis.errors import AnalysisError
 
@@ -33,9 +33,9 @@ def train(settings: DNN | BDT | SVM, events: TrainingSet, fold: int, progress: P
         classes, signal_classes = ["signal", "background"], [0]
         arrays, history = svm.fit(settings, own, weight, events.take(held_out), rng, progress)
     elif isinstance(settings, BDT):
-        arrays, history = trees.fit(settings, own, balanced(own.process, weight), rng)
+        arrays, history = trees.fit(settings, own, weight, rng)
     else:
-        arrays, history = network.fit(settings, own, balanced(own.process, weight), rng, progress)
+        arrays, history = network.fit(settings, own, weight, rng, progress)
     progress(1.0)
     return Model(
         settings.kind, int(fold), settings.folds, classes, signal_classes, list(events.feature_names), history, arrays

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from analysis.classifiers.data import Arrays, TrainingSet, validation_events
+from analysis.classifiers.weights import class_weights
 from analysis.config.classifier import BDT
 
 MAX_BINS = 64
@@ -15,7 +16,8 @@ ABSENT_LOGIT = -30.0
 def fit(settings: BDT, events: TrainingSet, weight: NDArray, rng: np.random.Generator) -> tuple[Arrays, dict[str, Any]]:
     from sklearn.ensemble import HistGradientBoostingClassifier
 
-    events, weight = events.take(weight > 0), weight[weight > 0]
+    events = events.take(weight > 0)
+    weight, rebalancing = class_weights(events.process, weight[weight > 0], len(events.processes))
     validation = validation_events(events)
     # Binned here because scikit-learn's weighted quantiles take longer than the boosting itself.
     edges = [_edges(column) for column in events.features.T]
@@ -46,7 +48,9 @@ def fit(settings: BDT, events: TrainingSet, weight: NDArray, rng: np.random.Gene
         "validation_loss": (-booster.validation_score_[1:]).tolist(),
         "best_step": best_step,
     }
-    return export(booster, best_step + 1, edges, len(events.processes)), history
+    arrays = export(booster, best_step + 1, edges, len(events.processes))
+    arrays["baseline"] += rebalancing
+    return arrays, history
 
 
 def _edges(column: NDArray) -> NDArray[np.float32]:

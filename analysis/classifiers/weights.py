@@ -8,11 +8,12 @@ feature space, and the capped absolute weights in a cell are scaled to that cell
 import numpy as np
 from numpy.typing import NDArray
 
-CAP_QUANTILE = 0.95
+CAP_QUANTILE = 0.75
 MIN_CELL_EVENTS = 50
 MAX_TREE_EVENTS = 20_000
 SPLIT_CHI2 = 20.0  # above what the best of all cuts gains by chance
 FULL_CLASS_EVENTS = 50
+SHARE_EXPONENT = 0.75
 
 
 def positive_weights(features: NDArray, process: NDArray, weight: NDArray) -> NDArray[np.float64]:
@@ -58,3 +59,17 @@ def balanced(label: NDArray, weight: NDArray) -> NDArray[np.float64]:
     share = np.minimum(np.bincount(label, weight > 0), FULL_CLASS_EVENTS)
     scaled = weight * (share / np.where(total > 0, total, 1))[label]
     return scaled / scaled.mean()
+
+
+def class_weights(label: NDArray, weight: NDArray, n_classes: int) -> tuple[NDArray, NDArray]:
+    """Weights to train a multi-class model with, and what to add to its logits to get those of balanced classes.
+
+    A class's share of the loss only shifts its logit by a known constant, so the shares are free. Equal ones let the
+    noise of the poorest sample drown all others. Here a share grows with the class's effective number of events.
+    """
+    weight = balanced(label, weight)
+    total, squares = (np.bincount(label.astype(np.intp), each, n_classes) for each in (weight, weight**2))
+    effective = np.divide(total**2, squares, out=np.zeros(n_classes), where=total > 0)
+    factor = np.maximum(effective, FULL_CLASS_EVENTS) ** SHARE_EXPONENT
+    weight = weight * factor[label]
+    return weight / weight.mean(), -np.log(factor / factor.min())

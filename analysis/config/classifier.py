@@ -21,7 +21,8 @@ class DNN(Trained):
     layers: Annotated[list[Annotated[int, Field(ge=1, le=4096)]], OneOrMore] = Field(
         [128, 128, 64], min_length=1, max_length=20
     )
-    epochs: int = Field(20, ge=1, le=10_000)
+    epochs: int = Field(30, ge=1, le=10_000)
+    epoch_events: int = Field(150_000, ge=100)
     batch_size: int = Field(512, ge=1)
     learning_rate: float = Field(0.004, gt=0, le=1)
     weight_decay: float = Field(0.1, ge=0, le=10)
