@@ -10,7 +10,9 @@ from analysis.calorimeter.grid import ROUNDING_MARGIN, Floats, Integers, sort_in
 @njit(cache=True, nogil=True)
 def label_by_cones(x: Floats, y: Floats, energy: Floats, radius: float, seed_energy: float) -> Integers:
     """In order of falling energy, each seed that is still free takes all free hits within the radius."""
-    order, cell_of, start, keys, stride = sort_into_cells(x, y, radius * (1 + ROUNDING_MARGIN))
+    order, cell_of, start, keys, stride = sort_into_cells(
+        x, y, radius * (1 + ROUNDING_MARGIN), np.arange(len(x), dtype=np.uint32)
+    )
     seeds = np.flatnonzero(energy >= seed_energy)
     labels, clusters = np.full(len(x), NOISE), 0
     for seed in seeds[np.argsort(-energy[seeds], kind="mergesort")]:

@@ -22,6 +22,7 @@ from analysis.calorimeter.grid import (
     merge_stacks,
     near,
     sort_into_cells,
+    stack_order,
 )
 
 ROWS = 2 * MAX_REACH + 1
@@ -170,7 +171,9 @@ def label_by_cells(
     x: Floats, y: Floats, weights: Floats, radius: float, threshold: float
 ) -> tuple[Integers, NDArray[np.bool_]]:
     """Each hit's cluster and whether it is core, for one hit or more and weights that are not negative."""
-    order, cell_of, start, keys, stride = sort_into_cells(x, y, radius / np.sqrt(2) * (1 - ROUNDING_MARGIN))
+    order, cell_of, start, keys, stride = sort_into_cells(
+        x, y, radius / np.sqrt(2) * (1 - ROUNDING_MARGIN), stack_order(x, y)
+    )
     windows = _windows(keys, stride)
     points, point_of = merge_stacks(x, y, weights, order, start)
     core = _find_core(points, start, windows, radius, threshold)

@@ -25,7 +25,7 @@ def number_clusters(parent: Indices, node_of: Indices, is_core: NDArray[np.bool_
     number, clusters = np.full(len(parent), NOISE, np.int32), 0
     for hit in range(len(node_of)):
         root = parent[node_of[hit]]
-        is_new = is_core[hit] & (number[root] == NOISE)
-        number[root] += is_new * (clusters - NOISE)
-        clusters += is_new
+        if is_core[hit] & (number[root] == NOISE):
+            number[root] = clusters
+            clusters += 1
     return number[parent]

@@ -17,6 +17,7 @@ Indices = NDArray[np.uint32]  # half the memory, and numba need not test them fo
 
 MAX_REACH = 2  # the neighbours of a hit lie at most this many cells away
 ROUNDING_MARGIN = 1e-5  # on the side of a cell; far above the rounding error of a cell's number
+HASH_BITS, GOLDEN_RATIO = 6, np.uint64(0x9E3779B97F4A7C15)
 END = np.iinfo(np.int64).max
 PADDING = 8  # keys that a search may read past the last cell
 
@@ -59,15 +60,27 @@ def _counting_sort(order: Indices, numbers: Indices, size: int) -> Indices:
 
 
 @njit(cache=True, nogil=True)
-def sort_into_cells(x: Floats, y: Floats, side: float) -> tuple[Indices, Indices, Indices, Integers, int]:
-    """Returns (order, cell of each hit, start, keys, stride) for one hit or more.
+def stack_order(x: Floats, y: Floats) -> Indices:
+    """The hits by a short hash of their spot. Sorted on into cells, the hits of one spot then follow one another."""
+    x_bits, y_bits, hashes = x.view(np.uint64), y.view(np.uint64), np.empty(len(x), np.uint32)
+    for hit in range(len(x)):
+        folded = (x_bits[hit] >> np.uint64(32)) * GOLDEN_RATIO + (y_bits[hit] >> np.uint64(32))
+        hashes[hit] = ((folded ^ (folded >> np.uint64(32))) * GOLDEN_RATIO) >> np.uint64(64 - HASH_BITS)
+    return _counting_sort(np.arange(len(x), dtype=np.uint32), hashes, 2**HASH_BITS)
+
+
+@njit(cache=True, nogil=True)
+def sort_into_cells(
+    x: Floats, y: Floats, side: float, order: Indices
+) -> tuple[Indices, Indices, Indices, Integers, int]:
+    """Returns (order, cell of each hit, start, keys, stride) for one hit or more. Within a cell, `order` is kept.
 
     The occupied cell `c` holds the hits `order[start[c]:start[c + 1]]`. Its key is `row * stride + column`; keys
     ascend, padded with END. So the cells of a row that are near a hit hold one contiguous run of hits.
     """
     columns, rows = _cell_numbers(x, side), _cell_numbers(y, side)
     stride = np.int64(columns.max()) + MAX_REACH + 1
-    order = _counting_sort(_counting_sort(np.arange(len(x), dtype=np.uint32), columns, stride), rows, rows.max() + 1)
+    order = _counting_sort(_counting_sort(order, columns, stride), rows, rows.max() + 1)
     start, keys = np.empty(len(x) + 1, np.uint32), np.empty(len(x) + PADDING, np.int64)
     cell_of, cells, previous = np.empty_like(order), 0, -1
     for position, hit in enumerate(order):

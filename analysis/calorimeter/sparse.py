@@ -8,7 +8,16 @@ from numba import njit
 from numpy.typing import NDArray
 
 from analysis.calorimeter.forest import find_root, number_clusters
-from analysis.calorimeter.grid import ROUNDING_MARGIN, Floats, Indices, Integers, merge_stacks, near, sort_into_cells
+from analysis.calorimeter.grid import (
+    ROUNDING_MARGIN,
+    Floats,
+    Indices,
+    Integers,
+    merge_stacks,
+    near,
+    sort_into_cells,
+    stack_order,
+)
 
 MAX_CANDIDATES = 24  # pairs to test, per hit. This bounds the memory, and beyond it the search by cells is faster.
 
@@ -47,7 +56,7 @@ def label_by_pairs(
     x: Floats, y: Floats, weights: Floats, radius: float, threshold: float
 ) -> tuple[Integers, NDArray[np.bool_]] | None:
     """Each hit's cluster and whether it is core, for one hit or more; None if they are too crowded."""
-    order, _, start, keys, stride = sort_into_cells(x, y, radius * (1 + ROUNDING_MARGIN))
+    order, _, start, keys, stride = sort_into_cells(x, y, radius * (1 + ROUNDING_MARGIN), stack_order(x, y))
     points, point_of = merge_stacks(x, y, weights, order, start)
     edges, candidates = _forward_cells(start, keys, stride)
     if candidates > MAX_CANDIDATES * len(x):
