@@ -1,6 +1,7 @@
 """Bins that keep as much information on the signal strength as k bins can. docs/binning.md derives the method."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -11,14 +12,13 @@ from analysis.binning.information import Grouping, covariance, sum_rows
 from analysis.binning.partition import Partition
 from analysis.binning.rules import Discriminant
 from analysis.binning.sample import Sample, require_probabilities
-from analysis.binning.shapes import shape_slopes
+from analysis.binning.shapes import smoothed_changes
 from analysis.errors import AnalysisError
 
 N_CELLS = 1024
 MAX_REGIONS = 12
 FLOATING_WIDTH = 10.0  # a prior this wide stands in for none, and keeps the information matrix invertible
-MODEL_ERROR = 0.15  # how far the modelled make-up of a bin's background may be off
-RP=1.
+
 
 class FisherBinning(Binning):
     """Bins for the expected limit itself, from scores that are probabilities.
@@ -58,51 +58,33 @@ class FisherBinning(Binning):
         ]
         modelled = sample if sample.signal_weight.sum() > 0 else _with_stand_in_signal(sample, signal_columns)
         model = fit_densities(modelled, signal_columns, np.random.default_rng(self.random_state))
-        is_signal = np.isin(model.processes, sample.signal)
-        n_processes = len(is_signal)
-
-        # Each quantity is a sum of the model's densities, first those of the yields and then those of the variances.
-        signal = np.append(model.net_share * is_signal, np.zeros(n_processes))
-        background = np.append(model.net_share * ~is_signal, np.zeros(n_processes))
-        mc_variance = np.append(np.zeros(n_processes), ~is_signal)
-        rates = rates[:, model.processes] * background[:n_processes]
-        shapes = shape_slopes(model, sample, varied) * ~is_signal[:, None]
-        yields = model.values[:n_processes]
-        derivatives = np.vstack(
-            [signal @ model.values, rates @ yields, *(np.einsum("ij,ij->j", s @ model.logs, yields) for s in shapes)]
-        )
-
-        # The limit tests a signal of its own size, whose Poisson variance counts with two thirds.
-        without_signal = denominator = background + self.mc_statistics * mc_variance
-        for _ in range(3):
-            matrix = covariance(derivatives.T, denominator @ model.values)
-            limit = 1.96 * np.sqrt(matrix[0, 0])
-            signal *= limit
-            derivatives[0] *= limit
-            denominator = without_signal + 2 / 3 * signal
-        variance = denominator @ model.values
-        matrix = covariance(derivatives.T, variance)
-        direction = matrix[0] / matrix[0, 0]
-        sensitivity = direction @ derivatives / variance
-
-        numerator = np.zeros_like(model.slopes)
-        numerator[:n_processes, -1] = signal[:n_processes] + direction[1 : 1 + len(rates)] @ rates
-        numerator[:n_processes] += np.tensordot(direction[1 + len(rates) :], shapes, 1)
-        regions = _regions(model, background)
-        edges = _edges(sensitivity, variance, N_CELLS // len(regions))
-        rule = Discriminant(model.floor, model.slopes, numerator, denominator, regions, edges)
+        terms = Terms.at_limit(model, np.isin(model.processes, sample.signal), rates, self.mc_statistics)
+        rule = _fine_cells(model, terms)
         partition = Partition.filled(rule, sample, rule.cells(sample.scores))
 
-        cell = np.searchsorted(edges, sensitivity, side="right") * len(regions) + (regions @ model.values).argmax(axis=0)
-        columns = np.vstack([background @ model.values, mc_variance @ model.values, variance, derivatives])
-        row_of_cell = _populated_rows(np.bincount(cell, variance, rule.n_cells), len(regions))
-        actual = sum_rows(np.column_stack([partition.background, partition.variance]), row_of_cell)
-        table = np.hstack([actual, sum_rows(columns.T, row_of_cell[cell])])
-        exposure = MODEL_ERROR * matrix[0, 0] * np.abs(derivatives[1:]) @ np.abs(sensitivity)
-        grouping = Grouping(table, np.append(1, exposure**2))
-        order = grouping.merge_order()
+        point_cells = rule.cells_of_densities(model.values)
+        row_of_cell = _populated_rows(np.bincount(point_cells, terms.variance @ model.values, rule.n_cells), rule)
+        densities = sum_rows(model.values.T, row_of_cell[point_cells])
+        derivatives = densities @ terms.derivatives.T
+        if varied:
+            changes = np.column_stack([_background(rule, up) - _background(rule, down) for up, down in varied]) / 2
+            smooth = smoothed_changes(
+                sum_rows(changes, row_of_cell),
+                signal=derivatives[:, 0],
+                backgrounds=densities * terms.background,
+                variance=densities @ terms.mc_variance,
+            )
+            derivatives = np.hstack([derivatives, smooth])
+        grouping = Grouping.of(
+            simulated=sum_rows(np.column_stack([partition.background, partition.variance]), row_of_cell),
+            modelled=densities @ np.column_stack([terms.background, terms.mc_variance]),
+            variance=densities @ terms.variance,
+            derivatives=derivatives,
+        )
+        order, n_supported = grouping.merge_order()
         for k in ks:
-            yield partition.grouped(grouping.refined(grouping.groups(order, k))[row_of_cell])
+            group = grouping.refined(grouping.groups(order, min(k, n_supported)))
+            yield partition.grouped(group[row_of_cell], n_starved=max(min(k, len(group)) - n_supported, 0))
 
     def _rates(self, n_processes: int) -> NDArray[np.float64]:
         """Shape (nuisances, processes): the relative change of each rate at one sigma."""
@@ -135,11 +117,45 @@ def _with_stand_in_signal(sample: Sample, signal_columns: NDArray[np.bool_]) -> 
     )
 
 
-def _regions(model: Densities, background: NDArray) -> NDArray[np.float64]:
-    """A region for each of the largest backgrounds: where it is the most enriched."""
+@dataclass(frozen=True, eq=False)
+class Terms:
+    """What the information matrix is made of, each as coefficients of the model's densities."""
+
+    background: NDArray
+    mc_variance: NDArray
+    variance: NDArray  # all that the likelihood has
+    derivatives: NDArray  # (parameters, densities): the signal, then the change by each rate uncertainty
+
+    @classmethod
+    def at_limit(cls, model: Densities, is_signal: NDArray, rates: NDArray, mc_statistics: bool) -> "Terms":
+        """With the signal scaled to the expected limit. In the test of a signal, 2/3 of it add to the variance."""
+        none = np.zeros(len(is_signal))
+        signal, background = (np.append(model.net_share * kind, none) for kind in (is_signal, ~is_signal))
+        mc_variance = np.append(none, ~is_signal)
+        derivatives = np.vstack([signal, np.tile(rates[:, model.processes], 2) * background])
+        variance = without_signal = background + mc_statistics * mc_variance
+        for _ in range(3):
+            derivatives[0] *= 1.96 * np.sqrt(covariance(model.values.T @ derivatives.T, variance @ model.values)[0, 0])
+            variance = without_signal + 2 / 3 * derivatives[0]
+        return cls(background, mc_variance, variance, derivatives)
+
+
+def _fine_cells(model: Densities, terms: Terms) -> Discriminant:
+    """Intervals of the efficient score of the signal strength, in a region for each of the largest backgrounds."""
+    variance = terms.variance @ model.values
+    matrix = covariance(model.values.T @ terms.derivatives.T, variance)
+    numerator = matrix[0] @ terms.derivatives / matrix[0, 0]
     totals = model.values.sum(axis=1)
-    largest = np.argsort(-background * totals, kind="stable")[: min(np.count_nonzero(background), MAX_REGIONS)]
-    return np.eye(len(totals))[largest] / totals[largest, None]**RP
+    largest = np.argsort(-terms.background * totals, kind="stable")[
+        : min(np.count_nonzero(terms.background), MAX_REGIONS)
+    ]
+    regions = np.eye(len(totals))[largest] / totals[largest, None]
+    edges = _edges(numerator @ model.values / variance, variance, N_CELLS // len(regions))
+    return Discriminant(model.offsets, model.slopes, numerator, terms.variance, regions, edges)
+
+
+def _background(rule: Discriminant, sample: Sample) -> NDArray:
+    return np.bincount(rule.cells(sample.scores), sample.background_weight, rule.n_cells)
 
 
 def _edges(sensitivity: NDArray, variance: NDArray, n_intervals: int) -> NDArray[np.float64]:
@@ -155,8 +171,9 @@ def _edges(sensitivity: NDArray, variance: NDArray, n_intervals: int) -> NDArray
     return (values[gaps] + values[gaps + 1]) / 2
 
 
-def _populated_rows(variance: NDArray, n_regions: int) -> NDArray[np.intp]:
+def _populated_rows(variance: NDArray, rule: Discriminant) -> NDArray[np.intp]:
     """Numbers the cells that hold any of the model's points; each other cell goes with the fullest of its interval."""
+    n_regions = len(rule.regions)
     by_interval = variance.reshape(-1, n_regions)
     fullest = by_interval.argmax(axis=1) + n_regions * np.arange(len(by_interval))
     owner = np.where(variance > 0, np.arange(len(variance)), fullest.repeat(n_regions))

@@ -34,9 +34,9 @@ class Partition:
         bins = Bins(rule, np.arange(rule.n_cells), centres, events)
         return cls(bins, sums(sample.signal_weight), sums(sample.background_weight), sums(sample.background_weight**2))
 
-    def grouped(self, mapping: NDArray[np.intp]) -> "Partition":
-        """Bins joined by the method's own choice, which does not count as the guard's merging."""
-        return replace(self, bins=replace(self.bins.merged(mapping), n_merged=0))
+    def grouped(self, mapping: NDArray[np.intp], n_starved: int = 0) -> "Partition":
+        """Bins joined by the method. Of those merges, only the `n_starved` that forestall the guard count as its."""
+        return replace(self, bins=replace(self.bins.merged(mapping), n_merged=n_starved))
 
     def guarded(self) -> Bins:
         """The bins after the guard, in the order of rising signal yield."""

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from analysis.binning.sample import require_probabilities
 
+LOWEST_EXPONENT = -300  # no density underflows to zero
 BLOCK_VALUES = 2**16  # intermediate arrays of this size stay in the processor's cache
 
 
@@ -98,29 +99,25 @@ class WinningScore(Rule):
         return np.searchsorted(self.edges, self.values(scores), side="right")
 
 
-def log_scores(scores: NDArray, floor: NDArray) -> NDArray[np.float64]:
-    """Shape (scores + 1, events): the logarithms, and a row of ones for the constant of a linear model."""
-    logs = np.ones((scores.shape[1] + 1, len(scores)))
-    np.log(np.add(scores.T, floor[:, None], out=logs[:-1]), out=logs[:-1])
+def log_scores(scores: NDArray, offsets: NDArray) -> NDArray[np.float64]:
+    """One row of log(score + offset) for each entry of `offsets`, and a row of ones; one column for each event."""
+    logs = np.ones((offsets.size + 1, len(scores)))
+    np.add(np.ascontiguousarray(scores.T, float), offsets[:, :, None], out=logs[:-1].reshape(*offsets.shape, -1))
+    np.log(logs[:-1], out=logs[:-1])
     return logs
-
-
-def relative_exp(exponents: NDArray) -> NDArray:
-    """The exponentials, each column divided by its largest, so that none overflows."""
-    return np.exp(exponents - exponents.max(axis=0))
 
 
 @dataclass(frozen=True, eq=False)
 class Discriminant(Rule):
-    """A region of the background's composition, and in it an interval of the sensitivity to the signal.
+    """An interval of the sensitivity to the signal, within the region of one background.
 
     Both follow from densities whose logarithms are linear in those of the scores.
     """
 
     kind = "discriminant"
-    floor: NDArray  # (scores,)
-    slopes: NDArray  # (densities, scores + 1)
-    numerator: NDArray  # (densities, scores + 1)
+    offsets: NDArray  # (2, scores)
+    slopes: NDArray  # (densities, 2 x scores + 1)
+    numerator: NDArray  # (densities,)
     denominator: NDArray  # (densities,)
     regions: NDArray  # (regions, densities)
     edges: NDArray
@@ -133,12 +130,15 @@ class Discriminant(Rule):
         require_probabilities(scores)
         cells = np.empty(len(scores), np.intp)
         for rows in blocks(len(scores), 2 * len(self.slopes)):
-            logs = log_scores(scores[rows], self.floor)
-            densities = relative_exp(self.slopes @ logs)
-            sensitivity = np.einsum("ij,ij->j", self.numerator @ logs, densities) / (self.denominator @ densities)
-            region = (densities.T @ self.regions.T).argmax(axis=1)
-            cells[rows] = np.searchsorted(self.edges, sensitivity, side="right") * len(self.regions) + region
+            exponents = self.slopes @ log_scores(scores[rows], self.offsets)
+            exponents -= exponents.max(axis=0)
+            cells[rows] = self.cells_of_densities(np.exp(exponents.clip(LOWEST_EXPONENT, out=exponents), out=exponents))
         return cells
+
+    def cells_of_densities(self, densities: NDArray) -> NDArray[np.intp]:
+        sensitivity = (self.numerator @ densities) / (self.denominator @ densities)
+        region = (densities.T @ self.regions.T).argmax(axis=1)
+        return np.searchsorted(self.edges, sensitivity, side="right") * len(self.regions) + region
 
 
 RULES: dict[str, type[Rule]] = {rule.kind: rule for rule in (NearestPoint, WinningScore, Discriminant)}

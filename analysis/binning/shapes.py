@@ -1,53 +1,29 @@
-"""Shape uncertainties as smooth functions of the scores, with the noise of the varied samples taken out."""
+"""Shape uncertainties without the noise of the varied samples."""
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial.distance import cdist
 
-from analysis.binning.densities import Densities
-from analysis.binning.rules import blocks, log_scores
-from analysis.binning.sample import Sample, require_probabilities
+LOG_PURITY_SCALE = 2.0  # a shape may change over a factor of e^2 in signal / background
 
 
-def shape_slopes(model: Densities, nominal: Sample, variations: list[tuple[Sample, Sample]]) -> NDArray[np.float64]:
-    """Shape (variations, processes, scores + 1): each density's change at one sigma, linear in the log scores.
+def smoothed_changes(changes: NDArray, signal: NDArray, backgrounds: NDArray, variance: NDArray) -> NDArray[np.float64]:
+    """The smooth part of each column of `changes`, the (cells, uncertainties) changes of the background yield.
 
-    The slopes reproduce the change of the process's moments of the log scores. What moves the same way in the up and
-    the down sample is taken as a measure of the noise, and the slopes shrink by its share (James-Stein).
+    Gaussian-process regression. Each process's relative change is taken as a smooth function of the cell's purity
+    and make-up, and the noise as a multiple of the cell's MC variance. That multiple is small for a reweighting and
+    large for an independent sample, so each column gets the one with the highest marginal likelihood.
     """
-    n_processes = len(model.processes)
-    slopes = np.zeros((len(variations), n_processes, len(model.logs)))
-    if not variations:
-        return slopes
-    focused = model.values * model.point_focus
-    gram = np.array([(model.logs * row) @ model.logs.T for row in focused[:n_processes]])
-    inverse = np.linalg.pinv(gram, rcond=1e-7, hermitian=True)
-    # The noise if the up and the down sample were independent, as the size of a change that it fakes.
-    noise = np.array([(model.logs * row) @ model.logs.T for row in focused[n_processes:] * model.point_focus])
-    independent_noise = np.einsum("pij,pji->p", inverse, noise) / 2
+    background = backgrounds.sum(axis=1)
+    noise = np.sqrt(variance)[:, None]
+    place = np.column_stack([np.log(signal / background) / LOG_PURITY_SCALE, np.sqrt(backgrounds.T / background).T])
+    distance = np.sqrt(3) * cdist(place, place)
+    matern = (1 + distance) * np.exp(-distance)
+    strengths, modes = np.linalg.eigh((backgrounds / noise) @ (backgrounds / noise).T * matern)
+    amplitudes = modes.T @ (changes / noise)
 
-    def size(change: NDArray) -> NDArray:
-        return np.einsum("pi,pij,pj->p", change, inverse, change)
-
-    centre = _moments(model, nominal)
-    has_yield = (centre[:, -1] > 0) & (model.net_share > 0)
-    for index, pair in enumerate(variations):
-        up, down = (_moments(model, sample) - centre for sample in pair)
-        odd, even = (up - down) / 2, (up + down) / 2
-        rate = np.divide(odd[:, -1], centre[:, -1], out=np.zeros(n_processes), where=has_yield)
-        odd -= rate[:, None] * centre
-        even -= np.divide(even[:, -1], centre[:, -1], out=np.zeros(n_processes), where=has_yield)[:, None] * centre
-        kept = 1 - np.minimum(NOISE_MARGIN * np.minimum(size(even), independent_noise) / (size(odd) + 1e-300), 1)
-        slopes[index] = np.einsum("p,pij,pj->pi", kept * has_yield, inverse, odd)
-        slopes[index, :, -1] += rate * model.net_share
-    return slopes
-
-NOISE_MARGIN=2
-
-def _moments(model: Densities, sample: Sample) -> NDArray[np.float64]:
-    require_probabilities(sample.scores)
-    moments = np.zeros((len(model.processes), len(model.logs)))
-    for rows in blocks(len(sample.scores), len(model.logs)):
-        scores = sample.scores[rows]
-        weight = (sample.process[rows] == model.processes[:, None]) * (sample.weight[rows] * model.focus(scores))
-        moments += weight @ log_scores(scores, model.floor).T
-    return moments
+    # For each trial ratio of shape to noise, the variance of each mode in units of the noise.
+    spread = 1 + np.logspace(-1, 11, 49)[:, None] * np.maximum(strengths / strengths.max(), 0)
+    noise_level = (1 / spread) @ amplitudes**2 + np.finfo(float).tiny
+    deviance = len(strengths) * np.log(noise_level) + np.log(spread).sum(axis=1, keepdims=True)
+    return noise * (modes @ (amplitudes * (1 - 1 / spread[deviance.argmin(axis=0)].T)))
