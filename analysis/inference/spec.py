@@ -100,7 +100,7 @@ def _sample(spec: dict[str, Any], channel: str, bins: int, kinds: dict[str, str]
             lo, hi = entry(data, "lo", (int, float), here), entry(data, "hi", (int, float), here)
             if not (0 < lo < MAX_FACTOR and 0 < hi < MAX_FACTOR):
                 raise AnalysisError(
-                    f"{here}: in every bin, lo = {lo} and hi = {hi} must lie between 0 and {MAX_FACTOR:g}"
+                    f"{here}: in every bin, lo = {lo} and hi = {hi} must be factors above 0 and below {MAX_FACTOR:g}"
                 )
             sample.factors[name] = (lo, hi)
         elif kind in PER_BIN:

@@ -49,8 +49,9 @@ def test_pulls_match_cabinetry(cabinetry_fit):
     ours["mu"] = impacts.mu, impacts.mu_error
     theirs = dict(zip(fit.labels, zip(fit.bestfit, fit.uncertainty, strict=True), strict=True))
     assert set(ours) == {label for label in theirs if not label.startswith("staterror")}
-    for name, pull in ours.items():
-        assert pull == pytest.approx(theirs[name], abs=3e-3)
+    for name, (value, error) in ours.items():
+        assert value == pytest.approx(theirs[name][0], abs=2e-3)
+        assert error == pytest.approx(theirs[name][1], rel=0.01)  # Minuit's mapping of bounds shrinks errors by 0.6%
     assert impacts.bin_factors.count == 5
 
 
