@@ -10,6 +10,7 @@ from analysis.classifiers.scaling import fit_scaling, scale
 from analysis.classifiers.weights import class_weights
 from analysis.config.classifier import DNN
 
+EPOCH_FRACTION = 0.4
 BATCHES_AN_EPOCH = 32  # at least; small samples get smaller batches
 WARM_UP = 0.25  # the first epoch's share of the learning rate
 
@@ -25,7 +26,9 @@ def fit(
     validation = validation_events(events)
     validation_sample = inputs[validation], label[validation], weight[validation]
     # An epoch draws heavy events more often than light ones, so that no time goes into events that hardly count.
-    probability = keep_probability(np.sqrt(weight) * ~validation, settings.epoch_events)
+    probability = keep_probability(
+        np.sqrt(weight) * ~validation, EPOCH_FRACTION * np.count_nonzero(weight[~validation])
+    )
     batch_size = min(settings.batch_size, int(probability.sum()) // BATCHES_AN_EPOCH + 1)
     network = Network(
         settings.layers, alpha=0, batch_size=batch_size, shuffle=False, beta_2=0.99, random_state=rng.integers(2**32)

@@ -22,6 +22,8 @@ def fit(settings: BDT, events: TrainingSet, weight: NDArray, rng: np.random.Gene
     # Binned here because scikit-learn's weighted quantiles take longer than the boosting itself.
     edges = [_edges(column) for column in events.features.T]
     bins = np.column_stack([_bin(*pair) for pair in zip(events.features.T, edges, strict=True)])
+    # scikit-learn fails on a feature that is missing in all the events that it draws to find its bins.
+    bins[:, np.average(np.isfinite(bins[~validation]), axis=0, weights=weight[~validation]) < 1e-4] = 0
     booster = HistGradientBoostingClassifier(
         learning_rate=settings.learning_rate,
         max_iter=settings.rounds,
@@ -63,15 +65,13 @@ def _edges(column: NDArray) -> NDArray[np.float32]:
 
 
 def _bin(column: NDArray, edges: NDArray) -> NDArray:
-    if len(edges) == 1 and not np.isfinite(column).any():
-        return np.zeros(len(column))
     return np.where(np.isfinite(column), np.searchsorted(edges, column), np.nan)
 
 
 def export(booster: Any, rounds: int, edges: list[NDArray], n_classes: int) -> Arrays:
     """The nodes of the first rounds in one table, with thresholds on the features instead of their bins.
 
-    scikit-learn has no public view of its trees. Reading them once, here, keeps saved models independent of its version.
+    scikit-learn has no public view of its trees. Reading them only here keeps saved models free of its version.
     """
     trees = [tree.nodes for one_round in booster._predictors[:rounds] for tree in one_round]
     sizes = [len(tree) for tree in trees]

@@ -50,14 +50,10 @@ def _cells(features: NDArray, ratio: NDArray, weight: NDArray) -> NDArray[np.int
 
 
 def balanced(label: NDArray, weight: NDArray) -> NDArray[np.float64]:
-    """Scale positive weights to a mean of one, with the same sum in each class.
-
-    A class of a handful of events gets less, or the model would spend itself on learning them by heart.
-    """
+    """Scale positive weights to a mean of one, with the same sum in each class."""
     label = label.astype(np.intp)
     total = np.bincount(label, weight)
-    share = np.minimum(np.bincount(label, weight > 0), FULL_CLASS_EVENTS)
-    scaled = weight * (share / np.where(total > 0, total, 1))[label]
+    scaled = weight / np.where(total > 0, total, 1)[label]
     return scaled / scaled.mean()
 
 
@@ -67,9 +63,10 @@ def class_weights(label: NDArray, weight: NDArray, n_classes: int) -> tuple[NDAr
     A class's share of the loss only shifts its logit by a known constant, so the shares are free. Equal ones let the
     noise of the poorest sample drown all others. Here a share grows with the class's effective number of events.
     """
-    weight = balanced(label, weight)
-    total, squares = (np.bincount(label.astype(np.intp), each, n_classes) for each in (weight, weight**2))
-    effective = np.divide(total**2, squares, out=np.zeros(n_classes), where=total > 0)
-    factor = np.maximum(effective, FULL_CLASS_EVENTS) ** SHARE_EXPONENT
-    weight = weight * factor[label]
-    return weight / weight.mean(), -np.log(factor / factor.min())
+    label, weight = label.astype(np.intp), balanced(label, weight)
+    count, total, squares = (np.bincount(label, each, n_classes) for each in (weight > 0, weight, weight**2))
+    share = np.divide(total**2, squares, out=np.ones(n_classes), where=total > 0) ** SHARE_EXPONENT
+    # The score of a class of a handful of events is mostly noise, so it is kept small.
+    prior = np.clip(count / np.minimum(FULL_CLASS_EVENTS, count.max()), 1e-6, 1) ** 2
+    weight = weight * share[label]
+    return weight / weight.mean(), np.log(prior * share.max() / share)

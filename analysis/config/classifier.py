@@ -10,38 +10,37 @@ Kind = Literal["svm", "bdt", "dnn"]
 
 
 class Trained(Section):
-    folds: int = Field(5, ge=2, le=20)
+    folds: int = Field(default=5, ge=2, le=20)
     features: Names | None = None
-    max_events: int = Field(1_000_000, ge=100)
-    seed: int = Field(0, ge=0, lt=2**32)
+    max_events: int = Field(default=1_000_000, ge=100)
+    seed: int = Field(default=0, ge=0, lt=2**32)
 
 
 class DNN(Trained):
     kind: Literal["dnn"] = "dnn"
     layers: Annotated[list[Annotated[int, Field(ge=1, le=4096)]], OneOrMore] = Field(
-        [128, 128, 64], min_length=1, max_length=20
+        default=[128, 128, 64], min_length=1, max_length=20
     )
-    epochs: int = Field(30, ge=1, le=10_000)
-    epoch_events: int = Field(150_000, ge=100)
-    batch_size: int = Field(512, ge=1)
-    learning_rate: float = Field(0.004, gt=0, le=1)
-    weight_decay: float = Field(0.1, ge=0, le=10)
-    patience: int = Field(8, ge=1)
+    epochs: int = Field(default=30, ge=1, le=10_000)
+    batch_size: int = Field(default=512, ge=1)
+    learning_rate: float = Field(default=0.004, gt=0, le=1)
+    weight_decay: float = Field(default=0.1, ge=0, le=10)
+    patience: int = Field(default=8, ge=1)
 
 
 class BDT(Trained):
     kind: Literal["bdt"] = "bdt"
-    rounds: int = Field(200, ge=1, le=10_000)
-    leaves: int = Field(31, ge=2, le=4096)
-    learning_rate: float = Field(0.15, gt=0, le=1)
-    patience: int = Field(10, ge=1)
+    rounds: int = Field(default=200, ge=1, le=10_000)
+    leaves: int = Field(default=31, ge=2, le=4096)
+    learning_rate: float = Field(default=0.15, gt=0, le=1)
+    patience: int = Field(default=10, ge=1)
 
 
 class SVM(Trained):
     kind: Literal["svm"] = "svm"
-    background_uncertainty: Fraction = Field(0.25, ge=0)
-    search_events: int = Field(80_000, ge=100)
-    landmarks: int = Field(1000, ge=10, le=5000)
+    background_uncertainty: Fraction = Field(default=0.25, ge=0)
+    search_events: int = Field(default=80_000, ge=100)
+    landmarks: int = Field(default=1000, ge=10, le=5000)
 
 
 class External(Section):
@@ -53,9 +52,9 @@ Classifier = Annotated[DNN | BDT | SVM | External, Field(discriminator="kind")]
 
 
 class Comparison(Section):
-    classifiers: Annotated[list[Kind], OneOrMore] = Field(["svm", "bdt", "dnn"], min_length=1)
+    classifiers: Annotated[list[Kind], OneOrMore] = Field(default=["svm", "bdt", "dnn"], min_length=1)
     # Names of the selection's sets, or lists of features by name; None stands for all of the selection's sets.
     feature_sets: dict[str, Names] | Names | None = None
-    background_uncertainty: Fraction = Field(0.25, ge=0)
-    max_events: int = Field(1_000_000, ge=100)
-    seed: int = Field(0, ge=0, lt=2**32)
+    background_uncertainty: Fraction = Field(default=0.25, ge=0)
+    max_events: int = Field(default=1_000_000, ge=100)
+    seed: int = Field(default=0, ge=0, lt=2**32)

@@ -8,7 +8,7 @@ from scipy.stats import chisquare
 
 from analysis.classifiers import fold_of
 from analysis.classifiers.data import keep_probability
-from analysis.classifiers.weights import balanced, positive_weights
+from analysis.classifiers.weights import class_weights, positive_weights
 from analysis.errors import AnalysisError
 
 
@@ -66,7 +66,10 @@ def test_positive_weights_keep_the_shape(case):
     np.testing.assert_allclose(found, expected, rtol=0.2)
 
 
-def test_classes_are_balanced_unless_they_are_tiny():
+def test_the_shift_of_the_logits_undoes_the_class_shares_except_for_tiny_classes():
     label = np.repeat([0, 1, 3], [1000, 100, 5])
-    totals = np.bincount(label, balanced(label, np.linspace(1, 50, 1105)))
-    np.testing.assert_allclose(totals, np.array([1, 1, 0, 0.1]) * 1105 / 2.1)
+    weight, shift = class_weights(label, np.linspace(1, 50, 1105), 4)
+    shares = np.bincount(label, weight)
+    assert shares[0] > shares[1] > shares[3]
+    priors = shares * np.exp(shift)
+    np.testing.assert_allclose(priors / priors[0], [1, 1, 0, 0.01])

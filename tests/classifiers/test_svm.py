@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy.stats import norm
 from sklearn.metrics import roc_auc_score
 from sklearn.svm import SVC
@@ -101,3 +103,15 @@ def test_calibration_finds_the_log_odds_of_two_gaussians():
 def test_the_search_refuses_bad_input(features, is_signal, message):
     with pytest.raises(AnalysisError, match=message):
         SVMSearch().fit(features, is_signal)
+
+
+@given(st.integers(0, 1000), st.sampled_from([0, 1, 20]), st.floats(-3.5, 1.5), st.floats(-2, 3), st.floats(0, 4))
+def test_the_solver_converges_from_a_cold_start(seed, distance, log_gamma, log_cost, weight_spread):
+    rng = np.random.default_rng(seed)
+    is_signal = np.arange(1200) < 300
+    inputs = rng.normal(size=(1200, 3)) + distance * is_signal[:, None]
+    weight = balanced(is_signal, rng.lognormal(0, weight_spread, 1200))
+    landmarks = choose_landmarks(inputs, weight, 60, rng)
+    (machine,) = approximate_machines(inputs, is_signal, weight, 10**log_gamma, [10**log_cost], landmarks)
+    hinge = np.maximum(0, 1 - np.where(is_signal, 1, -1) * machine.margin(inputs))
+    assert np.average(hinge, weights=weight) <= 1 + 1e-3  # what a constant reaches

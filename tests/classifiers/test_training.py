@@ -111,3 +111,9 @@ def test_too_little_to_learn_from_is_refused(kind, counts, yields, message):
 def test_an_unknown_fold_is_refused(events):
     with pytest.raises(AnalysisError, match="no fold 2"):
         train(QUICK["dnn"], events, 2)
+
+
+@pytest.mark.parametrize("kind", ["dnn", "bdt"])
+def test_scores_are_those_of_balanced_classes_whatever_the_sample_sizes(kind):
+    model, fresh = train(QUICK[kind], gaussians((1000, 20_000, 3000)), 0), gaussians((2000, 2000, 2000), seed=1)
+    np.testing.assert_allclose(model.predict(fresh.features).mean(axis=0), 1 / 3, atol=0.04)
