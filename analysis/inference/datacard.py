@@ -120,9 +120,10 @@ def _histograms(spec: Spec, columns: list[Column], names: _Names) -> dict[str, A
         for sample in kept:
             process = names.processes[sample.name]
             add(channel, process, sample.nominal, variances[sample.name])
+            variations = dict(zip(sample.shapes, sample.variations(), strict=True))
             # One line is either a shape or a lnN, so a rate that shares its name with a shape becomes a template.
             for shape in (name for name in shapes if name in sample.shapes or name in sample.factors):
-                variation = sample.variation(shape) if shape in sample.shapes else (sample.nominal, sample.nominal)
+                variation = variations.get(shape, (sample.nominal, sample.nominal))
                 for side, varied, rate in zip(
                     ("Down", "Up"), variation, sample.factors.get(shape, (1, 1)), strict=True
                 ):

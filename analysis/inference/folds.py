@@ -5,6 +5,8 @@ likelihood has two minima. The Poisson terms are convex in the yields, so they l
 that gains nowhere with those terms replaced by the tangent is therefore at its best; only the others are refitted.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,20 +15,30 @@ from analysis.inference.likelihood import Likelihood, Point
 from analysis.inference.newton import Fit, FitError, minimize, within
 
 LONG_WAY = 0.1  # a fit that falls further than this may have picked its minimum by chance
+ROUGH_TOLERANCE = 1e-3  # enough to see which minimum a fit is heading for
 WORTHWHILE = 1e-5  # the smallest gain in the negative log-likelihood that counts as another minimum
 
 
-def lowest_minimum(likelihood: Likelihood, point: Point, lower: NDArray, upper: NDArray, tolerance: float) -> Fit:
+def lowest_minimum(
+    likelihood: Likelihood, point: Point, lower: NDArray, upper: NDArray, tolerance: float, searched: Sequence[NDArray]
+) -> Fit:
+    """`searched` are minima from which this search has been made before."""
     model, fit = likelihood.model, minimize(likelihood, point, lower, upper, tolerance)
-    if not model.may_fold:
+    if not model.may_fold or any(_coincide(fit.values, values) for values in searched):
         return fit
 
     def improved(start: NDArray) -> Fit:
-        try:
-            other = minimize(likelihood, likelihood(within(start, lower, upper)), lower, upper, tolerance)
-        except FitError:  # there is no minimum on that side
+        if _coincide(start, point.values):
             return fit
-        return other if other.nll < fit.nll - WORTHWHILE else fit
+        try:
+            other = minimize(likelihood, likelihood(within(start, lower, upper)), lower, upper, ROUGH_TOLERANCE)
+            elsewhere = np.abs(other.values - fit.values)[model.interpolated].max() > 0.1
+            if other.nll < fit.nll + (10 * ROUGH_TOLERANCE if elsewhere else -10 * ROUGH_TOLERANCE):
+                other = minimize(likelihood, other.point, lower, upper, tolerance)
+                return other if other.nll < fit.nll - WORTHWHILE else fit
+        except FitError:  # there is no minimum on that side
+            pass
+        return fit
 
     if point.nll > fit.nll + LONG_WAY:  # products of parameters can make further minima, which the tangent cannot see
         for sign in (0, -1):
@@ -39,6 +51,10 @@ def lowest_minimum(likelihood: Likelihood, point: Point, lower: NDArray, upper: 
             fit = improved(start)
         if fit is before:
             return fit
+
+
+def _coincide(values: NDArray, others: NDArray) -> bool:
+    return bool((np.abs(values - others) <= 1e-4 * np.abs(values) + 1e-7).all())
 
 
 def _other_sides(likelihood: Likelihood, point: Point, lower: NDArray, upper: NDArray) -> list[tuple[int, float]]:

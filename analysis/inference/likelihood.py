@@ -121,8 +121,9 @@ class Point:
             self.gradient += of_rest @ slope
             mixed = (of_rest * (curvature * gamma - lever * follows)) @ of_scaled.T
             self.hessian += (of_rest * (curvature - lever * lever * self.gamma_variance)) @ of_rest.T + mixed + mixed.T
-        self.hessian += yields.weighted_hessian(self.slopes)
         self.hessian.flat[:: len(values) + 1] += penalty_curvature
+        self.linearised = self.hessian  # as if the yields were linear in the parameters (Gauss-Newton)
+        self.hessian = self.linearised + yields.weighted_hessian(self.slopes)
 
     def expected_variance(self, covariance: NDArray) -> NDArray:
         """Of each bin's total, to first order, given the covariance of the parameters."""

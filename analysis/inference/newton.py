@@ -13,6 +13,9 @@ from analysis.inference.likelihood import Likelihood, Point
 
 TOLERANCE = 1e-10  # on the fall in the negative log-likelihood that one more step promises
 MAX_ITERATIONS = 300
+# Far from the minimum, negative curvature comes from large residuals and is best ignored (Gauss-Newton). If it
+# outlasts this many iterations it is a saddle, which only the true Hessian leaves quickly.
+FAR_ITERATIONS = 6
 PATIENCE = 25  # iterations, before a fit starts again with soft walls that harden
 SOFT_WALLS = (1e1, 1e2, 1e3, 1e4, 1e5, 1e6)
 RIDGE = 1e-12  # relative to the Hessian's diagonal; keeps exactly degenerate parameters solvable
@@ -50,8 +53,8 @@ def minimize(likelihood: Likelihood, point: Point, lower: NDArray, upper: NDArra
 def _descend(likelihood: Likelihood, point: Point, lower: NDArray, upper: NDArray, tolerance: float, steps: int) -> Fit:
     if math.isinf(point.nll):
         raise NoLikelihoodError(f"the fit finds no valid model: {_lowest_bin(likelihood, point)}")
-    for _ in range(steps):
-        step, convex = _bounded_step(point, lower, upper)
+    for iteration in range(steps):
+        step, convex = _bounded_step(point, lower, upper, far=iteration < FAR_ITERATIONS)
         if -(point.gradient @ step) > 2 * tolerance:
             better = _line_search(likelihood, point, step, lower, upper)
             if better is None:
@@ -69,12 +72,13 @@ def _descend(likelihood: Likelihood, point: Point, lower: NDArray, upper: NDArra
     )
 
 
-def solve_convex(hessian: NDArray, vector: NDArray) -> tuple[NDArray, bool]:
-    """hessian^-1 vector, with any negative curvature made positive; and whether there was none."""
-    ridged = hessian.copy()
-    ridged.flat[:: len(hessian) + 1] *= 1 + RIDGE
-    if is_positive_definite(ridged):
-        return np.linalg.solve(ridged, vector), True
+def solve_convex(hessian: NDArray, vector: NDArray, substitute: NDArray | None = None) -> tuple[NDArray, bool]:
+    """hessian^-1 vector, and whether the Hessian is convex. If not, the substitute or its absolute value serves."""
+    for matrix in (hessian,) if substitute is None else (hessian, substitute):
+        ridged = matrix.copy()
+        ridged.flat[:: len(matrix) + 1] *= 1 + RIDGE
+        if is_positive_definite(ridged):
+            return np.linalg.solve(ridged, vector), matrix is hessian
     curvatures, directions = _principal_axes(hessian)
     return directions @ (vector @ directions / np.maximum(np.abs(curvatures), 1e-9)), curvatures[0] > -1e-9
 
@@ -101,14 +105,15 @@ def _movable(point: Point, lower: NDArray, upper: NDArray) -> NDArray:
     return (((values > lower) | (gradient <= 0)) & ((values < upper) | (gradient >= 0)) & (lower < upper)).nonzero()[0]
 
 
-def _bounded_step(point: Point, lower: NDArray, upper: NDArray) -> tuple[NDArray, bool]:
+def _bounded_step(point: Point, lower: NDArray, upper: NDArray, far: bool) -> tuple[NDArray, bool]:
     """The Newton step. A parameter that meets its bound on the way stays there, and the others go on."""
     free = _movable(point, lower, upper)
     step, gradient = np.zeros(len(lower)), point.gradient
     least, most = lower - point.values, upper - point.values
     all_convex = True
     while free.size:
-        move, convex = solve_convex(point.hessian[free][:, free], -gradient[free])
+        substitute = point.linearised[free][:, free] if far else None
+        move, convex = solve_convex(point.hessian[free][:, free], -gradient[free], substitute)
         all_convex &= convex
         room = np.where(move > 0, most[free], least[free]) - step[free]
         blocked = (np.abs(move) > np.abs(room)).nonzero()[0]
@@ -132,7 +137,7 @@ def _line_search(likelihood: Likelihood, point: Point, step: NDArray, lower: NDA
         trial = likelihood(within(point.values + length * step, lower, upper))
         if enough < trial.nll < math.inf:
             # Large yields make narrow, curved valleys; a second step brings a good first one back to the floor.
-            trial = likelihood(within(trial.values + _bounded_step(trial, lower, upper)[0], lower, upper))
+            trial = likelihood(within(trial.values + _bounded_step(trial, lower, upper, far=True)[0], lower, upper))
         if trial.nll <= enough:
             return trial
     return None

@@ -1,5 +1,6 @@
 """The profile likelihood in the parameter of interest: fits that start from their neighbours, and root finding."""
 
+import contextlib
 import math
 from collections.abc import Callable
 from functools import cached_property
@@ -8,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from analysis.inference.folds import WORTHWHILE, lowest_minimum
+from analysis.inference.folds import ROUGH_TOLERANCE, WORTHWHILE, lowest_minimum
 from analysis.inference.likelihood import Likelihood, Point, nominal_totals
 from analysis.inference.model import Data, Model
-from analysis.inference.newton import TOLERANCE, FitError, solve_convex, within
+from analysis.inference.newton import TOLERANCE, FitError, minimize, solve_convex, within
 
 # Enough where q is of order one: a fit includes its last step, so its error is about this to the power 1.5.
 COARSE_TOLERANCE = 1e-6
@@ -31,6 +32,10 @@ class Conditional(NamedTuple):
     def is_perfect(self) -> bool:
         """Whether the data are an Asimov set for this mu."""
         return abs(self.nll) < 1e-16
+
+    def starts_for(self, mu: float) -> list[NDArray]:
+        """This fit carried along its tangent; or as it is, should that leave a bin without a likelihood."""
+        return [self.values + (mu - self.mu) * self.tangent, self.values]
 
     def reach(self, nll: float, direction: int = 1) -> float:
         """Where the local parabola has the value `nll`, on the branch that rises towards `direction`; else NaN."""
@@ -59,11 +64,9 @@ class Profile:
         return 1e6 * self.overwhelming_mu
 
     def at(self, mu: float, tolerance: float = TOLERANCE) -> Conditional:
-        """Starts from the nearest fit, carried along its tangent unless that leaves a bin without a likelihood."""
         starts = [self.start, self.model.parameters.start]
         if self.fits:
-            near = min(reversed(self.fits), key=lambda fit: abs(fit.mu - mu))
-            starts = [near.values + (mu - near.mu) * near.tangent, near.values, *starts]
+            starts = min(reversed(self.fits), key=lambda fit: abs(fit.mu - mu)).starts_for(mu) + starts
         return self._fit(starts, mu, mu, tolerance)
 
     def best(self, floor: float = 0.0) -> Conditional:
@@ -75,8 +78,14 @@ class Profile:
         two_sigma = best.reach(best.nll + 2)
         if not (self.model.may_fold and two_sigma < self.overwhelming_mu):
             return best
-        from_above = self._fit([self.at(two_sigma).values], floor, math.inf, TOLERANCE)
-        return from_above if from_above.nll < best.nll - WORTHWHILE else best
+        with contextlib.suppress(FitError):  # a second opinion; the first stands without it
+            bounds = self.model.bounds(two_sigma, two_sigma)
+            start_above = first_with_likelihood(self.likelihood, best.starts_for(two_sigma), *bounds)
+            above = minimize(self.likelihood, start_above, *bounds, ROUGH_TOLERANCE)
+            from_above = self._fit([above.values], floor, math.inf, TOLERANCE)
+            if from_above.nll < best.nll - WORTHWHILE:
+                return from_above
+        return best
 
     def undercuts(self, best: Conditional) -> bool:
         """Whether a later fit shows that `best` was only a local minimum."""
@@ -85,7 +94,7 @@ class Profile:
     def _fit(self, starts: list[NDArray], lowest_mu: float, highest_mu: float, tolerance: float) -> Conditional:
         poi, (lower, upper) = self.model.poi, self.model.bounds(lowest_mu, highest_mu)
         start = first_with_likelihood(self.likelihood, starts, lower, upper)
-        fit = lowest_minimum(self.likelihood, start, lower, upper, tolerance)
+        fit = lowest_minimum(self.likelihood, start, lower, upper, tolerance, [fit.values for fit in self.fits[-3:]])
         inside = (fit.values > lower) & (fit.values < upper)
         inside[poi] = False
         free, hessian, tangent = inside.nonzero()[0], fit.point.hessian, np.zeros(len(lower))

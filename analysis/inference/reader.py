@@ -106,9 +106,12 @@ def _shifts(samples: list[Sample]) -> tuple[list[str], NDArray]:
     if size[0] * size[1] * size[2] > MAX_ARRAY_SIZE:
         raise AnalysisError(f"{samples[0].where}: more than {MAX_ARRAY_SIZE:.0e} shapes x samples x bins in a channel")
     shifts = np.zeros((2, *size))
-    for position, name in enumerate(names):
-        for row, sample in enumerate(samples):
-            if name in sample.shapes:
-                down, up = sample.variation(name)
-                shifts[0, position, row], shifts[1, position, row] = (up - down) / 2, (up + down) / 2 - sample.nominal
+    position = {name: index for index, name in enumerate(names)}
+    for row, sample in enumerate(samples):
+        if sample.shapes:
+            down, up = sample.variations().transpose(1, 0, 2)
+            shifts[:, [position[name] for name in sample.shapes], row] = (
+                (up - down) / 2,
+                (up + down) / 2 - sample.nominal,
+            )
     return names, shifts

@@ -1,5 +1,6 @@
 """The parts of a pyhf JSON workspace, checked for form and turned into arrays."""
 
+import contextlib
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -25,10 +26,21 @@ class Sample:
     shapes: dict[str, dict[str, Any]] = field(default_factory=dict)  # histosys data; large, so converted later
     per_bin: dict[str, NDArray] = field(default_factory=dict)  # absolute uncertainties; 0 for a shapefactor
 
-    def variation(self, name: str) -> tuple[NDArray, NDArray]:
-        """The yields at -1 and at +1 sigma."""
-        data, where, size = self.shapes[name], f"{self.where}, histosys {name!r}", len(self.nominal)
-        return numbers(data, "lo_data", where, size), numbers(data, "hi_data", where, size)
+    def variations(self) -> NDArray:
+        """The yields at -1 and at +1 sigma: (shapes, 2, bins)."""
+        size, sides = len(self.nominal), ("lo_data", "hi_data")
+        with contextlib.suppress(KeyError, TypeError, ValueError, OverflowError):
+            array = np.array([[data[side] for side in sides] for data in self.shapes.values()], dtype=float)
+            if array.shape == (len(self.shapes), 2, size) and np.isfinite(array).all():
+                return array
+        # One at a time is slower, but says what is wrong and where.
+        return np.array(
+            [
+                numbers(data, side, f"{self.where}, histosys {name!r}", size)
+                for name, data in self.shapes.items()
+                for side in sides
+            ]
+        ).reshape(-1, 2, size)
 
 
 @dataclass(eq=False)
