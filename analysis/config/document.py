@@ -38,6 +38,9 @@ def read_document(path: Path) -> tuple[Any, dict[Key, int]]:
         raise AnalysisError(f"{path}: cannot read the configuration: {error.strerror}") from None
     if len(content) > MAX_BYTES:
         raise AnalysisError(f"{path}: a configuration may have {MAX_BYTES:,} bytes; put long lists of files in a .txt")
+    if pasted := re.search(rb"(?m)^[^#'\"\n]*?(?:^|[ :-])\xc2\xa0", content):
+        line = content.count(b"\n", 0, pasted.end()) + 1
+        raise AnalysisError(f"{path}, line {line}: YAML takes a no-break space for text; type an ordinary space")
     reader = _Reader(path, yaml.parse(content, Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
     try:
         return reader.document(), reader.lines

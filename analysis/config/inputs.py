@@ -154,7 +154,7 @@ class Inputs(Era):
     selection: Selection | None = None
     selection_files: Names = []
     tree: str | None = None
-    event_id: Names | None = Field(None, min_length=1)
+    event_id: Names | None = None
     placeholders: dict[str, Numbers] | Numbers = []
     eras: dict[str, Era] = {}
 

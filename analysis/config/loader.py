@@ -46,7 +46,8 @@ def _explain(error: Mapping[str, Any], content: Any) -> Mistake:
             key, content = (*key, part), content[part]
     kind, given, context = error["type"], error["input"], error.get("ctx", {})
     if "error" in context and kind == "value_error":
-        below, cause = getattr(context["error"], "key", ()), str(context["error"])
+        below: Any = getattr(context["error"], "key", ())
+        cause = str(context["error"])
         # A key without a value is a piece of something that YAML has split.
         if cause.startswith("unknown key") and isinstance(content, dict) and content.get(below[0], "") is None:
             if ":" in below[0]:

@@ -112,8 +112,20 @@ class ParquetFile(ArrowFile):
         return plain_column(ak.from_arrow(values)[field]) if field else _to_column(values)
 
 
+class _Titles(list[str]):
+    """Column names typed by hand: where none is spelt exactly as asked, letter case does not matter."""
+
+    def positions(self, name: str) -> list[int]:
+        exact = [index for index, title in enumerate(self) if title == name]
+        return exact or [index for index, title in enumerate(self) if title.casefold() == name.casefold()]
+
+    def __contains__(self, name: object) -> bool:
+        return bool(self.positions(str(name)))
+
+
 class CsvFile(ArrowFile):
     format = "CSV"
+    names: _Titles
 
     def __init__(self, path: str) -> None:
         super().__init__(path)
@@ -125,10 +137,10 @@ class CsvFile(ArrowFile):
             raise FileError(f"{path}, line {line}: not UTF-8 text; save the file as UTF-8") from None
         self._table = self._parse(EMPTY_ROW.sub(b"\n", b"\n" + content + b"\n")[1:])
         self.entries = self._table.num_rows
-        self.names = dict.fromkeys(name for name in self._table.column_names if name)
+        self.names = _Titles(self._table.column_names)
 
     def _parse(self, content: bytes) -> pa.Table:
-        header = re.search(rb"^[^#\n].*", content, re.MULTILINE)
+        header = re.search(rb'^(?!#|"?sep=).+', content, re.MULTILINE)
         if not header:
             raise FileError(f"{self.path}: the file is empty; it needs a line of column names")
         titles = header.group().decode()
@@ -165,11 +177,12 @@ class CsvFile(ArrowFile):
         )
 
     def number_type(self, name: str) -> NumberType | None:
-        values = self._table.column(self._table.column_names.index(name))
+        values = self._table.column(self.names.positions(name)[0])
         return _number_type(values.type, values.null_count > 0)
 
     def _read(self, name: str, start: int, stop: int) -> Column:
-        if self._table.column_names.count(name) > 1:
+        position, *others = self.names.positions(name)
+        if others:
             raise FileError(f"{self.path}: several columns are named {name!r}")
-        values = self._table[name].slice(start, stop - start)
+        values = self._table.column(position).slice(start, stop - start)
         return _to_column(pc.utf8_trim_whitespace(values) if pa.types.is_string(values.type) else values)

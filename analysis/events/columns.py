@@ -30,6 +30,12 @@ class ChunkColumns(Mapping[str, Column]):
             )
         return stored
 
+    def non_finite(self) -> dict[str, int]:
+        """The number of NaN and infinite values in each column used so far."""
+        floats = {name: self[name] for name in sorted(self.used) if ops.kind(self[name]) == "f"}
+        finite = {name: np.isfinite(ops.flat(each)[0] if ops.is_list(each) else each) for name, each in floats.items()}
+        return {name: int((~each).sum()) for name, each in finite.items() if not each.all()}
+
     def __getitem__(self, name: str) -> Column:
         self.used.add(name)
         if name not in self._read:

@@ -34,6 +34,8 @@ class Cutflow:
     """Selected events without a value, by feature."""
     undecided: dict[str, int] = field(default_factory=dict)
     """Events that fail a cut and have NaN in one of its columns, by cut."""
+    bad_inputs: dict[str, int] = field(default_factory=dict)
+    """NaN and infinite values in the columns that a selection in Python reads, by column."""
     out_of_range: dict[str, int] = field(default_factory=dict)
     """Look-ups beyond the bins, by correction."""
     warnings: dict[str, int] = field(default_factory=dict)
@@ -96,7 +98,7 @@ def merge(cutflows: Iterable[Cutflow]) -> Cutflow:
     channels = dict.fromkeys(name for part in parts for name in part.selected)
     counters: dict[str, Any] = {
         name: dict(sum((Counter(getattr(part, name)) for part in parts), Counter()))
-        for name in ("non_finite", "undecided", "out_of_range", "warnings")
+        for name in ("non_finite", "undecided", "bad_inputs", "out_of_range", "warnings")
     }
     return Cutflow(
         entries=sum(part.entries for part in parts),
@@ -225,6 +227,9 @@ def remarks(cutflow: Cutflow) -> list[str]:
     found += [
         f"{n:,} events fail the cut {cut!r} with NaN in one of its columns" for cut, n in cutflow.undecided.items()
     ]
+    if cutflow.bad_inputs:
+        counts = ", ".join(f"{name} ({count:,})" for name, count in cutflow.bad_inputs.items())
+        found.append(f"the selection reads NaN or infinite values, which may fail its cuts: {counts}")
     found += [
         f"{count:,} look-ups of correction {name!r} lie beyond its bins; its key 'outside' says what they get"
         for name, count in cutflow.out_of_range.items()

@@ -59,13 +59,13 @@ class Scope:
             cause = str(error).partition("\n")[0]
             if "broadcast" in cause or "cannot slice" in cause:
                 cause = "it combines lists of different lengths"
-            raise _Failure(f"{what} ({expression[:200]}): {cause}") from None
+            raise _Failure(f"{_named(what, expression)}: {cause}") from None
 
     def per_event(self, expression: str, what: str) -> np.ndarray:
         value = self.value(expression, what)
         if ops.is_list(value):
             cause = "gives a list for each event; reduce it with any(), all(), sum(), count(), max() or [0]"
-            raise AnalysisError(f"{what} ({expression[:200]}) {cause}")
+            raise AnalysisError(f"{_named(what, expression)} {cause}")
         return np.broadcast_to(value, self.length)
 
     def condition(self, expression: str, what: str) -> np.ndarray:
@@ -160,6 +160,10 @@ class Scope:
             if node not in present:
                 warnings.warn(f"{name} is absent, and the others of any_of decide", InputWarning, stacklevel=1)
         return reduce(np.logical_or, (ops.truth(self._number(node)) for node in present))
+
+
+def _named(what: str, expression: str) -> str:
+    return what if what.endswith(repr(expression)) else f"{what} ({expression[:200]})"
 
 
 def _binary(operator: Any, left: Any, right: Any) -> Any:

@@ -34,8 +34,7 @@ def is_remote(path: str) -> bool:
 
 
 def format_of(path: str) -> str | None:
-    name = path.partition("?")[0] if is_remote(path) else path
-    return next((kind for kind, endings in FORMATS.items() if name.lower().endswith(endings)), None)
+    return next((kind for kind, endings in FORMATS.items() if path.lower().endswith(endings)), None)
 
 
 def find_files(source: Source, config: Analysis) -> list[FileStat]:
@@ -63,8 +62,7 @@ class _Finder:
         entry = os.path.expandvars(os.path.expanduser(entry))
         if is_remote(entry):
             for url, listed in self._remote.match(entry):
-                files = [(FileStat(*listed), listed[0])] if listed else self._walk_remote(url)
-                yield from files
+                yield from [(FileStat(*listed), url)] if listed else self._walk_remote(url)
             return
         if "://" in entry:
             raise AnalysisError(f"{entry!r}: only local paths and root:// URLs can be read")

@@ -22,12 +22,12 @@ BUILT_IN = {"vh_bb": vh_bb}
 
 
 def run_function(selection: Function, columns: ChunkColumns, is_data: bool) -> Selected:
-    events: Any = columns  # the built-in selection goes by branch names, which saves building NanoEvents
-    if selection.file:
-        from analysis.events.nanoevents import nano_events
-
-        events = nano_events(columns, {"is_data": is_data})
     with _explained(selection, columns), _function(selection) as function:
+        events: Any = columns  # the built-in selection goes by branch names, which saves building NanoEvents
+        if selection.file:
+            from analysis.events.nanoevents import nano_events
+
+            events = nano_events(columns, {"is_data": is_data})
         selected = function(events, **_options(function, selection))
     if not isinstance(selected, Selected):
         raise AnalysisError(

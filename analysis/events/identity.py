@@ -19,7 +19,7 @@ NO_NUMBERS = "there are no run and event numbers, so a collision that is in two 
 
 
 def event_ids(columns: ChunkColumns, configured: list[str] | None, is_data: bool, file_identity: str) -> np.ndarray:
-    names = configured or _numbering(columns, is_data)
+    names = _numbering(columns, is_data) if configured is None else configured
     if names:
         parts = [_whole_numbers(columns, name) for name in names]
     else:
@@ -33,6 +33,11 @@ def event_ids(columns: ChunkColumns, configured: list[str] | None, is_data: bool
     ids = np.zeros(columns.length, np.uint64)
     for part in parts:
         ids = mix(ids ^ part.astype(np.uint64))
+    if len(np.unique(first := ids[:1000])) < len(first) // 100:
+        raise AnalysisError(
+            f"{', '.join(names)} hardly differ among the events, so they cannot tell one from another; "
+            "name other columns as 'event_id', or [] to go by the row"
+        )
     return ids
 
 

@@ -78,12 +78,31 @@ def nano_events(columns: ChunkColumns, metadata: dict[str, Any]) -> ak.Array:
     if is_nano := any(kind.is_list and name[0].isupper() and name.endswith("_pt") for name, kind in types.items()):
         types, leaders = _with_counters(types)
     buffers = _Buffers(columns, types, leaders)
-    form = buffers._extract_base_form(types)
-    form["parameters"]["metadata"] = metadata
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        schema = (_Schema if is_nano else BaseSchema)(form)
-    key = tuple_to_key(("chunk", "events", f"0-{columns.length}"))
-    return NanoEventsFactory(schema, buffers, key, mode="virtual").events()
+
+    def build(schema: Any) -> ak.Array:
+        form = buffers._extract_base_form(types)
+        form["parameters"]["metadata"] = metadata
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+            built = schema(form)
+        key = tuple_to_key(("chunk", "events", f"0-{columns.length}"))
+        return NanoEventsFactory(built, buffers, key, mode="virtual").events()
+
+    if not is_nano:
+        return build(BaseSchema)
+    events = build(_Schema)
+    if slimmed := [name for name in events.fields if name in _Schema.mixins and not _is_complete(events, name)]:
+        mixins = {name: mixin for name, mixin in _Schema.mixins.items() if name not in slimmed}
+        return build(type("Slimmed", (_Schema,), {"mixins": mixins}))
+    return events
+
+
+def _is_complete(events: ak.Array, collection: str) -> bool:
+    """coffea refuses all of a collection that lacks a part of its four-vector."""
+    try:
+        events[collection]
+    except ValueError:
+        return False
+    return True
 
 
 def _with_counters(types: dict[str, NumberType]) -> tuple[dict[str, NumberType], dict[str, str]]:

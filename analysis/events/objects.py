@@ -64,8 +64,8 @@ class Objects:
         return type(self)(len(chosen), event, {name: values[index] for name, values in self.fields.items()})
 
     def sorted_by(self, name: str) -> Self:
-        """In falling order within each event; equal values keep their order."""
-        bits = self[name].astype(np.float32).view(np.int32).astype(np.int64)
+        """In falling order within each event; equal values keep their order, and NaN comes last."""
+        bits = np.fmax(self[name], -np.inf, dtype=np.float32).view(np.int32).astype(np.int64)
         rising = np.where(bits < 0, -(bits & 0x7FFFFFFF), bits)  # integers in the order of the floats
         key = (self.event << 32) - rising
         return self if (key[1:] >= key[:-1]).all() else self.take(np.argsort(key, kind="stable"))

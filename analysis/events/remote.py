@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 from analysis.errors import AnalysisError, suggestion
 
 CONNECT_SECONDS = 5
-ANSWER_SECONDS = 20
+ANSWER_SECONDS = 60  # a large folder takes a while
 DEFAULT_PORT = 1094
 
 # URL, size and time of change; None stands for a folder.
@@ -110,7 +110,11 @@ def _connect(server: str) -> Any:
     except (OSError, ValueError) as error:
         raise AnalysisError(f"the server {server} does not answer: {error}") from None
     client.EnvPutInt("TimeoutResolution", 1)
-    return client.FileSystem(server)
+    connection = client.FileSystem(server)
+    status, _ = connection.ping(timeout=2 * CONNECT_SECONDS)
+    if not status.ok and not status.errno:
+        raise AnalysisError(f"the server {server} does not answer: {status.message.strip()}")
+    return connection
 
 
 def _listed(url: str, info: Any) -> Listed:

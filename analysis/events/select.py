@@ -120,6 +120,7 @@ class _Pass:
             feature_sets={} if plan.scores else _feature_sets(selected),
             non_finite=non_finite,
             undecided=undecided,
+            bad_inputs={} if isinstance(plan.selection, Expressions) else self.columns.non_finite(),
             out_of_range=weights.out_of_range,
         )
 
@@ -149,6 +150,8 @@ class _Pass:
         scope, columns = Scope(self.stored, self.length, self.define), {}
         for name, expression in shift.columns.items():
             old, new = self.stored[name], scope.value(expression, f"the shift of {name}")
+            if ops.kind(old) == "O":
+                raise AnalysisError(f"column {name!r} cannot be shifted, as it holds no numbers")
             if ops.is_list(old) != ops.is_list(new) or (
                 ops.is_list(old) and not np.array_equal(ak.num(old), ak.num(new))
             ):

@@ -38,7 +38,7 @@ def test_the_obvious_meaning(tmp_path, text):
     assert load(tmp_path, text).model_dump() == load(tmp_path, TEXT).model_dump()
 
 
-@pytest.mark.parametrize("name", ["NO", "on", "2016", "007", "2016_2017", "tt̄ + γ"])
+@pytest.mark.parametrize("name", ["NO", "on", "2016", "007", "2016_2017", "tt̄ + µ"])
 def test_names_stay_names(tmp_path, name):
     config = load(tmp_path, TEXT.replace("B", name))
     assert list(config.processes) == ["S", name]
@@ -82,6 +82,7 @@ def test_eras_inherit_and_the_whole_survives_json(tmp_path):
         ("10,", "-10,", "line 8: datasets.b.cross_section: expected greater than 0"),
         ("0.07", "ten%", "line 5: processes.B.norm_uncertainty: expected a number"),
         ("b.root", "*.root", "line 8: .*in quotes"),
+        ("luminosity: ", "luminosity:\xa0", "line 1: .*no-break space"),
         ("  B:", "\tB:", "line 5: .*not tabs"),
         ("b.root}", "b.root", "not valid YAML.*from line 8"),
         ("signal: true", "", "line 3: processes: there is no signal"),

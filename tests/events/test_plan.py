@@ -5,6 +5,7 @@ import sys
 import awkward as ak
 import numpy as np
 import pytest
+import uproot
 
 from analysis.errors import AnalysisError
 from analysis.events.files import Chunk
@@ -22,7 +23,7 @@ def select(events, least: float = 1, weighted=False):
     jets = events.Jet[events.Jet.pt > JET_PT]
     first, second = ak.firsts(jets), ak.firsts(jets[:, 1:])
     return Selected(
-        cuts={"trigger": any_trigger(events, ["IsoMu24"]), "jets": ak.num(jets) >= least, "central": abs(first.eta) < 2},
+        cuts={"trigger": any_trigger(events, ["IsoMu24"]), "jets": ak.num(jets) >= least, "eta": abs(first.eta) < 2},
         features={"mass": (first + second).mass, "met": events.MET.pt},
         weight=events.MET.pt if weighted else None,
     )
@@ -130,6 +131,17 @@ def test_flat_files_keep_their_column_names(folder):
     np.testing.assert_equal(column(table, "feature:a"), [4, np.nan])
 
 
+def test_slimmed_collections_are_plain_records(folder):
+    columns = nano_columns(10)
+    write_root(folder / "a.root", {name: columns[name] for name in ("Jet_pt", "MET_pt")})
+    (folder / "mine.py").write_text(
+        "import awkward as ak\nfrom analysis.events.selection import Selected\n"
+        "select = lambda e: Selected({}, {'a': ak.sum(e.Jet.pt, axis=1) + e.MET.pt})"
+    )
+    table, _ = select(configure(folder, DATASET, selection="mine.py:select"))
+    np.testing.assert_allclose(column(table, "feature:a"), ak.sum(columns["Jet_pt"], axis=1) + columns["MET_pt"])
+
+
 def test_planning_needs_no_numpy(folder):
     plan_of(folder)
     (folder / "a.root").touch()
@@ -139,3 +151,18 @@ def test_planning_needs_no_numpy(folder):
         "files.find_files(source, config); plan.make_plan(config, source).identity(); assert 'numpy' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code, folder / "analysis.yaml"], check=True)
+
+
+@pytest.mark.slow
+def test_coffeas_cross_references_work(shared_data, folder):
+    path = shared_data / "public/nanoaod/nano_dy.root"
+    (folder / "mine.py").write_text(
+        "import awkward as ak\nfrom analysis.events.selection import Selected\n"
+        "select = lambda e: Selected({}, {'pt': ak.firsts(e.Muon).matched_jet.pt, 'scale': e.LHEScaleWeight[:, 1]})"
+    )
+    table, _ = select(configure(folder, {"files": path, "weight": 1}, selection="mine.py:select"), chunk_size=25)
+    events = uproot.open(path)["Events"].arrays(["Jet_pt", "Muon_jetIdx", "LHEScaleWeight"]).tolist()
+    index = [(event["Muon_jetIdx"] or [-1])[0] for event in events]
+    expected = [event["Jet_pt"][i] if i >= 0 else np.nan for event, i in zip(events, index, strict=True)]
+    np.testing.assert_equal(column(table, "feature:pt"), expected)
+    assert column(table, "feature:scale").tolist() == [event["LHEScaleWeight"][1] for event in events]

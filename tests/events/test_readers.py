@@ -72,7 +72,8 @@ def test_parquet_types(tmp_path):
     [
         "\ufeff" + CSV.replace("\n", "\r\n"),
         CSV.replace("\n", "\r").rstrip(),
-        CSV.replace(",", ";"),
+        "sep=;\n" + CSV.replace(",", ";"),
+        CSV.replace("x,kind", "X,Kind"),
         CSV.replace(",", "\t"),
         CSV.replace(",", ", "),
         "\n# a title, with a comma\n" + CSV.replace("1\n", "1\n\n,,\n,,\n"),
@@ -95,7 +96,7 @@ def test_csv_as_people_save_it(tmp_path, text):
         (b"My events,,\n" + CSV.encode(), "line 1: .*remove any title"),
         (CSV.encode() + b"\n1,2\n", "line 6: 2 values separated by ',', but line 1 names 3"),
         (b"1,2\n3,4\n", "must name the columns"),
-        (CSV.replace("x", "X").encode(), "no column 'x'; did you mean 'X'"),
+        (CSV.replace("x", "xx").encode(), "no column 'x'; did you mean 'xx'"),
         (CSV.replace("kind", "x").encode(), "several columns are named 'x'"),
         (CSV.encode("utf-16"), "not UTF-8"),
         (b"", "empty"),
@@ -163,7 +164,7 @@ def test_file_lists(tmp_path, monkeypatch):
     ):
         found(folder, "a.root", "A.root")
     (folder / "sub/c.root").rename(folder / "sub/c.csv")
-    with pytest.raises(AnalysisError, match="list.txt is read as a list of files; line 2: no file matches"):
+    with pytest.raises(AnalysisError, match=r"list\.txt is read as a list of files; line 2: no file matches"):
         found(folder, "sub/list.txt")
     with pytest.raises(AnalysisError, match="holds CSV and ROOT files"):
         found(folder, "sub")

@@ -117,7 +117,7 @@ def test_data_pass_the_golden_json_and_are_told_apart(tmp_path):
     assert column(table, "entry").tolist() == [1, 2, 4, 7]
     assert len(set(column(table, "event_id"))) == 4
     assert table["process"].to_pylist() == [""] * 4
-    with pytest.raises(AnalysisError, match="'golden JSON' rejects all 9 events.*for this year"):
+    with pytest.raises(AnalysisError, match=r"'golden JSON' rejects all 9 events.*for this year"):
         summary_of(
             flat(tmp_path, columns | {"run": np.ones(9, int)}, dataset={"data": True}, golden_json="golden.json")
         )
@@ -251,3 +251,25 @@ def test_cabinetry_trees(shared_data, tmp_path):
         assert column(select(config, pass_name=pass_name)[0], "event_weight").tolist() == expected.tolist()
     table, _ = select(configure(tmp_path, {"files": folder / "data.root", "data": True}, selection=selection))
     assert len(table) == ak.sum(uproot.open(folder / "data.root")["pseudodata/lep_charge"].array() > 0)
+
+
+def test_event_numbers_that_never_change_are_refused(tmp_path):
+    columns = {"x": np.ones(300), "event": np.zeros(300, int)}
+    with pytest.raises(AnalysisError, match="cannot tell one from another"):
+        select(flat(tmp_path, columns, dataset={"weight": 1}))
+    table, _ = select(flat(tmp_path, columns, dataset={"weight": 1}, event_id=[]))
+    assert len(set(column(table, "event_id"))) == 300
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "branch"),
+    [("missing_luminosityBlock", "Jet_pt"), ("scouting_nano", "ScoutingJet_pt"), ("nano_dy_empty", "Jet_pt")],
+)
+def test_expressions_on_the_files_that_vh_bb_cannot_use(shared_data, tmp_path, name, branch):
+    path = shared_data / f"public/nanoaod/{name}.root"
+    selection = {"cuts": f"any({branch} > 30)", "features": f"{branch}[0]"}
+    table, _ = select(configure(tmp_path, {"files": path, "cross_section": 1, "unskimmed": True}, selection=selection))
+    events = uproot.open(path)["Events"].arrays([branch, "genWeight"])
+    assert column(table, "event_weight").tolist() == events.genWeight[ak.any(events[branch] > 30, axis=1)].tolist()
+    assert (len(table) == 0) == (name == "nano_dy_empty")

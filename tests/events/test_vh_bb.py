@@ -182,3 +182,13 @@ def test_real_runs_tree_and_real_data(shared_data, tmp_path):
     table, cutflow = select(configure(tmp_path, dataset, golden_json=golden, selection_options=options))
     assert cutflow.cuts["golden JSON"][""] == (40, 40)
     assert column(table, "event_weight").tolist() == [1] * passes_vh_bb(branches(dataset["files"]), cut=0).sum()
+
+
+def test_nan_in_the_input_is_reported(tmp_path, nano):
+    met = np.where(np.arange(400) % 20, nano[0]["MET_pt"], np.float32(np.nan))
+    config = configure(tmp_path, {"files": write_root(tmp_path / "a.root", nano[0] | {"MET_pt": met}), **UNSKIMMED})
+    table, cutflow = select(config)
+    passed = passes_vh_bb(nano[0])
+    assert len(table) == passed.sum()
+    assert cutflow.non_finite["met"] == passed[::20].sum() > 0
+    assert cutflow.bad_inputs == {"MET_pt": 20}
