@@ -8,7 +8,7 @@ from analysis.binning.registry import REGISTRY, estimator_class, make_binning
 _MODULES = {"Bins": "bins", "Binning": "base", "guard": "merging", "MIN_EFFECTIVE_EVENTS": "merging"} | {
     method.class_name: name for name, method in REGISTRY.items()
 }
-__all__ = ["METHODS", "REGISTRY", "make_binning", *_MODULES]  # noqa: F822
+__all__ = ["METHODS", "REGISTRY", "make_binning", *_MODULES]
 
 
 def __getattr__(name: str) -> Any:

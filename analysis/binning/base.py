@@ -69,8 +69,8 @@ class Binning(BaseEstimator, ABC):
         """For each k, the very bins that `fit` would give, with the work that they have in common done once."""
         sample = Sample.checked(scores, process, sample_weight, self.signal)
         ks = list(dict.fromkeys(_checked_k(k, len(sample.scores)) for k in ks))
-        if not ks:
-            return {}
+        if self.random_state is not None and not (isinstance(self.random_state, Integral) and self.random_state >= 0):
+            raise AnalysisError(f"random_state must be None or a whole number from 0, not {self.random_state!r}")
         if (total := sample.background_weight.sum()) <= 0:
             raise AnalysisError(f"the total background is {total:.4g}; bins need a positive one")
         return {k: cells.guarded() for k, cells in zip(ks, self._partitions(ks, sample, variations), strict=True)}

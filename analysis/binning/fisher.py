@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from analysis.binning.base import Binning, Indices, Variations
+from analysis.binning.base import Binning, Indices, Variations, Varied
 from analysis.binning.densities import Densities, fit_densities
 from analysis.binning.information import Grouping, covariance, sum_rows
 from analysis.binning.partition import Partition
@@ -49,13 +49,6 @@ class FisherBinning(Binning):
         require_probabilities(sample.scores)
         signal_columns = self._signal_columns(sample)
         rates = self._rates(max(sample.process.max(), sample.signal.max()) + 1)
-        varied = [
-            (
-                Sample.checked(*up, self.signal, len(signal_columns)),
-                Sample.checked(*down, self.signal, len(signal_columns)),
-            )
-            for up, down in variations
-        ]
         modelled = sample if sample.signal_weight.sum() > 0 else _with_stand_in_signal(sample, signal_columns)
         model = fit_densities(modelled, signal_columns, np.random.default_rng(self.random_state))
         terms = Terms.at_limit(model, np.isin(model.processes, sample.signal), rates, self.mc_statistics)
@@ -66,8 +59,8 @@ class FisherBinning(Binning):
         row_of_cell = _populated_rows(np.bincount(point_cells, terms.variance @ model.values, rule.n_cells), rule)
         densities = sum_rows(model.values.T, row_of_cell[point_cells])
         derivatives = densities @ terms.derivatives.T
-        if varied:
-            changes = np.column_stack([_background(rule, up) - _background(rule, down) for up, down in varied]) / 2
+        if variations:
+            changes = np.column_stack([_background_change(rule, sample, pair) for pair in variations])
             smooth = smoothed_changes(
                 sum_rows(changes, row_of_cell),
                 signal=derivatives[:, 0],
@@ -154,8 +147,10 @@ def _fine_cells(model: Densities, terms: Terms) -> Discriminant:
     return Discriminant(model.offsets, model.slopes, numerator, terms.variance, regions, edges)
 
 
-def _background(rule: Discriminant, sample: Sample) -> NDArray:
-    return np.bincount(rule.cells(sample.scores), sample.background_weight, rule.n_cells)
+def _background_change(rule: Discriminant, nominal: Sample, up_and_down: tuple[Varied, Varied]) -> NDArray:
+    samples = (Sample.checked(*varied, nominal.signal, nominal.scores.shape[1]) for varied in up_and_down)
+    up, down = (np.bincount(rule.cells(each.scores), each.background_weight, rule.n_cells) for each in samples)
+    return (up - down) / 2
 
 
 def _edges(sensitivity: NDArray, variance: NDArray, n_intervals: int) -> NDArray[np.float64]:

@@ -22,13 +22,12 @@ class TransfoDBinning(CategoryBinning):
         sums = [np.bincount(value_index, weight[members])[::-1].cumsum() for weight in weights]
         shares = [above / above[-1] for above in sums if len(above) and above[-1] > 0]
         if not shares:
-            return lambda count: np.empty(0)
+            return lambda count: np.ones(count - 1)
         # Negative weights make the share above a score fall at times; a cut lies where its target is first reached.
         share_above = np.maximum.accumulate(np.mean(shares, axis=0))
 
         def cut(count: int) -> NDArray[np.float64]:
-            lowest = np.unique(len(values) - 1 - np.searchsorted(share_above, np.arange(1, count) / count - 1e-12))
-            lowest = lowest[lowest > 0]
-            return (values[lowest - 1] + values[lowest]) / 2
+            lowest = len(values) - 1 - np.searchsorted(share_above, np.arange(count - 1, 0, -1) / count - 1e-12)
+            return (values[np.maximum(lowest - 1, 0)] + values[lowest]) / 2  # equal cuts leave a bin to the guard
 
         return cut
