@@ -1,5 +1,6 @@
 """The figures, and the page that holds them."""
 
+from functools import cached_property
 from typing import Any
 
 import luigi
@@ -64,9 +65,11 @@ class Report(BinnedTask, Blindable, Workflow):
         }
 
     def settings(self) -> Any:
-        return self.analysis, self.config_text(), self.command(), self.input_files()
+        return self.analysis, self.config_text, self.command(), self.input_files()
 
+    @cached_property
     def config_text(self) -> str:
+        """Read once, for the fingerprint: the file may be edited while the analysis runs."""
         return self.analysis.path.read_text(encoding="utf-8", errors="replace")
 
     def command(self) -> list[str]:
@@ -116,7 +119,7 @@ class Report(BinnedTask, Blindable, Workflow):
             for _, branch in self.branch_outputs()
             for entry in storage.read_json(branch["index"])["figures"]
         ]
-        origin = Origin(self.config_text(), self.command(), self.input_files())
+        origin = Origin(self.config_text, self.command(), self.input_files())
         answer = Answer.of(results["limit"], results["bias"], results["scan"])
         summary = {
             "sentences": answer.sentences(),

@@ -23,7 +23,7 @@ def radars(channel: Result, classes: Sequence[str], style: Style, name: str = ""
     signal, sensitivity = signal_and_sensitivity(channel, style)
     bins = np.argsort(signal, kind="stable")[::-1][:RADARS]
     centres = np.array(channel["centres"])[bins]
-    span = math.floor(min(0, centres.min())), math.ceil(max(1, centres.max()))  # wider for scores such as logits
+    span = math.floor(min(0, centres.min())), math.ceil(max(1, centres.max().round(1)))  # wider for logits
     rows, columns = (len(bins) + 1) // 2, min(2, len(bins))
     size = 4.2 if len(classes) <= MAX_UPRIGHT_LABELS else 5.2
     figure = new_figure(size * columns, (size - 0.5) * rows + 0.6)
@@ -59,14 +59,14 @@ def _radar(axes: Axes, centre: NDArray, span: tuple[int, int], classes: Sequence
         label = shorten(style.label(name), 14)
         if upright:
             side = "center" if abs(x) < 0.01 else "left" if x > 0 else "right"
-            axes.text(1.08 * x, 1.12 * y, label, size="small", ha=side, va="center")
+            axes.text(1.08 * x, 1.16 * y, label, size="small", ha=side, va="center")
         else:
             turn, side = (angle, "left") if x > -0.01 else (angle + 180, "right")
             axes.text(
                 1.05 * x, 1.05 * y, label, size="xx-small", ha=side, va="center", rotation=turn, rotation_mode="anchor"
             )
     margin = (0.12 if upright else 0.065) * min(max(len(style.label(name)) for name in classes), 14)
-    width, height = 1.1 + margin, 1.25 if upright else 1.1 + margin
+    width, height = 1.1 + margin, 1.3 if upright else 1.1 + margin
     axes.set(xlim=(-width, width), ylim=(-height, height), aspect="equal", xticks=[], yticks=[])
     axes.set_axis_off()
 

@@ -15,6 +15,7 @@ from analysis.plots.parts import Result, headroom, integer_ticks, note, side_leg
 from analysis.plots.style import Style, log_ticks, new_figure, shorten, styled
 
 DECADES = 7
+MANY_BINS = 100
 BAND: Any = {"facecolor": "none", "edgecolor": "#00000080", "hatch": "/////", "linewidth": 0}
 BIN_LABEL = "Bin, in order of signal yield"
 
@@ -44,7 +45,7 @@ def bin_stack(channel: Result, style: Style, name: str = "", top: int | None = N
     panels[-1].set_ylabel("S / √B", loc="center", size="small")
     panels[-1].yaxis.set_major_locator(MaxNLocator(3, prune="upper"))
     count = f"{len(bins)} of {n_bins} bins" if len(bins) < n_bins else f"{n_bins} bin{'s' * (n_bins > 1)}"
-    note(panels[0], ", ".join(filter(None, [shorten(name, 40), count])))
+    note(panels[0], ", ".join(filter(None, [count, shorten(name, 30)])))
     _number_bins(panels[-1])
     return figure
 
@@ -60,7 +61,7 @@ def postfit_stack(channel: Result, mu: float, blind: bool, style: Style, name: s
     handles.insert(0, _points(axes, edges, data, 1.0, "Asimov data" if blind else "Data"))
     _log_scale(axes, total, data)
     _ratio(ratio, edges, data, total, error, "Data / fit")
-    note(axes, ", ".join(filter(None, [shorten(name, 40), f"After the fit, μ = {round(mu, 3):.3g}"])))
+    note(axes, ", ".join(filter(None, [f"After the fit, μ = {round(mu, 3):.3g}", shorten(name)])))
     _number_bins(ratio)
     side_legend(figure, handles)
     return figure
@@ -91,7 +92,9 @@ def _prefit(
     factor = _magnification(max(values.max() for values in signals.values()), total.max())
     for name, values in signals.items():
         label = style.label(name) + (f" × {factor:,}" if factor > 1 else "")
-        axes.step(edges, _closed(factor * values), where="post", color="white", linewidth=4 if len(bins) < 100 else 3)
+        axes.step(
+            edges, _closed(factor * values), where="post", color="white", linewidth=4 if len(bins) < MANY_BINS else 3
+        )
         handles += axes.step(edges, _closed(factor * values), where="post", color=style.colors[name], label=label)
     if data is not None:
         handles.insert(0, _points(axes, edges, data, 1.0, "Data"))
@@ -106,10 +109,12 @@ def _prefit(
 
 
 def _panels(n_lower: int, edges: NDArray, style: Style, width: float) -> tuple[Figure, list[Axes]]:
-    figure = new_figure(width, 5.6 + 0.9 * n_lower)
+    many = len(edges) > MANY_BINS
+    figure = new_figure(width + 1.6 * many, 5.6 + 0.9 * n_lower)
+    margin = 0.01 * np.ptp(edges) * many  # or the frame would hide the last bin, which has the most signal
     grid = figure.subplots(1 + n_lower, sharex=True, squeeze=False, height_ratios=[3.6, *[1] * n_lower])
     panels = list(grid[:, 0])
-    panels[0].set(xlim=(edges[0], edges[-1]), ylabel="Events / bin")
+    panels[0].set(xlim=(edges[0] - margin, edges[-1] + margin), ylabel="Events / bin")
     style.stamp(panels[0])
     return figure, panels
 

@@ -7,8 +7,15 @@ from analysis.report.answer import Answer, number, with_error
 
 def point(method, k, gain=0.0, error=0.0, verdict="unbiased", n_bins=None):
     return {
-        "method": method, "k": k, "n_bins": n_bins or k, "expected": [1, 2, 4 * (1 - gain), 5, 6],
-        "gain": gain, "gain_error": error, "verdict": verdict, "bias_ratio": 1.004, "bias_ratio_error": 0.003,
+        "method": method,
+        "k": k,
+        "n_bins": n_bins or k,
+        "expected": [1, 2, 4 * (1 - gain), 5, 6],
+        "gain": gain,
+        "gain_error": error,
+        "verdict": verdict,
+        "bias_ratio": 1.004,
+        "bias_ratio_error": 0.003,
     }
 
 
