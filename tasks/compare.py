@@ -62,8 +62,7 @@ class CompareClassifiers(BatchWorkflow):
         sample, sets, rows = self.requires(), self.feature_sets(), []
         report = terminal.progress(self.title)
         for name, features in sets.items():
-            events = sample.training_set(features, "comparison.feature_sets")
-            events = dataclasses.replace(events, weight=events.weight * sample.luminosity)
+            events = sample.training_set(features, "comparison.feature_sets", sample.luminosity)
             rows.append({"feature_set": name, **dataclasses.asdict(compare(self.branch_data, events, self.comparison))})
             report(len(rows) / len(sets))
         storage.write_result(self.output()["rows"], {"rows": rows})

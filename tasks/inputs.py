@@ -50,7 +50,6 @@ class CheckInputs(Task):
 
     def run(self) -> None:
         from analysis.events.check import check_source
-
         from analysis.events.files import FileStat, find_files
 
         rows, problems = [], []

@@ -16,11 +16,10 @@ from tasks.fingerprint import fingerprint, safe_name
 from tasks.manifest import InputFile, input_files
 
 if TYPE_CHECKING:
-    from analysis.events.plan import Plan
-
     from analysis.config import Analysis
     from analysis.demo.plan import SimulatedFile
     from analysis.events.files import Chunk
+    from analysis.events.plan import Plan
 
 DEMO_CONFIG = Path(analysis.__file__).with_name("demo") / "analysis.yaml"
 SNAPSHOT_VARIABLE = "CLUSTERBIN_SNAPSHOT"
@@ -95,8 +94,6 @@ class Project:
 
     def pieces(self, sources: list[str], varied: bool) -> list[Piece]:
         """The nominal pieces of these datasets, or those of all their other passes."""
-        if not varied:
-            self._refuse_shared_files(sources)
         return [
             piece
             for source in sources
@@ -119,16 +116,20 @@ class Project:
             self._pieces[source, variation] = pieces
         return self._pieces[source, variation]
 
-    def _refuse_shared_files(self, sources: list[str]) -> None:
-        seen: dict[tuple[str, str, str], tuple[str, InputFile]] = {}
+    def refuse_shared_files(self, sources: list[str]) -> None:
+        """Two patterns that overlap, or a copy of a file, would count its events twice."""
+        seen: dict[Any, tuple[str, InputFile]] = {}
         for name in sources:
-            source, plan = self.config.sources[name], self.plan_identity(name, NOMINAL)
+            era, dataset = self.config.sources[name].era, self.config.sources[name].dataset
+            # Collisions that two datasets share are sorted out one by one.
+            use = (era, dataset.tree, dataset.cut, dataset.weight, name if dataset.data else None)
             for file in self.files(name):
-                other_name, other = seen.setdefault((source.era, plan, file.identity), (name, file))
-                if other is not file and file.entries and not source.dataset.data:
+                other_name, other = seen.setdefault((use, file.identity), (name, file))
+                if other is not file and file.entries:
                     raise AnalysisError(
                         f"{self.config.path}: {other.path} (dataset {other_name!r}) and {file.path} (dataset "
-                        f"{name!r}) hold the same events, which would count twice; keep one of them"
+                        f"{name!r}) hold the same events, which would count twice; keep one of them, or share the "
+                        "events out with a different 'cut' in each dataset"
                     )
 
     def snapshot(self) -> tuple[bytes, set[Path]]:
@@ -144,9 +145,8 @@ class Project:
 
     @classmethod
     def from_snapshot(cls, content: dict[str, Any], root: Path) -> "Project":
-        from analysis.events.plan import Plan
-
         from analysis.config import Analysis
+        from analysis.events.plan import Plan
 
         return cls(
             Analysis.model_validate(content["config"], context={"path": Path(content["path"])}),

@@ -35,6 +35,10 @@ class SelectEvents(PieceWorkflow):
     def requires(self) -> Any:
         return SimulateEvents.req(self) if self.project.simulated else []
 
+    def create_branch_map(self) -> list[Piece]:
+        self.project.refuse_shared_files(self.sources)
+        return super().create_branch_map()
+
     def settings(self) -> Any:
         return [(name, self.normalisation(name)) for name in self.sources], list(self.analysis.processes)
 

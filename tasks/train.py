@@ -73,7 +73,7 @@ class SampleEvents(Task):
         sample = pa.concat_tables([part for part in parts if len(part)], promote_options="default")
         storage.write_table(self.output(), sample.sort_by("event_id"))
 
-    def training_set(self, features: list[str] | None, key: str) -> "TrainingSet":
+    def training_set(self, features: list[str] | None, key: str, luminosity: float) -> "TrainingSet":
         from analysis.classifiers import TrainingSet
         from analysis.study.tables import codes, feature_matrix
 
@@ -87,7 +87,7 @@ class SampleEvents(Task):
             features=feature_matrix(table, features or known),
             feature_names=features or known,
             process=codes(table["process"], processes),
-            weight=table["event_weight"].to_numpy(),
+            weight=table["event_weight"].to_numpy() * luminosity,
             event_id=table["event_id"].to_numpy(),
             processes=processes,
             signals=[index for index, process in enumerate(self.analysis.processes.values()) if process.signal],
@@ -108,11 +108,16 @@ class Train(BatchWorkflow):
         """The configured settings, or this kind's defaults if another kind is configured."""
         return self.analysis.classifier if isinstance(self.analysis.classifier, self.section) else self.section()
 
+    @property
+    def luminosity(self) -> float:
+        """What the weights are scaled to. With balanced classes any value will do."""
+        return 1.0
+
     def requires(self) -> SampleEvents:
         return SampleEvents.req(self, max_events=self.classifier.max_events)
 
     def settings(self) -> Any:
-        return self.classifier, class_settings(self)
+        return self.classifier, class_settings(self), self.luminosity
 
     def create_branch_map(self) -> list[int]:
         return list(range(self.classifier.folds))
@@ -126,7 +131,7 @@ class Train(BatchWorkflow):
     def run(self) -> None:
         from analysis.classifiers import train
 
-        events = self.requires().training_set(self.classifier.features, "classifier.features")
+        events = self.requires().training_set(self.classifier.features, "classifier.features", self.luminosity)
         model = train(self.classifier, events, self.branch_data, terminal.progress(self.title))
         storage.write_with(self.output()["model"], model.save)
 
@@ -163,6 +168,10 @@ class TrainSVM(Train):
 
     section = sections.SVM
     libraries = ("analysis.classifiers", "sklearn.svm")
+
+    @property
+    def luminosity(self) -> float:
+        return self.upstream().luminosity  # the significance depends on it
 
 
 TRAININGS = {"dnn": TrainDNN, "bdt": TrainBDT, "svm": TrainSVM}

@@ -21,4 +21,5 @@ class Batch(Section):
     accounting_group: Word | None = None
     grid_resource: Annotated[str, Field(pattern=r"^[\w.:/@ -]+$")] | None = None
     shared_filesystem: bool | None = None
+    worker_cache: str = "/tmp"
     submit_lines: Annotated[list[Line], OneOrMore] = []

@@ -1,7 +1,6 @@
 """How the classifier was trained, and how well it separates the processes."""
 # ruff: noqa: RUF001
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -52,8 +51,7 @@ def svm_search(training: Result, style: Style) -> Figure:
     log_ticks(axes.xaxis)
     log_ticks(axes.yaxis)
     top_legend(axes, handles)
-    # Training does not know the luminosity: its significances are those of 1/fb.
-    replace(style, luminosities={"": 1.0} if style.luminosity else {}).stamp(axes)
+    style.stamp(axes)
     return figure
 
 

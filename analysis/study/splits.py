@@ -72,9 +72,10 @@ def paired_ratio(numerator: ArrayLike, denominator: ArrayLike) -> tuple[float, f
 def judge_bias(k: int, splits: Sequence[SplitLimits]) -> Bias:
     train, test = np.array([each.train for each in splits]), np.array([each.test for each in splits])
     ratio, error = paired_ratio(test[:, MEDIAN], train[:, MEDIAN])
-    margin = error * stdtrit(len(splits) - 1, 0.95)
-    if ratio - 1 > max(TOLERATED_BIAS, margin):
+    likely, certain = error * stdtrit(len(splits) - 1, [0.95, 0.99])
+    verdict = "inconclusive"
+    if ratio - 1 > max(TOLERATED_BIAS, certain):  # a scan makes dozens of these tests
         verdict = "biased"
-    else:
-        verdict = "unbiased" if ratio - 1 + margin < EXCLUDED_BIAS else "inconclusive"
+    elif ratio - 1 <= max(TOLERATED_BIAS, likely) and ratio - 1 + likely < EXCLUDED_BIAS:
+        verdict = "unbiased"
     return Bias(k, train.mean(0).tolist(), test.mean(0).tolist(), ratio, error, verdict)

@@ -1,5 +1,7 @@
 """Archives that carry our code, Python and the analysis to workers that share no file system with us."""
 
+import functools
+import hashlib
 import io
 import os
 import secrets
@@ -10,11 +12,12 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import analysis
-from tasks import terminal
+from tasks import storage, terminal
 from tasks.fingerprint import fingerprint
 from tasks.project import Project
 
 Members = dict[str, Path | bytes]
+XROOTD_CLIENT = ("XRootD", "pyxrootd", "xrootd.libs")
 LAUNCHER = b"#!/usr/bin/env python\nimport sys\nfrom law.cli import run\nsys.exit(run())\n"
 
 
@@ -66,17 +69,38 @@ def code(cache: Path) -> Path:
     return _bundle(cache, "code", dict(members))
 
 
-def environment(cache: Path) -> Path:
-    """This interpreter, its standard library and all installed packages, to be run with PYTHONHOME."""
+@functools.cache
+def _installed() -> Members:
+    folders = sorted({Path(sysconfig.get_path(kind)).resolve() for kind in ("purelib", "platlib")})
+    return {name: path for folder in folders for name, path in _walk(folder, "packages")}
+
+
+def _is_client(name: str) -> bool:
+    return name.split("/")[1] in XROOTD_CLIENT
+
+
+def interpreter(cache: Path) -> Path:
+    """This Python, to be run with PYTHONHOME, and the client with which a job fetches all other packages."""
     base, library = Path(sys.base_prefix), Path(sysconfig.get_path("stdlib"))
     members: Members = {"bin/python": Path(sys.executable).resolve(), "bin/law": LAUNCHER}
-    members.update(_walk(library, str(library.relative_to(base)), ["site-packages", "test", "idlelib"]))
+    skipped = ["site-packages", "test", "idlelib", Path(sysconfig.get_config_var("LIBPL")).name]
+    members.update(_walk(library, str(library.relative_to(base)), skipped))
     shared = Path(sysconfig.get_config_var("LIBDIR"))
     pattern = "lib*.so*" if (base / "conda-meta").exists() else "libpython3*.so*"
     members.update({f"lib/{path.name}": path for path in sorted(shared.glob(pattern)) if path.is_file()})
-    for packages in {Path(sysconfig.get_path(kind)).resolve() for kind in ("purelib", "platlib")}:
-        members.update(_walk(packages, "packages"))
-    return _bundle(cache, "environment", members)
+    return _bundle(cache, "python", members | {name: each for name, each in _installed().items() if _is_client(name)})
+
+
+def packages(cache: Path) -> tuple[str, str]:
+    """Hundreds of MB, so they wait on the storage for the workers that lack them. Returns their URL and checksum."""
+    path = _bundle(cache, "packages", {name: each for name, each in _installed().items() if not _is_client(name)})
+    content = path.read_bytes()
+    checksum = hashlib.sha256(content).hexdigest()
+    target = storage.file(storage.folder("bundles"), f"packages_{checksum[:16]}.tar.gz")
+    if not target.exists():
+        storage.write(target, content)
+        storage.sweep([target])
+    return target.abspath, checksum
 
 
 def snapshot(cache: Path, project: Project, with_files: bool) -> Path:

@@ -48,11 +48,15 @@ def configure_job(job: Any, project: Project, folder: Path, owner: str) -> Any:
 
     cache = Path(law.config.law_home_path("bundles"))
     shipped = [bundles.snapshot(cache, project, with_files=not shared)]
-    shipped += [] if shared else [bundles.code(cache), bundles.environment(cache)]
+    shipped += [] if shared else [bundles.code(cache), bundles.interpreter(cache)]
+    packages = ("", "") if shared else bundles.packages(cache)
     settings = {
         "export CLUSTERBIN_OUTPUT": output,
         "shared_python": str(Path(sys.executable).parent) if shared else "",
         "shared_code": str(Path(analysis.__file__).parents[1]) if shared else "",
+        "packages_url": packages[0],
+        "packages_checksum": packages[1],
+        "worker_cache": batch.worker_cache,
         "token_file": token.name if token else "",
     }
     settings_file = folder / "job_settings.sh"

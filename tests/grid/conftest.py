@@ -49,6 +49,7 @@ class GridLaw(Law):
             path.chmod(0o777)
         super().__init__(self.base / "study", LOCAL_GRID_DIR=str(grid.folder), LAW_HOME=str(base / "law"))
         self.environment["PYTHONPATH"] = str(base / "code" if shared else self.base / "private/code")
+        self.batch = {"memory_gb": 1, "disk_gb": 2, "chunks_per_job": 2, "worker_cache": str(base)}
         if not shared:
             self.environment["CLUSTERBIN_OUTPUT"] = f"{STORAGE}/{self.base.name}"
             self.output = grid.stored(self.environment["CLUSTERBIN_OUTPUT"])

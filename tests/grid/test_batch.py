@@ -16,7 +16,6 @@ from tests.tasks.studies import own_scores, small_demo, write_scores
 
 pytestmark = pytest.mark.grid
 HTCONDOR = ("--workflow", "htcondor")
-BATCH = {"memory_gb": 1, "disk_gb": 2, "chunks_per_job": 2}
 
 # A selection that waits while the file `wait` exists, and says so.
 SELECTION = """
@@ -44,12 +43,12 @@ def assert_clean(law):
     wait_for(lambda: not law.grid.queue(), 30)
 
 
-def test_the_demo_with_nothing_shared_gives_the_local_numbers(remote, tmp_path):
+def test_the_demo_with_nothing_shared_gives_the_local_numbers(remote, base, tmp_path):
     jes = {"jes": {"shift": {"Jet_pt": {"up": "Jet_pt * 1.03", "down": "Jet_pt * 0.97"}}, "processes": "TT"}}
     scan = {"k": [20], "splits": 2, "methods": "fisher"}
-    local = Law(tmp_path)
+    local = Law(tmp_path, PYTHONPATH=str(base / "code"))
     for law, arguments in ((local, ()), (remote, HTCONDOR)):
-        law.write(small_demo(batch=BATCH, uncertainties=jes, scan=scan))
+        law.write(small_demo(batch=remote.batch, uncertainties=jes, scan=scan))
         log = law.run("Report", "--k", 20, "--method", "fisher", *arguments)
 
     assert "htcondor job" in log
@@ -67,10 +66,10 @@ def prepare(law):
     write_scores(law.grid.stored(f"{law.base.name}.parquet"))
     dataset = {"files": f"{STORAGE}/{law.base.name}.parq*", "process_column": "process", "weight": "weight"}
     selection = {"selection": "cuts.py:select", "selection_options": {"signals": str(signals)}}
-    local = Law(law.base / "local")
+    local = Law(law.base / "local", PYTHONPATH=str(law.base.parent / "code"))
     local.folder.mkdir()
     for each in (law, local):
-        each.write(own_scores(datasets={"all": dataset}, batch=BATCH | {"chunk_size": 1500}, **selection))
+        each.write(own_scores(datasets={"all": dataset}, batch=law.batch | {"chunk_size": 1500}, **selection))
         each.write(SELECTION, "cuts.py")
     local.run("SelectEvents")
     return signals, stored(local, "cutflow.json")
@@ -160,7 +159,11 @@ def test_credentials_reach_jobs_and_no_bundle_or_log(remote, base):
     assert stored(remote, "cutflow.json") == expected
     assert (signals / "seen").read_text() == bearer.read_text() + proxy.read_text()
     secrets = ["secret-signature", proxy.read_text().splitlines()[-3]]
-    files = [path for path in (base / "law").rglob("*") if path.is_file() and "environment" not in path.name]
+    files = [
+        path
+        for path in (base / "law").rglob("*")
+        if path.is_file() and not path.name.startswith(("python_", "packages_"))
+    ]
     search = subprocess.run(["zgrep", "-lF", "-e", secrets[0], "-e", secrets[1], *files], capture_output=True)
     assert (search.returncode, search.stdout) == (1, b"")
     assert not any(secret in log for secret in secrets)

@@ -1,0 +1,65 @@
+"""Whole samples, from their files to a limit."""
+
+import json
+
+import pyhf
+import pytest
+
+from tests.events.cms_tutorial import cms_tutorial
+from tests.tasks.law_runner import named_file
+from tests.tasks.studies import small_demo
+
+PYTHIA = {
+    "WH": (62263, 56.563),
+    "ZH": (49894, 17.121),
+    "TT": (229952, 152801.6),
+    "ST": (29816, 9374.12),
+    "ttH": (8819, 126.356),
+    "WJets": (93810, 26297.2),
+    "DY": (73621, 10107.5),
+    "VV": (23069, 1149.89),
+    "QCD": (12055, 15741.5),
+}
+
+
+@pytest.mark.slow
+def test_pythia(law, shared_data):
+    config = ("--config", shared_data / "pythia/analysis.yaml")
+    for name, found in law.result("SelectEvents", *config)["sources"].items():
+        assert (found["events"], found["yield"]) == (PYTHIA[name][0], pytest.approx(PYTHIA[name][1], rel=1e-4))
+    assert law.result("EvaluateScores", *config)["signal_auc"] >= 0.88
+
+    binning = (*config, "--k", 25, "--method", "fisher")
+    limit = law.result("ComputeLimit", *binning)["expected"][2]
+    workspace = pyhf.Workspace(
+        json.loads(named_file(law.run("BuildHistograms", *binning), "workspace.json").read_text())
+    )
+    model = workspace.model()
+    assert pyhf.infer.hypotest(limit, workspace.data(model), model) == pytest.approx(0.05, abs=2e-4)
+    assert limit < law.result("ComputeLimit", *config)["expected"][2]
+
+
+@pytest.mark.slow
+def test_someone_elses_scores(law, shared_data):
+    config = ("--config", shared_data / "scores/analysis.yaml")
+    assert law.result("EvaluateScores", *config)["signal_auc"] == pytest.approx(0.879, abs=0.005)
+    standard = law.result("ComputeLimit", *config, "--method", "maxscore", "--k", 80)
+    assert standard["expected"][2] == pytest.approx(4.53, rel=0.1)  # single samples scatter by 5 to 10%
+
+
+@pytest.mark.slow
+def test_the_cms_tutorial_gives_a_report(law, shared_data):
+    law.write(cms_tutorial(shared_data / "public/flat/cms_hep_tutorial"))
+    assert named_file(law.run("Report"), "report.html").exists()
+    expected = law.result("ComputeLimit")["expected"]
+    assert 0 < expected[0] < expected[2] < expected[4] < 100
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["svm", "bdt"])
+def test_other_classifiers_feed_the_same_bins(demo, kind):
+    comparison = {"classifiers": kind, "feature_sets": "subset"}
+    demo.write(small_demo(classifier={"kind": kind, "folds": 2}, comparison=comparison))
+    page = named_file(demo.run("Report", "--k", 20), "report.html")
+    assert list(page.parent.glob(f"response_*{kind}*.png"))
+    assert demo.result("ComputeLimit", "--k", 20)["expected"][2] == pytest.approx(demo.limit["expected"][2], rel=0.5)

@@ -1,0 +1,66 @@
+"""The manual's snippets and commands run, and its links and tables are complete."""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+import typing
+from pathlib import Path
+
+import pytest
+from luigi.cmdline_parser import CmdlineParser
+from pydantic import BaseModel
+
+import tasks
+from analysis.config import Analysis
+from tests.tasks.law_runner import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MANUAL = "\n".join(page.read_text() for page in PAGES)
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def run(command, folder):
+    variables = {"PYTHONPATH": str(ROOT), "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    done = subprocess.run(command, cwd=folder, env=os.environ | variables, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
+def test_python_snippets(page, tmp_path):
+    run([sys.executable, "-c", "\n".join(blocks(page, "python"))], tmp_path)
+
+
+@pytest.mark.slow
+def test_the_tutorial(tmp_path):
+    log = run(["bash", "-ec", "\n".join(blocks(ROOT / "docs/tutorial.md", "bash"))], tmp_path)
+    assert "datacard.txt" in log
+
+
+@pytest.mark.parametrize("command", sorted(set(re.findall(r"law run ([A-Z][a-z]\w+[^`#\n|]*)", MANUAL))))
+def test_commands_name_real_tasks_and_options(command):
+    arguments = shlex.split(command)
+    assert CmdlineParser(arguments).known_args.root_task == arguments[0]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def keys(annotation):
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return {key for name, field in annotation.model_fields.items() for key in {name} | keys(field.annotation)}
+    return {key for argument in typing.get_args(annotation) for key in keys(argument)}
+
+
+def test_every_task_and_key_is_documented():
+    names = [name for name, each in vars(tasks).items() if isinstance(each, type)]
+    assert [name for name in names if f"`{name}`" not in (ROOT / "docs/tasks.md").read_text()] == []
+    assert [key for key in keys(Analysis) if not re.search(rf"[`.]{key}[`.]|\b{key}:", MANUAL)] == []
