@@ -20,16 +20,16 @@ class Analysis(Inputs):
     name: str = "analysis"
     processes: dict[str, Process]
     uncertainties: dict[str, Uncertainty] = {}
-    classifier: Classifier = DNN()
+    classifier: Classifier = DNN.model_construct()
     comparison: Comparison | None = None
-    binning: Binning = Binning()
-    scan: Scan = Scan()
-    bias_test: BiasTest = BiasTest()
-    fit: Fit = Fit()
-    batch: Batch = Batch()
-    plots: Plots = Plots()
+    binning: Binning = Binning.model_construct()
+    scan: Scan = Scan.model_construct()
+    bias_test: BiasTest = BiasTest.model_construct()
+    fit: Fit = Fit.model_construct()
+    batch: Batch = Batch.model_construct()
+    plots: Plots = Plots.model_construct()
     simulation: Simulation | None = None
-    calorimeter: Calorimeter = Calorimeter()
+    calorimeter: Calorimeter = Calorimeter.model_construct()
     _path: Path = PrivateAttr(Path("analysis.yaml"))
     _lines: dict[Key, int] = PrivateAttr({})
 

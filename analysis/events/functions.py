@@ -22,13 +22,14 @@ BUILT_IN = {"vh_bb": vh_bb}
 
 
 def run_function(selection: Function, columns: ChunkColumns, is_data: bool) -> Selected:
-    with _explained(selection, columns), _function(selection) as function:
+    with _explained(selection, columns):
         events: Any = columns  # the built-in selection goes by branch names, which saves building NanoEvents
         if selection.file:
             from analysis.events.nanoevents import nano_events
 
             events = nano_events(columns, {"is_data": is_data})
-        selected = function(events, **_options(function, selection))
+        with _function(selection) as function:
+            selected = function(events, **_options(function, selection))
     if not isinstance(selected, Selected):
         raise AnalysisError(
             f"{selection.name} returns {type(selected).__name__}; it must return "

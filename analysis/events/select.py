@@ -133,13 +133,18 @@ class _Pass:
             raise AnalysisError(f"process_column {name!r} must hold one name for each event")
         encoded = pa.array(values).cast(pa.string()).fill_null("").dictionary_encode()
         found, codes = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
-        for code, value in enumerate(found):
-            if value not in allowed:
-                raise AnalysisError(
-                    f"process_column {name!r} is {value!r} in entry {self.stored.start + np.argmax(codes == code)}, "
-                    f"which is not under 'processes'{suggestion(value, allowed) or f''' ({', '.join(allowed)})'''}"
-                )
-        return allowed, np.array([allowed.index(value) for value in found], np.int32)[codes]
+        index = np.array([allowed.index(value) if value in allowed else -1 for value in found], np.int32)[codes]
+        unknown = index < 0
+        if self.plan.cut and unknown.any():  # the dataset's cut may be there to leave these out
+            unknown &= Scope(self.stored, self.length, self.define).condition(self.plan.cut, "cut")
+        if unknown.any():
+            row = np.argmax(unknown)
+            hint = suggestion(found[codes[row]], allowed) or f" ({', '.join(allowed)})"
+            raise AnalysisError(
+                f"process_column {name!r} is {found[codes[row]]!r} in entry {self.stored.start + row}, "
+                f"which is not under 'processes'{hint}"
+            )
+        return allowed, index.clip(0)
 
     def _belongs(self, processes: list[str] | None) -> np.ndarray:
         return np.array([name in (processes or [name]) for name in self.processes])[self.process]

@@ -188,6 +188,12 @@ def test_bad_scores(tmp_path, changes, message):
         summary_of(scores(tmp_path, **changes))
 
 
+def test_a_datasets_cut_may_leave_out_a_process(tmp_path):
+    (tmp_path / "a.csv").write_text("kind,x\nS,1\ndata,2\nB,3\n")
+    dataset = {"files": "a.csv", "process_column": "kind", "weight": "x", "cut": "kind != 'data'"}
+    assert summary_of(configure(tmp_path, dataset, selection=X))["yields"] == {"S": 1, "B": 3}
+
+
 def test_eras_have_their_own_luminosity_and_options(tmp_path):
     write_root(tmp_path / "a.root", EVENTS)
     datasets = {name: {"files": "a.root", "cross_section": 1, "sum_of_weights": 1000} for name in "SB"}
