@@ -270,12 +270,17 @@ def test_event_numbers_that_never_change_are_refused(tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "branch"),
-    [("missing_luminosityBlock", "Jet_pt"), ("scouting_nano", "ScoutingJet_pt"), ("nano_dy_empty", "Jet_pt")],
+    [
+        ("missing_luminosityBlock", "Jet_pt"),
+        ("scouting_nano", "ScoutingJet_pt"),
+        ("nano_dy_empty", "Jet_pt"),
+        ("nano_tt_v15", "Jet_pt"),
+    ],
 )
 def test_expressions_on_the_files_that_vh_bb_cannot_use(shared_data, tmp_path, name, branch):
     path = shared_data / f"public/nanoaod/{name}.root"
-    selection = {"cuts": f"any({branch} > 30)", "features": f"{branch}[0]"}
+    selection = {"cuts": f"any({branch} > 25)", "features": f"{branch}[0]"}
     table, _ = select(configure(tmp_path, {"files": path, "cross_section": 1, "unskimmed": True}, selection=selection))
     events = uproot.open(path)["Events"].arrays([branch, "genWeight"])
-    assert column(table, "event_weight").tolist() == events.genWeight[ak.any(events[branch] > 30, axis=1)].tolist()
+    assert column(table, "event_weight").tolist() == events.genWeight[ak.any(events[branch] > 25, axis=1)].tolist()
     assert (len(table) == 0) == (name == "nano_dy_empty")

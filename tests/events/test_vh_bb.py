@@ -133,11 +133,6 @@ NO_TRIGGER = {"triggers": []}
         ("nano_dy.parquet", {"working_point": 0.01}, {"cut": 0.01}),
         ("nano_tt_v12.root", NO_TRIGGER, NO_TRIGGER),
         (
-            "nano_tt_v15.root",
-            {"met": "PuppiMET", "jet_id": None} | NO_TRIGGER,
-            {"jet_id": False} | NO_TRIGGER,
-        ),
-        (
             "nanoAOD_2015_CMS_Open_Data_ttbar.root",
             {"tagger": "btagCSVV2", "working_point": 0.8, "triggers": ["IsoMu20", "Ele23_WPLoose_Gsf"]},
             {"tagger": "btagCSVV2", "cut": 0.8, "triggers": ["IsoMu20", "Ele23_WPLoose_Gsf"]},
@@ -192,3 +187,11 @@ def test_nan_in_the_input_is_reported(tmp_path, nano):
     assert len(table) == passed.sum()
     assert cutflow.non_finite["met"] == passed[::20].sum() > 0
     assert cutflow.bad_inputs == {"MET_pt": 20}
+
+
+@pytest.mark.slow
+def test_v15_is_read_with_options_but_has_no_isolated_lepton(shared_data, tmp_path):
+    path, options = shared_data / "public/nanoaod/nano_tt_v15.root", {"met": "PuppiMET", "jet_id": None} | NO_TRIGGER
+    assert not passes_vh_bb(branches(path), jet_id=False, triggers=[]).any()
+    with pytest.raises(AnalysisError, match="the cut 'one or two leptons' rejects all 200 events"):
+        summary_of(configure(tmp_path, {"files": path, **UNSKIMMED}, selection_options=options))
