@@ -5,7 +5,7 @@ import itertools
 import multiprocessing
 import os
 from concurrent.futures import ProcessPoolExecutor
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from analysis.errors import AnalysisError
 from tasks import defaults, storage, terminal
@@ -34,26 +34,26 @@ def input_files(config: "Analysis", name: str) -> list[InputFile]:
     from analysis.events.files import find_files
 
     source = config.sources[name]
-    found = [tuple(file) for file in find_files(source, config)]
+    found = find_files(source, config)
     tree = source.dataset.tree
     target = storage.file(storage.folder("manifests"), f"{safe_name(name)}_{fingerprint(name, tree, REVISION)}.json")
     stored = storage.read_json(target)["files"] if target.exists() else []
     known = {file.path: file for file in itertools.starmap(InputFile, stored)}
 
-    new = [file for file in found if file[0] not in known or known[file[0]][:3] != file]
+    new = [file for file in found if file.path not in known or known[file.path][:3] != file]
     if new:
         from analysis.events.readers import inspect_file
 
         report = terminal.progress(f"opening the {len(new)} new files of {name}")
         with contextlib.ExitStack() as stack:
             stack.callback(lambda: storage.write_result(target, {"files": list(known.values())}))
-            each = map
+            each: Any = map
             if len(new) >= FILES_WORTH_A_POOL:
                 pool = ProcessPoolExecutor(defaults.workers(), mp_context=multiprocessing.get_context("fork"))
                 stack.callback(pool.shutdown, cancel_futures=True)
                 each = pool.map
-            contents = each(inspect_file, [file[0] for file in new], itertools.repeat(tree))
+            contents = each(inspect_file, [file.path for file in new], itertools.repeat(tree))
             for done, (file, content) in enumerate(zip(new, contents, strict=True), 1):
-                known[file[0]] = InputFile(*file, content.entries, content.identity)
+                known[file.path] = InputFile(*file, content.entries, content.identity)
                 report(done / len(new))
-    return [known[file[0]] for file in found]
+    return [known[file.path] for file in found]

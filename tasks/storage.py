@@ -7,7 +7,7 @@ import secrets
 import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import law
 
@@ -16,8 +16,8 @@ from analysis.errors import AnalysisError
 if TYPE_CHECKING:
     import pyarrow as pa
 
-File = law.FileSystemFileTarget
-Folder = law.FileSystemDirectoryTarget
+File: TypeAlias = law.FileSystemFileTarget
+Folder: TypeAlias = law.FileSystemDirectoryTarget
 PARTIAL = ".partial"
 RESULT_VERSION = 1
 

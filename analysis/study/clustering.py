@@ -35,12 +35,12 @@ def batches_of(sample: Sample) -> Iterator[dict[Channel, Batch]]:
 
 def signal_columns(sample: Sample, is_signal: NDArray[np.bool_]) -> list[int]:
     """The score columns in which a signal ranks highest. Measured, as another network has its own order."""
-    sums, totals = 0.0, 0.0
+    sums, totals = np.zeros((1, len(is_signal))), np.zeros(len(is_signal))
     for events in (batch.nominal for batches in sample.values() for batch in batches):
         size = np.abs(events.weight)
         totals = totals + np.bincount(events.process, size, len(is_signal))
         sums = sums + np.array([np.bincount(events.process, size * s, len(is_signal)) for s in events.scores.T])
-    means = np.divide(sums, totals, out=np.full(np.shape(sums), -np.inf), where=np.greater(totals, 0))
+    means = np.divide(sums, totals, out=np.full(sums.shape, -np.inf), where=totals > 0)
     lead = means[:, is_signal].max(1) - means[:, ~is_signal].max(1)
     return np.flatnonzero(lead > 0).tolist() or [int(lead.argmax())]
 

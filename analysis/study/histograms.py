@@ -67,4 +67,4 @@ class Histograms:
         return events.process * len(self.data) + assign(events.scores)
 
     def _sum(self, slots: NDArray[np.intp], values: Array) -> Array:
-        return np.bincount(slots, values, self.yields.size).reshape(self.yields.shape)
+        return np.bincount(slots, values, self.yields.size).astype(float).reshape(self.yields.shape)

@@ -1,5 +1,6 @@
 """What goes into the submit file."""
 
+import os
 import shlex
 import sys
 from pathlib import Path
@@ -15,6 +16,13 @@ from tasks.batch import bundles, credentials
 from tasks.project import Project
 
 OWNER_ATTRIBUTE = "ClusterbinWorkflow"
+# The first three choose numerical kernels, and so the rounding.
+FORWARDED_VARIABLES = (
+    "OPENBLAS_CORETYPE",
+    "OPENBLAS_L2_SIZE",
+    "NPY_DISABLE_CPU_FEATURES",
+    "CLUSTERBIN_STORAGE_RETRIES",
+)
 
 
 def resource_lines(batch: Batch) -> list[Any]:
@@ -51,6 +59,7 @@ def configure_job(job: Any, project: Project, folder: Path, owner: str) -> Any:
     shipped += [] if shared else [bundles.code(cache), bundles.interpreter(cache)]
     packages = ("", "") if shared else bundles.packages(cache)
     settings = {
+        **{f"export {name}": os.environ[name] for name in FORWARDED_VARIABLES if name in os.environ},
         "export CLUSTERBIN_OUTPUT": output,
         "shared_python": str(Path(sys.executable).parent) if shared else "",
         "shared_code": str(Path(analysis.__file__).parents[1]) if shared else "",

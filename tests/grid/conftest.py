@@ -14,7 +14,7 @@ from tests.tasks.law_runner import ROOT, Law
 
 SCRIPT = str(Path(__file__).with_name("local-grid.sh"))
 STORAGE = "root://127.0.0.1:11094/"
-# Only this process and its children see what is mounted here: no job can read the checkout, the environment or the study.
+# Only this process and its children see what is mounted here: no job can read the code, packages or study.
 PRIVATE_VIEW = """
 cd .. && mount --bind "$1/code" private/code && mount --bind "$2" private/venv && mount --bind study private/study &&
     cd private/study && shift 2 && exec "$@"

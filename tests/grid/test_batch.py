@@ -128,7 +128,8 @@ def test_a_jobs_error_reaches_the_user(shared):
 
 
 def token(seconds_left):
-    return f"e30.{base64.urlsafe_b64encode(json.dumps({'exp': time.time() + seconds_left}).encode()).decode()}.secret-signature"
+    claims = json.dumps({"exp": time.time() + seconds_left})
+    return f"e30.{base64.urlsafe_b64encode(claims.encode()).decode()}.secret-signature"
 
 
 def write_proxy(path, clock=()):

@@ -29,7 +29,7 @@ def study():
 
 
 class Memorised:
-    """Bins that put the very signal events that they were fitted on, and a little background, into a bin of their own."""
+    """Puts the very signal events that it was fitted on, and a little background, into a bin of their own."""
 
     n_bins, centres = 2, np.array([[0.0, 1.0, 0.0], [1.0, 0.0, 0.0]])
 
