@@ -9,7 +9,7 @@ from scipy.special import stdtrit
 Result = dict[str, Any]
 MEDIAN = 2
 VERDICTS = {
-    "unbiased": "The bias test finds no bias",
+    "unbiased": "The bias test finds no bias that matters",
     "biased": "The bins are biased, so do not publish this limit",
     "inconclusive": "The bias test is inconclusive",
 }

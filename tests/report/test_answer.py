@@ -36,7 +36,8 @@ def test_the_whole_answer():
         "signal.",
         "On held-out events the limit is 5.0% ± 1.0% better than the standard binning's; the standard method at the "
         "same k is 6.0% ± 0.4% better.",
-        "The bias test finds no bias: the limit from the test half is 1.004 ± 0.003 times that from the training half.",
+        "The bias test finds no bias that matters: the limit from the test half is 1.004 ± 0.003 times that from the "
+        "training half.",
         "The scan recommends fisher at k = 25: its expected limit is 3.40, and on held-out events its limit is "
         "15.0% ± 0.2% better than the standard binning's.",
     ]
