@@ -40,8 +40,12 @@ class Events:
 
 
 def read_scores(*names):
-    table = pq.read_table([data_folder() / "scores" / f"{name}.parquet" for name in names])
-    process = sum(index * (table["process"].to_numpy() == name) for index, name in enumerate(NORM))
+    return read_events([data_folder() / "scores" / f"{name}.parquet" for name in names])
+
+
+def read_events(paths):
+    table = pq.read_table(paths, filters=[("process", "in", list(NORM))])
+    process = sum(index * (table["process"].cast("string").to_numpy() == name) for index, name in enumerate(NORM))
     scores = np.column_stack([table[f"score_{name}"] for name in NORM])
     return Events(scores, process, table["weight"].to_numpy().astype(float))
 
@@ -139,11 +143,15 @@ def main_comparison(splits, figure):
     print_table(["method", "k", "without MC statistics", "with"], rows)
 
 
+def short_comparison(title, folds):
+    ks = {"transfod": [25, 110], "kmeans": [25], "fisher": [10, 25]}
+    report(f"{title}, guarded again on the test half", limits(folds, ks, guard_again=True), ks)
+
+
 def other_samples(splits):
     pooled = read_scores("fit", "test")
     two_scores = np.column_stack([pooled.scores[:, 0], pooled.scores[:, 1:].sum(axis=1)])
     toy = Events(*gaussian_events(20, 800_000), norm=(0, *[0.2] * 19))
-    ks = {"transfod": [25, 110], "kmeans": [25], "fisher": [10, 25]}
     for title, folds in {
         "Eight classes": pooled.halves(splits),
         "Two classes: VH and the rest": replace(pooled, scores=two_scores).halves(splits),
@@ -151,7 +159,7 @@ def other_samples(splits):
         "Two signals: VH and VV": replace(pooled, signal=(0, 3)).halves(splits),
         "A hundredth of the events": pooled.halves(5 * splits, thinning=100),
     }.items():
-        report(f"{title}, guarded again on the test half", limits(folds, ks, guard_again=True), ks)
+        short_comparison(title, folds)
 
 
 if __name__ == "__main__":
@@ -159,8 +167,12 @@ if __name__ == "__main__":
     parser.add_argument("--splits", type=int, default=10, help="each gives two folds")
     parser.add_argument("--figure", help="where to draw the limit against k")
     parser.add_argument("--others", action="store_true", help="other numbers of classes, signals and events instead")
+    parser.add_argument("--demo", nargs="+", metavar="FILE", help="the Parquet files of the demo's ScoreEvents instead")
     arguments = parser.parse_args()
-    if arguments.others:
+    if arguments.demo:
+        demo = read_events(arguments.demo)
+        short_comparison("The demo", replace(demo, weight=2 * demo.weight).halves(arguments.splits))
+    elif arguments.others:
         other_samples(arguments.splits)
     else:
         main_comparison(arguments.splits, arguments.figure)

@@ -55,7 +55,7 @@ class Bins:
         share = weight / np.bincount(mapping, weight)[mapping]
         centres = np.column_stack([np.bincount(mapping, share * column) for column in self.centres.T])
         n_merged = self.n_merged + self.n_bins - len(events)
-        return Bins(self.rule, mapping[self.bin_of_cell], centres, events, n_merged)
+        return Bins(self.rule, mapping[self.bin_of_cell], centres.astype(float), events, n_merged)
 
     def to_dict(self) -> dict[str, Any]:
         return {

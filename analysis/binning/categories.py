@@ -58,7 +58,7 @@ def _positions(cuts: list[NDArray]) -> NDArray[np.float64]:
     n_classes = len(cuts)
     positions = []
     for column, inner in enumerate(cuts):
-        bounds = np.concatenate([[1 / n_classes], inner, [1]])
+        bounds = np.concatenate([[1 / n_classes], np.minimum(inner, 1), [1]])
         middle = (bounds[1:, None] + bounds[:-1, None]) / 2
         positions.append(np.where(np.arange(n_classes) == column, middle, (1 - middle) / max(n_classes - 1, 1)))
     return np.concatenate(positions)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.special import logsumexp
 
 from analysis.binning.regression import fit_shares, fit_size, whitening
-from analysis.binning.rules import LOWEST_EXPONENT, log_scores
+from analysis.binning.rules import bounded_exp, log_scores
 from analysis.binning.sample import Sample
 
 N_POINTS = 50_000
@@ -71,8 +71,8 @@ def fit_densities(sample: Sample, signal_columns: NDArray[np.bool_], rng: np.ran
 
     slopes = np.vstack([shares, shares + sizes])
     slopes[:, -1] += np.log(np.append(totals, squares) / np.tile(importance, 2))
-    values = mass * np.exp((slopes @ logs - logsumexp(shares @ logs, axis=0)).clip(LOWEST_EXPONENT))
-    return Densities(processes, np.maximum(net, 0) / totals, offsets, slopes, values)
+    values = mass * bounded_exp(slopes @ logs - logsumexp(shares @ logs, axis=0))
+    return Densities(processes, np.maximum(net, 0) / totals, offsets, slopes - slopes.mean(axis=0), values)
 
 
 def _signal_odds(scores: NDArray, signal_columns: NDArray[np.bool_]) -> NDArray[np.float64]:

@@ -85,7 +85,7 @@ class FisherBinning(Binning):
         if norm.ndim != 1 or len(norm) < n_processes or not (norm >= 0).all():
             raise AnalysisError(
                 f"norm_uncertainty needs a number of zero or more for each of {n_processes} processes, "
-                f"not {self.norm_uncertainty}"
+                f"not {norm.tolist()}"
             )
         shared = np.asarray([] if self.shared_uncertainty is None else self.shared_uncertainty, float)
         if shared.size == 0:
@@ -139,11 +139,10 @@ def _fine_cells(model: Densities, terms: Terms) -> Discriminant:
     matrix = covariance(model.values.T @ terms.derivatives.T, variance)
     numerator = matrix[0] @ terms.derivatives / matrix[0, 0]
     totals = model.values.sum(axis=1)
-    largest = np.argsort(-terms.background * totals, kind="stable")[
-        : min(np.count_nonzero(terms.background), MAX_REGIONS)
-    ]
+    n_regions = min(int(np.count_nonzero(terms.background)), MAX_REGIONS)
+    largest = np.argsort(-terms.background * totals, kind="stable")[:n_regions]
     regions = np.eye(len(totals))[largest] / totals[largest, None]
-    edges = _edges(numerator @ model.values / variance, variance, N_CELLS // len(regions))
+    edges = _edges(numerator @ model.values / variance, variance, N_CELLS // n_regions)
     return Discriminant(model.offsets, model.slopes, numerator, terms.variance, regions, edges)
 
 
@@ -154,7 +153,7 @@ def _background_change(rule: Discriminant, nominal: Sample, up_and_down: tuple[V
 
 
 def _edges(sensitivity: NDArray, variance: NDArray, n_intervals: int) -> NDArray[np.float64]:
-    """Edges with a density that is the cube root of the variance's, which is the best quantiser (Panter and Dite)."""
+    """Edges whose density is the cube root of the variance's: the finest quantiser with that many intervals."""
     values, index = np.unique(sensitivity, return_inverse=True)
     knots = np.unique(np.linspace(0, len(values) - 1, 1000).astype(int))
     steps = np.cbrt(np.diff(np.bincount(index, variance).cumsum()[knots]) * np.diff(values[knots]) ** 2)
@@ -162,7 +161,7 @@ def _edges(sensitivity: NDArray, variance: NDArray, n_intervals: int) -> NDArray
     wanted = np.interp(np.linspace(0, scale[-1], n_intervals + 1)[1:-1], scale, values[knots])
     # Midway between two values, an edge is far from any event compared with the rounding of the arithmetic.
     gaps = np.flatnonzero(np.diff(values) > 1e-9 * np.abs(values).max())
-    gaps = gaps[np.unique(np.minimum(np.searchsorted(values[gaps + 1], wanted), len(gaps) - 1))] if len(gaps) else gaps
+    gaps = gaps[np.isin(np.arange(len(gaps)), np.searchsorted(values[gaps + 1], wanted))]
     return (values[gaps] + values[gaps + 1]) / 2
 
 

@@ -3,10 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
+from scipy.special import log_softmax
 
 # In effective events: how hard the slopes of the shares are pulled towards the network's own claim.
 SHARE_PRIORS = (10_000.0, 1000.0, 100.0, 10.0)
-SIZE_PRIOR = 1.0  # the same for the size of a process's weights, towards one size everywhere
+SIZE_PRIOR = 4.0  # the same for the size of a process's weights, towards one size everywhere
 
 
 def whitening(features: NDArray) -> NDArray[np.float64]:
@@ -20,7 +21,7 @@ def whitening(features: NDArray) -> NDArray[np.float64]:
 
 class _CrossEntropy:
     def __init__(self, features: NDArray, process: NDArray, weight: NDArray, n_processes: int) -> None:
-        self.features, self.weight = features.astype(np.float32), np.ascontiguousarray(weight)
+        self.features, self.weight = features.astype(np.float32), weight
         self.weighted = (features * weight).T.astype(np.float32)
         self.moments = np.array([np.bincount(process, row * weight, n_processes) for row in features]).T
 
@@ -40,7 +41,7 @@ def fit_shares(features: NDArray, process: NDArray, weight: NDArray, claim: NDAr
     """Multinomial logistic regression: slopes of shape (processes, features).
 
     They are a free multiple of `claim` plus penalised corrections. The penalty is relaxed for as long as held-out
-    points gain, so a small sample trusts the network and a large one corrects it.
+    points clearly gain, so a small sample trusts the network and a large one corrects it.
     """
 
     def cross_entropy(points: slice | NDArray) -> _CrossEntropy:
@@ -62,15 +63,21 @@ def fit_shares(features: NDArray, process: NDArray, weight: NDArray, claim: NDAr
         best = minimize(objective, np.append(start[0], start[1] / unit), jac=True, method="L-BFGS-B", options=options).x
         return best[0], best[1:].reshape(claim.shape) * unit
 
-    is_held_out = np.arange(len(process)) % 3 == 2
-    training, held_out = cross_entropy(~is_held_out), cross_entropy(is_held_out)
-    best_loss, best_prior, best = np.inf, SHARE_PRIORS[0], (1.0, np.zeros_like(claim))
-    for prior in SHARE_PRIORS:
-        multiple, correction = fit(training, prior, best)
-        loss, _ = held_out(multiple * claim + correction)
-        if loss >= best_loss:
+    def held_out_losses(multiple: float, correction: NDArray) -> NDArray:
+        exponents = (multiple * claim + correction) @ features[:, held_out]
+        return -weight[held_out] * log_softmax(exponents, axis=0)[process[held_out], np.arange(exponents.shape[1])]
+
+    held_out = np.arange(len(process)) % 3 == 2
+    training = cross_entropy(~held_out)
+    best_prior = SHARE_PRIORS[0]
+    best = latest = fit(training, best_prior, (1.0, np.zeros_like(claim)))
+    for prior in SHARE_PRIORS[1:]:
+        latest = fit(training, prior, latest)
+        gains = held_out_losses(*best) - held_out_losses(*latest)
+        if gains.sum() > 2 * np.linalg.norm(gains):  # two standard errors
+            best_prior, best = prior, latest
+        elif gains.sum() <= 0:
             break
-        best_loss, best_prior, best = loss, prior, (multiple, correction)
     multiple, correction = fit(cross_entropy(slice(None)), best_prior, best)
     return multiple * claim + correction
 

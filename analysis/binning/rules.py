@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from analysis.binning.sample import require_probabilities
 
-LOWEST_EXPONENT = -300  # no density underflows to zero
 BLOCK_VALUES = 2**16  # intermediate arrays of this size stay in the processor's cache
 
 
@@ -107,6 +106,11 @@ def log_scores(scores: NDArray, offsets: NDArray) -> NDArray[np.float64]:
     return logs
 
 
+def bounded_exp(exponents: NDArray) -> NDArray:
+    """In place, and never zero or infinite."""
+    return np.exp(exponents.clip(-300, 300, out=exponents), out=exponents)
+
+
 @dataclass(frozen=True, eq=False)
 class Discriminant(Rule):
     """An interval of the sensitivity to the signal, within the region of one background.
@@ -131,8 +135,7 @@ class Discriminant(Rule):
         cells = np.empty(len(scores), np.intp)
         for rows in blocks(len(scores), 2 * len(self.slopes)):
             exponents = self.slopes @ log_scores(scores[rows], self.offsets)
-            exponents -= exponents.max(axis=0)
-            cells[rows] = self.cells_of_densities(np.exp(exponents.clip(LOWEST_EXPONENT, out=exponents), out=exponents))
+            cells[rows] = self.cells_of_densities(bounded_exp(exponents))
         return cells
 
     def cells_of_densities(self, densities: NDArray) -> NDArray[np.intp]:

@@ -19,15 +19,12 @@ class TransfoDBinning(CategoryBinning):
     def _cutter(self, sample: Sample, winning_score: NDArray, members: NDArray, is_signal_class: bool) -> Cutter:
         values, value_index = np.unique(winning_score[members], return_inverse=True)
         weights = [sample.background_weight, sample.signal_weight] if is_signal_class else [sample.background_weight]
-        sums = [np.bincount(value_index, weight[members])[::-1].cumsum() for weight in weights]
-        shares = [above / above[-1] for above in sums if len(above) and above[-1] > 0]
+        sums = [np.bincount(value_index, weight[members]).cumsum() for weight in weights]
+        shares = [below / below[-1] for below in sums if len(below) and below[-1] > 0]
         if not shares:
             return lambda count: np.ones(count - 1)
-        # Negative weights make the share above a score fall at times; a cut lies where its target is first reached.
-        share_above = np.maximum.accumulate(np.mean(shares, axis=0))
-
-        def cut(count: int) -> NDArray[np.float64]:
-            lowest = len(values) - 1 - np.searchsorted(share_above, np.arange(count - 1, 0, -1) / count - 1e-12)
-            return (values[np.maximum(lowest - 1, 0)] + values[lowest]) / 2  # equal cuts leave a bin to the guard
-
-        return cut
+        # Negative weights make the share up to a score fall at times; a bin ends where its target is first reached.
+        share_below = np.maximum.accumulate(np.mean(shares, axis=0))
+        gaps = np.append((values[:-1] + values[1:]) / 2, 1.5)  # the last lies above every score
+        # Rounded scores can make cuts coincide, which leaves empty bins to the guard.
+        return lambda count: gaps[np.searchsorted(share_below, np.arange(1, count) / count - 1e-12)]
