@@ -98,13 +98,13 @@ def files():
             "`SelectEvents --print-status 0`": ("SelectEvents", "--print-status", 0),
         }
         rows = [[name, f"{timed(law, *command).seconds:.1f} s"] for name, command in steps.items()]
-        rows.append(["`Report`, until the first branch is done", f"{until_first_branch(law):.1f} s"])
+        rows.append(["`Report`, until the selection starts", f"{until_selection(law):.1f} s"])
     print_table(["5,000 files", "time"], rows)
 
 
-def until_first_branch(law):
+def until_selection(law):
     start, process = time.perf_counter(), law.start("Report")
-    next(line for line in process.stdout if line.startswith("done "))
+    next(line for line in process.stdout if "chunks to do" in line)
     seconds = time.perf_counter() - start
     os.killpg(process.pid, signal.SIGKILL)
     process.communicate()

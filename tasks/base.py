@@ -32,6 +32,10 @@ class Task(law.Task):
     exclude_index = True
     exclude_params_repr = {"config", "workflow"}
 
+    @classmethod
+    def modify_task_attributes(cls) -> None:
+        cls._visible_in_registry = not cls.exclude_index  # luigi builds options for every visible class, six times
+
     @property
     def project(self) -> Project:
         return load_project(config_path(self.config))

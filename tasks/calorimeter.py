@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 import luigi
 
 from analysis.errors import AnalysisError
-from tasks import defaults, storage, terminal
+from tasks import storage, terminal
 from tasks.base import Task
 from tasks.fingerprint import fingerprint, safe_name
 from tasks.manifest import InputFile, input_files
-from tasks.project import DEMO_CONFIG, Project, config_path
+from tasks.parallel import workers
+from tasks.project import Project, announce, config_path
 from tasks.workflow import Outputs, Workflow
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ Item = InputFile | range
 def _load_project(path: Path) -> Project:
     from analysis.config.hits import load_hit_config
 
-    terminal.say(f"Configuration: {'the embedded demo, ' if path == DEMO_CONFIG else ''}{path}")
+    announce(path)
     return Project(load_hit_config(path))
 
 
@@ -103,7 +104,7 @@ class ClusterHits(CalorimeterTask, Workflow):
             item.check_unchanged()
         else:
             hits = simulate_showers(item, self.collisions, section.simulation.energy, section.simulation.seed)
-        threads = max(1, defaults.workers() // len(self.branch_map))
+        threads = max(1, workers() // len(self.branch_map))
         labels = cluster_hits(hits, self.algorithm, section, threads)
         clusters = measure_clusters(hits, labels)
         metadata = {"format_version": str(storage.RESULT_VERSION)}
@@ -132,7 +133,7 @@ class PileupStudy(CalorimeterTask):
         from analysis.plots.style import render
 
         showers = self.calorimeter.simulation
-        points = pileup_study(self.calorimeter, defaults.workers(), terminal.progress(self.title))
+        points = pileup_study(self.calorimeter, workers(), terminal.progress(self.title))
         event = simulate_showers(1, max(showers.pileup), showers.energy, showers.seed)
         labels = {algorithm: cluster_hits(event, algorithm, self.calorimeter) for algorithm in ALGORITHMS}
         figures = {

@@ -1,21 +1,18 @@
 """The identity of the input files. Each is opened once; later runs only compare its size and time."""
 
-import contextlib
 import itertools
-import multiprocessing
 import os
-from concurrent.futures import ProcessPoolExecutor
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from analysis.errors import AnalysisError
-from tasks import defaults, storage, terminal
+from tasks import storage, terminal
 from tasks.fingerprint import fingerprint, safe_name
+from tasks.parallel import parallel_map
 
 if TYPE_CHECKING:
     from analysis.config import Analysis
 
 REVISION = 1
-FILES_WORTH_A_POOL = 16
 
 
 class InputFile(NamedTuple):
@@ -45,15 +42,11 @@ def input_files(config: "Analysis", name: str) -> list[InputFile]:
         from analysis.events.readers import inspect_file
 
         report = terminal.progress(f"opening the {len(new)} new files of {name}")
-        with contextlib.ExitStack() as stack:
-            stack.callback(lambda: storage.write_result(target, {"files": list(known.values())}))
-            each: Any = map
-            if len(new) >= FILES_WORTH_A_POOL:
-                pool = ProcessPoolExecutor(defaults.workers(), mp_context=multiprocessing.get_context("fork"))
-                stack.callback(pool.shutdown, cancel_futures=True)
-                each = pool.map
-            contents = each(inspect_file, [file.path for file in new], itertools.repeat(tree))
+        try:
+            contents = parallel_map(lambda file: inspect_file(file.path, tree), new)
             for done, (file, content) in enumerate(zip(new, contents, strict=True), 1):
                 known[file.path] = InputFile(*file, content.entries, content.identity)
                 report(done / len(new))
+        finally:
+            storage.write_result(target, {"files": list(known.values())})
     return [known[file.path] for file in found]

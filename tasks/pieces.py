@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 import luigi
 
 from analysis.errors import AnalysisError
-from tasks import storage
+from tasks import storage, terminal
 from tasks.batch.workflow import BatchWorkflow
 from tasks.fingerprint import fingerprint, safe_name
+from tasks.parallel import parallel_map
 from tasks.project import Piece
 from tasks.workflow import Outputs
 
@@ -62,11 +63,29 @@ class PieceWorkflow(BatchWorkflow):
         folder = storage.folder(self.task_family, "chunks")
         return {"events": storage.file(folder, f"{name}.parquet"), "record": storage.file(folder, f"{name}.json")}
 
-    def write_piece(self, table: "pa.Table", **record: Any) -> None:
+    @abc.abstractmethod
+    def process(self, piece: Piece) -> tuple["pa.Table", dict[str, Any]]:
+        """The piece's table, and what its record holds besides the counts."""
+
+    def run(self) -> None:
+        self.as_workflow().run_piece(self.branch_data)
+
+    def run_piece(self, piece: Piece) -> None:
         from analysis.study.tables import count_events
 
-        storage.write_table(self.output()["events"], table)
-        storage.write_result(self.output()["record"], {"counts": as_rows(count_events(table)), **record})
+        (table, record), output = self.process(piece), self.branch_output(piece)
+        storage.write_table(output["events"], table)
+        storage.write_result(output["record"], {"counts": as_rows(count_events(table)), **record})
+
+    def required_branches(self) -> dict[str, Any]:
+        return {}
+
+    def run_branches(self) -> None:
+        missing = [self.branch_map[branch] for branch, _ in self.collection.iter_missing(keys=True)]
+        terminal.say(f"  {self.title}: {len(missing)} of {len(self.branch_map)} chunks to do")
+        report = terminal.progress(self.title)
+        for done, _ in enumerate(parallel_map(self.run_piece, missing), 1):
+            report(done / len(missing))
 
     def read_piece(self, piece: Piece, columns: list[str] | None = None) -> "pa.Table":
         return storage.read_table(self.branch_output(piece)["events"], columns)

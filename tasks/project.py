@@ -161,11 +161,15 @@ def config_path(argument: str) -> Path:
     return Path("analysis.yaml").absolute() if os.path.lexists("analysis.yaml") else DEMO_CONFIG
 
 
+def announce(path: Path) -> None:
+    terminal.say(f"Configuration: {'the embedded demo, ' if path == DEMO_CONFIG else ''}{path}")
+
+
 @functools.cache
 def load_project(path: Path) -> Project:
     from analysis.config import load_config
 
     if snapshot := os.environ.get(SNAPSHOT_VARIABLE):
         return Project.from_snapshot(json.loads(Path(snapshot, "project.json").read_bytes()), Path(snapshot, "files"))
-    terminal.say(f"Configuration: {'the embedded demo, ' if path == DEMO_CONFIG else ''}{path}")
+    announce(path)
     return Project(load_config(path))

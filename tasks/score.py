@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     import numpy as np
     import pyarrow as pa
 
+    from analysis.classifiers import Model
     from analysis.study.clustering import Sample
     from analysis.study.scored import Batch, Channel
 
@@ -53,20 +54,26 @@ class ScoreEvents(PieceWorkflow):
     def merged_output(self) -> Outputs:
         return {"counts": self.target("counts.json")}
 
-    def run(self) -> None:
+    @cached_property
+    def _inputs(self) -> tuple[dict[str, Any], dict[str, Any], list["Model"]]:
+        required = self.upstream()
+        models = required["training"].models() if "training" in required else []
+        return required, required["nominal"].summary()["sources"], models
+
+    def process(self, piece: Piece) -> tuple["pa.Table", dict[str, Any]]:
         import numpy as np
 
         from analysis.study.tables import scored_table
 
-        piece, required = self.branch_data, self.requires()
+        required, summaries, models = self._inputs
         table = required["selected"].read_piece(piece)
         if self.analysis.sources[piece.source].dataset.data:
             table = table.take(np.delete(np.arange(len(table)), required["nominal"].duplicate_rows(piece)))
-        scale = required["nominal"].summary()["sources"][piece.source]["scale"]
-        classes, scores = self._score(table)
-        self.write_piece(scored_table(table, scores, classes, scale, piece.variation, piece.file.identity))
+        classes, scores = self._score(table, models)
+        scale = summaries[piece.source]["scale"]
+        return scored_table(table, scores, classes, scale, piece.variation, piece.file.identity), {}
 
-    def _score(self, table: "pa.Table") -> tuple[list[str], "np.ndarray"]:
+    def _score(self, table: "pa.Table", models: list["Model"]) -> tuple[list[str], "np.ndarray"]:
         import numpy as np
 
         from analysis.classifiers import score
@@ -76,7 +83,6 @@ class ScoreEvents(PieceWorkflow):
             columns = self.analysis.classifier.scores
             scores = feature_matrix(table, columns)
             return external_classes(columns), scores if len(columns) > 1 else np.hstack([scores, 1 - scores])
-        models = self.requires()["training"].models()
         features = feature_matrix(table, models[0].feature_names)
         return models[0].classes, score(models, features, table["event_id"].to_numpy())
 

@@ -16,6 +16,7 @@ from tasks.workflow import Outputs
 
 if TYPE_CHECKING:
     import numpy as np
+    import pyarrow as pa
 
 
 class SelectEvents(PieceWorkflow):
@@ -54,17 +55,16 @@ class SelectEvents(PieceWorkflow):
             return {}
         return {"duplicates": self.target("duplicates.parquet"), "cutflow": self.target("cutflow.json")}
 
-    def run(self) -> None:
+    def process(self, piece: Piece) -> tuple["pa.Table", dict[str, Any]]:
         from analysis.events.cutflow import Cutflow
         from analysis.events.select import select_chunk
 
-        piece = self.branch_data
         plan = self.project.plan(piece.source, piece.variation)
         table = select_chunk(plan, piece.chunk)
         piece.file.check_unchanged()
         if plan.identity() != self.project.plan_identity(piece.source, piece.variation):
             raise AnalysisError(f"{self.analysis.path}: the selection's files changed during this run; run again")
-        self.write_piece(table, cutflow=Cutflow.of(table.schema).to_dict())
+        return table, {"cutflow": Cutflow.of(table.schema).to_dict()}
 
     def merge(self) -> None:
         from analysis.events.cutflow import Cutflow, merge, summarise
@@ -111,9 +111,13 @@ class SelectEvents(PieceWorkflow):
     def _event_ids(self, piece: Piece) -> "np.ndarray":
         return self.read_piece(piece, ["event_id"])["event_id"].to_numpy()
 
-    def duplicate_rows(self, piece: Piece) -> "np.ndarray":
+    @functools.cached_property
+    def _duplicates(self) -> dict[str, Any]:
         table = storage.read_table(self.merged_output()["duplicates"])
-        return table["rows"][table["piece"].to_pylist().index(_data_key(piece))].values.to_numpy()
+        return dict(zip(table["piece"].to_pylist(), table["rows"], strict=True))
+
+    def duplicate_rows(self, piece: Piece) -> "np.ndarray":
+        return self._duplicates[_data_key(piece)].values.to_numpy()
 
     def summary(self) -> dict[str, Any]:
         return storage.read_json(self.merged_output()["cutflow"])
@@ -130,4 +134,4 @@ class SelectEvents(PieceWorkflow):
 
 
 def _data_key(piece: Piece) -> str:
-    return fingerprint(piece.source, piece.file.path, piece.key)
+    return fingerprint(piece.source, piece.key)

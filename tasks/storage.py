@@ -49,7 +49,7 @@ def _folder(location: str, path: str) -> Folder:
 
 
 def file(parent: Folder, name: str) -> File:
-    return parent.child(name, type="f")
+    return parent.file_class(f"{parent.path}/{name}", fs=parent.fs)
 
 
 def write(target: File, content: bytes) -> None:

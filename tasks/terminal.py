@@ -13,7 +13,7 @@ from analysis.errors import AnalysisError
 
 ERROR_PREFIX = "error: "
 PROGRESS_SECONDS = 10
-_main_process = os.getpid()
+MAIN_PROCESS = os.getpid()
 _first_error = multiprocessing.Lock()  # shared with the forked workers, and never released
 
 
@@ -56,8 +56,8 @@ def report_error(error: BaseException) -> None:
 
 def stop_scheduling() -> None:
     """Ask luigi to finish the running tasks and start no more."""
-    if callable(signal.getsignal(signal.SIGUSR1)) and _main_process in (os.getpid(), os.getppid()):
-        os.kill(_main_process, signal.SIGUSR1)
+    if callable(signal.getsignal(signal.SIGUSR1)) and MAIN_PROCESS in (os.getpid(), os.getppid()):
+        os.kill(MAIN_PROCESS, signal.SIGUSR1)
 
 
 @contextlib.contextmanager

@@ -2,6 +2,7 @@
 
 import abc
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import law
@@ -16,10 +17,8 @@ Outputs = dict[str, storage.File]
 
 class MergingProxy(BaseWorkflowProxy):
     def output(self) -> dict[str, Any]:
-        # law would create a task for each branch only to ask it for its output.
-        targets = {branch: self.task.branch_output(item) for branch, item in self.task.branch_map.items()}
-        collection = law.SiblingFileCollection(targets) if targets else law.TargetCollection([])
-        return law.util.DotDict(collection=collection, **({} if self.task.branches else self.task.merged_output()))
+        merged = {} if self.task.branches else self.task.merged_output()
+        return law.util.DotDict(collection=self.task.collection, **merged)
 
     def complete(self) -> bool:
         with terminal.exit_on_error():
@@ -31,7 +30,11 @@ class MergingProxy(BaseWorkflowProxy):
 
 
 class _LocalProxy(LocalWorkflowProxy, MergingProxy):
+    def requires(self) -> dict[str, Any]:
+        return {**self.task.workflow_requires(), **self.task.required_branches()}
+
     def run(self) -> None:
+        self.task.run_branches()
         self.finish()
 
 
@@ -54,11 +57,24 @@ class Workflow(Task, law.LocalWorkflow):
     def merge(self) -> None:
         """Write `merged_output`, once every branch is done."""
 
+    def required_branches(self) -> dict[str, Any]:
+        """In a local run, the branches that luigi schedules."""
+        return {"branches": self.get_branch_tasks()}
+
+    def run_branches(self) -> None:
+        """In a local run, do the branches that luigi does not schedule."""
+
     def output(self) -> Any:
         return self.as_workflow().branch_output(self.branch_data)
 
+    @cached_property
+    def collection(self) -> law.TargetCollection:
+        # law would create a task for each branch only to ask it for its output.
+        targets = {branch: self.branch_output(item) for branch, item in self.branch_map.items()}
+        return law.SiblingFileCollection(targets) if targets else law.TargetCollection({})
+
     def branch_outputs(self) -> Iterator[tuple[Any, Outputs]]:
-        return ((item, self.branch_output(item)) for item in self.branch_map.values())
+        return ((item, self.collection[branch]) for branch, item in self.branch_map.items())
 
     def upstream(self) -> Any:
         return type(self).requires(self)
@@ -82,5 +98,5 @@ class Workflow(Task, law.LocalWorkflow):
             self.show_merged()
 
     def show_merged(self) -> None:
-        for target in self.merged_output().values() or [self.output()["collection"].dir]:
+        for target in self.merged_output().values() or [self.collection.dir]:
             terminal.say(f"{self.task_family}: {target.abspath}")

@@ -67,7 +67,7 @@ def test_luminosity_and_data_need_no_new_training(tmp_path, monkeypatch, changes
 
 def test_a_killed_run_finishes_with_the_same_numbers_on_one_worker(finished_demo, law):
     law.write(small_demo())
-    for moment in ("done  SelectEvents", "done  TrainDNN"):
+    for moment in ("  SelectEvents", "done  TrainDNN"):
         process = law.start("ComputeLimit", "--k", 20, "--workers", 2)
         next(line for line in process.stdout if line.startswith(moment))
         os.killpg(process.pid, signal.SIGKILL)
@@ -93,9 +93,7 @@ def test_only_a_new_or_replaced_file_is_selected_again(law):
     os.utime(law.folder / "scores_1.parquet")
     events = write_scores(law.folder / "scores_2.parquet", seed=2)
 
-    log = law.run("SelectEvents")
-    assert "SelectEvents 2/2" in log
-    assert "SelectEvents 1/2" not in log
+    assert "1 of 2 chunks to do" in law.run("SelectEvents")
     first = write_scores(law.folder / "unused.parquet")
     after = law.result("SelectEvents")["yields"]["A"]
     assert after != before["yields"]["A"]

@@ -54,7 +54,7 @@ def test_a_truncated_file_is_named_and_finished_work_is_kept(study):
     assert "scores_2.parquet" in study.fail("SelectEvents")
     assert "scores_2.parquet" in study.fail("CheckInputs")
     broken.write_bytes(whole)
-    assert "SelectEvents 1/2" not in study.run("SelectEvents")
+    assert "1 of 2 chunks to do" in study.run("SelectEvents")
     assert "Nothing is missing" in study.run("CheckInputs")
 
 

@@ -1,0 +1,49 @@
+"""Many small calls on all workers. luigi needs milliseconds a task, and more the more tasks there are."""
+
+import multiprocessing
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any, TypeVar
+
+import luigi
+
+from tasks.terminal import MAIN_PROCESS
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+_inherited: dict[str, Any] = {}
+
+
+def workers() -> int:
+    return luigi.interface.core().workers
+
+
+def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    """Like `map`, on as many forked processes as --workers. The first error ends it."""
+    count = min(workers(), len(items))
+    if count <= 1:
+        yield from map(function, items)
+        return
+    with ProcessPoolExecutor(count, multiprocessing.get_context("fork"), _start, (function, items)) as pool:
+        yield from pool.map(_call, range(len(items)))
+
+
+def _start(function: Callable[[Item], Result], items: Sequence[Item]) -> None:
+    _inherited.update(function=function, items=items)
+    threading.Thread(target=_end_with_the_run, args=(os.getppid(),), daemon=True).start()
+
+
+def _call(index: int) -> Any:
+    return _inherited["function"](_inherited["items"][index])
+
+
+def _end_with_the_run(parent: int) -> None:
+    try:
+        while os.getppid() == parent:
+            os.kill(MAIN_PROCESS, 0)
+            time.sleep(1)
+    finally:
+        os._exit(1)
