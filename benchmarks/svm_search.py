@@ -1,10 +1,11 @@
 """Is the SVM search at least 20 times faster than the same search with scikit-learn's SVC, and as significant?
 
-python -m benchmarks.svm_search [--events 40000] [--seeds 3]      (about five minutes a seed, nearly all of it SVC)
+python -m benchmarks.svm_search [--events 40000] [--seeds 3]      (a few minutes a seed, nearly all of it SVC)
 """
 
 import argparse
 import time
+from functools import partial
 
 import numpy as np
 from sklearn.svm import SVC
@@ -12,7 +13,7 @@ from sklearn.svm import SVC
 from analysis.classifiers import SVMSearch
 from analysis.classifiers.kernel import Machine
 from analysis.inference import best_cut
-from benchmarks.timing import print_table
+from benchmarks.timing import best_time, print_table
 
 
 def toy(n_events, rng):
@@ -36,7 +37,10 @@ def toy(n_events, rng):
 
 
 class SVCSearch(SVMSearch):
-    """The same halves, scaling, weights and grid, with one SVC a point."""
+    """The same halves, scaling, weights and grid, with one SVC a point.
+
+    Only SVC.fit is counted against it. Its margins come from our kernel sum, which is faster than decision_function.
+    """
 
     fit_seconds = 0.0
 
@@ -45,15 +49,11 @@ class SVCSearch(SVMSearch):
         fits = [SVC(C=cost, gamma=gamma, cache_size=2000).fit(*sample) for cost in costs]
         self.fit_seconds += time.process_time() - start
         machines = [Machine(fit.support_vectors_, gamma, fit.dual_coef_[0], fit.intercept_[0]) for fit in fits]
-        return machines, [fit.decision_function(inputs) for fit in fits]
+        return machines, [machine.margin(inputs) for machine in machines]
 
 
-def measure(search, events, independent):
-    start = time.process_time()
-    search.fit(*events)
-    seconds = time.process_time() - start
-    cut = best_cut(search.decision_function(independent[0]), *independent[1:])
-    return seconds, cut.significance
+def significance(search, features, is_signal, weight):
+    return best_cut(search.decision_function(features), is_signal, weight).significance
 
 
 def main():
@@ -68,16 +68,17 @@ def main():
             rng = np.random.default_rng(seed)
             events, independent = toy(arguments.events, rng), toy(1_000_000, rng)
             ours, peer = SVMSearch(random_state=seed), SVCSearch(random_state=seed)
-            results.append([*measure(ours, events, independent), *measure(peer, events, independent), peer.fit_seconds])
+            seconds = best_time(partial(ours.fit, *events), repeats=1)
+            peer.fit(*events)
+            results.append([seconds, peer.fit_seconds, *(significance(each, *independent) for each in (ours, peer))])
             yield row(seed, f"{len(ours.points_)} / {len(peer.points_)}", *results[-1])
         yield row("mean", "", *np.mean(results, axis=0))
 
-    def row(label, points, seconds, z, peer_seconds, peer_z, peer_fit_seconds):
-        times = [f"{seconds:.1f}", f"{peer_seconds:.0f}", f"{peer_fit_seconds:.0f}", f"{peer_seconds / seconds:.0f}"]
+    def row(label, points, seconds, peer_seconds, z, peer_z):
+        times = [f"{seconds:.1f}", f"{peer_seconds:.0f}", f"{peer_seconds / seconds:.0f}"]
         return [label, points, *times, f"{z:.3f}", f"{peer_z:.3f}", f"{z / peer_z:.3f}"]
 
-    header = ["seed", "points", "ours, s", "SVC, s", "of which fit", "speed-up", "Z_A ours", "Z_A SVC", "ratio"]
-    print_table(header, rows())
+    print_table(["seed", "points", "our search, s", "SVC fits, s", "speed-up", "Z_A ours", "Z_A SVC", "ratio"], rows())
 
 
 if __name__ == "__main__":
