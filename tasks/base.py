@@ -2,17 +2,17 @@
 
 import importlib
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import law
 import luigi
 
+from analysis.config import Analysis, load_config
+from analysis.errors import AnalysisError
 from tasks import storage, terminal
 from tasks.fingerprint import fingerprint
+from tasks.parallel import workers
 from tasks.project import Project, config_path, load_project
-
-if TYPE_CHECKING:
-    from analysis.config import Analysis
 
 
 class Task(law.Task):
@@ -36,12 +36,22 @@ class Task(law.Task):
     def modify_task_attributes(cls) -> None:
         cls._visible_in_registry = not cls.exclude_index  # luigi builds options for every visible class, six times
 
-    @property
-    def project(self) -> Project:
-        return load_project(config_path(self.config))
+    @classmethod
+    def req_params(cls, inst: law.Task, **overrides: Any) -> dict[str, Any]:
+        """An option such as --ComputeLimit-unblind must not change what another task takes that result to be."""
+        pinned = {
+            name: parameter._default
+            for name, parameter in cls.get_params()
+            if parameter.significant and name not in ("effective_workflow", "cancel_jobs", "cleanup_jobs")
+        }
+        return pinned | super().req_params(inst, **overrides)
 
     @property
-    def analysis(self) -> "Analysis":
+    def project(self) -> Project:
+        return load_project(config_path(self.config), load_config)
+
+    @property
+    def analysis(self) -> Analysis:
         return self.project.config
 
     def settings(self) -> Any:
@@ -86,6 +96,8 @@ class Task(law.Task):
 
     def deps(self) -> list[luigi.Task]:
         with terminal.exit_on_error():
+            if workers() < 1:
+                raise AnalysisError("--workers must be 1 or more")
             for name in self.libraries:
                 importlib.import_module(name)
             return super().deps()
@@ -112,3 +124,19 @@ def _show_result(task: Task) -> None:
     root = law.parser.root_task()
     if root is not None and root.task_id == task.task_id:
         task.show()
+
+
+def _schedule_afresh(tasks: list[luigi.Task], *args: Any, **kwargs: Any) -> Any:
+    """Each `luigi.build` of a notebook reads the configuration and looks at the input files anew."""
+    if luigi.cmdline_parser.CmdlineParser.get_instance() is None:
+        load_project.cache_clear()
+        luigi.task_register.Register.clear_instance_cache()
+        terminal.forget_error()
+        for task in (task for task in tasks if isinstance(task, Task)):
+            parameters = task.param_kwargs
+            task.__dict__ = {}
+            type(task).__init__(task, **parameters)
+    return _schedule_and_run(tasks, *args, **kwargs)
+
+
+_schedule_and_run, luigi.interface._schedule_and_run = luigi.interface._schedule_and_run, _schedule_afresh

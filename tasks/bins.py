@@ -134,6 +134,8 @@ class BuildHistograms(BinnedTask, Blindable):
         bins = required["bins"].bins()
         model = Model(self.analysis, list(bins))
         histograms = fill(model, bins, stream(required["scores"], list(self.analysis.sources)))
+        for channel, sums in histograms.items():
+            model.require_background(channel, sums)
         built = model.workspace({c: Filled(histograms[c], bins[c].centres) for c in bins}, self.unblind)
         channels = {
             channel.name: {**model.describe(sums, self.unblind), "centres": bins[channel].centres.tolist()}

@@ -1,7 +1,6 @@
 """Clustering of calorimeter hits. These tasks read only the `calorimeter` section."""
 
 import dataclasses
-import functools
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +12,7 @@ from tasks.base import Task
 from tasks.fingerprint import fingerprint, safe_name
 from tasks.manifest import InputFile, input_files
 from tasks.parallel import workers
-from tasks.project import Project, announce, config_path
+from tasks.project import Project, config_path, load_project
 from tasks.workflow import Outputs, Workflow
 
 if TYPE_CHECKING:
@@ -24,20 +23,14 @@ Item = InputFile | range
 """A file of hits, or some simulated events."""
 
 
-@functools.cache
-def _load_project(path: Path) -> Project:
-    from analysis.config.hits import load_hit_config
-
-    announce(path)
-    return Project(load_hit_config(path))
-
-
 class CalorimeterTask(Task):
     exclude_index = True
 
     @property
     def project(self) -> Project:
-        return _load_project(config_path(self.config))
+        from analysis.config.hits import load_hit_config
+
+        return load_project(config_path(self.config), load_hit_config)
 
     @property
     def calorimeter(self) -> "Calorimeter":

@@ -5,6 +5,7 @@ import os
 from typing import TYPE_CHECKING, NamedTuple
 
 from analysis.errors import AnalysisError
+from analysis.events.files import find_files, is_remote
 from tasks import storage, terminal
 from tasks.fingerprint import fingerprint, safe_name
 from tasks.parallel import parallel_map
@@ -23,13 +24,14 @@ class InputFile(NamedTuple):
     identity: str
 
     def check_unchanged(self) -> None:
-        if self.size is not None and not storage.is_remote(self.path) and os.path.getsize(self.path) != self.size:
+        if self.mtime is None or is_remote(self.path):
+            return
+        now = os.stat(self.path)  # machines that share a file system may disagree on fractions of a second
+        if now.st_size != self.size or abs(now.st_mtime - self.mtime) >= 1:
             raise AnalysisError(f"{self.path} changed during this run; run again")
 
 
 def input_files(config: "Analysis", name: str) -> list[InputFile]:
-    from analysis.events.files import find_files
-
     source = config.sources[name]
     found = find_files(source, config)
     tree = source.dataset.tree

@@ -5,11 +5,12 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from typing import Any, TypeVar
 
 import luigi
 
+from analysis.errors import AnalysisError
 from tasks.terminal import MAIN_PROCESS
 
 Item = TypeVar("Item")
@@ -28,7 +29,10 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> I
         yield from map(function, items)
         return
     with ProcessPoolExecutor(count, multiprocessing.get_context("fork"), _start, (function, items)) as pool:
-        yield from pool.map(_call, range(len(items)))
+        try:
+            yield from pool.map(_call, range(len(items)))
+        except BrokenExecutor:
+            raise AnalysisError("a worker was killed; if for memory, lower --workers or batch.chunk_size") from None
 
 
 def _start(function: Callable[[Item], Result], items: Sequence[Item]) -> None:

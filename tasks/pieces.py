@@ -53,14 +53,14 @@ class PieceWorkflow(BatchWorkflow):
         """Each piece has its own, so that a new or mended file leaves the others alone."""
 
     def fingerprint_of(self, sources: list[str]) -> str:
-        return fingerprint([self.piece_fingerprint(piece) for piece in self.pieces(sources)])
+        return fingerprint([(piece.source, self.piece_fingerprint(piece)) for piece in self.pieces(sources)])
 
     def lineage(self) -> Any:
         return self.fingerprint_of(self.sources)
 
     def branch_output(self, item: Piece) -> Outputs:
         name = f"{safe_name(item.source)}_{self.piece_fingerprint(item)}"
-        folder = storage.folder(self.task_family, "chunks")
+        folder = storage.folder(self.task_family, "varied_chunks" if self.varied else "chunks")
         return {"events": storage.file(folder, f"{name}.parquet"), "record": storage.file(folder, f"{name}.json")}
 
     @abc.abstractmethod

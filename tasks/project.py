@@ -4,19 +4,20 @@ import functools
 import json
 import math
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import analysis
+from analysis.config import Analysis
 from analysis.errors import AnalysisError
 from tasks import storage, terminal
 from tasks.fingerprint import fingerprint, safe_name
 from tasks.manifest import InputFile, input_files
 
 if TYPE_CHECKING:
-    from analysis.config import Analysis
     from analysis.demo.plan import SimulatedFile
     from analysis.events.files import Chunk
     from analysis.events.plan import Plan
@@ -39,7 +40,7 @@ class Piece(NamedTuple):
 
 @dataclass
 class Project:
-    config: "Analysis"
+    config: Analysis
     _files: dict[str, list[InputFile]] = field(default_factory=dict)
     _plans: dict[tuple[str, str], "Plan"] = field(default_factory=dict)
     _pieces: dict[tuple[str, str], list[Piece]] = field(default_factory=dict)
@@ -145,7 +146,6 @@ class Project:
 
     @classmethod
     def from_snapshot(cls, content: dict[str, Any], root: Path) -> "Project":
-        from analysis.config import Analysis
         from analysis.events.plan import Plan
 
         return cls(
@@ -161,15 +161,9 @@ def config_path(argument: str) -> Path:
     return Path("analysis.yaml").absolute() if os.path.lexists("analysis.yaml") else DEMO_CONFIG
 
 
-def announce(path: Path) -> None:
-    terminal.say(f"Configuration: {'the embedded demo, ' if path == DEMO_CONFIG else ''}{path}")
-
-
 @functools.cache
-def load_project(path: Path) -> Project:
-    from analysis.config import load_config
-
+def load_project(path: Path, read: Callable[[Path], Analysis]) -> Project:
     if snapshot := os.environ.get(SNAPSHOT_VARIABLE):
         return Project.from_snapshot(json.loads(Path(snapshot, "project.json").read_bytes()), Path(snapshot, "files"))
-    announce(path)
-    return Project(load_config(path))
+    terminal.say(f"Configuration: {'the embedded demo, ' if path == DEMO_CONFIG else ''}{path}")
+    return Project(read(path))

@@ -49,7 +49,8 @@ class ScoreEvents(PieceWorkflow):
         }
 
     def piece_fingerprint(self, piece: Piece) -> str:
-        return fingerprint(piece.key, SelectEvents.revision, self.revision, self._dependencies[piece.source])
+        revisions = SelectEvents.revision, self.revision
+        return fingerprint(piece.key, piece.variation, revisions, self._dependencies[piece.source])
 
     def merged_output(self) -> Outputs:
         return {"counts": self.target("counts.json")}

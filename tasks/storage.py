@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import law
 
 from analysis.errors import AnalysisError
+from analysis.events.files import is_remote
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -25,14 +26,12 @@ RESULT_VERSION = 1
 def output_location() -> str:
     location = os.environ.get("CLUSTERBIN_OUTPUT") or "output"
     if "://" not in location:
-        return os.path.abspath(os.path.expanduser(location))
-    if not is_remote(location):
+        location = os.path.abspath(os.path.expanduser(location))
+    elif not is_remote(location):
         raise AnalysisError(f"CLUSTERBIN_OUTPUT={location}: give a folder or a root:// URL")
+    if os.path.expandvars(location) != location:
+        raise AnalysisError(f"{location}: law would expand the $ in this path; set CLUSTERBIN_OUTPUT to another")
     return location
-
-
-def is_remote(location: str) -> bool:
-    return location.startswith(("root://", "roots://"))
 
 
 def folder(*parts: str) -> Folder:

@@ -14,7 +14,7 @@ from analysis.errors import AnalysisError
 ERROR_PREFIX = "error: "
 PROGRESS_SECONDS = 10
 MAIN_PROCESS = os.getpid()
-_first_error = multiprocessing.Lock()  # shared with the forked workers, and never released
+_first_error = multiprocessing.Lock()  # shared with the forked workers
 
 
 def say(message: str) -> None:
@@ -52,6 +52,11 @@ def report_error(error: BaseException) -> None:
     """Print only the run's first error: parallel branches tend to fail for one and the same reason."""
     if _first_error.acquire(block=False):
         print(f"{ERROR_PREFIX}{error}", file=sys.stderr, flush=True)
+
+
+def forget_error() -> None:
+    _first_error.acquire(block=False)
+    _first_error.release()
 
 
 def stop_scheduling() -> None:

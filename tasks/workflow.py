@@ -9,6 +9,7 @@ import law
 from law.workflow.base import BaseWorkflowProxy
 from law.workflow.local import LocalWorkflowProxy
 
+from analysis.errors import AnalysisError
 from tasks import storage, terminal
 from tasks.base import Task
 
@@ -65,6 +66,8 @@ class Workflow(Task, law.LocalWorkflow):
         """In a local run, do the branches that luigi does not schedule."""
 
     def output(self) -> Any:
+        if self.branch not in self.branch_map:
+            raise AnalysisError(f"--branch {self.branch}: {self.task_family} has branches 0 to {max(self.branch_map)}")
         return self.as_workflow().branch_output(self.branch_data)
 
     @cached_property

@@ -2,12 +2,13 @@
 
 import contextlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from analysis.binning import REGISTRY, Bins, guard, make_binning
+from analysis.binning import Bins, guard, make_binning
 from analysis.errors import AnalysisError
 from analysis.study.histograms import Histograms
 from analysis.study.model import Filled, Model
@@ -51,7 +52,8 @@ def _varied_arrays(batches: Sequence[Batch], name: str, affected: NDArray[np.boo
         nominal = batch.nominal
         for varied in batch.varied:
             if name in varied.weights:
-                parts.append((varied.take(affected[varied.process]), name))
+                alone = replace(varied, weights={name: varied.weights[name]})
+                parts.append((alone.take(affected[varied.process]), name))
                 nominal = nominal.take(~affected[nominal.process])
         parts.append((nominal, "nominal"))
     return as_arrays(parts)
@@ -72,15 +74,18 @@ def fit_bins(
     fitted: dict[int, dict[Channel, Bins]] = {k: {} for k in ks}
     for channel, batches in sample.items():
         scores, process, weight = nominal_arrays(batches)
-        variations: list[Any] = [
+        shapes = {name: mask for name, each in model.shapes.items() if (mask := model.affected(each, channel)).any()}
+        # One at a time, and only if the method asks: each is a copy of the sample.
+        variations: Any = (
             [_varied_arrays(batches, f"{name}:{side}", affected) for side in ("up", "down")]
-            for name, uncertainty in model.shapes.items()
-            if REGISTRY[method].uses_uncertainties and (affected := model.affected(uncertainty, channel)).any()
-        ]
+            for name, affected in shapes.items()
+        )
         possible = {k: min(k, len(process)) for k in ks}
         estimator = make_binning(method, signal_scores=list(signal_scores), **model.binning_options(channel))
         with _naming(model, channel):
-            found = estimator.scan(sorted(set(possible.values())), scores, process, weight, variations=variations)
+            found = estimator.scan(
+                sorted(set(possible.values())), scores, process, weight, variations=variations if shapes else ()
+            )
         for k in ks:
             fitted[k][channel] = found[possible[k]]
     return fitted

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from analysis.binning.merging import MIN_EFFECTIVE_EVENTS, effective_events, is_starved
 from analysis.config import Analysis
 from analysis.config.statistics import RateChange
 from analysis.errors import AnalysisError, suggestion
@@ -35,7 +36,7 @@ class Model:
         for name, uncertainty in config.uncertainties.items():
             for unknown in sorted(set(uncertainty.channels or ()) - categories):
                 raise AnalysisError(
-                    f"{config.path}: uncertainties.{name}.channels: the selection puts no event into "
+                    f"{config.where('uncertainties', name, 'channels')}: the selection puts no event into "
                     f"{unknown!r}{suggestion(unknown, categories)}"
                 )
         self.rates = self._rates()
@@ -77,6 +78,16 @@ class Model:
     def background(self, histograms: Histograms) -> tuple[Array, Array]:
         """The total background of each bin, and its variance."""
         return histograms.yields[~self.is_signal].sum(0), histograms.variances[~self.is_signal].sum(0)
+
+    def require_background(self, channel: Channel, histograms: Histograms) -> None:
+        """The guard cannot help a channel that is starved as a whole, and its limit would be far too good."""
+        total, variance = (sums.sum() for sums in self.background(histograms))
+        if is_starved(total, variance):
+            raise AnalysisError(
+                f"{self.config.path}: the background of channel {channel.name!r} rests on {effective_events(total, variance):.2g} "
+                f"effective simulated events, and a fit needs {MIN_EFFECTIVE_EVENTS}; join it with another channel, "
+                "loosen the selection or add simulation"
+            )
 
     def describe(self, histograms: Histograms, unblind: bool) -> dict[str, Any]:
         """What may be stored and shown: while blind, no data in the bins that are sensitive to the signal."""

@@ -1,17 +1,19 @@
 """The bias test: fit the bins on one half of the events, and compare the limits from both halves."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
+from analysis.binning import Bins
+from analysis.errors import AnalysisError
 from analysis.hashing import uniform
 from analysis.inference import upper_limit
 from analysis.study.clustering import Sample, batches_of, fill_and_guard, fit_bins
 from analysis.study.model import Model
-from analysis.study.scored import Batch, Scored
+from analysis.study.scored import Batch, Channel, Scored
 
 MEDIAN = 2
 TOLERATED_BIAS = 0.02
@@ -50,16 +52,22 @@ def _half(sample: Sample, purpose: str, first: bool) -> Sample:
     }
 
 
+def _limit(model: Model, bins: Mapping[Channel, Bins], half: Sample) -> Sequence[float]:
+    workspace = model.workspace(fill_and_guard(model, bins, batches_of(half))[1]).workspace
+    return upper_limit(workspace, model.config.fit.confidence_level).expected
+
+
 def split_limits(
     model: Model, sample: Sample, method: str, ks: Sequence[int], split: int, signal_scores: Sequence[int]
 ) -> dict[int, SplitLimits]:
     halves = [_half(sample, f"split {model.config.binning.seed} {split}", first) for first in (True, False)]
     limits = np.zeros((len(ks), 2, 5))
-    for train, test in (halves, halves[::-1]):
-        for row, bins in enumerate(fit_bins(model, train, method, ks, signal_scores).values()):
-            for column, half in enumerate((train, test)):
-                workspace = model.workspace(fill_and_guard(model, bins, batches_of(half))[1]).workspace
-                limits[row, column] += np.array(upper_limit(workspace, model.config.fit.confidence_level).expected) / 2
+    try:
+        for train, test in (halves, halves[::-1]):
+            for row, bins in enumerate(fit_bins(model, train, method, ks, signal_scores).values()):
+                limits[row] += np.array([_limit(model, bins, half) for half in (train, test)]) / 2
+    except AnalysisError as error:
+        raise AnalysisError(f"{error} (in a test of {method!r} on half of the simulated events)") from error
     return {k: SplitLimits(*pair.tolist()) for k, pair in zip(ks, limits, strict=True)}
 
 

@@ -33,7 +33,7 @@ if [ -n "$shared_python" ]; then
 else
     unpack code_*.tar.gz code
     # Jobs of one user on one machine share the environment; it is renamed into place when whole.
-    cache=$worker_cache/clusterbin-$(id -u)
+    cache=$(realpath -m "$worker_cache")/clusterbin-$(id -u)
     mkdir -m 700 "$cache" 2>/dev/null || true
     [ -O "$cache" ] && [ ! -L "$cache" ] || cache=$PWD
     home=$cache/$(basename python_*.tar.gz .tar.gz)_${packages_checksum:0:16}

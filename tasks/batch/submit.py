@@ -11,6 +11,7 @@ import law
 import analysis
 from analysis.config.batch import Batch
 from analysis.errors import AnalysisError
+from analysis.events.files import is_remote
 from tasks import storage
 from tasks.batch import bundles, credentials
 from tasks.project import Project
@@ -44,14 +45,14 @@ def resource_lines(batch: Batch) -> list[Any]:
 def configure_job(job: Any, project: Project, folder: Path, owner: str) -> Any:
     """Complete law's job description. `folder` is this workflow's own, `owner` marks its jobs in the queue."""
     batch, output = project.config.batch, storage.output_location()
-    shared = not storage.is_remote(output) if batch.shared_filesystem is None else batch.shared_filesystem
-    if not shared and not storage.is_remote(output):
+    shared = not is_remote(output) if batch.shared_filesystem is None else batch.shared_filesystem
+    if not shared and not is_remote(output):
         raise AnalysisError(
             f"{project.config.path}: batch.shared_filesystem is false, so jobs cannot write to {output}; "
             "set CLUSTERBIN_OUTPUT to a root:// URL"
         )
     inputs = [file.path for name in project.config.sources for file in project.files(name)]
-    on_grid = batch.grid_resource or any(map(storage.is_remote, [output, *inputs]))
+    on_grid = batch.grid_resource or any(map(is_remote, [output, *inputs]))
     proxy, token = (credentials.valid_proxy(), credentials.valid_token()) if on_grid else (None, None)
 
     cache = Path(law.config.law_home_path("bundles"))

@@ -1,5 +1,6 @@
 """A change reruns what depends on it and nothing else, and no accident changes a number."""
 
+import copy
 import json
 import os
 import signal
@@ -138,3 +139,44 @@ def test_every_parameter_has_help():
     assert [
         (each, name) for each in classes for name, parameter in each.get_params() if not parameter.description
     ] == []
+
+
+def test_each_shift_reaches_the_workspace_under_its_present_name(law):
+    write_scores(law.folder / "scores.parquet")
+    shift = {"shift": {"s": {"up": "s * 0.9", "down": "s"}}, "processes": "A"}
+    for names in (["old"], ["new", "twin"]):
+        law.write(own_scores(uncertainties={name: copy.deepcopy(shift) for name in names}))
+        (channel,) = law.result("BuildHistograms", "--k", 5)["channels"]
+        assert [each["name"] for each in channel["samples"][1]["modifiers"] if each["type"] == "histosys"] == names
+
+
+def test_moving_a_file_to_another_dataset_is_a_change(tmp_path, monkeypatch):
+    monkeypatch.setenv("CLUSTERBIN_OUTPUT", str(tmp_path))
+    files = [f"{index}.parquet" for index in range(3)]
+    for seed, name in enumerate(files):
+        write_scores(tmp_path / name, 50, seed)
+    found = []
+    for border in (1, 2):
+        slices = {"low": files[:border], "high": files[border:]}
+        datasets = {name: {"files": each, "process_column": "process", "weight": 1} for name, each in slices.items()}
+        found.append(fingerprints(tmp_path, own_scores(datasets=datasets)))
+    assert all(found[0][name] != found[1][name] for name in STAGES)
+
+
+def test_an_option_for_another_task_does_not_reach_the_scan(law):
+    write_scores(law.folder / "scores.parquet")
+    law.write(own_scores(scan={"k": 5, "methods": "maxscore", "splits": 2}))
+    binning = ("--method", "maxscore", "--k", 5)
+    scan = law.result("KScan", *binning, "--ComputeLimit-confidence-level", 0.68)
+    assert scan["points"][0]["expected"] == law.result("ComputeLimit", *binning)["expected"]
+
+
+def test_each_build_from_python_sees_the_present_configuration(tmp_path, monkeypatch):
+    monkeypatch.setenv("CLUSTERBIN_OUTPUT", str(tmp_path))
+    events = write_scores(tmp_path / "scores.parquet", 50)
+    task = tasks.SelectEvents(config=str(tmp_path / "analysis.yaml"))
+    for weight in (1, 100):
+        datasets = {"all": {"files": "scores.parquet", "process_column": "process", "weight": weight}}
+        (tmp_path / "analysis.yaml").write_text(own_scores(datasets=datasets))
+        assert luigi.build([task])
+        assert task.summary()["yields"]["A"] == weight * (events.process == "A").sum()

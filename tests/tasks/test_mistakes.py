@@ -26,6 +26,8 @@ def study(law):
         ),
         ({"processes": {"S": {}, "A": {}, "B": {}}}, [], ["signal"]),
         ({}, ["--k", 301], ["k = 301", "300"]),
+        ({"selection": {"channels": {"few": "event < 9", "rest": "event >= 9"}}}, ["--k", 2], ["'few'", "effective"]),
+        ({}, ["--workers", 0], ["--workers"]),
         ({}, ["--k", 0], ["--k 0"]),
         ({}, ["--method", "fischer"], ["'fisher'"]),
         ({}, ["--unblind"], ["--unblind", "data"]),
@@ -61,3 +63,7 @@ def test_a_truncated_file_is_named_and_finished_work_is_kept(study):
 def test_an_output_folder_that_cannot_be_made(study):
     study.output.touch()
     assert str(study.output) in study.fail("SelectEvents")
+
+
+def test_a_branch_that_does_not_exist(study):
+    assert "branches 0 to 0" in study.fail("SelectEvents", "--branch", 9)
