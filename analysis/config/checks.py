@@ -6,8 +6,15 @@ from collections.abc import Collection, Iterable
 
 from analysis.config.base import Key, Mistake
 from analysis.config.classifier import External
-from analysis.config.expression import parse
-from analysis.config.inputs import BUILT_IN_SELECTIONS, Expressions, era_key, split_selection
+from analysis.config.expression import names_behind, parse
+from analysis.config.inputs import (
+    BUILT_IN_SELECTIONS,
+    GENERATOR_WEIGHT,
+    NO_SELECTION,
+    Expressions,
+    era_key,
+    split_selection,
+)
 from analysis.config.model import Analysis
 from analysis.errors import AnalysisError, suggestion
 
@@ -16,7 +23,7 @@ NAME_RULE = "a name cannot be empty, hold '/' or ':', or start or end with a spa
 
 
 def check_analysis(config: Analysis) -> None:
-    for check in (_names, _eras, _datasets, _processes, _selection, _corrections, _uncertainties):
+    for check in (_names, _eras, _datasets, _processes, _selection, _weights, _corrections, _uncertainties):
         check(config)
 
 
@@ -115,7 +122,7 @@ def _selection(config: Analysis) -> None:
     elif config.selection_files:
         raise Mistake(("selection_files",), "only a selection in Python reads files of its own")
     else:
-        _expressions(config, selection or Expressions())
+        _expressions(config, selection or NO_SELECTION)
 
 
 def _expressions(config: Analysis, selection: Expressions) -> None:
@@ -129,6 +136,20 @@ def _expressions(config: Analysis, selection: Expressions) -> None:
                 parse(str(value))
             except AnalysisError as error:
                 raise Mistake(key, str(error)) from None
+
+
+def _weights(config: Analysis) -> None:
+    selection = config.selection if isinstance(config.selection, Expressions) else NO_SELECTION
+    for source in config.sources.values():
+        if not source.dataset.cross_section:
+            continue
+        generator = source.dataset.generator_weight or GENERATOR_WEIGHT
+        applied = {name.casefold() for name in names_behind(generator, selection.define)}
+        for key, weight in ((source.key, source.dataset.weight), (("selection",), selection.weight)):
+            for name in sorted(names_behind(weight or "1", selection.define)):
+                if name.casefold() in applied:
+                    cause = f"with a 'cross_section', {name} is already applied; 'weight' holds only further factors"
+                    raise Mistake((*key, "weight"), cause)
 
 
 def _corrections(config: Analysis) -> None:
@@ -163,4 +184,4 @@ def _uncertainties(config: Analysis) -> None:
         _known((*key, "processes"), uncertainty.processes, config.processes, "process")
         _known((*key, "eras"), uncertainty.eras, config.eras, "era")
         if not isinstance(config.selection, str):
-            _known((*key, "channels"), uncertainty.channels, (config.selection or Expressions()).channels, "channel")
+            _known((*key, "channels"), uncertainty.channels, (config.selection or NO_SELECTION).channels, "channel")

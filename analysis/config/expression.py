@@ -4,6 +4,7 @@ import ast
 import functools
 import re
 import warnings
+from collections.abc import Mapping
 
 from analysis.errors import AnalysisError, suggestion
 
@@ -66,6 +67,16 @@ def parse(expression: str) -> ast.expr:
     else:
         return tree
     raise AnalysisError(f"cannot read the expression {expression[:200]!r}: {cause}")
+
+
+def names_behind(expression: str, define: Mapping[str, str]) -> set[str]:
+    """The names that an expression uses, directly or through definitions."""
+    found, pending = set(), names_in(expression)
+    while pending:
+        if (name := pending.pop()) not in found:
+            found.add(name)
+            pending += names_in(define.get(name, "1"))
+    return found
 
 
 def names_in(expression: str) -> list[str]:

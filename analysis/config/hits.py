@@ -3,15 +3,11 @@
 from functools import cached_property
 from pathlib import Path
 
-from pydantic import ValidationError
-
 from analysis.config.base import Key
-from analysis.config.document import locate, read_document
 from analysis.config.inputs import Dataset, Source
-from analysis.config.loader import _explain
+from analysis.config.loader import load_model
 from analysis.config.model import Analysis
 from analysis.config.statistics import Process
-from analysis.errors import AnalysisError
 
 HITS = "calorimeter"
 
@@ -34,9 +30,4 @@ class HitAnalysis(Analysis):
 
 def load_hit_config(path: Path) -> HitAnalysis:
     """Every key must be valid, but the checks among the sections of the search are left out."""
-    content, lines = read_document(path)
-    try:
-        return HitAnalysis.model_validate(content, context={"path": path, "lines": lines})
-    except ValidationError as failure:
-        mistake = _explain(failure.errors()[0], content)
-    raise AnalysisError(f"{locate(path, lines, mistake.key)}: {mistake}")
+    return load_model(path, HitAnalysis)

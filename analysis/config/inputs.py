@@ -8,7 +8,6 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from analysis.config.base import Expression, Key, Mistake, Names, OneOrMore, Positive, Section
-from analysis.config.expression import names_in
 
 GENERATOR_WEIGHT = "genWeight"
 BUILT_IN_SELECTIONS = ("vh_bb",)
@@ -25,6 +24,7 @@ class Dataset(Section):
     unskimmed: bool = False
     generator_weight: Expression | None = None
     tree: str | None = None
+    event_id: Names | None = None
     cut: Expression | None = None
     weight: Expression | None = None
 
@@ -50,10 +50,6 @@ class Dataset(Section):
         elif self.generator_weight not in (None, GENERATOR_WEIGHT) and len(normalisation) == 1:
             cause = "the Runs tree holds the sum of genWeight, not of this; give 'sum_of_weights' or 'unskimmed: true'"
             raise Mistake(("generator_weight",), cause)
-        elif self.weight:
-            for twice in set(names_in(self.weight)) & set(names_in(self.generator_weight or GENERATOR_WEIGHT)):
-                cause = f"with a 'cross_section', {twice} is already applied; 'weight' holds only further factors"
-                raise Mistake(("weight",), cause)
         return self
 
 
@@ -114,6 +110,7 @@ class Expressions(Section):
     weight: Expression | None = None
 
 
+NO_SELECTION = Expressions.model_construct()  # validating would build the model on every start
 Selection = Annotated[Annotated[str, Tag("<text>")] | Annotated[Expressions, Tag("<section>")], _text_or(Expressions)]
 
 

@@ -1,9 +1,9 @@
 """Read analysis.yaml, and turn any mistake in it into one message."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
@@ -13,15 +13,22 @@ from analysis.config.document import locate, read_document
 from analysis.config.model import Analysis
 from analysis.errors import AnalysisError, suggestion
 
+Model = TypeVar("Model", bound=Analysis)
+
 
 def load_config(path: str | Path) -> Analysis:
+    return load_model(path, Analysis, check_analysis)
+
+
+def load_model(path: str | Path, model: type[Model], *checks: Callable[[Model], None]) -> Model:
     path = Path(path).absolute()
     content, lines = read_document(path)
     if not isinstance(content, dict):
         raise AnalysisError(f"{path}: expected keys such as 'processes:' and 'datasets:'")
     try:
-        config = Analysis.model_validate(content, context={"path": path, "lines": lines})
-        check_analysis(config)
+        config = model.model_validate(content, context={"path": path, "lines": lines})
+        for check in checks:
+            check(config)
     except ValidationError as failure:
         errors = failure.errors()
         mistakes = [_explain(error, content) for error in errors]
@@ -65,4 +72,5 @@ def _explain(error: Mapping[str, Any], content: Any) -> Mistake:
         cause = "expected keys and values (name: value)"
     else:
         cause = re.sub(r"^Input should be", "expected", error["msg"]).partition(", unable to")[0]
-    return Mistake(key, f"{cause[0].lower()}{cause[1:]}, but found {'nothing' if given is None else repr(given)[:80]}")
+    found = "nothing" if given is None else re.sub(r"(://[^?]*)\?.*", r"\1...", repr(given))[:80]  # without a token
+    return Mistake(key, f"{cause[0].lower()}{cause[1:]}, but found {found}")

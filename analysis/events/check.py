@@ -10,7 +10,8 @@ import pyarrow as pa
 from analysis.config.inputs import Source
 from analysis.config.model import Analysis
 from analysis.errors import AnalysisError
-from analysis.events.cutflow import Cutflow, loss, merge, remarks
+from analysis.events.csv_files import CsvFile
+from analysis.events.cutflow import Cutflow, check_event_numbers, loss, merge, remarks
 from analysis.events.files import Chunk, FileStat
 from analysis.events.plan import NOMINAL, make_plan, passes
 from analysis.events.readers import open_file
@@ -56,7 +57,8 @@ def check_source(config: Analysis, source: Source, files: list[FileStat]) -> Sou
                 entries += opened.entries
                 sums.append(total)
                 if layout not in layouts or index < FILES_TO_SELECT:
-                    chunks.append(Chunk(file.path, file.path, 0, min(opened.entries, EVENTS_TO_SELECT)))
+                    identity = opened.identity() if isinstance(opened, CsvFile) else file.path  # saves scanning again
+                    chunks.append(Chunk(file.path, identity, 0, min(opened.entries, EVENTS_TO_SELECT)))
                 layouts.add(layout)
         except AnalysisError as error:
             problems.append(str(error))
@@ -74,6 +76,10 @@ def check_source(config: Analysis, source: Source, files: list[FileStat]) -> Sou
     tried = selected = 0
     if cutflows:
         cutflow = merge(cutflows)
+        try:
+            check_event_numbers(config, {source.name: cutflow})
+        except AnalysisError as error:
+            problems.append(str(error))
         tried, selected = cutflow.entries, cutflow.events
         notes += remarks(cutflow) + ([] if selected else [f"of the events tried, {loss(source.name, cutflow)}"])
     if dataset.data and not nominal.golden_json and not config.simulation:

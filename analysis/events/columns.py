@@ -25,9 +25,7 @@ class ChunkColumns(Mapping[str, Column]):
     def number_type(self, name: str) -> NumberType | None:
         stored = self.file.number_type(name)
         if stored and name in self.replaced:
-            return stored._replace(
-                dtype=ops.flat(value)[0].dtype if ops.is_list(value := self.replaced[name]) else value.dtype
-            )
+            return stored._replace(dtype=ops.dtype_of(self.replaced[name]))
         return stored
 
     def non_finite(self) -> dict[str, int]:

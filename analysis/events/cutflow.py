@@ -9,7 +9,8 @@ from typing import Any, Self
 
 from analysis.config.inputs import Source
 from analysis.config.model import Analysis
-from analysis.errors import AnalysisError, suggestion
+from analysis.errors import AnalysisError
+from analysis.events.repeats import Marked, check_collisions, lowest, simulation_remarks
 
 FORMAT_VERSION = 1
 METADATA_KEY = b"clusterbin.cutflow"
@@ -40,6 +41,12 @@ class Cutflow:
     """Look-ups beyond the bins, by correction."""
     warnings: dict[str, int] = field(default_factory=dict)
     """The entries of the chunks to which each sentence applies."""
+    id_histograms: dict[str, list[int]] = field(default_factory=dict)
+    """The selected simulated events of each process, counted by the last bits of their ids."""
+    collisions: list[Marked] = field(default_factory=list)
+    """The selected collisions with the lowest ids."""
+    numberings: list[list[str]] = field(default_factory=list)
+    """Each set of columns from which ids were made."""
 
     @property
     def by_process(self) -> Tally:
@@ -96,6 +103,7 @@ def merge(cutflows: Iterable[Cutflow]) -> Cutflow:
             if different := sorted(set(own) ^ set(other)):
                 raise AnalysisError(f"the selection must give the same {what} for every file; some lack {different}")
     channels = dict.fromkeys(name for part in parts for name in part.selected)
+    histograms = [part.id_histograms for part in parts]
     counters: dict[str, Any] = {
         name: dict(sum((Counter(getattr(part, name)) for part in parts), Counter()))
         for name in ("non_finite", "undecided", "bad_inputs", "out_of_range", "warnings")
@@ -107,6 +115,12 @@ def merge(cutflows: Iterable[Cutflow]) -> Cutflow:
         selected={name: _add(part.selected.get(name, {}) for part in parts) for name in channels},
         features=first.features,
         feature_sets=first.feature_sets,
+        id_histograms={
+            name: [sum(counts) for counts in zip(*(each[name] for each in histograms if name in each), strict=True)]
+            for name in first.id_histograms
+        },
+        collisions=lowest(pair for part in parts for pair in part.collisions),
+        numberings=[list(names) for names in sorted({tuple(names) for part in parts for names in part.numberings})],
         **counters,
     )
 
@@ -114,6 +128,7 @@ def merge(cutflows: Iterable[Cutflow]) -> Cutflow:
 def summarise(config: Analysis, cutflows: Mapping[str, Cutflow]) -> dict[str, Any]:
     """Normalise the datasets, which may be only some of the analysis's, and refuse what would give an empty fit."""
     _check_alike(config, cutflows)
+    check_event_numbers(config, cutflows)
     sources = {name: _summarise_source(config, config.sources[name], cutflow) for name, cutflow in cutflows.items()}
     _check_processes(config, cutflows)
     simulated = {name: cutflow for name, cutflow in cutflows.items() if not config.sources[name].dataset.data}
@@ -178,12 +193,25 @@ def _check_alike(config: Analysis, cutflows: Mapping[str, Cutflow]) -> None:
                 f"{config.where('selection')}: the datasets {first_name!r} and {name!r} must have the same features, "
                 f"but only one of them has {', '.join(different)}"
             )
-    if len(cutflows) == len(config.sources):
-        channels = {name for cutflow in cutflows.values() for name in cutflow.selected} - {""}
-        for name, uncertainty in config.uncertainties.items():
-            for unknown in sorted(set(uncertainty.channels or ()) - channels):
-                place = config.where("uncertainties", name, "channels")
-                raise AnalysisError(f"{place}: the selection has no channel {unknown!r}{suggestion(unknown, channels)}")
+
+
+def check_event_numbers(config: Analysis, cutflows: Mapping[str, Cutflow]) -> None:
+    data: dict[str, list[Cutflow]] = {}
+    for name, cutflow in cutflows.items():
+        source = config.sources[name]
+        earlier = data.setdefault(source.era, []) if source.dataset.data else []
+        earlier.append(cutflow)
+        try:
+            simulation_remarks(cutflow.id_histograms, refuse=True)
+            check_collisions(pair for each in earlier for pair in each.collisions)
+            ways = {len(names): ", ".join(names) for each in earlier for names in each.numberings}
+            if source.dataset.data and len(ways) > 1:
+                raise AnalysisError(
+                    f"some files number their collisions by {' and others by '.join(ways.values())}, so duplicates "
+                    "would be missed; name the columns that all have as 'event_id'"
+                )
+        except AnalysisError as error:
+            raise AnalysisError(f"{config.where(*source.key)}: {error}") from None
 
 
 def loss(name: str, cutflow: Cutflow, process: str | None = None) -> str:
@@ -234,7 +262,7 @@ def remarks(cutflow: Cutflow) -> list[str]:
         f"{count:,} look-ups of correction {name!r} lie beyond its bins; its key 'outside' says what they get"
         for name, count in cutflow.out_of_range.items()
     ]
-    return found
+    return found + simulation_remarks(cutflow.id_histograms)
 
 
 def _share(part: int, whole: int) -> str:

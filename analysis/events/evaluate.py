@@ -10,7 +10,7 @@ from typing import Any
 import awkward as ak
 import numpy as np
 
-from analysis.config.expression import names_in, parse
+from analysis.config.expression import names_behind, parse
 from analysis.errors import AnalysisError
 from analysis.events import operations as ops
 from analysis.events.event_file import Column, FileError, no_such_column
@@ -43,8 +43,15 @@ class _Failure(AnalysisError):
 class Scope:
     """The columns of some events, and definitions on top of them."""
 
-    def __init__(self, columns: Mapping[str, Column], length: int, define: Mapping[str, str] | None = None) -> None:
-        self.columns, self.length, self.define = columns, length, define or {}
+    def __init__(
+        self,
+        columns: Mapping[str, Column],
+        length: int,
+        define: Mapping[str, str] | None = None,
+        comparing: "Scope | None" = None,
+    ) -> None:
+        """Comparisons are made in the scope `comparing`, if there is one."""
+        self.columns, self.length, self.define, self._comparing = columns, length, define or {}, comparing
         self._defined: dict[str, Any] = {}
         self._open: list[str] = []
 
@@ -73,16 +80,15 @@ class Scope:
 
     def undefined(self, expression: str) -> np.ndarray:
         """The events in which a column that the expression uses is NaN."""
-        found, pending, seen = np.zeros(self.length, bool), names_in(expression), set()
-        while pending:
-            if (name := pending.pop()) in seen:
-                continue
-            seen.add(name)
-            if name in self.define:
-                pending += names_in(self.define[name])
-            elif name in self.columns and ops.kind(column := self.columns[name]) == "f":
+        found = np.zeros(self.length, bool)
+        for name in names_behind(expression, self.define):
+            spelling = self._spelling(name)
+            if spelling and ops.kind(column := self.columns[spelling]) == "f":
                 found |= ak.to_numpy(ak.any(np.isnan(column), axis=1)) if ops.is_list(column) else np.isnan(column)
         return found
+
+    def _spelling(self, name: str) -> str | None:
+        return next((each for each in (name, name.replace(".", "_")) if each in self.columns), None)
 
     def _look_up(self, name: str) -> Any:
         # Inside its own definition, a name is the column that it replaces.
@@ -96,9 +102,8 @@ class Scope:
                 finally:
                     self._open.pop()
             return self._defined[name]
-        for spelling in (name, name.replace(".", "_")):
-            if spelling in self.columns:
-                return self.columns[spelling]
+        if spelling := self._spelling(name):
+            return self.columns[spelling]
         if name in CONSTANTS:
             return CONSTANTS[name]
         raise ValueError(no_such_column(name, [*self.columns, *self.define]))
@@ -120,6 +125,9 @@ class Scope:
                 return ops.signed(self._number(operand)) * (-1 if isinstance(op, ast.USub) else 1)
             case ast.BinOp(left=left, op=op, right=right):
                 return _binary(type(op), self._number(left), self._number(right))
+            case ast.Compare() if self._comparing:
+                self._comparing._open = self._open  # it goes on inside the same definitions
+                return self._comparing._number(node)
             case ast.Compare(left=left, ops=operators, comparators=others):
                 return reduce(np.logical_and, map(self._compare, [left, *others], operators, others))
             case ast.Subscript(value=value, slice=index):
@@ -138,10 +146,10 @@ class Scope:
                 ast.Name(id=name),
             ):
                 column = self._look_up(name)
-                if self.length and ops.kind(column) != "O":
+                if ops.kind(column) != "O" and (ops.is_list(column) or not np.isnan(column).all()):
                     raise ValueError(f"{name} holds numbers, not text")
                 return (column.astype(object) == text) == isinstance(operator, ast.Eq)
-        return _COMPARISONS[type(operator)](self._number(left), self._number(right))
+        return _COMPARISONS[type(operator)](*ops.alike(self._number(left), self._number(right)))
 
     def _index(self, values: ak.Array, index: ast.expr) -> Any:
         if isinstance(index, ast.Slice):
@@ -153,7 +161,7 @@ class Scope:
 
     def _any_of(self, nodes: list[ast.expr]) -> Any:
         names = [node.id for node in nodes if isinstance(node, ast.Name)]
-        present = [node for node, name in zip(nodes, names, strict=True) if name in self.columns or name in self.define]
+        present = [node for node, name in zip(nodes, names, strict=True) if self._spelling(name) or name in self.define]
         if not present:
             raise ValueError(f"none of these is in the file; {no_such_column(names[0], self.columns)}")
         for node, name in zip(nodes, names, strict=True):

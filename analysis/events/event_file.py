@@ -40,14 +40,20 @@ def no_such_column(name: str, known: Collection[str]) -> str:
 
 
 def plain_column(array: ak.Array) -> Column:
-    """Drop the differences among formats: one value an event is numpy, lists are variable, null is NaN."""
+    """Drop the differences among formats: one value an event is numpy, lists are variable, null is NaN.
+
+    A list of flags stays one, with null as false, since a list of numbers in [...] would mean positions.
+    """
     if array.ndim == 1 and array.layout.purelist_parameter("__array__") in ("string", "bytestring"):
         return np.array(array.tolist(), dtype=object)
     for axis in range(1, array.ndim):
         array = ak.fill_none(array, [], axis=axis - 1)
     if ak.any(ak.is_none(array, axis=-1), axis=None):
-        array = ak.fill_none(array, np.nan, axis=-1)
+        is_flag = array.ndim > 1 and array.layout.form.column_types() == (np.dtype(bool),)
+        array = ak.fill_none(array, False if is_flag else np.nan, axis=-1)
     array = ak.drop_none(array)
+    if array.layout.form.column_types() == ("empty",):  # pandas finds no type for lists that are all empty
+        array = ak.values_astype(array, np.float64, including_unknown=True)
     return ak.to_numpy(array) if array.ndim == 1 else ak.from_regular(array, axis=None)
 
 

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 import stat
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -60,6 +61,12 @@ class _Finder:
 
     def expand(self, entry: str, folder: Path, lists: bool = True) -> Iterator[_Found]:
         entry = os.path.expandvars(os.path.expanduser(entry))
+        if "://" in entry and (options := re.search(r"\?(?=[^/]*=)|(?<=://)[^/@]*:[^/@]*@", entry)):
+            # Paths go into manifests, logs and jobs; so does this message.
+            raise AnalysisError(
+                f"{entry[: options.start()]}...: a URL cannot carry ?key=value options or a password, as paths are "
+                "stored and shown; put a token into a file and name that in BEARER_TOKEN_FILE"
+            )
         if is_remote(entry):
             for url, listed in self._remote.match(entry):
                 yield from [(FileStat(*listed), url)] if listed else self._walk_remote(url)

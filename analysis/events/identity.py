@@ -3,45 +3,78 @@
 import hashlib
 import json
 import warnings
+from collections import Counter
+from collections.abc import Iterable
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
 
 from analysis.errors import AnalysisError
+from analysis.events import operations as ops
 from analysis.events.columns import ChunkColumns
 from analysis.events.event_file import EventFile, reading
+from analysis.events.repeats import ID_BINS, SAMPLE_SIZE, SHARING_TO_REFUSE, Marked, check_collisions
 from analysis.events.selection import InputWarning
 from analysis.hashing import mix
 
 # The run, luminosity block and event numbers of CMS and of ATLAS.
 NUMBERINGS = (("run", "luminosityBlock", "event"), ("runNumber", "lumiBlock", "eventNumber"))
+HEAD = 2000  # the rows by which a file's event numbers are judged
 NO_NUMBERS = "there are no run and event numbers, so a collision that is in two files counts twice"
 
 
-def event_ids(columns: ChunkColumns, configured: list[str] | None, is_data: bool, file_identity: str) -> np.ndarray:
-    names = _numbering(columns, is_data) if configured is None else configured
+def numbering(columns: ChunkColumns, configured: list[str] | None, is_data: bool) -> list[str]:
+    """The columns that number a file's events, the same for all its chunks; none if the row must serve."""
+    names = _usual_numbering(columns, is_data) if configured is None else configured
+    if names and configured is None and not is_data:
+        head = columns if not columns.start and columns.length >= HEAD else _head(columns.file, HEAD)
+        ids = _hashed([_bits(head, name)[:HEAD] for name in names])
+        if len(np.unique(ids)) * SHARING_TO_REFUSE < len(ids):
+            message = f"the event numbers ({', '.join(names)}) hardly differ, so the row decides an event's fold"
+            warnings.warn(message, InputWarning, stacklevel=1)
+            return []
+    if is_data and not names:
+        warnings.warn(NO_NUMBERS, InputWarning, stacklevel=1)
+    return names
+
+
+def event_ids(columns: ChunkColumns, names: list[str], is_data: bool, file_identity: str) -> np.ndarray:
     if names:
-        parts = [_whole_numbers(columns, name) for name in names]
-    else:
-        if is_data:
-            warnings.warn(NO_NUMBERS, InputWarning, stacklevel=1)
-        salt = file_identity.encode() if is_data else _first_values(columns.file)
-        parts = [
-            np.frombuffer(hashlib.sha256(salt).digest()[:8], "<u8"),
-            np.arange(columns.start, columns.start + columns.length),
-        ]
-    ids = np.zeros(columns.length, np.uint64)
-    for part in parts:
-        ids = mix(ids ^ part.astype(np.uint64))
-    if len(np.unique(first := ids[:1000])) < len(first) // 100:
-        raise AnalysisError(
-            f"{', '.join(names)} hardly differ among the events, so they cannot tell one from another; "
-            "name other columns as 'event_id', or [] to go by the row"
-        )
-    return ids
+        return _hashed([(_whole_numbers if is_data else _bits)(columns, name) for name in names])
+    salt = file_identity.encode() if is_data else _first_values(columns.file)
+    rows = np.arange(columns.start, columns.start + columns.length)
+    return _hashed([np.frombuffer(hashlib.sha256(salt).digest()[:8], "<u8"), rows])
 
 
-def _numbering(columns: ChunkColumns, is_data: bool) -> list[str]:
+def id_histograms(ids: np.ndarray, process: np.ndarray, processes: list[str]) -> dict[str, list[int]]:
+    counts = np.bincount(process * ID_BINS + (ids % ID_BINS).astype(np.intp), minlength=len(processes) * ID_BINS)
+    return dict(zip(processes, counts.reshape(-1, ID_BINS).tolist(), strict=True))
+
+
+def collision_sample(ids: np.ndarray, features: Iterable[np.ndarray]) -> list[Marked]:
+    """Check the collisions that repeat within a chunk, and keep some to compare with other chunks."""
+    order = np.argsort(ids)
+    ids = ids[order]
+    marks = np.sum([np.log1p(np.abs(np.nan_to_num(values[order]), dtype=float)) for values in features], axis=0)
+    repeated = np.isin(ids, ids[1:][ids[1:] == ids[:-1]])
+
+    def marked(rows: np.ndarray | slice) -> list[Marked]:
+        return [list(pair) for pair in zip(ids[rows].tolist(), marks[rows].tolist(), strict=True)]
+
+    check_collisions(marked(repeated))
+    return marked(slice(SAMPLE_SIZE))
+
+
+def _hashed(parts: list[np.ndarray]) -> np.ndarray:
+    return reduce(lambda ids, part: mix(ids ^ part.astype(np.uint64)), parts, np.zeros(1, np.uint64))
+
+
+def _head(file: EventFile, rows: int) -> ChunkColumns:
+    return ChunkColumns(file, 0, min(file.entries, rows))
+
+
+def _usual_numbering(columns: ChunkColumns, is_data: bool) -> list[str]:
     for run, block, event in NUMBERINGS:
         types = {name: columns.number_type(name) for name in (run, block, event) if name in columns}
         names = [name for name, kind in types.items() if kind and not kind.is_list]
@@ -51,23 +84,42 @@ def _numbering(columns: ChunkColumns, is_data: bool) -> list[str]:
     return []
 
 
-def _whole_numbers(columns: ChunkColumns, name: str) -> np.ndarray:
+def _bits(columns: ChunkColumns, name: str) -> np.ndarray:
+    """An integer for each value, the same in whatever type a file stores it."""
     values = columns[name]
-    if isinstance(values, np.ndarray) and values.dtype.kind in "iu":
-        # A number beyond 2^31 that was stored as int32 is the same event as in a wider branch.
-        return values.view(np.uint32) if values.dtype == np.int32 else values
-    if isinstance(values, np.ndarray) and values.dtype.kind == "f":
+    if not isinstance(values, np.ndarray) or values.dtype.kind not in "biuf":
+        raise AnalysisError(f"column {name!r} cannot number the events, as it is not one number each; set 'event_id'")
+    numbers = values.astype(np.int64)
+    if values.dtype.kind == "f":
+        numbers = np.where(numbers == values, numbers, np.nan_to_num(values.astype(np.float64)).view(np.int64))
+    # A number beyond 2^31 that was once stored as int32 is the same event as in a wider branch.
+    return np.where((numbers < 0) & (numbers >= -(2**31)), numbers + 2**32, numbers)
+
+
+def _whole_numbers(columns: ChunkColumns, name: str) -> np.ndarray:
+    """Rounded numbers still share simulated events out evenly, but would merge different collisions."""
+    numbers, values = _bits(columns, name), columns[name]
+    if values.dtype.kind == "f":
         exact = (values == np.floor(values)) & (np.abs(values) <= 2.0 ** (np.finfo(values.dtype).nmant + 1))
-        if exact.all():
-            return values.astype(np.int64)
-    raise AnalysisError(f"column {name!r} cannot number the events, as it holds no exact integers; set 'event_id'")
+        if not exact.all():
+            raise AnalysisError(
+                f"column {name!r} cannot number the collisions, as it holds no exact integers; set 'event_id'"
+            )
+    return numbers
 
 
 def _first_values(file: EventFile) -> bytes:
     """A mark of a file that is the same in any format, so that converting the file keeps the folds."""
-    names = [name for name in sorted(file.names) if (kind := file.number_type(name)) and not kind.is_list][:4]
-    values = [np.asarray(file.read(name, 0, min(file.entries, 32)), np.float32) for name in names]
-    return str(file.entries).encode() + b"".join(np.nan_to_num(each).tobytes() for each in values)
+    head, marks, varying = _head(file, 32), [str(file.entries).encode()], 0
+    once = [name for name, count in Counter(iter(file.names)).items() if name and count == 1]
+    kinds = {name: kind for name in once if (kind := file.number_type(name))}
+    for name in sorted(kinds, key=lambda name: (kinds[name].is_list, name)):
+        values = np.nan_to_num(np.asarray(ops.flat(head[name])[0] if kinds[name].is_list else head[name], np.float32))
+        marks.append(values.tobytes())
+        varying += len(np.unique(values)) > 2  # constants and flags are alike in many files
+        if varying == 4:
+            break
+    return b"".join(marks)
 
 
 def certified(columns: ChunkColumns, golden_json: str) -> np.ndarray:
@@ -76,6 +128,6 @@ def certified(columns: ChunkColumns, golden_json: str) -> np.ndarray:
         runs = json.loads(Path(golden_json).read_bytes())
         ranges = sorted((int(run) << 32 | a, int(run) << 32 | b) for run, blocks in runs.items() for a, b in blocks)
     starts, ends = np.array([(-1, -1), *ranges], np.int64).T
-    run, block = (_whole_numbers(columns, name).astype(np.int64) for name in NUMBERINGS[0][:2])
+    run, block = (_whole_numbers(columns, name) for name in NUMBERINGS[0][:2])
     position = run << 32 | block
     return position <= np.maximum.accumulate(ends)[np.searchsorted(starts, position, side="right") - 1]

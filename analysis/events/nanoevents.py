@@ -12,6 +12,7 @@ from coffea.nanoevents.util import quote, tuple_to_key
 
 from analysis.events.columns import ChunkColumns
 from analysis.events.event_file import FileError, NumberType
+from analysis.events.operations import dtype_of
 
 
 class _Schema(NanoAODSchema):
@@ -37,7 +38,7 @@ class _Buffers(BaseSourceMapping):
         column, collection = ak.to_packed(self._columns[name]), name.partition("_")[0]
         if collection in self._leaders and not np.array_equal(np.diff(column.layout.offsets), self._count(collection)):
             raise FileError(f"{self._columns.file.path}: {name} and {self._leaders[collection]} differ in length")
-        stored, declared = column.layout.form.column_types()[0], self._types[name].dtype
+        stored, declared = dtype_of(column), self._types[name].dtype
         if stored.kind == "f" and declared.kind != "f":  # a null has become NaN
             raise FileError(f"{self._columns.file.path}: column {name!r} holds integers or flags, but some are empty")
         return column if stored == declared else ak.values_astype(column, declared)

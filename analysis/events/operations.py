@@ -19,6 +19,10 @@ def kind(value: Any) -> str:
     return types[0].kind if not value.fields and isinstance(types[0], np.dtype) else "O"
 
 
+def dtype_of(column: Any) -> np.dtype:
+    return column.layout.form.column_types()[0] if isinstance(column, ak.Array) else column.dtype
+
+
 def numbers(value: Any, name: str) -> Any:
     """Refuse a column that is not numeric, pointing at the value that made it so."""
     if kind(value) in "biuf" and getattr(value, "ndim", 0) <= 2:
@@ -59,7 +63,7 @@ def signed(value: Any) -> Any:
 
 def like(value: Any, model: Any) -> Any:
     """In the precision of `model`, if that holds floats."""
-    return _cast(value, ak.to_layout(model).form.column_types()[0]) if kind(model) == "f" else value
+    return _cast(value, dtype_of(model)) if kind(model) == "f" else value
 
 
 def integer(value: Any) -> Any:
@@ -70,10 +74,24 @@ def truth(value: Any) -> Any:
     return value if kind(value) == "b" else np.less(value, 0) | np.greater(value, 0)
 
 
+def alike(first: Any, second: Any) -> tuple[Any, Any]:
+    """Type a written number by its partner: 999 must not wrap round in a byte, nor 2.4 differ from a stored 2.4."""
+
+    def typed(value: Any, partner: Any) -> Any:
+        if getattr(value, "ndim", 0) or kind(value) == "b":
+            return value
+        return like(value, partner) if kind(partner) == "f" and hasattr(partner, "ndim") else wide(value)
+
+    return typed(first, second), typed(second, first)
+
+
 def where(condition: Any, chosen: Any, other: Any) -> Any:
-    if any(is_list(part) for part in (condition, chosen, other)):
-        return ak.where(*ak.broadcast_arrays(truth(condition), chosen, other), mergebool=True)
-    return np.where(truth(condition), chosen, other)[()]
+    parts = (truth(condition), *alike(chosen, other))
+    if any(map(is_list, parts)):
+        events = len(next(filter(is_list, parts)))  # awkward would widen a lone number to 64 bits
+        columns = (part if is_list(part) else np.full(events, part) for part in parts)
+        return ak.where(*ak.broadcast_arrays(*columns), mergebool=True)
+    return np.where(*parts)[()]
 
 
 def fill(value: Any, default: Any) -> Any:
@@ -95,6 +113,12 @@ def flat(values: ak.Array) -> tuple[np.ndarray, np.ndarray]:
     return ak.to_numpy(ak.flatten(values)), ak.to_numpy(ak.num(values, axis=1))
 
 
+def same_shape(first: Any, second: Any) -> bool:
+    if not (is_list(first) and is_list(second)):
+        return is_list(first) == is_list(second)
+    return np.array_equal(flat(first)[1], flat(second)[1])
+
+
 def unflat(content: np.ndarray, counts: np.ndarray) -> ak.Array:
     offsets = ak.index.Index64(np.concatenate([[0], np.cumsum(counts)]))
     return ak.Array(ak.contents.ListOffsetArray(offsets, ak.contents.NumpyArray(content)))
@@ -103,7 +127,7 @@ def unflat(content: np.ndarray, counts: np.ndarray) -> ak.Array:
 def pick(values: ak.Array, index: Any) -> Any:
     """values[index] in each event; an element that is not there is NaN, or false."""
     if kind(index) == "b":
-        if not np.array_equal(ak.num(lists(index, "a condition in [...]")), ak.num(values)):
+        if not same_shape(lists(index, "a condition in [...]"), values):
             raise ValueError("the condition in [...] is about another list than the one before it")
         return values[index]
     content, counts = flat(values)
@@ -111,6 +135,8 @@ def pick(values: ak.Array, index: Any) -> Any:
     if is_list(index):
         position, repeats = flat(index)
         events = np.repeat(events, repeats)
+        if np.array_equal(repeats, counts) and _are_flags(position, events, counts):
+            raise ValueError("the list in [...] holds flags stored as numbers, not positions; write [flag != 0]")
     else:
         # Only a written -1 is the last element: in a column such as Muon_jetIdx it means "none".
         position = counts + index if np.ndim(index) == 0 and index < 0 else np.broadcast_to(index, len(counts))
@@ -118,6 +144,23 @@ def pick(values: ak.Array, index: Any) -> Any:
     result = np.zeros(len(events), bool) if content.dtype == bool else np.full(len(events), np.nan, _holder(content))
     result[there] = content[(np.cumsum(counts) - counts)[events[there]] + position[there].astype(np.int64)]
     return unflat(result, repeats) if is_list(index) else result
+
+
+def _are_flags(position: np.ndarray, events: np.ndarray, counts: np.ndarray) -> bool:
+    """One number for each element is a list of positions if it puts them in another order, or says -1 for none."""
+    if (position < 0).any():
+        return False
+    ordered = position[np.lexsort((position, events))]
+    return not np.array_equal(ordered, np.arange(len(events)) - (np.cumsum(counts) - counts)[events])
+
+
+def _count(values: Any) -> np.ndarray:
+    if kind(lists(values, "count()")) == "b":
+        return _sum(values)
+    content = flat(values)[0]
+    if kind(values) != "f" or (np.isin(content, (0, 1)).all() and not content.all()):
+        raise ValueError("count() of integers is ambiguous: write count(flag != 0) for flags, or len() for all")
+    return _length(values)
 
 
 def _holder(values: Any) -> Any:
@@ -132,8 +175,13 @@ def _reducer(name: str, function: Callable[..., Any], prepare: Callable[[Any], A
     return reduce
 
 
+def _known(values: ak.Array) -> ak.Array:
+    """A missing value is neither the largest nor the smallest."""
+    return ak.nan_to_none(values) if kind(values) == "f" else wide(values)
+
+
 def _extreme(name: str, of_list: Callable[..., Any], of_two: np.ufunc) -> Callable[..., Any]:
-    return lambda *values: of_two(*values) if len(values) == 2 else _reducer(name, of_list, signed)(*values)
+    return lambda *values: of_two(*alike(*values)) if len(values) == 2 else _reducer(name, of_list, _known)(*values)
 
 
 def _in_float64(function: np.ufunc) -> Callable[..., Any]:
@@ -158,16 +206,16 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "delta_r": lambda eta1, phi1, eta2, phi2: np.hypot(real(eta1) - real(eta2), delta_phi(phi1, phi2)),
     "sum": _sum,
     "len": _length,
-    "count": lambda values: _sum(values) if kind(values) == "b" else _length(values),
+    "count": _count,
     "any": _reducer("any", ak.any, truth),
     "all": _reducer("all", ak.all, truth),
     "min": _extreme("min", ak.min, np.minimum),
     "max": _extreme("max", ak.max, np.maximum),
-    "argmin": _reducer("argmin", ak.argmin, signed),
-    "argmax": _reducer("argmax", ak.argmax, signed),
+    "argmin": _reducer("argmin", ak.argmin, _known),
+    "argmax": _reducer("argmax", ak.argmax, _known),
     "Sum$": _sum,
     "Length$": _length,
     "Alt$": fill,
-    "Min$": _reducer("Min$", ak.min, signed, empty=0),
-    "Max$": _reducer("Max$", ak.max, signed, empty=0),
+    "Min$": _reducer("Min$", ak.min, _known, empty=0),
+    "Max$": _reducer("Max$", ak.max, _known, empty=0),
 }

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, Self
 from analysis.config.base import Section
 from analysis.config.checks import local_path
 from analysis.config.classifier import External
-from analysis.config.inputs import Correction, Expressions, Source, UpDown, Varied, split_selection
+from analysis.config.inputs import NO_SELECTION, Correction, Expressions, Source, UpDown, Varied, split_selection
 from analysis.config.model import Analysis
 from analysis.config.statistics import Uncertainty
 from analysis.errors import AnalysisError
@@ -51,7 +51,7 @@ class Plan(Section):
     event_id: list[str] | None = None
     golden_json: str | None = None
     cut: str | None = None
-    selection: Function | Expressions = Expressions()
+    selection: Function | Expressions = NO_SELECTION
     scores: list[str] = []
     placeholders: dict[str, list[float]] | list[float] = []
     # Where the sum of generator weights comes from; None where the weights are final.
@@ -157,7 +157,7 @@ def make_plan(config: Analysis, source: Source, pass_name: str = NOMINAL) -> Pla
         process=dataset.process,
         process_column=dataset.process_column,
         allowed_processes=sorted(config.processes) if dataset.process_column else [],
-        event_id=config.event_id,
+        event_id=config.event_id if dataset.event_id is None else dataset.event_id,
         golden_json=local_path(config, period.golden_json) if dataset.data and period.golden_json else None,
         cut=dataset.cut,
         selection=_selection(config, period.selection_options),
@@ -178,7 +178,7 @@ def make_plan(config: Analysis, source: Source, pass_name: str = NOMINAL) -> Pla
 
 def _selection(config: Analysis, options: dict[str, Any]) -> Function | Expressions:
     if not isinstance(config.selection, str):
-        selection = config.selection or Expressions()
+        selection = config.selection or NO_SELECTION
         overrides = {name: str(value) for name, value in options.items()}
         return selection.model_copy(update={"define": selection.define | overrides})
     options = dict(sorted(options.items()))

@@ -5,7 +5,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
-from analysis.events.arrow_files import ArrowFile, CsvFile, ParquetFile
+from analysis.events.arrow_files import ArrowFile, ParquetFile
+from analysis.events.csv_files import CsvFile
 from analysis.events.event_file import Column, EventFile, reading
 from analysis.events.files import format_of
 from analysis.events.root_files import inspect_root, open_root
@@ -16,25 +17,27 @@ class FileContent(NamedTuple):
     identity: str
 
 
-def _arrow_format(path: str) -> type[ArrowFile] | None:
+def _open_arrow(path: str, identity: str = "") -> ArrowFile | None:
     """By the ending of the name; any other is taken to be ROOT."""
-    return {"Parquet": ParquetFile, "CSV": CsvFile}.get(format_of(path) or "")
+    kind = format_of(path)
+    return ParquetFile(path) if kind == "Parquet" else CsvFile(path, identity) if kind == "CSV" else None
 
 
-def open_file(path: str | Path, tree: str | None = None) -> "closing[EventFile]":
+def open_file(path: str | Path, tree: str | None = None, identity: str = "") -> "closing[EventFile]":
+    """`identity`, from `inspect_file`, saves a pass over a CSV file."""
     path = str(path)
     with reading(path):
-        return closing(arrow(path) if (arrow := _arrow_format(path)) else open_root(path, tree))
+        return closing(_open_arrow(path, identity) or open_root(path, tree))
 
 
 def inspect_file(path: str | Path, tree: str | None = None) -> FileContent:
     """The number of events, and a string that changes with the content but not with the name or date."""
     path = str(path)
     with reading(path):
-        if not (arrow := _arrow_format(path)):
+        if not (file := _open_arrow(path)):
             return FileContent(*inspect_root(path, tree))
-        with closing(arrow(path)) as file:
-            return FileContent(file.entries, file.checksum())
+        with closing(file):
+            return FileContent(file.entries, file.identity())
 
 
 def read_columns(

@@ -1,6 +1,7 @@
 """TTrees and RNTuples."""
 
 import hashlib
+from collections import Counter
 from contextlib import ExitStack
 from typing import Any
 
@@ -101,13 +102,17 @@ class TTreeFile(RootFile):
     def __init__(self, path: str, directory: Any, tree: str) -> None:
         super().__init__(path, directory, tree)
         self._branches: dict[str, tuple[Any, str | None]] = {}
-        for branch in self._tree.itervalues(recursive=True):
+        branches = self._tree.items(recursive=True, full_paths=True)
+        uses = Counter(branch.name for _, branch in branches)
+        for whole, branch in branches:
+            # The members of two split objects may have one name: muon.pt and jet.pt, never just one of them as pt.
+            name = whole.replace("/", ".") if uses[branch.name] > 1 else branch.name
             leaves = branch.member("fLeaves")
             if len(leaves) > 1:
                 fields = [leaf.member("fName") for leaf in leaves]
-                self._branches.update({f"{branch.name}.{field}": (branch, field) for field in fields})
+                self._branches.update({f"{name}.{field}": (branch, field) for field in fields})
             else:
-                self._branches.setdefault(branch.name, (branch, None))
+                self._branches.setdefault(name, (branch, None))
         self.names = self._branches.keys()
 
     def number_type(self, name: str) -> NumberType | None:

@@ -21,7 +21,7 @@ from analysis.events.evaluate import Scope
 from analysis.events.event_file import FileError, plain_column
 from analysis.events.files import Chunk
 from analysis.events.functions import run_function
-from analysis.events.identity import certified, event_ids
+from analysis.events.identity import certified, collision_sample, event_ids, id_histograms, numbering
 from analysis.events.plan import Plan
 from analysis.events.readers import open_file
 from analysis.events.selection import InputWarning, Selected
@@ -31,7 +31,7 @@ from analysis.events.weights import Weights, check_finite, corrected, generator_
 def select_chunk(plan: Plan, chunk: Chunk) -> pa.Table:
     """The selected events with their weights and features; `Cutflow.of(table.schema)` says what became of the rest."""
     try:
-        with open_file(chunk.path, plan.tree) as file, warnings.catch_warnings(record=True) as caught:
+        with open_file(chunk.path, plan.tree, chunk.identity) as file, warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", InputWarning)
             if chunk.stop > file.entries:
                 raise AnalysisError(f"it has changed: {file.entries:,} events are left of {chunk.stop:,} or more")
@@ -53,23 +53,23 @@ class _Pass:
         self.define = plan.selection.define if isinstance(plan.selection, Expressions) else {}
         self.processes, self.process = self._processes()
         self.columns = stored.replacing(self._shifted())
-        # Cuts see placeholders as they are stored, so that declaring one never changes a yield.
-        self.raw = Scope(self.columns, self.length, self.define)
-        self.masked = self._masked(self.columns) if plan.placeholders else self.raw
+        # Cuts, and comparisons in weights, see placeholders as they are stored, so that `mjj == -999` finds them.
+        self.raw = self.masked = self.weighing = Scope(self.columns, self.length, self.define)
+        if plan.placeholders:
+            self.masked = Scope(MaskedColumns(self.columns, plan.placeholders), self.length, self.define)
+            self.weighing = self._for_weights({})
 
-    def _masked(self, columns: Mapping[str, Any]) -> Scope:
-        return Scope(MaskedColumns(columns, self.plan.placeholders), self.length, self.define)
-
-    def _with_columns_of(self, selected: Selected) -> Scope:
-        extra = {name: plain_column(ak.Array(values)) for name, values in selected.columns.items()}
-        return self._masked(ChainMap(extra, self.columns))  # type: ignore[arg-type]
+    def _for_weights(self, extra: Mapping[str, Any]) -> Scope:
+        columns: Any = ChainMap({name: plain_column(ak.Array(each)) for name, each in extra.items()}, self.columns)  # type: ignore[arg-type]
+        stored = Scope(columns, self.length, self.define)
+        return Scope(MaskedColumns(columns, self.plan.placeholders), self.length, self.define, comparing=stored)
 
     def run(self) -> tuple[pa.Table, Cutflow]:
         plan = self.plan
-        base = generator_weights(plan, self.columns, self.masked)
+        base = generator_weights(plan, self.columns, self.weighing)
         total = generator_sum(plan, self.stored, base)
         if plan.weight:
-            base = base * self.masked.per_event(plan.weight, "weight")
+            base = base * self.weighing.per_event(plan.weight, "weight")
         selected = self._select()
         stages, undecided = self._stages(selected)
         passed = np.flatnonzero(stages[next(reversed(stages))])
@@ -89,15 +89,17 @@ class _Pass:
         if not plan.data:
             extra = 1.0 if selected.weight is None else chosen(selected.weight, "the selection's weight", np.float64)
             weight = check_finite(weights.nominal * extra, "the selection's weight", entries)
-            scope = self._with_columns_of(selected) if plan.corrections or plan.variations else self.masked
+            scope = self._for_weights(selected.columns) if plan.corrections or plan.variations else self.weighing
             weights = corrected(plan, scope, rows, weight, self._belongs, entries)
         features, non_finite = self._features(selected, chosen, entries)
         for name in sorted(set(self.columns.replaced) - self.columns.used):
             warnings.warn(f"the shifted column {name} is never used", InputWarning, stacklevel=1)
 
+        numbered_by = numbering(self.stored, plan.event_id, plan.data)
+        ids = event_ids(self.stored, numbered_by, plan.data, self.file_identity)[rows]
         table = pa.table(
             {
-                "event_id": event_ids(self.stored, plan.event_id, plan.data, self.file_identity)[rows],
+                "event_id": ids,
                 "entry": entries,
                 "process": _labels(self.process[rows], self.processes),
                 "channel": _labels(channel[channel >= 0], channels),
@@ -122,6 +124,9 @@ class _Pass:
             undecided=undecided,
             bad_inputs={} if isinstance(plan.selection, Expressions) else self.columns.non_finite(),
             out_of_range=weights.out_of_range,
+            id_histograms={} if plan.data else id_histograms(ids, self.process[rows], self.processes),
+            collisions=collision_sample(ids, features.values()) if plan.data else [],
+            numberings=[numbered_by] if numbered_by and len(rows) else [],
         )
 
     def _processes(self) -> tuple[list[str], np.ndarray]:
@@ -157,9 +162,7 @@ class _Pass:
             old, new = self.stored[name], scope.value(expression, f"the shift of {name}")
             if ops.kind(old) == "O":
                 raise AnalysisError(f"column {name!r} cannot be shifted, as it holds no numbers")
-            if ops.is_list(old) != ops.is_list(new) or (
-                ops.is_list(old) and not np.array_equal(ak.num(old), ak.num(new))
-            ):
+            if not ops.same_shape(old, new):
                 raise AnalysisError(f"the shift of {name} ({expression}) must have a value for each one of {name}")
             # A placeholder stays one; and a shift by nothing must round to the very same values.
             changes = self._belongs(shift.processes) & ~self._is_placeholder(old, name)
@@ -183,7 +186,7 @@ class _Pass:
                 name: self.masked.per_event(text, f"feature {name!r}") for name, text in selection.features.items()
             },
             channels={name: self.raw.condition(text, f"channel {name!r}") for name, text in selection.channels.items()},
-            weight=self.masked.per_event(str(selection.weight), "selection.weight") if weighted else None,
+            weight=self.weighing.per_event(str(selection.weight), "selection.weight") if weighted else None,
             feature_sets=selection.feature_sets,
         )
 
@@ -231,13 +234,17 @@ class _Pass:
             values = chosen(values, f"feature {name!r}", np.float32)
             if scores:
                 check_finite(values, f"the score {name!r}", entries)
-            elif not isinstance(plan.selection, Expressions):
+            elif not isinstance(plan.selection, Expressions) or isinstance(plan.placeholders, dict):
                 values = without_placeholders(values, name, plan.placeholders)
             if (bad := ~np.isfinite(values)).any():
                 values, non_finite[name] = np.where(bad, np.float32(np.nan), values), int(bad.sum())
             features[name] = values
         if not features:
             raise AnalysisError("the selection returns no features")
+        for name in plan.placeholders if isinstance(plan.placeholders, dict) else ():
+            if name not in features and name not in self.stored:
+                hint = suggestion(name, [*features, *self.stored])
+                warnings.warn(f"placeholders: {name!r} is no column or feature{hint}", InputWarning, stacklevel=1)
         return features, non_finite
 
     def _tally(self, process: np.ndarray, weights: np.ndarray) -> dict[str, tuple[int, float]]:

@@ -1,6 +1,7 @@
 import pytest
 
 from analysis.config import Analysis, load_config
+from analysis.config.hits import load_hit_config
 from analysis.errors import AnalysisError
 
 TEXT = """\
@@ -142,3 +143,29 @@ def test_unreadable_files(tmp_path):
         load_config(tmp_path / "none.yaml")
     with pytest.raises(AnalysisError, match="line 9: not UTF-8"):
         load(tmp_path, (TEXT + "name: é\n").encode("latin-1"))
+
+
+@pytest.mark.parametrize(
+    ("selection", "weight", "message"),
+    [
+        ("{features: x, weight: genWeight * sf}", 1, "line 2: selection.weight: .*genWeight is already applied"),
+        ("{features: x, define: {w: 2 * genWeight}}", "w", "line 8: datasets.b.weight: .*genWeight is already"),
+        ("{features: x}", "GENWEIGHT", "datasets.b.weight: .*GENWEIGHT is already"),
+    ],
+)
+def test_the_generator_weight_is_never_applied_twice(tmp_path, selection, weight, message):
+    with pytest.raises(AnalysisError, match=message):
+        load(tmp_path, TEXT.replace("vh_bb", selection).replace("b.root", f"b.root, weight: {weight}"))
+
+
+def test_a_misplaced_url_is_shown_without_its_token(tmp_path):
+    with pytest.raises(AnalysisError, match=r"datasets\.b: .*root://host//b\.root\.\.\.$"):
+        load(tmp_path, TEXT[: TEXT.index("  b:")] + "  b: root://host//b.root?authz=SECRET")
+
+
+def test_hits_need_no_processes_and_get_the_same_messages(tmp_path):
+    (path := tmp_path / "analysis.yaml").write_text("calorimeter: {files: hits.csv}")
+    assert load_hit_config(path).sources["calorimeter"].dataset.files == ["hits.csv"]
+    path.write_text("uncertainties: {u: {rate: {up: 0.1}}}")
+    with pytest.raises(AnalysisError, match=r"line 1: uncertainties\.u\.rate: the key 'down' is missing"):
+        load_hit_config(path)

@@ -55,7 +55,7 @@ def value(expression, **define):
         ("count(Jet_pt > 10 * n + 5 && (Jet_id & 2) != 0)", [0, 1, 1]),
         ("(Jet_pt > 30)[0] & flag", [0, 0, 0]),
         ("Jet_id[0] & 2", [0, 2, 0]),
-        ("count(Jet_id) + len(Jet_pt > 30)", [0, 2, 6]),
+        ("count(Jet_pt) + len(Jet_pt > 30)", [0, 2, 6]),
         ("all(Jet_pt > 30) + 2 * any(Jet_id)", [1, 3, 2]),
         ("max(Jet_pt)", [NAN, 40, 50]),
         ("min(Jet_id)", [NAN, 6, 0]),

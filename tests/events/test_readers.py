@@ -178,3 +178,22 @@ def test_a_dead_server(tmp_path):
         reserved.bind(("127.0.0.1", 0))
         with pytest.raises(AnalysisError, match="does not answer"):
             found(tmp_path, f"root://127.0.0.1:{reserved.getsockname()[1]}//store/*.root")
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "root://127.0.0.1:1//eos/a.root?authz=SECRET/x",
+        "root://127.0.0.1:1//eos/*.root?xrd.wantprot=unix&authz=SECRET",
+        "https://127.0.0.1:1/a.root?token=SECRET",
+        "root://me:SECRET@127.0.0.1:1//a.root",
+    ],
+)
+def test_a_token_in_a_url_is_refused_and_not_shown(tmp_path, monkeypatch, url):
+    monkeypatch.setattr(socket, "create_connection", lambda *_: pytest.fail("the URL was used"))
+    monkeypatch.setenv("URL", url)
+    (tmp_path / "list.txt").write_text(url)
+    for entry in (url, "$URL", "list.txt"):
+        with pytest.raises(AnalysisError, match="BEARER_TOKEN_FILE") as raised:
+            found(tmp_path, entry)
+        assert "SECRET" not in str(raised.value)

@@ -89,26 +89,6 @@ def test_missing_values_lose_no_yield_unless_reported(tmp_path):
     assert column(select(config)[0], "feature:y")[2] == -499.5
 
 
-def test_event_ids_ignore_types_order_and_chunks(tmp_path):
-    numbers = np.array([5, 2**31 + 7, 11])
-
-    def ids(columns, **options):
-        config = flat(tmp_path, {"x": np.ones(3)} | columns, dataset={"weight": 1})
-        return column(select(config, **options)[0], "event_id").tolist()
-
-    wide = ids({"run": [1, 1, 1], "event": numbers})
-    assert len(set(wide)) == 3
-    assert ids({"run": np.ones(3, np.int32), "event": numbers.astype(np.int32)}, chunk_size=2) == wide
-    assert ids({"run": np.ones(3), "event": numbers[::-1].astype(np.uint64)}) == wide[::-1]
-    assert not set(ids({"run": [2, 2, 2], "event": numbers})) & set(wide)
-    unnumbered = ids({"y": np.arange(3, dtype=np.int32)})
-    assert len(set(unnumbered)) == 3
-    assert ids({"y": np.arange(3, dtype=np.int64)}, chunk_size=1) == unnumbered
-    assert not set(ids({"y": [4, 5, 6]})) & set(unnumbered)
-    with pytest.raises(AnalysisError, match="'event' cannot number the events"):
-        ids({"event": numbers.astype(np.float32)})
-
-
 def test_data_pass_the_golden_json_and_are_told_apart(tmp_path):
     (tmp_path / "golden.json").write_text('{"7": [[5, 9], [1, 2], [6, 7]], "10": [[3, 3]]}')
     runs, blocks = [6, 7, 7, 7, 7, 7, 8, 10, 10], [1, 1, 2, 3, 9, 10, 1, 3, 4]
@@ -257,14 +237,6 @@ def test_cabinetry_trees(shared_data, tmp_path):
         assert column(select(config, pass_name=pass_name)[0], "event_weight").tolist() == expected.tolist()
     table, _ = select(configure(tmp_path, {"files": folder / "data.root", "data": True}, selection=selection))
     assert len(table) == ak.sum(uproot.open(folder / "data.root")["pseudodata/lep_charge"].array() > 0)
-
-
-def test_event_numbers_that_never_change_are_refused(tmp_path):
-    columns = {"x": np.ones(300), "event": np.zeros(300, int)}
-    with pytest.raises(AnalysisError, match="cannot tell one from another"):
-        select(flat(tmp_path, columns, dataset={"weight": 1}))
-    table, _ = select(flat(tmp_path, columns, dataset={"weight": 1}, event_id=[]))
-    assert len(set(column(table, "event_id"))) == 300
 
 
 @pytest.mark.slow
