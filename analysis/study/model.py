@@ -84,9 +84,9 @@ class Model:
         total, variance = (sums.sum() for sums in self.background(histograms))
         if is_starved(total, variance):
             raise AnalysisError(
-                f"{self.config.path}: the background of channel {channel.name!r} rests on {effective_events(total, variance):.2g} "
-                f"effective simulated events, and a fit needs {MIN_EFFECTIVE_EVENTS}; join it with another channel, "
-                "loosen the selection or add simulation"
+                f"{self.config.path}: the background of channel {channel.name!r} rests on "
+                f"{effective_events(total, variance):.2g} effective simulated events, and a fit needs "
+                f"{MIN_EFFECTIVE_EVENTS}; join it with another channel, loosen the selection or add simulation"
             )
 
     def describe(self, histograms: Histograms, unblind: bool) -> dict[str, Any]:
