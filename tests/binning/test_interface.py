@@ -51,12 +51,11 @@ def test_centres_are_mean_scores(fitted):
     np.testing.assert_allclose(fitted.bins_.centres, means)
 
 
-def test_the_documented_snippet_gives_the_very_bins(fitted, tmp_path, monkeypatch):
+def test_the_documented_snippet_gives_the_very_bins(fitted):
     (snippet,) = re.findall(r"```python title=apply\n(.*?)```", (ROOT / "docs/binning.md").read_text(), re.DOTALL)
-    monkeypatch.chdir(tmp_path)
-    Path("bins.json").write_text(json.dumps(fitted.bins_.to_dict()))
+    saved = json.loads(json.dumps(fitted.bins_.to_dict()))
     for scores in SCORES, SCORES.astype(np.float32), np.round(gaussian_events(seed=1)[0] * 256) / 256, np.eye(4):
-        namespace = {"scores": scores}
+        namespace = {"saved": saved, "scores": scores}
         exec(snippet, namespace)
         assert (namespace["bins"] == fitted.predict(scores)).all()
 
