@@ -1,6 +1,6 @@
 """How does the training time grow with the number of events, at equal accuracy? SVM-HINT's first case study.
 
-python -m benchmarks.svm_scaling      (about two minutes)
+python -m benchmarks.svm_scaling      (about a minute)
 """
 
 import time

@@ -14,15 +14,15 @@ NEGLIGIBLE = 1e-15  # its square is still a normal float32
 
 class Network(MLPClassifier):
     def epoch(
-        self, inputs: NDArray, label: NDArray, weight: NDArray, n_classes: int, rate: float, weight_decay: float
+        self, inputs: NDArray, label: NDArray, weight: NDArray, n_classes: int, rate: float, decay: float
     ) -> None:
-        """One pass with Adam at the given learning rate, and weight decay that is decoupled from it (AdamW)."""
+        """Shrink the weights by exp(-decay), then make one pass with Adam at the given learning rate."""
         self.learning_rate_init = rate
         if hasattr(self, "coefs_"):
             # The optimiser keeps its own copy of the rate, and has no public setter.
             self._optimizer.learning_rate_init = rate
             for matrix in self.coefs_:
-                matrix *= np.float32(np.exp(-rate * weight_decay * len(label) / self.batch_size))
+                matrix *= np.float32(np.exp(-decay))
                 matrix[np.abs(matrix) < NEGLIGIBLE] = 0
             # The moments of idle nodes decay into subnormal numbers, which some processors multiply 100 times slower.
             for moment in self._optimizer.ms + self._optimizer.vs:

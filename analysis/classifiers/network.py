@@ -39,8 +39,10 @@ def fit(
         rows = rng.permutation(np.flatnonzero(rng.random(len(label)) < probability))
         rows = rows[len(rows) % batch_size :]
         drawn_weight = (weight[rows] / probability[rows]).astype(np.float32)
-        rate = settings.learning_rate * ((1 + np.cos(np.pi * epoch / settings.epochs)) / 2 if epoch else WARM_UP)
-        network.epoch(inputs[rows], label[rows], drawn_weight, len(rebalancing), rate, settings.weight_decay)
+        schedule = (1 + np.cos(np.pi * epoch / settings.epochs)) / 2 if epoch else WARM_UP
+        # Decay by the epoch, not by the step, holds a small sample's network tighter than a large one's.
+        rate, decay = schedule * settings.learning_rate, schedule * settings.weight_decay
+        network.epoch(inputs[rows], label[rows], drawn_weight, len(rebalancing), rate, decay)
         layers = network.layers()
         train_loss.append(float(network.loss_))
         validation_loss.append(_loss(layers, *validation_sample))

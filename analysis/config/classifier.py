@@ -24,7 +24,7 @@ class DNN(Trained):
     epochs: int = Field(default=30, ge=1, le=10_000)
     batch_size: int = Field(default=512, ge=1)
     learning_rate: float = Field(default=0.004, gt=0, le=1)
-    weight_decay: float = Field(default=0.1, ge=0, le=10)
+    weight_decay: float = Field(default=0.15, ge=0, le=1)
     patience: int = Field(default=8, ge=1)
 
 
