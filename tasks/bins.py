@@ -134,8 +134,7 @@ class BuildHistograms(BinnedTask, Blindable):
         bins = required["bins"].bins()
         model = Model(self.analysis, list(bins))
         histograms = fill(model, bins, stream(required["scores"], list(self.analysis.sources)))
-        for channel, sums in histograms.items():
-            model.require_background(channel, sums)
+        warnings = [text for channel, sums in histograms.items() if (text := model.scarcity_warning(channel, sums))]
         built = model.workspace({c: Filled(histograms[c], bins[c].centres) for c in bins}, self.unblind)
         channels = {
             channel.name: {**model.describe(sums, self.unblind), "centres": bins[channel].centres.tolist()}
@@ -145,6 +144,7 @@ class BuildHistograms(BinnedTask, Blindable):
             key: value for key, value in storage.read_json(required["bins"].output()).items() if key != "channels"
         }
         notes = {field.name: getattr(built, field.name) for field in dataclasses.fields(built)}
+        notes["warnings"] = warnings
         storage.write_json(self.output()["workspace"], notes.pop("workspace"))
         result = {**binning, **notes, "blind": not self.unblind, "processes": model.processes, "channels": channels}
         storage.write_result(self.output()["histograms"], result)

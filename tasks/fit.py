@@ -67,7 +67,7 @@ class FitTask(BinnedTask, Blindable):
             raise AnalysisError(f"{source}: {error}") from error
         if not self.workspace:
             histograms = storage.read_json(self.requires().output()["histograms"])
-            result |= {key: histograms[key] for key in ("method", "k", "n_bins", "n_merged", "added_yield")}
+            result |= {key: histograms[key] for key in ("method", "k", "n_bins", "n_merged", "added_yield", "warnings")}
         storage.write_result(
             self.output(), {**result, "blind": self.blind, "data": ASIMOV if self.blind else "observed"}
         )
@@ -77,7 +77,10 @@ class FitTask(BinnedTask, Blindable):
         """The title, header and rows to print."""
 
     def show(self) -> None:
-        title, header, rows = self.table(storage.read_json(self.output()))
+        result = storage.read_json(self.output())
+        for warning in result.get("warnings", ()):
+            terminal.say(f"warning: {warning}")
+        title, header, rows = self.table(result)
         terminal.show_table(f"{title} ({self.label}{f', {ASIMOV}' if self.blind else ''})", header, rows)
         super().show()
 

@@ -1,5 +1,6 @@
 """Score every event, and hand the scored events to the tasks that bin them."""
 
+from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -11,10 +12,10 @@ from analysis.errors import AnalysisError
 from tasks import storage
 from tasks.base import Task
 from tasks.fingerprint import fingerprint
-from tasks.pieces import PieceWorkflow, add_counts, as_rows, check_count
+from tasks.pieces import Counts, PieceWorkflow, add_counts, as_rows, check_count
 from tasks.project import NOMINAL, Piece
 from tasks.select import SelectEvents
-from tasks.train import TRAININGS
+from tasks.train import TRAININGS, class_settings
 from tasks.workflow import Outputs
 
 if TYPE_CHECKING:
@@ -157,7 +158,7 @@ class SampleScores(Task):
         return [scoring.fingerprint_of(self.project.sources(data=False)) for scoring in self.requires()]
 
     def settings(self) -> Any:
-        return self.analysis.binning
+        return self.analysis.binning, class_settings(self)
 
     def _passes(self) -> dict[str, list[str]]:
         return {
@@ -178,6 +179,7 @@ class SampleScores(Task):
 
         required, settings = self.requires(), self.analysis.binning
         counts = add_counts(required[0].counts()[name] for name in self._passes())
+        self._require_background(required[0].counts())
         fractions = sampling_fractions(counts, settings.max_events)
         for name, passes in self._passes().items():
             for variation in passes:
@@ -192,6 +194,23 @@ class SampleScores(Task):
             "classes": [name.removeprefix("score_") for name in sample.column_names if name.startswith("score_")],
         }
         storage.write_result(self.output()["record"], record)
+
+    def _require_background(self, counts: dict[str, Counts]) -> None:
+        """No merging can save a channel with next to no simulated background: its limit would be far too good."""
+        from analysis.binning.merging import MIN_EFFECTIVE_EVENTS
+        from analysis.study.scored import Channel
+
+        events: Counter[Channel] = Counter()
+        for name in self._passes():
+            for category, process, count in counts[name]:
+                is_background = not self.analysis.processes[process].signal
+                events[Channel(self.analysis.sources[name].era, category)] += count * is_background
+        for channel, count in events.items():
+            if count < MIN_EFFECTIVE_EVENTS:
+                raise AnalysisError(
+                    f"{self.analysis.path}: channel {channel.name!r} has {count} simulated background events, and a "
+                    f"fit needs {MIN_EFFECTIVE_EVENTS}; join it with another, loosen the selection or add simulation"
+                )
 
     @cached_property
     def record(self) -> dict[str, Any]:

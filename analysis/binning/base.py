@@ -20,7 +20,7 @@ MAX_BINS = 20_000
 
 Indices = int | Sequence[int]
 Varied = tuple[ArrayLike, ArrayLike, ArrayLike]  # the scores, processes and weights of a whole varied sample
-Variations = Sequence[tuple[Varied, Varied]]  # up and down, for each shape uncertainty
+Variations = Iterable[tuple[Varied, Varied]]  # up and down, for each shape uncertainty
 
 
 class Binning(BaseEstimator, ABC):

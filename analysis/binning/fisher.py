@@ -59,8 +59,8 @@ class FisherBinning(Binning):
         row_of_cell = _populated_rows(np.bincount(point_cells, terms.variance @ model.values, rule.n_cells), rule)
         densities = sum_rows(model.values.T, row_of_cell[point_cells])
         derivatives = densities @ terms.derivatives.T
-        if variations:
-            changes = np.column_stack([_background_change(rule, sample, pair) for pair in variations])
+        if columns := [_background_change(rule, sample, pair) for pair in variations]:
+            changes = np.column_stack(columns)
             smooth = smoothed_changes(
                 sum_rows(changes, row_of_cell),
                 signal=derivatives[:, 0],

@@ -38,7 +38,8 @@ def require_probabilities(scores: NDArray) -> None:
         return
     raise AnalysisError(
         f"this binning method needs scores that are probabilities and sum to 1, but {problem}; "
-        "apply a softmax to logits, give the score of every class, or use the method 'kmeans'"
+        "apply a softmax to logits and give the score of every class (only the method 'kmeans' takes any numbers, "
+        "and a scan or report compares it with the others)"
     )
 
 

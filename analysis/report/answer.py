@@ -83,6 +83,7 @@ class Answer:
             advice += f" Its bias test, however, says: {best['verdict']}."
         return [
             self.headline(),
+            *self.limit.get("warnings", ()),
             f"On held-out events the limit is {self.gain(asked)}{self._at_equal_k()}.",
             f"{VERDICTS[asked['verdict']]}: the limit from the test half is {ratio} times that from the training half.",
             advice,

@@ -74,18 +74,16 @@ def fit_bins(
     fitted: dict[int, dict[Channel, Bins]] = {k: {} for k in ks}
     for channel, batches in sample.items():
         scores, process, weight = nominal_arrays(batches)
-        shapes = {name: mask for name, each in model.shapes.items() if (mask := model.affected(each, channel)).any()}
         # One at a time, and only if the method asks: each is a copy of the sample.
         variations: Any = (
             [_varied_arrays(batches, f"{name}:{side}", affected) for side in ("up", "down")]
-            for name, affected in shapes.items()
+            for name, uncertainty in model.shapes.items()
+            if (affected := model.affected(uncertainty, channel)).any()
         )
         possible = {k: min(k, len(process)) for k in ks}
         estimator = make_binning(method, signal_scores=list(signal_scores), **model.binning_options(channel))
         with _naming(model, channel):
-            found = estimator.scan(
-                sorted(set(possible.values())), scores, process, weight, variations=variations if shapes else ()
-            )
+            found = estimator.scan(sorted(set(possible.values())), scores, process, weight, variations=variations)
         for k in ks:
             fitted[k][channel] = found[possible[k]]
     return fitted

@@ -1,7 +1,7 @@
 """The configured likelihood: from the histograms of all channels to a workspace."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,8 @@ from analysis.events.plan import shape_uncertainties
 from analysis.inference import BuiltWorkspace, ChannelTemplates, Rate, Shape, build_workspace
 from analysis.study.histograms import Array, Histograms
 from analysis.study.scored import Channel
+
+FEW_EFFECTIVE_EVENTS = 2 * MIN_EFFECTIVE_EVENTS
 
 
 @dataclass(frozen=True)
@@ -79,15 +81,17 @@ class Model:
         """The total background of each bin, and its variance."""
         return histograms.yields[~self.is_signal].sum(0), histograms.variances[~self.is_signal].sum(0)
 
-    def require_background(self, channel: Channel, histograms: Histograms) -> None:
-        """The guard cannot help a channel that is starved as a whole, and its limit would be far too good."""
+    def scarcity_warning(self, channel: Channel, histograms: Histograms) -> str | None:
+        """The guard cannot help a channel in which a few heavy events outweigh all others."""
         total, variance = (sums.sum() for sums in self.background(histograms))
-        if is_starved(total, variance):
-            raise AnalysisError(
-                f"{self.config.path}: the background of channel {channel.name!r} rests on "
-                f"{effective_events(total, variance):.2g} effective simulated events, and a fit needs "
-                f"{MIN_EFFECTIVE_EVENTS}; join it with another channel, loosen the selection or add simulation"
-            )
+        if not is_starved(total, variance):
+            return None
+        worst = self.processes[(histograms.variances.sum(1) * ~self.is_signal).argmax()]
+        return (
+            f"The background of channel {channel.name!r} rests on {effective_events(total, variance):.2g} effective "
+            f"simulated events, mostly for the heavy weights of {worst!r}. So it is one bin, known to "
+            f"{np.sqrt(variance) / total:.0%}, and the limit is only that good: cut those events or simulate more."
+        )
 
     def describe(self, histograms: Histograms, unblind: bool) -> dict[str, Any]:
         """What may be stored and shown: while blind, no data in the bins that are sensitive to the signal."""
@@ -101,11 +105,22 @@ class Model:
         }
 
     def workspace(self, filled: Mapping[Channel, Filled], unblind: bool = False) -> BuiltWorkspace:
+        channels, rates = [], list(self.rates)
+        backgrounds = [name for name, process in self.config.processes.items() if not process.signal]
+        for channel, each in filled.items():
+            templates, (total, variance) = self._templates(channel, each, unblind), self.background(each.histograms)
+            poorly_known = len(total) == 1 and 0 < total[0] ** 2 < FEW_EFFECTIVE_EVENTS * variance[0]
+            if poorly_known and self.config.fit.mc_statistics:
+                # So wide a Gaussian factor on the whole bin could reach zero, and would hide any signal.
+                up = float(1 + np.sqrt(variance[0]) / total[0])
+                rates.append(Rate(f"mc_statistics_{channel.name}", 1 / up, up, backgrounds, [channel.name]))
+                templates = replace(templates, variances=0 * templates.variances)
+            channels.append(templates)
         return build_workspace(
-            [self._templates(channel, each, unblind) for channel, each in filled.items()],
+            channels,
             self.processes,
             signals=[name for name, process in self.config.processes.items() if process.signal],
-            rates=self.rates,
+            rates=rates,
             floating=[name for name, process in self.config.processes.items() if process.floating],
             mc_statistics=self.config.fit.mc_statistics,
             smooth_shapes=self.config.fit.smooth_shapes,

@@ -26,7 +26,11 @@ def study(law):
         ),
         ({"processes": {"S": {}, "A": {}, "B": {}}}, [], ["signal"]),
         ({}, ["--k", 301], ["k = 301", "300"]),
-        ({"selection": {"channels": {"few": "event < 9", "rest": "event >= 9"}}}, ["--k", 2], ["'few'", "effective"]),
+        (
+            {"selection": {"channels": {"few": "event < 9", "rest": "event >= 9"}}},
+            ["--k", 2],
+            ["'few'", "simulated background events"],
+        ),
         ({}, ["--workers", 0], ["--workers"]),
         ({}, ["--k", 0], ["--k 0"]),
         ({}, ["--method", "fischer"], ["'fisher'"]),

@@ -6,20 +6,9 @@ import pyhf
 import pytest
 
 from tests.events.cms_tutorial import cms_tutorial
+from tests.events.test_vh_bb import PYTHIA
 from tests.tasks.law_runner import named_file
 from tests.tasks.studies import small_demo
-
-PYTHIA = {
-    "WH": (62263, 56.563),
-    "ZH": (49894, 17.121),
-    "TT": (229952, 152801.6),
-    "ST": (29816, 9374.12),
-    "ttH": (8819, 126.356),
-    "WJets": (93810, 26297.2),
-    "DY": (73621, 10107.5),
-    "VV": (23069, 1149.89),
-    "QCD": (12055, 15741.5),
-}
 
 
 @pytest.mark.slow
@@ -51,8 +40,10 @@ def test_someone_elses_scores(law, shared_data):
 def test_the_cms_tutorial_gives_a_report(law, shared_data):
     law.write(cms_tutorial(shared_data / "public/flat/cms_hep_tutorial"))
     assert named_file(law.run("Report"), "report.html").exists()
-    expected = law.result("ComputeLimit")["expected"]
-    assert 0 < expected[0] < expected[2] < expected[4] < 100
+    limit, yields = law.result("ComputeLimit"), law.result("SelectEvents")["yields"]
+    # A few QCD events outweigh all else, so only a signal about as large as the whole background can be excluded.
+    assert "'QCD'" in limit["warnings"][0]
+    assert 0.5 < limit["expected"][2] * yields["WZ"] / sum(yields.values()) < 1
 
 
 @pytest.mark.slow
