@@ -44,7 +44,7 @@ def test_the_tutorial(tmp_path):
 
 @pytest.mark.parametrize("command", sorted(set(re.findall(r"law run ([A-Z][a-z]\w+[^`#\n|]*)", MANUAL))))
 def test_commands_name_real_tasks_and_options(command):
-    arguments = shlex.split(command)
+    arguments = shlex.split(command.removesuffix(" --help"))
     assert CmdlineParser(arguments).known_args.root_task == arguments[0]
 
 
