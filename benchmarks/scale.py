@@ -74,7 +74,7 @@ def nanoaod():
 
 def workers():
     with tempfile.TemporaryDirectory() as folder:
-        law = large_demo(folder, 5_000_000)
+        law = large_demo(folder, 10_000_000)
         law.write((law.folder / "analysis.yaml").read_text() + "classifier: {max_events: 20000}\n")
         law.run("TrainDNN")
         rows = []
@@ -84,7 +84,7 @@ def workers():
                 law.run(task, "--remove-output", "0,a")
                 seconds.append(timed(law, task, "--workers", count).seconds)
             rows.append([task, *(f"{each:.1f} s" for each in seconds), f"{seconds[0] / seconds[1]:.2f}"])
-    print_table(["5 million events", "one worker", "two workers", "ratio"], rows)
+    print_table(["10 million events", "one worker", "two workers", "ratio"], rows)
 
 
 def files():

@@ -32,15 +32,18 @@ LARGEST_TIMED_K = 250
 def ours(title, *arguments):
     """Returns the wall time of the cold run on two workers."""
     with tempfile.TemporaryDirectory() as folder:
-        law = Law(folder)
-        cold = timed(law, "Report", "--workers", 2, *arguments)
-        finished = min(timed(law, "Report", *arguments).seconds for _ in range(10))
+        serial = timed(Law(folder), "Report", "--workers", 1, *arguments)
+    with tempfile.TemporaryDirectory() as folder:
+        cold = timed(Law(folder), "Report", "--workers", 2, *arguments)
+        finished = min(timed(Law(folder), "Report", *arguments).seconds for _ in range(10))
     bare = best_time(lambda: subprocess.run([sys.executable, "-c", "import law"], check=True), 10, time.perf_counter)
-    inside = cold.task_seconds()
-    rows = [[name, f"{seconds:.1f} s"] for name, seconds in inside.most_common() if seconds >= 0.5]
+    inside = serial.task_seconds()
+    overhead = serial.seconds - inside.total()
+    rows = [[name, f"{seconds:.1f} s"] for name, seconds in inside.most_common()]
     rows += [
+        ["outside any task: start-up, imports, scheduling", f"{overhead:.1f} s, {overhead / serial.seconds:.0%}"],
+        ["cold `law run Report`, one worker", f"{serial.seconds:.0f} s"],
         ["cold `law run Report`, two workers", f"{cold.seconds:.0f} s"],
-        ["share of the workers' time outside any task", f"{1 - inside.total() / 2 / cold.seconds:.0%}"],
         ["largest process", f"{cold.peak_gb:.2f} GB"],
         ["finished `law run Report`", f"{finished:.2f} s, {finished / bare:.1f} x `import law`"],
     ]

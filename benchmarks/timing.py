@@ -1,5 +1,6 @@
 """What every benchmark needs: a clock, a table and the samples."""
 
+import itertools
 import os
 import sys
 import time
@@ -17,7 +18,7 @@ def best_time(function, repeats=5, clock=time.process_time):
 
 
 def print_table(header, rows):
-    for row in [header, ["---"] * len(header), *rows]:
+    for row in itertools.chain([header, ["---"] * len(header)], rows):
         print("|", " | ".join(map(str, row)), "|", flush=True)
 
 
