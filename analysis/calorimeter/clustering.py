@@ -146,6 +146,8 @@ def _each_event(
         for start, stop in itertools.pairwise(block.tolist()):
             grouped[start:stop] = kernel(x[start:stop], y[start:stop], weight[start:stop])
 
+    if size:
+        kernel(x[:1], y[:1], weight[:1])  # numba sets itself up at the first call, and not safely for threads
     # The kernels release the GIL. Unlike numba's own thread pools, Python's threads are safe in a forked worker.
     cuts = np.searchsorted(edges, np.linspace(0, size, BLOCKS_PER_THREAD * threads + 1))
     with ThreadPoolExecutor(threads) as pool:
