@@ -16,8 +16,9 @@ from tasks.fit import (
 from tasks.inputs import CheckInputs, SimulateEvents
 from tasks.performance import EvaluateScores
 from tasks.report import Report
+from tasks.sample import SampleScores
 from tasks.scan import BiasTestSplit, KScan
-from tasks.score import SampleScores, ScoreEvents
+from tasks.score import ScoreEvents
 from tasks.select import SelectEvents
 from tasks.train import SampleEvents, TrainBDT, TrainDNN, TrainSVM
 

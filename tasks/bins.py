@@ -10,7 +10,8 @@ from analysis.config.statistics import MAX_BINS
 from analysis.errors import AnalysisError, suggestion
 from tasks import storage, terminal
 from tasks.base import Task
-from tasks.score import sampling, scorings, stream
+from tasks.sample import sampling
+from tasks.score import scorings, stream
 from tasks.train import class_settings
 from tasks.workflow import Outputs
 
@@ -107,8 +108,9 @@ class Blindable(Task):
     exclude_index = True
 
     def blinding(self) -> Any:
-        if self.unblind and not self.project.sources(data=True):
-            raise AnalysisError(f"{self.analysis.path}: --unblind needs a dataset with 'data: true'")
+        if self.unblind and not self.analysis.has_data:
+            where = " in every era" * bool(self.analysis.eras)
+            raise AnalysisError(f"{self.analysis.path}: --unblind needs a dataset with 'data: true'{where}")
         return self.unblind or self.analysis.fit.blind_above
 
 

@@ -5,7 +5,8 @@ from typing import Any
 
 from tasks import storage, terminal
 from tasks.bins import STUDY_LIBRARIES, Blindable
-from tasks.score import sampling, scorings, stream
+from tasks.sample import sampling
+from tasks.score import scorings, stream
 from tasks.train import class_settings
 
 

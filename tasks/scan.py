@@ -13,7 +13,8 @@ from tasks.batch.workflow import BatchWorkflow
 from tasks.bins import BinnedTask, BuildHistograms, ClusterScores, binning_libraries, likelihood_settings
 from tasks.fingerprint import fingerprint
 from tasks.fit import ComputeLimit
-from tasks.score import sampling, scorings
+from tasks.sample import sampling
+from tasks.score import scorings
 from tasks.workflow import Outputs
 
 if TYPE_CHECKING:

@@ -34,6 +34,11 @@ def output_location() -> str:
     return location
 
 
+def jobs_folder(name: str) -> Path:
+    """For submit files, logs and archives, which must be local wherever the outputs go."""
+    return Path(os.environ.get("CLUSTERBIN_JOBS") or "~/.clusterbin", name).expanduser().absolute()
+
+
 def folder(*parts: str) -> Folder:
     return _folder(output_location(), "/".join(parts))
 

@@ -55,7 +55,7 @@ def configure_job(job: Any, project: Project, folder: Path, owner: str) -> Any:
     on_grid = batch.grid_resource or any(map(is_remote, [output, *inputs]))
     proxy, token = (credentials.valid_proxy(), credentials.valid_token()) if on_grid else (None, None)
 
-    cache = Path(law.config.law_home_path("bundles"))
+    cache = storage.jobs_folder("bundles")
     shipped = [bundles.snapshot(cache, project, with_files=not shared)]
     shipped += [] if shared else [bundles.code(cache), bundles.interpreter(cache)]
     packages = ("", "") if shared else bundles.packages(cache)

@@ -32,7 +32,10 @@ class _HTCondorProxy(HTCondorWorkflowProxy, MergingProxy):
         task = self.task
         if not shutil.which("condor_submit"):
             raise AnalysisError("--workflow htcondor: condor_submit is not on PATH; run this on a submit node")
-        task.job_folder.mkdir(parents=True, exist_ok=True)
+        try:
+            task.job_folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise AnalysisError(f"cannot create {task.job_folder}: {error.strerror}; set CLUSTERBIN_JOBS") from None
         with (task.job_folder / "lock").open("w") as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -112,7 +115,7 @@ class BatchWorkflow(Workflow, _OnHTCondor):
     @property
     def job_folder(self) -> Path:
         name = f"{self.task_family}_{fingerprint(storage.output_location(), self.fingerprint, self.branches)}"
-        return Path(law.config.law_home_path("jobs", name))
+        return storage.jobs_folder(name)
 
     def htcondor_output_directory(self) -> law.LocalDirectoryTarget:
         return law.LocalDirectoryTarget(str(self.job_folder))

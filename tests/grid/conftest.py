@@ -47,7 +47,7 @@ class GridLaw(Law):
             (self.base / name).mkdir(parents=True)
         for path in (self.base, self.base / "study"):
             path.chmod(0o777)
-        super().__init__(self.base / "study", LOCAL_GRID_DIR=str(grid.folder), LAW_HOME=str(base / "law"))
+        super().__init__(self.base / "study", LOCAL_GRID_DIR=str(grid.folder), CLUSTERBIN_JOBS=str(base / "jobs"))
         self.environment["PYTHONPATH"] = str(base / "code" if shared else self.base / "private/code")
         self.batch = {"memory_gb": 1, "disk_gb": 2, "chunks_per_job": 2, "worker_cache": str(base)}
         if not shared:

@@ -162,7 +162,7 @@ def test_credentials_reach_jobs_and_no_bundle_or_log(remote, base):
     secrets = ["secret-signature", proxy.read_text().splitlines()[-3]]
     files = [
         path
-        for path in (base / "law").rglob("*")
+        for path in (base / "jobs").rglob("*")
         if path.is_file() and not path.name.startswith(("python_", "packages_"))
     ]
     search = subprocess.run(["zgrep", "-lF", "-e", secrets[0], "-e", secrets[1], *files], capture_output=True)
