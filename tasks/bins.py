@@ -108,9 +108,8 @@ class Blindable(Task):
     exclude_index = True
 
     def blinding(self) -> Any:
-        if self.unblind and not self.analysis.has_data:
-            where = " in every era" * bool(self.analysis.eras)
-            raise AnalysisError(f"{self.analysis.path}: --unblind needs a dataset with 'data: true'{where}")
+        if self.unblind and not self.project.sources(data=True):
+            raise AnalysisError(f"{self.analysis.path}: --unblind needs a dataset with 'data: true'")
         return self.unblind or self.analysis.fit.blind_above
 
 

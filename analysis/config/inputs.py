@@ -179,11 +179,6 @@ class Inputs(Era):
             for name, era in (self.eras or {"": self}).items()
         }
 
-    @property
-    def has_data(self) -> bool:
-        """Whether every era has collision data; without, its simulation would be compared with zeros."""
-        return all(any(dataset.data for dataset in era.datasets.values()) for era in self.periods.values())
-
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
         copy = super().model_copy(update=update, deep=deep)
         for cached in ("sources", "periods"):

@@ -101,7 +101,7 @@ class Model:
         return {
             "yields": histograms.yields.tolist(),
             "variances": histograms.variances.tolist(),
-            "data": data if self.config.has_data else None,
+            "data": data if any(source.dataset.data for source in self.config.sources.values()) else None,
         }
 
     def workspace(self, filled: Mapping[Channel, Filled], unblind: bool = False) -> BuiltWorkspace:

@@ -71,10 +71,3 @@ def test_an_output_folder_that_cannot_be_made(study):
 
 def test_a_branch_that_does_not_exist(study):
     assert "branches 0 to 0" in study.fail("SelectEvents", "--branch", 9)
-
-
-def test_an_era_without_data_is_not_unblinded_as_zeros(study):
-    simulation = {"all": {"files": "scores.parquet", "process_column": "process", "weight": "weight"}}
-    data = {"data": {"files": "scores.parquet", "data": True}}
-    study.write(own_scores(datasets={}, eras={"a": {"datasets": simulation | data}, "b": {"datasets": simulation}}))
-    assert "in every era" in study.fail("ComputeLimit", "--unblind")
