@@ -32,11 +32,11 @@ EMPTY_VARIATION = 1e-6  # the fraction of the nominal yield that stands in for a
 Column = tuple[Channel, Sample]
 
 
-def write_datacard(workspace: Workspace, folder: Path) -> None:
+def write_datacard(workspace: Workspace, folder: Path | str) -> None:
     """Write datacard.txt and shapes.root. Combine's `r` takes the place of `mu`."""
     import uproot
 
-    spec = read_spec(workspace)
+    spec, folder = read_spec(workspace), Path(folder)
     _check_supported(spec)
     # Combine refuses a process without a yield.
     columns = [(channel, sample) for channel in spec.channels for sample in channel.samples if sample.nominal.sum() > 0]

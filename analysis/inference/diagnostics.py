@@ -1,5 +1,6 @@
 """How well the model describes the data: post-fit yields and goodness of fit, from the best fit with mu >= 0."""
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -41,7 +42,7 @@ class GoodnessOfFit:
 def postfit_yields(workspace: Workspace) -> Postfit:
     model = read_model(workspace)
     point = physical_fit(model)
-    errors = np.sqrt(point.expected_variance(covariance(model, point)))
+    errors = np.sqrt(np.maximum(point.expected_variance(covariance(model, point)), 0.0))
     channels = []
     for name, bins in model.channels.items():
         samples: dict[str, list[float]] = {}
@@ -73,18 +74,31 @@ def physical_fit(model: Model) -> Point:
 
 
 def covariance(model: Model, point: Point) -> NDArray:
-    """The inverse Hessian. Pressed against a bound with the slope g, a parameter has a variance of at most 1 / g^2."""
+    """The inverse Hessian. Pressed against a bound with the slope g, a parameter has a variance of at most 1 / g^2.
+
+    Where the data cannot tell free parameters apart, as with fewer bins than those, their ranges stand in for priors.
+    """
     parameters = model.parameters
     inside = (point.values > parameters.lower) & (point.values < parameters.upper)
-    stiffness = point.hessian + np.diag(point.gradient**2)
-    for free in (parameters.floating, inside):  # on a bound the curvature may be negative; then hold those fixed
-        block = np.ix_(free, free)
-        if is_positive_definite(stiffness[block] - RIDGE * np.diag(stiffness.diagonal()[free])):
-            result = np.zeros_like(stiffness)
-            result[block] = np.linalg.inv(stiffness[block])
-            return result
-    unconstrained = [model.names[index] for index in (inside & (parameters.width == 0)).nonzero()[0]]
-    raise FitError(f"the fit has no uncertainties, as the data cannot tell its free parameters apart: {unconstrained}")
+    ranges = free_ranges(model)
+    # On a bound the curvature may be negative; then hold those parameters fixed.
+    for hessian, free in itertools.product((point.hessian, point.linearised), (parameters.floating, inside)):
+        stiffness, block = hessian + np.diag(point.gradient**2), np.ix_(free, free)
+        margin = RIDGE * np.abs(stiffness.diagonal())
+        for prior in (np.zeros_like(ranges), np.maximum(ranges**-2, 100 * margin)):
+            if is_positive_definite((stiffness + np.diag(prior - margin))[block]):
+                result = np.zeros_like(stiffness)
+                result[block] = np.linalg.inv((stiffness + np.diag(prior))[block])
+                if prior.any() or (result.diagonal() <= ranges**2).all():
+                    return result
+    raise FitError("the fit has no uncertainties, as the likelihood does not rise around its best values")
+
+
+def free_ranges(model: Model) -> NDArray:
+    """The width of each free parameter's bounds; infinite for the others."""
+    parameters = model.parameters
+    ranges = np.where(parameters.floating & (parameters.width == 0), parameters.upper - parameters.lower, np.inf)
+    return model.with_mu(ranges, Profile(model, model.data).hopeless_mu)
 
 
 def _plain(yields: NDArray) -> list[float]:

@@ -58,7 +58,10 @@ def _coincide(values: NDArray, others: NDArray) -> bool:
 
 
 def _other_sides(likelihood: Likelihood, point: Point, lower: NDArray, upper: NDArray) -> list[tuple[int, float]]:
-    """For each parameter that might gain on its other side, the promising value nearest to its mirror image."""
+    """For each parameter that might gain elsewhere, the promising value nearest to its mirror image.
+
+    Also the most promising on its own side: with lo = 1, a normsys dips below 1 between 0 and -1 sigma.
+    """
     model, yields, values = likelihood.model, point.yields, point.values
     sums, odd, even = np.empty(len(yields.factors)), np.zeros(len(values)), np.zeros(len(values))
     for stack, template in zip(model.stacks, yields.templates, strict=True):
@@ -76,7 +79,11 @@ def _other_sides(likelihood: Likelihood, point: Point, lower: NDArray, upper: ND
     factors = model.factors
     relative = factors.on_grid / factors.each(values)[0][:, None] - 1
     np.add.at(change, factors.parameter, (yields.factors * sums)[factors.row, None] * relative)
-    promising = (change < -WORTHWHILE) & (GRID * values[:, None] <= 0) & (np.abs(GRID - values[:, None]) > 0.1)
+    promising = (change < -WORTHWHILE) & (np.abs(GRID - values[:, None]) > 0.1)
     promising &= (lower[:, None] <= GRID) & (upper[:, None] >= GRID) & model.interpolated[:, None]
-    nearest = np.where(promising, np.abs(GRID + values[:, None]), np.inf).argmin(axis=1)
-    return [(index, GRID[nearest[index]]) for index in promising.any(axis=1).nonzero()[0].tolist()]
+    across = GRID * values[:, None] <= 0
+    return [
+        (index, GRID[np.where(side[index], rank[index], np.inf).argmin()])
+        for side, rank in ((promising & across, np.abs(GRID + values[:, None])), (promising & ~across, change))
+        for index in side.any(axis=1).nonzero()[0].tolist()
+    ]

@@ -1,18 +1,24 @@
 """Where the fit moves each nuisance parameter, and how much each moves mu."""
 
+import contextlib
 import dataclasses
 import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from analysis.inference.diagnostics import covariance, physical_fit
-from analysis.inference.likelihood import Likelihood, Point
+from analysis.inference.diagnostics import covariance, free_ranges, physical_fit
+from analysis.inference.likelihood import Point
+from analysis.inference.measurement import half_width
 from analysis.inference.model import Model
-from analysis.inference.newton import minimize
+from analysis.inference.newton import NoLikelihoodError, minimize
 from analysis.inference.profile import Profile, first_with_likelihood
 from analysis.inference.reader import read_model
 from analysis.inference.spec import Workspace
+
+# Tried in turn: a floating process at zero, say, may leave a bin that has data without any expected events.
+SHORTER_SHIFTS = (1.0, 0.999, 0.9, 0.5, 0.1)
+UNDETERMINED = 0.25  # an error of this fraction of a parameter's range
 
 
 @dataclass(frozen=True)
@@ -45,12 +51,17 @@ class BinFactorSummary:
 
 @dataclass(frozen=True)
 class Impacts:
-    """`parameters` come with the largest post-fit impact first; the impacts are shifts from `mu`."""
+    """`parameters` come with the largest post-fit impact first; the impacts are shifts from `mu`.
+
+    `undetermined` names the free parameters that the data hardly confine within their bounds. If there are any,
+    the errors and impacts reflect those bounds.
+    """
 
     mu: float
     mu_error: float
     parameters: list[Impact]
     bin_factors: BinFactorSummary
+    undetermined: list[str]
 
 
 def pulls_and_impacts(workspace: Workspace) -> Impacts:
@@ -65,18 +76,26 @@ def pulls_and_impacts(workspace: Workspace) -> Impacts:
 
     profile = Profile(model, model.data)
     best = profile.likelihood(profile.best(floor=-math.inf).values)
-    matrix = covariance(model, best)
+    lower, upper = model.bounds(-math.inf, math.inf)
+    unbounded = dataclasses.replace(model, parameters=parameters._replace(lower=lower, upper=upper))
+    matrix = covariance(unbounded, best)
+
+    def refit(index: int, value: float) -> float:
+        held = np.arange(len(lower)) == index
+        bounds = np.where(held, value, lower), np.where(held, value, upper)
+        along = matrix[index] * (value - best.values[index]) / (matrix[index, index] or math.inf)
+        start = first_with_likelihood(profile.likelihood, [best.values + along, best.values, physical.values], *bounds)
+        return float(minimize(profile.likelihood, start, *bounds).values[poi] - best.values[poi])
 
     def shift(index: int, distance: float) -> float:
-        lower, upper = model.bounds(-math.inf, math.inf)
-        lower[index] = upper[index] = np.clip(best.values[index] + distance, lower[index], upper[index])
-        if lower[index] == best.values[index]:
+        centre = best.values[index]
+        value = np.clip(centre + distance, lower[index], upper[index])
+        if value == centre:
             return 0.0
-        along = matrix[index] * (lower[index] - best.values[index]) / (matrix[index, index] or math.inf)
-        start = first_with_likelihood(
-            profile.likelihood, [best.values + along, best.values, physical.values], lower, upper
-        )
-        return float(minimize(profile.likelihood, start, lower, upper).values[poi] - best.values[poi])
+        for fraction in SHORTER_SHIFTS:
+            with contextlib.suppress(NoLikelihoodError):
+                return refit(index, value + (1 - fraction) * (centre - value))
+        return 0.0  # no step to that side has a likelihood, as at a bound
 
     records = []
     for index in (parameters.floating & ~model.per_bin).nonzero()[0].tolist():
@@ -86,13 +105,14 @@ def pulls_and_impacts(workspace: Workspace) -> Impacts:
             pull = float(pulls[index]), float(errors[index]), bool(constrained[index])
             records.append(Impact(model.names[index], *pull, *shifts))
     records.sort(key=lambda record: -max(abs(record.postfit_up), abs(record.postfit_down)))
-    variance = float(matrix[poi, poi])
-    summary = _summary(model, physical, variance - _variance_without_bin_factors(model, best))
-    return Impacts(float(best.values[poi]), math.sqrt(variance), records, summary)
+    variance = _variance_of_mu(unbounded, best)
+    summary = _summary(model, physical, variance - _variance_of_mu(_without_bin_factors(unbounded, best), best))
+    loose = (np.sqrt(matrix.diagonal()) > UNDETERMINED * free_ranges(model)).nonzero()[0]
+    return Impacts(float(best.values[poi]), math.sqrt(variance), records, summary, [model.names[i] for i in loose])
 
 
-def _variance_without_bin_factors(model: Model, best: Point) -> float:
-    pinned = dataclasses.replace(
+def _without_bin_factors(model: Model, best: Point) -> Model:
+    return dataclasses.replace(
         model,
         bin_factors=model.bin_factors._replace(lower=best.gamma, upper=best.gamma),
         parameters=model.parameters._replace(
@@ -100,7 +120,14 @@ def _variance_without_bin_factors(model: Model, best: Point) -> float:
             upper=np.where(model.per_bin, best.values, model.parameters.upper),
         ),
     )
-    return float(covariance(pinned, Likelihood(pinned, model.data)(best.values))[model.poi, model.poi])
+
+
+def _variance_of_mu(model: Model, best: Point) -> float:
+    """From the Hessian, unless a nearly empty bin makes that far too steep; then from the interval's upper half."""
+    profile = Profile(model, model.data, best.values)
+    if best.expected.min() < 1:
+        return half_width(profile, profile.at(float(best.values[model.poi])), +1) ** 2
+    return float(covariance(model, profile.likelihood(best.values))[model.poi, model.poi])
 
 
 def _summary(model: Model, point: Point, variance: float) -> BinFactorSummary:

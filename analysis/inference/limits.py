@@ -86,9 +86,9 @@ class _Calculator:
     def expected_limit(self, alpha: float, band: int) -> float:
         target = separation_at_limit(alpha, band) ** 2 / 2
 
-        def probe(mu: float) -> tuple[bool, float]:
+        def probe(mu: float) -> tuple[float, float]:
             fit = self.asimov.at(mu, COARSE_TOLERANCE)
-            return fit.nll > target, fit.reach(target)
+            return fit.nll / target, fit.reach(target)
 
         guess = self.asimov.fits[-1].reach(target)
         if not 0 < guess < self.observed.overwhelming_mu:
@@ -97,15 +97,15 @@ class _Calculator:
         return self._finite(find_root(probe, guess, self.observed.hopeless_mu, 3e-3), f"{band:+d} sigma expected")
 
     def observed_limit(self, alpha: float, median: float) -> float:
-        def probe(mu: float) -> tuple[bool, float]:
+        def probe(mu: float) -> tuple[float, float]:
             (q, slope), asimov = self.q_observed(mu, COARSE_TOLERANCE), self.asimov.at(mu, COARSE_TOLERANCE)
             step = 1e-6 * mu
             # Nearly linear in mu, unlike CLs itself.
             here, there = (
                 math.sqrt(abs(log_cls(q + move * slope, 2 * (asimov.nll + move * asimov.slope)))) for move in (0, step)
             )
-            missing = math.sqrt(-math.log(alpha)) - here
-            return missing < 0, mu + step * missing / (there - here) if there > here else math.nan
+            target = math.sqrt(-math.log(alpha))
+            return here / target, mu + step * (target - here) / (there - here) if there > here else math.nan
 
         guess = median + self.best.mu
         return self._finite(find_root(probe, guess, self.observed.hopeless_mu, 2e-4), "observed")

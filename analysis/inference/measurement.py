@@ -9,7 +9,7 @@ from analysis.errors import AnalysisError
 from analysis.inference.asymptotics import log_tail
 from analysis.inference.constraints import NEGLIGIBLE
 from analysis.inference.likelihood import asimov_data
-from analysis.inference.newton import NoLikelihoodError
+from analysis.inference.newton import FitError, NoLikelihoodError
 from analysis.inference.profile import Conditional, Profile, find_root
 from analysis.inference.reader import read_model
 from analysis.inference.spec import Workspace
@@ -17,6 +17,7 @@ from analysis.inference.spec import Workspace
 SCAN_POINTS = 20  # on each side of the best fit
 SCAN_REACH = 2.5  # times the distance to each end of the 68% interval
 SCAN_HEIGHT = 25.0  # the q beyond which it ends early
+EMPTIED = 0.01  # the fraction of its count below which a bin has run out of expected events
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Significance:
 class BestFit:
     """`low` and `high` are the ends of the 68% interval, where q = -2 ln(likelihood ratio) is 1.
 
-    `at_boundary` says that `low` is held up by a bin without data, whose expectation may not fall below zero.
+    `at_boundary` says that `low` is held up by a bin with next to no data, whose expectation may not fall below zero.
     """
 
     mu: float
@@ -71,14 +72,14 @@ def best_fit(workspace: Workspace) -> BestFit:
 
 def _around(profile: Profile, best: Conditional) -> BestFit:
     mu = best.mu
-    below, above = (_half_width(profile, best, direction) for direction in (-1, 1))
-    at_boundary = bool(profile.likelihood(profile.at(mu - below).values).expected.min() < -NEGLIGIBLE)
+    below, above = (half_width(profile, best, direction) for direction in (-1, 1))
+    at_boundary = _empties_a_bin(profile, mu - below)
     scan = {mu: 0.0}
     for width in (-below, above):
         for trial in (mu + np.linspace(0, SCAN_REACH * width, SCAN_POINTS + 1)[1:]).tolist():
             try:
                 q = 2 * (profile.at(trial).nll - best.nll)
-            except NoLikelihoodError:
+            except FitError:  # the scan is only drawn, so it may end early
                 break
             if q > SCAN_HEIGHT:
                 break
@@ -87,17 +88,26 @@ def _around(profile: Profile, best: Conditional) -> BestFit:
     return BestFit(mu, mu - below, mu + above, tuple(points), tuple(scan[point] for point in points), at_boundary)
 
 
-def _half_width(profile: Profile, best: Conditional, direction: int) -> float:
+def _empties_a_bin(profile: Profile, mu: float) -> bool:
+    """Asimov data are never quite zero, but a bin with far less than one event ends the interval all the same."""
+    try:
+        expected = profile.likelihood(profile.at(mu).values).expected
+    except NoLikelihoodError:
+        return True
+    return bool((expected < EMPTIED * profile.model.counts - NEGLIGIBLE).any())
+
+
+def half_width(profile: Profile, best: Conditional, direction: int) -> float:
     """How far from the best fit q reaches 1."""
     model = profile.model
     mu, target = best.mu, best.nll + 0.5
 
-    def probe(distance: float) -> tuple[bool, float]:
+    def probe(distance: float) -> tuple[float, float]:
         try:
             fit = profile.at(mu + direction * distance)
         except NoLikelihoodError:  # a negative signal has emptied a bin that has data
-            return True, math.nan
-        return fit.nll > target, direction * (fit.reach(target, direction) - mu)
+            return math.inf, math.nan
+        return 2 * (fit.nll - best.nll), direction * (fit.reach(target, direction) - mu)
 
     guess = direction * (best.reach(target, direction) - mu)
     width = find_root(

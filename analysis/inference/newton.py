@@ -8,11 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from analysis.errors import AnalysisError
-from analysis.inference.constraints import NEGLIGIBLE
+from analysis.inference.constraints import NEGLIGIBLE, WALL
 from analysis.inference.likelihood import Likelihood, Point
 
 TOLERANCE = 1e-10  # on the fall in the negative log-likelihood that one more step promises
 MAX_ITERATIONS = 300
+# With the softest wall, which does the travelling: a negative signal against a floating background is a long valley.
+LONGEST_WAY = 10 * MAX_ITERATIONS
 # Far from the minimum, negative curvature comes from large residuals and is best ignored (Gauss-Newton). If it
 # outlasts this many iterations it is a saddle, which only the true Hessian leaves quickly.
 FAR_ITERATIONS = 6
@@ -46,7 +48,8 @@ def minimize(likelihood: Likelihood, point: Point, lower: NDArray, upper: NDArra
     values = point.values
     for wall in SOFT_WALLS:
         softer = Likelihood(likelihood.model, likelihood.data, wall)
-        values = _descend(softer, softer(values), lower, upper, 1e-7, MAX_ITERATIONS).values
+        steps = LONGEST_WAY if wall == SOFT_WALLS[0] else MAX_ITERATIONS
+        values = _descend(softer, softer(values), lower, upper, 1e-7, steps).values
     return _descend(likelihood, likelihood(values), lower, upper, tolerance, MAX_ITERATIONS)
 
 
@@ -57,6 +60,8 @@ def _descend(likelihood: Likelihood, point: Point, lower: NDArray, upper: NDArra
         step, convex = _bounded_step(point, lower, upper, far=iteration < FAR_ITERATIONS)
         if -(point.gradient @ step) > 2 * tolerance:
             better = _line_search(likelihood, point, step, lower, upper)
+            if better is None and -(point.gradient @ step) < 2 / WALL:  # less than a wall's own imprecision
+                return Fit(point.values, point.nll, point.gradient, point)
             if better is None:
                 break
         elif convex or (better := _leave_saddle(likelihood, point, lower, upper)) is None:
@@ -132,7 +137,9 @@ def _bounded_step(point: Point, lower: NDArray, upper: NDArray, far: bool) -> tu
 def _line_search(likelihood: Likelihood, point: Point, step: NDArray, lower: NDArray, upper: NDArray) -> Point | None:
     promised = float(point.gradient @ step)
     rounding = 1e-14 * (point.nll + math.sqrt(likelihood.main.counts.sum()))
-    for length in (0.5**halvings for halvings in range(45)):
+    # Without data the likelihood has no curvature, and a step may promise far more than there is to gain.
+    longest = min(1.0, 1e3 * (abs(point.nll) + 1) / -promised)
+    for length in (longest * 0.5**halvings for halvings in range(45)):
         enough = point.nll + 1e-4 * length * promised + rounding
         trial = likelihood(within(point.values + length * step, lower, upper))
         if enough < trial.nll < math.inf:

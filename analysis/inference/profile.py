@@ -113,19 +113,20 @@ def first_with_likelihood(likelihood: Likelihood, starts: list[NDArray], lower: 
     return point
 
 
-def find_root(probe: Callable[[float], tuple[bool, float]], guess: float, ceiling: float, precision: float) -> float:
+def find_root(probe: Callable[[float], tuple[float, float]], guess: float, ceiling: float, precision: float) -> float:
     """The positive x at which a rising function crosses its target; infinity if it has not by `ceiling`.
 
-    `probe(x)` says whether x is past the crossing, and gives its own estimate of the crossing. The estimate is
-    followed while it stays within the bracket and closes in, and returned once it moves x by less than `precision`.
+    `probe(x)` gives the function over its target, and its own estimate of the crossing. The estimate is followed while
+    it stays within the bracket and closes in. It is returned once both x and the function are within `precision`:
+    where a parameter meets its bound the function turns steeply, and a small move alone proves nothing.
     """
     below, above, x, last_move = 0.0, math.inf, guess, math.inf
     for _ in range(200):
-        past, estimate = probe(x)
+        ratio, estimate = probe(x)
         move = abs(estimate - x)
-        if move <= precision * x:
+        if move <= precision * x and abs(ratio - 1) <= 3 * precision:
             return estimate
-        below, above = (below, x) if past else (x, above)
+        below, above = (below, x) if ratio > 1 else (x, above)
         if below >= ceiling:
             return math.inf
         if above - below <= 1e-9 * below:

@@ -35,15 +35,15 @@ def pyhf_limits(
     def limit(column: int, guess: float) -> float:
         last = (0.0, 0.0)  # CLs is 1 at mu = 0
 
-        def probe(mu: float) -> tuple[bool, float]:
+        def probe(mu: float) -> tuple[float, float]:
             """The secant method on sqrt(-ln CLs), which is nearly linear in mu."""
             nonlocal last
             cls = hypotest(mu)[column]
             if not 0 < cls <= 1:
                 raise FitError(f"pyhf gives CLs = {cls} at {model.config.poi_name} = {mu:g}")
-            height = math.sqrt(-math.log(cls))
+            height, target = math.sqrt(-math.log(cls)), math.sqrt(-math.log(alpha))
             slope, last = (height - last[1]) / (mu - last[0]), (mu, height)
-            return cls < alpha, mu + (math.sqrt(-math.log(alpha)) - height) / slope if slope > 0 else math.nan
+            return height / target, mu + (target - height) / slope if slope > 0 else math.nan
 
         root = find_root(probe, guess, 100 * guess, PRECISION)
         if math.isinf(root):

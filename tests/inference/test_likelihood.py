@@ -69,5 +69,6 @@ def test_closed_form_factor_is_the_minimum(precision, events, scaled, rest, coun
 def test_a_fit_that_does_not_converge_is_an_error(monkeypatch):
     monkeypatch.setattr(newton, "PATIENCE", 1)
     monkeypatch.setattr(newton, "MAX_ITERATIONS", 1)
+    monkeypatch.setattr(newton, "LONGEST_WAY", 1)
     with pytest.raises(FitError, match="did not converge"):
         upper_limit(search_workspace(25, mu=1.0))

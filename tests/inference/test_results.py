@@ -9,7 +9,6 @@ import pytest
 from scipy.optimize import brentq
 from scipy.stats import chi2, norm
 
-from analysis.errors import AnalysisError
 from analysis.inference import (
     asimov_significance,
     best_fit,
@@ -127,8 +126,7 @@ def test_goodness_of_fit_is_the_deviance():
 
 def test_parameters_that_the_data_cannot_separate_are_named():
     factors = [modifier("normfactor", name) for name in ("one", "two")]
-    with pytest.raises(AnalysisError, match="'one', 'two'"):
-        pulls_and_impacts(counting([3.0, 0.0], [10.0, 20.0], [14.0, 20.0], *factors))
+    assert pulls_and_impacts(counting([3.0, 0.0], [10.0, 20.0], [14.0, 20.0], *factors)).undetermined == ["one", "two"]
 
 
 @pytest.mark.parametrize("result", RESULTS)
