@@ -52,10 +52,14 @@ class Binning(BaseEstimator, ABC):
         """Find the bins from scores of shape (events, classes) and each event's process index."""
         (self.bins_,) = self.scan([self.k], scores, process, sample_weight, variations).values()
         self.n_features_in_ = self.bins_.centres.shape[1]
+        self._columns = list(getattr(scores, "columns", []))
         return self
 
     def predict(self, scores: ArrayLike) -> NDArray[np.intp]:
         check_is_fitted(self)
+        columns = list(getattr(scores, "columns", []))
+        if columns and self._columns and columns != self._columns:
+            raise AnalysisError(f"scores have the columns {columns}, but the bins were fitted on {self._columns}")
         return self.bins_.predict(scores)
 
     def scan(
@@ -82,7 +86,10 @@ class Binning(BaseEstimator, ABC):
     def _signal_columns(self, sample: Sample) -> NDArray[np.bool_]:
         n_scores = sample.scores.shape[1]
         columns = self.signal if self.signal_scores is None else self.signal_scores
-        return np.isin(np.arange(n_scores), as_indices(columns, "signal_scores (by default: signal)", n_scores))
+        indices = as_indices(columns, "signal_scores (by default: signal)", n_scores)
+        if indices.size == 0:
+            raise AnalysisError("signal_scores must name at least one score column")
+        return np.isin(np.arange(n_scores), indices)
 
 
 def _checked_k(k: int, n_events: int) -> int:

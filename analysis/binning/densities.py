@@ -14,7 +14,9 @@ from analysis.binning.rules import bounded_exp, log_scores
 from analysis.binning.sample import Sample
 
 N_POINTS = 50_000
-SMALLEST_OFFSET = 1e-7
+SMALL_OFFSET = 1e-7
+# If that would flatten a score in more than the first fraction of the events, it is lowered to flatten the second.
+TAIL, FAR_TAIL = 0.1, 0.001
 LARGE_OFFSET = 0.05  # a second logarithm, flat for small scores, lets the model bend where the network saturates
 
 
@@ -50,14 +52,12 @@ def fit_densities(sample: Sample, signal_columns: NDArray[np.bool_], rng: np.ran
     scores, process, size, focus = sample.scores[kept], process[kept], size[kept], focus[kept]
     mass = mass[kept] / chance[kept]
 
-    # A score that was rounded to zero lies somewhere below the smallest that was not.
-    smallest = np.where(scores > 0, scores, 1).min(axis=0).astype(float)
-    offsets = np.array([np.clip(smallest / 2, SMALLEST_OFFSET, LARGE_OFFSET), np.full(len(smallest), LARGE_OFFSET)])
+    offsets = _offsets(scores)
     logs = log_scores(scores, offsets)
     basis = whitening(logs)
     features = basis @ logs
     claim = np.zeros((len(processes), len(logs)))
-    claim[:, : len(smallest)] = _claimed_slopes(processes, is_signal, signal_columns)
+    claim[:, : scores.shape[1]] = _claimed_slopes(processes, is_signal, signal_columns)
     shares = fit_shares(features, process, mass * focus, claim @ np.linalg.inv(basis)) @ basis
 
     typical_size = squares / totals
@@ -73,6 +73,16 @@ def fit_densities(sample: Sample, signal_columns: NDArray[np.bool_], rng: np.ran
     slopes[:, -1] += np.log(np.append(totals, squares) / np.tile(importance, 2))
     values = mass * bounded_exp(slopes @ logs - logsumexp(shares @ logs, axis=0))
     return Densities(processes, np.maximum(net, 0) / totals, offsets, slopes - slopes.mean(axis=0), values)
+
+
+def _offsets(scores: NDArray) -> NDArray[np.float64]:
+    """Shape (2, scores). The small offset flattens only the far tail, however confident the network is."""
+    positive = np.where(scores > 0, scores, 1).astype(float)
+    far_tail, tail = np.quantile(positive, [FAR_TAIL, TAIL], axis=0)
+    floor = np.where(tail < SMALL_OFFSET, far_tail, SMALL_OFFSET)
+    # A score that was rounded to zero lies somewhere below the smallest that was not.
+    small = np.clip(positive.min(axis=0) / 2, floor, LARGE_OFFSET)
+    return np.array([small, np.full(len(small), LARGE_OFFSET)])
 
 
 def _signal_odds(scores: NDArray, signal_columns: NDArray[np.bool_]) -> NDArray[np.float64]:

@@ -11,7 +11,7 @@ from analysis.binning.densities import Densities, fit_densities
 from analysis.binning.information import Grouping, covariance, sum_rows
 from analysis.binning.partition import Partition
 from analysis.binning.rules import Discriminant
-from analysis.binning.sample import Sample, require_probabilities
+from analysis.binning.sample import Sample, as_numbers, require_probabilities
 from analysis.binning.shapes import smoothed_changes
 from analysis.errors import AnalysisError
 
@@ -81,13 +81,14 @@ class FisherBinning(Binning):
 
     def _rates(self, n_processes: int) -> NDArray[np.float64]:
         """Shape (nuisances, processes): the relative change of each rate at one sigma."""
-        norm = np.zeros(n_processes) if self.norm_uncertainty is None else np.asarray(self.norm_uncertainty, float)
+        given = np.zeros(n_processes) if self.norm_uncertainty is None else self.norm_uncertainty
+        norm = as_numbers(given, "norm_uncertainty").astype(float)
         if norm.ndim != 1 or len(norm) < n_processes or not (norm >= 0).all():
             raise AnalysisError(
                 f"norm_uncertainty needs a number of zero or more for each of {n_processes} processes, "
                 f"not {norm.tolist()}"
             )
-        shared = np.asarray([] if self.shared_uncertainty is None else self.shared_uncertainty, float)
+        shared = as_numbers([] if self.shared_uncertainty is None else self.shared_uncertainty, "shared_uncertainty")
         if shared.size == 0:
             shared = np.empty((0, n_processes))
         if shared.ndim != 2 or shared.shape[1] < n_processes or not np.isfinite(shared).all():

@@ -13,10 +13,22 @@ MAX_PROCESSES = 1000
 SUM_TOLERANCE = 0.05
 
 
+def as_numbers(values: ArrayLike, name: str) -> NDArray:
+    """An array, not copied if it is one already. pandas' nullable columns arrive as objects."""
+    try:
+        array = np.asarray(values)
+        array = array.astype(float) if array.dtype == object else array
+    except (TypeError, ValueError) as error:
+        raise AnalysisError(f"{name} must be an array of numbers: {error}") from None
+    if array.dtype.kind not in "fiu":
+        raise AnalysisError(f"{name} must be numbers, not {array.dtype}")
+    return array
+
+
 def as_scores(scores: ArrayLike, n_scores: int | None = None) -> NDArray:
     """A table of finite numbers, not copied if it is one already."""
-    table = np.asarray(scores)
-    if table.dtype.kind not in "fiu" or table.ndim != 2 or table.shape[1] == 0:
+    table = as_numbers(scores, "scores")
+    if table.ndim != 2 or table.shape[1] == 0:
         raise AnalysisError(f"scores must be numbers of shape (events, classes), not {table.dtype} of {table.shape}")
     if n_scores not in (None, table.shape[1]):
         raise AnalysisError(f"scores have {table.shape[1]} columns, but the bins are for {n_scores}")
@@ -45,7 +57,8 @@ def require_probabilities(scores: NDArray) -> None:
 
 def as_indices(values: ArrayLike, name: str, stop: int) -> NDArray[np.intp]:
     indices = np.atleast_1d(values)
-    if indices.ndim != 1 or (indices.size and indices.dtype.kind not in "iu"):
+    whole = indices.dtype.kind in "iu" or (indices.dtype.kind == "f" and (indices == np.rint(indices)).all())
+    if indices.ndim != 1 or not whole:
         raise AnalysisError(f"{name} must hold integer indices, not {indices.dtype} of shape {indices.shape}")
     if indices.size and not 0 <= indices.min() <= indices.max() < stop:
         raise AnalysisError(f"{name} must lie between 0 and {stop - 1}, but spans {indices.min()} to {indices.max()}")
@@ -70,7 +83,7 @@ class Sample:
     ) -> "Sample":
         scores = as_scores(scores, n_scores)
         process = as_indices(process, "process", MAX_PROCESSES)
-        weight = np.ones(len(scores)) if weight is None else np.asarray(weight, dtype=float)
+        weight = np.ones(len(scores)) if weight is None else as_numbers(weight, "sample_weight").astype(float)
         signal = np.unique(as_indices(signal, "signal", MAX_PROCESSES))
         if not process.shape == weight.shape == scores.shape[:1]:
             raise AnalysisError(

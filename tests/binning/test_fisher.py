@@ -32,6 +32,7 @@ def unbinned_uncertainty(norm):
     [
         np.asarray,
         lambda scores: softmax(2 * np.log(scores) + [-3, 1, 0, 2], axis=1),  # overconfident, with other priors
+        lambda scores: softmax(30 * np.log(scores), axis=1),  # most scores lie below 1e-7
         lambda scores: scores[:, [0, 3, 1, 2]],
         lambda scores: np.round(scores * 256) / 256,
     ],
@@ -130,6 +131,9 @@ def test_a_quarter_of_the_bins_beat_transfod_without_flattery(n_classes):
         ({"norm_uncertainty": [0, 0.1]}, "each of 4 processes"),
         ({"norm_uncertainty": [0, 0.1, -0.1, np.nan]}, "zero or more"),
         ({"shared_uncertainty": NORM}, "one row a nuisance"),
+        ({"norm_uncertainty": {1: 0.1}}, "norm_uncertainty must be an array of numbers"),
+        ({"shared_uncertainty": [NORM, [0.1]]}, "shared_uncertainty must be an array of numbers"),
+        ({"signal_scores": []}, "at least one score column"),
         ({"signal_scores": 4}, "between 0 and 3"),
     ],
 )

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -191,6 +192,15 @@ def test_awkward_samples_give_guarded_bins(method, n_events, n_classes, n_proces
 
 
 @every_method
+def test_data_frames_give_the_same_bins_and_keep_their_column_order(method):
+    frame = pd.DataFrame(SCORES, columns=list("abcd")).convert_dtypes()
+    estimator = make_binning(method, k=8).fit(frame, pd.Series(PROCESS, dtype=float), pd.Series(WEIGHT))
+    assert (estimator.predict(frame) == make_binning(method, k=8).fit(*EVENTS).predict(SCORES)).all()
+    with pytest.raises(AnalysisError, match="fitted on"):
+        estimator.predict(frame[list("dcba")])
+
+
+@every_method
 @pytest.mark.parametrize(
     ("options", "events", "message"),
     [
@@ -203,6 +213,9 @@ def test_awkward_samples_give_guarded_bins(method, n_events, n_classes, n_proces
         ({}, (SCORES[:, 0], PROCESS, WEIGHT), "shape"),
         ({}, (SCORES * [1, 1, np.nan, 1], PROCESS, WEIGHT), "column 2 of event 0"),
         ({}, (SCORES, PROCESS[1:], WEIGHT), "process has shape"),
+        ({}, ([[0.5, 0.5], [1.0]], [0, 1]), "scores must be an array of numbers"),
+        ({}, (SCORES, PROCESS, WEIGHT.astype(str)), "sample_weight must be numbers"),
+        ({}, (SCORES, PROCESS + 0.5, WEIGHT), "integer indices"),
         ({}, (SCORES, PROCESS - 1, WEIGHT), "process must lie between"),
         ({}, (SCORES, PROCESS, WEIGHT * np.inf), "sample_weight is not finite"),
     ],
