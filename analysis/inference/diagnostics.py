@@ -95,10 +95,10 @@ def covariance(model: Model, point: Point) -> NDArray:
 
 
 def free_ranges(model: Model) -> NDArray:
-    """The width of each free parameter's bounds; infinite for the others."""
+    """The width of each free parameter's bounds; infinite for the others. mu gets one far beyond any real error."""
     parameters = model.parameters
     ranges = np.where(parameters.floating & (parameters.width == 0), parameters.upper - parameters.lower, np.inf)
-    return model.with_mu(ranges, Profile(model, model.data).hopeless_mu)
+    return model.with_mu(ranges, 1e3 * Profile(model, model.data).overwhelming_mu)
 
 
 def _plain(yields: NDArray) -> list[float]:

@@ -79,6 +79,14 @@ def test_one_bin_with_floating_processes(floating, data):
     assert impacts.mu_error > best_fit(workspace).high > 60
 
 
+@pytest.mark.parametrize("scale", [1, 1e3, 7e5])
+def test_a_signal_that_free_bins_absorb_is_undetermined(scale):
+    s, b, n = scale * np.array([[0.13, 0.21, 0.17], [3.1, 5.3, 7.7], [3.0, 5.0, 7.0]])
+    workspace = counting(s, b, n, modifier("shapefactor", "free"))
+    assert pulls_and_impacts(workspace).undetermined == ["mu"]
+    assert postfit_yields(workspace).channels[0].total_error == pytest.approx(np.sqrt(n), rel=1e-3)
+
+
 def test_a_determined_fit_has_no_undetermined_parameter():
     impacts = pulls_and_impacts(counting([3.0, 0.0], [10.0, 20.0], [13.0, 20.0], modifier("normfactor", "free")))
     assert impacts.undetermined == []
