@@ -67,7 +67,8 @@ class FitTask(BinnedTask, Blindable):
             raise AnalysisError(f"{source}: {error}") from error
         if not self.workspace:
             histograms = storage.read_json(self.requires().output()["histograms"])
-            result |= {key: histograms[key] for key in ("method", "k", "n_bins", "n_merged", "added_yield", "warnings")}
+            result |= {key: histograms[key] for key in ("method", "k", "n_bins", "n_merged", "added_yield")}
+            result["warnings"] = histograms["warnings"] + result.get("warnings", [])
         storage.write_result(
             self.output(), {**result, "blind": self.blind, "data": ASIMOV if self.blind else "observed"}
         )
@@ -159,7 +160,9 @@ class ComputeImpacts(FitTask):
     def compute(self, workspace: dict[str, Any]) -> dict[str, Any]:
         from analysis.inference import pulls_and_impacts
 
-        return dataclasses.asdict(pulls_and_impacts(workspace))
+        impacts = pulls_and_impacts(workspace)
+        cause = "is confined only by its bounds, which therefore decide the errors and impacts."
+        return {**dataclasses.asdict(impacts), "warnings": [f"{name!r} {cause}" for name in impacts.undetermined]}
 
     def table(self, result: dict[str, Any]) -> tuple[str, list[str], list[Any]]:
         keys = ["name", "value", "error", "postfit_up", "postfit_down"]

@@ -83,6 +83,7 @@ def fit(
     if count := len(impacts["parameters"]):
         shown = f"the {fit_plots.MAX_IMPACTS} largest of " * (count > fit_plots.MAX_IMPACTS)
         caption = f"Pulls and impacts of {shown}{count} nuisance parameter{'s' * (count > 1)}."
+        caption += "".join(f" {warning}" for warning in impacts.get("warnings", ()))
         yield Drawing("fit", "impacts", fit_plots.impacts(impacts, style), caption)
     yield Drawing("fit", "significance", fit_plots.significance(significance, style), "The discovery significance.")
     if goodness_of_fit["p_value"] is not None:

@@ -134,3 +134,9 @@ def test_anyones_workspace(law, shared_data):
     message = law.fail("ComputeLimit", "--workspace", folder / "1Lbb_simplified_BkgOnly.json")
     assert "1Lbb_simplified_BkgOnly.json" in message
     assert "mu_Sig" in message
+
+
+def test_a_parameter_that_the_bins_cannot_determine_is_named(law):
+    write_scores(law.folder / "scores.parquet")
+    law.write(own_scores(processes={"S": {"signal": True}, "A": {"floating": True}, "B": {}}))
+    assert "'mu_A' is confined only by its bounds" in law.run("ComputeImpacts", "--k", 1)
