@@ -8,24 +8,21 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import analysis
 from analysis.config import Analysis
+from analysis.demo.plan import SimulatedFile, planned_files
 from analysis.errors import AnalysisError
+from analysis.events.files import Chunk
+from analysis.events.plan import NOMINAL, Plan, make_plan, passes
 from tasks import storage, terminal
 from tasks.fingerprint import fingerprint, safe_name
 from tasks.manifest import InputFile, input_files
 
-if TYPE_CHECKING:
-    from analysis.demo.plan import SimulatedFile
-    from analysis.events.files import Chunk
-    from analysis.events.plan import Plan
-
 DEMO_CONFIG = Path(analysis.__file__).with_name("demo") / "analysis.yaml"
 SNAPSHOT_VARIABLE = "CLUSTERBIN_SNAPSHOT"
 SIMULATION_REVISION = 1
-NOMINAL = "nominal"
 
 
 class Piece(NamedTuple):
@@ -34,7 +31,7 @@ class Piece(NamedTuple):
     source: str
     variation: str
     file: InputFile
-    chunk: "Chunk"
+    chunk: Chunk
     key: str
 
 
@@ -42,20 +39,18 @@ class Piece(NamedTuple):
 class Project:
     config: Analysis
     _files: dict[str, list[InputFile]] = field(default_factory=dict)
-    _plans: dict[tuple[str, str], "Plan"] = field(default_factory=dict)
+    _plans: dict[tuple[str, str], Plan] = field(default_factory=dict)
     _pieces: dict[tuple[str, str], list[Piece]] = field(default_factory=dict)
     _identities: dict[tuple[str, str], str] = field(default_factory=dict)
 
     @cached_property
-    def simulated(self) -> list["SimulatedFile"]:
-        from analysis.demo.plan import planned_files
+    def simulated(self) -> list[SimulatedFile]:
+        return planned_files(self.config)
 
-        return planned_files(self.config) if self.config.simulation else []
-
-    def simulated_identity(self, planned: "SimulatedFile") -> str:
+    def simulated_identity(self, planned: SimulatedFile) -> str:
         return fingerprint(planned, SIMULATION_REVISION)
 
-    def simulated_target(self, planned: "SimulatedFile") -> storage.File:
+    def simulated_target(self, planned: SimulatedFile) -> storage.File:
         name = f"{safe_name(Path(planned.name).stem)}_{self.simulated_identity(planned)}.root"
         return storage.file(storage.folder("SimulateEvents"), name)
 
@@ -69,9 +64,7 @@ class Project:
             ] or input_files(self.config, source)
         return self._files[source]
 
-    def plan(self, source: str, variation: str) -> "Plan":
-        from analysis.events.plan import make_plan
-
+    def plan(self, source: str, variation: str) -> Plan:
         if (source, variation) not in self._plans:
             self._plans[source, variation] = make_plan(self.config, self.config.sources[source], variation)
         return self._plans[source, variation]
@@ -82,8 +75,6 @@ class Project:
         return self._identities[source, variation]
 
     def variations(self, source: str) -> list[str]:
-        from analysis.events.plan import passes
-
         return passes(self.config, self.config.sources[source])
 
     @cached_property
@@ -104,8 +95,6 @@ class Project:
         ]
 
     def _pieces_of(self, source: str, variation: str) -> list[Piece]:
-        from analysis.events.files import Chunk
-
         if (source, variation) not in self._pieces:
             plan, pieces = self.plan_identity(source, variation), []
             for file in self.files(source):
@@ -146,8 +135,6 @@ class Project:
 
     @classmethod
     def from_snapshot(cls, content: dict[str, Any], root: Path) -> "Project":
-        from analysis.events.plan import Plan
-
         return cls(
             Analysis.model_validate(content["config"], context={"path": Path(content["path"])}),
             {name: [InputFile(*file) for file in files] for name, files in content["files"].items()},

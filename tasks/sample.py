@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 import luigi
 
 from analysis.errors import AnalysisError
+from analysis.events.plan import NOMINAL
 from tasks import storage
 from tasks.base import Task
 from tasks.fingerprint import fingerprint
 from tasks.pieces import Counts, add_counts
-from tasks.project import NOMINAL
 from tasks.score import ScoreEvents, scorings
 from tasks.train import class_settings
 from tasks.workflow import Outputs

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import luigi
 
 from analysis.config import classifier as sections
+from analysis.config.inputs import FB_PER_PB
 from analysis.errors import AnalysisError, suggestion
 from tasks import storage, terminal
 from tasks.base import Task
@@ -43,7 +44,7 @@ class SampleEvents(Task):
             source = self.analysis.sources[name]
             cross_section, luminosity = source.dataset.cross_section, source.luminosity or 1.0
             factors[name] = (
-                1000 * cross_section * (luminosity / self.luminosity) if cross_section else 1 / self.luminosity
+                FB_PER_PB * cross_section * (luminosity / self.luminosity) if cross_section else 1 / self.luminosity
             )
         return factors
 

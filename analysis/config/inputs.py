@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from analysis.config.base import Expression, Key, Mistake, Names, OneOrMore, Positive, Section
 
+FB_PER_PB = 1000
 GENERATOR_WEIGHT = "genWeight"
 BUILT_IN_SELECTIONS = ("vh_bb",)
 Numbers = Annotated[list[float], OneOrMore]

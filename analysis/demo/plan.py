@@ -5,13 +5,13 @@ import math
 from typing import NamedTuple
 
 from analysis.config import Analysis
+from analysis.config.inputs import FB_PER_PB
 from analysis.config.simulation import MAX_EVENTS, Simulation
 from analysis.demo.samples import SAMPLES
 from analysis.errors import AnalysisError, suggestion
 
 ENTRIES_PER_FILE = 200_000
 SEED_BITS = 44  # leaves 20 bits of a 64-bit event number to count within a file
-FB_PER_PB = 1000
 
 
 class SimulatedFile(NamedTuple):

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
-from analysis.config.inputs import Source
+from analysis.config.inputs import FB_PER_PB, Source
 from analysis.config.model import Analysis
 from analysis.errors import AnalysisError
 from analysis.events.repeats import Marked, check_collisions, lowest, simulation_remarks
@@ -15,7 +15,6 @@ from analysis.events.repeats import Marked, check_collisions, lowest, simulation
 FORMAT_VERSION = 1
 METADATA_KEY = b"clusterbin.cutflow"
 ALL_EVENTS, GOLDEN_JSON, DATASET_CUT, IN_A_CHANNEL = "all events", "golden JSON", "dataset cut", "in a channel"
-PB_PER_FB = 1000
 
 Tally = dict[str, tuple[int, float]]
 """Events and their sum of weights, by process."""
@@ -166,7 +165,7 @@ def _summarise_source(config: Analysis, source: Source, cutflow: Cutflow) -> dic
         if not total > 0:
             cause = f"the sum of generator weights over its {cutflow.entries:,} events is {total:g}"
             raise AnalysisError(f"{config.where(*source.key)}: {cause}, so it cannot be scaled to its cross section")
-        scale = dataset.cross_section * PB_PER_FB * source.luminosity / total
+        scale = dataset.cross_section * FB_PER_PB * source.luminosity / total
 
     def row(tally: Tally) -> dict[str, Any]:
         count, weight = _total(tally)

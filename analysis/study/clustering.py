@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from analysis.binning import Bins, guard, make_binning
 from analysis.errors import AnalysisError
+from analysis.events.plan import NOMINAL, SIDES
 from analysis.study.histograms import Histograms
 from analysis.study.model import Filled, Model
 from analysis.study.scored import Batch, Channel, Scored
@@ -27,7 +28,7 @@ def as_arrays(parts: Iterable[tuple[Scored, str]]) -> Arrays:
 
 
 def nominal_arrays(batches: Iterable[Batch]) -> Arrays:
-    return as_arrays((batch.nominal, "nominal") for batch in batches)
+    return as_arrays((batch.nominal, NOMINAL) for batch in batches)
 
 
 def batches_of(sample: Sample) -> Iterator[dict[Channel, Batch]]:
@@ -55,7 +56,7 @@ def _varied_arrays(batches: Sequence[Batch], name: str, affected: NDArray[np.boo
                 alone = replace(varied, weights={name: varied.weights[name]})
                 parts.append((alone.take(affected[varied.process]), name))
                 nominal = nominal.take(~affected[nominal.process])
-        parts.append((nominal, "nominal"))
+        parts.append((nominal, NOMINAL))
     return as_arrays(parts)
 
 
@@ -76,7 +77,7 @@ def fit_bins(
         scores, process, weight = nominal_arrays(batches)
         # One at a time, and only if the method asks: each is a copy of the sample.
         variations: Any = (
-            [_varied_arrays(batches, f"{name}:{side}", affected) for side in ("up", "down")]
+            [_varied_arrays(batches, f"{name}:{side}", affected) for side in SIDES]
             for name, uncertainty in model.shapes.items()
             if (affected := model.affected(uncertainty, channel)).any()
         )

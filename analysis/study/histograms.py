@@ -21,7 +21,6 @@ class Histograms:
     data: Array
     change: dict[str, Array] = field(default_factory=dict)
     noise: dict[str, Array] = field(default_factory=dict)
-    events: int = 0
 
     @classmethod
     def empty(cls, n_processes: int, n_bins: int) -> "Histograms":
@@ -29,7 +28,6 @@ class Histograms:
 
     def fill(self, batch: Batch, assign: Assign) -> None:
         nominal = batch.nominal
-        self.events += len(nominal.process)
         if len(nominal.process) and nominal.process[0] == DATA:
             self.data += np.bincount(assign(nominal.scores), nominal.weight, len(self.data))
             return
@@ -61,7 +59,7 @@ class Histograms:
             return joined
 
         change, noise = ({name: join(sums) for name, sums in each.items()} for each in (self.change, self.noise))
-        return Histograms(join(self.yields), join(self.variances), join(self.data), change, noise, self.events)
+        return Histograms(join(self.yields), join(self.variances), join(self.data), change, noise)
 
     def _slots(self, events: Scored, assign: Assign) -> NDArray[np.intp]:
         return events.process * len(self.data) + assign(events.scores)

@@ -11,7 +11,7 @@ from analysis.binning.merging import MIN_EFFECTIVE_EVENTS, effective_events, is_
 from analysis.config import Analysis
 from analysis.config.statistics import RateChange
 from analysis.errors import AnalysisError, suggestion
-from analysis.events.plan import shape_uncertainties
+from analysis.events.plan import SIDES, shape_uncertainties
 from analysis.inference import BuiltWorkspace, ChannelTemplates, Rate, Shape, build_workspace
 from analysis.study.histograms import Array, Histograms
 from analysis.study.scored import Channel
@@ -129,7 +129,7 @@ class Model:
     def _templates(self, channel: Channel, filled: Filled, unblind: bool) -> ChannelTemplates:
         sums, shapes = filled.histograms, {}
         for name, uncertainty in self.shapes.items():
-            affected, sides = self.affected(uncertainty, channel)[:, None], (f"{name}:up", f"{name}:down")
+            affected, sides = self.affected(uncertainty, channel)[:, None], [f"{name}:{side}" for side in SIDES]
             if affected.any() and sides[0] in sums.change:
                 varied = [sums.yields + affected * sums.change[side] for side in sides]
                 shapes[name] = Shape(*varied, *(affected * sums.noise[side] for side in sides))

@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from analysis.study.tables import NOMINAL, codes, matrix
+from analysis.events.plan import NOMINAL
+from analysis.study.tables import codes, matrix
 
 DATA = -1
 """The process index of collision data."""

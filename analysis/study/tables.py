@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from analysis.events.plan import NOMINAL
 from analysis.hashing import mix, uniform
 
-NOMINAL = "nominal"
 Stratum = tuple[str, str]
 """A channel of the selection and a process."""
 
