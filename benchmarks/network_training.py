@@ -17,9 +17,9 @@ from analysis.classifiers.performance import roc
 from analysis.classifiers.weights import balanced
 from analysis.config import load_config
 from analysis.config.classifier import BDT, DNN, SVM
-from analysis.events.cutflow import Cutflow, merge, summarise
-from analysis.events.files import Chunk, find_files
+from analysis.events.bookkeeping.cutflow import Cutflow, merge, summarise
 from analysis.events.plan import make_plan
+from analysis.events.readers.files import Chunk, find_files
 from analysis.events.select import select_chunk
 from analysis.study.tables import codes, feature_matrix
 from benchmarks.timing import data_folder, print_table

@@ -13,9 +13,9 @@ import pyarrow.parquet as pq
 import uproot
 
 from analysis.config import load_config
-from analysis.events.files import Chunk, find_files
 from analysis.events.plan import make_plan
-from analysis.events.readers import inspect_file
+from analysis.events.readers.files import Chunk, find_files
+from analysis.events.readers.opening import inspect_file
 from analysis.events.select import select_chunk
 from benchmarks.timing import best_time, data_folder, print_table
 from tests.events.plain_coffea import plain_coffea

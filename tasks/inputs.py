@@ -50,7 +50,7 @@ class CheckInputs(Task):
 
     def run(self) -> None:
         from analysis.events.check import check_source
-        from analysis.events.files import FileStat, find_files
+        from analysis.events.readers.files import FileStat, find_files
 
         rows, problems = [], []
         for name, source in self.analysis.sources.items():

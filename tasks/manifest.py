@@ -5,7 +5,7 @@ import os
 from typing import TYPE_CHECKING, NamedTuple
 
 from analysis.errors import AnalysisError
-from analysis.events.files import find_files, is_remote
+from analysis.events.readers.files import find_files, is_remote
 from tasks import storage, terminal
 from tasks.fingerprint import fingerprint, safe_name
 from tasks.parallel import parallel_map
@@ -41,7 +41,7 @@ def input_files(config: "Analysis", name: str) -> list[InputFile]:
 
     new = [file for file in found if file.path not in known or known[file.path][:3] != file]
     if new:
-        from analysis.events.readers import inspect_file
+        from analysis.events.readers.opening import inspect_file
 
         report = terminal.progress(f"opening the {len(new)} new files of {name}")
         try:

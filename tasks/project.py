@@ -14,8 +14,8 @@ import analysis
 from analysis.config import Analysis
 from analysis.demo.plan import SimulatedFile, planned_files
 from analysis.errors import AnalysisError
-from analysis.events.files import Chunk
 from analysis.events.plan import NOMINAL, Plan, make_plan, passes
+from analysis.events.readers.files import Chunk
 from tasks import storage, terminal
 from tasks.fingerprint import fingerprint, safe_name
 from tasks.manifest import InputFile, input_files

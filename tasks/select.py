@@ -56,7 +56,7 @@ class SelectEvents(PieceWorkflow):
         return {"duplicates": self.target("duplicates.parquet"), "cutflow": self.target("cutflow.json")}
 
     def process(self, piece: Piece) -> tuple["pa.Table", dict[str, Any]]:
-        from analysis.events.cutflow import Cutflow
+        from analysis.events.bookkeeping.cutflow import Cutflow
         from analysis.events.select import select_chunk
 
         plan = self.project.plan(piece.source, piece.variation)
@@ -67,8 +67,8 @@ class SelectEvents(PieceWorkflow):
         return table, {"cutflow": Cutflow.of(table.schema).to_dict()}
 
     def merge(self) -> None:
-        from analysis.events.cutflow import Cutflow, merge, summarise
-        from analysis.events.duplicates import discount_duplicates
+        from analysis.events.bookkeeping.cutflow import Cutflow, merge, summarise
+        from analysis.events.bookkeeping.duplicates import discount_duplicates
 
         if self.varied:
             return
@@ -91,7 +91,7 @@ class SelectEvents(PieceWorkflow):
         """Note the rows of collision data that an earlier dataset of the era holds too, and count them by channel."""
         import pyarrow as pa
 
-        from analysis.events.duplicates import duplicate_entries
+        from analysis.events.bookkeeping.duplicates import duplicate_entries
 
         data = [name for name in self.project.sources(data=True) if name in self.sources]
         found: dict[str, Counter[str]] = {name: Counter() for name in data}

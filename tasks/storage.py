@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import law
 
 from analysis.errors import AnalysisError
-from analysis.events.files import is_remote
+from analysis.events.readers.files import is_remote
 
 if TYPE_CHECKING:
     import pyarrow as pa

@@ -8,8 +8,8 @@ import numpy as np
 from analysis.calorimeter.hits import Hits
 from analysis.config.calorimeter import HitColumns
 from analysis.errors import AnalysisError
-from analysis.events.event_file import Column
-from analysis.events.readers import read_columns
+from analysis.events.readers.event_file import Column
+from analysis.events.readers.opening import read_columns
 
 
 def read_hits(path: str | Path, columns: HitColumns | None = None, tree: str | None = None) -> Hits:

@@ -1,1 +1,1 @@
-"""Read files, select events and weight them. `files`, `plan` and `cutflow` never import numpy."""
+"""Read files, select events and weight them. Finding files and making plans never imports numpy."""

@@ -10,11 +10,11 @@ import pyarrow as pa
 from analysis.config.inputs import Source
 from analysis.config.model import Analysis
 from analysis.errors import AnalysisError
-from analysis.events.csv_files import CsvFile
-from analysis.events.cutflow import Cutflow, check_event_numbers, loss, merge, remarks
-from analysis.events.files import Chunk, FileStat
+from analysis.events.bookkeeping.cutflow import Cutflow, check_event_numbers, loss, merge, remarks
 from analysis.events.plan import NOMINAL, make_plan, passes
-from analysis.events.readers import open_file
+from analysis.events.readers.csv_files import CsvFile
+from analysis.events.readers.files import Chunk, FileStat
+from analysis.events.readers.opening import open_file
 from analysis.events.select import select_chunk
 
 FILES_TO_OPEN = 12

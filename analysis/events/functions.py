@@ -11,9 +11,9 @@ from typing import Any
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from analysis.errors import AnalysisError, suggestion
-from analysis.events.columns import ChunkColumns
-from analysis.events.event_file import no_such_column
 from analysis.events.plan import Function
+from analysis.events.readers.columns import ChunkColumns
+from analysis.events.readers.event_file import no_such_column
 from analysis.events.selection import Selected
 from analysis.events.user_code import loaded
 from analysis.events.vh_bb import vh_bb
@@ -25,7 +25,7 @@ def run_function(selection: Function, columns: ChunkColumns, is_data: bool) -> S
     with _explained(selection, columns):
         events: Any = columns  # the built-in selection goes by branch names, which saves building NanoEvents
         if selection.file:
-            from analysis.events.nanoevents import nano_events
+            from analysis.events.readers.nanoevents import nano_events
 
             events = nano_events(columns, {"is_data": is_data})
         with _function(selection) as function:

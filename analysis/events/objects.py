@@ -9,7 +9,7 @@ import awkward as ak
 import numpy as np
 
 from analysis.errors import AnalysisError
-from analysis.events import operations as ops
+from analysis.events.expressions import operations as ops
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ REVISION = 1
 NOMINAL, WEIGHTS = "nominal", "weights"
 SIDES = ("up", "down")
 # People edit the built-in selection too, and their own may call it.
-BUILT_IN_CODE = [Path(__file__).with_name(name) for name in ("vh_bb.py", "vh_bb_features.py", "objects.py")]
+BUILT_IN_CODE = [Path(__file__).parent / name for name in ("vh_bb/cuts.py", "vh_bb/features.py", "objects.py")]
 
 
 class Function(Section):

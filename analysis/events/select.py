@@ -14,18 +14,25 @@ import pyarrow as pa
 from analysis.config.checks import NAME, NAME_RULE
 from analysis.config.inputs import Expressions
 from analysis.errors import AnalysisError, suggestion
-from analysis.events import operations as ops
-from analysis.events.columns import ChunkColumns, MaskedColumns, without_placeholders
-from analysis.events.cutflow import ALL_EVENTS, DATASET_CUT, GOLDEN_JSON, IN_A_CHANNEL, METADATA_KEY, Cutflow
-from analysis.events.evaluate import Scope
-from analysis.events.event_file import FileError, plain_column
-from analysis.events.files import Chunk
+from analysis.events.bookkeeping.cutflow import (
+    ALL_EVENTS,
+    DATASET_CUT,
+    GOLDEN_JSON,
+    IN_A_CHANNEL,
+    METADATA_KEY,
+    Cutflow,
+)
+from analysis.events.bookkeeping.identity import certified, collision_sample, event_ids, id_histograms, numbering
+from analysis.events.corrections.weights import Weights, check_finite, corrected, generator_sum, generator_weights
+from analysis.events.expressions import operations as ops
+from analysis.events.expressions.evaluate import Scope
 from analysis.events.functions import run_function
-from analysis.events.identity import certified, collision_sample, event_ids, id_histograms, numbering
 from analysis.events.plan import Plan
-from analysis.events.readers import open_file
+from analysis.events.readers.columns import ChunkColumns, MaskedColumns, without_placeholders
+from analysis.events.readers.event_file import FileError, plain_column
+from analysis.events.readers.files import Chunk
+from analysis.events.readers.opening import open_file
 from analysis.events.selection import InputWarning, Selected
-from analysis.events.weights import Weights, check_finite, corrected, generator_sum, generator_weights
 
 
 def select_chunk(plan: Plan, chunk: Chunk) -> pa.Table:

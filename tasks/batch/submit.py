@@ -11,7 +11,7 @@ import law
 import analysis
 from analysis.config.batch import Batch
 from analysis.errors import AnalysisError
-from analysis.events.files import is_remote
+from analysis.events.readers.files import is_remote
 from tasks import storage
 from tasks.batch import bundles, credentials
 from tasks.project import Project

@@ -7,10 +7,10 @@ import uproot
 import yaml
 
 from analysis.config import load_config
-from analysis.events.cutflow import Cutflow, merge, summarise
-from analysis.events.files import Chunk, find_files
+from analysis.events.bookkeeping.cutflow import Cutflow, merge, summarise
 from analysis.events.plan import make_plan
-from analysis.events.readers import inspect_file
+from analysis.events.readers.files import Chunk, find_files
+from analysis.events.readers.opening import inspect_file
 from analysis.events.select import select_chunk
 
 

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from analysis.errors import AnalysisError
+from analysis.events.bookkeeping.cutflow import summarise
+from analysis.events.bookkeeping.repeats import ID_BINS, sharing
 from analysis.events.check import check_source
-from analysis.events.cutflow import summarise
-from analysis.events.files import find_files
-from analysis.events.repeats import ID_BINS, sharing
+from analysis.events.readers.files import find_files
 from analysis.hashing import mix
 from tests.events.helpers import column, configure, select, summary_of, write_root
 

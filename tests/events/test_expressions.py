@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from analysis.errors import AnalysisError
-from analysis.events.evaluate import Scope
+from analysis.events.expressions.evaluate import Scope
 
 NAN = np.nan
 COLUMNS = {

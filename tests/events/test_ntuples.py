@@ -12,9 +12,9 @@ import pytest
 import uproot
 
 from analysis.errors import AnalysisError
-from analysis.events import arrow_files, csv_files
-from analysis.events.readers import inspect_file, open_file, read_columns
-from analysis.events.root_files import TTreeFile
+from analysis.events.readers import arrow_files, csv_files
+from analysis.events.readers.opening import inspect_file, open_file, read_columns
+from analysis.events.readers.root_files import TTreeFile
 from tests.events.helpers import column, configure, select
 
 

@@ -8,8 +8,8 @@ import pytest
 import uproot
 
 from analysis.errors import AnalysisError
-from analysis.events.files import Chunk
 from analysis.events.plan import Plan, make_plan, passes
+from analysis.events.readers.files import Chunk
 from analysis.events.select import select_chunk
 from tests.events.helpers import column, configure, nano_columns, select, write_root
 
@@ -146,7 +146,8 @@ def test_planning_needs_no_numpy(folder):
     plan_of(folder)
     (folder / "a.root").touch()
     code = (
-        "import sys; from analysis.config import load_config; from analysis.events import cutflow, files, plan\n"
+        "import sys; from analysis.config import load_config; from analysis.events import plan\n"
+        "from analysis.events.bookkeeping import cutflow; from analysis.events.readers import files\n"
         "config = load_config(sys.argv[1]); source = config.sources['d']\n"
         "files.find_files(source, config); plan.make_plan(config, source).identity(); assert 'numpy' not in sys.modules"
     )

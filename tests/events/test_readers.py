@@ -11,8 +11,8 @@ import pytest
 import uproot
 
 from analysis.errors import AnalysisError
-from analysis.events.files import find_files
-from analysis.events.readers import inspect_file, read_columns
+from analysis.events.readers.files import find_files
+from analysis.events.readers.opening import inspect_file, read_columns
 from tests.events.helpers import configure, nano_columns, select, write_root
 
 CSV = "x,kind,n\n1.5,S,1\n,B,2\n-2e1,B,3\n"

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 
 from analysis.config import load_config
 from analysis.errors import AnalysisError
+from analysis.events.bookkeeping.cutflow import Cutflow, summarise
+from analysis.events.bookkeeping.duplicates import duplicate_entries
 from analysis.events.check import check_source
-from analysis.events.cutflow import Cutflow, summarise
-from analysis.events.duplicates import duplicate_entries
-from analysis.events.files import find_files
+from analysis.events.readers.files import find_files
 from tests.events.cms_tutorial import cms_tutorial
 from tests.events.helpers import column, configure, select, summary_of, write_root
 

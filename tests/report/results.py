@@ -9,7 +9,7 @@ import numpy as np
 from analysis import inference
 from analysis.classifiers import evaluate
 from analysis.config import Analysis
-from analysis.events.cutflow import Cutflow, summarise
+from analysis.events.bookkeeping.cutflow import Cutflow, summarise
 from analysis.plots.style import Style, render
 from analysis.report import GROUPS, figures
 from analysis.report.page import Origin, Picture, render_page

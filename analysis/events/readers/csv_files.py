@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from analysis.events.arrow_files import ArrowFile, to_column
-from analysis.events.event_file import Column, FileError, NumberType
+from analysis.events.readers.arrow_files import ArrowFile, to_column
+from analysis.events.readers.event_file import Column, FileError, NumberType
 
 SEPARATORS = ",;\t|"
 EMPTY_ROW = re.compile(rb'\n[,;\t| "]+(?=\n)')  # as spreadsheets write it

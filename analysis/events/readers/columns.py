@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from analysis.events import operations as ops
-from analysis.events.event_file import Column, EventFile, NumberType
+from analysis.events.expressions import operations as ops
+from analysis.events.readers.event_file import Column, EventFile, NumberType
 
 Placeholders = Mapping[str, list[float]] | list[float]
 

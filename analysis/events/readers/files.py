@@ -11,7 +11,7 @@ from typing import NamedTuple
 from analysis.config.inputs import Source
 from analysis.config.model import Analysis
 from analysis.errors import AnalysisError, suggestion
-from analysis.events.remote import RemoteFolders
+from analysis.events.readers.remote import RemoteFolders
 
 FORMATS = {"ROOT": (".root",), "Parquet": (".parquet", ".parq", ".pq"), "CSV": (".csv", ".tsv", ".csv.gz", ".tsv.gz")}
 LIST_ENDINGS = (".txt", ".list")

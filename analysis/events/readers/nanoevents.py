@@ -10,9 +10,9 @@ from coffea.nanoevents import BaseSchema, NanoAODSchema, NanoEventsFactory
 from coffea.nanoevents.mapping.base import BaseSourceMapping
 from coffea.nanoevents.util import quote, tuple_to_key
 
-from analysis.events.columns import ChunkColumns
-from analysis.events.event_file import FileError, NumberType
-from analysis.events.operations import dtype_of
+from analysis.events.expressions.operations import dtype_of
+from analysis.events.readers.columns import ChunkColumns
+from analysis.events.readers.event_file import FileError, NumberType
 
 
 class _Schema(NanoAODSchema):

@@ -1,4 +1,4 @@
-"""The built-in selection: VH with H to bb, and one or two leptons from the V."""
+"""The objects and cuts of vh_bb."""
 
 import warnings
 
@@ -7,11 +7,11 @@ import numpy as np
 
 from analysis.config.expression import names_in
 from analysis.errors import AnalysisError, suggestion
-from analysis.events import operations as ops
-from analysis.events.evaluate import Scope
+from analysis.events.expressions import operations as ops
+from analysis.events.expressions.evaluate import Scope
 from analysis.events.objects import Objects, Particle, delta_phi
 from analysis.events.selection import Branches, InputWarning, Selected, any_trigger, branches_of, trigger_branch
-from analysis.events.vh_bb_features import features
+from analysis.events.vh_bb.features import features
 
 MUON_TRIGGERS = ("IsoMu24", "IsoMu27")
 ELECTRON_TRIGGERS = ("Ele27_WPTight_Gsf", "Ele30_WPTight_Gsf", "Ele32_WPTight_Gsf")

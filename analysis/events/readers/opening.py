@@ -5,11 +5,11 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
-from analysis.events.arrow_files import ArrowFile, ParquetFile
-from analysis.events.csv_files import CsvFile
-from analysis.events.event_file import Column, EventFile, reading
-from analysis.events.files import format_of
-from analysis.events.root_files import inspect_root, open_root
+from analysis.events.readers.arrow_files import ArrowFile, ParquetFile
+from analysis.events.readers.csv_files import CsvFile
+from analysis.events.readers.event_file import Column, EventFile, reading
+from analysis.events.readers.files import format_of
+from analysis.events.readers.root_files import inspect_root, open_root
 
 
 class FileContent(NamedTuple):

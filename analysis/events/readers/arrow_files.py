@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 
-from analysis.events.event_file import Column, EventFile, NumberType, plain_column
-from analysis.events.files import is_remote
+from analysis.events.readers.event_file import Column, EventFile, NumberType, plain_column
+from analysis.events.readers.files import is_remote
 
 BATCH_ROWS = 65_536
 BUFFER_BYTES = 2**20

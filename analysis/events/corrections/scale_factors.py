@@ -10,9 +10,9 @@ import numpy as np
 
 from analysis.config.inputs import Correction, Varied
 from analysis.errors import AnalysisError, suggestion
-from analysis.events import operations as ops
-from analysis.events.evaluate import Scope
-from analysis.events.event_file import reading
+from analysis.events.expressions import operations as ops
+from analysis.events.expressions.evaluate import Scope
+from analysis.events.readers.event_file import reading
 
 OUTSIDE = -9.87654321e30  # what a marked copy of a correction returns beyond its bins
 

@@ -10,7 +10,7 @@ from typing import Any, Self
 from analysis.config.inputs import FB_PER_PB, Source
 from analysis.config.model import Analysis
 from analysis.errors import AnalysisError
-from analysis.events.repeats import Marked, check_collisions, lowest, simulation_remarks
+from analysis.events.bookkeeping.repeats import Marked, check_collisions, lowest, simulation_remarks
 
 FORMAT_VERSION = 1
 METADATA_KEY = b"clusterbin.cutflow"

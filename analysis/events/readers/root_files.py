@@ -11,8 +11,8 @@ import uproot
 from uproot.models.TTree import Model_TTree_NumEntries
 
 from analysis.errors import suggestion
-from analysis.events.event_file import Column, EventFile, FileError, NumberType, plain_column, reading
-from analysis.events.files import is_remote
+from analysis.events.readers.event_file import Column, EventFile, FileError, NumberType, plain_column, reading
+from analysis.events.readers.files import is_remote
 
 TREE_CLASSES = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple")
 BOOKKEEPING_TREES = ("Runs", "LuminosityBlocks", "MetaData", "ParameterSets")

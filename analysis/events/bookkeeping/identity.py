@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 
 from analysis.errors import AnalysisError
-from analysis.events import operations as ops
-from analysis.events.columns import ChunkColumns
-from analysis.events.event_file import EventFile, reading
-from analysis.events.repeats import ID_BINS, SAMPLE_SIZE, SHARING_TO_REFUSE, Marked, check_collisions
+from analysis.events.bookkeeping.repeats import ID_BINS, SAMPLE_SIZE, SHARING_TO_REFUSE, Marked, check_collisions
+from analysis.events.expressions import operations as ops
+from analysis.events.readers.columns import ChunkColumns
+from analysis.events.readers.event_file import EventFile, reading
 from analysis.events.selection import InputWarning
 from analysis.hashing import mix
 

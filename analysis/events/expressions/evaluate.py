@@ -12,8 +12,8 @@ import numpy as np
 
 from analysis.config.expression import names_behind, parse
 from analysis.errors import AnalysisError
-from analysis.events import operations as ops
-from analysis.events.event_file import Column, FileError, no_such_column
+from analysis.events.expressions import operations as ops
+from analysis.events.readers.event_file import Column, FileError, no_such_column
 from analysis.events.selection import InputWarning
 
 CONSTANTS = {"true": True, "false": False, "pi": math.pi}

@@ -8,10 +8,10 @@ import numpy as np
 
 from analysis.config.inputs import GENERATOR_WEIGHT
 from analysis.errors import AnalysisError
-from analysis.events.columns import ChunkColumns
-from analysis.events.corrections import ScaleFactor
-from analysis.events.evaluate import Scope
+from analysis.events.corrections.scale_factors import ScaleFactor
+from analysis.events.expressions.evaluate import Scope
 from analysis.events.plan import SIDES, Plan
+from analysis.events.readers.columns import ChunkColumns
 from analysis.events.selection import InputWarning
 
 

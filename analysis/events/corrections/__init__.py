@@ -1,0 +1,1 @@
+"""Event weights, and the corrections of weights and objects."""
