@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from analysis.errors import AnalysisError
-from analysis.inference.spec import Channel, Sample, Spec, Workspace, read_spec
+from analysis.inference.spec import ChannelSpec, SampleSpec, Spec, Workspace, read_spec
 
 SHAPES_FILE = "shapes.root"
 # Words that open a line of a datacard, the data's histogram, and Combine's own parameters.
@@ -29,7 +29,7 @@ RESERVED = {
 }
 EMPTY_VARIATION = 1e-6  # the fraction of the nominal yield that stands in for a variation without events
 
-Column = tuple[Channel, Sample]
+Column = tuple[ChannelSpec, SampleSpec]
 
 
 def write_datacard(workspace: Workspace, folder: Path | str) -> None:
@@ -100,7 +100,7 @@ def _process_ids(columns: list[Column], poi: str) -> dict[str, int]:
 def _histograms(spec: Spec, columns: list[Column], names: _Names) -> dict[str, Any]:
     histograms, shapes = {}, _shapes(columns)
 
-    def add(channel: Channel, name: str, values: NDArray, variances: NDArray) -> None:
+    def add(channel: ChannelSpec, name: str, values: NDArray, variances: NDArray) -> None:
         path = f"{names.channels[channel.name]}/{name}"
         if path in histograms:
             raise AnalysisError(
@@ -132,7 +132,7 @@ def _histograms(spec: Spec, columns: list[Column], names: _Names) -> dict[str, A
     return histograms
 
 
-def _variance(sample: Sample) -> NDArray:
+def _variance(sample: SampleSpec) -> NDArray:
     return sum((errors**2 for errors in sample.per_bin.values()), np.zeros_like(sample.nominal))
 
 
@@ -183,7 +183,7 @@ def _shapes(columns: list[Column]) -> list[str]:
     return list(dict.fromkeys(name for _, sample in columns for name in sample.shapes))
 
 
-def _effect(sample: Sample, name: str, is_shape: bool) -> str:
+def _effect(sample: SampleSpec, name: str, is_shape: bool) -> str:
     if name not in sample.shapes and name not in sample.factors:
         return "-"
     return "1" if is_shape else "{:.8g}/{:.8g}".format(*sample.factors[name])

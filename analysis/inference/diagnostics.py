@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from analysis.inference.constraints import NEGLIGIBLE
 from analysis.inference.likelihood import Point
-from analysis.inference.model import Model
+from analysis.inference.model import FitModel
 from analysis.inference.newton import RIDGE, FitError, is_positive_definite
 from analysis.inference.profile import Profile
 from analysis.inference.reader import read_model
@@ -68,12 +68,12 @@ def goodness_of_fit(workspace: Workspace) -> GoodnessOfFit:
     return GoodnessOfFit(statistic, degrees, float(chdtrc(degrees, statistic)) if degrees > 0 else None)
 
 
-def physical_fit(model: Model) -> Point:
+def physical_fit(model: FitModel) -> Point:
     profile = Profile(model, model.data)
     return profile.likelihood(profile.best().values)
 
 
-def covariance(model: Model, point: Point) -> NDArray:
+def covariance(model: FitModel, point: Point) -> NDArray:
     """The inverse Hessian. Pressed against a bound with the slope g, a parameter has a variance of at most 1 / g^2.
 
     Where the data cannot tell free parameters apart, as with fewer bins than those, their ranges stand in for priors.
@@ -94,7 +94,7 @@ def covariance(model: Model, point: Point) -> NDArray:
     raise FitError("the fit has no uncertainties, as the likelihood does not rise around its best values")
 
 
-def free_ranges(model: Model) -> NDArray:
+def free_ranges(model: FitModel) -> NDArray:
     """The width of each free parameter's bounds; infinite for the others. mu gets one far beyond any real error."""
     parameters = model.parameters
     ranges = np.where(parameters.floating & (parameters.width == 0), parameters.upper - parameters.lower, np.inf)

@@ -10,7 +10,7 @@ import numpy as np
 from analysis.inference.diagnostics import covariance, free_ranges, physical_fit
 from analysis.inference.likelihood import Point
 from analysis.inference.measurement import half_width
-from analysis.inference.model import Model
+from analysis.inference.model import FitModel
 from analysis.inference.newton import NoLikelihoodError, minimize
 from analysis.inference.profile import Profile, first_with_likelihood
 from analysis.inference.reader import read_model
@@ -111,7 +111,7 @@ def pulls_and_impacts(workspace: Workspace) -> Impacts:
     return Impacts(float(best.values[poi]), math.sqrt(variance), records, summary, [model.names[i] for i in loose])
 
 
-def _without_bin_factors(model: Model, best: Point) -> Model:
+def _without_bin_factors(model: FitModel, best: Point) -> FitModel:
     return dataclasses.replace(
         model,
         bin_factors=model.bin_factors._replace(lower=best.gamma, upper=best.gamma),
@@ -122,7 +122,7 @@ def _without_bin_factors(model: Model, best: Point) -> Model:
     )
 
 
-def _variance_of_mu(model: Model, best: Point) -> float:
+def _variance_of_mu(model: FitModel, best: Point) -> float:
     """From the Hessian, unless a nearly empty bin makes that far too steep; then from the interval's upper half."""
     profile = Profile(model, model.data, best.values)
     if best.expected.min() < 1:
@@ -130,7 +130,7 @@ def _variance_of_mu(model: Model, best: Point) -> float:
     return float(covariance(model, profile.likelihood(best.values))[model.poi, model.poi])
 
 
-def _summary(model: Model, point: Point, variance: float) -> BinFactorSummary:
+def _summary(model: FitModel, point: Point, variance: float) -> BinFactorSummary:
     count, pulls = 0, []
     for group, values, among in (
         (model.bin_factors, point.gamma, True),

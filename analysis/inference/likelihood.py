@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 
 from analysis.inference.constraints import WALL, BinFactors, Constraints, Poisson
 from analysis.inference.interpolation import even_response
-from analysis.inference.model import Data, Model
+from analysis.inference.model import Data, FitModel
 
 
 class Yields:
     """What the model expects for given parameters, before the bins' own factors."""
 
-    def __init__(self, model: Model, values: NDArray) -> None:
+    def __init__(self, model: FitModel, values: NDArray) -> None:
         self.model = model
         self.factors, self.log_slopes, self.relative_curvatures = model.factors(values)
         self.values = values
@@ -76,7 +76,7 @@ class Yields:
 
 
 class Likelihood:
-    def __init__(self, model: Model, data: Data, soft_wall: float | None = None) -> None:
+    def __init__(self, model: FitModel, data: Data, soft_wall: float | None = None) -> None:
         self.model, self.data = model, data
         self.main = Poisson(data.counts, soft_wall)
         self.constraints = Constraints(model.parameters, data.centres)
@@ -133,12 +133,12 @@ class Point:
         return ((covariance @ slopes) * slopes).sum(axis=0) + scaled**2 * self.gamma_variance
 
 
-def nominal_totals(model: Model) -> list[NDArray]:
+def nominal_totals(model: FitModel) -> list[NDArray]:
     """Each bin's expectation before any fit, at mu = 0 and at mu = 1."""
     return [Yields(model, model.with_mu(model.parameters.start, mu)).total() for mu in (0.0, 1.0)]
 
 
-def asimov_data(model: Model, values: NDArray, gamma: NDArray) -> Data:
+def asimov_data(model: FitModel, values: NDArray, gamma: NDArray) -> Data:
     """The data, auxiliary measurements included, that the given parameters describe exactly."""
     expected = Yields(model, values).total(gamma)
     return Data(np.where(expected > 1 / WALL, expected, 0.0), values, gamma)

@@ -7,7 +7,7 @@ from functools import cached_property
 from analysis.errors import AnalysisError
 from analysis.inference.asymptotics import BANDS, expected_cls, log_cls, separation_at_limit
 from analysis.inference.likelihood import asimov_data
-from analysis.inference.model import Model
+from analysis.inference.model import FitModel
 from analysis.inference.newton import TOLERANCE
 from analysis.inference.profile import COARSE_TOLERANCE, Conditional, Profile, find_root
 from analysis.inference.reader import read_model
@@ -33,7 +33,7 @@ class HypothesisTest:
 def cls(workspace: Workspace, mu: float = 1.0) -> HypothesisTest:
     if not 0 <= mu < math.inf:
         raise AnalysisError(f"the signal strength to test must be a number of 0 or more, not {mu}")
-    calculator = _Calculator(read_model(workspace))
+    calculator = _Calculator(read_model(workspace, needs_background=True))
     q_asimov = 2 * calculator.asimov.at(mu).nll if mu else 0.0
     q = q_asimov if calculator.data_are_asimov else calculator.q_observed(mu, TOLERANCE)[0]
     return HypothesisTest(math.exp(log_cls(q, q_asimov)), tuple(expected_cls(q_asimov, band) for band in BANDS))
@@ -46,7 +46,7 @@ def upper_limit(workspace: Workspace, confidence_level: float = 0.95, backend: s
     if backend not in ("native", "pyhf"):
         raise AnalysisError(f"unknown backend {backend!r}; choose 'native' or 'pyhf'")
     alpha = 1 - confidence_level
-    calculator = _Calculator(read_model(workspace))
+    calculator = _Calculator(read_model(workspace, needs_background=True))
     expected = tuple(calculator.expected_limit(alpha, band) for band in BANDS)
     observed = expected[2] if calculator.data_are_asimov else calculator.observed_limit(alpha, expected[2])
     if backend == "pyhf":
@@ -59,7 +59,7 @@ def upper_limit(workspace: Workspace, confidence_level: float = 0.95, backend: s
 class _Calculator:
     """The profile likelihoods of the data, and of the Asimov set of the background-only fit to the data."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: FitModel) -> None:
         self.model = model
         self.observed = self.asimov = Profile(model, model.data)
         background = self.observed.at(0.0)

@@ -46,7 +46,7 @@ class BestFit:
 
 def discovery_significance(workspace: Workspace) -> Significance:
     """From the test statistic q0. The expectation takes the nuisance parameters of the fit to the data at mu = 1."""
-    model = read_model(workspace)
+    model = read_model(workspace, needs_background=True)
     profile = Profile(model, model.data)
     background = profile.at(0.0)
     best = profile.best()

@@ -60,7 +60,7 @@ class Stack:
 
 
 @dataclass(frozen=True)
-class Model:
+class FitModel:
     channels: dict[str, slice]
     stacks: list[Stack]
     factors: Factors
@@ -77,7 +77,7 @@ class Model:
         return Data(self.counts, self.parameters.centre, self.bin_factors.centre)
 
     @cached_property
-    def may_fold(self) -> bool:
+    def may_have_several_minima(self) -> bool:
         """Whether a variation might move a yield the same way on both sides; log-symmetric rates cannot."""
         up, down = self.factors.rate_up, self.factors.rate_down
         return any(stack.shape_parameters.size for stack in self.stacks) or bool(

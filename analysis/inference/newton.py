@@ -50,7 +50,12 @@ def minimize(likelihood: Likelihood, point: Point, lower: NDArray, upper: NDArra
         softer = Likelihood(likelihood.model, likelihood.data, wall)
         steps = LONGEST_WAY if wall == SOFT_WALLS[0] else MAX_ITERATIONS
         values = _descend(softer, softer(values), lower, upper, 1e-7, steps).values
-    return _descend(likelihood, likelihood(values), lower, upper, tolerance, MAX_ITERATIONS)
+    # Even the hardest wall gives way in a bin with a tiny count, so go back towards the start until it is not crossed.
+    for fraction in (0.0, 1e-3, 0.1, 1.0):
+        restart = likelihood(values + fraction * (point.values - values))
+        if math.isfinite(restart.nll):
+            break
+    return _descend(likelihood, restart, lower, upper, tolerance, MAX_ITERATIONS)
 
 
 def _descend(likelihood: Likelihood, point: Point, lower: NDArray, upper: NDArray, tolerance: float, steps: int) -> Fit:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from analysis.errors import AnalysisError
 from analysis.inference.model import Parameters
-from analysis.inference.spec import PER_BIN, Channel, Spec, entry, numbers
+from analysis.inference.spec import PER_BIN, ChannelSpec, Spec, entry, numbers
 
 FIXED_AT_ONE = np.array([[1.0], [1.0], [1.0], [1.0], [0.0], [0.0]])
 _DEFAULTS = {
@@ -47,7 +47,7 @@ def scalar_parameters(spec: Spec) -> tuple[list[str], NDArray]:
 
 def per_bin_parameters(spec: Spec) -> dict[str, dict[str, NDArray]]:
     """For each per-bin modifier, its table in each channel that has it."""
-    users: dict[str, list[Channel]] = {}
+    users: dict[str, list[ChannelSpec]] = {}
     for channel in sorted(spec.channels, key=lambda channel: channel.name):  # pyhf's order of parameters
         for name in dict.fromkeys(name for sample in channel.samples for name in sample.per_bin):
             users.setdefault(name, []).append(channel)
@@ -71,7 +71,7 @@ def per_bin_parameters(spec: Spec) -> dict[str, dict[str, NDArray]]:
     return tables
 
 
-def _relative_variance(channel: Channel, name: str, kind: str) -> NDArray:
+def _relative_variance(channel: ChannelSpec, name: str, kind: str) -> NDArray:
     """Relative to the sum of all samples that carry the modifier, signal included."""
     samples = [sample for sample in channel.samples if name in sample.per_bin]
     errors = np.array([sample.per_bin[name] for sample in samples])

@@ -9,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from analysis.inference.folds import ROUGH_TOLERANCE, WORTHWHILE, lowest_minimum
 from analysis.inference.likelihood import Likelihood, Point, nominal_totals
-from analysis.inference.model import Data, Model
+from analysis.inference.minima import ROUGH_TOLERANCE, WORTHWHILE, lowest_minimum
+from analysis.inference.model import Data, FitModel
 from analysis.inference.newton import TOLERANCE, FitError, minimize, solve_convex, within
 
 # Enough where q is of order one: a fit includes its last step, so its error is about this to the power 1.5.
 COARSE_TOLERANCE = 1e-6
+PLAIN_SIGNAL = 10.0  # standard deviations, before any fit
 
 
 class Conditional(NamedTuple):
@@ -46,7 +47,7 @@ class Conditional(NamedTuple):
 
 
 class Profile:
-    def __init__(self, model: Model, data: Data, start: NDArray | None = None) -> None:
+    def __init__(self, model: FitModel, data: Data, start: NDArray | None = None) -> None:
         self.model = model
         self.likelihood = Likelihood(model, data)
         self.start = model.parameters.start if start is None else start
@@ -71,12 +72,12 @@ class Profile:
 
     def best(self, floor: float = 0.0) -> Conditional:
         """The fit with mu free above `floor`, from the lowest of the fits so far."""
-        start = min(self.fits or [self.at(0.0)], key=lambda fit: fit.nll)
+        start = min(self.fits or [self._first_fit()], key=lambda fit: fit.nll)
         if start.is_perfect:
             return start
         best = self._fit([start.values], floor, math.inf, TOLERANCE)
         two_sigma = best.reach(best.nll + 2)
-        if not (self.model.may_fold and two_sigma < self.overwhelming_mu):
+        if not (self.model.may_have_several_minima and two_sigma < self.overwhelming_mu):
             return best
         with contextlib.suppress(FitError):  # a second opinion; the first stands without it
             bounds = self.model.bounds(two_sigma, two_sigma)
@@ -86,6 +87,17 @@ class Profile:
             if from_above.nll < best.nll - WORTHWHILE:
                 return from_above
         return best
+
+    def _first_fit(self) -> Conditional:
+        """At mu = 0, unless the data plainly hold a signal: a measurement may have no minimum without one."""
+        background, both = nominal_totals(self.model)
+        signal, counts = both - background, self.likelihood.data.counts
+        weights = signal / (counts + 1)
+        estimate, information = weights @ (counts - background), weights @ signal
+        if estimate <= PLAIN_SIGNAL * math.sqrt(information):
+            with contextlib.suppress(FitError):
+                return self.at(0.0)
+        return self.at(estimate / information if estimate > 0 else self.overwhelming_mu)
 
     def undercuts(self, best: Conditional) -> bool:
         """Whether a later fit shows that `best` was only a local minimum."""

@@ -1,25 +1,25 @@
-"""From a pyhf workspace, ours or anyone's, to the arrays of a `Model`."""
+"""From a pyhf workspace, ours or anyone's, to the arrays of a `FitModel`."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from analysis.errors import AnalysisError
 from analysis.inference.interpolation import Factors
-from analysis.inference.model import Model, Parameters, Stack
+from analysis.inference.model import FitModel, Parameters, Stack
 from analysis.inference.parameters import FIXED_AT_ONE, per_bin_parameters, scalar_parameters
-from analysis.inference.spec import Channel, Sample, Workspace, read_spec
+from analysis.inference.spec import ChannelSpec, SampleSpec, Workspace, read_spec
 from analysis.inference.validation import check_yields
 
 MAX_PARAMETERS = 2_000  # besides one factor a bin; their Hessian is dense
 MAX_ARRAY_SIZE = 100_000_000  # bins x parameters, and a channel's bins x samples x shapes
 
 
-def read_model(workspace: Workspace) -> Model:
+def read_model(workspace: Workspace, needs_background: bool = False) -> FitModel:
     builder = _Builder(workspace)
     for channel in builder.spec.channels:
         builder.add(channel)
     model = builder.finish()
-    check_yields(model)
+    check_yields(model, needs_background)
     return model
 
 
@@ -37,7 +37,7 @@ class _Builder:
         self.entries: list[tuple[int, int, float, float]] = []
         self.rows = self.bins = 0
 
-    def add(self, channel: Channel) -> None:
+    def add(self, channel: ChannelSpec) -> None:
         """One per-bin modifier is solved in closed form; any others become ordinary parameters of single bins."""
         size = len(channel.counts)
         present = [name for name, tables in self.per_bin.items() if channel.name in tables]
@@ -71,7 +71,7 @@ class _Builder:
             self.tables.append(table)
         return self.first_index[key]
 
-    def _add_stacks(self, samples: list[Sample], scaled: bool, runs: list[slice], others: dict[str, int]) -> None:
+    def _add_stacks(self, samples: list[SampleSpec], scaled: bool, runs: list[slice], others: dict[str, int]) -> None:
         nominal = np.array([sample.nominal for sample in samples])
         shapes, shifts = _shifts(samples)
         shape_parameters = np.array([self.index[name] for name in shapes], dtype=np.intp)
@@ -85,8 +85,8 @@ class _Builder:
             self.stacks.append(Stack(names, rows, bins, scaled, nominal[:, run], shape_parameters, run_shifts))
             self.rows = rows.stop
 
-    def finish(self) -> Model:
-        return Model(
+    def finish(self) -> FitModel:
+        return FitModel(
             channels=self.channels,
             stacks=self.stacks,
             factors=Factors(self.entries, self.rows, len(self.names)),
@@ -100,7 +100,7 @@ class _Builder:
         )
 
 
-def _shifts(samples: list[Sample]) -> tuple[list[str], NDArray]:
+def _shifts(samples: list[SampleSpec]) -> tuple[list[str], NDArray]:
     names = list(dict.fromkeys(name for sample in samples for name in sample.shapes))
     size = (len(names), len(samples), len(samples[0].nominal))
     if size[0] * size[1] * size[2] > MAX_ARRAY_SIZE:

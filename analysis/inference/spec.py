@@ -18,7 +18,7 @@ MODIFIERS = ("normfactor", "normsys", "histosys", "lumi", *PER_BIN)
 
 
 @dataclass(eq=False)
-class Sample:
+class SampleSpec:
     name: str
     where: str
     nominal: NDArray
@@ -44,15 +44,15 @@ class Sample:
 
 
 @dataclass(eq=False)
-class Channel:
+class ChannelSpec:
     name: str
-    samples: list[Sample]
+    samples: list[SampleSpec]
     counts: NDArray
 
 
 @dataclass
 class Spec:
-    channels: list[Channel]
+    channels: list[ChannelSpec]
     kinds: dict[str, str]  # each parameter's modifier type; a histosys counts as a normsys, as they may share one
     poi: str
     settings: dict[str, dict[str, Any]]
@@ -77,7 +77,7 @@ def read_spec(workspace: Workspace) -> Spec:
         ]
         if not samples:
             raise AnalysisError(f"{where} has no samples")
-        channels.append(Channel(name, samples, counts))
+        channels.append(ChannelSpec(name, samples, counts))
     measurements = entry(workspace, "measurements", list, "the workspace")
     if not measurements:
         raise AnalysisError("the workspace has no measurement")
@@ -92,9 +92,9 @@ def read_spec(workspace: Workspace) -> Spec:
     return Spec(channels, kinds, poi, _by_name(config, "parameters", "the measurement"))
 
 
-def _sample(spec: dict[str, Any], channel: str, bins: int, kinds: dict[str, str]) -> Sample:
+def _sample(spec: dict[str, Any], channel: str, bins: int, kinds: dict[str, str]) -> SampleSpec:
     where = f"{channel}, sample {spec['name']!r}"
-    sample = Sample(spec["name"], where, numbers(spec, "data", where, bins))
+    sample = SampleSpec(spec["name"], where, numbers(spec, "data", where, bins))
     for modifier in entry(spec, "modifiers", list, where):
         name, kind = entry(modifier, "name", str, where), entry(modifier, "type", str, where)
         here = f"{where}, {kind} {name!r}"

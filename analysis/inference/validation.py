@@ -6,21 +6,15 @@ from numpy.typing import NDArray
 from analysis.errors import AnalysisError
 from analysis.inference.constraints import NEGLIGIBLE
 from analysis.inference.likelihood import Yields
-from analysis.inference.model import Model
+from analysis.inference.model import FitModel
 
 
-def check_yields(model: Model) -> None:
+def check_yields(model: FitModel, needs_background: bool) -> None:
+    """A limit or a significance `needs_background` that can give the data by itself; a measurement does not."""
     background, both = (Yields(model, model.with_mu(model.parameters.start, mu)) for mu in (0.0, 1.0))
-    for yields, what in ((both, "all samples"), (background, "the background")):
-        total = yields.total()
-        for index in ((total < -NEGLIGIBLE) | ((total < NEGLIGIBLE) & (model.counts > 0))).nonzero()[0].tolist():
-            samples = yields.in_bin(index)
-            lowest = min(samples, key=samples.__getitem__)
-            raise AnalysisError(
-                f"{model.describe_bin(index)}: the total of {what} is {_rounded(total[index])} where "
-                f"{model.counts[index]:g} are observed, which has no likelihood (the lowest sample is {lowest!r}, with "
-                f"{_rounded(samples[lowest])}); merge the bin with another"
-            )
+    _check_total(model, both, "all samples")
+    if needs_background:
+        _check_total(model, background, "the background")
     if not np.any(both.total() != background.total()):
         raise AnalysisError(f"the samples that {model.names[model.poi]!r} scales have no yield: there is no signal")
     if any(stack.shape_parameters.size for stack in model.stacks):
@@ -28,7 +22,19 @@ def check_yields(model: Model) -> None:
             _check_variations(model, both, sign, side)
 
 
-def _check_variations(model: Model, yields: Yields, sign: int, side: str) -> None:
+def _check_total(model: FitModel, yields: Yields, what: str) -> None:
+    total = yields.total()
+    for index in ((total < -NEGLIGIBLE) | ((total < NEGLIGIBLE) & (model.counts > 0))).nonzero()[0].tolist():
+        samples = yields.in_bin(index)
+        lowest = min(samples, key=samples.__getitem__)
+        raise AnalysisError(
+            f"{model.describe_bin(index)}: the total of {what} is {_rounded(total[index])} where "
+            f"{model.counts[index]:g} are observed, which has no likelihood (the lowest sample is {lowest!r}, with "
+            f"{_rounded(samples[lowest])}); merge the bin with another"
+        )
+
+
+def _check_variations(model: FitModel, yields: Yields, sign: int, side: str) -> None:
     """One sample's variation may be negative in a bin; the total over all samples may not."""
     total = yields.total()
     varied: NDArray = np.tile(total * (1 + 1e-12) + NEGLIGIBLE, (len(model.names), 1))

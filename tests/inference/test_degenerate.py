@@ -140,3 +140,17 @@ def test_takes_the_lower_of_two_minima_on_one_side():
             )
             q = 2 * (at_rest - batched.logpdf(values, data).max())
             assert norm.isf(cls(workspace, mu).observed / 2) ** 2 == pytest.approx(q, abs=1e-3)
+
+
+def measurement_with_a_tiny_bin():
+    """At mu = 0 the data pull a shape so far that the first bin runs out of events."""
+    tag = modifier("histosys", "tag", {"hi_data": [0.8e-6, 620, 330], "lo_data": [1.2e-6, 390, 290]})
+    rest = sample("rest", [1e-6, 500, 300], tag, modifier("normsys", "tag", {"hi": 1.25, "lo": 0.8}))
+    return workspace_of({"SR": ([signal([3e-6, 2000, 2500]), rest], [4e-6, 2500, 2800])})
+
+
+@pytest.mark.parametrize("workspace", [measurement_with_a_tiny_bin(), counting([4.0, 9.0], [0.0, 5.0], [4.0, 14.0])])
+def test_a_measurement_needs_no_fit_without_its_signal(workspace):
+    for result in (best_fit, pulls_and_impacts, postfit_yields):
+        assert result(workspace).mu == pytest.approx(1, abs=1e-6)
+    assert goodness_of_fit(workspace).statistic == pytest.approx(0, abs=1e-9)

@@ -1,4 +1,4 @@
-"""Looks for a better minimum across the fold of a one-sided variation.
+"""Looks for a lower minimum than the one that Newton's method has met.
 
 If both sides of a variation move the yields the same way, its parameter can reach one yield at two values, and the
 likelihood has two minima. The Poisson terms are convex in the yields, so they lie above their tangent. A parameter
@@ -24,7 +24,7 @@ def lowest_minimum(
 ) -> Fit:
     """`searched` are minima from which this search has been made before."""
     model, fit = likelihood.model, minimize(likelihood, point, lower, upper, tolerance)
-    if not model.may_fold or any(_coincide(fit.values, values) for values in searched):
+    if not model.may_have_several_minima or any(_coincide(fit.values, values) for values in searched):
         return fit
 
     def improved(start: NDArray) -> Fit:
