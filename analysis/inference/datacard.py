@@ -26,6 +26,7 @@ RESERVED = {
     "data_obs",
     "r",
     "MH",
+    "CMS_th1x",
 }
 EMPTY_VARIATION = 1e-6  # the fraction of the nominal yield that stands in for a variation without events
 
@@ -33,13 +34,17 @@ Column = tuple[ChannelSpec, SampleSpec]
 
 
 def write_datacard(workspace: Workspace, folder: Path | str) -> None:
-    """Write datacard.txt and shapes.root. Combine's `r` takes the place of `mu`."""
+    """Write datacard.txt and shapes.root. Combine's `r` takes the place of `mu`.
+
+    Args:
+        workspace: As `build_workspace` makes it.
+        folder: Where the two files go; it is created if need be.
+    """
     import uproot
 
     spec, folder = read_spec(workspace), Path(folder)
     _check_supported(spec)
-    # Combine refuses a process without a yield.
-    columns = [(channel, sample) for channel in spec.channels for sample in channel.samples if sample.nominal.sum() > 0]
+    columns = [(channel, sample) for channel in spec.channels for sample in _with_yield(channel, spec.poi)]
     ids = _process_ids(columns, spec.poi)
     columns.sort(key=lambda column: (spec.channels.index(column[0]), ids[column[1].name]))
     names = _Names(spec, ids)
@@ -57,7 +62,7 @@ class _Names:
         self.channels = _legal((channel.name for channel in spec.channels), RESERVED)
         self.processes = _legal(processes, RESERVED)
         nuisances = [name for name, kind in spec.kinds.items() if kind != "staterror" and name != spec.poi]
-        self.parameters = _legal(nuisances, RESERVED)
+        self.parameters = _legal(nuisances, RESERVED | {f"pdf_bin{name}" for name in self.channels.values()})
 
 
 def _legal(names: Iterable[str], reserved: set[str]) -> dict[str, str]:
@@ -83,11 +88,27 @@ def _check_supported(spec: Spec) -> None:
                 f"a datacard cannot express the {kind} {name!r}; export a workspace that clusterbin built"
             )
     for channel in spec.channels:
-        if len({tuple(sample.per_bin) for sample in channel.samples}) > 1 or len(channel.samples[0].per_bin) > 1:
-            raise AnalysisError(f"channel {channel.name!r}: a datacard needs one staterror on all samples, or none")
+        factors = {name for sample in channel.samples for name in sample.per_bin}
+        backgrounds = [sample for sample in channel.samples if spec.poi not in sample.factors]
+        if len(factors) > 1 or any(sample.per_bin.keys() != factors for sample in backgrounds):
+            raise AnalysisError(f"channel {channel.name!r}: a datacard needs one staterror on all backgrounds, or none")
         for sample in channel.samples:
             if sample.nominal.min() < 0:
                 raise AnalysisError(f"{sample.where}, bin {sample.nominal.argmin()}: a datacard has no negative yields")
+
+
+def _with_yield(channel: ChannelSpec, poi: str) -> list[SampleSpec]:
+    """Combine refuses a process without a yield, so the largest other takes over its MC error and its variations."""
+    kept = [sample for sample in channel.samples if sample.nominal.sum() > 0]
+    for empty in (sample for sample in channel.samples if sample.nominal.sum() <= 0):
+        alike = [sample for sample in kept if (poi in sample.factors) == (poi in empty.factors)]
+        if heir := max(alike, key=lambda sample: sample.nominal.sum(), default=None):
+            for name, errors in empty.per_bin.items():
+                heir.per_bin[name] = np.hypot(heir.per_bin[name], errors)
+            for name, sides in empty.shapes.items():
+                own = heir.shapes.get(name, dict.fromkeys(sides, heir.nominal))
+                heir.shapes[name] = {side: np.add(own[side], sides[side]) for side in sides}
+    return kept
 
 
 def _process_ids(columns: list[Column], poi: str) -> dict[str, int]:
@@ -110,16 +131,9 @@ def _histograms(spec: Spec, columns: list[Column], names: _Names) -> dict[str, A
 
     for channel in spec.channels:
         add(channel, "data_obs", channel.counts, channel.counts)
-        kept = [sample for owner, sample in columns if owner is channel]
-        variances = {sample.name: _variance(sample) for sample in channel.samples}
-        # autoMCStats uses only a bin's sum of variances, so a process that is left out hands its own on.
-        heir = max(kept, key=lambda sample: (spec.poi not in sample.factors, sample.nominal.sum()))
-        for sample in channel.samples:
-            if sample.nominal.sum() <= 0:
-                variances[heir.name] += variances[sample.name]
-        for sample in kept:
-            process = names.processes[sample.name]
-            add(channel, process, sample.nominal, variances[sample.name])
+        for sample in (sample for owner, sample in columns if owner is channel):
+            process, variance = names.processes[sample.name], _variance(sample)
+            add(channel, process, sample.nominal, variance)
             variations = dict(zip(sample.shapes, sample.variations(), strict=True))
             # One line is either a shape or a lnN, so a rate that shares its name with a shape becomes a template.
             for shape in (name for name in shapes if name in sample.shapes or name in sample.factors):
@@ -128,7 +142,7 @@ def _histograms(spec: Spec, columns: list[Column], names: _Names) -> dict[str, A
                     ("Down", "Up"), variation, sample.factors.get(shape, (1, 1)), strict=True
                 ):
                     values = rate * varied if varied.sum() > 0 else EMPTY_VARIATION * sample.nominal
-                    add(channel, f"{process}_{names.parameters[shape]}{side}", values, variances[sample.name])
+                    add(channel, f"{process}_{names.parameters[shape]}{side}", values, variance)
     return histograms
 
 
@@ -173,9 +187,8 @@ def _lines(spec: Spec, columns: list[Column], ids: dict[str, int], names: _Names
                 target = f"{names.channels[channel.name]} {names.processes[sample.name]}"
                 lines.append(f"{names.parameters[name]} rateParam {target} {start:g} [{lower:g},{upper:g}]")
     # A threshold of 0 gives every bin one Gaussian factor, as in the workspace.
-    lines += [
-        f"{names.channels[channel.name]} autoMCStats 0 1" for channel in spec.channels if channel.samples[0].per_bin
-    ]
+    with_errors = [channel for channel in spec.channels if any(sample.per_bin for sample in channel.samples)]
+    lines += [f"{names.channels[channel.name]} autoMCStats 0 1" for channel in with_errors]
     return lines
 
 

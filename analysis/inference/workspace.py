@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from analysis.errors import AnalysisError, suggestion
-from analysis.inference.smoothing import Smoother
+from analysis.inference.mc_statistics import SIGNAL_MC_ERROR, signal_rate_error
 from analysis.inference.spec import Workspace, require_distinct
 from analysis.inference.templates import ChannelTemplates, Rate
+from analysis.inference.variations import fit_variations
 
 POI = "mu"
 FLOATING_BOUNDS = (0.0, 100.0)
@@ -32,39 +33,58 @@ def build_workspace(
     mc_statistics: bool = True,
     smooth_shapes: bool = True,
 ) -> BuiltWorkspace:
-    """`mu` scales all signals and `mu_PROCESS` a floating process. What is empty in a channel is left out of it."""
+    """Write histograms as a pyhf workspace. What is empty in a channel is left out of it.
+
+    Args:
+        channels: The templates of each channel.
+        processes: The names of the templates' rows.
+        signals: The processes that `mu` scales.
+        rates: The uncertainties of normalisations.
+        floating: The processes with a free normalisation, `mu_PROCESS`.
+        mc_statistics: Whether the fit knows that the simulation is finite. Each bin's background then has a factor
+            of its own, and the signal has one for its rate.
+        smooth_shapes: Whether to remove the simulation's noise from the shape variations.
+    """
     _check_names(channels, processes, signals, rates, floating)
     is_signal = np.array([process in signals for process in processes])
     free_factors = dict.fromkeys(signals, POI) | {process: f"{POI}_{process}" for process in floating}
+    for channel in channels:
+        _check_arrays(channel, len(processes))
+    if mc_statistics:
+        rates = [*rates, _signal_mc_rate(channels, signals, is_signal)]
     specs: list[dict[str, Any]] = []
     observations, bound, added = [], math.inf, np.zeros(len(processes))
     for channel in channels:
-        _check_arrays(channel, len(processes))
         yields = np.maximum(channel.yields, 0.0, dtype=float)
         added += (yields - channel.yields).sum(axis=1)
-        counts = _counts(channel, yields[~is_signal].sum(axis=0))
+        background = yields[~is_signal].sum(axis=0)
+        counts = _counts(channel, background)
         if not yields.any():
             continue
-        # A bin that expects nothing at all stays empty whatever the parameters, and has no factor to constrain.
-        errors = np.sqrt(channel.variances, dtype=float) * (yields.any(axis=0) & mc_statistics)
-        shapes = _variations(channel, yields, smooth_shapes)
+        # The factor leaves the signal alone, or the background's error would grow with mu.
+        has_error = np.outer(~is_signal, background > 0) & mc_statistics
+        errors = np.where(has_error, np.sqrt(channel.variances, dtype=float), 0.0)
+        shapes = fit_variations(channel, is_signal, smooth_shapes)
+        varies = {
+            name: (down != yields).any(axis=1) | (up != yields).any(axis=1) for name, (down, up) in shapes.items()
+        }
         factors = [_rate_factors(rates, process, channel.name) for process in processes]
         samples = []
-        for row in (yields.any(axis=1) | errors.any(axis=1)).nonzero()[0]:
+        for row in np.any([yields.any(axis=1), errors.any(axis=1), *varies.values()], axis=0).nonzero()[0]:
             process = processes[row]
             modifiers = [_modifier(free_factors[process], "normfactor", None)] if process in free_factors else []
             modifiers += [_modifier(name, "normsys", {"lo": lo, "hi": hi}) for name, (lo, hi) in factors[row].items()]
             modifiers += [
                 _modifier(name, "histosys", {"lo_data": down[row].tolist(), "hi_data": up[row].tolist()})
                 for name, (down, up) in shapes.items()
-                if (down[row] != yields[row]).any() or (up[row] != yields[row]).any()
+                if varies[name][row]
             ]
-            if mc_statistics:
+            if mc_statistics and not is_signal[row]:
                 modifiers.append(_modifier(_staterror_name(channel.name), "staterror", errors[row].tolist()))
             samples.append({"name": process, "data": yields[row].tolist(), "modifiers": modifiers})
         specs.append({"name": channel.name, "samples": samples})
         observations.append({"name": channel.name, "data": counts.tolist()})
-        bound = min(bound, _excluded_mu(yields, errors, counts, is_signal, factors, shapes))
+        bound = min(bound, _excluded_mu(yields, counts, is_signal, factors, shapes))
     if math.isinf(bound):
         raise AnalysisError(f"there is no signal: {', '.join(map(repr, signals))} has no positive yield in any bin")
 
@@ -88,6 +108,15 @@ def _staterror_name(channel: str) -> str:
     return f"staterror_{channel}".replace("/", "_")  # pyhf cuts a staterror's name at a slash, and then cannot find it
 
 
+def _signal_mc_rate(channels: Sequence[ChannelTemplates], signals: Sequence[str], is_signal: NDArray) -> Rate:
+    yields = np.maximum(np.hstack([channel.yields for channel in channels]), 0.0)
+    variances = np.hstack([channel.variances for channel in channels])
+    signal, signal_variance = yields[is_signal].sum(axis=0), variances[is_signal].sum(axis=0)
+    background_variance = (yields + variances)[~is_signal].sum(axis=0)
+    factor = 1 + signal_rate_error(signal, signal_variance, background_variance) if signal.any() else 1.0
+    return Rate(SIGNAL_MC_ERROR, 1 / factor, factor, signals)
+
+
 def _counts(channel: ChannelTemplates, background: NDArray) -> NDArray:
     if channel.data is None:
         return background
@@ -109,25 +138,8 @@ def _rate_factors(rates: Sequence[Rate], process: str, channel: str) -> dict[str
     return {name: pair for name, pair in factors.items() if pair != (1.0, 1.0)}
 
 
-def _variations(channel: ChannelTemplates, yields: NDArray, smooth: bool) -> dict[str, tuple[NDArray, NDArray]]:
-    """Each shape's yields at -1 and +1 sigma: never negative, and zero where the nominal yield is."""
-    smoother = Smoother(yields, channel.variances, channel.positions) if smooth and channel.shapes else None
-
-    def cleaned(varied: NDArray, noise: NDArray) -> NDArray:
-        if smoother:
-            noisy = (noise.any(axis=1) & (varied != channel.yields).any(axis=1))[:, None]
-            varied = np.where(noisy, smoother(varied, noise), varied)
-        return np.maximum(varied, 0.0) * (yields > 0)
-
-    return {
-        name: (cleaned(shape.down, shape.down_noise), cleaned(shape.up, shape.up_noise))
-        for name, shape in channel.shapes.items()
-    }
-
-
 def _excluded_mu(
     yields: NDArray,
-    errors: NDArray,
     counts: NDArray,
     is_signal: NDArray,
     factors: list[dict[str, tuple[float, float]]],
@@ -137,11 +149,11 @@ def _excluded_mu(
     filled = yields[is_signal].any(axis=0)
     if not filled.any():
         return math.inf
-    signal, total = yields[is_signal].sum(axis=0)[filled], yields.sum(axis=0)[filled]
+    signal = yields[is_signal].sum(axis=0)[filled]
     rate_variance = max(
         sum(math.log(min(*pair, 1)) ** 2 for pair in factors[row].values()) for row in is_signal.nonzero()[0]
     )
-    linear_variance = (errors**2).sum(axis=0)[filled] / total**2
+    linear_variance = np.zeros_like(signal)
     for down, up in shapes.values():
         linear_variance += (np.minimum(down, up)[is_signal].sum(axis=0)[filled] / signal - 1) ** 2
     lowest = signal * math.exp(-4 * math.sqrt(rate_variance)) * np.maximum(1 - 4 * np.sqrt(linear_variance), 0.01)
@@ -169,7 +181,7 @@ def _check_names(
         if not (0 < rate.down < math.inf and 0 < rate.up < math.inf):
             raise AnalysisError(f"uncertainty {rate.name!r}: the factors {rate.down} and {rate.up} must be positive")
     uncertainties = {rate.name for rate in rates}.union(*(channel.shapes for channel in channels))
-    own = [POI, *(f"{POI}_{process}" for process in floating), *map(_staterror_name, channel_names)]
+    own = [POI, SIGNAL_MC_ERROR, *(f"{POI}_{process}" for process in floating), *map(_staterror_name, channel_names)]
     require_distinct(own, "the fit's own parameters")
     for name in sorted(uncertainties.intersection(own)):
         raise AnalysisError(f"uncertainty {name!r}: the fit has a parameter of its own by that name; choose another")

@@ -1,13 +1,13 @@
 """The configured likelihood: from the histograms of all channels to a workspace."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from analysis.binning.merging import MIN_EFFECTIVE_EVENTS, effective_events, is_starved
+from analysis.binning.merging import effective_events, is_starved
 from analysis.config import Analysis
 from analysis.config.statistics import RateChange
 from analysis.errors import AnalysisError, suggestion
@@ -15,8 +15,6 @@ from analysis.events.plan import SIDES, shape_uncertainties
 from analysis.inference import BuiltWorkspace, ChannelTemplates, Rate, Shape, build_workspace
 from analysis.study.histograms import Array, Histograms
 from analysis.study.scored import Channel
-
-FEW_EFFECTIVE_EVENTS = 2 * MIN_EFFECTIVE_EVENTS
 
 
 @dataclass(frozen=True)
@@ -105,22 +103,11 @@ class Model:
         }
 
     def workspace(self, filled: Mapping[Channel, Filled], unblind: bool = False) -> BuiltWorkspace:
-        channels, rates = [], list(self.rates)
-        backgrounds = [name for name, process in self.config.processes.items() if not process.signal]
-        for channel, each in filled.items():
-            templates, (total, variance) = self._templates(channel, each, unblind), self.background(each.histograms)
-            poorly_known = len(total) == 1 and 0 < total[0] ** 2 < FEW_EFFECTIVE_EVENTS * variance[0]
-            if poorly_known and self.config.fit.mc_statistics:
-                # So wide a Gaussian factor on the whole bin could reach zero, and would hide any signal.
-                up = float(1 + np.sqrt(variance[0]) / total[0])
-                rates.append(Rate(f"mc_statistics_{channel.name}", 1 / up, up, backgrounds, [channel.name]))
-                templates = replace(templates, variances=0 * templates.variances)
-            channels.append(templates)
         return build_workspace(
-            channels,
+            [self._templates(channel, each, unblind) for channel, each in filled.items()],
             self.processes,
             signals=[name for name, process in self.config.processes.items() if process.signal],
-            rates=rates,
+            rates=self.rates,
             floating=[name for name, process in self.config.processes.items() if process.floating],
             mc_statistics=self.config.fit.mc_statistics,
             smooth_shapes=self.config.fit.smooth_shapes,

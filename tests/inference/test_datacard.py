@@ -35,7 +35,9 @@ def rebuild(lines, file):
                 )
             if kind == "rateParam" and cells[:2] == [channel, name]:
                 modifiers.append(modifier("normfactor", label))
-            if kind == "autoMCStats" and label == channel:
+            if kind == "autoMCStats" and label == channel and int(ids[column]) <= 0:
+                assert not nominal.errors().any()  # or Combine would add to our signal's own parameter
+            elif kind == "autoMCStats" and label == channel:
                 modifiers.append(modifier("staterror", f"mc_{channel}", list(nominal.errors())))
         samples, _ = result.setdefault(channel, ([], file[f"{channel}/data_obs"].values()))
         samples.append(sample(name, nominal.values(), *modifiers))
@@ -51,7 +53,7 @@ def test_card_holds_the_same_model(tmp_path):
 def test_card_follows_the_conventions(tmp_path):
     write_datacard(odd_workspace(), tmp_path / "new")
     lines, file = read_card(tmp_path / "new")
-    assert lines[:3] == [["imax", "2"], ["jmax", "3"], ["kmax", "3"]]
+    assert lines[:3] == [["imax", "2"], ["jmax", "3"], ["kmax", "4"]]
     assert lines[3] == ["shapes", "*", "*", "shapes.root", "$CHANNEL/$PROCESS", "$CHANNEL/$PROCESS_$SYSTEMATIC"]
     assert lines[5] == ["observation", "235", "715"]
     assert lines[8] == ["process", "-1", "0", "1", "2", "1", "2"]
@@ -72,6 +74,15 @@ def test_names_that_become_alike_stay_apart_and_variations_keep_a_yield(tmp_path
     assert lines[7] == ["process", "s", "t_t_2", "t_t"]
     assert 0 < file["bin_2/t_t_goneDown"].values().sum() < 1e-3
     assert not any("autoMCStats" in line for line in lines)
+
+
+def test_a_process_without_yield_hands_on_its_error_and_its_variations(tmp_path):
+    yields, up = np.array([[1.0, 2], [30, 10], [0, 0]]), np.array([[1.0, 2], [30, 10], [0, 4]])
+    channel = ChannelTemplates("SR", yields, np.full((3, 2), 0.5), {"x": Shape(up, yields, 0 * up, 0 * up)})
+    write_datacard(build_workspace([channel], "sab", "s").workspace, tmp_path)
+    lines, file = read_card(tmp_path)
+    assert lines[7] == ["process", "s", "a"]
+    assert (file["SR/a"].variances().tolist(), file["SR/a_xUp"].values().tolist()) == (pytest.approx([1, 1]), [30, 14])
 
 
 def test_refuses_what_a_card_cannot_hold(tmp_path):

@@ -4,6 +4,8 @@ import json
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from hypothesis import given
+from hypothesis import strategies as st
 from pyhf.cli import cli
 
 from analysis.errors import AnalysisError
@@ -40,8 +42,26 @@ def test_variations_are_never_negative_and_only_on_the_processes_that_change():
     up, down, quiet = YIELDS.copy(), YIELDS.copy(), np.zeros((3, 2))
     up[2], down[2] = [3, 1], [-30, -30]
     workspace = build(dataclasses.replace(CHANNEL, shapes={"scale": Shape(up, down, quiet, quiet)})).workspace
-    assert modifiers(workspace, "fakes")["histosys", "scale"] == {"lo_data": [0, 0], "hi_data": [3, 0]}
+    assert modifiers(workspace, "fakes")["histosys", "scale"]["lo_data"] == [0, 0]
     assert ("histosys", "scale") not in modifiers(workspace, "top")
+
+
+@given(st.integers(0, 10_000), st.booleans())
+def test_a_shift_changes_each_total_as_it_does_unbinned(seed, smooth):
+    """Few events with negative weights, so that many move into bins where their process is empty or negative."""
+    rng = np.random.default_rng(seed)
+    process, weight, x = np.arange(600) % 3, rng.choice([1, -1], 600, p=[0.85, 0.15]), rng.random(600)
+
+    def fill(x, weight):
+        return np.histogram2d(process, x, [np.arange(4), np.linspace(0.1, 1.2, 121)], weights=weight)[0]
+
+    nominal, up, down, variances = fill(x, weight), fill(x * 1.2, weight), fill(x * 0.8, weight), fill(x, weight**2)
+    channel = ChannelTemplates("SR", nominal, variances, {"x": Shape(up, down, variances, variances)})
+    workspace = build(channel, smooth_shapes=smooth).workspace
+    for row, sample in enumerate(workspace["channels"][0]["samples"]):
+        shape = modifiers(workspace, sample["name"])["histosys", "x"]
+        for template, varied in ((shape["hi_data"], up), (shape["lo_data"], down)):
+            assert sum(template) / sum(sample["data"]) == pytest.approx(varied[row].sum() / nominal[row].sum())
 
 
 def test_bin_whose_yields_are_all_negative_changes_nothing():

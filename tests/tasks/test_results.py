@@ -31,9 +31,10 @@ def test_templates_hold_all_events_though_the_bins_are_fitted_on_a_sample(law):
     assert [sample["name"] for sample in workspace["channels"][0]["samples"]] == ["S", "A", "B"]
     for sample in workspace["channels"][0]["samples"]:
         weight = events.weight * (events.process == sample["name"])
-        (error,) = [each["data"] for each in sample["modifiers"] if each["type"] == "staterror"]
+        errors = [each["data"] for each in sample["modifiers"] if each["type"] == "staterror"]
         assert sample["data"] == pytest.approx(np.bincount(bins, weight).clip(0))
-        assert np.square(error) == pytest.approx(np.bincount(bins, weight**2))
+        variances = [] if sample["name"] == "S" else [np.bincount(bins, weight**2)]
+        assert np.square(errors) == pytest.approx(np.array(variances))
     model = pyhf.Workspace(workspace).model()
     assert pyhf.infer.hypotest(limit["expected"][2], pyhf.Workspace(workspace).data(model), model) == pytest.approx(
         0.05, abs=2e-4

@@ -1,0 +1,27 @@
+"""What the finite simulation leaves unknown of the signal."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+SIGNAL_MC_ERROR = "mc_statistics_signal"
+
+
+def signal_rate_error(signal: NDArray, signal_variance: NDArray, background_variance: NDArray) -> float:
+    """The relative error of the signal's rate that moves mu as much as the MC errors of all its bins do.
+
+    A fit measures mu by the excess in each bin, weighted with S / D, where D is the bin's whole variance. The bins'
+    errors therefore act together as sqrt(sum (S / D)^2 var S) / sum S^2 / D. One parameter then stands for them all,
+    which leaves every bin a single factor with a closed-form optimum.
+
+    Args:
+        signal: The signal in every bin of the fit, in any normalisation.
+        signal_variance: Its sums of squared weights.
+        background_variance: The background plus its MC variance.
+    """
+    filled = signal > 0
+    signal, signal_variance, variance = signal[filled], signal_variance[filled], background_variance[filled]
+    mu = 1 / signal.sum()
+    for _ in range(20):  # D holds the signal at about the expected limit, so that its normalisation drops out
+        weight = signal / (variance + mu * signal)
+        mu = 2 / np.sqrt(weight @ signal)
+    return float(np.sqrt(weight**2 @ signal_variance) / (weight @ signal))
