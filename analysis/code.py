@@ -1,0 +1,140 @@
+"""What a function's result can depend on in the code, found by reading the source and without running it.
+
+Code is compared as syntax trees, so comments, docstrings and layout do not count. The unit is a top-level name: a
+function reaches the names that it mentions, in its own module or through imports, and whatever those reach.
+"""
+
+import functools
+import hashlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from analysis.outline import EVERY_NAME, MODULE_BODY, Definition, Outline, cached_outline, read_outline
+
+ROOT = Path(__file__).parents[1]
+PACKAGE = "analysis"
+CONFIG = "analysis.config."
+IMPORTS_BY_NAME = {"importlib.import_module", "__import__"}
+READS_FILES = {"__file__", "jinja2.PackageLoader", "importlib.resources.files"}
+
+Name = tuple[str, str]
+"""A module, and one of its top-level names."""
+
+
+class Reach(NamedTuple):
+    """A hash of some code, and the top-level packages of others that it uses."""
+
+    digest: str
+    libraries: frozenset[str]
+
+
+def syntax_digest(path: str | Path) -> str:
+    """A hash of a Python file that comments, docstrings and layout leave alone.
+
+    Args:
+        path: The file.
+    """
+    return read_outline(Path(path), "")[EVERY_NAME].digest
+
+
+@functools.cache
+def reach(reference: str) -> Reach:
+    """All of our code that one function or class can reach.
+
+    Args:
+        reference: Such as "analysis.stages.bins:fit_bins".
+    """
+    return _follow(_resolve(reference.replace(":", ".")), [])
+
+
+def reach_of_files(paths: Iterable[Path]) -> Reach:
+    """These files of a user's, whole, and all of our code that they can reach.
+
+    Args:
+        paths: Python files. Where they lie does not count.
+    """
+    wholes = [read_outline(path, "")[EVERY_NAME] for path in paths]
+    used = [name for whole in wholes for dotted in whole.uses for name in _resolve(dotted)]
+    return _follow(used, [whole.digest for whole in wholes])
+
+
+def method_digest(owner: type, method: str) -> str:
+    """A hash of one method of a class of ours, without what it calls.
+
+    Args:
+        owner: The class that defines it.
+        method: Its name.
+    """
+    return _outline(owner.__module__)[f"{owner.__name__}.{method}"].digest
+
+
+def _follow(start: Iterable[Name], digests: list[str]) -> Reach:
+    seen, pending, libraries = set(), list(start), set()
+    while pending:
+        if (name := pending.pop()) not in seen:
+            seen.add(name)
+            digest, reached, used_libraries = _step(name)
+            digests.append(digest)
+            pending += reached
+            libraries |= used_libraries
+    return Reach(hashlib.sha256(" ".join(sorted(digests)).encode()).hexdigest(), frozenset(libraries))
+
+
+@functools.cache
+def _step(name: Name) -> tuple[str, list[Name], set[str]]:
+    module, key = name
+    definition = _outline(module)[key]
+    uses, digest = _followed_uses(module, definition), f"{module}:{key}:{definition.digest}"
+    reached = [(module, MODULE_BODY), *(each for dotted in uses for each in _resolve(dotted))]
+    folder = _source(module).parent
+    if IMPORTS_BY_NAME & uses:  # there is no telling which module, so all of its package count
+        reached += [(_module_name(path), EVERY_NAME) for path in folder.rglob("[!.]*.py")]
+    if READS_FILES & uses:
+        digest += "".join(hashlib.sha256(path.read_bytes()).hexdigest() for path in _data_files(folder))
+    return digest, reached, {dotted.partition(".")[0] for dotted in uses} - {PACKAGE}
+
+
+def _followed_uses(module: str, definition: Definition) -> set[str]:
+    """Settings count by their values, so an annotation such as `config: Analysis` does not reach all sections."""
+    hints = (hint for hint in definition.hints if module.startswith(CONFIG) or not hint.startswith(CONFIG))
+    return {*definition.uses, *hints}
+
+
+@functools.cache
+def _resolve(dotted: str) -> tuple[Name, ...]:
+    """The names that `analysis.binning.Bins.from_dict` stands for; none for the code of others."""
+    module, *rest = dotted.split(".")
+    if module != PACKAGE:
+        return ()
+    while rest and _source(f"{module}.{rest[0]}").exists():
+        if rest[0] in _outline(module):  # a function that has the name of a module beside it
+            return ((module, rest[0]), *_resolve_in(f"{module}.{rest[0]}", rest[1:]))
+        module = f"{module}.{rest.pop(0)}"
+    return _resolve_in(module, rest)
+
+
+def _resolve_in(module: str, attributes: list[str]) -> tuple[Name, ...]:
+    known = attributes and attributes[0] in _outline(module)
+    return ((module, attributes[0] if known else EVERY_NAME),)
+
+
+@functools.cache
+def _source(module: str) -> Path:
+    path = ROOT.joinpath(*module.split("."))
+    return path / "__init__.py" if (path / "__init__.py").exists() else path.with_suffix(".py")
+
+
+def _module_name(path: Path) -> str:
+    return ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+
+
+@functools.cache
+def _outline(module: str) -> Outline:
+    return cached_outline(_source(module), module)
+
+
+def _data_files(folder: Path) -> Iterator[Path]:
+    for path in sorted(folder.rglob("[!.]*")):
+        if path.is_file() and path.suffix != ".py" and "__pycache__" not in path.parts:
+            yield path
