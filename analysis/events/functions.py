@@ -2,10 +2,7 @@
 
 import inspect
 import re
-import traceback
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
@@ -15,41 +12,40 @@ from analysis.events.plan import Function
 from analysis.events.readers.columns import ChunkColumns
 from analysis.events.readers.event_file import no_such_column
 from analysis.events.selection import Selected
-from analysis.events.user_code import loaded
+from analysis.events.user_loading import CodeError
 from analysis.events.vh_bb import vh_bb
 
 BUILT_IN = {"vh_bb": vh_bb}
 
 
 def run_function(selection: Function, columns: ChunkColumns, is_data: bool) -> Selected:
-    with _explained(selection, columns):
-        events: Any = columns  # the built-in selection goes by branch names, which saves building NanoEvents
-        if selection.file:
-            from analysis.events.readers.nanoevents import nano_events
+    """Call a selection on a chunk.
 
-            events = nano_events(columns, {"is_data": is_data})
-        with _function(selection) as function:
+    Args:
+        selection: The function and its options.
+        columns: The chunk's columns.
+        is_data: Whether these are collisions.
+    """
+    if selection.code is None:  # a built-in selection goes by branch names, which saves building NanoEvents
+        function = BUILT_IN[selection.name]
+        return function(columns, **_options(function, selection))
+
+    from analysis.events.readers.nanoevents import nano_events
+
+    events = nano_events(columns, {"is_data": is_data})
+    try:
+        with selection.code.loaded() as function:
             selected = function(events, **_options(function, selection))
+    except CodeError as error:
+        if missing := re.search(r"no field (?:named )?['\"](\w+)['\"]", str(error)):
+            raise CodeError(error.frame, _missing_field(missing[1], error.frame.line or "", columns)) from error
+        raise
     if not isinstance(selected, Selected):
         raise AnalysisError(
             f"{selection.name} returns {type(selected).__name__}; it must return "
             "analysis.events.selection.Selected(cuts={...}, features={...})"
         )
     return selected
-
-
-@contextmanager
-def _function(selection: Function) -> Iterator[Callable[..., Any]]:
-    if selection.file is None:
-        yield BUILT_IN[selection.name]
-        return
-    with loaded(Path(selection.file)) as module:
-        functions = {name: value for name, value in vars(module).items() if callable(value)}
-        if selection.name not in functions:
-            raise AnalysisError(
-                f"{selection.file} has no function {selection.name!r}{suggestion(selection.name, functions)}"
-            )
-        yield functions[selection.name]
 
 
 def _options(function: Callable[..., Any], selection: Function) -> dict[str, Any]:
@@ -78,23 +74,6 @@ def _options(function: Callable[..., Any], selection: Function) -> dict[str, Any
             cause = error.errors()[0]["msg"].replace("Input should be", "expected").partition(", unable to")[0]
             raise AnalysisError(f"selection_options.{name}: {cause}, but found {value!r}") from None
     return options
-
-
-@contextmanager
-def _explained(selection: Function, columns: ChunkColumns) -> Iterator[None]:
-    """Turn an exception in a user's code into one message with its line."""
-    try:
-        yield
-    except (AnalysisError, MemoryError):
-        raise
-    except Exception as error:
-        own = [selection.file, *selection.helpers]
-        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename in own]
-        place = f"{frames[-1].filename}, line {frames[-1].lineno} ({frames[-1].line})" if frames else selection.name
-        cause = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
-        if missing := re.search(r"no field (?:named )?['\"](\w+)['\"]", cause):
-            cause = _missing_field(missing[1], frames[-1].line or "" if frames else "", columns)
-        raise AnalysisError(f"{place}: {cause}") from error
 
 
 def _missing_field(field: str, code: str, columns: ChunkColumns) -> str:

@@ -12,8 +12,8 @@ from analysis.config.classifier import External
 from analysis.config.inputs import NO_SELECTION, Correction, Expressions, Source, UpDown, Varied, split_selection
 from analysis.config.model import Analysis
 from analysis.config.statistics import Uncertainty
-from analysis.errors import AnalysisError
-from analysis.events.user_code import local_modules
+from analysis.events.user_code import UserCode, user_code
+from analysis.events.user_source import read_bytes, syntax_digest
 
 REVISION = 1
 NOMINAL, WEIGHTS = "nominal", "weights"
@@ -23,12 +23,11 @@ BUILT_IN_CODE = [Path(__file__).parent / name for name in ("vh_bb/cuts.py", "vh_
 
 
 class Function(Section):
-    """A selection in Python; a built-in one has no file."""
+    """A selection in Python; a built-in one has no code of the user's."""
 
     name: str
     options: dict[str, Any] = {}
-    file: str | None = None
-    helpers: list[str] = []
+    code: UserCode | None = None
 
 
 class WeightVariation(Section):
@@ -65,34 +64,40 @@ class Plan(Section):
     def files(self) -> list[Path]:
         """The local files that selecting needs, apart from the events."""
         paths = [self.golden_json, *(correction.file for correction in self.corrections.values())]
-        if isinstance(self.selection, Function):
-            paths += [self.selection.file, *self.selection.helpers]
+        if isinstance(self.selection, Function) and self.selection.code:
+            paths += self.selection.code.files
         return sorted({Path(path) for path in paths if path})
 
     def relocated(self, root: Path) -> Self:
         """The same plan, for copies of its files that lie under `root`."""
-        return self._with_paths(lambda path: str(Path(root, path.lstrip("/"))))
+        selection = self.selection
+        if isinstance(selection, Function) and selection.code:
+            selection = selection.model_copy(update={"code": selection.code.relocated(root)})
+        moved = self._with_paths(lambda path: str(Path(root, path.lstrip("/"))))
+        return moved.model_copy(update={"selection": selection})
 
-    def identity(self) -> str:
+    def identity(self, cut_names: bool = True) -> str:
+        """A hash of all that selecting depends on.
+
+        Args:
+            cut_names: False leaves out the cuts' names, which label the cutflow and change no event.
+        """
         content = self._with_paths(_checksum).model_dump(mode="json", exclude={"dataset"})
-        built_in = [_checksum(path) for path in BUILT_IN_CODE] if isinstance(self.selection, Function) else []
-        return hashlib.sha256(json.dumps([REVISION, content, built_in]).encode()).hexdigest()[:32]
+        if isinstance(self.selection, Function):
+            own = self.selection.code.identity(cut_names) if self.selection.code else None
+            content["selection"]["code"] = [own, *(syntax_digest(path) for path in BUILT_IN_CODE)]
+        elif not cut_names:
+            content["selection"]["cuts"] = list(self.selection.cuts.values())
+        return hashlib.sha256(json.dumps([REVISION, content]).encode()).hexdigest()[:32]
 
     def _with_paths(self, change: Callable[[str], str]) -> Self:
-        selection = self.selection
-        if isinstance(selection, Function) and selection.file:
-            paths = {"file": change(selection.file), "helpers": [change(path) for path in selection.helpers]}
-            selection = selection.model_copy(update=paths)
         corrections = {name: c.model_copy(update={"file": change(c.file)}) for name, c in self.corrections.items()}
         golden_json = self.golden_json and change(self.golden_json)
-        return self.model_copy(update={"selection": selection, "corrections": corrections, "golden_json": golden_json})
+        return self.model_copy(update={"corrections": corrections, "golden_json": golden_json})
 
 
 def _checksum(path: str | Path) -> str:
-    try:
-        return hashlib.sha256(Path(path).read_bytes()).hexdigest()
-    except OSError as error:
-        raise AnalysisError(f"cannot read {path}: {error.strerror}") from None
+    return hashlib.sha256(read_bytes(path)).hexdigest()
 
 
 class ShapeUncertainty(NamedTuple):
@@ -182,12 +187,10 @@ def _selection(config: Analysis, options: dict[str, Any]) -> Function | Expressi
         overrides = {name: str(value) for name, value in options.items()}
         return selection.model_copy(update={"define": selection.define | overrides})
     options = dict(sorted(options.items()))
-    parts = split_selection(config.selection)
-    if not parts:
+    if not split_selection(config.selection):
         return Function(name=config.selection, options=options)
-    file = local_path(config, parts[0])
-    helpers = [*map(str, local_modules(Path(file))), *(local_path(config, path) for path in config.selection_files)]
-    return Function(name=parts[1], options=options, file=file, helpers=helpers)
+    code = user_code(config.selection, config.path.parent, config.selection_files)
+    return Function(name=code.name, options=options, code=code)
 
 
 def _affects(source: Source, processes: list[str] | None) -> bool:

@@ -91,7 +91,7 @@ def test_the_identity_holds_just_what_selecting_depends_on(folder):
     ]
     others.append(plan_of(folder, scaled, selection_options={"least": 2}).identity())
     for name in ("tools/numbers.py", "table.json", "table.json"):
-        (folder / name).write_text(f"{len(others)}")
+        (folder / name).write_text(f"JET_PT = {len(others)}")
         others.append(plan_of(folder, scaled, selection_files=[name] * (name == "table.json")).identity())
     assert len({identity, *others}) == len(others) + 1
 
