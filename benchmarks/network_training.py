@@ -17,7 +17,8 @@ from analysis.classifiers.performance import roc
 from analysis.classifiers.weights import balanced
 from analysis.config import load_config
 from analysis.config.classifier import BDT, DNN, SVM
-from analysis.events.bookkeeping.cutflow import Cutflow, merge, summarise
+from analysis.events.bookkeeping.cutflow import Cutflow, merge
+from analysis.events.bookkeeping.summary import summarise
 from analysis.events.plan import make_plan
 from analysis.events.readers.files import Chunk, find_files
 from analysis.events.select import select_chunk
@@ -33,12 +34,12 @@ def pythia_events():
             chunk = Chunk(file.path, file.path, 0, uproot.open(file.path)["Events"].num_entries)
             tables[name].append(select_chunk(make_plan(config, source), chunk))
     summary = summarise(config, {name: merge(Cutflow.of(t.schema) for t in parts) for name, parts in tables.items()})
-    names, processes = summary["features"], list(config.processes)
+    names, processes = summary.features, list(config.processes)
     columns = [
         (
             feature_matrix(table, names),
             codes(table["process"], processes),
-            table["event_weight"].to_numpy() * summary["sources"][name]["scale"],
+            table["event_weight"].to_numpy() * summary.sources[name].scale,
             table["event_id"].to_numpy(),
         )
         for name, parts in tables.items()

@@ -49,10 +49,10 @@ class CheckInputs(Task):
         return self.checked
 
     def run(self) -> None:
-        from analysis.events.check import check_source
+        from analysis.events.check import check_source, unknown_names
         from analysis.events.readers.files import FileStat, find_files
 
-        rows, problems = [], []
+        rows, problems, checks = [], [], []
         for name, source in self.analysis.sources.items():
             try:
                 simulated = [
@@ -63,11 +63,13 @@ class CheckInputs(Task):
             except AnalysisError as error:
                 problems.append(str(error))
                 continue
+            checks.append(check)
             rows.append((name, check.files, check.format, check.entries, check.sum_of_weights or ""))
             problems += [f"{name}: {problem}" for problem in check.problems]
             for note in check.notes:
                 terminal.say(f"note: {name}: {note}")
         terminal.show_table("Input files", ["dataset", "files", "format", "entries", "sum of weights"], rows)
+        problems += unknown_names(self.analysis, checks)
         if problems:
             raise AnalysisError("\n  ".join([f"{len(problems)} problem(s) with the input files:", *problems]))
         terminal.say("Nothing is missing.")

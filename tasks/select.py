@@ -1,7 +1,6 @@
 """From input files to tables of selected events."""
 
 import functools
-from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 import luigi
@@ -67,8 +66,9 @@ class SelectEvents(PieceWorkflow):
         return table, {"cutflow": Cutflow.of(table.schema).to_dict()}
 
     def merge(self) -> None:
-        from analysis.events.bookkeeping.cutflow import Cutflow, merge, summarise
-        from analysis.events.bookkeeping.duplicates import discount_duplicates
+        from analysis.events.bookkeeping.cutflow import Cutflow, merge
+        from analysis.events.bookkeeping.repeats import find_repeats
+        from analysis.events.bookkeeping.summary import summarise
 
         if self.varied:
             return
@@ -79,37 +79,23 @@ class SelectEvents(PieceWorkflow):
             counts[name] = as_rows(add_counts(record["counts"] for record in records))
             expected = sum(file.entries for file in self.project.files(name))
             check_count(f"entries of {name}", cutflows[name].entries, expected)
-        summary = summarise(self.analysis, cutflows)
-        for warning in summary["warnings"]:
+        readers = {name: [functools.partial(self.read_piece, p) for p in self.pieces([name])] for name in self.sources}
+        repeats = find_repeats(self.analysis, readers)
+        summary = summarise(self.analysis, cutflows, repeats)
+        for warning in summary.warnings:
             terminal.say(f"warning: {warning}")
-        duplicates = self._write_duplicates()
-        for name, by_channel in duplicates.items():
-            discount_duplicates(summary["sources"][name], by_channel)
-        storage.write_result(self.merged_output()["cutflow"], {**summary, "counts": counts})
+        self._write_duplicates(repeats.rows)
+        storage.write_result(self.merged_output()["cutflow"], {**summary.model_dump(), "counts": counts})
 
-    def _write_duplicates(self) -> dict[str, Counter[str]]:
-        """Note the rows of collision data that an earlier dataset of the era holds too, and count them by channel."""
+    def _write_duplicates(self, rows: dict[str, list["np.ndarray"]]) -> None:
         import pyarrow as pa
 
-        from analysis.events.bookkeeping.duplicates import duplicate_entries
-
-        data = [name for name in self.project.sources(data=True) if name in self.sources]
-        found: dict[str, Counter[str]] = {name: Counter() for name in data}
-        table: dict[str, list[Any]] = {"piece": [], "rows": []}
-        for era in {self.analysis.sources[name].era: None for name in data}:
-            pieces = self.pieces([name for name in data if self.analysis.sources[name].era == era])
-            repeated = duplicate_entries([functools.partial(self._event_ids, piece) for piece in pieces])
-            for piece, rows in zip(pieces, repeated, strict=True):
-                if len(rows):
-                    found[piece.source].update(self.read_piece(piece, ["channel"])["channel"].take(rows).to_pylist())
-                table["piece"].append(_data_key(piece))
-                table["rows"].append(rows)
+        table = {
+            "piece": [_data_key(piece) for name in rows for piece in self.pieces([name])],
+            "rows": [each for chunks in rows.values() for each in chunks],
+        }
         schema = pa.schema({"piece": pa.string(), "rows": pa.list_(pa.int64())})
         storage.write_table(self.merged_output()["duplicates"], pa.table(table, schema))
-        return found
-
-    def _event_ids(self, piece: Piece) -> "np.ndarray":
-        return self.read_piece(piece, ["event_id"])["event_id"].to_numpy()
 
     @functools.cached_property
     def _duplicates(self) -> dict[str, Any]:

@@ -8,7 +8,6 @@ import luigi
 
 from analysis.config import classifier as sections
 from analysis.config.inputs import FB_PER_PB
-from analysis.errors import AnalysisError, suggestion
 from tasks import storage, terminal
 from tasks.base import Task
 from tasks.batch.workflow import BatchWorkflow
@@ -76,17 +75,16 @@ class SampleEvents(Task):
 
     def training_set(self, features: list[str] | None, key: str, luminosity: float) -> "TrainingSet":
         from analysis.classifiers import TrainingSet
+        from analysis.events.bookkeeping.summary import CutflowSummary
         from analysis.study.tables import codes, feature_matrix
 
         table = storage.read_table(self.output())
-        known = [name.removeprefix("feature:") for name in table.column_names if name.startswith("feature:")]
-        for name in features or ():
-            if name not in known:
-                raise AnalysisError(f"{self.analysis.path}: {key}: no feature {name!r}{suggestion(name, known)}")
+        summary = CutflowSummary.model_validate(self.requires().summary())
+        names = summary.feature_names(features, self.analysis.where(*key.split(".")))
         processes = list(self.analysis.processes)
         return TrainingSet(
-            features=feature_matrix(table, features or known),
-            feature_names=features or known,
+            features=feature_matrix(table, names),
+            feature_names=names,
             process=codes(table["process"], processes),
             weight=table["event_weight"].to_numpy() * luminosity,
             event_id=table["event_id"].to_numpy(),

@@ -1,11 +1,12 @@
 """The checks that span the sections of analysis.yaml."""
 
+import ast
 import os
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 
 from analysis.config.base import Key, Mistake
-from analysis.config.classifier import External
+from analysis.config.classifier import External, Trained
 from analysis.config.expression import names_behind, parse
 from analysis.config.inputs import (
     BUILT_IN_SELECTIONS,
@@ -23,18 +24,35 @@ NAME_RULE = "a name cannot be empty, hold '/' or ':', or start or end with a spa
 
 
 def check_analysis(config: Analysis) -> None:
-    for check in (_names, _eras, _datasets, _processes, _selection, _weights, _corrections, _uncertainties):
+    """Raise a `Mistake` for the first key that does not fit with the others."""
+    for check in (_names, _eras, _datasets, _processes, _selection, _weights, _corrections, _uncertainties, _shifts):
         check(config)
 
 
+def named_channels(config: Analysis) -> Iterator[tuple[Key, str]]:
+    """Each mention of a channel that the selection must have, with its key."""
+    for name, uncertainty in config.uncertainties.items():
+        yield from ((("uncertainties", name, "channels"), channel) for channel in uncertainty.channels or ())
+
+
+def named_features(config: Analysis) -> Iterator[tuple[Key, str]]:
+    """Each mention of a feature or feature set that the selection must have, with its key."""
+    if isinstance(config.classifier, Trained):
+        yield from ((("classifier", "features"), name) for name in config.classifier.features or ())
+    sets = config.comparison.feature_sets if config.comparison else None
+    for names in sets.values() if isinstance(sets, dict) else [sets or []]:
+        yield from ((("comparison", "feature_sets"), name) for name in names)
+
+
 def local_path(config: Analysis, path: str) -> str:
+    """A path of the configuration as an absolute one, with `~` and variables expanded."""
     return os.path.realpath(config.path.parent / os.path.expandvars(os.path.expanduser(path)))
 
 
 def _known(key: Key, names: Iterable[str] | None, known: Collection[str], what: str) -> None:
     for name in names or ():
         if name not in known:
-            hint = suggestion(name, known) or f"; there {f'''are {', '.join(known)}''' if known else 'is none'}"
+            hint = suggestion(name, known) or (f"; there are {', '.join(known)}" if known else "; there is none")
             raise Mistake(key, f"unknown {what} {name!r}{hint}")
 
 
@@ -71,10 +89,14 @@ def _eras(config: Analysis) -> None:
 
 
 def _datasets(config: Analysis) -> None:
+    real = [name for name, source in config.sources.items() if source.dataset.files]
     for source in config.sources.values():
         dataset = source.dataset
         if not dataset.files and not config.simulation:
             raise Mistake(source.key, "the key 'files' is missing or empty")
+        if not dataset.files and real:
+            cause = f"the demo's invented events cannot stand in for it beside the real files of {real[0]!r}"
+            raise Mistake(source.key, f"the key 'files' is missing or empty, and {cause}")
         if not all(entry.strip() for entry in dataset.files):
             raise Mistake((*source.key, "files"), "an entry is empty")
         if dataset.process:
@@ -110,7 +132,8 @@ def _selection(config: Analysis) -> None:
         if not selection.features:
             raise Mistake(("selection",), "the classifier needs 'features'")
         known = [*selection.features, *selection.feature_sets, "all"]
-        _known(("classifier", "features"), classifier.features, known, "feature")
+        for key, name in named_features(config):
+            _known(key, [name], known, "feature")
     if isinstance(selection, str):
         if parts := split_selection(selection):
             _exists(config, ("selection",), parts[0])
@@ -176,12 +199,50 @@ def _free_name(config: Analysis, key: Key, name: str) -> None:
 
 def _uncertainties(config: Analysis) -> None:
     for name, uncertainty in config.uncertainties.items():
-        key = ("uncertainties", name)
+        key: Key = ("uncertainties", name)
         _free_name(config, key, name)
         for limit in ("processes", "eras", "channels"):
             if getattr(uncertainty, limit) == []:
                 raise Mistake((*key, limit), "the list is empty; leave the key out to mean all")
         _known((*key, "processes"), uncertainty.processes, config.processes, "process")
         _known((*key, "eras"), uncertainty.eras, config.eras, "era")
-        if not isinstance(config.selection, str):
-            _known((*key, "channels"), uncertainty.channels, (config.selection or NO_SELECTION).channels, "channel")
+    if not isinstance(config.selection, str):
+        for key, name in named_channels(config):
+            _known(key, [name], (config.selection or NO_SELECTION).channels, "channel")
+
+
+def _shifts(config: Analysis) -> None:
+    """Stored scores cannot follow a shifted input, and its impact would be that on the acceptance alone."""
+    if not isinstance(config.classifier, External):
+        return
+    selection = config.selection if isinstance(config.selection, Expressions) else NO_SELECTION
+    scores = _spelt(name for score in config.classifier.scores for name in names_behind(f"`{score}`", selection.define))
+    weights = [selection.weight]
+    for source in config.sources.values():
+        weights += [source.dataset.weight, source.dataset.generator_weight or GENERATOR_WEIGHT]
+    factors = _spelt(name for weight in weights if weight for name in _factors(parse(weight), selection.define))
+    for name, uncertainty in config.uncertainties.items():
+        shifted = _spelt(uncertainty.shift or ())
+        if shifted - factors and not shifted & scores and not uncertainty.scores_unaffected:
+            raise Mistake(
+                ("uncertainties", name, "shift"),
+                "the external scores cannot follow this shift, so its impact would be understated; shift the score "
+                f"columns too ({config.classifier.scores[0]}: {{up: ..., down: ...}}), or say "
+                "'scores_unaffected: true' if they do not depend on what is shifted",
+            )
+
+
+def _spelt(columns: Iterable[str]) -> set[str]:
+    return {name.replace(".", "_").casefold() for name in columns}
+
+
+def _factors(node: ast.expr, define: dict[str, str]) -> list[str]:
+    """The columns that a product multiplies as they are."""
+    match node:
+        case ast.Name(id=name) if name in define:
+            return _factors(parse(define[name]), {key: text for key, text in define.items() if key != name})
+        case ast.Name(id=name):
+            return [name]
+        case ast.BinOp(left=left, op=ast.Mult() | ast.Div(), right=right):
+            return _factors(left, define) + _factors(right, define)
+    return []

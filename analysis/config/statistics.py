@@ -36,6 +36,7 @@ class Uncertainty(Section):
     rate: Annotated[Fraction, Field(gt=0, le=5)] | RateChange | None = None
     weight: UpDown | None = None
     shift: dict[str, UpDown] | None = Field(None, min_length=1)
+    scores_unaffected: bool = False
     processes: Names | None = None
     channels: Names | None = None
     eras: Names | None = None

@@ -31,7 +31,7 @@ uncertainties:  # beyond each process's normalisation and the MC statistics; one
   # A shape from other event weights; the simulated files have these two branches:
   # scale: {weight: {up: scaleWeightUp, down: scaleWeightDown}, processes: [TT, ST]}
 
-simulation:  # makes the datasets above that have no `files`
+simulation:  # invents the datasets above, so long as none has `files`
   events: 210000  # in all the simulated files together; about 70% pass the selection
   seed: 0
   signal_strength: 0  # the pseudo-data hold this many times the signal

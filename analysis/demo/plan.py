@@ -26,7 +26,7 @@ class SimulatedFile(NamedTuple):
 
 
 def planned_files(config: Analysis) -> list[SimulatedFile]:
-    """The files of every dataset that names none of its own; empty without a `simulation` section."""
+    """The files to simulate; none without a `simulation` section, or if the datasets have `files`."""
     if config.simulation is None:
         return []
     files = []

@@ -2,15 +2,19 @@
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
+from analysis.config.checks import named_channels, named_features
 from analysis.config.inputs import Source
 from analysis.config.model import Analysis
-from analysis.errors import AnalysisError
-from analysis.events.bookkeeping.cutflow import Cutflow, check_event_numbers, loss, merge, remarks
+from analysis.errors import AnalysisError, suggestion
+from analysis.events.bookkeeping.cutflow import Cutflow, loss, merge, remarks
+from analysis.events.bookkeeping.repeats import ChunkReader, find_repeats
+from analysis.events.bookkeeping.summary import check_numberings, expand_features
 from analysis.events.plan import NOMINAL, make_plan, passes
 from analysis.events.readers.csv_files import CsvFile
 from analysis.events.readers.files import Chunk, FileStat
@@ -25,6 +29,8 @@ LARGE_CHANGE = 0.5
 
 @dataclass(frozen=True)
 class SourceCheck:
+    """What `check_source` found out about one dataset."""
+
     name: str
     files: int
     size: int
@@ -39,10 +45,18 @@ class SourceCheck:
     problems: list[str]
     """What would stop the analysis."""
     notes: list[str]
+    cutflow: Cutflow | None
+    """That of the events tried; None if the selection failed."""
 
 
 def check_source(config: Analysis, source: Source, files: list[FileStat]) -> SourceCheck:
-    """Open files from all over the list, and run every pass on the first events of each kind of file among them."""
+    """Open files from all over the list, and run every pass on the first events of each kind of file among them.
+
+    Args:
+        config: The analysis.
+        source: The dataset.
+        files: All its files.
+    """
     dataset, nominal = source.dataset, make_plan(config, source)
     problems = [f"{file.path} is empty (0 bytes)" for file in files if not file.size]
     sample = _spread([file for file in files if file.size])
@@ -63,21 +77,23 @@ def check_source(config: Analysis, source: Source, files: list[FileStat]) -> Sou
         except AnalysisError as error:
             problems.append(str(error))
 
-    cutflows, notes = [], []
+    tables, notes = [], []
     for chunk in chunks:
         try:
-            cutflows.append(Cutflow.of((table := select_chunk(nominal, chunk)).schema))
-            if len(cutflows) == 1:
-                notes += _check_variations(config, source, chunk, table)
+            tables.append(select_chunk(nominal, chunk))
+            if len(tables) == 1:
+                notes += _check_variations(config, source, chunk, tables[0])
         except AnalysisError as error:
             problem = str(error).removeprefix(f"dataset {source.name!r}: ")
             if not any(known.endswith(problem.removeprefix(chunk.path)) for known in problems):
                 problems.append(problem)
-    tried = selected = 0
-    if cutflows:
-        cutflow = merge(cutflows)
+    tried, selected, cutflow = 0, 0, None
+    if tables:
+        cutflow = merge(Cutflow.of(table.schema) for table in tables)
         try:
-            check_event_numbers(config, {source.name: cutflow})
+            check_numberings(config, {source.name: cutflow})
+            repeats = find_repeats(config, {source.name: [_reader(table) for table in tables]})
+            notes += [each.removeprefix(f"dataset {source.name}: ") for each in repeats.warnings]
         except AnalysisError as error:
             problems.append(str(error))
         tried, selected = cutflow.entries, cutflow.events
@@ -99,7 +115,36 @@ def check_source(config: Analysis, source: Source, files: list[FileStat]) -> Sou
         selected=selected,
         problems=problems,
         notes=notes,
+        cutflow=cutflow,
     )
+
+
+def unknown_names(config: Analysis, checks: Sequence[SourceCheck]) -> list[str]:
+    """A message for each channel, feature and feature set that the configuration names and the selection lacks.
+
+    Args:
+        config: The analysis.
+        checks: Those of its datasets.
+    """
+    cutflows = [check.cutflow for check in checks if check.cutflow]
+    if len(cutflows) < len(config.sources):  # a dataset that failed may have had the name
+        return []
+    channels = [name for cutflow in cutflows for name in cutflow.selected if name]
+    problems = [
+        f"{config.where(*key)}: the selection has no channel {name!r}{suggestion(name, channels)}"
+        for key, name in named_channels(config)
+        if name not in channels
+    ]
+    for key, name in named_features(config):
+        try:
+            expand_features([name], cutflows[0].features, cutflows[0].feature_sets, config.where(*key))
+        except AnalysisError as error:
+            problems.append(str(error))
+    return problems
+
+
+def _reader(table: pa.Table) -> ChunkReader:
+    return lambda columns: table.select(columns or table.column_names)
 
 
 def _spread(files: list[FileStat]) -> list[FileStat]:

@@ -22,7 +22,7 @@ from analysis.events.bookkeeping.cutflow import (
     METADATA_KEY,
     Cutflow,
 )
-from analysis.events.bookkeeping.identity import certified, collision_sample, event_ids, id_histograms, numbering
+from analysis.events.bookkeeping.identity import certified, event_ids, numbering
 from analysis.events.corrections.weights import Weights, check_finite, corrected, generator_sum, generator_weights
 from analysis.events.expressions import operations as ops
 from analysis.events.expressions.evaluate import Scope
@@ -131,8 +131,6 @@ class _Pass:
             undecided=undecided,
             bad_inputs={} if isinstance(plan.selection, Expressions) else self.columns.non_finite(),
             out_of_range=weights.out_of_range,
-            id_histograms={} if plan.data else id_histograms(ids, self.process[rows], self.processes),
-            collisions=collision_sample(ids, features.values()) if plan.data else [],
             numberings=[numbered_by] if numbered_by and len(rows) else [],
         )
 
@@ -203,7 +201,7 @@ class _Pass:
         cuts = {ALL_EVENTS: alive}
         expressions = dict(plan.selection.cuts) if isinstance(plan.selection, Expressions) else {}
         if plan.golden_json:
-            cuts[GOLDEN_JSON] = certified(self.stored, plan.golden_json)
+            cuts[GOLDEN_JSON] = certified(self.stored, plan.golden_json, plan.event_id)
         if plan.cut:
             cuts[DATASET_CUT], expressions[DATASET_CUT] = self.raw.condition(plan.cut, "cut"), plan.cut
         for name, values in selected.cuts.items():

@@ -130,8 +130,10 @@ def _uninstalled_folders(package: str) -> list[str]:
         spec = importlib.util.find_spec(package)
     except ValueError:  # a module that was made at run time
         return []
-    places = (spec.submodule_search_locations or [spec.origin]) if spec else []
-    return [os.path.dirname(os.path.abspath(place)) for place in places if place and not is_library(place)]
+    if spec is None:
+        return []
+    places = spec.submodule_search_locations or ([spec.origin] if spec.has_location and spec.origin else [])
+    return [os.path.dirname(os.path.abspath(place)) for place in places if not is_library(place)]
 
 
 @functools.cache

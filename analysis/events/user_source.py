@@ -111,7 +111,7 @@ class SourceFile:
 
     def variables(self) -> list[str]:
         """The environment variables that it reads. One whose name is known only when the code runs is an error."""
-        found = []
+        found: list[str] = []
         for node in (node for name in ENVIRONMENT_READERS for node in self._named.get(name, ())):
             parent = self._parents[node]
             if isinstance(parent, ast.Subscript) and not isinstance(parent.ctx, ast.Load):

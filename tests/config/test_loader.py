@@ -169,3 +169,31 @@ def test_hits_need_no_processes_and_get_the_same_messages(tmp_path):
     path.write_text("uncertainties: {u: {rate: {up: 0.1}}}")
     with pytest.raises(AnalysisError, match=r"line 1: uncertainties\.u\.rate: the key 'down' is missing"):
         load_hit_config(path)
+
+
+@pytest.mark.parametrize("files", ["", ", files: []"])
+def test_invented_events_never_stand_beside_real_files(tmp_path, files):
+    with pytest.raises(AnalysisError, match=r"line 8: datasets\.b: .*invented events .*real files of 's'"):
+        load(tmp_path, TEXT.replace(", files: b.root", files) + "simulation: {events: 1000}")
+
+
+@pytest.mark.parametrize(
+    ("columns", "more", "accepted"),
+    [
+        (["met"], "", False),
+        (["met", "sf"], "", False),
+        (["met"], ", scores_unaffected: true", True),
+        (["met", "p"], "", True),
+        (["met", "raw"], "", True),
+        (["sf", "genWeight"], "", True),
+    ],
+)
+def test_external_scores_must_follow_a_shift(tmp_path, columns, more, accepted):
+    shift = ", ".join(f"{name}: {{up: {name} * 1.1, down: {name} * 0.9}}" for name in columns)
+    text = TEXT.replace("vh_bb", "{define: {q: raw / 2, w: 2 * sf}, weight: w * sqrt(met)}")
+    text += f"classifier: {{scores: [p, q]}}\nuncertainties: {{u: {{shift: {{{shift}}}{more}}}}}"
+    if accepted:
+        assert list(load(tmp_path, text).uncertainties["u"].shift) == columns
+    else:
+        with pytest.raises(AnalysisError, match=r"line 10: uncertainties\.u\.shift: .*scores_unaffected"):
+            load(tmp_path, text)

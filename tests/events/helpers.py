@@ -7,7 +7,9 @@ import uproot
 import yaml
 
 from analysis.config import load_config
-from analysis.events.bookkeeping.cutflow import Cutflow, merge, summarise
+from analysis.events.bookkeeping.cutflow import Cutflow, merge
+from analysis.events.bookkeeping.repeats import find_repeats
+from analysis.events.bookkeeping.summary import summarise
 from analysis.events.plan import make_plan
 from analysis.events.readers.files import Chunk, find_files
 from analysis.events.readers.opening import inspect_file
@@ -44,7 +46,14 @@ def select(config, name="d", pass_name="nominal", chunk_size=10**9):
 
 
 def summary_of(config, names=("d",), **options):
-    return summarise(config, {name: select(config, name, **options)[1] for name in names or config.sources})
+    """As in cutflow.json."""
+    selected = {name: select(config, name, **options) for name in names or config.sources}
+    repeats = find_repeats(config, {name: [reader(table)] for name, (table, _) in selected.items()})
+    return summarise(config, {name: cutflow for name, (_, cutflow) in selected.items()}, repeats).model_dump()
+
+
+def reader(table):
+    return lambda columns: table.select(columns or table.column_names)
 
 
 def column(table, name):

@@ -1,13 +1,14 @@
 import numpy as np
+import pyarrow as pa
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from analysis.errors import AnalysisError
-from analysis.events.bookkeeping.cutflow import summarise
-from analysis.events.bookkeeping.repeats import ID_BINS, sharing
+from analysis.events.bookkeeping.repeats import find_repeats
 from analysis.events.check import check_source
 from analysis.events.readers.files import find_files
-from analysis.hashing import mix
-from tests.events.helpers import column, configure, select, summary_of, write_root
+from tests.events.helpers import column, configure, reader, select, summary_of, write_root
 
 DATA = {"data": True}
 
@@ -63,25 +64,18 @@ def test_files_that_begin_with_constant_columns_have_their_own_ids(tmp_path):
     assert len(set(ids_of(files(tmp_path, [constants] * 2)))) == 40
 
 
-@pytest.mark.parametrize("copies", [1, 5, 40])
-def test_sharing_is_the_number_of_events_to_an_id(copies):
-    histograms = (mix(np.arange(1000) + 1000 * seed) % np.uint64(ID_BINS) for seed in range(50))
-    found = [sharing((copies * np.bincount(bins.astype(int))).tolist()) for bins in histograms]
-    assert np.mean(found) == pytest.approx(copies, rel=0.1)
-
-
 def test_numbers_that_restart_in_every_file(tmp_path):
     part = {"event": np.arange(100)}
-    assert summary_of(files(tmp_path, [part] * 2))["warnings"] == []
-    assert "share each event number" in summary_of(files(tmp_path, [part] * 7))["warnings"][0]
-    with pytest.raises(AnalysisError, match=r"datasets\.d: about \d\d selected events of S share each event number"):
-        summary_of(files(tmp_path, [part] * 20))
+    assert summary_of(files(tmp_path, [part] * 4))["warnings"] == []
+    assert "on average 5.0 selected events of S" in summary_of(files(tmp_path, [part] * 5))["warnings"][0]
+    with pytest.raises(AnalysisError, match=r"datasets\.d: on average 11\.0 selected events of S share"):
+        summary_of(files(tmp_path, [part] * 11))
     config = files(tmp_path, [], {"weight": 1, "event_id": []}, event_id="event")
-    assert len(set(ids_of(config))) == 2000
+    assert len(set(ids_of(config))) == 1100
 
 
 def test_one_number_that_many_events_have(tmp_path):
-    with pytest.raises(AnalysisError, match="share each event number"):
+    with pytest.raises(AnalysisError, match=r"on average 84\.2 selected"):
         summary_of(files(tmp_path, [{"event": np.minimum(np.arange(3000), 2500)}]))
 
 
@@ -93,10 +87,10 @@ def test_different_collisions_are_never_dropped_as_duplicates(tmp_path):
     config = files(tmp_path, [], DATA)
     source = config.sources["d"]
     assert "different collisions" in check_source(config, source, find_files(source, config)).problems[0]
-    one, other = (select(files(tmp_path, [], DATA | {"files": f"{index}.root"}))[1] for index in range(2))
+    one, other = (select(files(tmp_path, [], DATA | {"files": f"{index}.root"}))[0] for index in range(2))
     config.sources["e"] = config.sources["d"]._replace(name="e")
     with pytest.raises(AnalysisError, match=r"datasets\.e: different collisions"):
-        summarise(config, {"d": one, "e": other})
+        find_repeats(config, {"d": [reader(one)], "e": [reader(other)]})
     copies = [part | {"x": np.arange(700.0) * rounding} for rounding in (1, 1 + 1e-6)]
     config = files(tmp_path, copies, DATA)
     assert len(set(ids_of(config))) == 700
@@ -107,3 +101,52 @@ def test_data_files_must_agree_on_their_numbering(tmp_path):
     part = {"run": [1], "event": [5]}
     with pytest.raises(AnalysisError, match="by run, event and others by run, luminosityBlock, event"):
         summary_of(files(tmp_path, [part, part | {"luminosityBlock": [2]}], DATA))
+
+
+def test_one_different_collision_among_many_duplicates_is_reported(tmp_path):
+    part = {"run": np.ones(2000, int), "event": np.arange(2000), "x": np.arange(2000.0)}
+    summary = summary_of(files(tmp_path, [part, part | {"x": np.arange(2000.0) % 1999}], DATA))
+    assert "0.05% of the collisions that are dropped" in summary["warnings"][0]
+    data = summary["sources"]["d"]
+    assert (data["events"], data["duplicates"], data["channels"][""]["yield"]) == (2000, 2000, 2000)
+    assert data["cutflow"][-1] == {"cut": "not seen before", "events": 2000, "yield": 2000}
+
+
+@pytest.fixture(scope="module")
+def collisions(tmp_path_factory):
+    return files(tmp_path_factory.mktemp("collisions"), [], DATA)
+
+
+@settings(max_examples=30, derandomize=True, deadline=None)
+@given(st.lists(st.lists(st.sampled_from([128, 2**63, 2**64 - 1]) | st.integers(0, 20), max_size=30), max_size=5))
+def test_duplicates_are_all_but_the_first(collisions, chunks):
+    seen = set()
+    expected = [[row for row, id_ in enumerate(chunk) if id_ in seen or seen.add(id_)] for chunk in chunks]
+    ids = [np.array(chunk, np.uint64) for chunk in chunks]
+    tables = [pa.table({"event_id": each, "channel": [""] * len(each), "feature:x": each % 7}) for each in ids]
+    repeats = find_repeats(collisions, {"d": [reader(table) for table in tables]})
+    assert ([rows.tolist() for rows in repeats.rows["d"]], repeats.warnings) == (expected, [])
+
+
+@pytest.mark.parametrize(
+    ("names", "event_id"),
+    [
+        (("Run", "lumi", "evt"), ["Run", "lumi", "evt"]),
+        (("Run", "LS", "evt"), ["evt", "LS", "Run"]),
+        (("a", "b", "c"), ["a", "b", "c"]),
+        (("runNumber", "lumiBlock", "eventNumber"), None),
+        (("run", "luminosityBlock", "evt"), ["run", "evt"]),
+        (("run", "luminosityBlock", "event"), []),
+    ],
+)
+def test_the_golden_json_follows_the_numbering(tmp_path, names, event_id):
+    (tmp_path / "golden.json").write_text('{"5": [[1, 2]]}')
+    part = dict(zip(names, ([5, 5, 5, 1], [1, 2, 3, 1], [3, 4, 1, 5]), strict=True))
+    config = files(tmp_path, [part], DATA, golden_json="golden.json", event_id=event_id)
+    assert column(select(config)[0], "entry").tolist() == [0, 1]
+
+
+def test_the_golden_json_needs_a_luminosity_block(tmp_path):
+    (tmp_path / "golden.json").write_text('{"5": [[1, 2]]}')
+    with pytest.raises(AnalysisError, match="golden_json needs each collision's run and luminosity block"):
+        select(files(tmp_path, [{"run": [5], "evt": [1]}], DATA, golden_json="golden.json", event_id=["run", "evt"]))

@@ -6,13 +6,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import uproot
-from hypothesis import given
-from hypothesis import strategies as st
 
 from analysis.config import load_config
 from analysis.errors import AnalysisError
-from analysis.events.bookkeeping.cutflow import Cutflow, summarise
-from analysis.events.bookkeeping.duplicates import duplicate_entries
+from analysis.events.bookkeeping.cutflow import Cutflow
+from analysis.events.bookkeeping.summary import summarise
 from analysis.events.check import check_source
 from analysis.events.readers.files import find_files
 from tests.events.cms_tutorial import cms_tutorial
@@ -82,7 +80,7 @@ def test_missing_values_lose_no_yield_unless_reported(tmp_path):
     table, cutflow = select(config)
     np.testing.assert_equal(column(table, "feature:y"), [np.nan, np.nan, np.nan, 2])
     assert (cutflow.non_finite, cutflow.undecided) == ({"y": 3, "z": 2}, {"x > 0": 1})
-    warnings = summarise(config, {"d": cutflow})["warnings"]
+    warnings = summarise(config, {"d": cutflow}).warnings
     assert "y (75%), z (50%)" in warnings[0]
     assert "1 events fail the cut 'x > 0' with NaN" in warnings[1]
     config = flat(tmp_path, columns, dataset={"weight": 1}, selection=selection, placeholders={"z": -999})
@@ -106,18 +104,6 @@ def test_data_pass_the_golden_json_and_are_told_apart(tmp_path):
     assert "counts twice" in next(iter(cutflow.warnings))
 
 
-@given(
-    st.lists(
-        st.lists(st.sampled_from([0, 1, 128, 129, 2**63, 2**64 - 1]) | st.integers(0, 300), max_size=30), max_size=5
-    )
-)
-def test_duplicates_are_all_but_the_first(chunks):
-    seen = set()
-    expected = [[row for row, id_ in enumerate(chunk) if id_ in seen or seen.add(id_)] for chunk in chunks]
-    found = duplicate_entries([lambda chunk=chunk: np.array(chunk, np.uint64) for chunk in chunks])
-    assert [rows.tolist() for rows in found] == expected
-
-
 def test_channels(tmp_path):
     config = flat(
         tmp_path, dataset={"weight": "x"}, selection=X | {"channels": {"low": "x < 2", "high": "x > 2", "no": "x > 9"}}
@@ -126,7 +112,7 @@ def test_channels(tmp_path):
     assert table["channel"].to_pylist() == ["low", "high"]
     assert column(table, "feature:x").tolist() == [1, 3]
     assert cutflow.cuts["in a channel"] == {"S": (2, 4)}
-    assert summarise(config, {"d": cutflow})["channels"] == ["low", "high"]
+    assert summarise(config, {"d": cutflow}).channels == ["low", "high"]
     assert Cutflow.from_dict(json.loads(json.dumps(cutflow.to_dict(), sort_keys=True))) == cutflow
     with pytest.raises(AnalysisError, match="format 99"):
         Cutflow.from_dict(cutflow.to_dict() | {"format_version": 99})

@@ -9,7 +9,8 @@ import numpy as np
 from analysis import inference
 from analysis.classifiers import evaluate
 from analysis.config import Analysis
-from analysis.events.bookkeeping.cutflow import Cutflow, summarise
+from analysis.events.bookkeeping.cutflow import Cutflow
+from analysis.events.bookkeeping.summary import summarise
 from analysis.plots.style import Style, render
 from analysis.report import GROUPS, figures
 from analysis.report.page import Origin, Picture, render_page
@@ -137,7 +138,7 @@ def make_cutflow(config):
         cutflows[name] = Cutflow(
             left * len(cuts), 9e3, dict(zip(cuts, tallies, strict=True)), {"": tallies[-1]}, [], {}
         )
-    return summarise(config, cutflows)
+    return summarise(config, cutflows).model_dump()
 
 
 def make_results(config, k=30, channels=("inclusive",), blind=True, compare=None):

@@ -48,7 +48,11 @@ def test_channels_eras_and_shapes(law):
     uncertainties = {
         "lumi": {"rate": {"up": 0.03, "down": -0.02}, "eras": "late"},
         "slope": {"weight": {"up": "1 + a", "down": "1 - a"}, "processes": "A", "channels": "muon"},
-        "swap": {"shift": {"flavour": {"up": "1 - flavour", "down": "flavour"}}, "processes": "B"},
+        "swap": {
+            "shift": {"flavour": {"up": "1 - flavour", "down": "flavour"}},
+            "processes": "B",
+            "scores_unaffected": True,
+        },
     }
     config = own_scores(
         datasets={},

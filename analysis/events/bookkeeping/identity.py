@@ -2,16 +2,16 @@
 
 import hashlib
 import json
+import re
 import warnings
 from collections import Counter
-from collections.abc import Iterable
 from functools import reduce
 from pathlib import Path
 
 import numpy as np
 
 from analysis.errors import AnalysisError
-from analysis.events.bookkeeping.repeats import ID_BINS, SAMPLE_SIZE, SHARING_TO_REFUSE, Marked, check_collisions
+from analysis.events.bookkeeping.repeats import SHARING_TO_REFUSE
 from analysis.events.expressions import operations as ops
 from analysis.events.readers.columns import ChunkColumns
 from analysis.events.readers.event_file import EventFile, reading
@@ -20,12 +20,19 @@ from analysis.hashing import mix
 
 # The run, luminosity block and event numbers of CMS and of ATLAS.
 NUMBERINGS = (("run", "luminosityBlock", "event"), ("runNumber", "lumiBlock", "eventNumber"))
+RUN_NAME, BLOCK_NAME = re.compile("(?i)run"), re.compile(r"(?i)lumi|block|(?<![a-z])l[bs]n?(?![a-z])")
 HEAD = 2000  # the rows by which a file's event numbers are judged
 NO_NUMBERS = "there are no run and event numbers, so a collision that is in two files counts twice"
 
 
 def numbering(columns: ChunkColumns, configured: list[str] | None, is_data: bool) -> list[str]:
-    """The columns that number a file's events, the same for all its chunks; none if the row must serve."""
+    """The columns that number a file's events, the same for all its chunks; none if the row must serve.
+
+    Args:
+        columns: A chunk of the file.
+        configured: The dataset's `event_id`.
+        is_data: Whether these are collisions.
+    """
     names = _usual_numbering(columns, is_data) if configured is None else configured
     if names and configured is None and not is_data:
         head = columns if not columns.start and columns.length >= HEAD else _head(columns.file, HEAD)
@@ -40,30 +47,19 @@ def numbering(columns: ChunkColumns, configured: list[str] | None, is_data: bool
 
 
 def event_ids(columns: ChunkColumns, names: list[str], is_data: bool, file_identity: str) -> np.ndarray:
+    """A 64-bit hash for each event, whatever the chunking.
+
+    Args:
+        columns: A chunk.
+        names: The columns that `numbering` gives.
+        is_data: Whether these are collisions.
+        file_identity: What tells this file's collisions from another's, if they have no numbers.
+    """
     if names:
         return _hashed([(_whole_numbers if is_data else _bits)(columns, name) for name in names])
     salt = file_identity.encode() if is_data else _first_values(columns.file)
     rows = np.arange(columns.start, columns.start + columns.length)
     return _hashed([np.frombuffer(hashlib.sha256(salt).digest()[:8], "<u8"), rows])
-
-
-def id_histograms(ids: np.ndarray, process: np.ndarray, processes: list[str]) -> dict[str, list[int]]:
-    counts = np.bincount(process * ID_BINS + (ids % ID_BINS).astype(np.intp), minlength=len(processes) * ID_BINS)
-    return dict(zip(processes, counts.reshape(-1, ID_BINS).tolist(), strict=True))
-
-
-def collision_sample(ids: np.ndarray, features: Iterable[np.ndarray]) -> list[Marked]:
-    """Check the collisions that repeat within a chunk, and keep some to compare with other chunks."""
-    order = np.argsort(ids)
-    ids = ids[order]
-    marks = np.sum([np.log1p(np.abs(np.nan_to_num(values[order]), dtype=float)) for values in features], axis=0)
-    repeated = np.isin(ids, ids[1:][ids[1:] == ids[:-1]])
-
-    def marked(rows: np.ndarray | slice) -> list[Marked]:
-        return [list(pair) for pair in zip(ids[rows].tolist(), marks[rows].tolist(), strict=True)]
-
-    check_collisions(marked(repeated))
-    return marked(slice(SAMPLE_SIZE))
 
 
 def _hashed(parts: list[np.ndarray]) -> np.ndarray:
@@ -122,12 +118,32 @@ def _first_values(file: EventFile) -> bytes:
     return b"".join(marks)
 
 
-def certified(columns: ChunkColumns, golden_json: str) -> np.ndarray:
-    """Which events are in the luminosity blocks of a golden JSON: {"run": [[first, last], ...]}."""
+def certified(columns: ChunkColumns, golden_json: str, event_id: list[str] | None) -> np.ndarray:
+    """Which events are in certified luminosity blocks.
+
+    Args:
+        columns: A chunk of collisions.
+        golden_json: The path of a file that holds {"run": [[first, last], ...]}.
+        event_id: The dataset's `event_id`.
+    """
     with reading(golden_json, "the golden JSON"):
         runs = json.loads(Path(golden_json).read_bytes())
         ranges = sorted((int(run) << 32 | a, int(run) << 32 | b) for run, blocks in runs.items() for a, b in blocks)
     starts, ends = np.array([(-1, -1), *ranges], np.int64).T
-    run, block = (_whole_numbers(columns, name) for name in NUMBERINGS[0][:2])
+    run, block = (_whole_numbers(columns, name) for name in _run_and_block(columns, event_id or []))
     position = run << 32 | block
     return position <= np.maximum.accumulate(ends)[np.searchsorted(starts, position, side="right") - 1]
+
+
+def _run_and_block(columns: ChunkColumns, event_id: list[str]) -> tuple[str, str]:
+    """Known by their names, since taking another column for one of them would silently keep the wrong events."""
+    usual = [name for names in NUMBERINGS for name in names if name in columns]
+    run, block = (next(filter(pattern.search, [*event_id, *usual]), None) for pattern in (RUN_NAME, BLOCK_NAME))
+    if run and block and run != block:
+        return run, block
+    if len(event_id) == 3 and run in (None, event_id[0]) and block in (None, event_id[1]):
+        return event_id[0], event_id[1]
+    raise AnalysisError(
+        "golden_json needs each collision's run and luminosity block; name their columns, as in "
+        "'event_id: [run, block, event]'"
+    )

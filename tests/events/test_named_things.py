@@ -1,0 +1,31 @@
+"""Names in the configuration that only running a selection in Python can check."""
+
+import pytest
+
+from analysis.events.bookkeeping.summary import expand_features
+from analysis.events.check import check_source, unknown_names
+from analysis.events.readers.files import find_files
+from tests.events.helpers import configure, nano_columns, write_root
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"uncertainties": {"u": {"rate": 0.1, "channels": "1mu_1b"}}, "classifier": {"features": "subset"}}, None),
+        ({"uncertainties": {"u": {"rate": 0.1, "channels": "1muon_1b"}}}, "no channel '1muon_1b'; did you mean '1mu"),
+        ({"classifier": {"features": "bb_mas"}}, "classifier.features: the selection has no feature or set 'bb_mas'"),
+        ({"comparison": {"feature_sets": "lowlevel"}}, "did you mean 'low-level'"),
+        ({"comparison": {"feature_sets": {"mine": ["met", "mett"]}}}, "no feature or set 'mett'"),
+    ],
+)
+def test_the_check_knows_the_selections_names(tmp_path, keys, message):
+    dataset = {"files": write_root(tmp_path / "unused.root", nano_columns(20)), "weight": 1}
+    config = configure(tmp_path, dataset, selection_options={"categories": True}, **keys)
+    checks = [check_source(config, source, find_files(source, config)) for source in config.sources.values()]
+    assert [message in problem for problem in unknown_names(config, checks)] == ([True] if message else [])
+
+
+def test_features_and_sets_mix():
+    sets = {"pair": ["b", "a"], "c": ["a"]}
+    assert expand_features(["pair", "c", "a"], ["a", "b", "c"], sets, "") == ["b", "a", "c"]
+    assert expand_features(None, ["a", "b"], sets, "") == ["a", "b"]
