@@ -25,7 +25,7 @@ NAME_RULE = "a name cannot be empty, hold '/' or ':', or start or end with a spa
 
 def check_analysis(config: Analysis) -> None:
     """Raise a `Mistake` for the first key that does not fit with the others."""
-    for check in (_names, _eras, _datasets, _processes, _selection, _weights, _corrections, _uncertainties, _shifts):
+    for check in (_names, _eras, _datasets, _processes, _selection, _weights, _uncertainties, _shifts):
         check(config)
 
 
@@ -49,14 +49,14 @@ def local_path(config: Analysis, path: str) -> str:
     return os.path.realpath(config.path.parent / os.path.expandvars(os.path.expanduser(path)))
 
 
-def _known(key: Key, names: Iterable[str] | None, known: Collection[str], what: str) -> None:
+def require_known(key: Key, names: Iterable[str] | None, known: Collection[str], what: str) -> None:
     for name in names or ():
         if name not in known:
             hint = suggestion(name, known) or (f"; there are {', '.join(known)}" if known else "; there is none")
             raise Mistake(key, f"unknown {what} {name!r}{hint}")
 
 
-def _exists(config: Analysis, key: Key, path: str | None) -> None:
+def require_file(config: Analysis, key: Key, path: str | None) -> None:
     if path is not None and not os.path.isfile(whole := local_path(config, path)):
         folder, name = os.path.split(whole)
         raise Mistake(key, f"no file {whole}{suggestion(name, os.listdir(folder) if os.path.isdir(folder) else [])}")
@@ -81,7 +81,7 @@ def _eras(config: Analysis) -> None:
     for name, era in config.periods.items():
         if all(dataset.data for dataset in era.datasets.values()):
             raise Mistake((*era_key(name), "datasets"), "there is no simulated dataset")
-        _exists(config, (*era_key(name), "golden_json"), era.golden_json)
+        require_file(config, (*era_key(name), "golden_json"), era.golden_json)
     with_data = {source.era for source in config.sources.values() if source.dataset.data}
     for name in config.eras:
         if with_data and name not in with_data:
@@ -100,7 +100,7 @@ def _datasets(config: Analysis) -> None:
         if not all(entry.strip() for entry in dataset.files):
             raise Mistake((*source.key, "files"), "an entry is empty")
         if dataset.process:
-            _known((*source.key, "process"), [dataset.process], config.processes, "process")
+            require_known((*source.key, "process"), [dataset.process], config.processes, "process")
         if dataset.cross_section and not source.luminosity:
             owner = f"era {source.era!r}" if source.era else "analysis"
             raise Mistake((*source.key, "cross_section"), f"a cross section needs the {owner}'s 'luminosity', in 1/fb")
@@ -133,15 +133,15 @@ def _selection(config: Analysis) -> None:
             raise Mistake(("selection",), "the classifier needs 'features'")
         known = [*selection.features, *selection.feature_sets, "all"]
         for key, name in named_features(config):
-            _known(key, [name], known, "feature")
+            require_known(key, [name], known, "feature")
     if isinstance(selection, str):
         if parts := split_selection(selection):
-            _exists(config, ("selection",), parts[0])
+            require_file(config, ("selection",), parts[0])
         elif selection not in BUILT_IN_SELECTIONS:
             hint = suggestion(selection, BUILT_IN_SELECTIONS) or "; give vh_bb, my_file.py:my_function, or 'cuts'"
             raise Mistake(("selection",), f"unknown selection {selection!r}{hint}")
         for path in config.selection_files:
-            _exists(config, ("selection_files",), path)
+            require_file(config, ("selection_files",), path)
     elif config.selection_files:
         raise Mistake(("selection_files",), "only a selection in Python reads files of its own")
     else:
@@ -150,11 +150,11 @@ def _selection(config: Analysis) -> None:
 
 def _expressions(config: Analysis, selection: Expressions) -> None:
     for name, members in selection.feature_sets.items():
-        _known(("selection", "feature_sets", name), members, selection.features, "feature")
+        require_known(("selection", "feature_sets", name), members, selection.features, "feature")
     for era, period in {"": config, **config.eras}.items():
         for name, value in period.selection_options.items():
             key = (*era_key(era), "selection_options", name)
-            _known(key, [name], selection.define, "entry of selection.define")
+            require_known(key, [name], selection.define, "entry of selection.define")
             try:
                 parse(str(value))
             except AnalysisError as error:
@@ -175,24 +175,7 @@ def _weights(config: Analysis) -> None:
                     raise Mistake((*key, "weight"), cause)
 
 
-def _corrections(config: Analysis) -> None:
-    processes: dict[str, set[str]] = {}
-    for era, period in {"": config, **config.eras}.items():
-        for name, correction in period.corrections.items():
-            key = (*era_key(era), "corrections", name)
-            _exists(config, (*key, "file"), correction.file)
-            _known((*key, "processes"), correction.processes, config.processes, "process")
-            if not correction.is_varied:
-                continue
-            _free_name(config, key, name)
-            if name in config.uncertainties:
-                raise Mistake(key, f"its variations are already an uncertainty named {name!r}; rename one of the two")
-            affected = set(correction.processes or config.processes)
-            if processes.setdefault(name, affected) != affected:
-                raise Mistake((*key, "processes"), "corrections of one name must vary the same processes in every era")
-
-
-def _free_name(config: Analysis, key: Key, name: str) -> None:
+def require_free_name(config: Analysis, key: Key, name: str) -> None:
     if name == "mu" or name.startswith("staterror") or name in (f"norm_{process}" for process in config.processes):
         raise Mistake(key, "the fit has its own parameters named mu, norm_<process> and staterror...; rename this")
 
@@ -200,15 +183,15 @@ def _free_name(config: Analysis, key: Key, name: str) -> None:
 def _uncertainties(config: Analysis) -> None:
     for name, uncertainty in config.uncertainties.items():
         key: Key = ("uncertainties", name)
-        _free_name(config, key, name)
+        require_free_name(config, key, name)
         for limit in ("processes", "eras", "channels"):
             if getattr(uncertainty, limit) == []:
                 raise Mistake((*key, limit), "the list is empty; leave the key out to mean all")
-        _known((*key, "processes"), uncertainty.processes, config.processes, "process")
-        _known((*key, "eras"), uncertainty.eras, config.eras, "era")
+        require_known((*key, "processes"), uncertainty.processes, config.processes, "process")
+        require_known((*key, "eras"), uncertainty.eras, config.eras, "era")
     if not isinstance(config.selection, str):
         for key, name in named_channels(config):
-            _known(key, [name], (config.selection or NO_SELECTION).channels, "channel")
+            require_known(key, [name], (config.selection or NO_SELECTION).channels, "channel")
 
 
 def _shifts(config: Analysis) -> None:

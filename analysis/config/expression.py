@@ -21,6 +21,7 @@ FUNCTIONS = {
     **dict.fromkeys(["min", "max"], (1, 2)),
     "delta_r": (4, 4),
     "any_of": (1, 200),
+    "lookup": (1, 20),
 }
 _SYNONYMS = {"fabs": "abs", "power": "pow", "arctan2": "atan2", "minimum": "min", "maximum": "max"}
 _OPERATORS = {"&&": " and ", "||": " or ", "!": "~", "^": "**"}
@@ -113,6 +114,8 @@ class _Names(ast.NodeTransformer):
             raise ValueError(f"{name} takes {least}{f' to {most}' * (most > least)} arguments, not {len(node.args)}")
         if known == "any_of" and not all(isinstance(argument, ast.Name) for argument in node.args):
             raise ValueError("any_of takes names of columns")
+        if known == "lookup" and not isinstance(getattr(node.args[0], "value", None), str):
+            raise ValueError('lookup takes the name of an entry of lookups in quotes first: lookup("veto_map", ...)')
         node.func = ast.Name(known, ast.Load())
         return node
 

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self
 
-from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
+from pydantic import BeforeValidator, Tag, model_validator
 
 from analysis.config.base import Expression, Key, Mistake, Names, OneOrMore, Positive, Section
+from analysis.config.corrections import Correction, Jets, Lookup, text_or
 
 FB_PER_PB = 1000
 GENERATOR_WEIGHT = "genWeight"
@@ -59,31 +60,6 @@ class UpDown(Section):
     down: Expression
 
 
-class Varied(Section):
-    """An input of a correction that differs among the nominal weight and its two variations."""
-
-    nominal: str
-    up: str
-    down: str
-
-
-def _text_or(section: type[Section]) -> Discriminator:
-    return Discriminator(lambda value: "<section>" if isinstance(value, dict | section) else "<text>")
-
-
-class Correction(Section):
-    file: str
-    name: str | None = None
-    inputs: dict[str, Annotated[Annotated[str, Tag("<text>")] | Annotated[Varied, Tag("<section>")], _text_or(Varied)]]
-    where: Expression | None = None
-    outside: Literal["nearest", "unity", "error"] = "nearest"
-    processes: Names | None = Field(None, min_length=1)
-
-    @property
-    def is_varied(self) -> bool:
-        return any(isinstance(value, Varied) for value in self.inputs.values())
-
-
 def _named_by_themselves(value: Any) -> Any:
     """A list of expressions is short for a mapping in which each is its own name."""
     if isinstance(value, dict):
@@ -112,7 +88,7 @@ class Expressions(Section):
 
 
 NO_SELECTION = Expressions.model_construct()  # validating would build the model on every start
-Selection = Annotated[Annotated[str, Tag("<text>")] | Annotated[Expressions, Tag("<section>")], _text_or(Expressions)]
+Selection = Annotated[Annotated[str, Tag("<text>")] | Annotated[Expressions, Tag("<section>")], text_or(Expressions)]
 
 
 def split_selection(selection: str) -> tuple[str, str] | None:
@@ -125,6 +101,9 @@ class Era(Section):
     luminosity: Positive | None = None
     golden_json: str | None = None
     selection_options: dict[str, Any] = {}
+    filters: NamedExpressions = {}
+    lookups: dict[str, Lookup] = {}
+    jets: Jets | None = None
     corrections: dict[str, Correction] = {}
     datasets: dict[str, Dataset] = {}
 
@@ -138,8 +117,13 @@ class Source(NamedTuple):
     dataset: Dataset
 
     @property
+    def own_name(self) -> str:
+        """Its name within the era."""
+        return self.name.removeprefix(f"{self.era}/") if self.era else self.name
+
+    @property
     def key(self) -> Key:
-        return (*era_key(self.era), "datasets", self.name.removeprefix(f"{self.era}/") if self.era else self.name)
+        return (*era_key(self.era), "datasets", self.own_name)
 
 
 def era_key(era: str) -> Key:
@@ -174,6 +158,9 @@ class Inputs(Era):
                 luminosity=era.luminosity,
                 golden_json=era.golden_json or self.golden_json,
                 selection_options=self.selection_options | era.selection_options,
+                filters=self.filters | era.filters,
+                lookups=self.lookups | era.lookups,
+                jets=era.jets or self.jets,
                 corrections=self.corrections | era.corrections,
                 datasets={key: self._with_defaults(key, dataset) for key, dataset in era.datasets.items()},
             )

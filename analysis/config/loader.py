@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from analysis.config.base import Key, Mistake
 from analysis.config.checks import check_analysis
+from analysis.config.correction_checks import check_corrections
 from analysis.config.document import locate, read_document
 from analysis.config.model import Analysis
 from analysis.errors import AnalysisError, suggestion
@@ -17,7 +18,12 @@ Model = TypeVar("Model", bound=Analysis)
 
 
 def load_config(path: str | Path) -> Analysis:
-    return load_model(path, Analysis, check_analysis)
+    return load_model(path, Analysis, _check)
+
+
+def _check(config: Analysis) -> None:
+    check_analysis(config)
+    check_corrections(config)
 
 
 def load_model(path: str | Path, model: type[Model], *checks: Callable[[Model], None]) -> Model:

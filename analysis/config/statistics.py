@@ -5,6 +5,7 @@ from typing import Annotated, Self
 from pydantic import Field, PositiveInt, model_validator
 
 from analysis.config.base import Fraction, Names, OneOrMore, Section
+from analysis.config.corrections import KeepYield
 from analysis.config.inputs import UpDown
 
 MAX_BINS = 20_000
@@ -36,6 +37,7 @@ class Uncertainty(Section):
     rate: Annotated[Fraction, Field(gt=0, le=5)] | RateChange | None = None
     weight: UpDown | None = None
     shift: dict[str, UpDown] | None = Field(None, min_length=1)
+    keep_yield: KeepYield = False
     scores_unaffected: bool = False
     processes: Names | None = None
     channels: Names | None = None

@@ -18,13 +18,13 @@ from analysis.events.vh_bb import vh_bb
 BUILT_IN = {"vh_bb": vh_bb}
 
 
-def run_function(selection: Function, columns: ChunkColumns, is_data: bool) -> Selected:
+def run_function(selection: Function, columns: ChunkColumns, metadata: dict[str, Any]) -> Selected:
     """Call a selection on a chunk.
 
     Args:
         selection: The function and its options.
         columns: The chunk's columns.
-        is_data: Whether these are collisions.
+        metadata: What a user's function finds as `events.metadata`.
     """
     if selection.code is None:  # a built-in selection goes by branch names, which saves building NanoEvents
         function = BUILT_IN[selection.name]
@@ -32,7 +32,7 @@ def run_function(selection: Function, columns: ChunkColumns, is_data: bool) -> S
 
     from analysis.events.readers.nanoevents import nano_events
 
-    events = nano_events(columns, {"is_data": is_data})
+    events = nano_events(columns, metadata)
     try:
         with selection.code.loaded() as function:
             selected = function(events, **_options(function, selection))

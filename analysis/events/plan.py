@@ -1,23 +1,33 @@
 """What to do with each chunk of a dataset, as one value that can be hashed and sent to a batch job."""
 
-import hashlib
-import json
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, Self
 
 from analysis.config.base import Section
 from analysis.config.checks import local_path
 from analysis.config.classifier import External
-from analysis.config.inputs import NO_SELECTION, Correction, Expressions, Source, UpDown, Varied, split_selection
+from analysis.config.corrections import Correction, Varied
+from analysis.config.inputs import NO_SELECTION, Expressions, Source, split_selection
 from analysis.config.model import Analysis
-from analysis.config.statistics import Uncertainty
+from analysis.events.portable import Portable, digest
 from analysis.events.user_code import UserCode, user_code
-from analysis.events.user_source import read_bytes, syntax_digest
+from analysis.events.user_source import syntax_digest
+from analysis.events.variations import (
+    NOMINAL,
+    SIDES,
+    Direction,
+    JetEnergy,
+    corrections_of,
+    jet_energy,
+    lookups_of,
+    plan_variations,
+    processes_within,
+    shape_uncertainties,
+)
 
-REVISION = 1
-NOMINAL, WEIGHTS = "nominal", "weights"
-SIDES = ("up", "down")
+__all__ = ["NOMINAL", "SIDES", "Function", "Plan", "make_plan", "passes", "shape_uncertainties"]
+
+WEIGHTS = "weights"
 # People edit the built-in selection too, and their own may call it.
 BUILT_IN_CODE = [Path(__file__).parent / name for name in ("vh_bb/cuts.py", "vh_bb/features.py", "objects.py")]
 
@@ -30,18 +40,9 @@ class Function(Section):
     code: UserCode | None = None
 
 
-class WeightVariation(Section):
-    factor: UpDown
-    processes: list[str] | None
+class Plan(Portable):
+    """The nominal selection and weights of a dataset. No uncertainty is a part of it."""
 
-
-class Shift(Section):
-    columns: dict[str, str]
-    processes: list[str] | None
-
-
-class Plan(Section):
-    dataset: str = ""  # for messages only, and no part of the identity
     tree: str | None = None
     data: bool = False
     process: str | None = None
@@ -50,6 +51,7 @@ class Plan(Section):
     event_id: list[str] | None = None
     golden_json: str | None = None
     cut: str | None = None
+    filters: dict[str, str] = {}
     selection: Function | Expressions = NO_SELECTION
     scores: list[str] = []
     placeholders: dict[str, list[float]] | list[float] = []
@@ -57,23 +59,24 @@ class Plan(Section):
     sum_from: Literal["runs", "events", "configuration"] | None = None
     generator_weight: str | None = None
     weight: str | None = None
+    jets: JetEnergy | None = None
     corrections: dict[str, Correction] = {}
-    variations: dict[str, WeightVariation] = {}
-    shift: Shift | None = None
+    directions: dict[str, Direction] = {}
+
+    @property
+    def code(self) -> UserCode | None:
+        return self.selection.code if isinstance(self.selection, Function) else None
 
     def files(self) -> list[Path]:
         """The local files that selecting needs, apart from the events."""
-        paths = [self.golden_json, *(correction.file for correction in self.corrections.values())]
-        if isinstance(self.selection, Function) and self.selection.code:
-            paths += self.selection.code.files
-        return sorted({Path(path) for path in paths if path})
+        return sorted({*super().files(), *map(Path, self.code.files if self.code else ())})
 
     def relocated(self, root: Path) -> Self:
         """The same plan, for copies of its files that lie under `root`."""
-        selection = self.selection
-        if isinstance(selection, Function) and selection.code:
-            selection = selection.model_copy(update={"code": selection.code.relocated(root)})
-        moved = self._with_paths(lambda path: str(Path(root, path.lstrip("/"))))
+        moved = super().relocated(root)
+        if self.code is None:
+            return moved
+        selection = self.selection.model_copy(update={"code": self.code.relocated(root)})
         return moved.model_copy(update={"selection": selection})
 
     def identity(self, cut_names: bool = True) -> str:
@@ -82,81 +85,44 @@ class Plan(Section):
         Args:
             cut_names: False leaves out the cuts' names, which label the cutflow and change no event.
         """
-        content = self._with_paths(_checksum).model_dump(mode="json", exclude={"dataset"})
+        content = self.content()
+        if self.code:  # which gets these names as metadata
+            content |= {"dataset": self.dataset, "era": self.era}
         if isinstance(self.selection, Function):
-            own = self.selection.code.identity(cut_names) if self.selection.code else None
+            own = self.code.identity(cut_names) if self.code else None
             content["selection"]["code"] = [own, *(syntax_digest(path) for path in BUILT_IN_CODE)]
         elif not cut_names:
             content["selection"]["cuts"] = list(self.selection.cuts.values())
-        return hashlib.sha256(json.dumps([REVISION, content]).encode()).hexdigest()[:32]
-
-    def _with_paths(self, change: Callable[[str], str]) -> Self:
-        corrections = {name: c.model_copy(update={"file": change(c.file)}) for name, c in self.corrections.items()}
-        golden_json = self.golden_json and change(self.golden_json)
-        return self.model_copy(update={"corrections": corrections, "golden_json": golden_json})
+        if not cut_names:
+            content["filters"] = list(self.filters.values())
+        return digest(content)
 
 
-def _checksum(path: str | Path) -> str:
-    return hashlib.sha256(read_bytes(path)).hexdigest()
-
-
-class ShapeUncertainty(NamedTuple):
-    """Where a shape uncertainty applies; None stands for everywhere."""
-
-    processes: list[str] | None
-    channels: list[str] | None
-    eras: list[str] | None
-
-
-def shape_uncertainties(config: Analysis) -> dict[str, ShapeUncertainty]:
-    shapes = {
-        name: ShapeUncertainty(uncertainty.processes, uncertainty.channels, uncertainty.eras)
-        for name, uncertainty in config.uncertainties.items()
-        if uncertainty.rate is None
-    }
-    varied: dict[str, dict[str, Correction]] = {}
-    for era, period in config.periods.items():
-        for name, correction in period.corrections.items():
-            if correction.is_varied:
-                varied.setdefault(name, {})[era] = correction
-    for name, by_era in varied.items():
-        eras = None if len(by_era) == len(config.periods) else list(by_era)
-        shapes[name] = ShapeUncertainty(next(iter(by_era.values())).processes, None, eras)
-    return shapes
+def _passes(config: Analysis, source: Source) -> dict[str, dict[str, Direction]]:
+    directions = {n: d for each in plan_variations(config, source).values() for n, d in each.directions.items()}
+    weights = {name: each for name, each in directions.items() if not each.moves_events}
+    shifts = {name: {name: each} for name, each in directions.items() if each.moves_events}
+    return {NOMINAL: {}, **({WEIGHTS: weights} if weights else {}), **shifts}
 
 
 def passes(config: Analysis, source: Source) -> list[str]:
     """The passes over a dataset's files: the nominal one, one for all weights, and two for each shift."""
-    uncertainties = _uncertainties(config, source)
-    weights = any(each.weight for each in uncertainties.values())
-    weights |= any(correction.is_varied for correction in _corrections(config, source).values())
-    shifts = [f"{name}:{side}" for name, each in uncertainties.items() if each.shift for side in SIDES]
-    return [NOMINAL, *[WEIGHTS] * weights, *shifts]
+    return list(_passes(config, source))
 
 
 def make_plan(config: Analysis, source: Source, pass_name: str = NOMINAL) -> Plan:
-    if pass_name not in passes(config, source):
-        raise ValueError(f"dataset {source.name!r} has no pass {pass_name!r}")
+    """The plan of one dataset.
+
+    Args:
+        config: The analysis.
+        source: One of its datasets.
+    """
     dataset, period = source.dataset, config.periods[source.era]
-    uncertainties = _uncertainties(config, source)
-
-    def rows(processes: list[str] | None) -> list[str] | None:
-        return sorted(processes) if processes and dataset.process_column else None
-
-    corrections = {}
-    for name, each in _corrections(config, source).items():
-        nominal = {key: value.nominal if isinstance(value, Varied) else value for key, value in each.inputs.items()}
-        inputs = each.inputs if pass_name == WEIGHTS else nominal
-        update = {"file": local_path(config, each.file), "inputs": inputs, "processes": rows(each.processes)}
-        corrections[name] = each.model_copy(update=update)
-    shift = None
-    if pass_name not in (NOMINAL, WEIGHTS):
-        name, side = pass_name.rsplit(":", 1)
-        columns = {column: getattr(change, side) for column, change in (uncertainties[name].shift or {}).items()}
-        shift = Shift(columns=columns, processes=rows(uncertainties[name].processes))
     sum_from: Any = "configuration" if dataset.sum_of_weights else "events" if dataset.unskimmed else "runs"
+    jets = jet_energy(config, source)
     return Plan(
-        dataset=source.name,
+        dataset=source.own_name,
+        era=source.era,
         tree=dataset.tree,
         data=dataset.data,
         process=dataset.process,
@@ -165,20 +131,28 @@ def make_plan(config: Analysis, source: Source, pass_name: str = NOMINAL) -> Pla
         event_id=config.event_id if dataset.event_id is None else dataset.event_id,
         golden_json=local_path(config, period.golden_json) if dataset.data and period.golden_json else None,
         cut=dataset.cut,
+        filters=period.filters,
         selection=_selection(config, period.selection_options),
         scores=config.classifier.scores if isinstance(config.classifier, External) else [],
         placeholders=config.placeholders,
         sum_from=sum_from if dataset.cross_section else None,
         generator_weight=dataset.generator_weight,
         weight=dataset.weight,
-        corrections=corrections,
-        variations={
-            name: WeightVariation(factor=each.weight, processes=rows(each.processes))
-            for name, each in uncertainties.items()
-            if each.weight and pass_name == WEIGHTS
-        },
-        shift=shift,
-    )
+        jets=jets if jets and (jets.correction or jets.resolution) else None,
+        corrections={name: _central(config, source, each) for name, each in corrections_of(config, source).items()},
+        directions={} if pass_name == NOMINAL else _passes(config, source)[pass_name],
+    ).with_lookups(lookups_of(config, source))
+
+
+def _central(config: Analysis, source: Source, correction: Correction) -> Correction:
+    update = {
+        "file": local_path(config, correction.file),
+        "inputs": {key: each.nominal if isinstance(each, Varied) else each for key, each in correction.inputs.items()},
+        "processes": processes_within(source, correction.processes),
+        "varies": None,
+        "variations": {},
+    }
+    return correction.model_copy(update=update)
 
 
 def _selection(config: Analysis, options: dict[str, Any]) -> Function | Expressions:
@@ -191,21 +165,3 @@ def _selection(config: Analysis, options: dict[str, Any]) -> Function | Expressi
         return Function(name=config.selection, options=options)
     code = user_code(config.selection, config.path.parent, config.selection_files)
     return Function(name=code.name, options=options, code=code)
-
-
-def _affects(source: Source, processes: list[str] | None) -> bool:
-    dataset = source.dataset
-    return not dataset.data and (not processes or bool(dataset.process_column) or dataset.process in processes)
-
-
-def _uncertainties(config: Analysis, source: Source) -> dict[str, Uncertainty]:
-    return {
-        name: each
-        for name, each in config.uncertainties.items()
-        if _affects(source, each.processes) and source.era in (each.eras or [source.era])
-    }
-
-
-def _corrections(config: Analysis, source: Source) -> dict[str, Correction]:
-    corrections = config.periods[source.era].corrections
-    return {name: each for name, each in corrections.items() if _affects(source, each.processes)}

@@ -1,5 +1,7 @@
 """Small analyses and files for the tests."""
 
+from types import SimpleNamespace
+
 import awkward as ak
 import numpy as np
 import pyarrow as pa
@@ -14,6 +16,8 @@ from analysis.events.plan import make_plan
 from analysis.events.readers.files import Chunk, find_files
 from analysis.events.readers.opening import inspect_file
 from analysis.events.select import select_chunk
+from analysis.events.variations import plan_variations, rescaling
+from analysis.events.vary import vary_chunk
 
 
 def configure(folder, dataset, **keys):
@@ -43,6 +47,32 @@ def select(config, name="d", pass_name="nominal", chunk_size=10**9):
         for start in range(0, max(entries, 1), chunk_size):
             tables.append(select_chunk(plan, Chunk(file.path, identity, start, min(start + chunk_size, entries))))
     return pa.concat_tables(tables), merge(Cutflow.of(table.schema) for table in tables)
+
+
+def chunks_of(config, name="d", chunk_size=10**9):
+    source = config.sources[name]
+    for file in find_files(source, config):
+        entries, identity = inspect_file(file.path, source.dataset.tree)
+        for start in range(0, max(entries, 1), chunk_size):
+            yield Chunk(file.path, identity, start, min(start + chunk_size, entries))
+
+
+def vary(config, name="d", chunk_size=10**9):
+    """One dataset's events by direction, as `entry`, `weight` with its rescaling, `warnings` and `features`."""
+    source, parts = config.sources[name], {}
+    plan, variations = make_plan(config, source), plan_variations(config, source)
+    for chunk in chunks_of(config, name, chunk_size):
+        for events in vary_chunk(plan, chunk, variations.values()):
+            parts.setdefault(events.name, []).append(events)
+    return {
+        direction: SimpleNamespace(
+            entry=np.concatenate([each.entry for each in own]),
+            weight=np.concatenate([each.weight for each in own]) * rescaling(each.yield_sums for each in own),
+            features={key: np.concatenate([each.features[key] for each in own]) for key in own[0].features},
+            warnings=own[0].warnings,
+        )
+        for direction, own in parts.items()
+    }
 
 
 def summary_of(config, names=("d",), **options):

@@ -41,6 +41,8 @@ class Cutflow:
     """The entries of the chunks to which each sentence applies."""
     numberings: list[list[str]] = field(default_factory=list)
     """Each set of columns from which ids were made."""
+    yield_sums: dict[str, tuple[float, float]] = field(default_factory=dict)
+    """For each correction that must keep a yield, that yield without it and with it."""
 
     @property
     def by_process(self) -> Tally:
@@ -68,6 +70,7 @@ class Cutflow:
         for name in ("cuts", "selected"):
             fields[name] = {row: {key: tuple(pair) for key, pair in tally.items()} for row, tally in fields[name]}
         fields["feature_sets"] = dict(fields["feature_sets"])
+        fields["yield_sums"] = {name: tuple(pair) for name, pair in fields.get("yield_sums", {}).items()}
         return cls(**fields)
 
 
@@ -111,6 +114,10 @@ def merge(cutflows: Iterable[Cutflow]) -> Cutflow:
         features=first.features,
         feature_sets=first.feature_sets,
         numberings=[list(names) for names in sorted({tuple(names) for part in parts for names in part.numberings})],
+        yield_sums={
+            name: (math.fsum(p.yield_sums[name][0] for p in parts), math.fsum(p.yield_sums[name][1] for p in parts))
+            for name in first.yield_sums
+        },
         **counters,
     )
 

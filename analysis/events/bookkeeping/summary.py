@@ -10,6 +10,7 @@ from analysis.config.inputs import FB_PER_PB, Source
 from analysis.config.model import Analysis
 from analysis.errors import AnalysisError, suggestion
 from analysis.events.bookkeeping.cutflow import GOLDEN_JSON, Cutflow, Tally, add_tallies, loss, remarks, total_of
+from analysis.events.variations import rescaling
 
 if TYPE_CHECKING:
     from analysis.events.bookkeeping.repeats import Repeats
@@ -144,13 +145,15 @@ def _summarise_source(
             raise AnalysisError(f"{config.where(*source.key)}: {cause}, so it cannot be scaled to its cross section")
         scale = dataset.cross_section * FB_PER_PB * source.luminosity / generated
 
-    def count(tally: Tally, dropped: int = 0) -> Count:
+    before_corrections, scale = scale, scale * rescaling([cutflow.yield_sums])
+
+    def count(tally: Tally, dropped: int = 0, scale: float = scale) -> Count:
         events, weight = total_of(tally)
         return Count(events=events - dropped, yield_=weight * scale - dropped)
 
     dropped = duplicates or Counter()
     selected = count(cutflow.by_process, dropped.total())
-    cuts = {name: count(tally) for name, tally in cutflow.cuts.items()}
+    cuts = {name: count(tally, scale=before_corrections) for name, tally in cutflow.cuts.items()}
     if duplicates is not None:
         cuts[NOT_SEEN_BEFORE] = selected
     return DatasetSummary(

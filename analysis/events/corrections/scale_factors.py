@@ -1,117 +1,173 @@
-"""Event weights from correctionlib files."""
+"""Factors on the weights of events, from correctionlib files."""
 
-import gzip
-import json
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from itertools import combinations
+from typing import Any, NamedTuple
 
-import awkward as ak
 import numpy as np
 
-from analysis.config.inputs import Correction, Varied
-from analysis.errors import AnalysisError, suggestion
+from analysis.config.corrections import Correction
+from analysis.errors import AnalysisError
+from analysis.events.changes import ReusingScope
+from analysis.events.corrections.files import stored_correction
+from analysis.events.corrections.lookups import ObjectRows
 from analysis.events.expressions import operations as ops
 from analysis.events.expressions.evaluate import Scope
-from analysis.events.readers.event_file import reading
+from analysis.events.readers.event_file import FileError
+from analysis.events.variations import FactorChange
 
-OUTSIDE = -9.87654321e30  # what a marked copy of a correction returns beyond its bins
+
+class ObjectFactors(NamedTuple):
+    """The objects that get a factor, in some events; a factor for whole events has one object in each."""
+
+    event: np.ndarray
+    position: np.ndarray
+    inputs: dict[str, Any]
+    values: np.ndarray
+    outside: int
+    """How many lie beyond the correction's bins."""
+
+    def product(self, events: int) -> np.ndarray:
+        product = np.ones(events)
+        np.multiply.at(product, self.event, self.values)
+        return product
 
 
 class ScaleFactor:
-    """One correction: a factor for each event, which is the product over its objects if the inputs are lists."""
+    """One entry of `corrections`: a factor for each event, which is the product over its objects.
+
+    Args:
+        name: The entry's name.
+        correction: The entry, with its central inputs.
+    """
 
     def __init__(self, name: str, correction: Correction) -> None:
-        self._what, self._config = f"correction {name!r}", correction
-        with reading(correction.file, "the corrections"):
-            content = Path(correction.file).read_bytes()
-            available = json.loads(gzip.decompress(content) if correction.file.endswith(".gz") else content)
-            definition = self._choose({each["name"]: each for each in available["corrections"]})
-            self._types = {each["name"]: each["type"] for each in definition["inputs"]}
-            self._lenient = _build(definition, lambda flow: "clamp" if flow == "error" else flow)
-            self._marked = _build(definition, lambda flow: flow if flow == "wrap" else OUTSIDE)
-            self._definition = definition
-        if set(correction.inputs) != set(self._types):
-            expected = ", ".join(f"{name} ({kind})" for name, kind in self._types.items())
-            raise AnalysisError(f"{self._what}: its inputs are {expected}, not {', '.join(correction.inputs)}")
+        self.what, self.config = f"correction {name!r}", correction
+        self._inputs = {key: str(value) for key, value in correction.inputs.items()}
+        with self._named():
+            self.stored = stored_correction(correction.file, correction.name)
+            if set(self._inputs) != set(self.stored.types):
+                raise AnalysisError(f"its inputs are {self.stored.describe_inputs()}, not {', '.join(self._inputs)}")
 
-    def _choose(self, known: dict[str, Any]) -> Any:
-        name = self._config.name or (next(iter(known)) if len(known) == 1 else "")
-        if name not in known:
-            problem = f"has no correction {name!r}" if name else "has several corrections, so give a 'name'"
-            hint = suggestion(name, known) or f"; it has {', '.join(list(known)[:20])}"
-            raise AnalysisError(f"{self._what}: {self._config.file} {problem}{hint}")
-        return known[name]
+    @property
+    def expressions(self) -> list[str]:
+        """All that its central value is computed from."""
+        numeric = [text for name, text in self._inputs.items() if self.stored.types[name] != "string"]
+        return [*numeric, *filter(None, (self.config.where, self.config.tagged, self.config.efficiency))]
 
-    def __call__(self, scope: Scope, rows: np.ndarray, side: str = "nominal") -> tuple[np.ndarray, int]:
-        """The factor of each of these rows, and the number of look-ups beyond the correction's bins."""
-        given = self._config.inputs
-        texts = {name: getattr(v, side) if isinstance(v := given[name], Varied) else v for name in self._types}
-        numeric = {
-            name: scope.value(text, f"{self._what}, input {name!r}")
-            for name, text in texts.items()
-            if self._types[name] != "string"
+    def evaluate(self, scope: Scope, rows: np.ndarray, change: FactorChange | None = None) -> ObjectFactors:
+        """The factors in these rows of a chunk: the central ones, or with a `change` on the objects that it is for."""
+        config, changed = self.config, change.inputs if change else {}
+        with self._named():
+            wanted = scope.value(config.where or "true", "'where'")
+            own = scope.value((change and change.where) or "true", "a variation's 'where'")
+            central, varied = self._values(scope, self._inputs), self._values(scope, changed)
+            objects = ObjectRows([wanted, *central.values()], rows)
+            if ops.is_list(own) and not objects.has_lists:
+                raise ValueError("a variation's 'where' is a list, but the factor is for whole events")
+            kept = np.flatnonzero(ops.truth(objects.of(wanted)))
+
+            def flat(values: Mapping[str, Any], chosen: np.ndarray) -> dict[str, Any]:
+                return {
+                    name: value if isinstance(value, str) else _known(objects.of(value)[chosen], f"input {name!r}")
+                    for name, value in values.items()
+                }
+
+            inputs, values = flat(central, kept), np.empty(len(kept))
+            is_varied = ops.truth(objects.of(own)[kept]) & bool(change)
+            for part, given in ((is_varied, central | varied), (~is_varied, central)):
+                values[part], outside = self.stored.evaluate_within(flat(given, kept[part]), part.sum(), config.outside)
+            if config.tagged and config.efficiency:
+                tagged = ops.truth(objects.of(scope.value(config.tagged, "'tagged'"))[kept])
+                efficiency = _known(objects.of(scope.value(config.efficiency, "'efficiency'"))[kept], "'efficiency'")
+                values = _at_working_point(values, tagged, efficiency.astype(np.float64))
+        return ObjectFactors(rows[objects.event[kept]], objects.position[kept], inputs, values, outside)
+
+    def _values(self, scope: Scope, inputs: Mapping[str, str]) -> dict[str, Any]:
+        return {
+            name: text if self.stored.types[name] == "string" else scope.value(text, f"input {name!r}")
+            for name, text in inputs.items()
         }
-        wanted = ops.truth(scope.value(self._config.where or "1", f"{self._what}, 'where'"))
-        event, values = self._look_ups([wanted, *numeric.values()], scope.length, rows)
-        inputs: dict[str, Any] = dict(texts)
-        for name, column in zip(numeric, values, strict=True):
-            if np.isnan(column).any():
-                raise AnalysisError(
-                    f"{self._what}: input {name!r} ({texts[name]}) is missing or NaN in selected events; "
-                    "limit the correction with 'where'"
-                )
-            inputs[name] = column.astype(np.int64 if self._types[name] == "int" else np.float64)
-        factors, outside = self._evaluate(inputs, len(event))
-        product = np.ones(len(rows))
-        np.multiply.at(product, event, factors)
-        return product, outside
 
-    def _look_ups(self, arrays: list[Any], length: int, rows: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
-        """Flatten to one row for each wanted object or event; the first array says which are wanted."""
-        arrays = [(array if ops.is_list(array) else np.broadcast_to(array, length))[rows] for array in arrays]
+    @contextmanager
+    def _named(self) -> Iterator[None]:
         try:
-            event, wanted, *values = (
-                ak.to_numpy(ak.flatten(array, axis=None))
-                for array in ak.broadcast_arrays(np.arange(len(rows)), *arrays)
+            yield
+        except FileError:
+            raise
+        except (AnalysisError, ValueError) as error:
+            raise AnalysisError(f"{self.what}: {error}") from None
+
+
+class ScaleFactors:
+    """All scale factors of one chunk. An event's central factor is looked up again only if a shift changes an input.
+
+    Args:
+        corrections: The entries, with their central inputs.
+        belongs: Finds the events of some processes.
+        length: The number of events in the chunk.
+    """
+
+    def __init__(
+        self, corrections: Mapping[str, Correction], belongs: Callable[[list[str] | None], np.ndarray], length: int
+    ) -> None:
+        self.entries = {name: ScaleFactor(name, correction) for name, correction in corrections.items()}
+        self._affected = {name: belongs(correction.processes) for name, correction in corrections.items()}
+        self._central = {name: np.where(affected, np.nan, 1.0) for name, affected in self._affected.items()}
+        self._length = length
+
+    def product(
+        self, name: str, scope: ReusingScope, rows: np.ndarray, change: FactorChange | None = None
+    ) -> np.ndarray:
+        """The factor that one entry gives the events in these rows."""
+        entry, central = self.entries[name], self._central[name]
+        if change or any(map(scope.is_changed, entry.expressions)):
+            return entry.evaluate(scope, rows[self._affected[name][rows]], change).product(self._length)[rows]
+        if len(new := rows[np.isnan(central[rows])]):
+            central[new] = entry.evaluate(scope, new).product(self._length)[new]
+        return central[rows]
+
+    def check(self, nominal: Scope, rows: np.ndarray) -> dict[str, int]:
+        """Refuse a factor that is applied twice in these rows, and count each entry's look-ups beyond its bins."""
+        applied = {}
+        for name, entry in self.entries.items():
+            own = rows[self._affected[name][rows]]
+            applied[entry] = entry.evaluate(nominal, own)
+            self._central[name][own] = applied[entry].product(self._length)[own]
+        _refuse_double_counting(applied)
+        return {name: outside for name, entry in self.entries.items() if (outside := applied[entry].outside)}
+
+
+def _known(values: np.ndarray, what: str) -> np.ndarray:
+    if np.isnan(values).any():
+        raise AnalysisError(f"{what} is missing or NaN in selected events; limit the correction with 'where'")
+    return values
+
+
+def _at_working_point(factor: np.ndarray, tagged: np.ndarray, efficiency: np.ndarray) -> np.ndarray:
+    """P(data) / P(simulation) for each jet: the factor f if it is tagged, and (1 - f e) / (1 - e) if not."""
+    if (impossible := (efficiency < 0) | (efficiency > 1) | ((efficiency == 1) & ~tagged)).any():
+        raise AnalysisError(f"'efficiency' is {efficiency[impossible][0]:g}; it must be from 0 to below 1")
+    in_data = np.minimum(factor * efficiency, 1)
+    return np.where(tagged, factor, (1 - in_data) / (1 - efficiency))
+
+
+def _refuse_double_counting(applied: Mapping[ScaleFactor, ObjectFactors]) -> None:
+    """Two entries must not give one object the same central factor, however their expressions are spelt."""
+    for (first, one), (second, other) in combinations(applied.items(), 2):
+        if first.stored.name != second.stored.name or first.stored.types != second.stored.types:
+            continue
+        _, here, there = np.intersect1d(*(f.event << 32 | f.position for f in (one, other)), return_indices=True)
+        same_inputs = all(
+            value == other.inputs[name]
+            if isinstance(value, str)
+            else np.allclose(value[here], other.inputs[name][there])
+            for name, value in one.inputs.items()
+        )
+        same_factors = first.stored is second.stored or np.array_equal(one.values[here], other.values[there])
+        if len(here) and same_inputs and same_factors:
+            raise AnalysisError(
+                f"{first.what} and {second.what} apply the same factor to the same objects, so it would count twice; "
+                "keep one entry, and list the uncertainties under its 'variations'"
             )
-        except ValueError:
-            raise AnalysisError(f"{self._what}: its inputs and 'where' are lists of different lengths") from None
-        return event[wanted], [column[wanted] for column in values]
-
-    def _evaluate(self, inputs: dict[str, Any], count: int) -> tuple[np.ndarray, int]:
-        if not count:
-            return np.empty(0), 0
-        try:
-            factors, marked = (
-                np.broadcast_to(c.evaluate(*inputs.values()), count) for c in (self._lenient, self._marked)
-            )
-        except (RuntimeError, ValueError, IndexError) as error:
-            keys = sorted(map(str, _keys(self._definition)))[:30]
-            raise AnalysisError(f"{self._what}: {str(error).strip()}; its keys are {', '.join(keys)}") from None
-        outside = marked == OUTSIDE
-        if self._config.outside == "error" and outside.any():
-            first = {name: v[outside][0] for name, v in inputs.items() if isinstance(v, np.ndarray)}
-            raise AnalysisError(f"{self._what} has no bin for {', '.join(f'{k} = {v:g}' for k, v in first.items())}")
-        return np.where(outside, 1.0, factors) if self._config.outside == "unity" else factors, int(outside.sum())
-
-
-def _build(definition: dict[str, Any], change_flow: Any) -> Any:
-    import correctionlib
-
-    def changed(node: Any) -> Any:
-        if isinstance(node, list):
-            return [changed(each) for each in node]
-        if not isinstance(node, dict):
-            return node
-        # The rule of a transform computes an input, where a marker would be taken for a value.
-        copy = {key: value if key == "rule" else changed(value) for key, value in node.items()}
-        return copy | {"flow": change_flow(copy["flow"])} if "flow" in copy else copy
-
-    content = json.dumps({"schema_version": 2, "corrections": [changed(definition)]})
-    return correctionlib.CorrectionSet.from_string(content)[definition["name"]]
-
-
-def _keys(node: Any) -> set[Any]:
-    if isinstance(node, dict):
-        return ({node["key"]} if "key" in node else set()) | _keys(list(node.values()))
-    return set().union(*map(_keys, node)) if isinstance(node, list) else set()

@@ -1,21 +1,19 @@
-"""The weight of each simulated event, and its variations."""
+"""The generator weights of simulated events, and their sum."""
 
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass, field
 
 import numpy as np
 
 from analysis.config.inputs import GENERATOR_WEIGHT
 from analysis.errors import AnalysisError
-from analysis.events.corrections.scale_factors import ScaleFactor
 from analysis.events.expressions.evaluate import Scope
-from analysis.events.plan import SIDES, Plan
+from analysis.events.plan import Plan
 from analysis.events.readers.columns import ChunkColumns
 from analysis.events.selection import InputWarning
 
 
 def check_finite(weights: np.ndarray, what: str, entries: np.ndarray) -> np.ndarray:
+    """The weights as they are, or an error that names `what` and the first of the `entries` with a bad one."""
     if (bad := ~np.isfinite(weights)).any():
         raise AnalysisError(
             f"{what} is NaN, infinite, empty or a placeholder in {bad.sum():,} events, first in entry {entries[bad][0]}"
@@ -57,46 +55,3 @@ def generator_sum(plan: Plan, columns: ChunkColumns, weights: np.ndarray) -> flo
     if not np.isfinite(total):
         raise AnalysisError(f"genEventSumw in the Runs tree is {total}")
     return total
-
-
-@dataclass
-class Weights:
-    nominal: np.ndarray
-    varied: dict[str, np.ndarray] = field(default_factory=dict)
-    out_of_range: dict[str, int] = field(default_factory=dict)
-
-
-def corrected(
-    plan: Plan,
-    scope: Scope,
-    rows: np.ndarray,
-    base: np.ndarray,
-    belongs: Callable[[list[str] | None], np.ndarray],
-    entries: np.ndarray,
-) -> Weights:
-    """Multiply the base weights of the selected rows by the corrections. `belongs` finds the rows of some processes."""
-    factors: dict[str, dict[str, np.ndarray]] = {}
-    out_of_range = {}
-    for name, correction in plan.corrections.items():
-        scale_factor, affected = ScaleFactor(name, correction), belongs(correction.processes)[rows]
-        factors[name] = {side: np.ones(len(rows)) for side in ("nominal", *SIDES * correction.is_varied)}
-        for side, factor in factors[name].items():
-            factor[affected], outside = scale_factor(scope, rows[affected], side)
-            check_finite(factor, f"correction {name!r}", entries)
-            if side == "nominal" and outside:
-                out_of_range[name] = outside
-
-    def product(changed: str = "", side: str = "nominal") -> np.ndarray:
-        return np.prod(
-            [base, *(each[side if name == changed else "nominal"] for name, each in factors.items())], axis=0
-        )
-
-    weights = Weights(product(), out_of_range=out_of_range)
-    for side in SIDES:
-        weights.varied |= {f"{name}:{side}": product(name, side) for name, each in factors.items() if side in each}
-        for name, variation in plan.variations.items():
-            what = f"uncertainties.{name}.weight.{side}"
-            factor = scope.per_event(getattr(variation.factor, side), what)[rows]
-            factor = check_finite(np.where(belongs(variation.processes)[rows], factor, 1.0), what, entries)
-            weights.varied[f"{name}:{side}"] = weights.nominal * factor
-    return weights

@@ -79,9 +79,17 @@ class EventFile(ABC):
         """The sum of generator weights before any skim, if the file records it."""
         return None
 
+    def generator_means(self, branch: str) -> np.ndarray | None:
+        """A list such as LHEScaleSumw: the mean of each varied weight before any skim, if the file records it."""
+        return None
+
+    def generated(self) -> float | None:
+        """The number of events before any skim, if the file records it."""
+        return None
+
     def was_skimmed(self) -> bool:
         """Whether the file records more generated events than it holds."""
-        return False
+        return (self.generated() or 0) > self.entries
 
     @abstractmethod
     def _read(self, name: str, start: int, stop: int) -> Column: ...

@@ -77,8 +77,17 @@ class RootFile(EventFile):
     def generator_sum(self) -> float | None:
         return self._runs_total("genEventSumw")
 
-    def was_skimmed(self) -> bool:
-        return (self._runs_total("genEventCount") or 0) > self.entries
+    def generated(self) -> float | None:
+        return self._runs_total("genEventCount")
+
+    def generator_means(self, branch: str) -> np.ndarray | None:
+        with reading(self.path, "the tree 'Runs'"):
+            runs = self._directory["Runs"]
+            for ending in ("", "_"):
+                if {branch + ending, f"genEventSumw{ending}"} <= set(runs.keys()):
+                    means, sums = (np.asarray(runs[name + ending].array(), float) for name in (branch, "genEventSumw"))
+                    return np.average(means, axis=0, weights=sums)
+        return None
 
     def _runs_total(self, branch: str) -> float | None:
         with reading(self.path, "the tree 'Runs'"):

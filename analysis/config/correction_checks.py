@@ -1,0 +1,112 @@
+"""The checks of `corrections`, `jets` and `lookups` against the rest of analysis.yaml."""
+
+import re
+
+from analysis.config.base import Key, Mistake
+from analysis.config.checks import NAME, NAME_RULE, local_path, require_file, require_free_name, require_known
+from analysis.config.classifier import External
+from analysis.config.corrections import Correction, Jets
+from analysis.config.inputs import era_key
+from analysis.config.jet_sources import jet_sources
+from analysis.config.model import Analysis
+from analysis.errors import AnalysisError
+
+
+def check_corrections(config: Analysis) -> None:
+    """Raise a `Mistake` for the first key that does not fit with the others."""
+    for era, period in {"": config, **config.eras}.items():
+        for name, lookup in period.lookups.items():
+            key = (*era_key(era), "lookups", name)
+            require_file(config, (*key, "file"), lookup.file)
+            if not re.fullmatch(r"\w+", name):
+                raise Mistake(key, "this name can hold only letters, digits and _")
+        for name, correction in period.corrections.items():
+            _correction(config, (*era_key(era), "corrections", name), name, correction)
+        if period.jets:
+            _jets(config, (*era_key(era), "jets"), period.jets)
+    for era, period in config.periods.items():
+        if period.jets:
+            _jets_of_data(config, era, period.jets)
+    _same_processes_in_all_eras(config)
+    for name, uncertainty in config.uncertainties.items():
+        if uncertainty.keep_yield:
+            if not uncertainty.weight:
+                raise Mistake(("uncertainties", name, "keep_yield"), "only a 'weight' can keep a yield")
+            _one_process_a_dataset(config, ("uncertainties", name, "keep_yield"))
+
+
+def _parameter(config: Analysis, key: Key, name: str) -> None:
+    require_free_name(config, key, name)
+    if not NAME.fullmatch(name):
+        raise Mistake(key, NAME_RULE)
+
+
+def _correction(config: Analysis, key: Key, name: str, correction: Correction) -> None:
+    require_file(config, (*key, "file"), correction.file)
+    require_known((*key, "processes"), correction.processes, config.processes, "process")
+    if correction.keep_yield:
+        _one_process_a_dataset(config, (*key, "keep_yield"))
+    if correction.has_varied_input:
+        _parameter(config, key, name)
+        if name in config.uncertainties or name in correction.variations:
+            raise Mistake(key, f"its variations are already an uncertainty named {name!r}; rename one of the two")
+    for own_name in correction.variations:
+        _parameter(config, (*key, "variations", own_name), own_name)
+        if own_name in config.uncertainties and config.uncertainties[own_name].rate is not None:
+            raise Mistake((*key, "variations", own_name), "a 'rate' has this name, and has no templates; rename one")
+
+
+def _one_process_a_dataset(config: Analysis, key: Key) -> None:
+    for source in config.sources.values():
+        if source.dataset.process_column:
+            cause = f"a yield is kept for each dataset, and {source.name!r} holds several processes"
+            raise Mistake(key, f"{cause}; list its files once for each, with a 'cut'")
+
+
+def _jets(config: Analysis, key: Key, jets: Jets) -> None:
+    require_file(config, (*key, "file"), jets.file)
+    try:
+        names = list(jet_sources(local_path(config, jets.file), jets.sources))
+    except AnalysisError as error:
+        raise Mistake((*key, "sources"), str(error)) from None
+    if jets.resolution and jets.resolution_uncertainty:
+        names.append(jets.resolution_uncertainty)
+    for name in names:
+        _parameter(config, key, name)
+        if name in config.uncertainties or names.count(name) > 1:
+            raise Mistake(key, f"two uncertainties are named {name!r}; rename one")
+    if names and isinstance(config.classifier, External) and config.classifier.scores and not jets.scores_unaffected:
+        raise Mistake(
+            key,
+            "stored scores cannot follow the jets, so their uncertainties would be understated; shift the jets and "
+            "the scores under 'uncertainties', or say 'scores_unaffected: true' if the scores do not depend on jets",
+        )
+
+
+def _jets_of_data(config: Analysis, era: str, jets: Jets) -> None:
+    """Jets that are corrected anew on one side only would make data and simulation disagree."""
+    key = (*era_key(era if era and config.eras[era].jets else ""), "jets")
+    data = [source.own_name for source in config.sources.values() if source.dataset.data and source.era == era]
+    if isinstance(jets.data_correction, dict):
+        every = [source.own_name for source in config.sources.values() if source.dataset.data]
+        require_known((*key, "data_correction"), jets.data_correction, every, "dataset of collisions")
+        lacking = [name for name in data if name not in jets.data_correction]
+    else:
+        lacking = [] if jets.data_correction else data
+    if lacking and (jets.correction or jets.data_correction):
+        raise Mistake(key, f"the jets of the dataset {lacking[0]!r} need a 'data_correction' too")
+
+
+def _same_processes_in_all_eras(config: Analysis) -> None:
+    first: dict[str, set[str]] = {}
+    for era, period in config.periods.items():
+        keys: dict[str, Key] = {}
+        affected: dict[str, set[str]] = {}
+        for own_name, correction in period.corrections.items():
+            is_eras_own = bool(era) and own_name in config.eras[era].corrections
+            for name in correction.uncertainties(own_name):
+                keys[name] = (*era_key(era if is_eras_own else ""), "corrections", own_name, "processes")
+                affected.setdefault(name, set()).update(correction.processes or config.processes)
+        for name, processes in affected.items():
+            if first.setdefault(name, processes) != processes:
+                raise Mistake(keys[name], "corrections of one name must vary the same processes in every era")

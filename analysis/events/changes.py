@@ -1,0 +1,131 @@
+"""Columns of which some are changed, and expressions on them that are computed again only if they use one of those."""
+
+import ast
+from collections.abc import Callable, Collection, Hashable, Mapping
+from typing import Any, TypeVar
+
+from analysis.config.corrections import Lookup
+from analysis.config.expression import names_behind
+from analysis.events.corrections.lookups import look_up
+from analysis.events.expressions import operations as ops
+from analysis.events.expressions.evaluate import Scope
+from analysis.events.readers.columns import ChunkColumns
+from analysis.events.readers.event_file import Column, NumberType
+
+Result = TypeVar("Result")
+Memory = dict[Hashable, Any]
+
+
+class ChangedColumns(ChunkColumns):
+    """A chunk's columns with some in the place of others.
+
+    Args:
+        base: The columns that stay.
+        replaced: New values, which may be of another type.
+        derived: Functions that give new values of the same type, each called when its column is first used.
+        memory: Where `remembered` keeps results; shared by the nominal columns and all their variations.
+        is_nominal: Whether these are the columns that the others count as changes of.
+    """
+
+    def __init__(
+        self,
+        base: ChunkColumns,
+        memory: Memory,
+        replaced: Mapping[str, Column] | None = None,
+        derived: Mapping[str, Callable[[], Column]] | None = None,
+        is_nominal: bool = False,
+    ) -> None:
+        super().__init__(base.file, base.start, base.start + base.length)
+        self._base, self.memory, self._derived = base, memory, dict(derived or {})
+        self.replaced = dict(replaced or {})
+        self.changed: set[str] = set() if is_nominal else {*self.replaced, *self._derived}
+
+    def __getitem__(self, name: str) -> Column:
+        self.used.add(name)
+        if name in self._derived:
+            self.replaced[name] = self._derived.pop(name)()
+        return self.replaced[name] if name in self.replaced else self._base[name]
+
+    def number_type(self, name: str) -> NumberType | None:
+        kind = self._base.number_type(name)
+        return kind._replace(dtype=ops.dtype_of(self.replaced[name])) if kind and name in self.replaced else kind
+
+    def remembered(self, key: Hashable, compute: Callable[[], Result]) -> Result:
+        """The result of `compute`, which runs again only if a column that it read the first time has changed."""
+        if key in self.memory and self.changed.isdisjoint(self.memory[key][0]):
+            used, result = self.memory[key]
+        else:
+            before, self.used = self.used, set()
+            result = compute()
+            used, self.used = self.used, before
+            if self.changed.isdisjoint(used):
+                self.memory[key] = used, result
+        self.used |= used
+        return result
+
+
+class ReusingScope(Scope):
+    """A scope that can call look-ups, and that shares the values of expressions with those of other variations.
+
+    Args:
+        columns: The columns.
+        length: The number of events.
+        define: Expressions by name.
+        lookups: The corrections that `lookup(...)` can call.
+        changed: The columns that differ from the nominal ones.
+        memory: The values of expressions that use none of those.
+        comparing: The scope in which to make comparisons.
+    """
+
+    def __init__(
+        self,
+        columns: Mapping[str, Column],
+        length: int,
+        define: Mapping[str, str],
+        lookups: Mapping[str, Lookup],
+        changed: Collection[str],
+        memory: Memory,
+        comparing: "ReusingScope | None" = None,
+    ) -> None:
+        super().__init__(columns, length, define, comparing)
+        self._lookups, self._changed, self._memory = lookups, changed, memory
+        self._replacing = ""
+
+    def is_changed(self, expression: str) -> bool:
+        """Whether an expression uses a changed column."""
+        names = names_behind(expression, self.define) if self._changed else ()
+        return any(name in self._changed or name.replace(".", "_") in self._changed for name in names)
+
+    def value(self, expression: str, what: str) -> Any:
+        if self.is_changed(expression):
+            return super().value(expression, what)
+        key = (expression, *self._open[-1:])  # inside its own definition, a name means the column
+        if key not in self._memory:
+            self._memory[key] = super().value(expression, what)
+        return self._memory[key]
+
+    def forget(self, expression: str) -> None:
+        """Drop a value that only one variation needs, so that memory does not grow with their number."""
+        self._memory.pop((expression,), None)
+
+    def replacement(self, column: str, expression: str, what: str) -> Any:
+        """The new value of a column. Its own name means the column, or a definition of that name would apply twice."""
+        scopes = [scope for scope in (self, self._comparing) if isinstance(scope, ReusingScope)]
+        for scope in scopes:
+            scope._replacing = column
+        value = super().value(expression, what)
+        for scope in scopes:
+            scope._replacing = ""
+        return value
+
+    def _look_up(self, name: str) -> Any:
+        return self.columns[name] if name == self._replacing and not self._open else super()._look_up(name)
+
+    def _number(self, node: ast.expr) -> Any:
+        match node:
+            case ast.Call(func=ast.Name(id="lookup"), args=[ast.Constant(value=str(name)), *arguments]):
+                return look_up(self._lookups, name, [self._text_or_number(each) for each in arguments])
+        return super()._number(node)
+
+    def _text_or_number(self, node: ast.expr) -> Any:
+        return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else self._number(node)

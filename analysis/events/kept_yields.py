@@ -1,0 +1,81 @@
+"""The sums from which `variations.rescaling` restores a yield that a weight must not change."""
+
+import numpy as np
+
+from analysis.config.corrections import KeepYield
+from analysis.config.expression import names_in
+from analysis.errors import AnalysisError
+from analysis.events.chunk_pass import Pass
+from analysis.events.expressions import operations as ops
+from analysis.events.expressions.evaluate import Scope
+from analysis.events.variations import Direction, YieldSums
+
+# The lists of weights whose means before any skim NanoAOD's tree Runs records, and under which names.
+RECORDED_MEANS = {"LHEScaleWeight": "LHEScaleSumw", "LHEPdfWeight": "LHEPdfSumw", "PSWeight": "PSSumw"}
+
+
+def nominal_sums(nominal: Pass) -> YieldSums:
+    """For each correction that keeps a yield, that yield without it and with it."""
+    sums, factors = {}, nominal.chunk.scale_factors
+    for name, entry in factors.entries.items():
+        if keep_yield := entry.config.keep_yield:
+            _need_all_events(nominal, keep_yield, entry.what)
+            rows, weight = nominal.reference(keep_yield)
+            sums[entry.what] = float(weight.sum()), float(weight @ factors.product(name, nominal.full_scope, rows))
+    return sums
+
+
+def varied_sums(nominal: Pass, name: str, direction: Direction) -> YieldSums:
+    """For each weight that a direction changes and that keeps a yield, that yield before the change and after it.
+
+    Args:
+        nominal: The nominal pass. What a shift does to the yield is no part of these sums, and stays.
+        name: The direction's name.
+        direction: What it changes.
+    """
+    sums, factors = {}, nominal.chunk.scale_factors
+    for correction, change in direction.factors.items():
+        entry = factors.entries[correction]
+        if entry.config.keep_yield:
+            rows, weight = nominal.reference(entry.config.keep_yield)
+            central, varied = (factors.product(correction, nominal.full_scope, rows, each) for each in (None, change))
+            sums[f"{entry.what} in {name}"] = float(weight @ central), float(weight @ varied)
+    if direction.keep_yield:
+        what = f"the weight of {name}"
+        if direction.keep_yield is True and not _has_all_events(nominal) and (found := _recorded(nominal, direction)):
+            return sums | {what: found}
+        _need_all_events(nominal, direction.keep_yield, what)
+        rows, weight = nominal.reference(direction.keep_yield)
+        sums[what] = float(weight.sum()), float(weight @ nominal.varied_factor(direction, rows))
+    return sums
+
+
+def _has_all_events(nominal: Pass) -> bool:
+    sum_from, file = nominal.chunk.plan.sum_from, nominal.columns.file
+    return sum_from == "events" or (sum_from == "runs" and file.generated() == file.entries)
+
+
+def _need_all_events(nominal: Pass, keep_yield: KeepYield, what: str) -> None:
+    if keep_yield is True and not _has_all_events(nominal):
+        raise AnalysisError(
+            f"{what}: 'keep_yield: true' needs all generated events, and this file may be a skim; say "
+            "'unskimmed: true' if it is none, or keep the yield of the events that reach a cut with {before: CUT}"
+        )
+
+
+def _recorded(nominal: Pass, direction: Direction) -> tuple[float, float] | None:
+    """The sums before a skim, for a weight that is an element of a list whose means the file records."""
+    file, expression = nominal.columns.file, str(direction.weight)
+    names = names_in(expression)
+    if len(names) != 1 or names[0] not in RECORDED_MEANS:
+        return None
+    total, means = file.generator_sum(), file.generator_means(RECORDED_MEANS[names[0]])
+    if total is None or means is None:
+        return None
+    if nominal.columns.start:  # the file's first chunk speaks for all
+        return 0.0, 0.0
+    scope = Scope({names[0]: ops.unflat(means, np.array([len(means)]))}, 1)
+    mean = float(scope.per_event(expression, "the varied weight")[0])
+    if not np.isfinite(mean):
+        raise AnalysisError(f"the tree Runs has no {RECORDED_MEANS[names[0]]} for {expression}")
+    return total, total * mean

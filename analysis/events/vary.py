@@ -1,0 +1,133 @@
+"""The selected events of one chunk under each of its variations, from one read of the file."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pyarrow as pa
+
+from analysis.errors import AnalysisError
+from analysis.events.chunk_pass import NO_CHANGE, Pass
+from analysis.events.kept_yields import varied_sums
+from analysis.events.open_chunk import open_chunk, reporting
+from analysis.events.plan import Plan
+from analysis.events.readers.files import Chunk
+from analysis.events.variations import NOMINAL, Direction, Variation, YieldSums
+
+PROBE = 64  # the events on which to see which features a shift changes most
+
+
+@dataclass(frozen=True)
+class VariedEvents:
+    """The selected events of a chunk in one direction, in the order of their entries."""
+
+    name: str
+    """Either "nominal", or a direction such as "jes:up"."""
+    entry: np.ndarray
+    event_id: np.ndarray
+    process: pa.DictionaryArray
+    channel: pa.DictionaryArray
+    weight: np.ndarray
+    """The whole weight, before the dataset's scale and the `rescaling` of `yield_sums`."""
+    features: dict[str, np.ndarray]
+    nominal_row: np.ndarray
+    """Each event's row among the nominal ones; -1 for one that is not among them."""
+    changed: np.ndarray
+    """Which events need scoring: the others have the features of their nominal row."""
+    same_events: bool = False
+    """Whether all but the weights is as in the nominal events."""
+    yield_sums: YieldSums = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def uncertainty(self) -> str:
+        return self.name.partition(":")[0]
+
+    def changed_features(self, names: Sequence[str]) -> np.ndarray:
+        """These features of the events that need scoring, as (events, features) in Fortran order."""
+        rows = np.flatnonzero(self.changed)
+        matrix = np.empty((len(names), len(rows)), np.float32)
+        for column, name in zip(matrix, names, strict=True):
+            column[:] = self.features[name] if len(rows) == len(self.changed) else self.features[name][rows]
+        return matrix.T
+
+    def all_scores(self, nominal_scores: np.ndarray, changed_scores: np.ndarray) -> np.ndarray:
+        """The scores of all these events.
+
+        Args:
+            nominal_scores: Those of the chunk's nominal events.
+            changed_scores: Those of the events that are `changed`.
+        """
+        if self.changed.all():
+            return changed_scores
+        scores = nominal_scores[self.nominal_row]
+        scores[self.changed] = changed_scores
+        return scores
+
+
+def vary_chunk(plan: Plan, chunk: Chunk, variations: Iterable[Variation]) -> Iterator[VariedEvents]:
+    """The nominal events of a chunk, which are the rows of `select_chunk`, and then those of each direction.
+
+    Args:
+        plan: The dataset's plan.
+        chunk: Some entries of one of its files.
+        variations: Any of the dataset's `plan_variations`.
+    """
+    variations = list(variations)
+    lookups = {name: lookup for each in variations for name, lookup in each.lookups.items()}
+    with ExitStack() as stack:
+        # No yield lies inside `reporting`, which would take the caller's warnings and errors for ours.
+        with reporting(plan, chunk) as known:
+            opened = stack.enter_context(open_chunk(plan, chunk, lookups))
+            first = Pass(opened, opened.nominal)
+            rows = np.arange(len(first.rows))
+            nominal = _events(NOMINAL, first, NO_CHANGE, rows, np.ones(len(rows), bool))
+        yield nominal
+        for name, direction in (item for each in variations for item in each.directions.items()):
+            with reporting(plan, chunk, name) as sentences:
+                if direction.moves_events:
+                    events = _shifted(name, direction, first)
+                else:
+                    events = _reweighted(name, first.weight(direction), nominal)
+                sums = varied_sums(first, name, direction)
+            yield replace(events, yield_sums=sums, warnings=[each for each in sentences if each not in known])
+
+
+def _events(name: str, run: Pass, direction: Direction, nominal_row: np.ndarray, changed: np.ndarray) -> VariedEvents:
+    ids, weight = run.chunk.ids[run.rows], run.weight(direction)
+    return VariedEvents(name, run.entries, ids, *run.labels(), weight, run.features, nominal_row, changed)
+
+
+def _reweighted(name: str, weight: np.ndarray, nominal: VariedEvents) -> VariedEvents:
+    return replace(nominal, name=name, weight=weight, changed=np.zeros(len(weight), bool), same_events=True)
+
+
+def _shifted(name: str, direction: Direction, nominal: Pass) -> VariedEvents:
+    chunk = nominal.chunk
+    run = Pass(chunk, chunk.varied(direction), nominal)
+    if different := sorted(run.features.keys() ^ nominal.features.keys()):
+        raise AnalysisError(f"the selection must give the same features under a shift, but {different} differ")
+    row_of_entry = np.full(chunk.length, -1)
+    row_of_entry[nominal.rows] = np.arange(len(nominal.rows))
+    nominal_row = row_of_entry[run.rows]
+    events = _events(name, run, direction, nominal_row, _changed(run.features, nominal.features, nominal_row))
+    run.warn_of_unused(direction)
+    same_rows = len(run.rows) == len(nominal.rows) and not events.changed.any()
+    same_channels = same_rows and run.channels == nominal.channels and np.array_equal(run.channel, nominal.channel)
+    return replace(events, same_events=same_channels)
+
+
+def _changed(features: Mapping[str, np.ndarray], nominal: Mapping[str, np.ndarray], row: np.ndarray) -> np.ndarray:
+    """Compared bit by bit, and only while an event may be unchanged: a shift of all jets takes one feature."""
+
+    def same(name: str, events: np.ndarray) -> np.ndarray:
+        return features[name][events].view(np.int32) == nominal[name][row[events]].view(np.int32)
+
+    unchanged = np.flatnonzero(row >= 0)
+    probe = unchanged[:PROBE]
+    for name in sorted(features, key=lambda name: same(name, probe).sum()):
+        unchanged = unchanged[same(name, unchanged)]
+    changed = np.ones(len(row), bool)
+    changed[unchanged] = False
+    return changed
