@@ -12,6 +12,7 @@ from analysis.events.variations import Direction, YieldSums
 
 # The lists of weights whose means before any skim NanoAOD's tree Runs records, and under which names.
 RECORDED_MEANS = {"LHEScaleWeight": "LHEScaleSumw", "LHEPdfWeight": "LHEPdfSumw", "PSWeight": "PSSumw"}
+LARGEST_MEDIAN = 1.5  # beyond it, the means of several merged files were added up
 
 
 def nominal_sums(nominal: Pass) -> YieldSums:
@@ -76,6 +77,9 @@ def _recorded(nominal: Pass, direction: Direction) -> tuple[float, float] | None
         return 0.0, 0.0
     scope = Scope({names[0]: ops.unflat(means, np.array([len(means)]))}, 1)
     mean = float(scope.per_event(expression, "the varied weight")[0])
-    if not np.isfinite(mean):
-        raise AnalysisError(f"the tree Runs has no {RECORDED_MEANS[names[0]]} for {expression}")
+    if not (np.isfinite(mean) and np.median(means) < LARGEST_MEDIAN):
+        raise AnalysisError(
+            f"{RECORDED_MEANS[names[0]]} in the tree Runs gives {mean:g} as the mean of {expression}, which cannot be "
+            "right; keep the yield of the events that reach a cut instead, with 'keep_yield: {before: CUT}'"
+        )
     return total, total * mean

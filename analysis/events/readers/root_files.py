@@ -83,11 +83,15 @@ class RootFile(EventFile):
     def generator_means(self, branch: str) -> np.ndarray | None:
         with reading(self.path, "the tree 'Runs'"):
             runs = self._directory["Runs"]
-            for ending in ("", "_"):
-                if {branch + ending, f"genEventSumw{ending}"} <= set(runs.keys()):
-                    means, sums = (np.asarray(runs[name + ending].array(), float) for name in (branch, "genEventSumw"))
-                    return np.average(means, axis=0, weights=sums)
-        return None
+            stored = {name.removesuffix("_"): name for name in runs.keys()}  # noqa: SIM118
+            if branch not in stored:
+                return None
+            means, sums = (np.asarray(runs[stored[name]].array(), float) for name in (branch, "genEventSumw"))
+            scales = np.asarray(runs[stored["LHEScaleSumw"]].array(), float) if "LHEScaleSumw" in stored else None
+            if scales is not None and scales.shape[1:] == (9,):
+                # Some NanoAOD has the sum of the means of the files that were merged: the central weight counts them.
+                means /= np.round(scales[:, [4]]).clip(1)
+            return np.average(means, axis=0, weights=sums)
 
     def _runs_total(self, branch: str) -> float | None:
         with reading(self.path, "the tree 'Runs'"):
