@@ -30,7 +30,13 @@ def likelihood_settings(task: Task) -> Any:
     """The part of the configuration that defines the likelihood, given the filled histograms."""
     config = task.analysis
     processes = [(name, p.signal, p.norm_uncertainty, p.floating) for name, p in config.processes.items()]
-    return processes, config.uncertainties, config.fit.mc_statistics, config.fit.smooth_shapes
+    return (
+        processes,
+        config.uncertainties,
+        config.fit.mc_statistics,
+        config.fit.model_variances,
+        config.fit.smooth_shapes,
+    )
 
 
 class BinnedTask(Task):
@@ -136,10 +142,16 @@ class BuildHistograms(BinnedTask, Blindable):
         model = Model(self.analysis, list(bins))
         histograms = fill(model, bins, stream(required["scores"], list(self.analysis.sources)))
         warnings = [text for channel, sums in histograms.items() if (text := model.scarcity_warning(channel, sums))]
-        built = model.workspace({c: Filled(histograms[c], bins[c].centres) for c in bins}, self.unblind)
+        built = model.workspace({c: Filled(histograms[c], bins[c]) for c in bins}, self.unblind)
+        shown = model.shown_data(list(histograms.values()), self.unblind)
         channels = {
-            channel.name: {**model.describe(sums, self.unblind), "centres": bins[channel].centres.tolist()}
-            for channel, sums in histograms.items()
+            channel.name: {
+                "yields": sums.yields.tolist(),
+                "variances": sums.variances.tolist(),
+                "data": data,
+                "centres": bins[channel].centres.tolist(),
+            }
+            for (channel, sums), data in zip(histograms.items(), shown, strict=True)
         }
         binning = {
             key: value for key, value in storage.read_json(required["bins"].output()).items() if key != "channels"

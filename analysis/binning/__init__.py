@@ -5,8 +5,15 @@ from typing import Any
 
 from analysis.binning.registry import REGISTRY, estimator_class, make_binning
 
-_MODULES = {"Bins": "bins", "Binning": "base", "guard": "merging", "MIN_EFFECTIVE_EVENTS": "merging"} | {
-    method.class_name: name for name, method in REGISTRY.items()
+_MODULES = {
+    "Bins": "bins",
+    "Binning": "base",
+    "ScoredEvents": "sample",
+    "NearestPoint": "rules",
+    "WinningScore": "rules",
+    "guard": "merging",
+    "MIN_EFFECTIVE_EVENTS": "merging",
+    **{method.class_name: name for name, method in REGISTRY.items()},
 }
 __all__ = ["METHODS", "REGISTRY", "make_binning", *_MODULES]
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from analysis.binning.base import Binning, Variations
 from analysis.binning.partition import Partition
 from analysis.binning.rules import WinningScore
-from analysis.binning.sample import Sample
+from analysis.binning.sample import ScoredEvents
 
 Cutter = Callable[[int], NDArray[np.float64]]  # from a number of bins to the winning scores between them
 
@@ -21,10 +21,10 @@ class CategoryBinning(Binning):
     signal_class_share: ClassVar[int]  # the bins of a signal class for each bin of another class
 
     @abstractmethod
-    def _cutter(self, sample: Sample, winning_score: NDArray, members: NDArray, is_signal_class: bool) -> Cutter:
+    def _cutter(self, sample: ScoredEvents, winning_score: NDArray, members: NDArray, is_signal_class: bool) -> Cutter:
         """How to cut the class whose events have the indices `members`."""
 
-    def _partitions(self, ks: list[int], sample: Sample, variations: Variations) -> Iterator[Partition]:
+    def _partitions(self, ks: list[int], sample: ScoredEvents, variations: Variations) -> Iterator[Partition]:
         is_signal = self._signal_columns(sample)
         n_classes = len(is_signal)
         values = WinningScore.values(sample.scores)

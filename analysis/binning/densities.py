@@ -7,11 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
 from analysis.binning.regression import fit_shares, fit_size, whitening
 from analysis.binning.rules import bounded_exp, log_scores
-from analysis.binning.sample import Sample
+from analysis.binning.sample import ScoredEvents, probability_problem
+from analysis.binning.variances import VarianceModel
 
 N_POINTS = 50_000
 SMALL_OFFSET = 1e-7
@@ -29,15 +30,30 @@ class Densities:
     offsets: NDArray  # of `log_scores`
     slopes: NDArray  # (densities, features): of their logarithms, up to a term that all have in common
     values: NDArray  # (densities, points): at some events, each scaled to stand for those that are left out
+    points: NDArray[np.intp]  # the rows of those events
+    unevenness: NDArray  # sum w^4 / (sum w^2)^2 of each process
+
+    def variance_model(self, bin_of_point: NDArray[np.intp], n_bins: int) -> VarianceModel:
+        """How these densities share out each process among the bins."""
+        sums = np.array([np.bincount(bin_of_point, density, n_bins) for density in self.values])
+        shares, unevenness = np.zeros((2, self.processes.max() + 1, n_bins)), np.zeros(self.processes.max() + 1)
+        shares[:, self.processes] = np.split(sums / sums.sum(axis=1, keepdims=True), 2)
+        unevenness[self.processes] = self.unevenness
+        return VarianceModel(shares[0], shares[1], unevenness)
 
 
-def fit_densities(sample: Sample, signal_columns: NDArray[np.bool_], rng: np.random.Generator) -> Densities:
+def fit_densities(
+    sample: ScoredEvents, signal_columns: NDArray[np.bool_], rng: np.random.Generator, n_points: int = N_POINTS
+) -> Densities:
+    """Fit the model to about `n_points` of the events. Scores that are not probabilities are taken for logits."""
+    probabilities = softmax(sample.scores, axis=1) if probability_problem(sample.scores) else sample.scores
     size = np.abs(sample.weight)
     is_present = np.bincount(sample.process, size) > 0
     processes = np.flatnonzero(is_present)
     is_signal = np.isin(processes, sample.signal)
     process = np.maximum(is_present.cumsum() - 1, 0)[sample.process]
-    totals, net, squares = (np.bincount(process, values) for values in (size, sample.weight, size**2))
+    square = size * size
+    totals, net, squares, fourths = (np.bincount(process, each) for each in (size, sample.weight, square, square**2))
     effective = totals**2 / squares
     # Nearly balanced classes: a small process must fit too, but one of a few events must not bend the rest.
     importance = effective**0.25 * (effective.sum() / (effective**0.25).sum())
@@ -45,11 +61,11 @@ def fit_densities(sample: Sample, signal_columns: NDArray[np.bool_], rng: np.ran
 
     # The limit is decided by the few background events that look like signal. A factor that depends only on the
     # scores makes the model fit best there, and biases nothing.
-    focus = np.sqrt(_signal_odds(sample.scores, signal_columns) + 0.03)
+    focus = np.sqrt(_signal_odds(probabilities, signal_columns) + 0.03)
     # The sample is thinned where events matter least.
-    chance = _sampling_chance(mass * np.where(is_signal[process], 1, 3 * focus))
+    chance = _sampling_chance(mass * np.where(is_signal[process], 1, 3 * focus), n_points)
     kept = np.flatnonzero(rng.random(len(chance)) < chance)
-    scores, process, size, focus = sample.scores[kept], process[kept], size[kept], focus[kept]
+    scores, process, size, focus = probabilities[kept], process[kept], size[kept], focus[kept]
     mass = mass[kept] / chance[kept]
 
     offsets = _offsets(scores)
@@ -72,7 +88,8 @@ def fit_densities(sample: Sample, signal_columns: NDArray[np.bool_], rng: np.ran
     slopes = np.vstack([shares, shares + sizes])
     slopes[:, -1] += np.log(np.append(totals, squares) / np.tile(importance, 2))
     values = mass * bounded_exp(slopes @ logs - logsumexp(shares @ logs, axis=0))
-    return Densities(processes, np.maximum(net, 0) / totals, offsets, slopes - slopes.mean(axis=0), values)
+    net_share = np.maximum(net, 0) / totals
+    return Densities(processes, net_share, offsets, slopes - slopes.mean(axis=0), values, kept, fourths / squares**2)
 
 
 def _offsets(scores: NDArray) -> NDArray[np.float64]:
@@ -92,13 +109,13 @@ def _signal_odds(scores: NDArray, signal_columns: NDArray[np.bool_]) -> NDArray[
     return np.minimum(signal / (1 + 1e-9 - signal) / even_odds, 10)
 
 
-def _sampling_chance(influence: NDArray) -> NDArray[np.float64]:
-    """Probabilities in proportion to the influence, and at most 1, that keep about N_POINTS events."""
-    if np.count_nonzero(influence) <= N_POINTS:
+def _sampling_chance(influence: NDArray, n_points: int) -> NDArray[np.float64]:
+    """Probabilities in proportion to the influence, and at most 1, that keep about `n_points` events."""
+    if np.count_nonzero(influence) <= n_points:
         return (influence > 0).astype(float)
     chance = influence
     for _ in range(4):
-        chance = np.minimum(chance * (N_POINTS / chance.sum()), 1)
+        chance = np.minimum(chance * (n_points / chance.sum()), 1)
     return chance
 
 

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from analysis.binning.base import Binning, Indices, Variations, Varied
-from analysis.binning.densities import Densities, fit_densities
+from analysis.binning.densities import Densities
 from analysis.binning.information import Grouping, covariance, sum_rows
 from analysis.binning.partition import Partition
 from analysis.binning.rules import Discriminant
-from analysis.binning.sample import Sample, as_numbers, require_probabilities
+from analysis.binning.sample import ScoredEvents, as_numbers, require_probabilities
 from analysis.binning.shapes import smoothed_changes
 from analysis.errors import AnalysisError
 
@@ -29,6 +29,8 @@ class FisherBinning(Binning):
     Uncertainties of the signal do not move the best bins, and are ignored.
     """
 
+    uses_uncertainties = True
+
     def __init__(
         self,
         k: int = 25,
@@ -45,33 +47,36 @@ class FisherBinning(Binning):
         self.shared_uncertainty = shared_uncertainty
         self.mc_statistics = mc_statistics
 
-    def _partitions(self, ks: list[int], sample: Sample, variations: Variations) -> Iterator[Partition]:
+    def _partitions(self, ks: list[int], sample: ScoredEvents, variations: Variations) -> Iterator[Partition]:
         require_probabilities(sample.scores)
         signal_columns = self._signal_columns(sample)
         rates = self._rates(max(sample.process.max(), sample.signal.max()) + 1)
-        modelled = sample if sample.signal_weight.sum() > 0 else _with_stand_in_signal(sample, signal_columns)
-        model = fit_densities(modelled, signal_columns, np.random.default_rng(self.random_state))
+        model = self._densities(
+            sample if sample.signal_weight.sum() > 0 else _with_stand_in_signal(sample, signal_columns)
+        )
         terms = Terms.at_limit(model, np.isin(model.processes, sample.signal), rates, self.mc_statistics)
         rule = _fine_cells(model, terms)
         partition = Partition.filled(rule, sample, rule.cells(sample.scores))
 
         point_cells = rule.cells_of_densities(model.values)
         row_of_cell = _populated_rows(np.bincount(point_cells, terms.variance @ model.values, rule.n_cells), rule)
-        densities = sum_rows(model.values.T, row_of_cell[point_cells])
-        derivatives = densities @ terms.derivatives.T
+        in_cells = sum_rows(model.values.T, row_of_cell[point_cells])
+        derivatives = in_cells @ terms.derivatives.T
         if columns := [_background_change(rule, sample, pair) for pair in variations]:
             changes = np.column_stack(columns)
             smooth = smoothed_changes(
                 sum_rows(changes, row_of_cell),
                 signal=derivatives[:, 0],
-                backgrounds=densities * terms.background,
-                variance=densities @ terms.mc_variance,
+                backgrounds=in_cells * terms.background,
+                variance=in_cells @ terms.mc_variance,
             )
             derivatives = np.hstack([derivatives, smooth])
         grouping = Grouping.of(
-            simulated=sum_rows(np.column_stack([partition.background, partition.variance]), row_of_cell),
-            modelled=densities @ np.column_stack([terms.background, terms.mc_variance]),
-            variance=densities @ terms.variance,
+            simulated=sum_rows(
+                np.column_stack([partition.cells.background, partition.cells.background_variance]), row_of_cell
+            ),
+            modelled=in_cells @ np.column_stack([terms.background, terms.mc_variance]),
+            variance=in_cells @ terms.variance,
             derivatives=derivatives,
         )
         order, n_supported = grouping.merge_order()
@@ -100,10 +105,10 @@ class FisherBinning(Binning):
         return np.vstack([np.diag(widths)[widths > 0], shared[:, :n_processes]])
 
 
-def _with_stand_in_signal(sample: Sample, signal_columns: NDArray[np.bool_]) -> Sample:
+def _with_stand_in_signal(sample: ScoredEvents, signal_columns: NDArray[np.bool_]) -> ScoredEvents:
     """For a control region: its background, and as signal the same events weighted by their signal scores."""
     size = np.abs(sample.background_weight)
-    return Sample(
+    return ScoredEvents(
         np.vstack([sample.scores, sample.scores]),
         np.append(sample.process, np.full(len(size), sample.signal[0])),
         np.append(sample.background_weight, size * (sample.scores @ signal_columns + 1e-6)),
@@ -147,8 +152,8 @@ def _fine_cells(model: Densities, terms: Terms) -> Discriminant:
     return Discriminant(model.offsets, model.slopes, numerator, terms.variance, regions, edges)
 
 
-def _background_change(rule: Discriminant, nominal: Sample, up_and_down: tuple[Varied, Varied]) -> NDArray:
-    samples = (Sample.checked(*varied, nominal.signal, nominal.scores.shape[1]) for varied in up_and_down)
+def _background_change(rule: Discriminant, nominal: ScoredEvents, up_and_down: tuple[Varied, Varied]) -> NDArray:
+    samples = (ScoredEvents.checked(*varied, nominal.signal, nominal.scores.shape[1]) for varied in up_and_down)
     up, down = (np.bincount(rule.cells(each.scores), each.background_weight, rule.n_cells) for each in samples)
     return (up - down) / 2
 

@@ -1,14 +1,12 @@
 """The paper's method: K-means clusters of the score vectors."""
 
-from collections.abc import Iterator
-
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.cluster import MiniBatchKMeans
 
-from analysis.binning.base import Binning, Variations
-from analysis.binning.partition import Partition
+from analysis.binning.base import Binning
 from analysis.binning.rules import NearestPoint
-from analysis.binning.sample import Sample
+from analysis.binning.sample import ScoredEvents, leading_columns
 
 BATCH_EVENTS = 10_000
 ITERATIONS = 20  # more leave the limit as it is
@@ -20,14 +18,19 @@ class KMeansBinning(Binning):
     The centres start at random events, as in the paper, which leaves more of them among the signal than k-means++.
     """
 
-    def _partitions(self, ks: list[int], sample: Sample, variations: Variations) -> Iterator[Partition]:
-        for k in ks:
-            rng = np.random.default_rng(self.random_state)
-            model = MiniBatchKMeans(k, init="random", compute_labels=False, random_state=rng.integers(2**31))
-            size = min(max(BATCH_EVENTS, k), len(sample.scores))
-            # `fit` would pass over all events to draw each batch, which costs more than the step itself.
-            for _ in range(ITERATIONS):
-                batch = rng.choice(len(sample.scores), size, replace=False)
-                model.partial_fit(sample.scores[batch])
-            rule = NearestPoint.rounded(model.cluster_centers_.astype(float))
-            yield Partition.filled(rule, sample, rule.cells(sample.scores), model.cluster_centers_)
+    def rule(self, k: int, events: ScoredEvents) -> NearestPoint:
+        rng = np.random.default_rng(self.random_state)
+        model = MiniBatchKMeans(k, init="random", compute_labels=False, random_state=rng.integers(2**31))
+        size = min(max(BATCH_EVENTS, k), len(events.scores))
+        # `fit` would pass over all events to draw each batch, which costs more than the step itself.
+        for _ in range(ITERATIONS):
+            model.partial_fit(events.scores[rng.choice(len(events.scores), size, replace=False)])
+        return NearestPoint.rounded(model.cluster_centers_.astype(float))
+
+    def _signal_columns(self, sample: ScoredEvents) -> NDArray[np.bool_]:
+        """Measured unless given, as this method takes any columns in any order."""
+        if self.signal_scores is not None:
+            return super()._signal_columns(sample)
+        is_signal = np.isin(np.arange(sample.process.max() + 1), sample.signal)
+        columns = leading_columns(*sample.score_sums(len(is_signal)), is_signal)
+        return np.isin(np.arange(sample.scores.shape[1]), columns)

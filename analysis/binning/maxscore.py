@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from analysis.binning.categories import CategoryBinning, Cutter
-from analysis.binning.sample import Sample
+from analysis.binning.sample import ScoredEvents
 
 
 class MaxScoreBinning(CategoryBinning):
@@ -12,5 +12,5 @@ class MaxScoreBinning(CategoryBinning):
 
     signal_class_share = 1
 
-    def _cutter(self, sample: Sample, winning_score: NDArray, members: NDArray, is_signal_class: bool) -> Cutter:
+    def _cutter(self, sample: ScoredEvents, winning_score: NDArray, members: NDArray, is_signal_class: bool) -> Cutter:
         return lambda count: np.linspace(1 / sample.scores.shape[1], 1, count + 1)[1:-1]

@@ -1,4 +1,7 @@
-"""The guard: no bin may rest on too little simulated background."""
+"""The guard: no bin may rest on too little simulated background, and noise in the signal may not pass for a shape."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -6,6 +9,17 @@ from numpy.typing import ArrayLike, NDArray
 from analysis.errors import AnalysisError
 
 MIN_EFFECTIVE_EVENTS = 10
+MAX_NOISE_SHARE = 0.05  # of the information on the signal, which flatters a limit by half as much
+
+
+class BinSums(NamedTuple):
+    """The signed sums of weights and of squared weights in the bins of one channel, and the bins' mean scores."""
+
+    signal: NDArray
+    signal_variance: NDArray
+    background: NDArray
+    background_variance: NDArray
+    centres: NDArray
 
 
 def effective_events(background: NDArray, variance: NDArray) -> NDArray[np.float64]:
@@ -15,32 +29,93 @@ def effective_events(background: NDArray, variance: NDArray) -> NDArray[np.float
 
 
 def is_starved(background: NDArray, variance: NDArray) -> NDArray[np.bool_]:
-    # Ten events of equal weight are enough, however their sums were rounded.
+    """Which bins have too few effective events. Ten of equal weight are enough, however their sums were rounded."""
     return effective_events(background, variance) < MIN_EFFECTIVE_EVENTS * (1 - 1e-9)
 
 
-def guard(background: ArrayLike, variance: ArrayLike, centres: ArrayLike) -> NDArray[np.intp]:
-    """The new number of each bin once every starved bin, the poorest first, has joined the nearest other.
+def guard(
+    background: ArrayLike,
+    variance: ArrayLike,
+    centres: ArrayLike,
+    signal: ArrayLike | None = None,
+    signal_variance: ArrayLike | None = None,
+) -> NDArray[np.intp]:
+    """The new number of each bin once those that are unsafe to fit have joined their nearest neighbours.
 
-    `background` is the signed sum of weights over all background processes. Take it before negative yields are set
-    to zero: that step only adds yield, so it would pass a bin that looks filled only because of the clipping.
-    A merged bin keeps the place and the centre of the bin that was joined.
+    Take the sums before negative yields are set to zero: that step only adds yield, so it would pass a bin that
+    looks filled only because of the clipping.
+
+    Args:
+        background: Each bin's signed sum of weights over all background processes.
+        variance: Its sum of squared weights.
+        centres: The bins' mean scores, of shape (bins, scores).
+        signal: The signal's sums of weights. Without them only the background is guarded.
+        signal_variance: The signal's sums of squared weights.
     """
-    background, variance, centres = (np.array(values, dtype=float) for values in (background, variance, centres))
-    if centres.ndim != 2 or not background.shape == variance.shape == centres.shape[:1]:
-        raise AnalysisError("the guard needs one background, one variance and one centre for each bin")
-    if not all(np.isfinite(values).all() for values in (background, variance, centres)) or (variance < 0).any():
-        raise AnalysisError("the guard needs finite backgrounds and centres, and finite variances of zero or more")
-    if background.sum() <= 0:
-        raise AnalysisError(f"the total background is {background.sum():.4g}; bins need a positive one")
+    if (signal is None) != (signal_variance is None):
+        raise AnalysisError("the guard needs both the signal and its variance, or neither")
+    if signal is None or signal_variance is None:
+        signal = signal_variance = np.zeros(np.shape(background))
+    sums = BinSums(*(np.array(values, float) for values in (signal, signal_variance, background, variance, centres)))
+    return guard_channels([sums])[0]
 
-    owner = np.arange(len(background))
-    alive = owner.copy()
-    while len(alive) > 1 and is_starved(background[alive], variance[alive]).any():
-        poorest = alive[effective_events(background[alive], variance[alive]).argmin()]
-        alive = alive[alive != poorest]
-        nearest = alive[np.square(centres[alive] - centres[poorest]).sum(axis=1).argmin()]
-        background[nearest] += background[poorest]
-        variance[nearest] += variance[poorest]
-        owner[owner == poorest] = nearest
-    return np.searchsorted(alive, owner)
+
+def guard_channels(channels: Sequence[BinSums]) -> list[NDArray[np.intp]]:
+    """`guard` for the channels of one fit, in which the noise of each is weighed against the information of all."""
+    mergers = [_Merger(sums) for sums in channels]
+    for merger in mergers:
+        merger.merge_starved_bins()
+    noise, information = np.array([merger.signal_noise() for merger in mergers]).T
+    while noise.any() and noise.sum() > MAX_NOISE_SHARE * information.sum():
+        channel = noise.argmax()
+        mergers[channel].merge_least_precise_bin()
+        noise[channel], information[channel] = mergers[channel].signal_noise()
+    return [np.searchsorted(merger.alive, merger.owner) for merger in mergers]
+
+
+class _Merger:
+    """The bins of one channel while they are merged. A merged bin keeps the place and centre of the one it joined."""
+
+    def __init__(self, sums: BinSums) -> None:
+        if sums.centres.ndim != 2 or any(values.shape != sums.centres.shape[:1] for values in sums[:-1]):
+            raise AnalysisError("the guard needs one yield, one variance and one centre for each bin")
+        if not all(np.isfinite(values).all() for values in sums) or (sums.background_variance < 0).any():
+            raise AnalysisError("the guard needs finite yields and centres, and finite variances of zero or more")
+        if sums.background.sum() <= 0:
+            raise AnalysisError(f"the total background is {sums.background.sum():.4g}; bins need a positive one")
+        self.sums, self.centres = np.array(sums[:-1], float), sums.centres
+        self.owner, self.alive = np.arange(len(self.centres)), np.arange(len(self.centres))
+
+    def merge_starved_bins(self) -> None:
+        while len(self.alive) > 1 and is_starved(*self.sums[2:, self.alive]).any():
+            self._merge(self.alive[effective_events(*self.sums[2:, self.alive]).argmin()])
+
+    def merge_least_precise_bin(self) -> None:
+        """Chosen by relative errors alone: a choice by what the bins hold would collect their fluctuations."""
+        signal, flat, noise, _ = self._shape()
+        self._merge(self.alive[(noise / (signal**2 + flat**2)).argmax()])
+
+    def signal_noise(self) -> tuple[float, float]:
+        """The information on mu that noise alone would give, and the information beyond that.
+
+        The total rate is left out, since any uncertainty may take it away: then noise would be all that is left.
+        """
+        if len(self.alive) == 1 or not self.sums[0].any():
+            return 0.0, 0.0
+        signal, flat, noise, variance = self._shape()
+        expected = (noise / variance).sum()
+        return expected, ((signal - flat) ** 2 / variance).sum() - expected
+
+    def _shape(self) -> tuple[NDArray, NDArray, NDArray, NDArray]:
+        """The signal; its best imitation by the background; the MC variance of their difference; that of a fit."""
+        signal, signal_variance, background, background_variance = self.sums[:, self.alive]
+        variance = background + background_variance
+        share = background**2 / variance / (background**2 / variance).sum()
+        purity = share @ (signal / background)
+        return signal, purity * background, (signal_variance + purity**2 * background_variance) * (1 - share), variance
+
+    def _merge(self, joining: int) -> None:
+        self.alive = self.alive[self.alive != joining]
+        nearest = self.alive[np.square(self.centres[self.alive] - self.centres[joining]).sum(axis=1).argmin()]
+        self.sums[:, nearest] += self.sums[:, joining]
+        self.owner[self.owner == joining] = nearest

@@ -34,7 +34,17 @@ def estimator_class(method: str) -> type["Binning"]:
     return getattr(import_module(f"{__package__}.{method}"), REGISTRY[method].class_name)
 
 
-def make_binning(method: str, **options: Any) -> "Binning":
-    """The estimator of that name, with those of the options that it has."""
-    estimator = estimator_class(method)()
+def make_binning(method: "str | type[Binning]", **options: Any) -> "Binning":
+    """An estimator with those of the options that it has.
+
+    Args:
+        method: The name of a built-in method, or a subclass of `Binning`.
+        options: Parameters of the estimator, such as `k` and `signal`.
+    """
+    from analysis.binning.base import Binning
+
+    chosen = estimator_class(method) if isinstance(method, str) else method
+    if not (isinstance(chosen, type) and issubclass(chosen, Binning)):
+        raise AnalysisError(f"a binning method must be a subclass of analysis.binning.Binning, and {chosen!r} is not")
+    estimator = chosen()
     return estimator.set_params(**{name: options[name] for name in estimator.get_params() if name in options})

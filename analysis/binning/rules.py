@@ -21,14 +21,23 @@ def frozen_array(values: object, dtype: type = float) -> NDArray:
 
 
 @dataclass(frozen=True, eq=False)
-class Rule(ABC):
-    """Every field is an array of numbers, stored under its name."""
-
-    kind: ClassVar[str]
+class Arrays:
+    """Every field is an immutable array of numbers, stored under its name."""
 
     def __post_init__(self) -> None:
         for field in fields(self):
             object.__setattr__(self, field.name, frozen_array(getattr(self, field.name)))
+
+    def to_dict(self) -> dict:
+        """Plain lists, for JSON."""
+        return {field.name: getattr(self, field.name).tolist() for field in fields(self)}
+
+
+@dataclass(frozen=True, eq=False)
+class Rule(Arrays, ABC):
+    """Puts each score vector into one of `n_cells` cells."""
+
+    kind: ClassVar[str]
 
     @property
     @abstractmethod
@@ -38,7 +47,7 @@ class Rule(ABC):
     def cells(self, scores: NDArray) -> NDArray[np.intp]: ...
 
     def to_dict(self) -> dict:
-        return {"kind": self.kind} | {field.name: getattr(self, field.name).tolist() for field in fields(self)}
+        return {"kind": self.kind} | super().to_dict()
 
 
 def blocks(n_rows: int, width: int) -> list[slice]:
@@ -60,6 +69,11 @@ class NearestPoint(Rule):
 
     @classmethod
     def rounded(cls, points: NDArray) -> "NearestPoint":
+        """The rule for these centres.
+
+        Args:
+            points: The centre of each cell, of shape (cells, scores).
+        """
         step = np.ldexp(1.0, np.frexp(np.abs(points).max())[1] - 20)
         return cls(step, np.rint(points / step))
 

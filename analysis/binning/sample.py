@@ -1,7 +1,8 @@
 """The events that a binning is fitted on, checked once for every method."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -38,21 +39,32 @@ def as_scores(scores: ArrayLike, n_scores: int | None = None) -> NDArray:
     return table
 
 
-def require_probabilities(scores: NDArray) -> None:
+def probability_problem(scores: NDArray) -> str | None:
+    """Why these scores are no probabilities; None if they are."""
     if len(scores) == 0:
-        return
+        return None
     sums = np.einsum("ij->i", scores)
     if scores.min() < 0:
-        problem = f"one is {scores.min():.4g}"
-    elif sums.min() < 1 - SUM_TOLERANCE or sums.max() > 1 + SUM_TOLERANCE:
-        problem = f"those of one event sum to {sums[np.abs(sums - 1.0).argmax()]:.4g}"
-    else:
-        return
-    raise AnalysisError(
-        f"this binning method needs scores that are probabilities and sum to 1, but {problem}; "
-        "apply a softmax to logits and give the score of every class (only the method 'kmeans' takes any numbers, "
-        "and a scan or report compares it with the others)"
-    )
+        return f"one is {scores.min():.4g}"
+    if sums.min() < 1 - SUM_TOLERANCE or sums.max() > 1 + SUM_TOLERANCE:
+        return f"those of one event sum to {sums[np.abs(sums - 1.0).argmax()]:.4g}"
+    return None
+
+
+def require_probabilities(scores: NDArray) -> None:
+    if problem := probability_problem(scores):
+        raise AnalysisError(
+            f"this binning method needs scores that are probabilities and sum to 1, but {problem}; "
+            "apply a softmax to logits and give the score of every class (only the method 'kmeans' takes any numbers, "
+            "and a scan or report compares it with the others)"
+        )
+
+
+def leading_columns(score_sums: NDArray, totals: NDArray, is_signal: NDArray[np.bool_]) -> list[int]:
+    """The score columns in which a signal ranks highest, from sums over |w| of shape (scores, processes)."""
+    means = np.divide(score_sums, totals, out=np.full(score_sums.shape, -np.inf), where=totals > 0)
+    lead = means[:, is_signal].max(1) - means[:, ~is_signal].max(1)
+    return np.flatnonzero(lead > 0).tolist() or [int(lead.argmax())]
 
 
 def as_indices(values: ArrayLike, name: str, stop: int) -> NDArray[np.intp]:
@@ -66,11 +78,21 @@ def as_indices(values: ArrayLike, name: str, stop: int) -> NDArray[np.intp]:
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class ScoredEvents:
+    """The simulated events that bins are fitted on.
+
+    Attributes:
+        scores: Of shape (events, scores).
+        process: Each event's process, as an index.
+        weight: Each event's signed weight.
+        signal: The indices of the signal processes.
+    """
+
     scores: NDArray
     process: NDArray[np.intp]
     weight: NDArray[np.float64]
-    signal: NDArray[np.intp]  # which processes
+    signal: NDArray[np.intp]
+    models: dict[tuple, Any] = field(default_factory=dict, repr=False)  # what methods have fitted, and may share
 
     @classmethod
     def checked(
@@ -80,7 +102,7 @@ class Sample:
         weight: ArrayLike | None,
         signal: ArrayLike,
         n_scores: int | None = None,
-    ) -> "Sample":
+    ) -> "ScoredEvents":
         scores = as_scores(scores, n_scores)
         process = as_indices(process, "process", MAX_PROCESSES)
         weight = np.ones(len(scores)) if weight is None else as_numbers(weight, "sample_weight").astype(float)
@@ -105,3 +127,9 @@ class Sample:
     def background_weight(self) -> NDArray[np.float64]:
         """The weights, with zero for the signal."""
         return self.weight - self.signal_weight
+
+    def score_sums(self, n_processes: int) -> tuple[NDArray, NDArray]:
+        """For each process, the sums of |w| x score, of shape (scores, processes), and of |w|."""
+        size = np.abs(self.weight)
+        sums = [np.bincount(self.process, size * column, n_processes) for column in self.scores.T]
+        return np.array(sums), np.bincount(self.process, size, n_processes)

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from analysis.binning.categories import CategoryBinning, Cutter
-from analysis.binning.sample import Sample
+from analysis.binning.sample import ScoredEvents
 
 
 class TransfoDBinning(CategoryBinning):
@@ -16,7 +16,7 @@ class TransfoDBinning(CategoryBinning):
 
     signal_class_share = 4
 
-    def _cutter(self, sample: Sample, winning_score: NDArray, members: NDArray, is_signal_class: bool) -> Cutter:
+    def _cutter(self, sample: ScoredEvents, winning_score: NDArray, members: NDArray, is_signal_class: bool) -> Cutter:
         values, value_index = np.unique(winning_score[members], return_inverse=True)
         weights = [sample.background_weight, sample.signal_weight] if is_signal_class else [sample.background_weight]
         sums = [np.bincount(value_index, weight[members]).cumsum() for weight in weights]

@@ -69,5 +69,6 @@ class BiasTest(Section):
 class Fit(Section):
     confidence_level: Fraction = Field(0.95, ge=0.5, lt=1)
     mc_statistics: bool = True
+    model_variances: bool = True
     smooth_shapes: bool = True
-    blind_above: float = Field(0.05, ge=0)
+    blind_above: float | None = Field(None, ge=0)

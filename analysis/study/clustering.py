@@ -8,7 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from analysis.binning import Bins, guard, make_binning
+from analysis.binning.base import Binning
+from analysis.binning.bins import Bins
+from analysis.binning.merging import guard_channels
+from analysis.binning.partition import Partition, guarded
+from analysis.binning.registry import make_binning
+from analysis.binning.sample import ScoredEvents, leading_columns
 from analysis.errors import AnalysisError
 from analysis.events.plan import NOMINAL, SIDES
 from analysis.study.histograms import Histograms
@@ -42,9 +47,7 @@ def signal_columns(sample: Sample, is_signal: NDArray[np.bool_]) -> list[int]:
         size = np.abs(events.weight)
         totals = totals + np.bincount(events.process, size, len(is_signal))
         sums = sums + np.array([np.bincount(events.process, size * s, len(is_signal)) for s in events.scores.T])
-    means = np.divide(sums, totals, out=np.full(sums.shape, -np.inf), where=totals > 0)
-    lead = means[:, is_signal].max(1) - means[:, ~is_signal].max(1)
-    return np.flatnonzero(lead > 0).tolist() or [int(lead.argmax())]
+    return leading_columns(sums, totals, is_signal)
 
 
 def _varied_arrays(batches: Sequence[Batch], name: str, affected: NDArray[np.bool_]) -> Arrays:
@@ -69,25 +72,39 @@ def _naming(model: Model, channel: Channel) -> Iterator[None]:
 
 
 def fit_bins(
-    model: Model, sample: Sample, method: str, ks: Sequence[int], signal_scores: Sequence[int]
+    model: Model,
+    sample: Sample,
+    method: str | type[Binning],
+    ks: Sequence[int],
+    signal_scores: Sequence[int],
+    seed: int = 0,
 ) -> dict[int, dict[Channel, Bins]]:
-    """For each k the bins of each channel. A channel with fewer than k events is asked for that many."""
-    fitted: dict[int, dict[Channel, Bins]] = {k: {} for k in ks}
+    """For each k the bins of each channel. A channel with fewer than k events is asked for that many.
+
+    `seed` is added to the configured one.
+    """
+    proposed: dict[int, list[Partition]] = {k: [] for k in ks}
     for channel, batches in sample.items():
-        scores, process, weight = nominal_arrays(batches)
+        with _naming(model, channel):
+            events = ScoredEvents.checked(*nominal_arrays(batches), model.signals)
         # One at a time, and only if the method asks: each is a copy of the sample.
         variations: Any = (
             [_varied_arrays(batches, f"{name}:{side}", affected) for side in SIDES]
             for name, uncertainty in model.shapes.items()
             if (affected := model.affected(uncertainty, channel)).any()
         )
-        possible = {k: min(k, len(process)) for k in ks}
-        estimator = make_binning(method, signal_scores=list(signal_scores), **model.binning_options(channel))
+        possible = {k: min(k, len(events.process)) for k in ks}
+        estimator = make_binning(
+            method,
+            signal_scores=list(signal_scores),
+            random_state=model.config.binning.seed + seed,
+            **model.binning_options(channel),
+        )
         with _naming(model, channel):
-            found = estimator.scan(sorted(set(possible.values())), scores, process, weight, variations=variations)
+            found = estimator.partitions(sorted(set(possible.values())), events, variations)
         for k in ks:
-            fitted[k][channel] = found[possible[k]]
-    return fitted
+            proposed[k].append(found[possible[k]])
+    return {k: dict(zip(sample, guarded(partitions), strict=True)) for k, partitions in proposed.items()}
 
 
 def fill(
@@ -104,10 +121,18 @@ def fill_and_guard(
     model: Model, bins: Mapping[Channel, Bins], stream: Iterable[Mapping[Channel, Batch]]
 ) -> tuple[dict[Channel, Bins], dict[Channel, Filled]]:
     """For events other than those that fitted the bins: these may leave a bin starved."""
-    guarded, filled = {}, {}
-    for channel, histograms in fill(model, bins, stream).items():
-        with _naming(model, channel):
-            mapping = guard(*model.background(histograms), bins[channel].centres)
-        guarded[channel] = bins[channel].merged(mapping)
-        filled[channel] = Filled(histograms.merged(mapping), guarded[channel].centres)
-    return guarded, filled
+    filled = guard_again(model, bins, fill(model, bins, stream))
+    return {channel: each.bins for channel, each in filled.items()}, filled
+
+
+def guard_again(
+    model: Model, bins: Mapping[Channel, Bins], histograms: Mapping[Channel, Histograms]
+) -> dict[Channel, Filled]:
+    """The bins and their sums, once the guard has seen these sums."""
+    sums = {channel: model.bin_sums(Filled(histograms[channel], each)) for channel, each in bins.items()}
+    for channel, each in sums.items():
+        if (total := each.background.sum()) <= 0:
+            with _naming(model, channel):
+                raise AnalysisError(f"the total background is {total:.4g}; bins need a positive one")
+    mappings = zip(bins, guard_channels(list(sums.values())), strict=True)
+    return {c: Filled(histograms[c].merged(mapping), bins[c].merged(mapping)) for c, mapping in mappings}

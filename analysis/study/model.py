@@ -7,22 +7,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from analysis.binning.merging import effective_events, is_starved
+from analysis.binning.bins import Bins
+from analysis.binning.merging import BinSums, effective_events, is_starved
 from analysis.config import Analysis
 from analysis.config.statistics import RateChange
 from analysis.errors import AnalysisError, suggestion
 from analysis.events.plan import SIDES, shape_uncertainties
 from analysis.inference import BuiltWorkspace, ChannelTemplates, Rate, Shape, build_workspace
+from analysis.study.blinding import visible_bins
 from analysis.study.histograms import Array, Histograms
 from analysis.study.scored import Channel
 
 
 @dataclass(frozen=True)
 class Filled:
-    """The final bins of one channel: their sums of weights and mean score vectors."""
+    """The final bins of one channel, and their sums of weights."""
 
     histograms: Histograms
-    centres: Array
+    bins: Bins
 
 
 class Model:
@@ -72,12 +74,17 @@ class Model:
             "norm_uncertainty": [np.inf if p.floating else p.norm_uncertainty for p in self.config.processes.values()],
             "shared_uncertainty": np.array(shared) if shared else None,
             "mc_statistics": self.config.fit.mc_statistics,
-            "random_state": self.config.binning.seed,
         }
 
     def background(self, histograms: Histograms) -> tuple[Array, Array]:
         """The total background of each bin, and its variance."""
         return histograms.yields[~self.is_signal].sum(0), histograms.variances[~self.is_signal].sum(0)
+
+    def bin_sums(self, filled: Filled) -> BinSums:
+        """What the guard looks at."""
+        sums = filled.histograms
+        signal = sums.yields[self.is_signal].sum(0), sums.variances[self.is_signal].sum(0)
+        return BinSums(*signal, *self.background(sums), filled.bins.centres)
 
     def scarcity_warning(self, channel: Channel, histograms: Histograms) -> str | None:
         """The guard cannot help a channel in which a few heavy events outweigh all others."""
@@ -91,16 +98,14 @@ class Model:
             f"{np.sqrt(variance) / total:.0%}, and the limit is only that good: cut those events or simulate more."
         )
 
-    def describe(self, histograms: Histograms, unblind: bool) -> dict[str, Any]:
-        """What may be stored and shown: while blind, no data in the bins that are sensitive to the signal."""
-        signal = histograms.yields[self.is_signal].sum(0)
-        shown = unblind | (signal < self.config.fit.blind_above * np.sqrt(self.background(histograms)[0].clip(0)))
-        data = [count if visible else None for count, visible in zip(histograms.data.tolist(), shown, strict=True)]
-        return {
-            "yields": histograms.yields.tolist(),
-            "variances": histograms.variances.tolist(),
-            "data": data if any(source.dataset.data for source in self.config.sources.values()) else None,
-        }
+    def shown_data(self, channels: Sequence[Histograms], unblind: bool) -> list[list[float | None] | None]:
+        """Each channel's collision data as they may be stored and shown: None for a blinded bin, or without data."""
+        if not any(source.dataset.data for source in self.config.sources.values()):
+            return [None] * len(channels)
+        visible = visible_bins(channels, self.is_signal, self.config.fit.blind_above)
+        return [
+            np.where(shown | unblind, sums.data, None).tolist() for sums, shown in zip(channels, visible, strict=True)
+        ]  # type: ignore[call-overload]
 
     def workspace(self, filled: Mapping[Channel, Filled], unblind: bool = False) -> BuiltWorkspace:
         return build_workspace(
@@ -120,5 +125,8 @@ class Model:
             if affected.any() and sides[0] in sums.change:
                 varied = [sums.yields + affected * sums.change[side] for side in sides]
                 shapes[name] = Shape(*varied, *(affected * sums.noise[side] for side in sides))
+        variances = sums.variances
+        if self.config.fit.model_variances:
+            variances = filled.bins.mc_variances(sums.yields, variances, self.signals)
         data = sums.data if unblind else None
-        return ChannelTemplates(channel.name, sums.yields, sums.variances, shapes, filled.centres, data)
+        return ChannelTemplates(channel.name, sums.yields, variances, shapes, filled.bins.centres, data)

@@ -3,9 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from analysis.study.splits import MEDIAN, SplitLimits, judge_bias, paired_ratio
+import numpy as np
+
+from analysis.study.splits import MEDIAN, TOLERATED_SPURIOUS_SIGNAL, SplitLimits, judge_bias
 
 SATURATION = 0.02
+DIGITS = 6  # of a gain: equal bins must give none at all, however their sums were rounded
 Choice = tuple[str, int]
 
 
@@ -23,6 +26,8 @@ class Point:
     bias_ratio: float
     bias_ratio_error: float
     verdict: str
+    spurious: float | None = None  # not in results of format 1
+    spurious_error: float | None = None
 
 
 @dataclass(frozen=True)
@@ -40,18 +45,33 @@ def summarise_scan(
     points = {}
     for (method, k), (n_bins, expected) in limits.items():
         bias = judge_bias(k, splits[method, k])
-        ratio, error = paired_ratio(*([each.test[MEDIAN] for each in splits[c]] for c in ((method, k), standard)))
-        points[method, k] = Point(
-            method, k, n_bins, expected, bias.test[MEDIAN], 1 - ratio, error, bias.ratio, bias.ratio_error, bias.verdict
-        )
+        gain = _gain(splits[method, k], splits[standard])
+        tests = bias.ratio, bias.ratio_error, bias.verdict, bias.spurious, bias.spurious_error
+        points[method, k] = Point(method, k, n_bins, expected, bias.test[MEDIAN], *gain, *tests)
 
     by_method = {method: [p for p in points.values() if p.method == method] for method, _ in points}
     saturation = {method: _saturated(each).k for method, each in by_method.items()}
     # The published limit comes from the events that fitted the bins, so a binning that flatters them is no choice.
-    sound = [point for point in points.values() if point.verdict != "biased"] or list(points.values())
+    sound = [p for p in points.values() if p.verdict != "biased" and _spurious_size(p) <= TOLERATED_SPURIOUS_SIGNAL]
+    sound = sound or [min(points.values(), key=_spurious_size)]  # the report then says that none passes
     winner = min(sound, key=lambda point: point.held_out).method
     recommended = _saturated([point for point in sound if point.method == winner])
     return ScanResult(list(points.values()), points[standard], saturation, recommended)
+
+
+def _gain(splits: Sequence[SplitLimits], standard: Sequence[SplitLimits]) -> tuple[float, float]:
+    """The gain, and by how much it would change with another seed and another simulated sample of this size.
+
+    The two halves of a split are independent samples, so half their difference is the fluctuation of their mean.
+    """
+    gains = 1 - np.array([each.test_halves for each in splits]) / [each.test_halves for each in standard]
+    of_the_sample = np.mean((gains[:, 0] - gains[:, 1]) ** 2) / 4
+    of_the_seed = gains.mean(axis=1).var(ddof=1)
+    return round(float(gains.mean()), DIGITS), round(float(np.sqrt(of_the_sample + of_the_seed)), DIGITS)
+
+
+def _spurious_size(point: Point) -> float:
+    return abs(point.spurious or 0.0)
 
 
 def _saturated(points: Sequence[Point]) -> Point:

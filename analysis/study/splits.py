@@ -1,4 +1,4 @@
-"""The bias test: fit the bins on one half of the events, and compare the limits from both halves."""
+"""The bias test: fit the bins on one half of the events, compare the limits from both, and look for a signal."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -7,38 +7,52 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
-from analysis.binning import Bins
+from analysis.binning.base import Binning
+from analysis.binning.bins import Bins
 from analysis.errors import AnalysisError
 from analysis.hashing import uniform
 from analysis.inference import upper_limit
-from analysis.study.clustering import Sample, batches_of, fill_and_guard, fit_bins
-from analysis.study.model import Model
+from analysis.inference.profile import Profile
+from analysis.inference.reader import read_model
+from analysis.inference.spec import Workspace
+from analysis.study.clustering import Sample, batches_of, fill, fit_bins, guard_again
+from analysis.study.model import Filled, Model
 from analysis.study.scored import Batch, Channel, Scored
 
 MEDIAN = 2
 TOLERATED_BIAS = 0.02
 EXCLUDED_BIAS = 0.10
+TOLERATED_SPURIOUS_SIGNAL = 0.2  # in standard deviations of the fitted signal strength
+# Against the whole sample a half shows half of its own bias, which is at least sqrt(2) times the whole sample's.
+HALF_TO_WHOLE = 2**0.5
 
 
 @dataclass(frozen=True)
 class SplitLimits:
     """Expected limits (five bands) of one split, averaged over its two directions.
 
-    Each half is once the training and once the test half, so its own fluctuations cancel in the ratio.
+    Each half is once the training and once the test half, so its own fluctuations cancel in the ratio, and in the
+    spurious signal.
     """
 
     train: list[float]
     test: list[float]
+    test_halves: list[float]  # the median limit of each direction
+    spurious: float
 
 
 @dataclass(frozen=True)
 class Bias:
+    """`ratio` is test over train. `spurious` is the significance that background alone is expected to show."""
+
     k: int
     train: list[float]
     test: list[float]
     ratio: float
     ratio_error: float
     verdict: str
+    spurious: float | None = None  # not in results of format 1
+    spurious_error: float | None = None
 
 
 def _half(sample: Sample, purpose: str, first: bool) -> Sample:
@@ -52,38 +66,73 @@ def _half(sample: Sample, purpose: str, first: bool) -> Sample:
     }
 
 
-def _limit(model: Model, bins: Mapping[Channel, Bins], half: Sample) -> Sequence[float]:
-    workspace = model.workspace(fill_and_guard(model, bins, batches_of(half))[1]).workspace
+def signed_significance(workspace: Workspace) -> float:
+    model = read_model(workspace)
+    profile = Profile(model, model.data)
+    background, best = profile.at(0.0), profile.best(floor=-np.inf)
+    return float(np.sign(best.mu) * np.sqrt(max(2 * (background.nll - best.nll), 0.0)))
+
+
+def _expected(model: Model, workspace: Workspace) -> Sequence[float]:
     return upper_limit(workspace, model.config.fit.confidence_level).expected
 
 
+def _direction(model: Model, bins: Mapping[Channel, Bins], train: Sample, test: Sample) -> SplitLimits:
+    """One direction of a split, whose bins were fitted on `train`."""
+    own, other = (fill(model, bins, batches_of(half)) for half in (train, test))
+    trained = model.workspace({channel: Filled(own[channel], bins[channel]) for channel in bins}).workspace
+    tested = _expected(model, model.workspace(guard_again(model, bins, other)).workspace)
+    # The training half stands for the simulation, and the background of both halves for the truth.
+    truth = {c.name: (model.background(own[c])[0] + model.background(other[c])[0]).clip(0) / 2 for c in bins}
+    observations = [{"name": name, "data": counts.tolist()} for name, counts in truth.items()]
+    spurious = HALF_TO_WHOLE * signed_significance(trained | {"observations": observations})
+    return SplitLimits(list(_expected(model, trained)), list(tested), [tested[MEDIAN]], spurious)
+
+
 def split_limits(
-    model: Model, sample: Sample, method: str, ks: Sequence[int], split: int, signal_scores: Sequence[int]
+    model: Model,
+    sample: Sample,
+    method: str | type[Binning],
+    ks: Sequence[int],
+    split: int,
+    signal_scores: Sequence[int],
 ) -> dict[int, SplitLimits]:
+    """For each k, the results of one random split. Each direction has its own seed, so that errors cover the seed."""
     halves = [_half(sample, f"split {model.config.binning.seed} {split}", first) for first in (True, False)]
-    limits = np.zeros((len(ks), 2, 5))
+    directions: dict[int, list[SplitLimits]] = {k: [] for k in ks}
     try:
-        for train, test in (halves, halves[::-1]):
-            for row, bins in enumerate(fit_bins(model, train, method, ks, signal_scores).values()):
-                limits[row] += np.array([_limit(model, bins, half) for half in (train, test)]) / 2
+        for seed, (train, test) in enumerate((halves, halves[::-1]), 2 * split):
+            for k, bins in fit_bins(model, train, method, ks, signal_scores, seed).items():
+                directions[k].append(_direction(model, bins, train, test))
     except AnalysisError as error:
         raise AnalysisError(f"{error} (in a test of {method!r} on half of the simulated events)") from error
-    return {k: SplitLimits(*pair.tolist()) for k, pair in zip(ks, limits, strict=True)}
+    return {
+        k: SplitLimits(
+            train=np.mean([first.train, second.train], axis=0).tolist(),
+            test=np.mean([first.test, second.test], axis=0).tolist(),
+            test_halves=first.test_halves + second.test_halves,
+            spurious=(first.spurious + second.spurious) / 2,
+        )
+        for k, (first, second) in directions.items()
+    }
 
 
-def paired_ratio(numerator: ArrayLike, denominator: ArrayLike) -> tuple[float, float]:
-    """The mean ratio over splits, and its standard error."""
-    ratios = np.divide(numerator, denominator)
-    return float(ratios.mean()), float(ratios.std(ddof=1) / np.sqrt(len(ratios)))
+def _mean_and_error(values: ArrayLike) -> tuple[float, float]:
+    return float(np.mean(values)), float(np.std(values, ddof=1) / np.sqrt(np.size(values)))
 
 
 def judge_bias(k: int, splits: Sequence[SplitLimits]) -> Bias:
+    """The verdict on one binning, from two or more splits."""
     train, test = np.array([each.train for each in splits]), np.array([each.test for each in splits])
-    ratio, error = paired_ratio(test[:, MEDIAN], train[:, MEDIAN])
-    likely, certain = error * stdtrit(len(splits) - 1, [0.95, 0.99])
+    ratio, error = _mean_and_error(test[:, MEDIAN] / train[:, MEDIAN])
+    spurious, spurious_error = _mean_and_error([each.spurious for each in splits])
+    likely, certain = stdtrit(len(splits) - 1, [0.95, 0.99])  # a scan makes dozens of these tests
+    flatters = ratio - 1 > max(TOLERATED_BIAS, certain * error)
+    fakes = abs(spurious) > max(TOLERATED_SPURIOUS_SIGNAL, certain * spurious_error)
+    is_fair = ratio - 1 <= max(TOLERATED_BIAS, likely * error) and ratio - 1 + likely * error < EXCLUDED_BIAS
     verdict = "inconclusive"
-    if ratio - 1 > max(TOLERATED_BIAS, certain):  # a scan makes dozens of these tests
+    if flatters or fakes:
         verdict = "biased"
-    elif ratio - 1 <= max(TOLERATED_BIAS, likely) and ratio - 1 + likely < EXCLUDED_BIAS:
+    elif is_fair and abs(spurious) <= TOLERATED_SPURIOUS_SIGNAL:
         verdict = "unbiased"
-    return Bias(k, train.mean(0).tolist(), test.mean(0).tolist(), ratio, error, verdict)
+    return Bias(k, train.mean(0).tolist(), test.mean(0).tolist(), ratio, error, verdict, spurious, spurious_error)

@@ -30,4 +30,10 @@ def score_stacks(
     for batches in stream:
         for batch in batches.values():
             histograms.fill(batch, assign)
-    return {"edges": edges.tolist(), **model.describe(histograms, unblind)}
+    (data,) = model.shown_data([histograms], unblind)
+    return {
+        "edges": edges.tolist(),
+        "yields": histograms.yields.tolist(),
+        "variances": histograms.variances.tolist(),
+        "data": data,
+    }

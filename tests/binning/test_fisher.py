@@ -5,7 +5,7 @@ from scipy.special import softmax
 from analysis.binning import FisherBinning, TransfoDBinning
 from analysis.binning.densities import fit_densities
 from analysis.binning.information import Grouping, sum_rows
-from analysis.binning.sample import Sample
+from analysis.binning.sample import ScoredEvents
 from analysis.errors import AnalysisError
 from tests.binning.toys import class_yields, gaussian_events, uncertainty_of_mu
 
@@ -77,7 +77,7 @@ def test_the_model_recovers_yields_and_a_variance_that_follows_the_scores():
     scores, process, weight = gaussian_events(n_events=200_000)
     chance = np.where(process == 1, (scores[:, 0] + 0.05) / 1.05, 1)  # signal-like events are simulated more often
     kept = np.random.default_rng(0).random(len(chance)) < chance
-    sample = Sample.checked(scores[kept], process[kept], (weight / chance)[kept], signal=0)
+    sample = ScoredEvents.checked(scores[kept], process[kept], (weight / chance)[kept], signal=0)
     model = fit_densities(sample, np.arange(4) == 0, np.random.default_rng(0))
     np.testing.assert_allclose(model.net_share * model.values[:4].sum(axis=1), class_yields(4), rtol=0.05)
     # The mean of |w| that |w| weighs: 1 / 0.8 for the negative weights, and exp(0.25) for the log-normal ones.

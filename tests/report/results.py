@@ -44,7 +44,7 @@ def make_sums(config, n_bins, blind, rng):
     data = rng.poisson(background).astype(object)
     has_data = any(source.dataset.data for source in config.sources.values())
     if blind:
-        data[yields[is_signal].sum(0) >= config.fit.blind_above * np.sqrt(background)] = None
+        data[yields[is_signal].sum(0) >= 0.05 * np.sqrt(background)] = None
     return {"yields": yields, "variances": (yields / 15) ** 2, "data": data if has_data else None}
 
 

@@ -14,7 +14,6 @@ CONFIG = {
     "processes": {"S": {"signal": True}, "A": {"norm_uncertainty": 0.1}, "B": {"norm_uncertainty": 0.1}},
     "classifier": {"kind": "external", "scores": ["s", "a", "b"]},
     "datasets": {"all": {"files": "x.parquet", "process_column": "process", "weight": 1}},
-    "fit": {"mc_statistics": False},
 }
 
 
@@ -39,6 +38,9 @@ class Memorised:
     def predict(self, scores):
         return (np.isin(scores[:, 0], self.known) | (scores[:, 0] > 0.7)).astype(int)
 
+    def mc_variances(self, yields, variances, signal):
+        return variances
+
     def merged(self, mapping):
         assert mapping.tolist() == [0, 1]
         return self
@@ -61,8 +63,8 @@ def test_a_binning_that_overfits_is_caught(study, monkeypatch):
     assert found.ratio > 2
 
 
-def limits(train, tests):
-    return [SplitLimits([train] * 5, [test] * 5) for test in tests]
+def limits(train, tests, spurious=0.0):
+    return [SplitLimits([train] * 5, [test] * 5, [test, test], spurious) for test in tests]
 
 
 def test_a_test_too_noisy_to_tell_says_so():
@@ -75,9 +77,10 @@ def test_the_scan_ranks_by_held_out_limits_and_recommends_the_fewest_bins_that_s
         ("good", 10): limits(3.4, [3.4, 3.4]),
         ("good", 25): limits(3.03, [3.03, 3.03]),
         ("good", 50): limits(3.0, [3.0, 3.0]),
+        ("faking", 50): limits(2.0, [2.0, 2.0], spurious=0.25),
         ("flattering", 50): limits(1.0, [2.9, 2.9]),
     }
     scan = summarise_scan({key: (key[1], each[0].train) for key, each in found.items()}, found, ("standard", 80))
     assert (scan.recommended.method, scan.recommended.k) == ("good", 25)
     assert scan.recommended.gain == pytest.approx(1 - 3.03 / 4)
-    assert scan.saturation == {"standard": 80, "good": 25, "flattering": 50}
+    assert scan.saturation == {"standard": 80, "good": 25, "faking": 50, "flattering": 50}

@@ -24,7 +24,7 @@ def assign(law, events, channel="inclusive"):
 
 def test_templates_hold_all_events_though_the_bins_are_fitted_on_a_sample(law):
     events = write_scores(law.folder / "scores.parquet")
-    law.write(own_scores(binning={"max_events": 2000}, batch={"chunk_size": 1700}))
+    law.write(own_scores(binning={"max_events": 2000}, fit={"model_variances": False}, batch={"chunk_size": 1700}))
     limit = law.result("ComputeLimit", "--k", 6, "--method", "fisher")
 
     workspace, bins = only(law, "workspace.json"), assign(law, events)
@@ -101,7 +101,7 @@ def test_a_collision_in_two_datasets_counts_once(law):
 
 
 def test_blind_until_unblinded(demo):
-    demo.write(small_demo(simulation={"events": 20_000, "signal_strength": 500}, fit={"blind_above": 0.003}))
+    demo.write(small_demo(simulation={"events": 20_000, "signal_strength": 500}))
     log = demo.run("BuildHistograms", "--k", 20)
     assert not {"TrainDNN", "ClusterScores"} & tasks_done(log)
     workspace = json.loads(named_file(log, "workspace.json").read_text())
@@ -109,7 +109,8 @@ def test_blind_until_unblinded(demo):
     signal, *backgrounds = (np.array(sample["data"]) for sample in workspace["channels"][0]["samples"])
     assert workspace["observations"][0]["data"] == pytest.approx(sum(backgrounds))
     hidden = [count is None for count in histograms["data"]]
-    assert hidden == (signal / np.sqrt(sum(backgrounds)) >= 0.003).tolist()
+    sensitivity = signal**2 / sum(backgrounds)
+    assert sensitivity[np.logical_not(hidden)].sum() <= 0.02 * sensitivity.sum()
     assert 0 < sum(hidden) < len(hidden)
 
     fit = demo.result("FitSignalStrength", "--k", 20, "--unblind")

@@ -1,0 +1,36 @@
+"""Which collision data may be shown while an analysis is blind."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from analysis.binning.merging import is_starved
+from analysis.study.histograms import Histograms
+
+VISIBLE_SENSITIVITY = 0.02
+
+
+def visible_bins(
+    channels: Sequence[Histograms], is_signal: NDArray[np.bool_], blind_above: float | None = None
+) -> list[NDArray[np.bool_]]:
+    """Hide bins from the highest S / B down, until the visible ones hold at most 2% of the sum of S^2 / B.
+
+    Args:
+        channels: All that is shown side by side, such as the channels of a fit.
+        is_signal: Which processes are signals.
+        blind_above: If given, bins with this S / sqrt(B) or more are hidden as well.
+    """
+    yields, variances = np.hstack([c.yields for c in channels]), np.hstack([c.variances for c in channels])
+    signal, background = yields[is_signal].sum(0), yields[~is_signal].sum(0)
+    purity = np.divide(np.abs(signal), background, out=np.full(len(signal), np.inf), where=background > 0)
+    purity[~variances.any(axis=0) & ~yields.any(axis=0)] = 0.0
+    sensitivity = np.multiply(purity, np.abs(signal), out=np.zeros(len(signal)), where=signal != 0)
+    # A bin with next to no simulated background may seem to hold any sensitivity, and must not raise the allowance.
+    total = sensitivity[~is_starved(background, variances[~is_signal].sum(0))].sum()
+    rising = np.argsort(purity, kind="stable")
+    first_hidden = np.searchsorted(sensitivity[rising].cumsum(), VISIBLE_SENSITIVITY * total, side="right")
+    visible = purity < np.append(purity[rising], np.inf)[first_hidden]
+    if blind_above is not None:
+        visible &= signal < blind_above * np.sqrt(background.clip(0))
+    return np.split(visible, np.cumsum([len(channel.data) for channel in channels])[:-1])
