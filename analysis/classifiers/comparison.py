@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from analysis.classifiers.data import TrainingSet, fold_of
 from analysis.classifiers.performance import roc
 from analysis.classifiers.training import train
-from analysis.config.classifier import BDT, DNN, SVM, Comparison
+from analysis.config.classifier import TRAINED, Comparison
 from analysis.errors import AnalysisError
 from analysis.hashing import uniform
 from analysis.inference import best_cut, evaluate_cut
@@ -46,18 +46,25 @@ class ComparisonRow:
 
 
 def compare(kind: str, events: TrainingSet, settings: Comparison) -> ComparisonRow:
-    """Train on half of the events. Each half of the rest is then counted with the cut that is best for the other."""
+    """Train on half of the events. Each half of the rest is then counted with the cut that is best for the other.
+
+    Args:
+        kind: A kind of classifier that the workflow trains; it runs with its default settings.
+        events: All the events, weighted to the full luminosity.
+        settings: The `comparison` section.
+    """
+    if kind not in TRAINED:
+        raise AnalysisError(f"comparison.classifiers: {kind!r} is not one of {', '.join(TRAINED)}")
     uncertainty = settings.background_uncertainty
-    classifiers: dict[str, DNN | BDT | SVM] = {
-        "svm": SVM(folds=2, seed=settings.seed, background_uncertainty=uncertainty),
-        "bdt": BDT(folds=2, seed=settings.seed),
-        "dnn": DNN(folds=2, seed=settings.seed),
-    }
-    if kind not in classifiers:
-        raise AnalysisError(f"comparison.classifiers: {kind!r} is not one of {', '.join(classifiers)}")
+    shared = {"kind": kind, "folds": 2, "seed": settings.seed, "background_uncertainty": uncertainty}
+    classifier = TRAINED[kind].model_validate({key: shared[key] for key in shared.keys() & TRAINED[kind].model_fields})
     is_signal, weight, test = events.is_signal, events.weight, fold_of(events.event_id, 2) == 0
-    scores = train(classifiers[kind], events, fold=0).predict(events.features)
-    response = scores[:, 0].astype(float) if kind == "svm" else _signal_probability(scores, events.take(~test))
+    model = train(classifier, events, fold=0)
+    scores = model.predict(events.features)
+    if model.classes == list(events.processes):
+        response = _signal_probability(scores, events.take(~test))
+    else:
+        response = scores[:, model.signal_classes].sum(axis=1, dtype=float)
 
     first = uniform(events.event_id, "comparison") < 0.5
     thresholds = [

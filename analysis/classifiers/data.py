@@ -16,7 +16,17 @@ Progress = Callable[[float], None]
 
 @dataclass(frozen=True, eq=False)
 class TrainingSet:
-    """Simulated events. NaN marks a missing feature; weights are signed and sum to the expected yields."""
+    """Simulated events to train on.
+
+    Args:
+        features: One row an event. NaN marks a missing value.
+        feature_names: The names of the columns.
+        process: Each event's index into `processes`.
+        weight: Signed weights that sum to the expected yields.
+        event_id: A number that identifies each event, and decides its fold.
+        processes: The names of the processes.
+        signals: The indices of the signal processes.
+    """
 
     features: NDArray[np.float32]
     feature_names: Sequence[str]
@@ -57,8 +67,24 @@ class TrainingSet:
         )
 
 
+def feature_columns(features: ArrayLike, names: Sequence[str]) -> NDArray[np.float32]:
+    """Features with one row an event, checked and turned into one column an event."""
+    features = np.asarray(features, np.float32)
+    if features.shape[1:] != (len(names),):
+        raise AnalysisError(
+            f"the model takes {len(names)} features an event ({', '.join(names)}), "
+            f"not an array of shape {features.shape}"
+        )
+    return np.ascontiguousarray(features.T)
+
+
 def fold_of(event_id: ArrayLike, folds: int) -> NDArray[np.intp]:
-    """The fold of each event: a function of its identity alone."""
+    """The fold of each event: a function of its identity alone.
+
+    Args:
+        event_id: The events' identities.
+        folds: The number of folds.
+    """
     return (uniform(event_id, "fold") * folds).astype(np.intp)
 
 

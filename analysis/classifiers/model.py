@@ -1,27 +1,41 @@
 """A trained classifier as plain arrays: scoring, saving and loading."""
 
 import json
+import pkgutil
 import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from analysis.classifiers import network, svm, trees
-from analysis.classifiers.data import Arrays, fold_of
+from analysis.classifiers.custom import UsersClassifier
+from analysis.classifiers.data import Arrays, feature_columns, fold_of
+from analysis.classifiers.method import Method
+from analysis.config.classifier import TRAINED, Custom, Kind
 from analysis.errors import AnalysisError
 
-FORMAT_VERSION = 1
-BLOCK_EVENTS = 1024
-LOGITS = {"dnn": network.logits, "bdt": trees.logits, "svm": svm.logits}
+FORMAT_VERSION = 2  # version 1 had no inputs from objects, and a network without an embedding
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """The classifier that never saw the events of `fold`."""
+    """The classifier that never saw the events of `fold`, as `train` and `load_model` give it.
+
+    Args:
+        kind: As in `classifier.kind`.
+        fold: The fold that it scores, counted from 0.
+        folds: The number of folds.
+        classes: The names of the score columns.
+        signal_classes: The indices of the signal's columns.
+        feature_names: The names of the features that `predict` takes.
+        history: How the training went.
+        arrays: All that was learnt.
+        custom: For a user's class, the settings that say where it is. They are not saved.
+    """
 
     kind: str
     fold: int
@@ -31,57 +45,82 @@ class Model:
     feature_names: list[str]
     history: dict[str, Any]
     arrays: Arrays
+    custom: Custom | None = None
+
+    @cached_property
+    def method(self) -> Method | UsersClassifier:
+        """The code that scores."""
+        if self.custom:
+            return UsersClassifier(self.custom, self.arrays, len(self.classes))
+        return pkgutil.resolve_name(TRAINED[self.kind].model_construct().code)(self.arrays, self.feature_names)
 
     def predict(self, features: ArrayLike) -> NDArray[np.float32]:
-        """The probability of each class, were all classes equally common."""
-        features = np.asarray(features, np.float32)
-        if features.shape[1:] != (len(self.feature_names),):
-            raise AnalysisError(
-                f"the model takes {len(self.feature_names)} features an event ({', '.join(self.feature_names)}), "
-                f"not an array of shape {features.shape}"
-            )
-        scores = np.empty((len(features), len(self.classes)), np.float32)
-        for start in range(0, len(features), BLOCK_EVENTS):
-            rows = slice(start, start + BLOCK_EVENTS)
-            scores[rows] = np.exp(network.log_softmax(LOGITS[self.kind](self.arrays, features[rows])))
-        return scores
+        """The probability of each class, were all classes equally common; one row an event.
+
+        Args:
+            features: One row an event, with the columns `feature_names`. NaN is a missing value.
+        """
+        columns = feature_columns(features, self.feature_names)
+        return _scores([self], columns, np.full(columns.shape[1], self.fold))
 
     def save(self, path: str | Path) -> None:
-        """Write one NumPy .npz archive, whatever the name's suffix."""
-        header = {field.name: getattr(self, field.name) for field in fields(self) if field.name != "arrays"}
+        """Write one NumPy .npz archive.
+
+        Args:
+            path: The file, whatever its suffix.
+        """
+        header = {each.name: getattr(self, each.name) for each in fields(self) if each.name not in ("arrays", "custom")}
         text = json.dumps({"format_version": FORMAT_VERSION, **header})
         with open(path, "wb") as file:
             np.savez(file, allow_pickle=False, header=np.array(text.encode()), **self.arrays)
 
 
-def load_model(path: str | Path) -> Model:
+def load_model(path: str | Path, settings: Kind | None = None) -> Model:
+    """Read what `Model.save` wrote, in this release or an earlier one.
+
+    Args:
+        path: The file.
+        settings: The `classifier` section. Only a user's class needs it, since a model file never makes code run.
+    """
     try:
         with open(path, "rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
             header = json.loads(archive["header"].item())
-            if (version := header["format_version"]) > FORMAT_VERSION:
+            if (version := header.pop("format_version")) > FORMAT_VERSION:
                 raise ValueError(f"its format version is {version}, and this clusterbin reads up to {FORMAT_VERSION}")
-            del header["format_version"]
-            model = Model(**header, arrays={name: archive[name] for name in archive if name != "header"})
-        if model.kind == "bdt":
-            trees.check(model.arrays, len(model.feature_names))
-        model.predict(np.zeros((1, len(model.feature_names))))  # fails here if the arrays do not fit together
+            arrays = {name: archive[name] for name in archive if name != "header"}
+        if header["kind"] in TRAINED:
+            model = Model(**header, arrays=arrays, custom=None)
+            model.predict(np.zeros((1, len(model.feature_names))))  # fails here if the arrays do not fit together
+            return model
+        if not isinstance(settings, Custom):
+            raise ValueError(f"it was trained by {header['kind']}; give load_model the settings that name that class")
+        return Model(**header, arrays=arrays, custom=settings)
     except (OSError, EOFError, zipfile.BadZipFile, LookupError, TypeError, ValueError) as error:
         raise AnalysisError(f"{path}: cannot read the classifier model: {error}") from error
-    return model
 
 
 def score(models: Sequence[Model], features: ArrayLike, event_id: ArrayLike) -> NDArray[np.float32]:
-    """Score each event with the model of its fold, which never saw it."""
+    """Score each event with the model of its fold, which never saw it.
+
+    Args:
+        models: One for each fold, in any order.
+        features: One row an event, with the models' `feature_names` as columns. Fortran order saves a copy.
+        event_id: Each event's identity, as in the `TrainingSet`.
+    """
     found = sorted((model.fold, model.folds) for model in models)
     if not found or found != [(fold, len(models)) for fold in range(len(models))]:
         raise AnalysisError(f"scoring needs one model for each fold, but (fold, folds) are {found}")
     if len({(model.kind, tuple(model.classes), tuple(model.feature_names)) for model in models}) > 1:
         raise AnalysisError("the models of the folds differ in their kind, classes or features")
-    features, fold = np.asarray(features), fold_of(event_id, len(models))
-    if len(features) != len(fold):
-        raise AnalysisError(f"there are {len(features)} rows of features for {len(fold)} event ids")
+    columns, fold = feature_columns(features, models[0].feature_names), fold_of(event_id, len(models))
+    if columns.shape[1] != len(fold):
+        raise AnalysisError(f"there are {columns.shape[1]} rows of features for {len(fold)} event ids")
+    return _scores(models, columns, fold)
+
+
+def _scores(models: Sequence[Model], columns: NDArray[np.float32], fold: NDArray) -> NDArray[np.float32]:
     scores = np.empty((len(fold), len(models[0].classes)), np.float32)
     for model in models:
-        rows = fold == model.fold
-        scores[rows] = model.predict(features[rows])
+        if len(events := np.flatnonzero(fold == model.fold)):
+            scores[events] = model.method.predict(columns, events)
     return scores

@@ -61,6 +61,14 @@ def evaluate(
 
     With one column a process, column i belongs to process i. Otherwise a signal column is measured on all signals
     against all backgrounds, and any other column the other way round.
+
+    Args:
+        scores: One row an event.
+        process: Each event's process index.
+        weight: Each event's signed weight.
+        signals: The indices of the signal processes.
+        signal_classes: The indices of the signal's score columns.
+        n_processes: The number of processes.
     """
     scores, process, weight = np.asarray(scores), np.asarray(process, np.intp), np.asarray(weight, float)
     if scores.ndim != 2 or not process.shape == weight.shape == scores.shape[:1]:

@@ -1,13 +1,14 @@
 """The SVM as a classifier of the workflow: search, refit, calibrate, and measure on the held-out fold."""
 
 from dataclasses import asdict, replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from analysis.classifiers.data import Arrays, Progress, TrainingSet, keep_probability
+from analysis.classifiers.data import TrainingSet, keep_probability
+from analysis.classifiers.inputs import training_inputs
 from analysis.classifiers.kernel import Machine, approximate_machines, choose_landmarks
+from analysis.classifiers.method import Fitted, Fold, Method
 from analysis.classifiers.scaling import scale
 from analysis.classifiers.search import SVMSearch
 from analysis.classifiers.weights import balanced
@@ -18,50 +19,64 @@ from analysis.inference import best_cut, evaluate_cut
 MAX_MAP_ENTRIES = 250_000_000  # events times landmarks in the refit: 1 GB
 
 
-def fit(
-    settings: SVM,
-    events: TrainingSet,
-    weight: NDArray,
-    held_out: TrainingSet,
-    rng: np.random.Generator,
-    progress: Progress,
-) -> tuple[Arrays, dict[str, Any]]:
-    """`weight` holds the events' positive weights. Nothing but the reported significance depends on `held_out`."""
-    from scipy.special import expit
+class SupportVectors(Method):
+    @staticmethod
+    def classes(events: TrainingSet) -> tuple[list[str], list[int]]:
+        return ["signal", "background"], [0]
 
-    is_signal, uncertainty = events.is_signal, settings.background_uncertainty
-    to_full_yield = settings.folds / (settings.folds - 1)
-    importance = balanced(is_signal, weight)
-    # Draw the search's events by weight: the significance rests on the few heavy background events that pass the cut.
-    probability = keep_probability(importance, settings.search_events)
-    searched = np.flatnonzero(uniform(events.event_id, "svm search") < probability)
-    search = SVMSearch(uncertainty, min(settings.landmarks, SVMSearch.landmarks), random_state=int(rng.integers(2**32)))
-    search.fit(
-        events.features[searched],
-        is_signal[searched],
-        weight[searched] / probability[searched] * to_full_yield,
-        lambda done: progress(done / 2),
-    )
-    machine, tuning = search.machine_, searched[search.tuning_]
-    inputs = scale(search.scaling_, events.features)
+    @staticmethod
+    def fit(settings: SVM, fold: Fold) -> Fitted:
+        from scipy.special import expit
 
-    if len(searched) - len(tuning) > search.exact_events:
-        importance[tuning] = 0
-        machine = _refit(search, inputs, is_signal, importance, settings.landmarks, rng)
-    margin, tuning_weight = machine.margin(inputs[tuning]), weight[tuning] / probability[tuning]
-    slope, offset = calibrate(margin, is_signal[tuning], tuning_weight)
-    machine = replace(machine, coefficients=slope * machine.coefficients, intercept=slope * machine.intercept + offset)
-    arrays = search.scaling_ | {name: np.asarray(value) for name, value in asdict(machine).items()}
+        weight, held_out, rng = fold.weight, fold.held_out, fold.rng
+        inputs, kept = training_inputs(fold.events.features, fold.events.feature_names)
+        events = fold.events
+        is_signal, uncertainty = events.is_signal, settings.background_uncertainty
+        to_full_yield = settings.folds / (settings.folds - 1)
+        importance = balanced(is_signal, weight)
+        # Drawn by weight: the significance rests on the few heavy background events that pass the cut.
+        probability = keep_probability(importance, settings.search_events)
+        searched = np.flatnonzero(uniform(events.event_id, "svm search") < probability)
+        search = SVMSearch(
+            uncertainty, min(settings.landmarks, SVMSearch.landmarks), random_state=int(rng.integers(2**32))
+        )
+        search.fit(
+            inputs.T[searched],
+            is_signal[searched],
+            weight[searched] / probability[searched] * to_full_yield,
+            lambda done: fold.progress(done / 2),
+        )
+        machine, tuning = search.machine_, searched[search.tuning_]
+        inputs = scale(search.scaling_, inputs.T)
 
-    cut = best_cut(slope * margin + offset, is_signal[tuning], 2 * to_full_yield * tuning_weight, uncertainty)
-    log_odds = logits(arrays, held_out.features)[:, 0]
-    result = evaluate_cut(log_odds, held_out.is_signal, held_out.weight * settings.folds, cut.threshold, uncertainty)
-    history = {
-        "points": [asdict(point) for point in search.points_],
-        "best": asdict(search.best_),
-        "held_out": asdict(result) | {"threshold": float(expit(result.threshold))},
-    }
-    return arrays, history
+        if len(searched) - len(tuning) > search.exact_events:
+            importance[tuning] = 0
+            machine = _refit(search, inputs, is_signal, importance, settings.landmarks, rng)
+        margin, tuning_weight = machine.margin(inputs[tuning]), weight[tuning] / probability[tuning]
+        slope, offset = calibrate(margin, is_signal[tuning], tuning_weight)
+        machine = replace(
+            machine, coefficients=slope * machine.coefficients, intercept=slope * machine.intercept + offset
+        )
+        arrays = kept | search.scaling_ | {name: np.asarray(value) for name, value in asdict(machine).items()}
+
+        cut = best_cut(slope * margin + offset, is_signal[tuning], 2 * to_full_yield * tuning_weight, uncertainty)
+        trained = SupportVectors(arrays, events.feature_names)
+        log_odds = trained.logits(trained.inputs(held_out.features.T))[0]
+        result = evaluate_cut(
+            log_odds, held_out.is_signal, held_out.weight * settings.folds, cut.threshold, uncertainty
+        )
+        history = {
+            "points": [asdict(point) for point in search.points_],
+            "best": asdict(search.best_),
+            "held_out": asdict(result) | {"threshold": float(expit(result.threshold))},
+        }
+        return Fitted(arrays, history)
+
+    def logits(self, inputs: NDArray[np.float32]) -> NDArray:
+        """The stored machine includes its calibration, so its margin is the log odds of signal."""
+        arrays = self.arrays
+        machine = Machine(arrays["centres"], float(arrays["gamma"]), arrays["coefficients"], float(arrays["intercept"]))
+        return np.array([machine.margin(scale(arrays, inputs.T)), np.zeros(inputs.shape[1])])
 
 
 def _refit(
@@ -87,9 +102,3 @@ def calibrate(margin: NDArray, is_signal: NDArray, weight: NDArray) -> tuple[flo
     line = LogisticRegression().fit((margin[:, None] - centre) / spread, is_signal, balanced(is_signal, weight))
     slope = line.coef_.item() / spread
     return slope, line.intercept_.item() - slope * centre
-
-
-def logits(arrays: Arrays, features: NDArray) -> NDArray:
-    """The stored machine includes its calibration, so its margin is the log odds of signal."""
-    machine = Machine(arrays["centres"], float(arrays["gamma"]), arrays["coefficients"], float(arrays["intercept"]))
-    return np.column_stack([machine.margin(scale(arrays, features)), np.zeros(len(features))])

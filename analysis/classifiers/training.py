@@ -1,19 +1,29 @@
 """Train any kind of classifier for one fold."""
 
+import pkgutil
+
 import numpy as np
 
-from analysis.classifiers import network, svm, trees
+from analysis.classifiers.custom import UsersClassifier
 from analysis.classifiers.data import Progress, TrainingSet, fold_of
+from analysis.classifiers.method import Fold, Method
 from analysis.classifiers.model import Model
 from analysis.classifiers.weights import positive_weights
-from analysis.config.classifier import BDT, DNN, SVM
+from analysis.config.classifier import Custom, Trained
 from analysis.errors import AnalysisError
 
 MIN_EVENTS = 10
 
 
-def train(settings: DNN | BDT | SVM, events: TrainingSet, fold: int, progress: Progress | None = None) -> Model:
-    """Train on the events outside `fold`. `progress` is called with the fraction done."""
+def train(settings: Trained, events: TrainingSet, fold: int, progress: Progress | None = None) -> Model:
+    """Train the model that will score one fold, on the events outside it.
+
+    Args:
+        settings: A `DNN`, `BDT`, `SVM` or `Custom` of `analysis.config.classifier`.
+        events: The events of all folds.
+        fold: The fold to leave out, counted from 0.
+        progress: Is called with the fraction done.
+    """
     if not 0 <= fold < settings.folds:
         raise AnalysisError(f"classifier.folds: there is no fold {fold} among {settings.folds}, counted from 0")
     progress = progress or (lambda fraction: None)
@@ -27,16 +37,14 @@ def train(settings: DNN | BDT | SVM, events: TrainingSet, fold: int, progress: P
                 f"and needs {MIN_EVENTS}; add events or loosen the selection"
             )
 
-    rng = np.random.default_rng([settings.seed, fold])
-    classes, signal_classes = list(events.processes), [int(index) for index in events.signals]
-    if isinstance(settings, SVM):
-        classes, signal_classes = ["signal", "background"], [0]
-        arrays, history = svm.fit(settings, own, weight, events.take(held_out), rng, progress)
-    elif isinstance(settings, BDT):
-        arrays, history = trees.fit(settings, own, weight, rng)
+    prepared = Fold(own, weight, events.take(held_out), np.random.default_rng([settings.seed, fold]), progress)
+    custom = settings if isinstance(settings, Custom) else None
+    if custom:
+        (arrays, history), classes = UsersClassifier.fit(custom, prepared), Method.classes(events)
     else:
-        arrays, history = network.fit(settings, own, weight, rng, progress)
+        method = pkgutil.resolve_name(settings.code)
+        (arrays, history), classes = method.fit(settings, prepared), method.classes(events)
     progress(1.0)
     return Model(
-        settings.kind, int(fold), settings.folds, classes, signal_classes, list(events.feature_names), history, arrays
+        settings.kind, int(fold), settings.folds, *classes, list(events.feature_names), history, arrays, custom
     )

@@ -1,104 +1,140 @@
-"""Boosted trees: scikit-learn's histogram gradient boosting, kept as plain arrays."""
+"""Gradient-boosted trees on binned inputs, with one tree a class and round."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from analysis.classifiers.data import Arrays, TrainingSet, validation_events
+from analysis.classifiers import tree_growth as growth
+from analysis.classifiers.data import Arrays, validation_events
+from analysis.classifiers.inputs import training_inputs
+from analysis.classifiers.method import Fitted, Fold, Method, softmax
+from analysis.classifiers.tree_walk import sum_leaves
 from analysis.classifiers.weights import class_weights
 from analysis.config.classifier import BDT
 
-MAX_BINS = 64
+MAX_BINS = growth.MISSING
+MAX_EDGE_EVENTS = 100_000
 ABSENT_LOGIT = -30.0
+PENALTY = 10.0  # on the square of a leaf's value, for weights of mean one
+INPUT_SHARE = 0.4  # of the inputs, on which one tree may cut
+DRAWN_SHARE, MIN_DRAWN = 0.1, 20_000  # of the events, which choose one tree's cuts
+TABLE = ("baseline", "root", "depth", "output", "feature", "threshold", "missing_right", "children", "value")
 
 
-def fit(settings: BDT, events: TrainingSet, weight: NDArray, rng: np.random.Generator) -> tuple[Arrays, dict[str, Any]]:
-    from sklearn.ensemble import HistGradientBoostingClassifier
+class Trees(Method):
+    """`arrays` holds the nodes of all trees in one table, which `tree_walk.sum_leaves` reads."""
 
-    events = events.take(weight > 0)
-    weight, rebalancing = class_weights(events.process, weight[weight > 0], len(events.processes))
-    validation = validation_events(events)
-    # Binned here because scikit-learn's weighted quantiles take longer than the boosting itself.
-    edges = [_edges(column) for column in events.features.T]
-    bins = np.column_stack([_bin(*pair) for pair in zip(events.features.T, edges, strict=True)])
-    # scikit-learn fails on a feature that is missing in all the events that it draws to find its bins.
-    bins[:, np.average(np.isfinite(bins[~validation]), axis=0, weights=weight[~validation]) < 1e-4] = 0
-    booster = HistGradientBoostingClassifier(
-        learning_rate=settings.learning_rate,
-        max_iter=settings.rounds,
-        max_leaf_nodes=settings.leaves,
-        min_samples_leaf=int(np.clip(len(weight) // 50, 5, 200)),
-        l2_regularization=10.0,
-        max_features=0.5,
-        max_bins=MAX_BINS,
-        early_stopping=True,
-        n_iter_no_change=settings.patience,
-        random_state=rng.integers(2**32),
-    )
-    booster.fit(
-        bins[~validation],
-        events.process[~validation],
-        weight[~validation],
-        X_val=bins[validation],
-        y_val=events.process[validation],
-        sample_weight_val=weight[validation],
-    )
-    best_step = int(np.argmax(booster.validation_score_[1:]))  # the first score is that of no tree at all
-    history = {
-        "train_loss": (-booster.train_score_[1:]).tolist(),
-        "validation_loss": (-booster.validation_score_[1:]).tolist(),
-        "best_step": best_step,
-    }
-    arrays = export(booster, best_step + 1, edges, len(events.processes))
-    arrays["baseline"] += rebalancing
-    return arrays, history
+    def __init__(self, arrays: Arrays, feature_names: Sequence[str]) -> None:
+        super().__init__(arrays, feature_names)
+        _check(arrays, self.n_inputs)
+
+    @staticmethod
+    def fit(settings: BDT, fold: Fold) -> Fitted:
+        events = fold.events.take(fold.weight > 0)
+        weight, rebalancing = class_weights(events.process, fold.weight[fold.weight > 0], len(events.processes))
+        validation = validation_events(events)
+        inputs, kept = training_inputs(events.features, events.feature_names)
+        booster = Booster(inputs, events.process, weight * ~validation, len(events.processes))
+        del inputs
+
+        train_loss, validation_loss = [], []
+        for step in range(settings.rounds):
+            booster.add_round(settings.leaves, settings.learning_rate, fold.rng)
+            loss = booster.losses()
+            train_loss.append(float(np.average(loss, weights=booster.weight)))
+            validation_loss.append(float(np.average(loss[validation], weights=weight[validation])))
+            best_step = int(np.argmin(validation_loss))
+            if step - best_step >= settings.patience:
+                break
+            fold.progress((step + 1) / settings.rounds)
+
+        arrays = kept | booster.table(best_step + 1)
+        arrays["baseline"] += rebalancing
+        return Fitted(arrays, {"train_loss": train_loss, "validation_loss": validation_loss, "best_step": best_step})
+
+    def logits(self, inputs: NDArray[np.float32]) -> NDArray:
+        known = np.ascontiguousarray(np.where(np.isfinite(inputs), inputs, np.nan).T)
+        return np.ascontiguousarray(sum_leaves(known, *(self.arrays[name] for name in TABLE)).T)
 
 
-def _edges(column: NDArray) -> NDArray[np.float32]:
-    """The inclusive upper edges of bins with about equal numbers of events."""
-    values = np.sort(column[np.isfinite(column)])
+class Booster:
+    """Trees in training, and the probabilities that they give each event so far.
+
+    Args:
+        inputs: One column an event.
+        label: Each event's class.
+        weight: Of mean about one; zero for an event that only validates.
+        n_classes: The number of classes, which need not all have events.
+    """
+
+    def __init__(self, inputs: NDArray, label: NDArray, weight: NDArray, n_classes: int) -> None:
+        self.edges = np.array([_edges(row) for row in inputs])
+        self.bins = growth.bins_of(inputs, self.edges)
+        self.bins_by_event = np.ascontiguousarray(self.bins.T)
+        self.label, self.weight = label, weight.astype(np.float32)
+        totals = np.bincount(label, weight, n_classes)
+        present = np.flatnonzero(totals)
+        self.baseline = np.full(n_classes, ABSENT_LOGIT)
+        self.baseline[present] = np.log(totals[present] / totals.max())
+        self.outputs = present[1:] if len(present) == 2 else present  # two classes have only one difference to learn
+        self.logits = np.repeat(self.baseline[:, None].astype(np.float32), len(label), axis=1)
+        self.probability = softmax(self.logits)
+        self.trees: list[NDArray] = []
+        self.values: list[NDArray] = []
+
+    def add_round(self, leaves: int, rate: float, rng: np.random.Generator) -> None:
+        n_inputs, n_events = self.bins.shape
+        min_count = float(np.clip(n_events // 50, 5, 200))
+        for output in self.outputs:
+            sample = (self.label == output).astype(np.float32), self.weight, self.probability[output]
+            rows, sums = growth.draw(*sample, max(DRAWN_SHARE * n_events, MIN_DRAWN), rng.random())
+            columns = np.sort(rng.permutation(n_inputs)[: max(round(INPUT_SHARE * n_inputs), 8)])
+            tree = growth.grow(growth.gather(self.bins_by_event, rows, columns), sums, leaves, min_count, PENALTY)
+            tree[:, growth.COLUMN] = columns[tree[:, growth.COLUMN]]
+            leaf = growth.leaves_of(tree, self.bins)
+            values = (rate * growth.leaf_values(leaf, len(tree), *sample, PENALTY)).astype(np.float32)
+            self.logits[output] += values.take(leaf)
+            self.trees.append(tree)
+            self.values.append(values)
+        self.probability = softmax(self.logits)
+
+    def losses(self) -> NDArray:
+        """Each event's cross entropy."""
+        return -np.log(np.take_along_axis(self.probability, self.label[None], axis=0)[0].clip(min=1e-30))
+
+    def table(self, rounds: int) -> Arrays:
+        """The nodes of the first rounds in one table, with thresholds on the inputs instead of their bins."""
+        trees = self.trees[: rounds * len(self.outputs)]
+        sizes = [len(tree) for tree in trees]
+        nodes, root = np.concatenate(trees), np.cumsum(sizes) - sizes
+        children = (nodes[:, growth.LEFT] + np.repeat(root, sizes))[:, None] + [0, 1]
+        leaves = np.flatnonzero(nodes[:, growth.LEFT] == 0)
+        children[leaves] = leaves[:, None]
+        return {
+            "baseline": self.baseline.copy(),
+            "root": root.astype(np.uint32),
+            "depth": np.array([tree[:, growth.DEPTH].max() for tree in trees], np.uint16),
+            "output": np.tile(self.outputs, rounds).astype(np.uint32),
+            "feature": nodes[:, growth.COLUMN].astype(np.uint32),
+            "threshold": self.edges[nodes[:, growth.COLUMN], nodes[:, growth.BIN]],
+            "missing_right": nodes[:, growth.MISSING_RIGHT] > 0,
+            "children": children.astype(np.uint32),
+            "value": np.concatenate(self.values[: len(trees)], dtype=float),
+        }
+
+
+def _edges(values: NDArray) -> NDArray[np.float32]:
+    """The inclusive upper edges of bins with about equal numbers of events; those left over are infinite."""
+    values = values[np.isfinite(values)]
+    values = np.sort(values[:: len(values) // MAX_EDGE_EVENTS + 1])
     distinct = np.unique(values)
     if len(distinct) > MAX_BINS:
         distinct = np.unique(values[np.arange(1, MAX_BINS + 1) * len(values) // MAX_BINS - 1])
-    return np.append(distinct[:-1], np.inf).astype(np.float32)
+    return np.pad(distinct[:-1], (0, MAX_BINS - len(distinct[:-1])), constant_values=np.inf).astype(np.float32)
 
 
-def _bin(column: NDArray, edges: NDArray) -> NDArray:
-    return np.where(np.isfinite(column), np.searchsorted(edges, column), np.nan)
-
-
-def export(booster: Any, rounds: int, edges: list[NDArray], n_classes: int) -> Arrays:
-    """The nodes of the first rounds in one table, with thresholds on the features instead of their bins.
-
-    scikit-learn has no public view of its trees. Reading them only here keeps saved models free of its version.
-    """
-    trees = [tree.nodes for one_round in booster._predictors[:rounds] for tree in one_round]
-    sizes = [len(tree) for tree in trees]
-    nodes, root = np.concatenate(trees), np.cumsum(sizes) - sizes
-    children = np.column_stack([nodes["left"], nodes["right"]]) + np.repeat(root, sizes)[:, None]
-    leaves = np.flatnonzero(nodes["is_leaf"])
-    children[leaves] = leaves[:, None]
-    table = np.array([np.pad(column, (0, MAX_BINS - len(column)), "edge") for column in edges])
-    # For two classes there is one tree a round, which gives the second one's logit.
-    outputs = booster.classes_[-booster.n_trees_per_iteration_ :]
-    baseline = np.full(n_classes, ABSENT_LOGIT)
-    baseline[booster.classes_] = 0
-    baseline[outputs] = booster._baseline_prediction.ravel()
-    return {
-        "baseline": baseline,
-        "root": root.astype(np.uint32),
-        "depth": np.array([tree["depth"].max() for tree in trees], np.uint16),
-        "output": np.tile(outputs, rounds).astype(np.uint32),
-        "feature": nodes["feature_idx"].astype(np.uint32),
-        "threshold": table[nodes["feature_idx"], nodes["num_threshold"].clip(0, MAX_BINS - 1).astype(int)],
-        "missing_right": nodes["missing_go_to_left"] == 0,
-        "children": children.astype(np.uint32),
-        "value": nodes["value"].copy(),
-    }
-
-
-def check(arrays: Arrays, n_features: int) -> None:
+def _check(arrays: Arrays, n_features: int) -> None:
     """Refuse a table that would make the compiled walk, which checks no index, leave its arrays."""
     n_nodes, n_trees = len(arrays["value"]), len(arrays["root"])
     shapes = dict.fromkeys(["feature", "threshold", "missing_right", "value"], (n_nodes,))
@@ -110,9 +146,3 @@ def check(arrays: Arrays, n_features: int) -> None:
         or any(arrays[name].dtype != np.uint32 or arrays[name].max() >= limit for name, limit in limits.items())
     ):
         raise ValueError("its trees are damaged")
-
-
-def logits(arrays: Arrays, features: NDArray) -> NDArray:
-    from analysis.classifiers.tree_walk import sum_leaves
-
-    return sum_leaves(np.where(np.isfinite(features), features, np.nan), **arrays)

@@ -36,5 +36,5 @@ def test_useless_features_gain_no_signal_by_chance():
 
 
 def test_an_unknown_classifier_is_refused(events):
-    with pytest.raises(AnalysisError, match="svm, bdt, dnn"):
+    with pytest.raises(AnalysisError, match="dnn, bdt, svm"):
         compare("forest", events, Comparison())

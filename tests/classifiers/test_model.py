@@ -1,6 +1,7 @@
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -65,7 +66,24 @@ def test_newer_and_damaged_files_are_refused(events, tmp_path, monkeypatch):
     with pytest.raises(AnalysisError, match="damaged"):
         load_model(path)
 
+    network = train(QUICK["dnn"], events, 0)
+    for name in "knots", "values", "layer_1":
+        replace(network, arrays=network.arrays | {name: network.arrays[name][1:]}).save(tmp_path / "network.npz")
+        with pytest.raises(AnalysisError, match="damaged"):
+            load_model(tmp_path / "network.npz")
+
     for content in b"", b"text", path.read_bytes()[:500]:
         path.write_bytes(content)
         with pytest.raises(AnalysisError, match=r"model\.npz: cannot read"):
             load_model(path)
+
+
+@pytest.mark.parametrize("kind", QUICK)
+def test_a_model_of_the_first_release_scores_the_same(kind, tmp_path):
+    """Release 0.1.0 wrote these files and scores. Its features' names look like an object's, but are plain ones."""
+    folder = Path(__file__).with_name("released")
+    expected, model = np.load(folder / "scores.npz"), load_model(folder / f"{kind}.npz")
+    np.testing.assert_array_equal(model.predict(expected["features"]), expected[kind])
+    assert (model.kind, model.fold, model.folds) == (kind, 1, 2) and model.history
+    model.save(tmp_path / "again.npz")
+    np.testing.assert_array_equal(load_model(tmp_path / "again.npz").predict(expected["features"]), expected[kind])

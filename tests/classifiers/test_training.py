@@ -1,4 +1,5 @@
 import json
+import signal
 from dataclasses import replace
 
 import numpy as np
@@ -117,3 +118,24 @@ def test_an_unknown_fold_is_refused(events):
 def test_scores_are_those_of_balanced_classes_whatever_the_sample_sizes(kind):
     model, fresh = train(QUICK[kind], gaussians((1000, 20_000, 3000)), 0), gaussians((2000, 2000, 2000), seed=1)
     np.testing.assert_allclose(model.predict(fresh.features).mean(axis=0), 1 / 3, atol=0.04)
+
+
+@every_kind
+@pytest.mark.parametrize("delay", [0.002, 0.01, 0.03])
+def test_ctrl_c_ends_the_training_wherever_it_falls(kind, delay, events):
+    """scikit-learn's MLPClassifier, for one, would catch it and return a half-trained model."""
+    train(QUICK[kind], gaussians((300, 300, 300)), 0)  # so that no time goes into imports
+    sent = []
+
+    def interrupt(*_):
+        sent.append(True)
+        raise KeyboardInterrupt
+
+    usual = signal.signal(signal.SIGVTALRM, interrupt)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_VIRTUAL, delay)
+            while not sent:
+                train(QUICK[kind], events, 0)
+    finally:
+        signal.signal(signal.SIGVTALRM, usual)
