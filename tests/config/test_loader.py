@@ -29,6 +29,8 @@ def load(tmp_path, text):
         TEXT.replace("0.07", "7%"),
         TEXT.replace("0.07", "7 %"),
         TEXT.replace("true", "Yes"),
+        TEXT.replace(": ", ":\t").replace("\n", "\t# a remark\n\t\n"),
+        TEXT.replace("s: {", "s: &s {").replace("b: {", "b: &s {"),
         "\ufeff" + TEXT.replace("\n", "\r\n"),
         TEXT.encode("utf-16"),
         f"---\n{TEXT}uncertainties:\nclassifier: dnn\n---\n",
@@ -39,7 +41,7 @@ def test_the_obvious_meaning(tmp_path, text):
     assert load(tmp_path, text).model_dump() == load(tmp_path, TEXT).model_dump()
 
 
-@pytest.mark.parametrize("name", ["NO", "on", "2016", "007", "2016_2017", "tt̄ + µ"])
+@pytest.mark.parametrize("name", ["NO", "on", "2016", "007", "2016_2017", "2018-05-01", "0x1F", "=", "._", "tt̄ + µ"])
 def test_names_stay_names(tmp_path, name):
     config = load(tmp_path, TEXT.replace("B", name))
     assert list(config.processes) == ["S", name]
@@ -121,6 +123,11 @@ def test_eras_inherit_and_the_whole_survives_json(tmp_path):
         ("", "golden_json: none.json", "line 9: golden_json: no file"),
         ("", "eras: {a: {}}", "line 6: datasets: with 'eras'"),
         ("", "---\nname: other", "line 10: a second document"),
+        ("", "name: " + "[" * 200_000, "nested more than"),
+        ("", "name: [" + "1," * 600_000, "more than 500,000"),
+        ("", "name: &a [*a]", "nested more than"),
+        ("", "fit: {<<: 3}", "line 9: not valid YAML: expected a mapping"),
+        ("", "[a]: 3", "line 9: a key must be a plain name"),
         ("", "name: " + "[" * 50 + "]" * 50, "nested more than"),
         (
             "",
@@ -136,6 +143,11 @@ def test_mistakes(tmp_path, old, new, message):
         load(tmp_path, TEXT.replace(old, new) if old else TEXT + new)
     assert str(raised.value).startswith(str(tmp_path / "analysis.yaml"))
     assert "\n" not in str(raised.value)
+
+
+def test_a_url_needs_no_quotes(tmp_path):
+    config = load(tmp_path, TEXT.replace("b.root", "root://host:1094//b.root"))
+    assert config.datasets["b"].files == ["root://host:1094//b.root"]
 
 
 def test_unreadable_files(tmp_path):
