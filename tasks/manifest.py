@@ -5,7 +5,7 @@ import os
 from typing import TYPE_CHECKING, NamedTuple
 
 from analysis.errors import AnalysisError
-from analysis.events.readers.files import find_files, is_remote
+from analysis.events.readers.files import find_files, friends_of, is_remote
 from tasks import storage, terminal
 from tasks.fingerprint import fingerprint, safe_name
 from tasks.parallel import parallel_map
@@ -13,7 +13,7 @@ from tasks.parallel import parallel_map
 if TYPE_CHECKING:
     from analysis.config import Analysis
 
-REVISION = 1
+REVISION = 2
 
 
 class InputFile(NamedTuple):
@@ -22,6 +22,11 @@ class InputFile(NamedTuple):
     mtime: float | None
     entries: int
     identity: str
+    target: str = ""
+
+    @property
+    def stat(self) -> tuple[object, ...]:
+        return self.path, self.size, self.mtime, self.target
 
     def check_unchanged(self) -> None:
         if self.mtime is None or is_remote(self.path):
@@ -39,15 +44,15 @@ def input_files(config: "Analysis", name: str) -> list[InputFile]:
     stored = storage.read_json(target)["files"] if target.exists() else []
     known = {file.path: file for file in itertools.starmap(InputFile, stored)}
 
-    new = [file for file in found if file.path not in known or known[file.path][:3] != file]
+    new = [file for file in found if file.path not in known or known[file.path].stat != file]
     if new:
         from analysis.events.readers.opening import inspect_file
 
         report = terminal.progress(f"opening the {len(new)} new files of {name}")
         try:
-            contents = parallel_map(lambda file: inspect_file(file.path, tree), new)
+            contents = parallel_map(lambda file: inspect_file(file.path, tree, friends_of(source, config)), new)
             for done, (file, content) in enumerate(zip(new, contents, strict=True), 1):
-                known[file.path] = InputFile(*file, content.entries, content.identity)
+                known[file.path] = InputFile(file.path, file.size, file.mtime, *content, file.target)
                 report(done / len(new))
         finally:
             storage.write_result(target, {"files": list(known.values())})

@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Tag, model_validator
 
 from analysis.config.base import Expression, Key, Mistake, Names, OneOrMore, Positive, Section
 from analysis.config.corrections import Correction, Jets, Lookup, text_or
+from analysis.config.friends import Friend
 
 FB_PER_PB = 1000
 GENERATOR_WEIGHT = "genWeight"
@@ -26,6 +27,7 @@ class Dataset(Section):
     unskimmed: bool = False
     generator_weight: Expression | None = None
     tree: str | None = None
+    friends: Annotated[list[Friend], OneOrMore] = []
     event_id: Names | None = None
     cut: Expression | None = None
     weight: Expression | None = None

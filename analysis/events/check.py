@@ -16,8 +16,7 @@ from analysis.events.bookkeeping.cutflow import Cutflow, loss, merge, remarks
 from analysis.events.bookkeeping.repeats import ChunkReader, find_repeats
 from analysis.events.bookkeeping.summary import check_numberings, expand_features
 from analysis.events.plan import NOMINAL, make_plan, passes
-from analysis.events.readers.csv_files import CsvFile
-from analysis.events.readers.files import Chunk, FileStat
+from analysis.events.readers.files import Chunk, FileStat, friends_of
 from analysis.events.readers.opening import open_file
 from analysis.events.select import select_chunk
 
@@ -57,21 +56,22 @@ def check_source(config: Analysis, source: Source, files: list[FileStat]) -> Sou
         source: The dataset.
         files: All its files.
     """
-    dataset, nominal = source.dataset, make_plan(config, source)
+    dataset, nominal, friends = source.dataset, make_plan(config, source), friends_of(source, config)
     problems = [f"{file.path} is empty (0 bytes)" for file in files if not file.size]
     sample = _spread([file for file in files if file.size])
     formats: Counter[str] = Counter()
     entries, sums, chunks, layouts = 0, [], [], set()
     for index, file in enumerate(sample):
         try:
-            with open_file(file.path, dataset.tree) as opened:
+            with open_file(file.path, dataset.tree, friends=friends) as opened:
                 total = opened.generator_sum()
                 layout = (frozenset(opened.names), total is None, opened.entries > 0)
                 formats[opened.format] += 1
                 entries += opened.entries
                 sums.append(total)
                 if layout not in layouts or index < FILES_TO_SELECT:
-                    identity = opened.identity() if isinstance(opened, CsvFile) else file.path  # saves scanning again
+                    # A checksum would read all of a large Parquet file; any name tells its events from another's.
+                    identity = "" if opened.format == "CSV" or friends else file.path
                     chunks.append(Chunk(file.path, identity, 0, min(opened.entries, EVENTS_TO_SELECT)))
                 layouts.add(layout)
         except AnalysisError as error:

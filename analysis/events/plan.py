@@ -7,9 +7,11 @@ from analysis.config.base import Section
 from analysis.config.checks import local_path
 from analysis.config.classifier import External
 from analysis.config.corrections import Correction, Varied
+from analysis.config.friends import Friend
 from analysis.config.inputs import NO_SELECTION, Expressions, Source, split_selection
 from analysis.config.model import Analysis
 from analysis.events.portable import Portable, digest
+from analysis.events.readers.files import friends_of
 from analysis.events.user_code import UserCode, user_code
 from analysis.events.user_source import syntax_digest
 from analysis.events.variations import (
@@ -44,6 +46,7 @@ class Plan(Portable):
     """The nominal selection and weights of a dataset. No uncertainty is a part of it."""
 
     tree: str | None = None
+    friends: list[Friend] = []
     data: bool = False
     process: str | None = None
     process_column: str | None = None
@@ -124,6 +127,7 @@ def make_plan(config: Analysis, source: Source, pass_name: str = NOMINAL) -> Pla
         dataset=source.own_name,
         era=source.era,
         tree=dataset.tree,
+        friends=friends_of(source, config),
         data=dataset.data,
         process=dataset.process,
         process_column=dataset.process_column,

@@ -1,6 +1,8 @@
 """Files that are not NanoAOD: ATLAS-style trees, Parquet from pandas, and large files."""
 
 import gzip
+import shutil
+import tempfile
 from unittest.mock import Mock
 
 import awkward as ak
@@ -125,9 +127,9 @@ def test_parquet_in_batches(tmp_path, monkeypatch, group):
 
 
 @pytest.mark.parametrize(("name", "end"), [("a.csv", "\n"), ("a.csv", "\r"), ("a.csv.gz", "\r\n")])
-def test_a_csv_chunk_parses_only_its_own_blocks(tmp_path, monkeypatch, name, end):
-    monkeypatch.setattr(csv_files, "FIRST_BLOCK", 64)
-    monkeypatch.setattr(csv_files, "BLOCK", 101)
+def test_a_csv_file_is_parsed_once(tmp_path, monkeypatch, name, end):
+    monkeypatch.setattr(csv_files, "BLOCK_BYTES", 101)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     # Only the last rows show that x is real, the label text, and that the flag may be empty.
     rows = [f'{n},{n},007,true,"a{end}b"' for n in range(200)] + ["", ",,,,", "200, ,ttbar,,c", "201,0.5,S,false,d"]
     content = end.join(["n,x,label,flag,note", *rows]).encode()
@@ -140,25 +142,34 @@ def test_a_csv_chunk_parses_only_its_own_blocks(tmp_path, monkeypatch, name, end
     }
     entries, identity = inspect_file(path)
     assert entries == 202
-    parsed, parse = [], pyarrow.csv.read_csv
-    monkeypatch.setattr(pyarrow.csv, "read_csv", lambda text, *more: parsed.append(text.size()) or parse(text, *more))
+    monkeypatch.delattr(pyarrow.csv, "open_csv")
     for start, stop in [(0, 0), (0, 9), (100, 110), (195, 202), (202, 202)]:
         with open_file(path, identity=identity) as file:
             for key, values in expected.items():
                 np.testing.assert_array_equal(file.read(key, start, stop), values[start:stop], strict=True)
-    assert sum(parsed) < len(content) / 3
 
 
 def test_csv_errors_beyond_the_first_block(tmp_path, monkeypatch):
-    monkeypatch.setattr(csv_files, "FIRST_BLOCK", 16)
-    monkeypatch.setattr(csv_files, "BLOCK", 31)
+    monkeypatch.setattr(csv_files, "BLOCK_BYTES", 31)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     start, path = b"# title\r\nx,y\r\n" + b"1,2\r\n" * 40, tmp_path / "a.csv"
-    for rest, message in [(b"3\r\n", "line 43: 1 values"), (b"\xe9,1", "line 43: not UTF-8"), (b"1" * 99, "a row may")]:
+    for rest, message in [
+        (b"3\r\n", "line 43: 1 values"),
+        (b"1,2\n" * 3000 + b"\xe9,1", "Row #3043: .*UTF8"),
+        (b"1" * 99 + b",1", "straddl"),
+    ]:
         path.write_bytes(start + rest)
         with pytest.raises(AnalysisError, match=message):
             inspect_file(path)
     path.write_bytes(start)
     identity = inspect_file(path).identity
     path.write_bytes(start[:-10])
-    with open_file(path, identity=identity) as file, pytest.raises(AnalysisError, match="has changed"):
-        file.read("x", 0, 40)
+    shutil.rmtree(next(tmp_path.glob("clusterbin-csv-*")))  # as on another machine
+    with pytest.raises(AnalysisError, match="has changed"):
+        open_file(path, identity=identity)
+
+
+@pytest.mark.parametrize("text", ["x,y", "x,y\n", "# a title\nx,y\n\n"])
+def test_a_csv_file_without_rows(tmp_path, text):
+    (tmp_path / "a.csv").write_text(text)
+    assert read_columns(tmp_path / "a.csv", ["x"])["x"].tolist() == []

@@ -53,6 +53,40 @@ def test_every_format_gives_the_same_events(tmp_path, form):
     assert select(configure(tmp_path, {"files": path, **dataset}))[0].schema.equals(expected.schema)
 
 
+@pytest.mark.parametrize("form", ["RNTuple", "Parquet"])
+def test_records_within_records(tmp_path, form):
+    jets = [[{"p4": {"pt": pt, "eta": 1}, "hits": [pt]} for pt in event] for event in ([10.0, 20.0], [], [5.0])]
+    event = [{"met": {"pt": pt}, "tracks": [{"d": pt}] * n, "n": n} for n, pt in enumerate([1.0, 2.0, 3.0])]
+    columns = {"Jets": ak.Array(jets), "Event": ak.Array(event), "Event_n": np.array([7, 8, 9])}
+    expected = {
+        "sum(Jets.p4.pt)": [30, 0, 5],
+        "sum(Jets_p4_eta)": [2, 0, 1],
+        "Event.met.pt": [1, 2, 3],
+        "sum(Event.tracks.d)": [0, 2, 6],
+        "Event.n": [0, 1, 2],
+        "Event_n": [7, 8, 9],
+    }
+    for rows in (3, 0):
+        path = write(tmp_path, form, {name: values[:rows] for name, values in columns.items()})
+        config = configure(tmp_path, {"files": path, "weight": 1}, selection={"features": list(expected)})
+        table = select(config, chunk_size=2)[0]
+        for name, values in expected.items():
+            assert table[f"feature:{name}"].to_pylist() == values[:rows]
+
+
+def test_a_link_to_another_file_of_the_same_size_and_time_is_noticed(tmp_path):
+    stats = []
+    for name in "ab":
+        (tmp_path / name).write_text(f"x\n{len(stats)}")
+        os.utime(tmp_path / name, (1, 1))
+        (tmp_path / "link.csv").unlink(missing_ok=True)
+        (tmp_path / "link.csv").symlink_to(name)
+        config = configure(tmp_path, {"files": "link.csv", "weight": 1})
+        stats += find_files(config.sources["d"], config)
+    assert stats[0][:3] == stats[1][:3]
+    assert stats[0] != stats[1]
+
+
 def test_parquet_types(tmp_path):
     columns = {
         "n": pa.array([1, None]),

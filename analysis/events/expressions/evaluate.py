@@ -2,6 +2,7 @@
 
 import ast
 import math
+import operator
 import warnings
 from collections.abc import Callable, Mapping
 from functools import reduce
@@ -18,11 +19,11 @@ from analysis.events.selection import InputWarning
 
 CONSTANTS = {"true": True, "false": False, "pi": math.pi}
 _ARITHMETIC = {
-    ast.Add: np.add,
-    ast.Sub: np.subtract,
-    ast.Mult: np.multiply,
-    ast.FloorDiv: np.floor_divide,
-    ast.Mod: np.mod,
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
 }
 _REAL = {ast.Div: np.divide, ast.Pow: np.power}
 _BITS = {ast.BitAnd: np.bitwise_and, ast.BitOr: np.bitwise_or, ast.LShift: np.left_shift, ast.RShift: np.right_shift}
@@ -122,7 +123,8 @@ class Scope:
             case ast.UnaryOp(op=ast.Not() | ast.Invert(), operand=operand):
                 return np.logical_not(ops.truth(self._number(operand)))
             case ast.UnaryOp(op=op, operand=operand):
-                return ops.signed(self._number(operand)) * (-1 if isinstance(op, ast.USub) else 1)
+                value, sign = self._number(operand), -1 if isinstance(op, ast.USub) else 1
+                return value * sign if ops.kind(value) == "f" else ops.arithmetic(operator.mul, value, sign)
             case ast.BinOp(left=left, op=op, right=right):
                 return _binary(type(op), self._number(left), self._number(right))
             case ast.Compare() if self._comparing:
@@ -138,8 +140,8 @@ class Scope:
                 return ops.FUNCTIONS[name](*map(self._number, arguments))
         raise ValueError(f"{ast.unparse(node)!r} is not allowed here")
 
-    def _compare(self, left: ast.expr, operator: ast.cmpop, right: ast.expr) -> Any:
-        match left, operator, right:
+    def _compare(self, left: ast.expr, symbol: ast.cmpop, right: ast.expr) -> Any:
+        match left, symbol, right:
             case (ast.Name(id=name), ast.Eq() | ast.NotEq(), ast.Constant(value=str(text))) | (
                 ast.Constant(value=str(text)),
                 ast.Eq() | ast.NotEq(),
@@ -148,8 +150,8 @@ class Scope:
                 column = self._look_up(name)
                 if ops.kind(column) != "O" and (ops.is_list(column) or not np.isnan(column).all()):
                     raise ValueError(f"{name} holds numbers, not text")
-                return (column.astype(object) == text) == isinstance(operator, ast.Eq)
-        return _COMPARISONS[type(operator)](*ops.alike(self._number(left), self._number(right)))
+                return (column.astype(object) == text) == isinstance(symbol, ast.Eq)
+        return _COMPARISONS[type(symbol)](*ops.alike(self._number(left), self._number(right)))
 
     def _index(self, values: ak.Array, index: ast.expr) -> Any:
         if isinstance(index, ast.Slice):
@@ -174,14 +176,14 @@ def _named(what: str, expression: str) -> str:
     return what if what.endswith(repr(expression)) else f"{what} ({expression[:200]})"
 
 
-def _binary(operator: Any, left: Any, right: Any) -> Any:
-    if operator in _REAL:
-        return _REAL[operator](ops.real(left), ops.real(right))
-    if operator in _ARITHMETIC:
-        return _ARITHMETIC[operator](ops.wide(left), ops.wide(right))
+def _binary(symbol: Any, left: Any, right: Any) -> Any:
+    if symbol in _REAL:
+        return _REAL[symbol](ops.real(left), ops.real(right))
+    if symbol in _ARITHMETIC:
+        return ops.arithmetic(_ARITHMETIC[symbol], left, right)
     conditions = [ops.kind(side) == "b" for side in (left, right)]
-    if all(conditions) and operator in (ast.BitAnd, ast.BitOr):
-        return _BITS[operator](left, right)
+    if all(conditions) and symbol in (ast.BitAnd, ast.BitOr):
+        return _BITS[symbol](left, right)
     if any(conditions):
         raise ValueError("& and | join two conditions or two integers; for a condition and a number use && or ||")
-    return _BITS[operator](ops.integer(left), ops.integer(right))
+    return ops.bitwise(_BITS[symbol], left, right)

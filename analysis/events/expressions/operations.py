@@ -1,6 +1,7 @@
 """The functions of expressions, on numbers, on one number an event (numpy) and on a list an event (awkward)."""
 
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import awkward as ak
@@ -51,9 +52,50 @@ def real(value: Any) -> Any:
     return _cast(value, np.float64)
 
 
+def _extent(value: Any) -> tuple[int, int]:
+    """Bounds of some integers and of 0; for a type under 64 bits they are known without looking."""
+    content = flat(value)[0] if is_list(value) else np.asarray(value)
+    if content.dtype.itemsize < 8:
+        return (0, 1) if content.dtype == bool else (int(np.iinfo(content.dtype).min), int(np.iinfo(content.dtype).max))
+    return int(content.min(initial=0)), int(content.max(initial=0))
+
+
+def _type_for(numbers: Iterable[int]) -> type:
+    """The first of int64, uint64 and float64 that holds all these."""
+    least, most = min(numbers := list(numbers)), max(numbers)
+    if least >= -(2**63) and most < 2**63:
+        return np.int64
+    return np.uint64 if least >= 0 and most < 2**64 else np.float64
+
+
 def wide(value: Any) -> Any:
-    """64 bits and a sign, so that arithmetic does not depend on how a file stores its numbers."""
-    return _cast(value, np.float64 if kind(value) == "f" else np.int64)
+    """In 64 bits, with a sign where that fits, so that arithmetic does not depend on how a file stores its numbers."""
+    return _cast(value, _type_for(_extent(value)) if kind(value) in "biu" else np.float64)
+
+
+def arithmetic(operation: Callable[[Any, Any], Any], first: Any, second: Any) -> Any:
+    """Integers stay exact within 64 bits, and become real numbers beyond; they never wrap round.
+
+    Args:
+        operation: `add`, `sub`, `mul`, `floordiv` or `mod` of the module `operator`.
+        first: Its left side.
+        second: Its right side.
+    """
+    dtype: type = np.float64
+    if kind(first) in "biu" and kind(second) in "biu":
+        left, right = _extent(first), _extent(second)
+        if operation in (operator.floordiv, operator.mod):
+            dtype = _type_for([*left, *right])
+        else:
+            dtype = _type_for(operation(a, b) for a in left for b in right)
+    if operation is operator.mod and dtype is np.float64:
+        _check_exact(first)
+    return operation(_cast(first, dtype), _cast(second, dtype))
+
+
+def _check_exact(value: Any) -> None:
+    if np.any((np.abs(real(value)) > 2.0**53) & np.isfinite(real(value))):
+        raise ValueError("it needs the last digits of a number that is too large to have kept them")
 
 
 def signed(value: Any) -> Any:
@@ -66,7 +108,26 @@ def like(value: Any, model: Any) -> Any:
     return _cast(value, dtype_of(model)) if kind(model) == "f" else value
 
 
-def integer(value: Any) -> Any:
+def bitwise(operation: np.ufunc, first: Any, second: Any) -> Any:
+    """`&`, `|`, `<<` or `>>` of two integers, of which a missing one is 0."""
+    if operation is np.left_shift:
+        return arithmetic(operator.mul, _integer(first), _power_of_two(_integer(second)))
+    first, second = _integer(first), _integer(second)
+    dtype = np.uint64 if "u" in (kind(first), kind(second)) else np.int64
+    return operation(_cast(first, dtype), _cast(second, dtype))
+
+
+def _power_of_two(exponent: Any) -> Any:
+    least, most = _extent(exponent)
+    if least < 0 or most > 63:
+        raise ValueError("<< shifts by 0 to 63 bits")
+    return np.left_shift(np.uint64(1), _cast(exponent, np.uint64))
+
+
+def _integer(value: Any) -> Any:
+    if kind(value) != "f":
+        return wide(value)
+    _check_exact(value)
     return _cast(fill(value, 0), np.int64)
 
 
@@ -175,6 +236,13 @@ def _reducer(name: str, function: Callable[..., Any], prepare: Callable[[Any], A
     return reduce
 
 
+def _summable(values: ak.Array) -> ak.Array:
+    if kind(values) == "f":
+        return real(values)
+    longest = int(flat(values)[1].max(initial=1))
+    return _cast(values, _type_for(longest * end for end in _extent(values)))
+
+
 def _known(values: ak.Array) -> ak.Array:
     """A missing value is neither the largest nor the smallest."""
     return ak.nan_to_none(values) if kind(values) == "f" else wide(values)
@@ -188,20 +256,25 @@ def _in_float64(function: np.ufunc) -> Callable[..., Any]:
     return lambda *values: function(*map(real, values))
 
 
+def _clip(value: Any, low: Any, high: Any) -> Any:
+    value = signed(value)
+    return np.minimum(np.maximum(real(value) if kind(value) == "u" else value, low), high)
+
+
 def delta_phi(first: Any, second: Any) -> Any:
     return (real(first) - real(second) + np.pi) % (2 * np.pi) - np.pi
 
 
 _NUMPY_NAMES = {"asin": "arcsin", "acos": "arccos", "atan": "arctan", "asinh": "arcsinh", "atan2": "arctan2"}
 _ELEMENTWISE = "sqrt exp log log10 sin cos tan sinh cosh tanh floor ceil sign isfinite isnan hypot pow"
-_sum, _length = _reducer("sum", ak.sum, wide), _reducer("len", ak.num, lambda values: values)
+_sum, _length = _reducer("sum", ak.sum, _summable), _reducer("len", ak.num, lambda values: values)
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: _in_float64(getattr(np, _NUMPY_NAMES.get(name, name))) for name in [*_ELEMENTWISE.split(), *_NUMPY_NAMES]},
     "abs": lambda value: np.abs(signed(value)),
     "where": where,
     "fill": fill,
-    "clip": lambda value, low, high: np.minimum(np.maximum(signed(value), low), high),
+    "clip": _clip,
     "delta_phi": delta_phi,
     "delta_r": lambda eta1, phi1, eta2, phi2: np.hypot(real(eta1) - real(eta2), delta_phi(phi1, phi2)),
     "sum": _sum,

@@ -1,18 +1,21 @@
-"""Parquet, and what CSV shares with it."""
+"""Parquet."""
 
 import hashlib
-from typing import Any
+import re
+from collections.abc import Iterator
+from typing import BinaryIO
 
 import awkward as ak
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 
-from analysis.events.readers.event_file import Column, EventFile, NumberType, plain_column
+from analysis.events.readers.event_file import Column, EventFile, NumberType, column_names, plain_column
 from analysis.events.readers.files import is_remote
 
 BATCH_ROWS = 65_536
 BUFFER_BYTES = 2**20
+LIST_STEP = r"\.list\.(element|item)\b"
 
 
 def _is_list(kind: pa.DataType) -> bool:
@@ -30,7 +33,7 @@ def _number_type(kind: pa.DataType, has_nulls: bool) -> NumberType | None:
     return None
 
 
-def to_column(values: pa.ChunkedArray) -> Column:
+def _to_column(values: pa.ChunkedArray) -> Column:
     if pa.types.is_dictionary(values.type):
         values = values.cast(values.type.value_type)
     if values.type.num_fields:
@@ -42,73 +45,76 @@ def to_column(values: pa.ChunkedArray) -> Column:
     return values.to_numpy()
 
 
-class ArrowFile(EventFile):
-    def __init__(self, path: str) -> None:
-        self.path = path
-        self._stream: Any
-        if is_remote(path):
-            import fsspec
+def open_binary(path: str) -> BinaryIO:
+    """Open a local file or a root:// URL for reading."""
+    if is_remote(path):
+        import fsspec
 
-            self._stream = fsspec.open(path, "rb").open()
-        else:
-            self._stream = open(path, "rb")  # noqa: SIM115
-
-    def identity(self) -> str:
-        self._stream.seek(0)
-        return hashlib.file_digest(self._stream, "sha256").hexdigest()[:32]
-
-    def close(self) -> None:
-        self._stream.close()
+        return fsspec.open(path, "rb").open()
+    return open(path, "rb")
 
 
-class ParquetFile(ArrowFile):
+def checksum(path: str) -> str:
+    """A hash of all bytes of a local file or a root:// URL."""
+    with open_binary(path) as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()[:32]  # type: ignore[arg-type]
+
+
+def _members(kind: pa.DataType, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], pa.DataType]]:
+    """The members of records at any depth, each as the type that it has with its lists around it."""
+    if pa.types.is_struct(kind):
+        for field in kind:
+            yield from _members(field.type, (*path, field.name))
+    elif _is_list(kind):
+        yield from ((member, pa.list_(inner)) for member, inner in _members(kind.value_type, path))
+    else:
+        yield path, kind
+
+
+class ParquetFile(EventFile):
     format = "Parquet"
 
     def __init__(self, path: str) -> None:
-        super().__init__(path)
-        self._file = pyarrow.parquet.ParquetFile(self._stream, pre_buffer=False, buffer_size=BUFFER_BYTES)
+        self.path, self._stream = path, open_binary(path)
+        self._file = pyarrow.parquet.ParquetFile(
+            self._stream, pre_buffer=False, buffer_size=BUFFER_BYTES, page_checksum_verification=True
+        )
         metadata = self._file.metadata
         self.entries = metadata.num_rows
         self._group_starts = np.cumsum([0, *(metadata.row_group(i).num_rows for i in range(metadata.num_row_groups))])
-        # A record Jet with a field pt gets NanoAOD's name, Jet_pt.
-        self._fields: dict[str, tuple[str, str | None, pa.DataType]] = {}
-        for top in self._file.schema_arrow:
-            inner = top.type.value_type if _is_list(top.type) else top.type
-            if not pa.types.is_struct(inner):
-                self._fields[top.name] = (top.name, None, top.type)
-                continue
-            for field in inner:
-                kind = pa.list_(field.type) if _is_list(top.type) else field.type
-                self._fields[f"{top.name}_{field.name}"] = (top.name, field.name, kind)
-        self.names = self._fields.keys()
-        self._leaves = {leaf.path: index for index, leaf in enumerate(self._file.schema)}
+        self._types = dict(_members(pa.struct(list(self._file.schema_arrow)), ()))
+        self._paths = column_names(self._types)
+        self.names = self._paths.keys()
+        # Parquet spells the member pt of a list of records Jet as Jet.list.element.pt.
+        self._leaves = {re.sub(LIST_STEP, "", leaf.path): (i, leaf.path) for i, leaf in enumerate(self._file.schema)}
 
     def number_type(self, name: str) -> NumberType | None:
-        return _number_type(self._fields[name][2], self._has_nulls(name))
+        return _number_type(self._types[self._paths[name]], self._has_nulls(name))
 
     def _has_nulls(self, name: str) -> bool:
-        top, field, kind = self._fields[name]
-        if field or kind.num_fields or pa.types.is_floating(kind):
+        path = self._paths[name]
+        kind, (leaf, _) = self._types[path], self._leaves.get(".".join(path), (None, None))
+        if leaf is None or kind.num_fields or pa.types.is_floating(kind):
             return False
-        metadata, leaf = self._file.metadata, self._leaves[top]
+        metadata = self._file.metadata
         statistics = (metadata.row_group(index).column(leaf).statistics for index in range(metadata.num_row_groups))
         return any(each and each.null_count for each in statistics)
 
     def _read(self, name: str, start: int, stop: int) -> Column:
-        top, field, kind = self._fields[name]
+        top, *members = path = self._paths[name]
         if start == stop:
-            return to_column(pa.chunked_array([pa.array([], kind)]))
+            return _to_column(pa.chunked_array([pa.array([], self._types[path])]))
         first, last = np.searchsorted(self._group_starts, [start, stop - 1], side="right") - 1
-        leaves = [top]
-        if field:
-            paths = {f"{top}{step}.{field}" for step in ("", ".list.element", ".list.item")}
-            leaves = list(paths & self._leaves.keys()) or leaves
+        _, leaf = self._leaves.get(".".join(path), (None, top))
         # A row group may be the whole file, and pyarrow cannot skip within one; keep only the rows that are wanted.
         parts, position = [], self._group_starts[first]
-        for batch in self._file.iter_batches(min(BATCH_ROWS, stop), range(first, last + 1), leaves, use_threads=False):
+        for batch in self._file.iter_batches(min(BATCH_ROWS, stop), range(first, last + 1), [leaf], use_threads=False):
             if position + len(batch) > start:
                 parts.append(batch[top][max(start - position, 0) : stop - position])
             if (position := position + len(batch)) >= stop:
                 break
         values = pa.chunked_array(parts)
-        return plain_column(ak.from_arrow(values)[field]) if field else to_column(values)
+        return plain_column(ak.from_arrow(values)[tuple(members)]) if members else _to_column(values)
+
+    def close(self) -> None:
+        self._stream.close()

@@ -1,7 +1,7 @@
 """What every file format offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple, TypeAlias
 
@@ -18,6 +18,8 @@ class FileError(AnalysisError):
 
 
 class NumberType(NamedTuple):
+    """The type of a column's numbers, and whether an event has a list of them."""
+
     dtype: np.dtype
     is_list: bool
 
@@ -35,6 +37,7 @@ def reading(path: str, what: str = "the file") -> Iterator[None]:
 
 
 def no_such_column(name: str, known: Collection[str]) -> str:
+    """The message for a column that is not among the known ones."""
     hint = suggestion(name, known) or (f"; it has {', '.join(map(repr, known))}" if len(known) <= 20 else "")
     return f"the file has no column {name!r}{hint}"
 
@@ -57,13 +60,30 @@ def plain_column(array: ak.Array) -> Column:
     return ak.to_numpy(array) if array.ndim == 1 else ak.from_regular(array, axis=None)
 
 
+def column_names(paths: Iterable[tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
+    """Name the members of records as NanoAOD does, `Jet_pt`; or `Jet.pt`, where a plainer column has that name."""
+    names: dict[str, tuple[str, ...]] = {}
+    for path in sorted(paths, key=len):
+        names[".".join(path) if "_".join(path) in names else "_".join(path)] = path
+    return names
+
+
 class EventFile(ABC):
+    """Named columns with one row an event."""
+
     path: str
     format: str
     entries: int
     names: Collection[str]
 
     def read(self, name: str, start: int, stop: int) -> Column:
+        """One column of some events.
+
+        Args:
+            name: One of `names`.
+            start: The first row.
+            stop: The row after the last.
+        """
         if name not in self.names:
             raise FileError(f"{self.path}: {no_such_column(name, self.names)}")
         with reading(self.path, f"column {name!r}"):

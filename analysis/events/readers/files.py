@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from analysis.config.friends import Friend
 from analysis.config.inputs import Source
 from analysis.config.model import Analysis
 from analysis.errors import AnalysisError, suggestion
@@ -18,12 +19,18 @@ LIST_ENDINGS = (".txt", ".list")
 
 
 class FileStat(NamedTuple):
+    """A file, and what shows without opening it that it may have changed."""
+
     path: str
     size: int
     mtime: float
+    target: str = ""
+    """Differs once the path leads to another file, even of the same size and time, or once a friend changes."""
 
 
 class Chunk(NamedTuple):
+    """The rows from `start` to before `stop` of a file, with the `identity` that `inspect_file` gave."""
+
     path: str
     identity: str
     start: int
@@ -31,15 +38,22 @@ class Chunk(NamedTuple):
 
 
 def is_remote(path: str) -> bool:
+    """Whether a path is an XRootD URL."""
     return path.startswith(("root://", "roots://"))
 
 
 def format_of(path: str) -> str | None:
+    """The format that the ending of a file's name stands for."""
     return next((kind for kind, endings in FORMATS.items() if path.lower().endswith(endings)), None)
 
 
 def find_files(source: Source, config: Analysis) -> list[FileStat]:
-    """The files of a dataset, sorted, each once. An entry that matches nothing is an error."""
+    """The files of a dataset, sorted, each once. An entry that matches nothing is an error.
+
+    Args:
+        source: The dataset.
+        config: The analysis, to whose folder paths are relative.
+    """
     finder = _Finder()
     try:
         if not source.dataset.files:
@@ -49,7 +63,29 @@ def find_files(source: Source, config: Analysis) -> list[FileStat]:
         raise AnalysisError(f"{config.where(*source.key, 'files')}: {error}") from None
     # Links and different spellings of a path lead to one file.
     unique = {key: file for file, key in sorted(found, key=lambda pair: pair[0], reverse=True)}
-    return sorted(unique.values())
+    files = sorted(unique.values())
+    try:
+        for friend in friends_of(source, config):
+            files = finder.with_friend(files, friend)
+    except (AnalysisError, OSError) as error:
+        raise AnalysisError(f"{config.where(*source.key, 'friends')}: {error}") from None
+    return files
+
+
+def friends_of(source: Source, config: Analysis) -> list[Friend]:
+    """A dataset's friends, with paths that hold in any folder.
+
+    Args:
+        source: The dataset.
+        config: The analysis, to whose folder paths are relative.
+    """
+    friends = []
+    for friend in source.dataset.friends:
+        file = os.path.expandvars(os.path.expanduser(friend.file))
+        if not (file.startswith("{folder}") or "://" in file):
+            file = os.path.join(config.path.parent, file)
+        friends.append(friend.model_copy(update={"file": file}))
+    return friends
 
 
 _Found = tuple[FileStat, object]
@@ -82,6 +118,21 @@ class _Finder:
             else:
                 yield _local(path, status)
 
+    def with_friend(self, files: list[FileStat], friend: Friend) -> list[FileStat]:
+        owners: dict[object, str] = {}
+        stamped = []
+        for file in files:
+            [(found, key), *others] = self.expand(path := friend.beside(file.path), Path(), lists=False)
+            if others or os.path.basename(found.path) != os.path.basename(path):
+                raise AnalysisError(f"{path} must be one file; write {{name}} or {{stem}} for a part of its name")
+            if owners.setdefault(key, file.path) != file.path:
+                raise AnalysisError(
+                    f"{path} would be the friend of both {owners[key]} and {file.path}; write {{folder}}, {{name}} or "
+                    "{stem} to give each file its own"
+                )
+            stamped.append(file._replace(target=f"{file.target} {friend.tree} {found}"))
+        return stamped
+
     def _walk_remote(self, url: str) -> list[_Found]:
         return _event_files(url, ((FileStat(*listed), listed[0]) for listed in self._remote.walk(url)))
 
@@ -112,7 +163,7 @@ class _Finder:
 def _local(path: str, status: os.stat_result) -> _Found:
     # Some network file systems make up inode numbers, so these alone must not merge two files.
     key = (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns) if status.st_ino else path
-    return FileStat(path, status.st_size, status.st_mtime), key
+    return FileStat(path, status.st_size, status.st_mtime, f"{status.st_ino}:{status.st_ctime_ns}"), key
 
 
 def _event_files(folder: str, files: Iterable[_Found]) -> list[_Found]:

@@ -1,9 +1,12 @@
 """TTrees and RNTuples."""
 
 import hashlib
+import operator
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import ExitStack
-from typing import Any
+from functools import reduce
+from typing import Any, NamedTuple
 
 import awkward as ak
 import numpy as np
@@ -11,7 +14,15 @@ import uproot
 from uproot.models.TTree import Model_TTree_NumEntries
 
 from analysis.errors import suggestion
-from analysis.events.readers.event_file import Column, EventFile, FileError, NumberType, plain_column, reading
+from analysis.events.readers.event_file import (
+    Column,
+    EventFile,
+    FileError,
+    NumberType,
+    column_names,
+    plain_column,
+    reading,
+)
 from analysis.events.readers.files import is_remote
 
 TREE_CLASSES = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple")
@@ -19,6 +30,7 @@ BOOKKEEPING_TREES = ("Runs", "LuminosityBlocks", "MetaData", "ParameterSets")
 
 
 def open_root(path: str, tree: str | None) -> EventFile:
+    """Open a TTree or RNTuple; `tree` is by default `Events`, or the file's only one."""
     with ExitStack() as on_error:
         directory = on_error.enter_context(_open_directory(path))
         name = _tree_name(path, directory, tree)
@@ -153,28 +165,41 @@ class RNTupleFile(RootFile):
 
     def __init__(self, path: str, directory: Any, tree: str) -> None:
         super().__init__(path, directory, tree)
-        self._fields: dict[str, tuple[str, str | None, Any]] = {}
         form, _ = self._tree.to_akform()
-        for name, content in zip(form.fields, form.contents, strict=True):
-            if name.startswith("_collection"):  # ROOT's importer projects these onto NanoAOD's own names
-                continue
-            for field in content.fields:
-                self._fields[f"{name}_{field}"] = (name, field, content.select_columns([[field]]))
-            if not content.fields:
-                self._fields[name] = (name, None, content)
-        self.names = self._fields.keys()
+        # ROOT's importer projects each _collection onto NanoAOD's own names.
+        self._leaves = {leaf.path: leaf for leaf in _leaves(form, (), 0) if not leaf.path[0].startswith("_collection")}
+        self._paths = column_names(self._leaves)
+        self.names = self._paths.keys()
 
     def number_type(self, name: str) -> NumberType | None:
-        form = self._fields[name][2]
-        types, depth = form.column_types(), form.minmax_depth[1]
-        if len(types) != 1 or not isinstance(types[0], np.dtype) or depth > 2:
+        leaf = self._leaves[self._paths[name]]
+        if not leaf.form.is_numpy or (depth := leaf.lists + len(leaf.form.inner_shape)) > 1:
             return None
-        return NumberType(types[0], depth == 2)
+        return NumberType(np.dtype(leaf.form.primitive), depth == 1)
 
     def _read(self, name: str, start: int, stop: int) -> Column:
-        top, field, form = self._fields[name]
+        leaf = self._leaves[self._paths[name]]
         if start == stop:
-            array = ak.Array(form.length_zero_array())
-            return plain_column(array[field] if field else array)
-        source = self._tree[top][field] if field else self._tree[top]
-        return plain_column(source.array(entry_start=start, entry_stop=stop))
+            form = leaf.form
+            for _ in range(leaf.lists):
+                form = ak.forms.ListOffsetForm("i64", form)
+            return plain_column(ak.Array(form.length_zero_array()))
+        return plain_column(reduce(operator.getitem, leaf.path, self._tree).array(entry_start=start, entry_stop=stop))
+
+
+class _Leaf(NamedTuple):
+    path: tuple[str, ...]
+    form: Any
+    lists: int
+    """How many lists lie around it."""
+
+
+def _leaves(form: Any, path: tuple[str, ...], lists: int) -> Iterator[_Leaf]:
+    """The members of records, at any depth."""
+    if form.is_record:
+        for field, content in zip(form.fields, form.contents, strict=True):
+            yield from _leaves(content, (*path, f"_{field}" if form.is_tuple else field), lists)
+    elif hasattr(form, "content") and form.parameter("__array__") not in ("string", "bytestring"):
+        yield from _leaves(form.content, path, lists + form.is_list)
+    else:
+        yield _Leaf(path, form, lists)
