@@ -134,6 +134,7 @@ def test_csv_as_people_save_it(tmp_path, text):
         (CSV.replace("kind", "x").encode(), "several columns are named 'x'"),
         (CSV.encode("utf-16"), "not UTF-8"),
         (b"", "empty"),
+        (b"kind,x\nS,1\nB,2\nTotal,3\n\n", "'Total', would count as an event"),
         (b"x;n\n1,5;2\n", "such as '1,5'; write numbers with a decimal point"),
     ],
 )

@@ -85,9 +85,13 @@ class CsvFile(EventFile):
     def _convert(self, target: Path) -> None:
         """Two passes, since only the last row may show that a column holds more than integers."""
         seen: list[set[pa.DataType]] = [set() for _ in self.names]
+        last_label = ""
         for block in self._blocks():
+            last_label = block[0][-1].as_py() if len(block) else last_label
             for types, text in zip(seen, block.columns, strict=True):
                 types.add(_narrowest_type(_numerals(text)))
+        if re.fullmatch(r"(?i)(grand )?(totals?|sum):?", last_label):
+            raise FileError(f"{self.path}: the last row, {last_label!r}, would count as an event; remove it")
         schema = pa.schema((str(index), _common_type(types)) for index, types in enumerate(seen))
         with tempfile.TemporaryDirectory(dir=target.parent) as folder:
             partial = Path(folder, target.name)
