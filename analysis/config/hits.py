@@ -5,7 +5,7 @@ from pathlib import Path
 
 from analysis.config.base import Key
 from analysis.config.inputs import Dataset, Source
-from analysis.config.loader import load_model
+from analysis.config.loader import load_as
 from analysis.config.model import Analysis
 from analysis.config.statistics import Process
 
@@ -30,4 +30,4 @@ class HitAnalysis(Analysis):
 
 def load_hit_config(path: Path) -> HitAnalysis:
     """Every key must be valid, but the checks among the sections of the search are left out."""
-    return load_model(path, HitAnalysis)
+    return load_as(path, HitAnalysis)

@@ -1,7 +1,7 @@
 """Read analysis.yaml, and turn any mistake in it into one message."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,11 +14,16 @@ from analysis.config.document import locate, read_document
 from analysis.config.model import Analysis
 from analysis.errors import AnalysisError, suggestion
 
-Model = TypeVar("Model", bound=Analysis)
+Configuration = TypeVar("Configuration", bound=Analysis)
 
 
 def load_config(path: str | Path) -> Analysis:
-    return load_model(path, Analysis, _check)
+    """Read and check a configuration. A mistake raises `AnalysisError` with its line.
+
+    Args:
+        path: The analysis.yaml; paths in it are relative to its folder.
+    """
+    return load_as(path, Analysis, _check)
 
 
 def _check(config: Analysis) -> None:
@@ -26,25 +31,24 @@ def _check(config: Analysis) -> None:
     check_corrections(config)
 
 
-def load_model(path: str | Path, model: type[Model], *checks: Callable[[Model], None]) -> Model:
+def load_as(path: str | Path, kind: type[Configuration], *checks: Callable[[Configuration], None]) -> Configuration:
+    """Read a configuration of some kind.
+
+    Args:
+        path: The YAML file.
+        kind: The class that describes its keys.
+        checks: Further checks, which raise `Mistake`.
+    """
     path = Path(path).absolute()
     content, lines = read_document(path)
     if not isinstance(content, dict):
         raise AnalysisError(f"{path}: expected keys such as 'processes:' and 'datasets:'")
     try:
-        config = model.model_validate(content, context={"path": path, "lines": lines})
+        config = kind.model_validate(content, context={"path": path, "lines": lines})
         for check in checks:
             check(config)
     except ValidationError as failure:
-        errors = failure.errors()
-        mistakes = [_explain(error, content) for error in errors]
-        # Each alternative of a union complains; the one that got furthest is the one that was meant.
-        first = mistakes[0].key
-        depths = [
-            len(each.key) + (error["type"] == "missing") / 2 if each.key[: len(first)] == first else 0
-            for each, error in zip(mistakes, errors, strict=True)
-        ]
-        mistake = mistakes[depths.index(max(depths))]
+        mistake = _meant(failure.errors(), content)
     except Mistake as found:
         mistake = found
     else:
@@ -52,10 +56,19 @@ def load_model(path: str | Path, model: type[Model], *checks: Callable[[Model], 
     raise AnalysisError(f"{locate(path, lines, mistake.key)}: {mistake}")
 
 
+def _meant(errors: Sequence[Mapping[str, Any]], content: Any) -> Mistake:
+    """Each alternative of a union complains about the first mistake; the one that got furthest was meant."""
+    explained = [(_explain(error, content), error["type"] == "missing") for error in errors]
+    first = explained[0][0].key
+    below = [(mistake, is_missing) for mistake, is_missing in explained if mistake.key[: len(first)] == first]
+    return max(below, key=lambda pair: (len(pair[0].key), pair[1]))[0]
+
+
 def _explain(error: Mapping[str, Any], content: Any) -> Mistake:
     key: Key = ()
     for part in error["loc"]:  # without the names that pydantic gives to a union's alternatives
-        if part in (range(len(content)) if isinstance(content, list) else content if isinstance(content, dict) else ()):
+        keys = range(len(content)) if isinstance(content, list) else content
+        if isinstance(content, list | dict) and part in keys:
             key, content = (*key, part), content[part]
     kind, given, context = error["type"], error["input"], error.get("ctx", {})
     if "error" in context and kind == "value_error":

@@ -7,11 +7,13 @@ Floats = NDArray[np.float64]
 
 
 def four_vector(px: Floats, py: Floats, rapidity: Floats, mass: Floats | float) -> Floats:
+    """The four-vector with this transverse momentum, rapidity and mass."""
     transverse_mass = np.sqrt(px**2 + py**2 + mass**2)
     return np.array([px, py, transverse_mass * np.sinh(rapidity), transverse_mass * np.cosh(rapidity)])
 
 
 def invariant_mass(vector: Floats) -> Floats:
+    """The mass of a four-vector; 0 where rounding makes its square negative."""
     return np.sqrt(np.maximum(vector[3] ** 2 - vector[0] ** 2 - vector[1] ** 2 - vector[2] ** 2, 0))
 
 
@@ -22,7 +24,15 @@ def decay(
     second_mass: Floats | float = 0.0,
     cos_theta: Floats | None = None,
 ) -> tuple[Floats, Floats]:
-    """Two-body decay, isotropic in the parent's frame unless the first daughter's angle to the beam is given."""
+    """Two-body decay, isotropic in the parent's frame unless the first daughter's angle to the beam is given.
+
+    Args:
+        rng: The source of random numbers.
+        parent: The four-vector that decays.
+        first_mass: The first daughter's mass.
+        second_mass: The second's.
+        cos_theta: The cosine of that angle.
+    """
     mass = invariant_mass(parent)
     energy = (mass**2 + first_mass**2 - second_mass**2) / (2 * mass)
     momentum = np.sqrt(np.maximum(energy**2 - first_mass**2, 0))

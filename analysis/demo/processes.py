@@ -18,6 +18,8 @@ MAX_RADIATED = 3
 
 
 class Particle(NamedTuple):
+    """One particle in each event of a batch."""
+
     momentum: Floats
     pdg_id: NDArray[np.int64]
     # A light or charm jet is rarely tagged. Where the skim hinges on that, the jet is drawn as already tagged.
@@ -33,18 +35,23 @@ class Collisions:
         self.particles: list[Particle] = []
 
     def add(self, momentum: Floats, pdg_id: int | NDArray[np.int64], tagged: bool = False, prompt: bool = True) -> None:
+        """Add a `Particle` to each event."""
         self.particles.append(Particle(momentum, np.broadcast_to(pdg_id, self.size), tagged, prompt))
 
     def chance(self, probability: float) -> NDArray[np.bool_]:
+        """True in this share of the events."""
         return self.rng.random(self.size) < probability
 
     def mass(self, boson: tuple[float, float]) -> Floats:
+        """Masses of a boson, given as its pole and width."""
         return breit_wigner(self.rng, self.size, *boson)
 
     def lepton_id(self) -> NDArray[np.int64]:
+        """An electron or a muon of either charge."""
         return self.rng.choice([ELECTRON, -ELECTRON, MUON, -MUON], self.size)
 
     def quark_id(self, bottom: float, charm: float) -> NDArray[np.int64]:
+        """A bottom or charm quark with these probabilities, else a light one."""
         return self.rng.choice([BOTTOM, CHARM, LIGHT], self.size, p=[bottom, charm, 1 - bottom - charm])
 
     def falling(self, scale: float, power: float) -> Floats:
@@ -75,15 +82,18 @@ class Collisions:
         return decay(self.rng, system, *masses, cos_theta=pz / momentum)
 
     def pair(self, parent: Floats, first: int | NDArray[np.int64], second: int | NDArray[np.int64]) -> None:
+        """Add the two daughters of a decay, by their PDG ids."""
         for momentum, pdg_id in zip(decay(self.rng, parent), (first, second), strict=True):
             self.add(momentum, pdg_id)
 
     def top(self, momentum: Floats, first: NDArray[np.int64], second: int | NDArray[np.int64]) -> None:
+        """Add a top quark's b, and the two daughters of its W by their PDG ids."""
         boson, bottom = decay(self.rng, momentum, self.mass(W_BOSON))
         self.add(bottom, BOTTOM)
         self.pair(boson, first, second)
 
     def top_pair(self, first: Floats, second: Floats) -> None:
+        """Add two top quarks, of which at least the first gives a lepton."""
         lepton, dilepton = self.lepton_id(), self.chance(0.12)
         other = np.where(dilepton, -np.sign(lepton) * np.abs(self.lepton_id()), self.quark_id(0, 0.5))
         self.top(first, lepton, NEUTRINO)

@@ -3,7 +3,9 @@
 from typing import NamedTuple
 
 
-class Sample(NamedTuple):
+class Recipe(NamedTuple):
+    """How one dataset is generated."""
+
     share: float  # of `simulation.events`
     skim_fraction: float  # of the cross section that reaches the files: branching ratios times acceptance
     negative_fraction: float  # of the generator weights
@@ -13,13 +15,13 @@ class Sample(NamedTuple):
 # Only skims are generated, so their fractions are constants of the model, common to simulation and pseudo-data.
 # They are set so that the selected yields are those of a Pythia 8 simulation at 13 TeV.
 SAMPLES = {
-    "WH": Sample(0.11, 0.288, 0.03, 0.0),
-    "ZH": Sample(0.07, 0.41, 0.03, 0.0),
-    "TT": Sample(0.40, 0.224, 0.005, 0.0),
-    "DY": Sample(0.08, 0.0169, 0.16, 0.5),
-    "VV": Sample(0.05, 0.014, 0.20, 0.3),
-    "QCD": Sample(0.07, 0.221, 0.0, 0.8),
-    "WJets": Sample(0.12, 0.0056, 0.10, 0.5),
-    "ST": Sample(0.06, 0.185, 0.03, 0.0),
-    "ttH": Sample(0.04, 0.288, 0.005, 0.0),
+    "WH": Recipe(0.11, 0.288, 0.03, 0.0),
+    "ZH": Recipe(0.07, 0.41, 0.03, 0.0),
+    "TT": Recipe(0.40, 0.224, 0.005, 0.0),
+    "DY": Recipe(0.08, 0.0169, 0.16, 0.5),
+    "VV": Recipe(0.05, 0.014, 0.20, 0.3),
+    "QCD": Recipe(0.07, 0.221, 0.0, 0.8),
+    "WJets": Recipe(0.12, 0.0056, 0.10, 0.5),
+    "ST": Recipe(0.06, 0.185, 0.03, 0.0),
+    "ttH": Recipe(0.04, 0.288, 0.005, 0.0),
 }

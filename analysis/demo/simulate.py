@@ -9,7 +9,7 @@ import uproot
 from analysis.demo.detector import reconstruct
 from analysis.demo.plan import SEED_BITS, SimulatedFile
 from analysis.demo.processes import PROCESSES, Collisions
-from analysis.demo.samples import SAMPLES, Sample
+from analysis.demo.samples import SAMPLES, Recipe
 
 BATCH = 10_000  # collisions drawn at once: they stay in the processor's cache
 SIMULATION_RUN, DATA_RUN = 1, 300_000
@@ -17,6 +17,12 @@ EVENTS_PER_BLOCK = 1000
 
 
 def write_file(planned: SimulatedFile, path: str | Path) -> None:
+    """Simulate one file.
+
+    Args:
+        planned: What it holds, from `planned_files`.
+        path: Where to write it.
+    """
     rng = np.random.default_rng(planned.seed)
     events = ak.concatenate([_skim(rng, name, count) for name, count in planned.composition.items()])
     if planned.data:
@@ -31,10 +37,10 @@ def write_file(planned: SimulatedFile, path: str | Path) -> None:
     }
     trees = {"Events": branches}
     if not planned.data:
-        (sample,) = (SAMPLES[name] for name in planned.composition)
-        weights = _generator_weights(rng, sample, planned.entries)
+        (recipe,) = (SAMPLES[name] for name in planned.composition)
+        weights = _generator_weights(rng, recipe, planned.entries)
         branches |= {"genWeight": weights, **_scale_weights(events)}
-        trees["Runs"] = _runs(sample, weights)
+        trees["Runs"] = _runs(recipe, weights)
     with uproot.recreate(Path(path), compression=uproot.ZSTD(1)) as file:
         for name, tree in trees.items():
             file.mktree(name, {branch: ak.type(values).content for branch, values in tree.items()}).extend(tree)
@@ -49,10 +55,10 @@ def _skim(rng: np.random.Generator, name: str, entries: int) -> ak.Array:
     return ak.concatenate(batches)[:entries]
 
 
-def _generator_weights(rng: np.random.Generator, sample: Sample, entries: int) -> np.ndarray:
+def _generator_weights(rng: np.random.Generator, recipe: Recipe, entries: int) -> np.ndarray:
     """Weights of mean 1. They do not depend on the event, so unweighted pseudo-data follow the same model."""
-    sign = np.where(rng.random(entries) < sample.negative_fraction, -1, 1) / (1 - 2 * sample.negative_fraction)
-    return (sign * rng.lognormal(-(sample.weight_spread**2) / 2, sample.weight_spread, entries)).astype(np.float32)
+    sign = np.where(rng.random(entries) < recipe.negative_fraction, -1, 1) / (1 - 2 * recipe.negative_fraction)
+    return (sign * rng.lognormal(-(recipe.weight_spread**2) / 2, recipe.weight_spread, entries)).astype(np.float32)
 
 
 def _scale_weights(events: ak.Array) -> dict[str, np.ndarray]:
@@ -61,9 +67,9 @@ def _scale_weights(events: ak.Array) -> dict[str, np.ndarray]:
     return {"scaleWeightUp": tilt, "scaleWeightDown": 1 / tilt}
 
 
-def _runs(sample: Sample, weights: np.ndarray) -> dict[str, np.ndarray]:
+def _runs(recipe: Recipe, weights: np.ndarray) -> dict[str, np.ndarray]:
     """The sums before the skim; each event outside it counts with the mean weight."""
-    generated = len(weights) / sample.skim_fraction
+    generated = len(weights) / recipe.skim_fraction
     return {
         "run": np.array([SIMULATION_RUN], np.uint32),
         "genEventCount": np.array([round(generated)], np.int64),

@@ -100,7 +100,7 @@ def check_source(config: Analysis, source: Source, files: list[FileStat]) -> Sou
         notes += remarks(cutflow) + ([] if selected else [f"of the events tried, {loss(source.name, cutflow)}"])
     if dataset.data and not nominal.golden_json and not config.simulation:
         notes.append("there is no 'golden_json', so all luminosity blocks count")
-    if len(sample) < sum(bool(file.size) for file in files):
+    if len(sample) < len([file for file in files if file.size]):
         notes.append(f"entries and the sum of weights are those of the {len(sample)} files opened")
     recorded = math.fsum(filter(None, sums)) if nominal.sum_from == "runs" and sums and None not in sums else None
     return SourceCheck(

@@ -20,6 +20,7 @@ PATH_ARGUMENTS = {"spec_from_file_location": 1, "run_path": 0}
 
 
 def read_bytes(path: str | Path) -> bytes:
+    """A file's content, or one message that names it."""
     try:
         return Path(path).read_bytes()
     except OSError as error:
@@ -113,9 +114,9 @@ class SourceFile:
         """The environment variables that it reads. One whose name is known only when the code runs is an error."""
         found: list[str] = []
         for node in (node for name in ENVIRONMENT_READERS for node in self._named.get(name, ())):
-            parent = self._parents[node]
-            if isinstance(parent, ast.Subscript) and not isinstance(parent.ctx, ast.Load):
-                continue
+            match self._parents[node]:
+                case ast.Subscript(ctx=ast.Store() | ast.Del()) | ast.Attribute(attr="update"):
+                    continue  # it only writes
             key = self._key(node)
             if key is None or not (texts := self._constants.texts(key)):
                 raise AnalysisError(

@@ -114,7 +114,8 @@ def test_what_only_running_reveals_is_refused_until_it_is_listed(folder, text):
 def test_libraries_and_scratch_files_are_no_helpers(folder):
     text = (
         "import tempfile, wave, awkward\nfrom analysis.errors import suggestion\ndef value():\n"
-        "    with tempfile.NamedTemporaryFile('w') as file:\n        return open(file.name).read()"
+        "    os.environ.update({})\n    with tempfile.NamedTemporaryFile('w') as file:\n"
+        "        return open(file.name).read()"
     )
     code = written(folder, text)
     assert (value_of(code), code.files) == ("", [str(folder / "mine.py")])

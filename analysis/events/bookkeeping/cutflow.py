@@ -46,10 +46,12 @@ class Cutflow:
 
     @property
     def by_process(self) -> Tally:
+        """The selected events of all channels together."""
         return add_tallies(self.selected.values())
 
     @property
     def events(self) -> int:
+        """The number of selected events."""
         return total_of(self.by_process)[0]
 
     @classmethod
@@ -59,11 +61,13 @@ class Cutflow:
 
     def to_dict(self) -> dict[str, Any]:
         # Rows are lists, so that a writer that sorts keys keeps the order of the cuts.
+        """As JSON values, with the format's version."""
         rows = {name: list(map(list, getattr(self, name).items())) for name in ("cuts", "selected", "feature_sets")}
         return {"format_version": FORMAT_VERSION, **asdict(self), **rows}
 
     @classmethod
     def from_dict(cls, content: Mapping[str, Any]) -> Self:
+        """The inverse of `to_dict`; a newer format is an error."""
         fields = dict(content)
         if (version := fields.pop("format_version")) > FORMAT_VERSION:
             raise AnalysisError(f"this cutflow has format {version}; update clusterbin, which reads {FORMAT_VERSION}")

@@ -112,7 +112,8 @@ def _first_values(file: EventFile) -> bytes:
     for name in sorted(kinds, key=lambda name: (kinds[name].is_list, name)):
         values = np.nan_to_num(np.asarray(ops.flat(head[name])[0] if kinds[name].is_list else head[name], np.float32))
         marks.append(values.tobytes())
-        varying += len(np.unique(values)) > 2  # constants and flags are alike in many files
+        if len(np.unique(values)) > 2:  # constants and flags are alike in many files
+            varying += 1
         if varying == 4:
             break
     return b"".join(marks)

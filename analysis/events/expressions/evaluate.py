@@ -57,7 +57,12 @@ class Scope:
         self._open: list[str] = []
 
     def value(self, expression: str, what: str) -> Any:
-        """A number, one number an event, or a list an event. `what` names the expression in messages."""
+        """A number, one number an event, or a list an event.
+
+        Args:
+            expression: The expression's text.
+            what: Its name in messages.
+        """
         try:
             with np.errstate(all="ignore"):
                 return self._number(parse(expression))
@@ -70,6 +75,12 @@ class Scope:
             raise _Failure(f"{_named(what, expression)}: {cause}") from None
 
     def per_event(self, expression: str, what: str) -> np.ndarray:
+        """One number for each event; a list is an error.
+
+        Args:
+            expression: The expression's text.
+            what: Its name in messages.
+        """
         value = self.value(expression, what)
         if ops.is_list(value):
             cause = "gives a list for each event; reduce it with any(), all(), sum(), count(), max() or [0]"
@@ -77,6 +88,12 @@ class Scope:
         return np.broadcast_to(value, self.length)
 
     def condition(self, expression: str, what: str) -> np.ndarray:
+        """True or false for each event; zero and NaN are false.
+
+        Args:
+            expression: The expression's text.
+            what: Its name in messages.
+        """
         return ops.truth(self.per_event(expression, what))
 
     def undefined(self, expression: str) -> np.ndarray:

@@ -9,6 +9,7 @@ import numpy as np
 
 
 def is_list(value: Any) -> bool:
+    """Whether each event has a list."""
     return isinstance(value, ak.Array) and value.ndim > 1
 
 
@@ -21,6 +22,7 @@ def kind(value: Any) -> str:
 
 
 def dtype_of(column: Any) -> np.dtype:
+    """The type of a column's numbers."""
     return column.layout.form.column_types()[0] if isinstance(column, ak.Array) else column.dtype
 
 
@@ -49,6 +51,7 @@ def _cast(value: Any, dtype: Any) -> Any:
 
 
 def real(value: Any) -> Any:
+    """As float64."""
     return _cast(value, np.float64)
 
 
@@ -132,6 +135,7 @@ def _integer(value: Any) -> Any:
 
 
 def truth(value: Any) -> Any:
+    """True for what is neither zero nor NaN."""
     return value if kind(value) == "b" else np.less(value, 0) | np.greater(value, 0)
 
 
@@ -147,6 +151,7 @@ def alike(first: Any, second: Any) -> tuple[Any, Any]:
 
 
 def where(condition: Any, chosen: Any, other: Any) -> Any:
+    """`chosen` where the condition holds, and `other` elsewhere."""
     parts = (truth(condition), *alike(chosen, other))
     if any(map(is_list, parts)):
         events = len(next(filter(is_list, parts)))  # awkward would widen a lone number to 64 bits
@@ -156,10 +161,12 @@ def where(condition: Any, chosen: Any, other: Any) -> Any:
 
 
 def fill(value: Any, default: Any) -> Any:
+    """`default` in place of NaN."""
     return where(np.isnan(value), default, value) if kind(value) == "f" else value
 
 
 def lists(value: Any, user: str) -> ak.Array:
+    """Refuse a value that is no list, naming the `user` that needs one."""
     if not is_list(value):
         raise ValueError(f"{user} needs a list for each event, such as Jet_pt")
     return value
@@ -175,12 +182,14 @@ def flat(values: ak.Array) -> tuple[np.ndarray, np.ndarray]:
 
 
 def same_shape(first: Any, second: Any) -> bool:
+    """Whether neither is a list, or both are lists of the same lengths."""
     if not (is_list(first) and is_list(second)):
         return is_list(first) == is_list(second)
     return np.array_equal(flat(first)[1], flat(second)[1])
 
 
 def unflat(content: np.ndarray, counts: np.ndarray) -> ak.Array:
+    """The inverse of `flat`."""
     offsets = ak.index.Index64(np.concatenate([[0], np.cumsum(counts)]))
     return ak.Array(ak.contents.ListOffsetArray(offsets, ak.contents.NumpyArray(content)))
 
@@ -262,6 +271,7 @@ def _clip(value: Any, low: Any, high: Any) -> Any:
 
 
 def delta_phi(first: Any, second: Any) -> Any:
+    """The difference of two angles, from -pi to pi."""
     return (real(first) - real(second) + np.pi) % (2 * np.pi) - np.pi
 
 

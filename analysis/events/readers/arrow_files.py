@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterator
-from typing import BinaryIO
+from typing import Any
 
 import awkward as ak
 import numpy as np
@@ -45,7 +45,7 @@ def _to_column(values: pa.ChunkedArray) -> Column:
     return values.to_numpy()
 
 
-def open_binary(path: str) -> BinaryIO:
+def open_binary(path: str) -> Any:
     """Open a local file or a root:// URL for reading."""
     if is_remote(path):
         import fsspec
@@ -57,7 +57,7 @@ def open_binary(path: str) -> BinaryIO:
 def checksum(path: str) -> str:
     """A hash of all bytes of a local file or a root:// URL."""
     with open_binary(path) as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()[:32]  # type: ignore[arg-type]
+        return hashlib.file_digest(stream, "sha256").hexdigest()[:32]
 
 
 def _members(kind: pa.DataType, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], pa.DataType]]:
@@ -72,6 +72,8 @@ def _members(kind: pa.DataType, path: tuple[str, ...]) -> Iterator[tuple[tuple[s
 
 
 class ParquetFile(EventFile):
+    """A Parquet file, of which only the wanted columns and row groups are decoded."""
+
     format = "Parquet"
 
     def __init__(self, path: str) -> None:

@@ -11,6 +11,14 @@ Placeholders = Mapping[str, list[float]] | list[float]
 
 
 class ChunkColumns(Mapping[str, Column]):
+    """Some rows of a file, as columns by name.
+
+    Args:
+        file: The open file.
+        start: The first row.
+        stop: The row after the last.
+    """
+
     def __init__(self, file: EventFile, start: int, stop: int) -> None:
         self.file, self.start, self.length = file, start, stop - start
         self.replaced: dict[str, Column] = {}
@@ -18,11 +26,13 @@ class ChunkColumns(Mapping[str, Column]):
         self._read: dict[str, Column] = {}
 
     def replacing(self, columns: dict[str, Column]) -> "ChunkColumns":
+        """The same chunk with other values in some columns; what has been read is shared."""
         changed = ChunkColumns(self.file, self.start, self.start + self.length)
         changed.replaced, changed._read = columns, self._read
         return changed
 
     def number_type(self, name: str) -> NumberType | None:
+        """As `EventFile.number_type`, but of a replaced column where there is one."""
         stored = self.file.number_type(name)
         if stored and name in self.replaced:
             return stored._replace(dtype=ops.dtype_of(self.replaced[name]))
@@ -51,6 +61,13 @@ class ChunkColumns(Mapping[str, Column]):
 
 
 def without_placeholders(column: Column, name: str, placeholders: Placeholders) -> Column:
+    """A column with NaN for its placeholders.
+
+    Args:
+        column: The values as stored.
+        name: Its name.
+        placeholders: The values that stand for nothing, for all columns or by name.
+    """
     for value in placeholders.get(name, []) if isinstance(placeholders, Mapping) else placeholders:
         if ops.kind(column) in "iuf" and np.any(found := column == value):
             column = ops.where(found, np.nan, column)

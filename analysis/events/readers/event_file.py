@@ -26,7 +26,12 @@ class NumberType(NamedTuple):
 
 @contextmanager
 def reading(path: str, what: str = "the file") -> Iterator[None]:
-    """Damage shows as almost any exception of the decoders; name the file, whichever it is."""
+    """Damage shows as almost any exception of the decoders; name the file, whichever it is.
+
+    Args:
+        path: The file that is read inside the block.
+        what: The part of it, for the message.
+    """
     try:
         yield
     except (AnalysisError, MemoryError):

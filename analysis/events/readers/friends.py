@@ -72,7 +72,14 @@ class WithFriends(EventFile):
 
 
 def check_entries(path: str, entries: int, friend_path: str, friend_entries: int) -> None:
-    """Refuse a friend that has not one row for each event of its file."""
+    """Refuse a friend that has not one row for each event of its file.
+
+    Args:
+        path: The file.
+        entries: Its rows.
+        friend_path: The friend's file.
+        friend_entries: The friend's rows.
+    """
     if entries != friend_entries:
         raise FileError(f"{path} has {entries:,} events, but its friend {friend_path} has {friend_entries:,}")
 

@@ -73,7 +73,12 @@ class _Buffers(BaseSourceMapping):
 
 
 def nano_events(columns: ChunkColumns, metadata: dict[str, Any]) -> ak.Array:
-    """NanoAOD's collections if the file has a list such as Jet_pt; otherwise each column is a field of its own."""
+    """NanoAOD's collections if the file has a list such as Jet_pt; otherwise each column is a field of its own.
+
+    Args:
+        columns: The chunk.
+        metadata: What becomes `events.metadata`.
+    """
     types = {name: kind for name in columns if not {",", "!"} & set(name) and (kind := columns.number_type(name))}
     leaders: dict[str, str] = {}
     if is_nano := any(kind.is_list and name[0].isupper() and name.endswith("_pt") for name, kind in types.items()):

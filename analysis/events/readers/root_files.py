@@ -30,7 +30,12 @@ BOOKKEEPING_TREES = ("Runs", "LuminosityBlocks", "MetaData", "ParameterSets")
 
 
 def open_root(path: str, tree: str | None) -> EventFile:
-    """Open a TTree or RNTuple; `tree` is by default `Events`, or the file's only one."""
+    """Open a TTree or an RNTuple.
+
+    Args:
+        path: A local path or a root:// URL.
+        tree: The tree; by default `Events`, or the file's only one.
+    """
     with ExitStack() as on_error:
         directory = on_error.enter_context(_open_directory(path))
         name = _tree_name(path, directory, tree)
@@ -40,7 +45,12 @@ def open_root(path: str, tree: str | None) -> EventFile:
 
 
 def inspect_root(path: str, tree: str | None) -> tuple[int, str]:
-    """Entries and identity, without decoding the description of NanoAOD's thousand branches."""
+    """Entries and identity, without decoding the description of NanoAOD's thousand branches.
+
+    Args:
+        path: A local path or a root:// URL.
+        tree: The tree; by default `Events`, or the file's only one.
+    """
     with _open_directory(path, custom_classes={**uproot.classes, "TTree": Model_TTree_NumEntries}) as directory:
         name = _tree_name(path, directory, tree)
         if directory.classname_of(name) == "TTree":
@@ -82,6 +92,8 @@ def _tree_name(path: str, directory: Any, wanted: str | None) -> str:
 
 
 class RootFile(EventFile):
+    """A tree of events, with the sums that NanoAOD keeps in the tree `Runs` beside it."""
+
     def __init__(self, path: str, directory: Any, tree: str) -> None:
         self.path, self._directory, self._tree = path, directory, directory[tree]
         self.entries = int(self._tree.num_entries)
@@ -122,6 +134,8 @@ class RootFile(EventFile):
 
 
 class TTreeFile(RootFile):
+    """A TTree, whose columns are its branches and their leaves."""
+
     format = "TTree"
 
     def __init__(self, path: str, directory: Any, tree: str) -> None:
@@ -148,7 +162,7 @@ class TTreeFile(RootFile):
         if not isinstance(content, uproot.interpretation.numerical.Numerical):
             return None
         dtype = content.to_dtype[field] if field else content.to_dtype
-        depth = is_list + len(dtype.shape)
+        depth = int(is_list) + len(dtype.shape)
         return NumberType(dtype.base, depth == 1) if depth <= 1 and dtype.base.kind in "biuf" else None
 
     def _read(self, name: str, start: int, stop: int) -> Column:
@@ -161,6 +175,8 @@ class TTreeFile(RootFile):
 
 
 class RNTupleFile(RootFile):
+    """An RNTuple, whose columns are its fields and the members of its records."""
+
     format = "RNTuple"
 
     def __init__(self, path: str, directory: Any, tree: str) -> None:
