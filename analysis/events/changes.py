@@ -64,6 +64,11 @@ class ChangedColumns(ChunkColumns):
         return result
 
 
+def remembered(columns: Mapping[str, Any], key: Hashable, compute: Callable[[], Result]) -> Result:
+    """The result of `compute`, taken from another variation of these columns if that is possible."""
+    return columns.remembered(key, compute) if isinstance(columns, ChangedColumns) else compute()
+
+
 class ReusingScope(Scope):
     """A scope that can call look-ups, and that shares the values of expressions with those of other variations.
 

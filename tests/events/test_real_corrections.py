@@ -1,6 +1,8 @@
 """The manual's examples on CMS's own files, against plain loops over events that call correctionlib."""
 
 import functools
+import gzip
+import json
 import math
 from types import SimpleNamespace
 
@@ -17,7 +19,7 @@ from analysis.events.corrections import files
 from analysis.events.corrections.jets import jet_noise
 from analysis.events.plan import make_plan
 from analysis.events.variations import plan_variations, shape_uncertainties
-from tests.events.helpers import column, configure, select, summary_of, vary, write_root
+from tests.events.helpers import column, configure, nano_columns, passes_vh_bb, select, summary_of, vary, write_root
 from tests.test_docs import ROOT, blocks
 
 EXAMPLES = [yaml.safe_load(text) for text in blocks(ROOT / "docs/corrections.md", "yaml")]
@@ -58,9 +60,15 @@ def events(folder):
     ]
 
 
-@functools.cache
 def plain(path):
     return correctionlib.CorrectionSet.from_file(str(path))
+
+
+def plain_b_tagging(folder, name):
+    """Only one of the file's corrections, as the others take seconds to build."""
+    content = json.loads(gzip.decompress((folder / "btagging_2018_UL.json.gz").read_bytes()))
+    content["corrections"] = [each for each in content["corrections"] if each["name"] == name]
+    return correctionlib.CorrectionSet.from_string(json.dumps(content))[name]
 
 
 def good_jets(event):
@@ -98,7 +106,7 @@ def test_pileup_and_electrons(folder, events):
 def test_b_tag_shapes(folder, events):
     config = loose(folder, SHAPE)
     found = vary(config, chunk_size=120)
-    shape = plain(folder / "btagging_2018_UL.json.gz")["deepJet_shape"]
+    shape = plain_b_tagging(folder, "deepJet_shape")
     total = plain(folder / "jet_jerc_Summer22_V3.json.gz")[JERC.format("V3_MC_Total")]
 
     def weight(event, systematic, shift=0):
@@ -110,6 +118,7 @@ def test_b_tag_shapes(folder, events):
                 factor *= shape.evaluate(own, jet.hadronFlavour, abs(jet.eta), pt, jet.btagDeepFlavB)
         return factor
 
+    @functools.cache
     def before_tagging(systematic):
         return sum(weight(event, systematic) for event in events if len(good_jets(event)) >= 2)
 
@@ -120,16 +129,16 @@ def test_b_tag_shapes(folder, events):
         shift = {"jes:up": 1, "jes:down": -1}.get(name, 0)
         kept = before_tagging("central") / before_tagging(systematic)
         assert each.weight == pytest.approx([kept * weight(events[i], systematic, shift) for i in each.entry]), name
-    summary = summary_of(config, chunk_size=120).sources["d"]
+    summary = summary_of(config, chunk_size=120)["sources"]["d"]
     unweighted = sum(event.genWeight for event in events if len(good_jets(event)) >= 2)
     scale = 2000 / sum(event.genWeight for event in events)
-    assert summary.scale == pytest.approx(scale * unweighted / before_tagging("central"))
-    assert summary.cutflow[1].yield_ == pytest.approx(scale * unweighted)
+    assert summary["scale"] == pytest.approx(scale * unweighted / before_tagging("central"))
+    assert summary["cutflow"][1]["yield"] == pytest.approx(scale * unweighted)
 
 
 @pytest.mark.slow
 def test_b_tagging_at_a_working_point(folder, events):
-    found, factors = vary(loose(folder, FIXED)), plain(folder / "btagging_2018_UL.json.gz")["deepJet_wp"]
+    found, factors = vary(loose(folder, FIXED)), plain_b_tagging(folder, "deepJet_wp")
     for name, heavy, light in [
         ("nominal", "central", "central"),
         ("btag_heavy:up", "up", "central"),
@@ -261,9 +270,9 @@ def test_jet_energy(folder, events):
 
 
 def test_the_smearing_is_normal_and_independent():
-    noise = jet_noise(np.repeat(np.arange(20_000, dtype=np.uint64), 2), np.tile([0, 1], 20_000))
+    noise = jet_noise(np.repeat(np.arange(200_000, dtype=np.uint64), 2), np.tile([0, 1], 200_000))
     assert stats.kstest(noise, "norm").pvalue > 0.01
-    assert abs(np.corrcoef(noise[::2], noise[1::2])[0, 1]) < 0.02
+    assert abs(np.corrcoef(noise[::2], noise[1::2])[0, 1]) < 0.01
 
 
 def test_a_python_selection_sees_the_same_jets(folder):
@@ -348,8 +357,22 @@ def test_the_manuals_examples_run_with_vh_bb(shared_data, folder, example):
     processes = {"TT": {"signal": True}, "B": {}}
     config = configure(folder, dataset, processes=processes, **example | {"selection_options": options})
     found, summary = vary(config), summary_of(config)
-    assert summary.sources["d"].events == len(found["nominal"].entry) > 5
+    assert summary["sources"]["d"]["events"] == len(found["nominal"].entry) > 5
     assert {name.partition(":")[0] for name in found} == {"nominal", *shape_uncertainties(config)}
     for each in found.values():
         assert each.warnings == []
         assert each.weight.sum() == pytest.approx(found["nominal"].weight.sum(), rel=0.3)
+
+
+def test_met_filters_where_the_file_has_them(tmp_path):
+    columns = nano_columns()
+    flags = {"Flag_goodVertices": columns["event"] % 2 == 0, "Flag_BadPFMuonFilter": columns["event"] % 3 > 0}
+    write_root(tmp_path / "a.root", columns | flags | {"Flag_ecalLaserCorrFilter": columns["event"] < 0})
+    passed = passes_vh_bb(columns)
+    for option, expected in [
+        (None, passed & flags["Flag_goodVertices"] & flags["Flag_BadPFMuonFilter"]),
+        ("goodVertices", passed & flags["Flag_goodVertices"]),
+        ([], passed),
+    ]:
+        config = configure(tmp_path, {"files": "a.root", "data": True}, selection_options={"met_filters": option})
+        assert column(select(config)[0], "entry").tolist() == np.flatnonzero(expected).tolist()

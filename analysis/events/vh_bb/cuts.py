@@ -1,12 +1,14 @@
 """The objects and cuts of vh_bb."""
 
 import warnings
+from typing import NamedTuple
 
 import awkward as ak
 import numpy as np
 
 from analysis.config.expression import names_in
 from analysis.errors import AnalysisError, suggestion
+from analysis.events.changes import remembered
 from analysis.events.expressions import operations as ops
 from analysis.events.expressions.evaluate import Scope
 from analysis.events.objects import Objects, Particle, delta_phi
@@ -15,6 +17,11 @@ from analysis.events.vh_bb.features import features
 
 MUON_TRIGGERS = ("IsoMu24", "IsoMu27")
 ELECTRON_TRIGGERS = ("Ele27_WPTight_Gsf", "Ele30_WPTight_Gsf", "Ele32_WPTight_Gsf")
+MET_FILTERS = (
+    *("goodVertices", "globalSuperTightHalo2016Filter", "HBHENoiseFilter", "HBHENoiseIsoFilter", "eeBadScFilter"),
+    *("EcalDeadCellTriggerPrimitiveFilter", "BadPFMuonFilter", "BadPFMuonDzFilter", "ecalBadCalibFilter"),
+    "hfNoisyHitsFilter",
+)
 ISOLATION = {"Muon": "pfRelIso04_all", "Electron": "pfRelIso03_all"}
 KINEMATICS = ("pt", "eta", "phi", "mass")
 JETS_TO_JUDGE_A_TAGGER = 20
@@ -32,41 +39,23 @@ def vh_bb(
     muon_id: str | None = "Muon_tightId",
     electron_id: str | None = "Electron_cutBased >= 4",
     jet_id: str | None = "Jet_jetId & 2",
+    met_filters: list[str] | str | None = None,
     categories: bool = False,
 ) -> Selected:
     """A single-lepton trigger, one or two leptons, two or more jets and a b tag. docs/inputs.md lists the options."""
     branches, tagger = branches_of(events), f"Jet_{tagger.removeprefix('Jet_')}"
     ids = {"muon_id": muon_id, "electron_id": electron_id, "jet_id": jet_id}
     _check_branches(branches, tagger, met, ids)
-    triggered = _trigger(branches, triggers)
-    scope = Scope(branches, len(triggered))
 
-    def read(collection: str, identified: str | None, max_eta: float, **more: str) -> tuple[Objects, np.ndarray]:
-        names = {name: f"{collection}_{name}" for name in KINEMATICS} | more
-        objects = Objects.of(branches, names)
-        good = np.abs(objects["eta"]) < max_eta
-        if identified:
-            option = f"option {collection.lower()}_id"
-            passed = scope.value(identified, option)
-            if not ops.is_list(passed) or not np.array_equal(ops.flat(passed)[1], objects.counts):
-                raise AnalysisError(f"{option} ({identified}) must be a condition on each {collection}")
-            good &= ops.truth(ops.flat(passed)[0])
-        return objects, good
+    def find_leptons() -> _Leptons:
+        return remembered(branches, "leptons", lambda: _leptons(branches, muon_id, electron_id))
 
-    columns, flavours = {}, []
-    for name, identified, max_eta in (("Muon", muon_id, 2.4), ("Electron", electron_id, 2.5)):
-        found, good = read(name, identified, max_eta, charge=f"{name}_charge", iso=f"{name}_{ISOLATION[name]}")
-        good &= (found["pt"] > 20) & (found["iso"] < 0.15)
-        found.fields["is_muon"] = np.full(len(good), name == "Muon")
-        columns[f"{name}_selected"] = found.as_lists(good)
-        flavours.append(found.take(good))
-    leptons = flavours[0].joined(flavours[1]).sorted_by("pt")
-    first, second = leptons.nth(0), leptons.nth(1)
-
-    all_jets, good = read("Jet", jet_id, 2.4, tag=tagger)
+    triggered = remembered(branches, "trigger", lambda: _trigger(branches, triggers))
+    leptons, first, second, lepton_columns = find_leptons()
+    all_jets = Objects.of(branches, _names("Jet", tag=tagger))
     forward = (all_jets["pt"] > 30) & (np.abs(all_jets["eta"]) >= 2.4)
-    good &= (all_jets["pt"] > 25) & _apart(all_jets, first) & _apart(all_jets, second)
-    columns["Jet_selected"] = all_jets.as_lists(good)
+    good = (all_jets["pt"] > 25) & remembered(branches, "jets", lambda: _clean_jets(branches, jet_id, find_leptons()))
+    columns = lepton_columns | {"Jet_selected": all_jets.as_lists(good)}
     jets = all_jets.take(good)
     if len(jets.event) >= JETS_TO_JUDGE_A_TAGGER and not (jets["tag"] >= min(0, working_point)).any():
         usable = [name[4:] for name in branches if name.startswith("Jet_btag") and ak.any(branches[name] > 0)]
@@ -78,6 +67,7 @@ def vh_bb(
 
     cuts = {
         "trigger": triggered,
+        **_met_filters(branches, met_filters),
         "one or two leptons": (leptons.counts == 1) | (leptons.counts == 2),
         "leading lepton pT": first.pt > 30,
         "two jets": jets.counts >= 2,
@@ -107,10 +97,63 @@ def vh_bb(
     )
 
 
-def _apart(jets: Objects, lepton: Particle) -> np.ndarray:
-    """Events with more than two leptons fail before the jets count, so the leading two are all that matter."""
-    eta, phi = (jets[name].astype(np.float64) - lepton[name][jets.event] for name in ("eta", "phi"))
-    return ~lepton.exists[jets.event] | (eta**2 + delta_phi(phi, 0) ** 2 > 0.4**2)
+class _Leptons(NamedTuple):
+    all: Objects
+    first: Particle
+    second: Particle
+    columns: dict[str, ak.Array]
+
+
+def _names(collection: str, **more: str) -> dict[str, str]:
+    return {name: f"{collection}_{name}" for name in KINEMATICS} | more
+
+
+def _identified(branches: Branches, collection: str, identified: str | None, max_eta: float) -> np.ndarray:
+    eta, counts = ops.flat(ops.lists(branches[f"{collection}_eta"], f"{collection}_eta"))
+    good = np.abs(eta) < max_eta
+    if identified:
+        option = f"option {collection.lower()}_id"
+        passed = Scope(branches, len(counts)).value(identified, option)
+        if not ops.is_list(passed) or not np.array_equal(ops.flat(passed)[1], counts):
+            raise AnalysisError(f"{option} ({identified}) must be a condition on each {collection}")
+        good &= ops.truth(ops.flat(passed)[0])
+    return good
+
+
+def _leptons(branches: Branches, muon_id: str | None, electron_id: str | None) -> _Leptons:
+    columns, flavours = {}, []
+    for name, identified, max_eta in (("Muon", muon_id, 2.4), ("Electron", electron_id, 2.5)):
+        found = Objects.of(branches, _names(name, charge=f"{name}_charge", iso=f"{name}_{ISOLATION[name]}"))
+        good = _identified(branches, name, identified, max_eta) & (found["pt"] > 20) & (found["iso"] < 0.15)
+        found.fields["is_muon"] = np.full(len(good), name == "Muon")
+        columns[f"{name}_selected"] = found.as_lists(good)
+        flavours.append(found.take(good))
+    leptons = flavours[0].joined(flavours[1]).sorted_by("pt")
+    return _Leptons(leptons, leptons.nth(0), leptons.nth(1), columns)
+
+
+def _clean_jets(branches: Branches, jet_id: str | None, leptons: _Leptons) -> np.ndarray:
+    """All that is asked of a jet but its pT, which is what shifts change.
+
+    Events with more than two leptons fail before the jets count, so the leading two are all that matter.
+    """
+    (eta, counts), phi = ops.flat(branches["Jet_eta"]), ops.flat(branches["Jet_phi"])[0]
+    good, event = _identified(branches, "Jet", jet_id, 2.4), np.repeat(np.arange(len(counts)), counts)
+    for lepton in (leptons.first, leptons.second):
+        jets = np.flatnonzero(good & lepton.exists[event])
+        along = eta[jets].astype(np.float64) - lepton.eta[event[jets]]
+        around = delta_phi(phi[jets].astype(np.float64), lepton.phi[event[jets]])
+        good[jets] = along**2 + around**2 > 0.4**2
+    return good
+
+
+def _met_filters(branches: Branches, names: list[str] | str | None) -> dict[str, np.ndarray]:
+    """The cut, or none if the file has none of the usual flags."""
+    if names is None:
+        flags = [f"Flag_{name}" for name in MET_FILTERS if f"Flag_{name}" in branches]
+    else:
+        flags = [f"Flag_{name.removeprefix('Flag_')}" for name in ([names] if isinstance(names, str) else names)]
+    return {"MET filters": np.logical_and.reduce([branches[flag] > 0 for flag in flags])} if flags else {}
 
 
 def _categories(first: Particle, second: Particle, tags: np.ndarray) -> dict[str, np.ndarray]:
