@@ -7,10 +7,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from analysis.classifiers.data import feature_columns, fold_of
 from analysis.classifiers.method import softmax
-from analysis.config.classifier import External, Onnx
+from analysis.config.classifier import OWN_FOLDS, External, Onnx
 from analysis.errors import AnalysisError, suggestion
 
-OWN_FOLDS = "event_id"
 BLOCK_EVENTS = 1024
 NUMBER_TYPES = {"tensor(float)": np.float32, "tensor(double)": np.float64}
 PROBABILITIES_BY_CLASS = "seq(map("  # the ZipMap in which converters wrap a classifier's output

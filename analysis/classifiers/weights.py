@@ -8,7 +8,7 @@ feature space, and the capped absolute weights in a cell are scaled to that cell
 import numpy as np
 from numpy.typing import NDArray
 
-CAP_QUANTILE = 0.75
+CAP_QUANTILE = 0.95
 MIN_CELL_EVENTS = 50
 MAX_TREE_EVENTS = 20_000
 SPLIT_CHI2 = 20.0  # above what the best of all cuts gains by chance

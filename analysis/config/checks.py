@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 
 from analysis.config.base import Key, Mistake
-from analysis.config.classifier import External, Trained
+from analysis.config.classifier import OWN_FOLDS, External, Onnx, Trained
 from analysis.config.expression import names_behind, parse
 from analysis.config.inputs import (
     BUILT_IN_SELECTIONS,
@@ -39,9 +39,18 @@ def named_features(config: Analysis) -> Iterator[tuple[Key, str]]:
     """Each mention of a feature or feature set that the selection must have, with its key."""
     if isinstance(config.classifier, Trained):
         yield from ((("classifier", "features"), name) for name in config.classifier.features or ())
+    if isinstance(config.classifier, Onnx):
+        yield from ((("classifier", "features"), name) for name in config.classifier.features)
+        if config.classifier.fold not in (None, OWN_FOLDS):
+            yield ("classifier", "fold"), str(config.classifier.fold)
     sets = config.comparison.feature_sets if config.comparison else None
     for names in sets.values() if isinstance(sets, dict) else [sets or []]:
         yield from ((("comparison", "feature_sets"), name) for name in names)
+
+
+def list_of(feature: str) -> str:
+    """The list of objects to which a feature belongs: `jets` for `jets[0].pt` and `jets.count`; else its own name."""
+    return re.sub(r"(\[\d+\]\.[^.]+|\.count)$", "", feature)
 
 
 def local_path(config: Analysis, path: str) -> str:
@@ -128,21 +137,24 @@ def _processes(config: Analysis) -> None:
 
 def _selection(config: Analysis) -> None:
     selection, classifier = config.selection, config.classifier
+    for path in classifier.files:
+        require_file(config, ("classifier", "model" if isinstance(classifier, Onnx) else "kind"), str(path))
+    if isinstance(classifier, External | Onnx) and len(set(classifier.scores)) < max(len(classifier.scores), 1):
+        raise Mistake(("classifier", "scores"), "name each score column once")
     if isinstance(classifier, External):
-        if len(classifier.scores) != len(set(classifier.scores)) or not classifier.scores:
-            raise Mistake(("classifier", "scores"), "name each score column once")
-        if isinstance(selection, Expressions) and selection.features:
+        if isinstance(selection, Expressions) and (selection.features or selection.objects):
             raise Mistake(("selection", "features"), "an external classifier takes no features, only its 'scores'")
     elif selection is None:
         raise Mistake(
             (), "the key 'selection' is missing: give vh_bb, my_file.py:my_function, or 'cuts' and 'features'"
         )
     elif isinstance(selection, Expressions):
-        if not selection.features:
+        if not selection.features and not selection.objects:
             raise Mistake(("selection",), "the classifier needs 'features'")
-        known = [*selection.features, *selection.feature_sets, "all"]
+        known = [*selection.features, *selection.objects, *selection.feature_sets, "all"]
         for key, name in named_features(config):
-            require_known(key, [name], known, "feature")
+            if list_of(name) not in selection.objects:
+                require_known(key, [name], known, "feature")
     if isinstance(selection, str):
         if parts := split_selection(selection):
             require_file(config, ("selection",), parts[0])
@@ -159,7 +171,8 @@ def _selection(config: Analysis) -> None:
 
 def _expressions(config: Analysis, selection: Expressions) -> None:
     for name, members in selection.feature_sets.items():
-        require_known(("selection", "feature_sets", name), members, selection.features, "feature")
+        plain = [member for member in members if list_of(member) not in selection.objects]
+        require_known(("selection", "feature_sets", name), plain, [*selection.features, *selection.objects], "feature")
     for era, period in {"": config, **config.eras}.items():
         for name, value in period.selection_options.items():
             key = (*era_key(era), "selection_options", name)
@@ -205,6 +218,26 @@ def _uncertainties(config: Analysis) -> None:
 
 
 def _shifts(config: Analysis) -> None:
+    if isinstance(config.classifier, External) and not may_compute_scores(config):
+        for name in shifts_that_miss_scores(config):
+            raise Mistake(("uncertainties", name, "shift"), unshifted_scores(config.classifier.scores[0]))
+
+
+def may_compute_scores(config: Analysis) -> bool:
+    """Whether external scores may come from the selection, which shows only when it runs."""
+    return isinstance(config.selection, str) and split_selection(config.selection) is not None
+
+
+def unshifted_scores(score: str) -> str:
+    """What is wrong with a shift that leaves a stored score alone."""
+    return (
+        "the external scores cannot follow this shift, so its impact would be understated; shift the score "
+        f"columns too ({score}: {{up: ..., down: ...}}), or say "
+        "'scores_unaffected: true' if they do not depend on what is shifted"
+    )
+
+
+def shifts_that_miss_scores(config: Analysis) -> Iterator[str]:
     """Stored scores cannot follow a shifted input, and its impact would be that on the acceptance alone."""
     if not isinstance(config.classifier, External):
         return
@@ -217,12 +250,7 @@ def _shifts(config: Analysis) -> None:
     for name, uncertainty in config.uncertainties.items():
         shifted = _spelt(uncertainty.shift or ())
         if shifted - factors and not shifted & scores and not uncertainty.scores_unaffected:
-            raise Mistake(
-                ("uncertainties", name, "shift"),
-                "the external scores cannot follow this shift, so its impact would be understated; shift the score "
-                f"columns too ({config.classifier.scores[0]}: {{up: ..., down: ...}}), or say "
-                "'scores_unaffected: true' if they do not depend on what is shifted",
-            )
+            yield name
 
 
 def _spelt(columns: Iterable[str]) -> set[str]:

@@ -11,6 +11,7 @@ from pydantic import Discriminator, Field, PrivateAttr, Tag, ValidationInfo, mod
 
 from analysis.config.base import Fraction, Mistake, Names, OneOrMore, Section
 
+OWN_FOLDS = "event_id"
 USER_KIND = re.compile(r"(.+\.py):\w+")
 
 

@@ -3,7 +3,15 @@
 import re
 
 from analysis.config.base import Key, Mistake
-from analysis.config.checks import NAME, NAME_RULE, local_path, require_file, require_free_name, require_known
+from analysis.config.checks import (
+    NAME,
+    NAME_RULE,
+    local_path,
+    may_compute_scores,
+    require_file,
+    require_free_name,
+    require_known,
+)
 from analysis.config.classifier import External
 from analysis.config.corrections import Correction, Jets
 from analysis.config.inputs import era_key
@@ -75,7 +83,8 @@ def _jets(config: Analysis, key: Key, jets: Jets) -> None:
         _parameter(config, key, name)
         if name in config.uncertainties or names.count(name) > 1:
             raise Mistake(key, f"two uncertainties are named {name!r}; rename one")
-    if names and isinstance(config.classifier, External) and config.classifier.scores and not jets.scores_unaffected:
+    is_stored = isinstance(config.classifier, External) and not may_compute_scores(config)
+    if names and is_stored and not jets.scores_unaffected:
         raise Mistake(
             key,
             "stored scores cannot follow the jets, so their uncertainties would be understated; shift the jets and "

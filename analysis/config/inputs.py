@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Annotated, Any, NamedTuple, Self
 
-from pydantic import BeforeValidator, Tag, model_validator
+from pydantic import BeforeValidator, Field, Tag, model_validator
 
 from analysis.config.base import Expression, Key, Mistake, Names, OneOrMore, Positive, Section
 from analysis.config.corrections import Correction, Jets, Lookup, text_or
@@ -14,6 +14,7 @@ from analysis.config.friends import Friend
 FB_PER_PB = 1000
 GENERATOR_WEIGHT = "genWeight"
 BUILT_IN_SELECTIONS = ("vh_bb",)
+MAX_KEPT_OBJECTS = 20
 Numbers = Annotated[list[float], OneOrMore]
 
 
@@ -78,12 +79,26 @@ def _named_by_themselves(value: Any) -> Any:
 NamedExpressions = Annotated[dict[str, Expression], BeforeValidator(_named_by_themselves)]
 
 
+class ObjectExpressions(Section):
+    """One entry of `selection.objects`; see `analysis.events.object_lists.ObjectList`."""
+
+    pt: Expression
+    phi: Expression
+    eta: Expression | None = None
+    mass: Expression | None = None
+    fields: NamedExpressions = {}
+    where: Expression | None = None
+    keep: int | None = Field(None, ge=0, le=MAX_KEPT_OBJECTS)
+    sort_by: str = "pt"
+
+
 class Expressions(Section):
     """A selection with no Python."""
 
     define: dict[str, Expression] = {}
     cuts: NamedExpressions = {}
     features: NamedExpressions = {}
+    objects: dict[str, ObjectExpressions] = {}
     feature_sets: dict[str, Names] = {}
     channels: dict[str, Expression] = {}
     weight: Expression | None = None

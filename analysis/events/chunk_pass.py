@@ -18,6 +18,7 @@ from analysis.events.changes import ChangedColumns, ReusingScope
 from analysis.events.corrections.weights import check_finite, generator_weights
 from analysis.events.expressions import operations as ops
 from analysis.events.functions import run_function
+from analysis.events.object_lists import evaluated, object_features
 from analysis.events.open_chunk import OpenChunk
 from analysis.events.readers.columns import without_placeholders
 from analysis.events.readers.event_file import plain_column
@@ -93,7 +94,7 @@ class Pass:
     def features(self) -> dict[str, np.ndarray]:
         """Those of the selected events, as float32 with NaN for any missing value."""
         plan, features = self.chunk.plan, {}
-        scores = {name: self._masked.per_event(f"`{name}`", "classifier.scores") for name in plan.scores}
+        scores = {name: self._score(name) for name in plan.scores}
         for name, values in (scores or self.selected.features).items():
             values = self._chosen(values, f"feature {name!r}", np.float32)
             if scores:
@@ -102,9 +103,29 @@ class Pass:
                 values = without_placeholders(values, name, plan.placeholders)
             infinite = np.isinf(values)
             features[name] = np.where(infinite, np.float32(np.nan), values) if infinite.any() else values
+        if not scores:
+            self._add_objects(features)
         if not features:
             raise AnalysisError("the selection returns no features")
         return features
+
+    @property
+    def stored_scores(self) -> list[str]:
+        """The external scores that the selection does not return, and that are read from the file."""
+        returned = {*self.selected.features, *self.selected.columns}
+        return [name for name in self.chunk.plan.scores if name not in returned]
+
+    def _score(self, name: str) -> Any:
+        if name in self.stored_scores:
+            return self._masked.per_event(f"`{name}`", "classifier.scores")
+        return {**self.selected.columns, **self.selected.features}[name]
+
+    def _add_objects(self, features: dict[str, np.ndarray]) -> None:
+        rows = {len(self._passed): self._kept, self.chunk.length: self.rows}
+        for name, objects in self.selected.objects.items():
+            for feature, values in object_features(name, objects, rows).items():
+                if features.setdefault(feature, values) is not values:
+                    raise AnalysisError(f"the objects {name!r} give a feature {feature!r}; rename yours")
 
     def warn_of_unused(self, direction: Direction) -> None:
         for name in sorted(direction.columns.keys() - self.columns.used):
@@ -150,6 +171,7 @@ class Pass:
             channels={name: raw.condition(text, f"channel {name!r}") for name, text in selection.channels.items()},
             weight=self._weighing.per_event(str(selection.weight), "selection.weight") if weighted else None,
             feature_sets=selection.feature_sets,
+            objects={name: evaluated(name, each, self._masked, raw) for name, each in selection.objects.items()},
         )
 
     def _all_cuts(self, own: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:

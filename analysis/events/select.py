@@ -8,15 +8,16 @@ import numpy as np
 import pyarrow as pa
 
 from analysis.config.inputs import Expressions
-from analysis.errors import AnalysisError, suggestion
+from analysis.errors import suggestion
 from analysis.events.bookkeeping.cutflow import DATASET_CUT, IN_A_CHANNEL, METADATA_KEY, Cutflow, Tally
+from analysis.events.bookkeeping.summary import expand_features
 from analysis.events.chunk_pass import NO_CHANGE, Pass
 from analysis.events.corrections.weights import generator_sum
 from analysis.events.kept_yields import nominal_sums
 from analysis.events.open_chunk import open_chunk, reporting
 from analysis.events.plan import Plan
 from analysis.events.readers.files import Chunk
-from analysis.events.selection import InputWarning, Selected
+from analysis.events.selection import InputWarning
 
 
 def select_chunk(plan: Plan, chunk: Chunk) -> pa.Table:
@@ -70,7 +71,7 @@ def _cutflow(events: Pass, weight: np.ndarray, out_of_range: dict[str, int]) -> 
             for index, name in enumerate(events.channels)
         },
         features=list(events.features),
-        feature_sets={} if plan.scores else _feature_sets(events.selected),
+        feature_sets={} if plan.scores else _feature_sets(events),
         non_finite={name: count for name, count in missing.items() if count},
         undecided=undecided,
         bad_inputs={} if isinstance(plan.selection, Expressions) else events.columns.non_finite(),
@@ -96,14 +97,12 @@ def _stages(events: Pass) -> tuple[dict[str, np.ndarray], dict[str, int]]:
     return stages, undecided
 
 
-def _feature_sets(selected: Selected) -> dict[str, list[str]]:
-    for name, members in selected.feature_sets.items():
-        for member in members:
-            if member not in selected.features:
-                raise AnalysisError(
-                    f"feature set {name!r}: no feature {member!r}{suggestion(member, selected.features)}"
-                )
-    return {"all": list(selected.features)} | {name: list(members) for name, members in selected.feature_sets.items()}
+def _feature_sets(events: Pass) -> dict[str, list[str]]:
+    features = list(events.features)
+    return {"all": features} | {
+        name: expand_features(members, features, {}, f"feature set {name!r}")
+        for name, members in events.selected.feature_sets.items()
+    }
 
 
 def _warn_of_unknown_placeholders(events: Pass) -> None:

@@ -14,6 +14,24 @@ Branches = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
+class ObjectList:
+    """Objects from which the classifier makes its own inputs.
+
+    Args:
+        objects: A list of objects an event, or one object an event, with `pt` and `phi` and perhaps `eta` and `mass`:
+            records such as `events.Jet[good]`, or arrays by these names. An object whose pt is not positive is absent.
+        keep: How many objects of an event the classifier sees, besides their number; by default four of a list.
+        fields: What it sees of each besides the momentum, such as a tagger's output.
+        sort_by: The field whose highest values are kept.
+    """
+
+    objects: Any
+    keep: int | None = None
+    fields: Sequence[str] = ()
+    sort_by: str = "pt"
+
+
+@dataclass(frozen=True)
 class Selected:
     """Features, channels and the weight have one value for each event, or for each event that passes all cuts."""
 
@@ -28,6 +46,8 @@ class Selected:
     feature_sets: Mapping[str, Sequence[str]] = field(default_factory=dict)
     columns: Mapping[str, Any] = field(default_factory=dict)
     """Arrays over all events that corrections and uncertainties may use as if they were in the file."""
+    objects: Mapping[str, Any] = field(default_factory=dict)
+    """An `ObjectList`, or just its objects, for each name. The classifier makes further inputs from them."""
 
 
 class InputWarning(UserWarning):

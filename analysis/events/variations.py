@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from analysis.config.base import Section
-from analysis.config.checks import local_path
+from analysis.config.checks import local_path, shifts_that_miss_scores
+from analysis.config.classifier import External
 from analysis.config.corrections import Correction, KeepYield, Lookup, Varied
 from analysis.config.inputs import Era, Source
 from analysis.config.jet_sources import jet_sources
@@ -56,6 +57,8 @@ class Direction(Section):
     keep_yield: KeepYield = False
     processes: list[str] | None = None
     factors: dict[str, FactorChange] = {}
+    needs_computed_scores: bool = False
+    """Whether it would be wrong with external scores that the selection does not compute."""
 
     @property
     def moves_events(self) -> bool:
@@ -100,6 +103,7 @@ def plan_variations(config: Analysis, source: Source) -> dict[str, Variation]:
 
 
 def _listed(config: Analysis, source: Source, side: str) -> Iterator[tuple[str, dict[str, Any]]]:
+    missing_scores = set(shifts_that_miss_scores(config))
     for name, each in config.uncertainties.items():
         if (each.weight or each.shift) and _applies(each, source):
             change = {
@@ -107,14 +111,18 @@ def _listed(config: Analysis, source: Source, side: str) -> Iterator[tuple[str, 
                 "weight": each.weight and getattr(each.weight, side),
                 "keep_yield": each.keep_yield,
                 "processes": processes_within(source, each.processes),
+                "needs_computed_scores": name in missing_scores,
             }
             yield name, change
 
 
 def _of_jets(config: Analysis, source: Source, side: str) -> Iterator[tuple[str, dict[str, Any]]]:
     if not source.dataset.data and (energy := jet_energy(config, source)):
-        for name, in_file in _jet_uncertainties(config, config.periods[source.era]).items():
-            yield name, {"jets": JetChange(energy=energy, side=side, source=in_file)}
+        period = config.periods[source.era]
+        needs_scores = isinstance(config.classifier, External) and not (period.jets and period.jets.scores_unaffected)
+        for name, in_file in _jet_uncertainties(config, period).items():
+            change = JetChange(energy=energy, side=side, source=in_file)
+            yield name, {"jets": change, "needs_computed_scores": needs_scores}
 
 
 def _of_corrections(config: Analysis, source: Source, side: str) -> Iterator[tuple[str, str, FactorChange]]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pyarrow as pa
 
+from analysis.config.checks import unshifted_scores
 from analysis.errors import AnalysisError
 from analysis.events.chunk_pass import NO_CHANGE, Pass
 from analysis.events.kept_yields import varied_sums
@@ -106,6 +107,8 @@ def _reweighted(name: str, weight: np.ndarray, nominal: VariedEvents) -> VariedE
 def _shifted(name: str, direction: Direction, nominal: Pass) -> VariedEvents:
     chunk = nominal.chunk
     run = Pass(chunk, chunk.varied(direction), nominal)
+    if direction.needs_computed_scores and nominal.stored_scores:
+        raise AnalysisError(unshifted_scores(nominal.stored_scores[0]))
     if different := sorted(run.features.keys() ^ nominal.features.keys()):
         raise AnalysisError(f"the selection must give the same features under a shift, but {different} differ")
     row_of_entry = np.full(chunk.length, -1)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from pydantic import BaseModel, ConfigDict
 
+from analysis.config.checks import list_of
 from analysis.config.inputs import FB_PER_PB, Source
 from analysis.config.model import Analysis
 from analysis.errors import AnalysisError, suggestion
@@ -80,12 +81,15 @@ def expand_features(
     """The features that some names stand for, each once.
 
     Args:
-        names: Features and feature sets, of which a feature wins if both have one name; None for all features.
+        names: Features, feature sets and lists of objects, which win in this order; None for all features.
         features: The selection's features.
         sets: Its feature sets.
         where: The start of a message about an unknown name.
     """
-    meanings = {**sets, **{name: [name] for name in features}}
+    lists: dict[str, list[str]] = {}
+    for feature in features:
+        lists.setdefault(list_of(feature), []).append(feature)
+    meanings = {**lists, **sets, **{name: [name] for name in features}}
     names = list(names or features)
     for name in names:
         if name not in meanings:
