@@ -80,7 +80,7 @@ def user_code(reference: str, folder: Path, files: Iterable[str] = ()) -> UserCo
     Args:
         reference: The file and the object, as `my_file.py:Name`.
         folder: The folder to which paths are relative.
-        files: Further files that the code opens, or imports by a name that it computes.
+        files: Further files that the code opens or imports, by names that it computes as it runs.
     """
     file, _, name = reference.rpartition(":")
     found = dict.fromkeys(os.path.realpath(folder / os.path.expandvars(os.path.expanduser(p))) for p in (file, *files))
@@ -92,7 +92,7 @@ def user_code(reference: str, folder: Path, files: Iterable[str] = ()) -> UserCo
         for source in [source_file(path) for path in found if path.endswith(".py")]:
             variables.update(source.variables())
             folders |= dict.fromkeys(source.folders())
-            found |= dict.fromkeys(filter(os.path.isfile, source.scripts()))
+            found |= dict.fromkeys(path for path in source.files() if not is_library(path))
             for dots, parts in source.imports():
                 if dots:
                     package = os.path.normpath(os.path.join(source.path, *[os.pardir] * dots))

@@ -159,7 +159,8 @@ def running(origin: Origin, environment: Mapping[str, str | None]) -> Iterator[M
     if origin.strangers:
         raise AnalysisError(
             f"{origin.strangers[0]}, which is not tracked: results would not follow its changes, and jobs would lack "
-            "it; import it by its plain name, or list it under 'selection_files'"
+            "it; name it plainly, as in 'import cuts' or open(Path(__file__).parent / 'table.json'), or, for a "
+            "selection, list it under 'selection_files'"
         )
 
 

@@ -12,11 +12,15 @@ from typing import Any, NamedTuple
 
 from analysis.errors import AnalysisError
 
-# The modules that a path or a variable's name may be computed with.
+# What a path or a variable's name may be computed with; none of this changes anything.
 PATH_MODULES = ("os", "os.path", "pathlib")
+PATH_FUNCTIONS = re.compile(
+    "Path|str|fspath|as_posix|format|join|joinpath|dirname|with_name|with_suffix|"
+    "abspath|absolute|realpath|resolve|normpath|expanduser|expandvars|home|cwd|getcwd|getenv|get"
+)
 ENVIRONMENT_READERS = ("environ", "environb", "getenv", "getenvb", "expandvars")
 IMPORTERS = ("import_module", "__import__")
-PATH_ARGUMENTS = {"spec_from_file_location": 1, "run_path": 0}
+READERS = re.compile("open|read.*|load.*|.*from_file.*|run_path|InferenceSession")
 
 
 def read_bytes(path: str | Path) -> bytes:
@@ -62,7 +66,7 @@ class SourceFile:
         self._nodes = list(ast.walk(_parse(code, path)))
         self._parents = {child: node for node in self._nodes for child in ast.iter_child_nodes(node)}
         self._constants = _Constants(self._nodes, path)
-        self._calls = [node for node in self._nodes if isinstance(node, ast.Call) and node.args]
+        self._calls = [node for node in self._nodes if isinstance(node, ast.Call)]
         self._named: dict[str, list[ast.expr]] = {}
         for node in self._nodes:
             if isinstance(node, ast.Name | ast.Attribute):
@@ -79,23 +83,25 @@ class SourceFile:
                 package = node.module.split(".") if node.module else []
                 found += [(node.level, [*package, alias.name]) for alias in node.names]
         for call in self._calls:
-            if self._name(call.func) in IMPORTERS:
+            if self._name(call.func) in IMPORTERS and call.args:
                 for name in self._constants.texts(call.args[0]):
                     found.append((len(name) - len(name.lstrip(".")), name.lstrip(".").split(".")))
         return found
 
-    def scripts(self) -> list[str]:
-        """The Python files that it loads by their path."""
-        return [
-            os.path.abspath(path)
-            for call in self._calls
-            if (position := PATH_ARGUMENTS.get(self._name(call.func))) is not None and position < len(call.args)
-            for path in self._constants.texts(call.args[position])
-        ]
+    def files(self) -> list[str]:
+        """The files that it reads or runs by an absolute path, such as one made from `__file__`."""
+        found = []
+        for call in self._calls:
+            arguments = [*call.args, *(keyword.value for keyword in call.keywords)]
+            modes = [each.value for each in arguments if isinstance(each, ast.Constant) and isinstance(each.value, str)]
+            if READERS.fullmatch(_called(call)) and not any(re.fullmatch("[wax][bt+]*", mode) for mode in modes):
+                owner = [call.func.value] if isinstance(call.func, ast.Attribute) else []
+                found += [text for node in (*owner, *arguments) for text in self._constants.texts(node)]
+        return [os.path.normpath(path) for path in found if os.path.isabs(path) and os.path.isfile(path)]
 
     def folders(self) -> list[str]:
         """The folders that it adds to `sys.path`."""
-        values = [call.args[0] for call in self._calls if self._name(call.func) == "addsitedir"]
+        values = [value for call in self._calls if self._name(call.func) == "addsitedir" for value in call.args]
         for node in self._named.get("path", ()):
             if ast.unparse(node) in ("sys.path", "path"):
                 statement: ast.AST = node
@@ -153,6 +159,10 @@ def source_file(path: str) -> SourceFile:
 _parsed = functools.cache(SourceFile)
 
 
+def _called(call: ast.Call) -> str:
+    return getattr(call.func, "attr", None) or getattr(call.func, "id", "")
+
+
 class _Import(NamedTuple):
     module: str
     member: str = ""
@@ -190,6 +200,8 @@ class _Constants(dict[str, Any]):
         return self._evaluate(self._values[name])
 
     def _evaluate(self, node: ast.expr) -> Any:
+        if not all(PATH_FUNCTIONS.fullmatch(_called(each)) for each in ast.walk(node) if isinstance(each, ast.Call)):
+            raise ValueError("only running the file tells")
         return eval(compile(ast.Expression(node), "", "eval"), {"__builtins__": {}}, self)
 
     def texts(self, node: ast.expr) -> list[str]:

@@ -47,6 +47,7 @@ def in_a_job(code, root):
         LIB + "NAME = 'limits'\nvalue = lambda: importlib.import_module(NAME).LEAST",
         "sys.path.append(str(HERE.parent))\nfrom lib import limits\nvalue = lambda: limits.LEAST",
         "value = lambda: runpy.run_path(str(HERE / '../lib/limits.py'))['LEAST']",
+        "value = lambda: int((HERE.parent / 'lib/limits.py').read_text().split('=')[1])",
         "import limits  # on PYTHONPATH\nvalue = lambda: limits.LEAST",
     ],
 )
@@ -102,7 +103,7 @@ def test_a_variable_without_a_plain_name_is_refused(folder, text):
     "text",
     [
         LIB + "value = lambda name='limits': importlib.import_module(name).LEAST",
-        "\nvalue = lambda: int((HERE.parent / 'lib/limits.py').read_text()[-2:])",
+        "\nvalue = lambda name='limits.py': int((HERE.parent / 'lib' / name).read_text()[-2:])",
     ],
 )
 def test_what_only_running_reveals_is_refused_until_it_is_listed(folder, text):
@@ -120,6 +121,17 @@ def test_libraries_and_scratch_files_are_no_helpers(folder):
     code = written(folder, text)
     assert (value_of(code), code.files) == ("", [str(folder / "mine.py")])
     assert (list(code.libraries), code.own_modules) == (["awkward"], ["analysis.errors.suggestion"])
+
+
+def test_a_file_that_is_read_counts_but_none_that_is_written_and_nothing_is_run(folder):
+    for name in ("table.json", "log", "kept"):
+        (folder / name).touch()
+    text = (
+        "TABLE = os.path.join(os.path.dirname(__file__), 'table.json')\nCorrectionSet.from_file(TABLE)\n"
+        "open(HERE / 'log', mode='a')\nload((HERE / 'kept').unlink())"
+    )
+    assert written(folder, text).files[1:] == [str(folder / "table.json")]
+    assert (folder / "kept").exists()
 
 
 def test_a_cuts_name_counts_only_where_it_can_matter(folder):
