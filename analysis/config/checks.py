@@ -53,6 +53,22 @@ def list_of(feature: str) -> str:
     return re.sub(r"(\[\d+\]\.[^.]+|\.count)$", "", feature)
 
 
+def valid_features(config: Analysis, key: Key, features: Iterable[str], sets: Iterable[str]) -> list[str]:
+    """The names that may stand at one of the keys of `named_features`.
+
+    Args:
+        config: The analysis.
+        key: The key.
+        features: The selection's features.
+        sets: The names of its feature sets.
+    """
+    if key[0] == "classifier" and isinstance(config.classifier, Onnx):  # the model's inputs, one by one
+        return list(features)
+    if key[0] == "comparison" and config.comparison and isinstance(config.comparison.feature_sets, list):
+        return list(sets)
+    return [*features, *sets]
+
+
 def local_path(config: Analysis, path: str) -> str:
     """A path of the configuration as an absolute one, with `~` and variables expanded."""
     return os.path.realpath(config.path.parent / os.path.expandvars(os.path.expanduser(path)))
@@ -151,10 +167,10 @@ def _selection(config: Analysis) -> None:
     elif isinstance(selection, Expressions):
         if not selection.features and not selection.objects:
             raise Mistake(("selection",), "the classifier needs 'features'")
-        known = [*selection.features, *selection.objects, *selection.feature_sets, "all"]
+        sets = [*selection.objects, *selection.feature_sets, "all"]
         for key, name in named_features(config):
             if list_of(name) not in selection.objects:
-                require_known(key, [name], known, "feature")
+                require_known(key, [name], valid_features(config, key, selection.features, sets), "feature or set")
     if isinstance(selection, str):
         if parts := split_selection(selection):
             require_file(config, ("selection",), parts[0])

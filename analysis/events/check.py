@@ -8,13 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from analysis.config.checks import named_channels, named_features
+from analysis.config.checks import named_channels, named_features, valid_features
 from analysis.config.inputs import Source
 from analysis.config.model import Analysis
 from analysis.errors import AnalysisError, suggestion
 from analysis.events.bookkeeping.cutflow import Cutflow, loss, merge, remarks
 from analysis.events.bookkeeping.repeats import ChunkReader, find_repeats
-from analysis.events.bookkeeping.summary import check_numberings, expand_features
+from analysis.events.bookkeeping.summary import check_numberings
 from analysis.events.plan import NOMINAL, make_plan, passes
 from analysis.events.readers.files import Chunk, FileStat, friends_of
 from analysis.events.readers.opening import open_file
@@ -136,10 +136,9 @@ def unknown_names(config: Analysis, checks: Sequence[SourceCheck]) -> list[str]:
         if name not in channels
     ]
     for key, name in named_features(config):
-        try:
-            expand_features([name], cutflows[0].features, cutflows[0].feature_sets, config.where(*key))
-        except AnalysisError as error:
-            problems.append(str(error))
+        if name not in (valid := valid_features(config, key, cutflows[0].features, cutflows[0].feature_sets)):
+            cause = f"the selection has no feature or set {name!r} that this key takes{suggestion(name, valid)}"
+            problems.append(f"{config.where(*key)}: {cause}")
     return problems
 
 

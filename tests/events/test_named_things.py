@@ -14,6 +14,11 @@ from tests.events.helpers import configure, nano_columns, write_root
         ({"uncertainties": {"u": {"rate": 0.1, "channels": "1mu_1b"}}, "classifier": {"features": "subset"}}, None),
         ({"uncertainties": {"u": {"rate": 0.1, "channels": "1muon_1b"}}}, "no channel '1muon_1b'; did you mean '1mu"),
         ({"classifier": {"features": "bb_mas"}}, "classifier.features: the selection has no feature or set 'bb_mas'"),
+        ({"comparison": {"feature_sets": "met"}}, "'met' that this key takes"),
+        (
+            {"classifier": {"kind": "onnx", "model": "unused.root", "features": "subset", "scores": "p"}},
+            "'subset' that",
+        ),
         ({"comparison": {"feature_sets": "lowlevel"}}, "did you mean 'low-level'"),
         ({"comparison": {"feature_sets": {"mine": ["met", "mett"]}}}, "no feature or set 'mett'"),
     ],
