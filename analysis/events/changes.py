@@ -21,9 +21,9 @@ class ChangedColumns(ChunkColumns):
 
     Args:
         base: The columns that stay.
+        memory: Where `remembered` keeps results; shared by the nominal columns and all their variations.
         replaced: New values, which may be of another type.
         derived: Functions that give new values of the same type, each called when its column is first used.
-        memory: Where `remembered` keeps results; shared by the nominal columns and all their variations.
         is_nominal: Whether these are the columns that the others count as changes of.
     """
 
@@ -36,30 +36,30 @@ class ChangedColumns(ChunkColumns):
         is_nominal: bool = False,
     ) -> None:
         super().__init__(base.file, base.start, base.start + base.length)
-        self._base, self.memory, self._derived = base, memory, dict(derived or {})
-        self.replaced = dict(replaced or {})
-        self.changed: set[str] = set() if is_nominal else {*self.replaced, *self._derived}
+        self._base, self._memory, self._derived = base, memory, dict(derived or {})
+        self._replaced = dict(replaced or {})
+        self.changed: set[str] = set() if is_nominal else {*self._replaced, *self._derived}
 
     def __getitem__(self, name: str) -> Column:
         self.used.add(name)
         if name in self._derived:
-            self.replaced[name] = self._derived.pop(name)()
-        return self.replaced[name] if name in self.replaced else self._base[name]
+            self._replaced[name] = self._derived.pop(name)()
+        return self._replaced[name] if name in self._replaced else self._base[name]
 
     def number_type(self, name: str) -> NumberType | None:
         kind = self._base.number_type(name)
-        return kind._replace(dtype=ops.dtype_of(self.replaced[name])) if kind and name in self.replaced else kind
+        return kind._replace(dtype=ops.dtype_of(self._replaced[name])) if kind and name in self._replaced else kind
 
     def remembered(self, key: Hashable, compute: Callable[[], Result]) -> Result:
         """The result of `compute`, which runs again only if a column that it read the first time has changed."""
-        if key in self.memory and self.changed.isdisjoint(self.memory[key][0]):
-            used, result = self.memory[key]
+        if key in self._memory and self.changed.isdisjoint(self._memory[key][0]):
+            used, result = self._memory[key]
         else:
             before, self.used = self.used, set()
             result = compute()
             used, self.used = self.used, before
             if self.changed.isdisjoint(used):
-                self.memory[key] = used, result
+                self._memory[key] = used, result
         self.used |= used
         return result
 

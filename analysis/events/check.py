@@ -15,10 +15,12 @@ from analysis.errors import AnalysisError, suggestion
 from analysis.events.bookkeeping.cutflow import Cutflow, loss, merge, remarks
 from analysis.events.bookkeeping.repeats import ChunkReader, find_repeats
 from analysis.events.bookkeeping.summary import check_numberings
-from analysis.events.plan import NOMINAL, make_plan, passes
+from analysis.events.plan import make_plan
 from analysis.events.readers.files import Chunk, FileStat, friends_of
 from analysis.events.readers.opening import open_file
 from analysis.events.select import select_chunk
+from analysis.events.variations import plan_variations
+from analysis.events.vary import vary_chunk
 
 FILES_TO_OPEN = 12
 FILES_TO_SELECT = 2
@@ -49,7 +51,7 @@ class SourceCheck:
 
 
 def check_source(config: Analysis, source: Source, files: list[FileStat]) -> SourceCheck:
-    """Open files from all over the list, and run every pass on the first events of each kind of file among them.
+    """Open files from all over the list, and run every variation on the first events of each kind of file among them.
 
     Args:
         config: The analysis.
@@ -82,7 +84,7 @@ def check_source(config: Analysis, source: Source, files: list[FileStat]) -> Sou
         try:
             tables.append(select_chunk(nominal, chunk))
             if len(tables) == 1:
-                notes += _check_variations(config, source, chunk, tables[0])
+                notes += _check_variations(config, source, chunk)
         except AnalysisError as error:
             problem = str(error).removeprefix(f"dataset {source.name!r}: ")
             if not any(known.endswith(problem.removeprefix(chunk.path)) for known in problems):
@@ -154,20 +156,18 @@ def _spread(files: list[FileStat]) -> list[FileStat]:
     return list(dict.fromkeys([*even, min(files, key=lambda file: file.size)]))
 
 
-def _check_variations(config: Analysis, source: Source, chunk: Chunk, nominal: pa.Table) -> list[str]:
-    notes, size = [], np.abs(nominal["event_weight"].to_numpy()).sum()
-    for name in passes(config, source):
-        if name == NOMINAL:
-            continue
-        table = select_chunk(make_plan(config, source, name), chunk)
-        own = Cutflow.of(table.schema).warnings.keys() - Cutflow.of(nominal.schema).warnings.keys()
-        notes += [f"in {name}, {sentence}" for sentence in sorted(own)]
-        for column in table.column_names:
-            if column.startswith("event_weight:") and size:
-                ratio = np.abs(table[column].to_numpy()).sum() / size
-                if not 1 - LARGE_CHANGE < ratio < 1 / (1 - LARGE_CHANGE):
-                    notes.append(
-                        f"{column.partition(':')[2]} scales the yield by {ratio:.3g}: a 'weight' uncertainty is a "
-                        "factor on the nominal weight, and a weight that replaces another is a 'shift'"
-                    )
+def _check_variations(config: Analysis, source: Source, chunk: Chunk) -> list[str]:
+    if not (variations := plan_variations(config, source)):
+        return []
+    directions = vary_chunk(make_plan(config, source), chunk, variations.values())
+    notes, size = [], np.abs(next(directions).weight).sum()
+    for events in directions:
+        notes += [f"in {events.name}, {sentence}" for sentence in events.warnings]
+        if size and not variations[events.uncertainty].moves_events:
+            ratio = np.abs(events.weight).sum() / size
+            if not 1 - LARGE_CHANGE < ratio < 1 / (1 - LARGE_CHANGE):
+                notes.append(
+                    f"{events.name} scales the yield by {ratio:.3g}: a 'weight' uncertainty is a "
+                    "factor on the nominal weight, and a weight that replaces another is a 'shift'"
+                )
     return notes

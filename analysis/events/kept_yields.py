@@ -1,5 +1,6 @@
 """The sums from which `variations.rescaling` restores a yield that a weight must not change."""
 
+import awkward as ak
 import numpy as np
 
 from analysis.config.corrections import KeepYield
@@ -75,8 +76,16 @@ def _recorded(nominal: Pass, direction: Direction) -> tuple[float, float] | None
         return None
     if nominal.columns.start:  # the file's first chunk speaks for all
         return 0.0, 0.0
-    scope = Scope({names[0]: ops.unflat(means, np.array([len(means)]))}, 1)
-    mean = float(scope.per_event(expression, "the varied weight")[0])
+
+    def weight_of(values: np.ndarray) -> float:
+        scope = Scope({names[0]: ops.unflat(values, np.array([len(values)]))}, 1)
+        return float(scope.per_event(expression, "the varied weight")[0])
+
+    if length := nominal.chunk.length:  # only of a linear expression is the mean that of the elements' means
+        here = np.mean(ak.to_numpy(nominal.columns[names[0]]), axis=0, dtype=np.float64)
+        if not np.isclose(weight_of(here), nominal.varied_factor(direction, np.arange(length)).mean(), rtol=1e-4):
+            return None
+    mean = weight_of(means)
     if not (np.isfinite(mean) and np.median(means) < LARGEST_MEDIAN):
         raise AnalysisError(
             f"{RECORDED_MEANS[names[0]]} in the tree Runs gives {mean:g} as the mean of {expression}, which cannot be "

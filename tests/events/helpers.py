@@ -13,7 +13,7 @@ from analysis.events.bookkeeping.cutflow import Cutflow, merge
 from analysis.events.bookkeeping.repeats import find_repeats
 from analysis.events.bookkeeping.summary import summarise
 from analysis.events.plan import make_plan
-from analysis.events.readers.files import Chunk, find_files, friends_of
+from analysis.events.readers.files import Chunk, find_files
 from analysis.events.readers.opening import inspect_file
 from analysis.events.select import select_chunk
 from analysis.events.variations import plan_variations, rescaling
@@ -38,14 +38,10 @@ def configure(folder, dataset, **keys):
     return load_config(folder / "analysis.yaml")
 
 
-def select(config, name="d", pass_name="nominal", chunk_size=10**9):
+def select(config, name="d", chunk_size=10**9):
     """One dataset's table and cutflow."""
-    source = config.sources[name]
-    plan, tables = make_plan(config, source, pass_name), []
-    for file in find_files(source, config):
-        entries, identity = inspect_file(file.path, source.dataset.tree, friends_of(source, config))
-        for start in range(0, max(entries, 1), chunk_size):
-            tables.append(select_chunk(plan, Chunk(file.path, identity, start, min(start + chunk_size, entries))))
+    plan = make_plan(config, config.sources[name])
+    tables = [select_chunk(plan, chunk) for chunk in chunks_of(config, name, chunk_size)]
     return pa.concat_tables(tables), merge(Cutflow.of(table.schema) for table in tables)
 
 

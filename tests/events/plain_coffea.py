@@ -15,10 +15,17 @@ def _p4(record, kind="PtEtaPhiMLorentzVector", **fields):
     )
 
 
+def read_events(path):
+    with warnings.catch_warnings(action="ignore"):
+        return NanoEventsFactory.from_root({str(path): "Events"}, schemaclass=NanoAODSchema, mode="virtual").events()
+
+
 def plain_coffea(path, all_features=True):
     """The columns of the selected events, with all of vh_bb's features or with the 19 cheapest."""
-    with warnings.catch_warnings(action="ignore"):
-        events = NanoEventsFactory.from_root({str(path): "Events"}, schemaclass=NanoAODSchema, mode="virtual").events()
+    return select_events(read_events(path), all_features)
+
+
+def select_events(events, all_features=True):
     mu, el, jets = events.Muon, events.Electron, events.Jet
     mu = mu[(mu.pt > 20) & (abs(mu.eta) < 2.4) & mu.tightId & (mu.pfRelIso04_all < 0.15)]
     el = el[(el.pt > 20) & (abs(el.eta) < 2.5) & (el.cutBased >= 4) & (el.pfRelIso03_all < 0.15)]

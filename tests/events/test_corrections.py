@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from analysis.errors import AnalysisError
-from analysis.events.plan import passes, shape_uncertainties
-from tests.events.helpers import column, configure, nano_columns, select, write_root
+from analysis.events.variations import shape_uncertainties
+from tests.events.helpers import column, configure, nano_columns, select, vary, write_root
 
 SIDES = {"nominal": "nominal", "up": "up", "down": "down"}
 
@@ -35,14 +35,11 @@ def corrected(tmp_path, flow="error", **changes):
 
 def test_the_product_over_objects_and_its_variations(tmp_path):
     config = corrected(tmp_path)
-    assert passes(config, config.sources["d"]) == ["nominal", "weights"]
-    assert shape_uncertainties(config) == {"id": (None, None, None)}
-    table, cutflow = select(config, pass_name="weights", chunk_size=1)
-    assert (
-        column(table, "event_weight").tolist() == column(select(config)[0], "event_weight").tolist() == [0.5, 3, 1.5, 1]
-    )
-    assert column(table, "event_weight:id:up").tolist() == [0.5, 300, 15, 10]
-    assert column(table, "event_weight:id:down") == pytest.approx([0.5, 0.03, 0.15, 0.1])
+    assert list(shape_uncertainties(config)) == ["id"]
+    (table, cutflow), found = select(config, chunk_size=1), vary(config, chunk_size=1)
+    assert column(table, "event_weight").tolist() == found["nominal"].weight.tolist() == [0.5, 3, 1.5, 1]
+    assert found["id:up"].weight.tolist() == [0.5, 300, 15, 10]
+    assert found["id:down"].weight == pytest.approx([0.5, 0.03, 0.15, 0.1])
     assert cutflow.out_of_range == {"id": 1}
 
 
@@ -85,13 +82,13 @@ def test_real_corrections_on_the_selected_muons(shared_data, tmp_path):
         },
     }
     dataset = {"files": write_root(tmp_path / "a.root", columns), "cross_section": 1, "unskimmed": True}
-    table, _ = select(configure(tmp_path, dataset, corrections=corrections), pass_name="weights")
+    found = vary(configure(tmp_path, dataset, corrections=corrections))
     pileup, muon = (next(iter(correctionlib.CorrectionSet.from_file(path).values())) for path in (pileup, muon))
     muons = ak.zip([columns[f"Muon_{name}"] for name in ("pt", "eta", "tightId", "pfRelIso04_all")]).tolist()
     for name, first, second in [
-        ("", "nominal", "nominal"),
-        (":pileup:up", "up", "nominal"),
-        (":muon:down", "nominal", "systdown"),
+        ("nominal", "nominal", "nominal"),
+        ("pileup:up", "up", "nominal"),
+        ("muon:down", "nominal", "systdown"),
     ]:
         expected = [
             columns["genWeight"][i]
@@ -103,6 +100,6 @@ def test_real_corrections_on_the_selected_muons(shared_data, tmp_path):
                     if pt > 20 and abs(eta) < 2.4 and tight and iso < 0.15
                 ]
             )
-            for i in column(table, "entry")
+            for i in found[name].entry
         ]
-        assert column(table, f"event_weight{name}") == pytest.approx(expected)
+        assert found[name].weight == pytest.approx(expected)

@@ -8,7 +8,7 @@ import pytest
 import uproot
 
 from analysis.errors import AnalysisError
-from analysis.events.plan import Plan, make_plan, passes
+from analysis.events.plan import Plan, make_plan
 from analysis.events.readers.files import Chunk
 from analysis.events.select import select_chunk
 from tests.events.helpers import column, configure, nano_columns, select, write_root
@@ -41,9 +41,9 @@ def folder(tmp_path):
     return folder
 
 
-def plan_of(folder, dataset=DATASET, pass_name="nominal", **keys):
+def plan_of(folder, dataset=DATASET, **keys):
     config = configure(folder, dataset, **{"selection": "mine.py:select"} | keys)
-    return make_plan(config, config.sources["d"], pass_name)
+    return make_plan(config, config.sources["d"])
 
 
 def test_a_users_selection_sees_edits_and_runs_from_copies(folder, tmp_path):
@@ -83,10 +83,7 @@ def test_the_identity_holds_just_what_selecting_depends_on(folder):
     }
     unchanged = plan_of(folder, {"files": "b.root", "cross_section": 2}, luminosity=9, uncertainties=uncertainties)
     assert unchanged.identity() == identity
-    config = configure(folder, scaled, selection="mine.py:select", uncertainties=uncertainties)
-    assert passes(config, config.sources["d"]) == ["nominal", "weights", "jes:up", "jes:down"]
-    others = [make_plan(config, config.sources["d"], name).identity() for name in ("weights", "jes:up", "jes:down")]
-    others += [
+    others = [
         plan_of(folder, scaled | change).identity() for change in ({"unskimmed": True}, {"cut": "x"}, {"tree": "t"})
     ]
     others.append(plan_of(folder, scaled, selection_options={"least": 2}).identity())

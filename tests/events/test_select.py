@@ -14,7 +14,7 @@ from analysis.events.bookkeeping.summary import summarise
 from analysis.events.check import check_source
 from analysis.events.readers.files import find_files
 from tests.events.cms_tutorial import cms_tutorial
-from tests.events.helpers import column, configure, select, summary_of, write_root
+from tests.events.helpers import column, configure, select, summary_of, vary, write_root
 
 X = {"cuts": {"positive": "x > 0"}, "features": ["x"]}
 EVENTS = {"x": [1.0, -1.0, 2.0, 3.0], "genWeight": [1.0, 2.0, -1.0, 4.0]}
@@ -133,11 +133,12 @@ def test_external_scores_and_variations_of_one_process(tmp_path):
         "s": {"shift": {"p S": {"up": "other", "down": "`p S` / 2"}}, "processes": "B"},
     }
     config = scores(tmp_path, {"uncertainties": uncertainties})
-    table, cutflow = select(config, pass_name="weights")
+    table, cutflow = select(config)
     assert table["process"].to_pylist() == ["S", "B", "B"]
     assert cutflow.by_process == {"S": (1, 1), "B": (2, 5)}
-    assert [column(table, f"event_weight:w:{side}").tolist() for side in ("up", "down")] == [[1, 4, 6], [1, 2, 1.5]]
-    assert column(select(config, pass_name="s:up")[0], "feature:p S").tolist() == [0.75, 0.125, 0.25]
+    found = vary(config)
+    assert [found[f"w:{side}"].weight.tolist() for side in ("up", "down")] == [[1, 4, 6], [1, 2, 1.5]]
+    assert found["s:up"].features["p S"].tolist() == [0.75, 0.125, 0.25]
 
 
 @pytest.mark.parametrize(
@@ -213,14 +214,14 @@ def test_cabinetry_trees(shared_data, tmp_path):
     dataset = {"files": folder / "prediction.root", "weight": "weight"}
     with pytest.raises(AnalysisError, match="its trees are 'signal', 'background', 'background_varied'; choose one"):
         select(configure(tmp_path, dataset, selection=selection))
-    for tree, pass_name, weight in [
+    for tree, direction, weight in [
         ("signal", "nominal", "weight"),
         ("background_varied", "nominal", "weight"),
         ("background", "model:up", "weight_up"),
     ]:
         config = configure(tmp_path, dataset, selection=selection, tree=tree, uncertainties=shift)
         expected = uproot.open(dataset["files"])[tree].arrays(weight, "lep_charge > 0")[weight]
-        assert column(select(config, pass_name=pass_name)[0], "event_weight").tolist() == expected.tolist()
+        assert vary(config)[direction].weight.tolist() == expected.tolist()
     table, _ = select(configure(tmp_path, {"files": folder / "data.root", "data": True}, selection=selection))
     assert len(table) == ak.sum(uproot.open(folder / "data.root")["pseudodata/lep_charge"].array() > 0)
 

@@ -5,7 +5,7 @@ import uproot
 
 from analysis.config import load_config
 from analysis.errors import AnalysisError
-from tests.events.helpers import column, configure, nano_columns, passes_vh_bb, select, summary_of, write_root
+from tests.events.helpers import column, configure, nano_columns, passes_vh_bb, select, summary_of, vary, write_root
 from tests.events.plain_coffea import plain_coffea
 
 PYTHIA = {
@@ -89,15 +89,14 @@ def test_a_shift_equals_a_file_with_shifted_jets(tmp_path, nano):
     expression = "Jet_pt * where(abs(Jet_eta) > 1, 1.3, 1)"  # changes the order of the jets
     shift = {"jes": {"shift": {"Jet_pt": {"up": expression, "down": "Jet_pt"}}}}
     config = configure(tmp_path, {"files": nano[1], **UNSKIMMED}, uncertainties=shift)
-    assert select(config, pass_name="jes:down")[0].equals(select(config)[0])
-    shifted = select(config, pass_name="jes:up")[0]
+    found = vary(config)
+    np.testing.assert_equal(vars(found["jes:down"]), vars(found["nominal"]))
     pt = ak.values_astype(nano[0]["Jet_pt"] * ak.where(abs(nano[0]["Jet_eta"]) > 1, 1.3, 1), np.float32)
     order = ak.argsort(pt, ascending=False)
     columns = {name: v[order] if name.startswith("Jet") else v for name, v in (nano[0] | {"Jet_pt": pt}).items()}
-    assert shifted.equals(
-        select(configure(tmp_path, {"files": write_root(tmp_path / "b.root", columns), **UNSKIMMED}))[0]
-    )
-    assert len(shifted) > len(select(config)[0])
+    expected = vary(configure(tmp_path, {"files": write_root(tmp_path / "b.root", columns), **UNSKIMMED}))["nominal"]
+    np.testing.assert_equal(vars(found["jes:up"]), vars(expected))
+    assert len(expected.entry) > len(found["nominal"].entry)
 
 
 @pytest.mark.parametrize(

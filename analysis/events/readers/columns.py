@@ -21,22 +21,12 @@ class ChunkColumns(Mapping[str, Column]):
 
     def __init__(self, file: EventFile, start: int, stop: int) -> None:
         self.file, self.start, self.length = file, start, stop - start
-        self.replaced: dict[str, Column] = {}
         self.used: set[str] = set()
         self._read: dict[str, Column] = {}
 
-    def replacing(self, columns: dict[str, Column]) -> "ChunkColumns":
-        """The same chunk with other values in some columns; what has been read is shared."""
-        changed = ChunkColumns(self.file, self.start, self.start + self.length)
-        changed.replaced, changed._read = columns, self._read
-        return changed
-
     def number_type(self, name: str) -> NumberType | None:
-        """As `EventFile.number_type`, but of a replaced column where there is one."""
-        stored = self.file.number_type(name)
-        if stored and name in self.replaced:
-            return stored._replace(dtype=ops.dtype_of(self.replaced[name]))
-        return stored
+        """The type of a column of numbers or of lists of numbers, without reading it; None for any other."""
+        return self.file.number_type(name)
 
     def non_finite(self) -> dict[str, int]:
         """The number of NaN and infinite values in each column used so far."""
@@ -48,7 +38,7 @@ class ChunkColumns(Mapping[str, Column]):
         self.used.add(name)
         if name not in self._read:
             self._read[name] = self.file.read(name, self.start, self.start + self.length)
-        return self.replaced.get(name, self._read[name])
+        return self._read[name]
 
     def __contains__(self, name: object) -> bool:
         return name in self.file.names
