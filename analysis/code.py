@@ -6,11 +6,11 @@ function reaches the names that it mentions, in its own module or through import
 
 import functools
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from analysis.outline import EVERY_NAME, MODULE_BODY, Definition, Outline, cached_outline, read_outline
+from analysis.outline import EVERY_NAME, MODULE_BODY, Definition, Outline, cached_outline
 
 ROOT = Path(__file__).parents[1]
 PACKAGE = "analysis"
@@ -29,34 +29,23 @@ class Reach(NamedTuple):
     libraries: frozenset[str]
 
 
-def syntax_digest(path: str | Path) -> str:
-    """A hash of a Python file that comments, docstrings and layout leave alone.
-
-    Args:
-        path: The file.
-    """
-    return read_outline(Path(path), "")[EVERY_NAME].digest
-
-
 @functools.cache
-def reach(reference: str) -> Reach:
-    """All of our code that one function or class can reach.
+def reach(*references: str) -> Reach:
+    """All the code in `analysis` that some of its functions, classes or modules can reach.
 
     Args:
-        reference: Such as "analysis.stages.bins:fit_bins".
+        references: Such as "analysis.stages.bins:fit_bins" or "analysis.events.objects". Others are passed over.
     """
-    return _follow(_resolve(reference.replace(":", ".")), [])
-
-
-def reach_of_files(paths: Iterable[Path]) -> Reach:
-    """These files of a user's, whole, and all of our code that they can reach.
-
-    Args:
-        paths: Python files. Where they lie does not count.
-    """
-    wholes = [read_outline(path, "")[EVERY_NAME] for path in paths]
-    used = [name for whole in wholes for dotted in whole.uses for name in _resolve(dotted)]
-    return _follow(used, [whole.digest for whole in wholes])
+    seen, digests, libraries = set(), [], set()
+    pending = [name for reference in references for name in _resolve(reference.replace(":", "."))]
+    while pending:
+        if (name := pending.pop()) not in seen:
+            seen.add(name)
+            digest, reached, used_libraries = _step(name)
+            digests.append(digest)
+            pending += reached
+            libraries |= used_libraries
+    return Reach(hashlib.sha256(" ".join(sorted(digests)).encode()).hexdigest(), frozenset(libraries))
 
 
 def method_digest(owner: type, method: str) -> str:
@@ -67,18 +56,6 @@ def method_digest(owner: type, method: str) -> str:
         method: Its name.
     """
     return _outline(owner.__module__)[f"{owner.__name__}.{method}"].digest
-
-
-def _follow(start: Iterable[Name], digests: list[str]) -> Reach:
-    seen, pending, libraries = set(), list(start), set()
-    while pending:
-        if (name := pending.pop()) not in seen:
-            seen.add(name)
-            digest, reached, used_libraries = _step(name)
-            digests.append(digest)
-            pending += reached
-            libraries |= used_libraries
-    return Reach(hashlib.sha256(" ".join(sorted(digests)).encode()).hexdigest(), frozenset(libraries))
 
 
 @functools.cache

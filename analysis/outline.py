@@ -12,8 +12,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from analysis.errors import AnalysisError
-
 EVERY_NAME = "*"
 MODULE_BODY = "<module>"
 """Stands for the statements that do more than define a name, and so may matter to all names."""
@@ -34,33 +32,19 @@ Outline = dict[str, Definition]
 """By top-level name, and by "Class.method"."""
 
 
-def read_outline(path: Path, module: str) -> Outline:
-    """The outline of a file as it is now.
-
-    Args:
-        path: The file.
-        module: Its name in an import; empty for a file outside our packages.
-    """
-    try:
-        return _outline(path.read_bytes(), module, path.name == "__init__.py")
-    except OSError as error:
-        raise AnalysisError(f"cannot read {path}: {error.strerror}") from None
-    except (SyntaxError, ValueError) as error:
-        raise AnalysisError(f"{path}, line {getattr(error, 'lineno', 1)}: {error.args[0]}") from None
-
-
 def cached_outline(path: Path, module: str) -> Outline:
-    """The same, kept beside the bytecode: parsing all our files takes longer than a finished task may.
+    """The outline of a file. It is kept beside the bytecode: parsing all files would delay every start.
 
     Args:
         path: The file.
         module: Its name in an import.
     """
-    key = hashlib.sha256(_own_source() + module.encode() + path.read_bytes()).hexdigest()
+    source = path.read_bytes()
+    key = hashlib.sha256(_own_source() + module.encode() + source).hexdigest()
     cache = Path(importlib.util.cache_from_source(str(path))).with_suffix(".outline")
     with contextlib.suppress(OSError, ValueError, KeyError):
         return {name: Definition(*each) for name, each in json.loads(cache.read_bytes())[key].items()}
-    outline = read_outline(path, module)
+    outline = _outline(ast.parse(source, path), module, path.name == "__init__.py")
     with contextlib.suppress(OSError):
         cache.parent.mkdir(parents=True, exist_ok=True)
         partial = cache.with_suffix(f".{os.getpid()}")
@@ -74,9 +58,7 @@ def _own_source() -> bytes:
     return hashlib.sha256(Path(__file__).read_bytes()).digest()
 
 
-@functools.lru_cache(maxsize=256)
-def _outline(source: bytes, module: str, is_package: bool) -> Outline:
-    tree = ast.parse(source)
+def _outline(tree: ast.Module, module: str, is_package: bool) -> Outline:
     package = module if is_package else module.rpartition(".")[0]
     imported: dict[str, set[str]] = defaultdict(set)
     for node in list(ast.walk(tree)):

@@ -1,6 +1,5 @@
-"""The law workflow. Importing it is cheap: tasks import their libraries when they have work to do."""
+"""The law workflow. Importing it is cheap and changes nothing: tasks import their stages when they have work."""
 
-from tasks import defaults
 from tasks.bins import BuildHistograms, ClusterScores
 from tasks.calorimeter import ClusterHits, PileupStudy
 from tasks.compare import CompareClassifiers
@@ -20,6 +19,4 @@ from tasks.sample import SampleScores
 from tasks.scan import BiasTestSplit, KScan
 from tasks.score import ScoreEvents
 from tasks.select import SelectEvents
-from tasks.train import SampleEvents, TrainBDT, TrainDNN, TrainSVM
-
-defaults.apply()
+from tasks.train import SampleEvents, TrainBDT, TrainClassifier, TrainDNN, TrainSVM

@@ -1,36 +1,55 @@
-"""The base of every task: the configuration, a fingerprinted output folder, and clean errors."""
+"""The base of every task: the configuration, an output folder with a derived fingerprint, and clean errors."""
 
+import contextlib
+import functools
 import importlib
+import inspect
+from collections.abc import Iterable
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import law
 import luigi
 
+from analysis.code import method_digest
 from analysis.config import Analysis, load_config
 from analysis.errors import AnalysisError
-from tasks import storage, terminal
+from analysis.events.user_code import UserCode
+from tasks import outputs, session, storage, terminal
 from tasks.fingerprint import fingerprint
+from tasks.outputs import Output
 from tasks.parallel import workers
 from tasks.project import Project, config_path, load_project
+from tasks.stage import BoundStage, Stage
+
+WORKFLOWS = ("local", "htcondor", "slurm")
 
 
 class Task(law.Task):
+    """A task whose outputs lie in a folder named after all that they depend on.
+
+    That is its parameters, its inputs, the code and settings of its stages, and for a user's class its own file.
+    Give it `requires`, an `output` made with `target`, and a `run` that reads only `self.input()`.
+    """
+
     config = luigi.Parameter(
         default="", description="the configuration file; default: ./analysis.yaml if there is one, else the demo"
     )
     workflow = luigi.ChoiceParameter(
-        default="local", choices=["local", "htcondor"], description="where the heavy tasks run; default: local"
+        default="local", choices=WORKFLOWS, description="where the heavy tasks run; default: local"
     )
 
-    revision = 1
-    """Raise it with any change of code that changes this task's output."""
-
-    libraries: tuple[str, ...] = ()
-    """Modules that `run` needs. They are imported once before the workers fork, and only if there is work."""
+    preload: Iterable[str] = ()
+    """Modules that its stages import late. Like the stages, they are imported once before the workers fork."""
 
     exclude_index = True
     exclude_params_repr = {"config", "workflow"}
+    _build: object = None
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        session.configure_luigi()
+        super().__init__(*args, **kwargs)
 
     @classmethod
     def modify_task_attributes(cls) -> None:
@@ -38,13 +57,17 @@ class Task(law.Task):
 
     @classmethod
     def req_params(cls, inst: law.Task, **overrides: Any) -> dict[str, Any]:
-        """An option such as --ComputeLimit-unblind must not change what another task takes that result to be."""
-        pinned = {
-            name: parameter._default
-            for name, parameter in cls.get_params()
-            if parameter.significant and name not in ("effective_workflow", "cancel_jobs", "cleanup_jobs")
-        }
-        return pinned | super().req_params(inst, **overrides)
+        """Refuse an option such as --ComputeLimit-unblind where the task that requires this one sets the value."""
+        values, family = super().req_params(inst, **overrides), cls.get_task_family()
+        for name, parameter in _own_parameters(cls).items():
+            if name in values and not isinstance(inst, cls) and parameter.has_task_value(family, name):
+                given = parameter.task_value(family, name)
+                if given not in (values[name], parameter.task_value("", name)):
+                    raise AnalysisError(
+                        f"--{family}-{name.replace('_', '-')} would have no effect, as {inst.task_family} needs it "
+                        f"to be {values[name]!r}; use the option of the task that you run, or the configuration"
+                    )
+        return values
 
     @property
     def project(self) -> Project:
@@ -52,22 +75,43 @@ class Task(law.Task):
 
     @property
     def analysis(self) -> Analysis:
+        """The configuration."""
         return self.project.config
 
-    def settings(self) -> Any:
-        """Everything that the output depends on besides the required tasks, and nothing else."""
-        return None
+    @property
+    def stage_config(self) -> Analysis:
+        """The configuration from which the stages take their settings."""
+        return self.analysis
 
-    def upstream(self) -> Any:
-        return self.requires()
+    def options(self) -> dict[str, Any]:
+        """The values of its significant parameters. Add what else it hands to a stage, apart from its inputs."""
+        return {name: getattr(self, name) for name in _own_parameters(type(self))}
 
-    def lineage(self) -> Any:
-        """Stands for the required tasks. Override it where only a part of their output matters."""
-        return [task.fingerprint for task in law.util.flatten(self.upstream())]
+    def stages(self) -> list[BoundStage]:
+        names = {name for owner in type(self).__mro__ for name, each in vars(owner).items() if isinstance(each, Stage)}
+        return [getattr(self, name) for name in sorted(names)]
+
+    def user_classes(self) -> list[UserCode]:
+        """The files of those of its classes that are not ours."""
+        paths = {
+            owner.__name__: inspect.getsourcefile(owner) if owner.__module__ != "__main__" else None
+            for owner in type(self).__mro__
+            if owner.__module__.partition(".")[0] not in ("tasks", "law", "luigi", "builtins", "abc")
+        }
+        return [self.project.user_code(f"{path}:{name}") for name, path in paths.items() if path]
+
+    def recipe(self, *stages: BoundStage, method: str = "run", ignoring: Iterable[str] = ()) -> str:
+        """The fingerprint of what one method does with its inputs, if it calls these stages."""
+        ours = [each for each in type(self).__mro__ if each.__module__.startswith("tasks.") and method in vars(each)]
+        theirs = self.user_classes()
+        reads_config = any(b".analysis" in Path(path).read_bytes() for code in theirs for path in code.files)
+        options = {name: value for name, value in self.options().items() if name not in ignoring}
+        wiring = [method_digest(owner, method) for owner in ours]
+        return fingerprint(options, stages, wiring, theirs, self.analysis if reads_config else None)
 
     @cached_property
     def fingerprint(self) -> str:
-        return fingerprint(self.task_family, self.revision, self.settings(), self.lineage())
+        return fingerprint(self.task_family, self.recipe(*self.stages()), self.input())
 
     @property
     def label(self) -> str:
@@ -78,27 +122,54 @@ class Task(law.Task):
     def title(self) -> str:
         return f"{self.task_family} {self.label}".strip()
 
-    @property
+    @cached_property
     def folder(self) -> storage.Folder:
         return storage.folder(self.task_family, f"{self.label}_{self.fingerprint}".lstrip("_"))
 
-    def target(self, name: str) -> storage.File:
-        return storage.file(self.folder, name)
+    def target(self, name: str, reader: outputs.Reader = None) -> Output:
+        """A file in this task's folder, with `load()` and `dump(value)`.
+
+        Args:
+            name: The file's name. Parquet holds a pyarrow table, JSON plain values, and any other file bytes.
+            reader: For a record: its class, or "module:Class" to import that only when the file is read.
+        """
+        return outputs.output(self.folder, name, reader)
+
+    def results(self) -> list[storage.File]:
+        """The files that the user has asked for by running this task."""
+        return law.util.flatten(self.output())
 
     def show(self) -> None:
         """Print the result. Called on the task that the user asked for, once it is complete."""
-        for target in law.util.flatten(self.output()):
+        for target in self.results():
             terminal.say(f"{self.task_family}: {target.abspath}")
 
+    def initialized(self) -> bool:
+        """luigi asks this first. A task object that an earlier `luigi.build` has used forgets what it found then."""
+        if (build := session.current_build()) is not self._build and super().initialized():
+            parameters = self.param_kwargs
+            vars(self).clear()
+            type(self).__init__(self, **parameters)
+            self._build = build
+        return super().initialized()
+
     def complete(self) -> bool:
-        with terminal.exit_on_error():
-            return super().complete()
+        with terminal.exit_on_error(), session.loading_with_one_thread():
+            if done := super().complete():
+                self.check_results()
+            return done
+
+    def check_results(self) -> None:
+        """Damage to what the user has asked for is an error. Any other file is checked when it is read."""
+        for target in self.results() if is_asked_for(self) else ():
+            if isinstance(target, Output):
+                target.read()
 
     def deps(self) -> list[luigi.Task]:
-        with terminal.exit_on_error():
+        with terminal.exit_on_error(), session.loading_with_one_thread():
             if workers() < 1:
                 raise AnalysisError("--workers must be 1 or more")
-            for name in self.libraries:
+            for name in [*(each.stage.function.partition(":")[0] for each in self.stages()), *self.preload]:
                 importlib.import_module(name)
             return super().deps()
 
@@ -106,11 +177,33 @@ class Task(law.Task):
         storage.sweep(law.util.flatten(self.output()))
 
     def on_success(self) -> None:
+        _running.close()
         self.tidy()
 
     def on_failure(self, exception: BaseException) -> str:
+        _running.close()
         terminal.stop_scheduling()
         return super().on_failure(exception)
+
+
+@functools.cache
+def _own_parameters(task: type[Task]) -> dict[str, luigi.Parameter]:
+    """The significant ones, without those that only say where and how it runs."""
+    plumbing = [each for each in task.__mro__ if each is Task or each.__module__.startswith(("law.", "tasks.batch"))]
+    return {
+        name: parameter
+        for name, parameter in task.get_params()
+        if parameter.significant and not any(name in vars(owner) for owner in plumbing)
+    }
+
+
+_running = contextlib.ExitStack()
+
+
+@Task.event_handler(luigi.Event.START)
+def _start(task: Task) -> None:
+    _running.close()  # a task that yields requirements starts again
+    _running.enter_context(session.one_thread())
 
 
 @Task.event_handler(luigi.Event.PROCESSING_TIME)
@@ -121,22 +214,10 @@ def _log_duration(task: Task, seconds: float) -> None:
 @Task.event_handler(luigi.Event.SUCCESS)
 @Task.event_handler(luigi.Event.DEPENDENCY_PRESENT)
 def _show_result(task: Task) -> None:
-    root = law.parser.root_task()
-    if root is not None and root.task_id == task.task_id:
+    if is_asked_for(task):
         task.show()
 
 
-def _schedule_afresh(tasks: list[luigi.Task], *args: Any, **kwargs: Any) -> Any:
-    """Each `luigi.build` of a notebook reads the configuration and looks at the input files anew."""
-    if luigi.cmdline_parser.CmdlineParser.get_instance() is None:
-        load_project.cache_clear()
-        luigi.task_register.Register.clear_instance_cache()
-        terminal.forget_error()
-        for task in (task for task in tasks if isinstance(task, Task)):
-            parameters = task.param_kwargs
-            task.__dict__ = {}
-            type(task).__init__(task, **parameters)
-    return _schedule_and_run(tasks, *args, **kwargs)
-
-
-_schedule_and_run, luigi.interface._schedule_and_run = luigi.interface._schedule_and_run, _schedule_afresh
+def is_asked_for(task: Task) -> bool:
+    root = law.parser.root_task()
+    return root is not None and root.task_id == task.task_id

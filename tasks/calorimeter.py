@@ -1,24 +1,26 @@
 """Clustering of calorimeter hits. These tasks read only the `calorimeter` section."""
 
-import dataclasses
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import luigi
 
 from analysis.errors import AnalysisError
-from tasks import storage, terminal
+from analysis.names import safe_name
+from tasks import terminal
 from tasks.base import Task
-from tasks.fingerprint import fingerprint, safe_name
+from tasks.fingerprint import fingerprint
 from tasks.manifest import InputFile, input_files
 from tasks.parallel import workers
 from tasks.project import Project, config_path, load_project
+from tasks.stage import Stage
 from tasks.workflow import Outputs, Workflow
 
 if TYPE_CHECKING:
     from analysis.config.calorimeter import Calorimeter
 
 EVENTS_PER_BRANCH = 500
+CLUSTERING = ("calorimeter.min_hit_energy", "calorimeter.dbscan", "calorimeter.cone")
 Item = InputFile | range
 """A file of hits, or some simulated events."""
 
@@ -49,7 +51,11 @@ class ClusterHits(CalorimeterTask, Workflow):
         "or without any, simulate the highest pile-up of calorimeter.simulation",
     )
 
-    libraries = ("analysis.calorimeter.reading", "analysis.calorimeter.study", "pyarrow.parquet")
+    read = Stage("analysis.stages.calorimeter:cluster_file", (*CLUSTERING, "calorimeter.tree", "calorimeter.columns"))
+    simulate = Stage(
+        "analysis.stages.calorimeter:cluster_showers",
+        (*CLUSTERING, "calorimeter.simulation.energy", "calorimeter.simulation.seed"),
+    )
 
     @property
     def collisions(self) -> int | None:
@@ -66,10 +72,11 @@ class ClusterHits(CalorimeterTask, Workflow):
     def label(self) -> str:
         return self.algorithm + ("" if self.collisions is None else f"_pileup{self.collisions}")
 
-    def settings(self) -> Any:
-        section, showers = self.calorimeter, self.calorimeter.simulation
-        hits = (section.tree, section.columns) if self.collisions is None else (showers.energy, showers.seed)
-        return self.label, hits, section.min_hit_energy, getattr(section, self.algorithm)
+    def options(self) -> dict[str, Any]:
+        return super().options() | {"pileup": self.collisions}
+
+    def stages(self) -> list[Any]:
+        return [self.read if self.collisions is None else self.simulate]
 
     def create_branch_map(self) -> list[Item]:
         if self.collisions is None:
@@ -85,73 +92,40 @@ class ClusterHits(CalorimeterTask, Workflow):
         return {table: self.target(f"{name}_{table}.parquet") for table in ("hits", "clusters")}
 
     def run(self) -> None:
-        import pyarrow as pa
-
-        from analysis.calorimeter import measure_clusters, simulate_showers
-        from analysis.calorimeter.reading import read_hits
-        from analysis.calorimeter.study import cluster_hits
-
-        item, section = self.branch_data, self.calorimeter
+        item, threads = self.branch_data, max(1, workers() // len(self.branch_map))
         if self.collisions is None:
-            hits = read_hits(item.path, section.columns, section.tree)
+            tables = self.read(item.path, self.algorithm, threads)
             item.check_unchanged()
         else:
-            hits = simulate_showers(item, self.collisions, section.simulation.energy, section.simulation.seed)
-        threads = max(1, workers() // len(self.branch_map))
-        labels = cluster_hits(hits, self.algorithm, section, threads)
-        clusters = measure_clusters(hits, labels)
-        metadata = {"format_version": str(storage.RESULT_VERSION)}
-        for name, columns in {"hits": vars(hits) | {"cluster": labels}, "clusters": vars(clusters)}.items():
-            storage.write_table(self.output()[name], pa.table(columns, metadata=metadata))
-        terminal.say(f"{len(labels):,} hits: {len(clusters.energy):,} clusters, {(labels < 0).sum():,} hits in none")
+            tables = self.simulate(item, self.collisions, self.algorithm, threads)
+        for name, table in tables.items():
+            self.output()[name].dump(table)
+        labels = tables["hits"]["cluster"].to_numpy()
+        terminal.say(f"{len(labels):,} hits: {len(tables['clusters']):,} clusters, {(labels < 0).sum():,} hits in none")
 
 
 class PileupStudy(CalorimeterTask):
     """Width, length and energy response of simulated photons against pile-up, for DBSCAN and the cone."""
 
-    libraries = ("analysis.plots.calorimeter",)
-
-    def settings(self) -> Any:
-        return self.calorimeter.model_dump(exclude={"files", "tree", "columns"})
+    stage = Stage("analysis.stages.calorimeter:study_pileup", (*CLUSTERING, "calorimeter.simulation"))
 
     def output(self) -> Outputs:
         figures = [f"{name}.{suffix}" for name in ("pileup", "distributions", "event") for suffix in ("pdf", "png")]
-        return {name: self.target(name) for name in (*figures, "pileup.json")}
+        result = self.target("pileup.json", "analysis.records.calorimeter:PileupRecord")
+        return {name: self.target(name) for name in figures} | {"pileup.json": result}
 
     def run(self) -> None:
-        from analysis.calorimeter import simulate_showers
-        from analysis.calorimeter.study import cluster_hits, pileup_study
-        from analysis.config.calorimeter import ALGORITHMS
-        from analysis.plots.calorimeter import event_display, shape_distributions, shapes_against_pileup
-        from analysis.plots.style import render
-
-        showers = self.calorimeter.simulation
-        points = pileup_study(self.calorimeter, workers(), terminal.progress(self.title))
-        event = simulate_showers(1, max(showers.pileup), showers.energy, showers.seed)
-        labels = {algorithm: cluster_hits(event, algorithm, self.calorimeter) for algorithm in ALGORITHMS}
-        figures = {
-            "pileup": shapes_against_pileup(points),
-            "distributions": shape_distributions(points),
-            "event": event_display(event, labels, f"pile-up {max(showers.pileup)}"),
-        }
-        for name, figure in figures.items():
-            for suffix, content in render(figure).items():
-                storage.write(self.output()[f"{name}.{suffix}"], content)
-        result = {"settings": self.settings(), "points": [dataclasses.asdict(point) for point in points]}
-        storage.write_result(self.output()["pileup.json"], result)
+        record, figures = self.stage(workers(), terminal.progress(self.title))
+        for name, content in (figures | {"pileup.json": record}).items():
+            self.output()[name].dump(content)
 
     def show(self) -> None:
-        def summary(each: dict[str, Any]) -> str:
-            return "-" if each["mean"] is None else f"{each['mean']:.3f} +- {each['spread']:.3f}"
+        def summary(each: Any) -> str:
+            return "-" if each.mean is None else f"{each.mean:.3f} +- {each.spread:.3f}"
 
         rows = [
-            (
-                p["pileup"],
-                p["algorithm"],
-                f"{p['efficiency']:.1%}",
-                *(summary(p[q]) for q in ("width", "length", "response")),
-            )
-            for p in storage.read_json(self.output()["pileup.json"])["points"]
+            (p.pileup, p.algorithm, f"{p.efficiency:.1%}", *map(summary, (p.width, p.length, p.response)))
+            for p in self.output()["pileup.json"].load().points
         ]
         title = f"Simulated photons of {self.calorimeter.simulation.energy:g} GeV: mean +- standard deviation"
         terminal.show_table(title, ["pile-up", "algorithm", "found", "width [cm]", "length [layers]", "response"], rows)

@@ -1,18 +1,26 @@
 """Classifiers side by side, on several sets of features."""
 
-import dataclasses
 from typing import Any
 
-from analysis.config.classifier import Comparison, External
-from analysis.errors import AnalysisError, suggestion
-from tasks import storage, terminal
+from analysis.config import Analysis
+from analysis.config.classifier import TRAINED, Comparison, External
+from analysis.errors import AnalysisError
+from analysis.stages.planning import total_luminosity
+from tasks import terminal
 from tasks.batch.workflow import BatchWorkflow
-from tasks.train import TRAININGS, SampleEvents, class_settings
+from tasks.fingerprint import code_fingerprint
+from tasks.stage import Stage
+from tasks.train import SampleEvents
 from tasks.workflow import Outputs
+
+RECORD = "analysis.records.classifier:ComparisonRecord"
 
 
 class CompareClassifiers(BatchWorkflow):
     """Train each classifier on each set of features, and compare the significances after the best cut."""
+
+    stage = Stage("analysis.stages.compare:compare_on_feature_sets", ["comparison", "processes.*.signal"])
+    join = Stage("analysis.stages.compare:join_comparisons")
 
     @property
     def comparison(self) -> Comparison:
@@ -23,63 +31,45 @@ class CompareClassifiers(BatchWorkflow):
         return self.analysis.comparison or Comparison()
 
     @property
-    def libraries(self) -> list[str]:  # type: ignore[override]
-        return [name for kind in self.comparison.classifiers for name in TRAININGS[kind].libraries]
+    def stage_config(self) -> Analysis:
+        return self.analysis.model_copy(update={"comparison": self.comparison})
+
+    def options(self) -> dict[str, Any]:
+        code = code_fingerprint(*(TRAINED[kind].code for kind in self.comparison.classifiers))  # type: ignore[arg-type]
+        return super().options() | {"luminosity": total_luminosity(self.analysis), "code": code}
 
     def requires(self) -> SampleEvents:
         return SampleEvents.req(self, max_events=self.comparison.max_events)
-
-    def settings(self) -> Any:
-        revisions = [TRAININGS[kind].revision for kind in self.comparison.classifiers]
-        return self.comparison, class_settings(self), self.upstream().luminosity, revisions
 
     def create_branch_map(self) -> list[str]:
         # The selection's feature sets are known only once it has run, so a branch does them all.
         return list(dict.fromkeys(self.comparison.classifiers))
 
     def branch_output(self, item: str) -> Outputs:
-        return {"rows": self.target(f"{item}.json")}
+        return {"rows": self.target(f"{item}.json", RECORD)}
 
     def merged_output(self) -> Outputs:
-        return {"result": self.target("comparison.json")}
-
-    def feature_sets(self) -> dict[str, list[str]]:
-        asked, summary = self.comparison.feature_sets, self.requires().requires().summary()
-        known = summary["feature_sets"]
-        if isinstance(asked, dict):
-            what, unknown = "feature", [n for names in asked.values() for n in names if n not in summary["features"]]
-        else:
-            what, unknown = "feature set", [name for name in asked or () if name not in known]
-        for name in unknown:
-            hint = suggestion(name, summary["features"] if isinstance(asked, dict) else known)
-            place = self.analysis.where("comparison", "feature_sets")
-            raise AnalysisError(f"{place}: the selection has no {what} {name!r}{hint}")
-        return asked if isinstance(asked, dict) and asked else {name: known[name] for name in asked or known}
+        return {"result": self.target("comparison.json", RECORD)}
 
     def run(self) -> None:
-        from analysis.classifiers import compare
-
-        sample, sets, rows = self.requires(), self.feature_sets(), []
-        report = terminal.progress(self.title)
-        for name, features in sets.items():
-            events = sample.training_set(features, "comparison.feature_sets", sample.luminosity)
-            rows.append({"feature_set": name, **dataclasses.asdict(compare(self.branch_data, events, self.comparison))})
-            report(len(rows) / len(sets))
-        storage.write_result(self.output()["rows"], {"rows": rows})
+        luminosity, progress = total_luminosity(self.analysis), terminal.progress(self.title)
+        self.output()["rows"].dump(self.stage(self.input().load(), self.branch_data, luminosity, progress))
 
     def merge(self) -> None:
-        by_classifier = [storage.read_json(output["rows"])["rows"] for _, output in self.branch_outputs()]
-        rows = [row for same_features in zip(*by_classifier, strict=True) for row in same_features]
-        result = {"rows": rows, "background_uncertainty": self.comparison.background_uncertainty}
-        storage.write_result(self.merged_output()["result"], result)
+        self.merged_output()["result"].dump(self.join([output["rows"].load() for _, output in self.branch_outputs()]))
 
     def show_merged(self) -> None:
-        result = storage.read_json(self.merged_output()["result"])
-        keys = ("signal", "background", "significance")
+        result = self.merged_output()["result"].load()
         rows = [
-            (row["feature_set"], row["kind"], *(f"{row[key]:.4g} +- {row[f'{key}_error']:.2g}" for key in keys))
-            for row in result["rows"]
+            (
+                row.feature_set,
+                row.kind,
+                f"{row.signal:.4g} +- {row.signal_error:.2g}",
+                f"{row.background:.4g} +- {row.background_error:.2g}",
+                f"{row.significance:.4g} +- {row.significance_error:.2g}",
+            )
+            for row in result.rows
         ]
-        title = f"After the best cut, with a background uncertainty of {100 * result['background_uncertainty']:g}%"
+        title = f"After the best cut, with a background uncertainty of {100 * result.background_uncertainty:g}%"
         terminal.show_table(title, ["features", "classifier", "N_s", "N_b", "Z_A"], rows)
         super().show_merged()

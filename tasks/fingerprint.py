@@ -2,16 +2,33 @@
 
 import hashlib
 import json
-import re
 from typing import Any
+
+from pydantic import BaseModel
+
+from analysis.code import reach
+from analysis.events.user_code import UserCode
+from analysis.libraries import minor_versions
 
 
 def fingerprint(*parts: Any) -> str:
-    """Parts are JSON values or sections of the configuration."""
-    text = json.dumps(parts, default=lambda section: section.model_dump(mode="json"))
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
+    """Parts are plain values, sections of the configuration, a user's code, or have a fingerprint themselves."""
+    return hashlib.sha256(json.dumps(parts, default=_plain).encode()).hexdigest()[:16]
 
 
-def safe_name(text: str) -> str:
-    """Users' text as a harmless, readable part of a file name. Not unique: add a fingerprint."""
-    return re.sub(r"[^A-Za-z0-9]+", "_", text).strip("_")[:60]
+def code_fingerprint(*references: str) -> str:
+    """Of the code that these names in `analysis` can reach, and of the numerical libraries that it uses."""
+    reached = reach(*references)
+    return fingerprint(reached.digest, minor_versions(reached.libraries))
+
+
+def _plain(part: Any) -> Any:
+    if isinstance(part, UserCode):
+        return part.identity(), code_fingerprint(*part.own_modules)
+    if isinstance(part, BaseModel):  # its methods may compute more than its fields show
+        return part.model_dump(mode="json"), reach(f"{type(part).__module__}:{type(part).__name__}").digest
+    if "fingerprint" in dir(part):  # hasattr would hide an error in computing it
+        return part.fingerprint
+    if hasattr(part, "targets"):  # law's collections
+        return part.targets
+    return part.path if hasattr(part, "path") else str(part)

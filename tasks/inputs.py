@@ -1,11 +1,15 @@
 """The input files: simulated for the demo, and checked before a long run."""
 
+import tempfile
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from analysis.errors import AnalysisError
 from tasks import storage, terminal
 from tasks.base import Task
 from tasks.batch.workflow import BatchWorkflow
+from tasks.project import SIMULATOR
+from tasks.stage import Stage
 from tasks.workflow import Outputs
 
 if TYPE_CHECKING:
@@ -15,10 +19,10 @@ if TYPE_CHECKING:
 class SimulateEvents(BatchWorkflow):
     """Write the demo's ROOT files."""
 
-    libraries = ("analysis.demo.simulate",)
+    stage = Stage(SIMULATOR)
 
-    def settings(self) -> Any:
-        return [self.project.simulated_identity(planned) for planned in self.project.simulated]
+    def options(self) -> dict[str, Any]:
+        return super().options() | {"files": self.project.simulated}
 
     def create_branch_map(self) -> list["SimulatedFile"]:
         if not self.project.simulated:
@@ -29,9 +33,9 @@ class SimulateEvents(BatchWorkflow):
         return {"events": self.project.simulated_target(item)}
 
     def run(self) -> None:
-        from analysis.demo.simulate import write_file
-
-        storage.write_with(self.output()["events"], lambda path: write_file(self.branch_data, path))
+        with tempfile.TemporaryDirectory() as scratch:
+            self.stage(self.branch_data, path := Path(scratch, "events.root"))
+            storage.write(self.output()["events"], path.read_bytes())
 
 
 class CheckInputs(Task):

@@ -6,14 +6,15 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from analysis.errors import AnalysisError
 from analysis.events.readers.files import find_files, friends_of, is_remote
-from tasks import storage, terminal
-from tasks.fingerprint import fingerprint, safe_name
+from analysis.names import safe_name
+from tasks import outputs, storage, terminal
+from tasks.fingerprint import code_fingerprint, fingerprint
 from tasks.parallel import parallel_map
 
 if TYPE_CHECKING:
     from analysis.config import Analysis
 
-REVISION = 2
+INSPECTION = "analysis.events.readers.opening:inspect_file"
 
 
 class InputFile(NamedTuple):
@@ -40,8 +41,9 @@ def input_files(config: "Analysis", name: str) -> list[InputFile]:
     source = config.sources[name]
     found = find_files(source, config)
     tree = source.dataset.tree
-    target = storage.file(storage.folder("manifests"), f"{safe_name(name)}_{fingerprint(name, tree, REVISION)}.json")
-    stored = storage.read_json(target)["files"] if target.exists() else []
+    key = fingerprint(name, tree, code_fingerprint(INSPECTION))
+    target = outputs.output(storage.folder("manifests"), f"{safe_name(name)}_{key}.json")
+    stored = target.load() if target.exists() else []
     known = {file.path: file for file in itertools.starmap(InputFile, stored)}
 
     new = [file for file in found if file.path not in known or known[file.path].stat != file]
@@ -55,5 +57,5 @@ def input_files(config: "Analysis", name: str) -> list[InputFile]:
                 known[file.path] = InputFile(file.path, file.size, file.mtime, *content, file.target)
                 report(done / len(new))
         finally:
-            storage.write_result(target, {"files": list(known.values())})
+            target.dump(list(known.values()))
     return [known[file.path] for file in found]

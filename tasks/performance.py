@@ -1,46 +1,41 @@
 """How well the classifier separates the processes."""
 
-import dataclasses
 from typing import Any
 
-from tasks import storage, terminal
-from tasks.bins import STUDY_LIBRARIES, Blindable
+from analysis.config import Analysis
+from analysis.stages.planning import without_uncertainties
+from tasks import terminal
+from tasks.bins import LIKELIHOOD
+from tasks.blinding import BLINDING, Blindable
+from tasks.outputs import Input, Output
 from tasks.sample import sampling
-from tasks.score import scorings, stream
-from tasks.train import class_settings
+from tasks.score import scored_events, scorings
+from tasks.stage import Stage
 
 
 class EvaluateScores(Blindable):
     """ROC curves, the confusion matrix, and the distribution of the highest score in each class."""
 
-    libraries = (*STUDY_LIBRARIES, "analysis.classifiers")
+    stage = Stage("analysis.stages.performance:evaluate_scores", LIKELIHOOD + BLINDING)
+
+    @property
+    def stage_config(self) -> Analysis:
+        return without_uncertainties(self.analysis).model_copy(update={"fit": self.analysis.fit})
 
     def requires(self) -> dict[str, Any]:
         return {"sample": sampling(self, shapes=False), "scores": scorings(self, shapes=False)}
 
-    def settings(self) -> Any:
-        return class_settings(self), self.blinding()
+    def input(self) -> list[Input]:
+        required = self.requires()
+        return [required["sample"].sample(), scored_events(required["scores"], data=True)]
 
-    def output(self) -> storage.File:
-        return self.target("performance.json")
+    def output(self) -> Output:
+        return self.target("performance.json", "analysis.records.classifier:PerformanceRecord")
 
     def run(self) -> None:
-        from analysis.classifiers import evaluate
-        from analysis.study.clustering import nominal_arrays, signal_columns
-        from analysis.study.model import Model
-        from analysis.study.stacks import score_stacks
-
-        required = self.requires()
-        sample, classes = required["sample"].sample(), required["sample"].record["classes"]
-        model = Model(self.analysis, list(sample))
-        scores, process, weight = nominal_arrays(batch for batches in sample.values() for batch in batches)
-        columns = signal_columns(sample, model.is_signal)
-        performance = evaluate(scores, process, weight, model.signals, columns, len(model.processes))
-        events = stream(required["scores"], list(self.analysis.sources))
-        stacks = score_stacks(model, events, scores, self.unblind)
-        names = {"classes": classes, "signal_classes": columns, "processes": model.processes}
-        storage.write_result(self.output(), {**dataclasses.asdict(performance), **names, "stacks": stacks})
+        sample, events = (each.load() for each in self.input())
+        self.output().dump(self.stage(sample, events, self.unblind))
 
     def show(self) -> None:
-        terminal.say(f"Area under the ROC curve of the signal: {storage.read_json(self.output())['signal_auc']:.4f}")
+        terminal.say(f"Area under the ROC curve of the signal: {self.output().load().signal_auc:.4f}")
         super().show()

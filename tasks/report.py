@@ -5,34 +5,23 @@ from typing import Any
 
 import luigi
 
+from analysis.records.report import FigureIndex, InputList, ListedFile, ReportSummary
 from analysis.report import GROUPS
 from tasks import fit, storage, terminal
 from tasks.base import Task
-from tasks.bins import BinnedTask, Blindable, BuildHistograms, ClusterScores
+from tasks.bins import BinnedTask, BuildHistograms, ClusterScores
+from tasks.blinding import Blindable
 from tasks.compare import CompareClassifiers
-from tasks.fingerprint import safe_name
 from tasks.performance import EvaluateScores
 from tasks.project import DEMO_CONFIG
-from tasks.scan import BiasTestSplit, KScan, scan_table
+from tasks.scan import BiasTestSplit, KScan
 from tasks.select import SelectEvents
-from tasks.train import TRAININGS
+from tasks.stage import WHOLE, Stage
+from tasks.train import training_task
 from tasks.workflow import Outputs, Workflow
 
-RESULTS: dict[str, tuple[type[Task], str | None]] = {
-    "cutflow": (SelectEvents, "cutflow"),
-    "performance": (EvaluateScores, None),
-    "binning": (ClusterScores, None),
-    "histograms": (BuildHistograms, "histograms"),
-    "limit": (fit.ComputeLimit, None),
-    "significance": (fit.ComputeSignificance, None),
-    "best_fit": (fit.FitSignalStrength, None),
-    "impacts": (fit.ComputeImpacts, None),
-    "postfit": (fit.ComputePostfit, None),
-    "goodness_of_fit": (fit.GoodnessOfFit, None),
-    "bias": (BiasTestSplit, "result"),
-    "scan": (KScan, "result"),
-}
-"""The task that gives each result, and which of its outputs that is."""
+Results = dict[str, tuple[Task, str | None]]
+"""For each field of `analysis.report.page.Results`, the task that gives it and which of its outputs that is."""
 
 
 class Report(BinnedTask, Blindable, Workflow):
@@ -40,32 +29,52 @@ class Report(BinnedTask, Blindable, Workflow):
 
     compare = luigi.BoolParameter(description="compare the classifiers too; a 'comparison' section implies it")
 
-    libraries = ("analysis.report.figures", "analysis.report.page", "matplotlib.backends.backend_pdf")
+    draw = Stage("analysis.stages.report:draw_figures", WHOLE)
+    write = Stage("analysis.stages.report:write_page", WHOLE)
+    preload = ("matplotlib.backends.backend_pdf",)
 
-    def _results(self) -> dict[str, tuple[type[Task], str | None]]:
-        results = dict(RESULTS)
-        if self.analysis.classifier.kind in TRAININGS:
-            results["training"] = TRAININGS[self.analysis.classifier.kind], "training"
+    @cached_property
+    def _results(self) -> Results:
+        if self.is_branch():
+            return {name: self.as_workflow()._results[name] for name in GROUPS[self.branch_data]}
+        results: Results = {
+            "cutflow": (SelectEvents.req(self, dataset="", varied=False, unblind=self.unblind), "cutflow"),
+            "performance": (EvaluateScores.req(self), None),
+            "binning": (ClusterScores.req(self), None),
+            "histograms": (BuildHistograms.req(self), "histograms"),
+            "limit": (fit.ComputeLimit.req(self, workspace="", confidence_level=0.0), None),
+            "significance": (fit.ComputeSignificance.req(self, workspace=""), None),
+            "best_fit": (fit.FitSignalStrength.req(self, workspace=""), None),
+            "impacts": (fit.ComputeImpacts.req(self, workspace=""), None),
+            "postfit": (fit.ComputePostfit.req(self, workspace=""), None),
+            "goodness_of_fit": (fit.GoodnessOfFit.req(self, workspace=""), None),
+            "bias": (BiasTestSplit.req(self), "result"),
+            "scan": (KScan.req(self), "result"),
+        }
+        if training := training_task(self):
+            results["training"] = training, "training"
         if self.compare or self.analysis.comparison:
-            results["comparison"] = CompareClassifiers, "result"
+            results["comparison"] = CompareClassifiers.req(self), "result"
         return results
 
-    def requires(self) -> dict[str, Task]:
-        results = self._results()
-        if self.is_branch():
-            return {name: results[name][0].req(self) for name in GROUPS[self.branch_data]}
-        return {name: task.req(self) for name, (task, _) in results.items()} | {"datacard": fit.WriteDatacard.req(self)}
+    def requires(self) -> list[Task]:
+        required = [task for task, _ in self._results.values()]
+        return required if self.is_branch() else [*required, fit.WriteDatacard.req(self)]
 
-    def read_results(self) -> dict[str, Any]:
-        required = type(self).requires(self)
+    def input(self) -> Outputs:
         return {
-            name: storage.read_json(required[name].output()[key] if key else required[name].output())
-            for name, (_, key) in self._results().items()
-            if name in required
+            name: task.merged_output()[key]
+            if isinstance(task, Workflow)
+            else task.output()[key]
+            if key
+            else task.output()
+            for name, (task, key) in self._results.items()
         }
 
-    def settings(self) -> Any:
-        return self.analysis, self.config_text, self.command(), self.input_files()
+    def options(self) -> dict[str, Any]:
+        files = {name: [list(vars(file).values()) for file in each] for name, each in self.files.datasets.items()}
+        datacard = fit.WriteDatacard.req(self).fingerprint  # so that a finished report has a current one beside it
+        return super().options() | {"origin": [self.config_text, self.command(), files, datacard]}
 
     @cached_property
     def config_text(self) -> str:
@@ -74,67 +83,54 @@ class Report(BinnedTask, Blindable, Workflow):
 
     def command(self) -> list[str]:
         config = [] if self.analysis.path == DEMO_CONFIG else ["--config", str(self.analysis.path)]
-        return ["law", "run", "Report", *config, *["--compare"] * self.compare]
+        return ["law", "run", "Report", *config, *(["--compare"] if self.compare else [])]
 
-    def input_files(self) -> dict[str, list[dict[str, Any]]]:
-        return {
-            name: [
-                {"path": file.path, "size": file.size, "identity": file.identity} for file in self.project.files(name)
-            ]
-            for name in self.analysis.sources
-        }
+    @cached_property
+    def files(self) -> InputList:
+        found = {name: self.project.files(name) for name in self.analysis.sources}
+        return InputList({name: [ListedFile(f.path, f.size, f.identity) for f in each] for name, each in found.items()})
 
     def create_branch_map(self) -> list[str]:
-        return [group for group, needs in GROUPS.items() if set(needs) <= set(self._results())]
+        return [group for group, needs in GROUPS.items() if set(needs) <= set(self._results)]
 
     def branch_output(self, item: str) -> Outputs:
-        return {"index": self.target(f"figures_{item}.json")}
+        return {"index": self.target(f"figures_{item}.json", FigureIndex)}
 
     def merged_output(self) -> Outputs:
         # The figures' names depend on the channels, which are not known in advance, so their folder stands for them.
-        files = {"inputs": "inputs.json", "summary": "summary.json", "page": "report.html"}
-        return {**{key: self.target(name) for key, name in files.items()}, "figures": self.folder}
+        return {
+            "inputs": self.target("inputs.json", InputList),
+            "summary": self.target("summary.json", ReportSummary),
+            "page": self.target("report.html"),
+            "figures": self.folder,
+        }
 
     def run(self) -> None:
-        from analysis.plots.style import Style, render
-        from analysis.report import figures
-
-        style, report = Style.of(self.analysis), self.as_workflow()
-        index, written = [], []
-        for drawing in getattr(figures, self.branch_data)(style, **self.read_results()):
-            index.append({"section": drawing.section, "file_stem": safe_name(drawing.name), "caption": drawing.caption})
-            for suffix, content in render(drawing.figure).items():
-                written.append(report.target(f"{safe_name(drawing.name)}.{suffix}"))
+        entries, written = [], []
+        for entry, files in self.draw(self.branch_data, {name: each.load() for name, each in self.input().items()}):
+            entries.append(entry)
+            for name, content in files.items():
+                written.append(self.target(name))
                 storage.write(written[-1], content)
         storage.sweep(written)
-        storage.write_result(self.output()["index"], {"figures": index})
+        self.output()["index"].dump(FigureIndex(entries))
 
     def merge(self) -> None:
-        from analysis.report.answer import Answer
-        from analysis.report.page import Origin, Picture, render_page
+        from analysis.report.page import Origin
 
-        results, output = self.read_results(), self.merged_output()
-        pictures = [
-            Picture(**entry, png=storage.read(self.target(f"{entry['file_stem']}.png")))
-            for _, branch in self.branch_outputs()
-            for entry in storage.read_json(branch["index"])["figures"]
-        ]
-        origin = Origin(self.config_text, self.command(), self.input_files())
-        answer = Answer.of(results["limit"], results["bias"], results["scan"])
-        summary = {
-            "sentences": answer.sentences(),
-            "table": scan_table([answer.asked], answer.scan),
-            "recommended": None if answer.is_recommended else origin.command_for(answer.scan["recommended"]),
-        }
-        storage.write_result(output["inputs"], {"datasets": origin.files})
-        storage.write_result(output["summary"], summary)
-        storage.write(output["page"], render_page(self.analysis, results, pictures, origin).encode())
+        records, output = {name: each.load() for name, each in self.input().items()}, self.merged_output()
+        entries = [entry for _, branch in self.branch_outputs() for entry in branch["index"].load().figures]
+        origin = Origin(self.config_text, self.command(), self.files.datasets)
+        page, summary = self.write(records, entries, lambda name: self.target(name).load(), origin)
+        output["inputs"].dump(self.files)
+        output["summary"].dump(summary)
+        output["page"].dump(page)
 
     def show_merged(self) -> None:
         output = self.merged_output()
-        summary = storage.read_json(output["summary"])
-        terminal.say("\n".join(["", *summary["sentences"]]))
-        terminal.show_table(f"Expected limits, on {fit.ASIMOV}", *summary["table"])
-        if summary["recommended"]:
-            terminal.say(f"For the recommended binning: {summary['recommended']}")
+        summary = output["summary"].load()
+        terminal.say("\n".join(["", *summary.sentences]))
+        terminal.show_table("Expected limits before the fit, on background-only Asimov data", *summary.table)
+        if summary.recommended:
+            terminal.say(f"For the recommended binning: {summary.recommended}")
         terminal.say(f"Report: {output['page'].abspath}")

@@ -1,24 +1,16 @@
 """A bounded sample of the scored events."""
 
-from collections import Counter
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import luigi
 
-from analysis.errors import AnalysisError
 from analysis.events.plan import NOMINAL
-from tasks import storage
 from tasks.base import Task
 from tasks.fingerprint import fingerprint
-from tasks.pieces import Counts, add_counts
-from tasks.score import ScoreEvents, scorings
-from tasks.train import class_settings
+from tasks.outputs import Input, Output
+from tasks.score import ScoreEvents, scored_events, scorings
+from tasks.stage import Stage
 from tasks.workflow import Outputs
-
-if TYPE_CHECKING:
-    from analysis.study.clustering import Sample
-    from analysis.study.scored import Batch
 
 
 class SampleScores(Task):
@@ -26,7 +18,7 @@ class SampleScores(Task):
 
     shapes = luigi.BoolParameter(description="sample the passes for shape uncertainties too")
 
-    libraries = ("analysis.study.tables", "pyarrow.parquet")
+    stage = Stage("analysis.stages.scored:sample_scores", ["binning", "processes.*.signal"])
 
     @property
     def label(self) -> str:
@@ -35,78 +27,33 @@ class SampleScores(Task):
     def requires(self) -> list[ScoreEvents]:
         return scorings(self, self.shapes)
 
-    def lineage(self) -> Any:
-        return [scoring.fingerprint_of(self.project.sources(data=False)) for scoring in self.requires()]
+    def input(self) -> Input:
+        return scored_events(self.requires(), data=False)
 
-    def settings(self) -> Any:
-        return self.analysis.binning, class_settings(self)
+    def _tables(self, source: str) -> dict[str, Output]:
+        variations = self.project.variations(source) if self.shapes else [NOMINAL]
+        return {variation: self.target(f"{fingerprint(source, variation)}.parquet") for variation in variations}
 
-    def _passes(self) -> dict[str, list[str]]:
-        return {
-            name: self.project.variations(name) if self.shapes else [NOMINAL] for name in self.project.sources(False)
-        }
-
-    def _sample_file(self, source: str, variation: str) -> storage.File:
-        return self.target(f"{fingerprint(source, variation)}.parquet")
-
-    def output(self) -> Outputs:
-        samples = {f"{name} {v}": self._sample_file(name, v) for name, passes in self._passes().items() for v in passes}
-        return {**samples, "record": self.target("sample.json")}
+    def output(self) -> dict[str, Any]:
+        tables: dict[str, Outputs] = {name: self._tables(name) for name in self.project.sources(data=False)}
+        return {"tables": tables, "record": self.target("sample.json", "analysis.records.events:SampleRecord")}
 
     def run(self) -> None:
-        import pyarrow as pa
+        output = self.output()
+        record, tables = self.stage(self.input().load())
+        for source, variation, table in tables:
+            output["tables"][source][variation].dump(table)
+        output["record"].dump(record)
 
-        from analysis.study.tables import draw_sample, sampling_fractions
+    def sample(self) -> Input:
+        """Loads as a `ScoreSample`."""
 
-        required, settings = self.requires(), self.analysis.binning
-        counts = add_counts(required[0].counts()[name] for name in self._passes())
-        self._require_background(required[0].counts())
-        fractions = sampling_fractions(counts, settings.max_events)
-        for name, passes in self._passes().items():
-            for variation in passes:
-                scoring = required[variation != NOMINAL]
-                tables = (scoring.read_piece(piece) for piece in scoring.pieces([name]) if piece.variation == variation)
-                sample = pa.concat_tables([draw_sample(t, fractions, f"bin sample {settings.seed}") for t in tables])
-                storage.write_table(self._sample_file(name, variation), sample.sort_by("event_id"))
-        record = {
-            "events": counts.total(),
-            "whole": counts.total() <= settings.max_events,
-            "channels": required[0].channels(),
-            "classes": [name.removeprefix("score_") for name in sample.column_names if name.startswith("score_")],
-        }
-        storage.write_result(self.output()["record"], record)
+        def load() -> Any:
+            from analysis.stages.scored import read_sample
 
-    def _require_background(self, counts: dict[str, Counts]) -> None:
-        """No merging can save a channel with next to no simulated background: its limit would be far too good."""
-        from analysis.binning.merging import MIN_EFFECTIVE_EVENTS
-        from analysis.study.scored import Channel
+            return read_sample(self.analysis, self.output()["record"].load(), self.output()["tables"])
 
-        events: Counter[Channel] = Counter()
-        for name in self._passes():
-            for category, process, count in counts[name]:
-                is_background = not self.analysis.processes[process].signal
-                events[Channel(self.analysis.sources[name].era, category)] += count * is_background
-        for channel, count in events.items():
-            if count < MIN_EFFECTIVE_EVENTS:
-                raise AnalysisError(
-                    f"{self.analysis.path}: channel {channel.name!r} has {count} simulated background events, and a "
-                    f"fit needs {MIN_EFFECTIVE_EVENTS}; join it with another, loosen the selection or add simulation"
-                )
-
-    @cached_property
-    def record(self) -> dict[str, Any]:
-        return storage.read_json(self.output()["record"])
-
-    def sample(self) -> "Sample":
-        from analysis.study.scored import Channel, split_by_channel
-
-        sample: dict[Channel, list[Batch]] = {Channel(*channel): [] for channel in self.record["channels"]}
-        for name, passes in self._passes().items():
-            tables = [storage.read_table(self._sample_file(name, variation)) for variation in passes]
-            era, processes = self.analysis.sources[name].era, list(self.analysis.processes)
-            for channel, batch in split_by_channel(tables, era, processes, list(sample)).items():
-                sample[channel].append(batch)
-        return sample
+        return Input(self.fingerprint, load)
 
 
 def sampling(task: Task, shapes: bool) -> SampleScores:

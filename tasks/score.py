@@ -1,136 +1,108 @@
 """Score every event, and hand the scored events to the tasks that bin them."""
 
-from collections.abc import Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from analysis.config.classifier import External
-from analysis.errors import AnalysisError
-from tasks import storage
+from analysis.events.plan import NOMINAL
+from analysis.records.events import SimulatedCounts
 from tasks.base import Task
 from tasks.fingerprint import fingerprint
-from tasks.pieces import PieceWorkflow, add_counts, as_rows, check_count
+from tasks.outputs import Input
+from tasks.pieces import PieceWorkflow
 from tasks.project import Piece
-from tasks.select import SelectEvents
-from tasks.train import TRAININGS
+from tasks.select import selection
+from tasks.stage import Stage
+from tasks.train import training_task
 from tasks.workflow import Outputs
-
-if TYPE_CHECKING:
-    import numpy as np
-    import pyarrow as pa
-
-    from analysis.classifiers import Model
-    from analysis.study.scored import Batch, Channel
 
 
 class ScoreEvents(PieceWorkflow):
     """Score each event with the model that never saw it, and give it its final weight."""
 
-    libraries = ("analysis.classifiers", "analysis.study.tables", "pyarrow.parquet")
+    scorer = Stage("analysis.stages.score:load_scorer", ["classifier"])
+    stage = Stage("analysis.stages.score:score_events")
+
+    def options(self) -> dict[str, Any]:
+        return super().options() | {"code": self.project.classifier_code(self.analysis.classifier)}
 
     def requires(self) -> dict[str, Any]:
-        required = {"nominal": SelectEvents.req(self, varied=False), "selected": SelectEvents.req(self)}
-        kind = self.analysis.classifier.kind
-        return required | ({"training": TRAININGS[kind].req(self)} if kind in TRAININGS else {})
+        required = {"nominal": selection(self), "selected": selection(self, self.varied)}
+        return required | ({"training": training} if (training := training_task(self)) else {})
+
+    def input(self) -> list[str]:
+        return [self.piece_fingerprint(piece) for piece in self.pieces(self.sources)]
 
     @cached_property
-    def _dependencies(self) -> dict[str, str]:
-        """For each dataset, what its scores and weights depend on besides the selected piece itself."""
-        required = self.upstream()
-        nominal, data = required["nominal"], self.project.sources(data=True)
-        classifier = required["training"].fingerprint if "training" in required else self.analysis.classifier
-        return {
-            name: fingerprint(classifier, name, nominal.normalisation(name), nominal.fingerprint_of(related))
-            for name in self.sources
-            for related in [data if name in data else [name]]
-        }
+    def _required(self) -> dict[str, Any]:
+        return type(self).requires(self)
+
+    @cached_property
+    def dataset_fingerprints(self) -> dict[tuple[str, str], str]:
+        """Of each dataset's scored events in each pass, whatever the chunks."""
+        nominal, data, found = self._required["nominal"], self.project.sources(data=True), {}
+        recipe = fingerprint(self.recipe(self.scorer, self.stage, ignoring=["varied"]), self._required.get("training"))
+        for name, source in self.analysis.sources.items():
+            # A collision is left out if an earlier dataset holds it.
+            events = [(each, nominal.events_fingerprint(each)) for each in (data if name in data else [name])]
+            scaled = fingerprint(recipe, name, events, source.luminosity, source.dataset.cross_section)
+            for variation in self.project.variations(name):
+                if (variation != NOMINAL) == self.varied:
+                    found[name, variation] = fingerprint(scaled, variation, nominal.events_fingerprint(name, variation))
+        return found
 
     def piece_fingerprint(self, piece: Piece) -> str:
-        revisions = SelectEvents.revision, self.revision
-        return fingerprint(piece.key, piece.variation, revisions, self._dependencies[piece.source])
+        return fingerprint(self.dataset_fingerprints[piece.source, piece.variation], piece.place)
+
+    def branch_output(self, item: Piece) -> Outputs:
+        return {"events": self.piece_target(item)}
 
     def merged_output(self) -> Outputs:
-        return {"counts": self.target("counts.json")}
+        return {} if self.varied else {"counts": self.target("counts.json", SimulatedCounts)}
 
     @cached_property
-    def _inputs(self) -> tuple[dict[str, Any], dict[str, Any], list["Model"]]:
-        required = self.upstream()
-        models = required["training"].models() if "training" in required else []
-        return required, required["nominal"].summary()["sources"], models
+    def _shared(self) -> tuple[Any, Any, dict[str, Any]]:
+        """What all chunks need: the scorer, the cutflow, and the rows of repeated collisions."""
+        training, selected = self._required.get("training"), self._required["nominal"].merged_output()
+        duplicates = selected["duplicates"].load()
+        rows = {key.as_py(): each.values.to_numpy() for key, each in zip(*duplicates.columns, strict=True)}
+        return self.scorer(training.models().load() if training else []), selected["cutflow"].load(), rows
 
-    def process(self, piece: Piece) -> tuple["pa.Table", dict[str, Any]]:
-        import numpy as np
-
-        from analysis.study.tables import scored_table
-
-        required, summaries, models = self._inputs
-        table = required["selected"].read_piece(piece)
-        if self.analysis.sources[piece.source].dataset.data:
-            table = table.take(np.delete(np.arange(len(table)), required["nominal"].duplicate_rows(piece)))
-        classes, scores = self._score(table, models)
-        scale = summaries[piece.source]["scale"]
-        return scored_table(table, scores, classes, scale, piece.variation, piece.file.identity), {}
-
-    def _score(self, table: "pa.Table", models: list["Model"]) -> tuple[list[str], "np.ndarray"]:
-        import numpy as np
-
-        from analysis.classifiers import score
-        from analysis.study.tables import feature_matrix
-
-        if isinstance(self.analysis.classifier, External):
-            columns = self.analysis.classifier.scores
-            scores = feature_matrix(table, columns)
-            return external_classes(columns), scores if len(columns) > 1 else np.hstack([scores, 1 - scores])
-        features = feature_matrix(table, models[0].feature_names)
-        return models[0].classes, score(models, features, table["event_id"].to_numpy())
+    def run(self) -> None:
+        piece, workflow = self.branch_data, self.as_workflow()
+        scorer, cutflow, duplicates = workflow._shared
+        selected = workflow._required["selected"].piece_target(piece).load()
+        scale = 1.0 if self.analysis.sources[piece.source].dataset.data else cutflow.sources[piece.source].scale
+        rows = duplicates.get(piece.place, [])
+        self.output()["events"].dump(self.stage(scorer, selected, scale, rows, piece.variation, piece.file.identity))
 
     def merge(self) -> None:
-        required, counts = self.upstream(), {}
-        summaries = required["nominal"].summary()["sources"]
-        for name in self.sources:
-            selected, scored = (add_counts(r["counts"] for r in t.records(name)) for t in (required["selected"], self))
-            duplicates = 0 if self.varied else summaries[name].get("duplicates", 0)
-            check_count(f"scored events of {name}", scored.total(), selected.total() - duplicates)
-            counts[name] = as_rows(scored)
-        storage.write_result(self.merged_output()["counts"], {"counts": counts})
-
-    def counts(self) -> dict[str, Any]:
-        return storage.read_json(self.merged_output()["counts"])["counts"]
-
-    def channels(self, data: bool = False) -> list["Channel"]:
-        from analysis.study.scored import Channel
-
-        counts, eras = self.counts(), list(self.analysis.periods)
-        found = {Channel(self.analysis.sources[s].era, row[0]) for s in self.project.sources(data) for row in counts[s]}
-        return sorted(found, key=lambda channel: (eras.index(channel.era), channel.category))
-
-
-def external_classes(columns: list[str]) -> list[str]:
-    """A single score is taken as a probability, whose complement is the second class."""
-    names = [name.removeprefix("score_") for name in columns]
-    return (names if len(set(names)) == len(names) else columns) if len(columns) > 1 else [names[0], f"not {names[0]}"]
+        if not self.varied:
+            cutflow = self._required["nominal"].merged_output()["cutflow"].load()
+            self.merged_output()["counts"].dump(SimulatedCounts(cutflow.counts))
 
 
 def scorings(task: Task, shapes: bool) -> list[ScoreEvents]:
-    return [ScoreEvents.req(task, varied=v) for v in (False, True)[: 1 + (shapes and task.project.has_variations)]]
+    """The nominal scoring, and if `shapes` that of the variations."""
+    nominal = ScoreEvents.req(task, varied=False)
+    return [nominal, ScoreEvents.req(task, varied=True)] if shapes and task.project.has_variations else [nominal]
 
 
-def stream(required: list[ScoreEvents], sources: list[str]) -> Iterator[dict["Channel", "Batch"]]:
-    """All scored events of these datasets, a chunk at a time."""
-    from analysis.study.scored import split_by_channel
+def scored_events(required: list[ScoreEvents], data: bool) -> Input:
+    """Loads as `ScoredDatasets`: the simulation of these scorings, and if `data` the collisions too."""
+    config = required[0].analysis
+    eras = {name: source.era for name, source in config.sources.items() if data or not source.dataset.data}
 
-    nominal, config = required[0], required[0].analysis
-    channels = nominal.channels()
-    if unknown := set(nominal.channels(data=True)) - set(channels):
-        raise AnalysisError(f"{config.path}: channel {min(unknown).name!r} has data but no simulated event")
-    for name in sources:
-        passes: dict[Any, list[tuple[ScoreEvents, Piece]]] = {}
-        for scoring in required:
-            for piece in scoring.pieces([name]):
-                passes.setdefault(piece.chunk, []).append((scoring, piece))
-        read = 0
-        for chunk in passes.values():
-            tables = [scoring.read_piece(piece) for scoring, piece in chunk]
-            read += sum(map(len, tables))
-            yield split_by_channel(tables, config.sources[name].era, list(config.processes), channels)
-        check_count(f"scored events of {name}", read, add_counts(each.counts()[name] for each in required).total())
+    def load() -> Any:
+        from analysis.stages.scored import ScoredDataset, ScoredDatasets
+
+        counts, datasets = required[0].merged_output()["counts"].load().counts, {}
+        for name, era in eras.items():
+            chunks: dict[str, Outputs] = {}
+            for scoring in required:
+                for piece in scoring.pieces([name]):
+                    chunks.setdefault(piece.place, {})[piece.variation] = scoring.piece_target(piece)
+            datasets[name] = ScoredDataset(era, counts.get(name), list(chunks.values()))
+        return ScoredDatasets(list(config.processes), datasets)
+
+    passes = [each for scoring in required for (name, _), each in scoring.dataset_fingerprints.items() if name in eras]
+    return Input(fingerprint(passes, eras, list(config.processes)), load)

@@ -1,29 +1,35 @@
 """From input files to tables of selected events."""
 
 import functools
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import luigi
 
 from analysis.errors import AnalysisError, suggestion
-from tasks import storage, terminal
-from tasks.fingerprint import fingerprint
+from analysis.events.plan import NOMINAL
+from tasks import terminal
+from tasks.blinding import Blindable
+from tasks.fingerprint import code_fingerprint, fingerprint
 from tasks.inputs import SimulateEvents
-from tasks.pieces import PieceWorkflow, add_counts, as_rows, check_count
+from tasks.outputs import Input
+from tasks.pieces import PieceWorkflow
 from tasks.project import Piece
+from tasks.stage import Stage
 from tasks.workflow import Outputs
 
-if TYPE_CHECKING:
-    import numpy as np
-    import pyarrow as pa
+NORMALISATION = (
+    *("sources.*.name", "sources.*.era", "sources.*.luminosity", "periods.*.golden_json", "processes.*.signal"),
+    *(f"sources.*.dataset.{key}" for key in ("data", "process", "process_column", "cross_section", "sum_of_weights")),
+)
 
 
-class SelectEvents(PieceWorkflow):
+class SelectEvents(Blindable, PieceWorkflow):
     """Apply the selection to every chunk, then add up the cutflow and normalise each dataset."""
 
     dataset = luigi.Parameter(default="", description="the one dataset to select; default: all")
 
-    libraries = ("analysis.events.select", "analysis.study.tables", "pyarrow.parquet")
+    select = Stage("analysis.stages.select:select_events")
+    add_up = Stage("analysis.stages.cutflow:add_up_cutflow", NORMALISATION)
 
     @property
     def sources(self) -> list[str]:
@@ -33,91 +39,85 @@ class SelectEvents(PieceWorkflow):
         return [self.dataset] if self.dataset else known
 
     def requires(self) -> Any:
+        if self.unblind and self.is_workflow():  # the same chunks: only the cutflow differs
+            return self.req(self, unblind=False)
         return SimulateEvents.req(self) if self.project.simulated else []
+
+    def input(self) -> list[tuple[str, str]]:
+        return [(piece.source, self.piece_fingerprint(piece)) for piece in self.pieces(self.sources)]
 
     def create_branch_map(self) -> list[Piece]:
         self.project.refuse_shared_files(self.sources)
         return super().create_branch_map()
 
-    def settings(self) -> Any:
-        return [(name, self.normalisation(name)) for name in self.sources], list(self.analysis.processes)
-
-    def normalisation(self, name: str) -> tuple[float | None, ...]:
-        source = self.analysis.sources[name]
-        return source.luminosity, source.dataset.cross_section, source.dataset.sum_of_weights
+    @functools.cached_property
+    def _recipe(self) -> str:
+        return self.recipe(self.select, ignoring=("dataset", "varied", "unblind"))
 
     def piece_fingerprint(self, piece: Piece) -> str:
-        return fingerprint(piece.key, self.revision)
+        return fingerprint(self._recipe, piece.key)
+
+    def events_fingerprint(self, source: str, variation: str = NOMINAL) -> str:
+        """Of a dataset's selected events and their sum of weights, whatever the chunks and the names of the cuts."""
+        files = [file.identity for file in self.project.files(source)]
+        plan = self.project.plan_identity(source, variation, cut_names=False)
+        sum_of_weights = self.analysis.sources[source].dataset.sum_of_weights
+        return fingerprint(self._recipe, plan, files, sum_of_weights, code_fingerprint(self.add_up.stage.function))
+
+    def branch_output(self, item: Piece) -> Outputs:
+        record = self.piece_target(item, "json", "analysis.records.selection:ChunkRecord")
+        return {"events": self.piece_target(item), "record": record}
 
     def merged_output(self) -> Outputs:
         if self.varied:
             return {}
-        return {"duplicates": self.target("duplicates.parquet"), "cutflow": self.target("cutflow.json")}
+        cutflow = self.target("cutflow.json", "analysis.records.selection:CutflowRecord")
+        return {"duplicates": self.target("duplicates.parquet"), "cutflow": cutflow}
 
-    def process(self, piece: Piece) -> tuple["pa.Table", dict[str, Any]]:
-        from analysis.events.bookkeeping.cutflow import Cutflow
-        from analysis.events.select import select_chunk
-
-        plan = self.project.plan(piece.source, piece.variation)
-        table = select_chunk(plan, piece.chunk)
-        piece.file.check_unchanged()
-        if plan.identity() != self.project.plan_identity(piece.source, piece.variation):
-            raise AnalysisError(f"{self.analysis.path}: the selection's files changed during this run; run again")
-        return table, {"cutflow": Cutflow.of(table.schema).to_dict()}
+    def run(self) -> None:
+        piece, output = self.branch_data, self.output()
+        table, record = self.select(self.project.plan(piece.source, piece.variation), piece.chunk)
+        self.project.check_unchanged(piece)
+        output["events"].dump(table)
+        output["record"].dump(record)
 
     def merge(self) -> None:
-        from analysis.events.bookkeeping.cutflow import Cutflow, merge
-        from analysis.events.bookkeeping.repeats import find_repeats
-        from analysis.events.bookkeeping.summary import summarise
+        if not self.varied:
+            datasets = {name: [self._chunk(piece) for piece in self.pieces([name])] for name in self.sources}
+            cutflow, duplicates = self.add_up(datasets, self.unblind)
+            for warning in cutflow.warnings if not self.unblind else ():
+                terminal.say(f"warning: {warning}")
+            self.merged_output()["duplicates"].dump(duplicates)
+            self.merged_output()["cutflow"].dump(cutflow)
 
-        if self.varied:
-            return
-        cutflows, counts = {}, {}
-        for name in self.sources:
-            records = self.records(name)
-            cutflows[name] = merge([Cutflow.from_dict(record["cutflow"]) for record in records])
-            counts[name] = as_rows(add_counts(record["counts"] for record in records))
-            expected = sum(file.entries for file in self.project.files(name))
-            check_count(f"entries of {name}", cutflows[name].entries, expected)
-        readers = {name: [functools.partial(self.read_piece, p) for p in self.pieces([name])] for name in self.sources}
-        repeats = find_repeats(self.analysis, readers)
-        summary = summarise(self.analysis, cutflows, repeats)
-        for warning in summary.warnings:
-            terminal.say(f"warning: {warning}")
-        self._write_duplicates(repeats.rows)
-        storage.write_result(self.merged_output()["cutflow"], {**summary.model_dump(), "counts": counts})
+    def _chunk(self, piece: Piece) -> Any:
+        from analysis.stages.cutflow import SelectedChunk
 
-    def _write_duplicates(self, rows: dict[str, list["np.ndarray"]]) -> None:
-        import pyarrow as pa
+        output, entries = self.branch_output(piece), piece.chunk.stop - piece.chunk.start
+        return SelectedChunk(
+            piece.place, entries, output["record"].load(), lambda columns: output["events"].load(columns=columns)
+        )
 
-        table = {
-            "piece": [_data_key(piece) for name in rows for piece in self.pieces([name])],
-            "rows": [each for chunks in rows.values() for each in chunks],
-        }
-        schema = pa.schema({"piece": pa.string(), "rows": pa.list_(pa.int64())})
-        storage.write_table(self.merged_output()["duplicates"], pa.table(table, schema))
+    def simulation(self) -> Input:
+        """Loads as `SelectedEvents`, of the simulated datasets."""
+        names = self.project.sources(data=False)
 
-    @functools.cached_property
-    def _duplicates(self) -> dict[str, Any]:
-        table = storage.read_table(self.merged_output()["duplicates"])
-        return dict(zip(table["piece"].to_pylist(), table["rows"], strict=True))
+        def load() -> Any:
+            from analysis.stages.training_sample import SelectedEvents
 
-    def duplicate_rows(self, piece: Piece) -> "np.ndarray":
-        return self._duplicates[_data_key(piece)].values.to_numpy()
+            chunks = {name: [self.piece_target(piece) for piece in self.pieces([name])] for name in names}
+            return SelectedEvents(self.merged_output()["cutflow"].load(), chunks)
 
-    def summary(self) -> dict[str, Any]:
-        return storage.read_json(self.merged_output()["cutflow"])
+        return Input(fingerprint({name: self.events_fingerprint(name) for name in names}), load)
 
     def show_merged(self) -> None:
         if not self.varied:
-            rows = [
-                (name, f"{each['entries']:,}", f"{each['events']:,}", f"{each['yield']:.6g}")
-                for name, each in self.summary()["sources"].items()
-                if not self.analysis.sources[name].dataset.data  # the total would give away the blinded bins
-            ]
+            sources = self.merged_output()["cutflow"].load().sources
+            rows = [(name, f"{s.entries:,}", f"{s.events:,}", f"{s.yield_:.6g}") for name, s in sources.items()]
             terminal.show_table("Selected events", ["dataset", "read", "selected", "yield"], rows)
         super().show_merged()
 
 
-def _data_key(piece: Piece) -> str:
-    return fingerprint(piece.source, piece.key)
+def selection(task: Any, varied: bool = False) -> SelectEvents:
+    """The selection of all datasets, as the tasks after it require it."""
+    return SelectEvents.req(task, dataset="", varied=varied, unblind=False)

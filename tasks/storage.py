@@ -4,23 +4,18 @@ import functools
 import json
 import os
 import secrets
-import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import law
 
 from analysis.errors import AnalysisError
 from analysis.events.readers.files import is_remote
 
-if TYPE_CHECKING:
-    import pyarrow as pa
-
 File: TypeAlias = law.FileSystemFileTarget
 Folder: TypeAlias = law.FileSystemDirectoryTarget
 PARTIAL = ".partial"
-RESULT_VERSION = 1
 
 
 def output_location() -> str:
@@ -101,39 +96,5 @@ def read(target: File) -> bytes:
     return target.fs.file_interface.download(target.path)
 
 
-def write_with(target: File, writer: Callable[[Path], object]) -> None:
-    """For libraries that want a path to write to."""
-    with tempfile.TemporaryDirectory() as scratch:
-        path = Path(scratch, target.basename)
-        writer(path)
-        write(target, path.read_bytes())
-
-
 def write_json(target: File, content: Any) -> None:
     write(target, json.dumps(content, allow_nan=False).encode() + b"\n")
-
-
-def read_json(target: File) -> Any:
-    return json.loads(read(target))
-
-
-def write_result(target: File, result: dict[str, Any]) -> None:
-    write_json(target, {**result, "format_version": RESULT_VERSION})
-
-
-def write_table(target: File, table: "pa.Table") -> None:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    # Floats hardly compress, and trying costs more than the selection.
-    text = [field.name for field in table.schema if pa.types.is_dictionary(field.type)]
-    buffer = pa.BufferOutputStream()
-    pq.write_table(table, buffer, compression="lz4", use_dictionary=text, write_statistics=False)
-    write(target, buffer.getvalue())
-
-
-def read_table(target: File, columns: list[str] | None = None) -> "pa.Table":
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    return pq.ParquetFile(pa.BufferReader(read(target))).read(columns, use_threads=False)

@@ -75,11 +75,9 @@ def exit_on_error() -> Iterator[None]:
         raise SystemExit(1) from None
 
 
-def _without_traceback(record: logging.LogRecord) -> bool:
+def without_traceback(record: logging.LogRecord) -> bool:
+    """A filter for luigi's log, which turns a user's mistake into its one message."""
     error = record.exc_info[1] if record.exc_info else None
     if isinstance(error, AnalysisError):
         report_error(error)
     return not isinstance(error, AnalysisError | SystemExit)
-
-
-logging.getLogger("luigi-interface").addFilter(_without_traceback)

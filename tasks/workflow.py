@@ -6,14 +6,17 @@ from functools import cached_property
 from typing import Any
 
 import law
+import luigi
 from law.workflow.base import BaseWorkflowProxy
 from law.workflow.local import LocalWorkflowProxy
 
 from analysis.errors import AnalysisError
-from tasks import storage, terminal
+from tasks import session, storage, terminal
 from tasks.base import Task
+from tasks.fingerprint import fingerprint
+from tasks.outputs import Output
 
-Outputs = dict[str, storage.File]
+Outputs = dict[Any, Output]
 
 
 class MergingProxy(BaseWorkflowProxy):
@@ -22,8 +25,10 @@ class MergingProxy(BaseWorkflowProxy):
         return law.util.DotDict(collection=self.task.collection, **merged)
 
     def complete(self) -> bool:
-        with terminal.exit_on_error():
-            return super().complete()
+        with terminal.exit_on_error(), session.loading_with_one_thread():
+            if done := super().complete():
+                self.task.check_results()
+            return done
 
     def finish(self) -> None:
         if not self.task.branches:
@@ -79,20 +84,32 @@ class Workflow(Task, law.LocalWorkflow):
     def branch_outputs(self) -> Iterator[tuple[Any, Outputs]]:
         return ((item, self.collection[branch]) for branch, item in self.branch_map.items())
 
-    def upstream(self) -> Any:
-        return type(self).requires(self)
-
     def workflow_requires(self) -> dict[str, Any]:
-        return {"inputs": self.upstream()}
+        return {"inputs": type(self).requires(self)}  # law hands `self.requires` of a workflow to its proxy
+
+    def input(self) -> Any:
+        return luigi.task.getpaths(type(self).requires(self))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        if self.is_branch():
+            return self.as_workflow().fingerprint
+        recipes = self.recipe(*self.stages()), self.recipe(method="merge")
+        return fingerprint(self.task_family, recipes, self.input())
 
     @property
     def title(self) -> str:
         return super().title + (f" {self.branch + 1}/{len(self.branch_map)}" if self.is_branch() else "")
 
+    def results(self) -> list[storage.File]:
+        if self.is_branch():
+            return super().results()
+        return [] if self.branches else list(self.merged_output().values())
+
     def tidy(self) -> None:
         if self.is_workflow():  # one listing for all branches
-            outputs = [outputs for _, outputs in self.branch_outputs()] + [self.merged_output()] * (not self.branches)
-            storage.sweep(target for target in law.util.flatten(outputs) if isinstance(target, storage.File))
+            outputs = law.util.flatten([[outputs for _, outputs in self.branch_outputs()], self.results()])
+            storage.sweep(target for target in outputs if isinstance(target, storage.File))
 
     def show(self) -> None:
         if self.is_branch():
@@ -101,5 +118,6 @@ class Workflow(Task, law.LocalWorkflow):
             self.show_merged()
 
     def show_merged(self) -> None:
-        for target in self.merged_output().values() or [self.collection.dir]:
+        """Print the result of the whole workflow."""
+        for target in self.results() or [self.collection.dir]:
             terminal.say(f"{self.task_family}: {target.abspath}")

@@ -13,7 +13,6 @@ from analysis.config.model import Analysis
 from analysis.events.portable import Portable, digest
 from analysis.events.readers.files import friends_of
 from analysis.events.user_code import UserCode, user_code
-from analysis.events.user_source import syntax_digest
 from analysis.events.variations import (
     NOMINAL,
     SIDES,
@@ -30,8 +29,6 @@ from analysis.events.variations import (
 __all__ = ["NOMINAL", "SIDES", "Function", "Plan", "make_plan", "passes", "shape_uncertainties"]
 
 WEIGHTS = "weights"
-# People edit the built-in selection too, and their own may call it.
-BUILT_IN_CODE = [Path(__file__).parent / name for name in ("vh_bb/cuts.py", "vh_bb/features.py", "objects.py")]
 
 
 class Function(Section):
@@ -92,8 +89,7 @@ class Plan(Portable):
         if self.code:  # which gets these names as metadata
             content |= {"dataset": self.dataset, "era": self.era}
         if isinstance(self.selection, Function):
-            own = self.code.identity(cut_names) if self.code else None
-            content["selection"]["code"] = [own, *(syntax_digest(path) for path in BUILT_IN_CODE)]
+            content["selection"]["code"] = self.code.identity(cut_names) if self.code else None
         elif not cut_names:
             content["selection"]["cuts"] = list(self.selection.cuts.values())
         if not cut_names:

@@ -8,9 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from analysis.plots.parts import Result, integer_ticks, top_legend
+from analysis.plots.parts import integer_ticks, top_legend
 from analysis.plots.stacks import BIN_LABEL, signal_and_sensitivity
 from analysis.plots.style import Style, new_figure, shorten, styled
+from analysis.records.yields import ChannelYields
 
 RADARS = 4
 RINGS = (0.1, 0.5, 1)
@@ -18,11 +19,11 @@ MAX_UPRIGHT_LABELS = 10
 
 
 @styled
-def radars(channel: Result, classes: Sequence[str], style: Style, name: str = "") -> Figure:
+def radars(channel: ChannelYields, classes: Sequence[str], style: Style, name: str = "") -> Figure:
     """The mean score vectors of the bins with the most signal. The radius is a square root, to show small scores."""
     signal, sensitivity = signal_and_sensitivity(channel, style)
     bins = np.argsort(signal, kind="stable")[::-1][:RADARS]
-    centres = np.array(channel["centres"])[bins]
+    centres = np.array(channel.centres)[bins]
     span = math.floor(min(0, centres.min())), math.ceil(max(1, centres.max().round(1)))  # wider for logits
     rows, columns = (len(bins) + 1) // 2, min(2, len(bins))
     size = 4.2 if len(classes) <= MAX_UPRIGHT_LABELS else 5.2
@@ -72,11 +73,11 @@ def _radar(axes: Axes, centre: NDArray, span: tuple[int, int], classes: Sequence
 
 
 @styled
-def centre_lines(channel: Result, classes: Sequence[str], style: Style, name: str = "") -> Figure:
+def centre_lines(channel: ChannelYields, classes: Sequence[str], style: Style, name: str = "") -> Figure:
     """Each bin's mean scores; for two classes, where a radar has no area."""
     figure = new_figure()
     axes = figure.subplots()
-    columns = zip(classes, style.class_colors(classes), np.transpose(channel["centres"]), strict=True)
+    columns = zip(classes, style.class_colors(classes), np.transpose(channel.centres), strict=True)
     lines = [axes.plot(scores, "o", ms=4, c=color, label=style.label(each))[0] for each, color, scores in columns]
     axes.set(xlabel=BIN_LABEL, ylabel=", ".join(filter(None, ["Mean score", shorten(name)])))
     integer_ticks(axes)

@@ -11,8 +11,10 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import NullLocator
 
 from analysis.binning.registry import REGISTRY
-from analysis.plots.parts import Result, limit_label, top_legend
+from analysis.plots.parts import limit_label, top_legend
 from analysis.plots.style import Style, new_figure, styled
+from analysis.records.scan import BiasRecord, ScanRecord
+from analysis.study.scan import Point
 
 INNER, OUTER = "#8fce8f", "#f9e27d"
 METHOD_COLORS = ("#1f4e9e", "#555555", "#e76300", "#832db6", "#00755e", "#a96b59")
@@ -20,19 +22,19 @@ MARKERS = "osD^vP"
 
 
 @styled
-def limit_bands(rows: Sequence[tuple[str, Result]], level: float, style: Style) -> Figure:
-    """A row for each label and its limit, which has five `expected` values and may have an `observed` one."""
+def limit_bands(rows: Sequence[tuple[str, Sequence[float], float | None]], level: float, style: Style) -> Figure:
+    """A row for each label, its five expected limits, and its observed one or None."""
     figure = new_figure(8, 2.6 + 1.0 * len(rows))
     axes = figure.subplots()
     handles: list[Any] = [Line2D([], [], color="black", linestyle="--", label="Median expected"), *_band_keys()]
-    for position, (_, limit) in enumerate(rows):
-        y, expected, observed = [-position - 0.32, -position + 0.32], limit["expected"], limit.get("observed")
+    for position, (_, expected, observed) in enumerate(rows):
+        y = [-position - 0.32, -position + 0.32]
         axes.fill_betweenx(y, expected[0], expected[4], color=OUTER, linewidth=0)
         axes.fill_betweenx(y, expected[1], expected[3], color=INNER, linewidth=0)
         axes.plot([expected[2]] * 2, y, "--", color="black")
         if observed is not None:
             handles += axes.plot([observed] * 2, y, color="black", linewidth=2.5, label="Observed")
-    axes.set_yticks(-np.arange(len(rows)), [label for label, _ in rows])
+    axes.set_yticks(-np.arange(len(rows)), [label for label, *_ in rows])
     axes.tick_params(axis="y", length=0, pad=8)
     axes.set(xlabel=limit_label(level), xlim=(0, None), ylim=(0.45 - len(rows), 1.3))
     axes.legend(handles=handles, loc="upper center", ncols=2, borderaxespad=0.8)
@@ -41,24 +43,24 @@ def limit_bands(rows: Sequence[tuple[str, Result]], level: float, style: Style) 
 
 
 @styled
-def limit_against_k(scan: Result, method: str, level: float, style: Style) -> Figure:
+def limit_against_k(scan: ScanRecord, method: str, level: float, style: Style) -> Figure:
     """One method's expected limits beside the standard binning: as it is, and with as many bins."""
     figure = new_figure()
     axes = figure.subplots()
-    standard, points = scan["standard"], _points_of(scan, method)
-    bands = standard["expected"]
+    standard, points = scan.standard, _points_of(scan, method)
+    bands = standard.expected
     axes.axhspan(bands[0], bands[4], color=OUTER, linewidth=0)
     axes.axhspan(bands[1], bands[3], color=INNER, linewidth=0)
-    line = axes.axhline(bands[2], color="black", linestyle="--", label=f"Standard, k = {standard['k']}")
-    ks = [point["k"] for point in points]
-    handles = [_limits(axes, ks, [point["expected"] for point in points], method, **_look(method))]
+    line = axes.axhline(bands[2], color="black", linestyle="--", label=f"Standard, k = {standard.k}")
+    ks = [point.k for point in points]
+    handles = [_limits(axes, ks, [point.expected for point in points], method, **_look(method))]
     handles.append(Line2D([], [], linewidth=5, color=_look(method)["color"], alpha=0.5, label="Its 68% and 95%"))
-    if method != standard["method"]:
-        rival = _points_of(scan, standard["method"])
-        medians = [point["expected"][2] for point in rival]
-        look: Any = _look(standard["method"]) | {"ms": 5, "mfc": "white", "linewidth": 1.3, "zorder": 4}
-        handles += axes.plot([point["k"] for point in rival], medians, label="Standard at equal k", **look)
-    _k_axis(axes, [point["k"] for point in scan["points"]], ks)
+    if method != standard.method:
+        rival = _points_of(scan, standard.method)
+        medians = [point.expected[2] for point in rival]
+        look: Any = _look(standard.method) | {"ms": 5, "mfc": "white", "linewidth": 1.3, "zorder": 4}
+        handles += axes.plot([point.k for point in rival], medians, label="Standard at equal k", **look)
+    _k_axis(axes, [point.k for point in scan.points], ks)
     axes.set(ylabel=f"Expected {limit_label(level)}", ylim=(0, None))
     top_legend(axes, [*handles, line, *_band_keys()])
     style.stamp(axes)
@@ -66,22 +68,23 @@ def limit_against_k(scan: Result, method: str, level: float, style: Style) -> Fi
 
 
 @styled
-def method_comparison(scan: Result, style: Style) -> Figure:
+def method_comparison(scan: ScanRecord, style: Style, recommend: bool = True) -> Figure:
     """The gain of every method over the standard binning, on events that did not fit the bins."""
     figure = new_figure()
     axes = figure.subplots()
     axes.axhline(0, color="black", linestyle="--", linewidth=1.2)
     handles: list[Any] = []
-    for method in dict.fromkeys(point["method"] for point in scan["points"]):
-        ks, gains, errors = np.transpose([[p["k"], p["gain"], p["gain_error"]] for p in _points_of(scan, method)])
+    for method in dict.fromkeys(point.method for point in scan.points):
+        ks, gains, errors = np.transpose([[p.k, p.gain, p.gain_error] for p in _points_of(scan, method)])
         handles.append(axes.errorbar(ks, 100 * gains, 100 * errors, label=method, **_look(method)))
-    biased = [point for point in scan["points"] if point["verdict"] == "biased"]
-    for label, points, marker in (("Recommended", [scan["recommended"]], "o"), ("Biased", biased, "x")):
+    biased = [point for point in scan.points if point.verdict == "biased"]
+    recommended = [scan.recommended] if recommend else []
+    for label, points, marker in (("Recommended", recommended, "o"), ("Biased", biased, "x")):
         if points:
-            ks, gains = np.transpose([[point["k"], 100 * point["gain"]] for point in points])
+            ks, gains = np.transpose([[point.k, 100 * point.gain] for point in points])
             handles += axes.plot(ks, gains, marker, ms=16, mfc="none", mew=1.5, color="#e42536", label=label, zorder=4)
-    every_k = [point["k"] for point in scan["points"]]
-    _k_axis(axes, every_k, [point["k"] for point in _points_of(scan, scan["recommended"]["method"])])
+    every_k = [point.k for point in scan.points]
+    _k_axis(axes, every_k, [point.k for point in _points_of(scan, scan.recommended.method)])
     axes.set_ylabel("Held-out gain over the standard [%]")
     top_legend(axes, handles, columns=3)
     style.stamp(axes)
@@ -89,36 +92,40 @@ def method_comparison(scan: Result, style: Style) -> Figure:
 
 
 @styled
-def bias_test(bias: Result, level: float, style: Style) -> Figure:
+def bias_test(bias: BiasRecord, level: float, style: Style) -> Figure:
     """The limits from the half that fitted the bins and from the other half, above their ratio."""
     figure = new_figure(8, 6.4)
     axes, lower = figure.subplots(2, sharex=True, height_ratios=[3, 1])
-    tests, x = bias["tests"], np.arange(len(bias["tests"]))
+    tests, x = bias.tests, np.arange(len(bias.tests))
     halves = [("train", -0.12, "Training half", "#1f4e9e", "o"), ("test", 0.12, "Test half", "#e76300", "s")]
     handles = [
-        _limits(axes, x + shift, [test[half] for test in tests], label, color=color, marker=marker, linestyle="")
+        _limits(
+            axes, x + shift, [getattr(test, half) for test in tests], label, color=color, marker=marker, linestyle=""
+        )
         for half, shift, label, color, marker in halves
     ]
     handles.append(Line2D([], [], linewidth=5, color="grey", alpha=0.5, label="68% and 95%"))
     axes.set(ylabel=limit_label(level), xlim=(-0.6, len(x) - 0.4), ylim=(0, None))
     top_legend(axes, handles, columns=3)
-    ratios, errors = (np.array([test[key] for test in tests]) for key in ("ratio", "ratio_error"))
+    ratios, errors = np.transpose([(test.ratio, test.ratio_error) for test in tests])
     lower.axhline(1, color="grey", linewidth=0.8)
     lower.errorbar(x, ratios, errors, fmt="o", color="black")
     reach = 1.3 * max(0.02, (abs(ratios - 1) + errors).max())
-    lower.set(xlabel=f"Bins asked of {bias['method']}, k", ylim=(1 - reach, 1 + reach))
+    lower.set(xlabel=f"Bins asked of {bias.method}, k", ylim=(1 - reach, 1 + reach))
     lower.set_ylabel("Test / training", loc="center", size="x-small")
-    lower.set_xticks(x, [f"{test['k']}\n{test['verdict']}" if len(x) < 7 else str(test["k"]) for test in tests])
+    lower.set_xticks(x, [f"{test.k}\n{test.verdict}" if len(x) < 7 else str(test.k) for test in tests])
     style.stamp(axes)
     return figure
 
 
-def _points_of(scan: Result, method: str) -> list[Result]:
-    return sorted((point for point in scan["points"] if point["method"] == method), key=lambda point: point["k"])
+def _points_of(scan: ScanRecord, method: str) -> list[Point]:
+    return sorted((point for point in scan.points if point.method == method), key=lambda point: point.k)
 
 
 def _look(method: str) -> dict[str, Any]:
-    index = list(REGISTRY).index(method) % len(MARKERS)
+    """The users' own methods share the looks that ours leave."""
+    spare = len(REGISTRY) + sum(method.encode()) % max(1, len(MARKERS) - len(REGISTRY))
+    index = (list(REGISTRY).index(method) if method in REGISTRY else spare) % len(MARKERS)
     return {"color": METHOD_COLORS[index], "marker": MARKERS[index]}
 
 

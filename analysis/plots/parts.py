@@ -8,9 +8,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-Result = dict[str, Any]
-"""The content of a task's JSON file, or a part of it."""
-
 LEGEND_ROWS = 24
 
 

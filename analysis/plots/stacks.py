@@ -11,8 +11,12 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import gammaincinv, ndtr
 
-from analysis.plots.parts import Result, headroom, integer_ticks, note, side_legend
+from analysis.inference import PostfitChannel
+from analysis.names import counted
+from analysis.plots.parts import headroom, integer_ticks, note, side_legend
 from analysis.plots.style import Style, log_ticks, new_figure, shorten, styled
+from analysis.records.classifier import PerformanceRecord
+from analysis.records.yields import ChannelYields, Sums
 
 DECADES = 7
 MANY_BINS = 100
@@ -21,10 +25,10 @@ BIN_LABEL = "Bin, in order of signal yield"
 
 
 @styled
-def score_stack(performance: Result, index: int, style: Style) -> Figure:
+def score_stack(performance: PerformanceRecord, index: int, style: Style) -> Figure:
     """The events whose highest score is that of class `index`."""
-    stacks, name = performance["stacks"], style.label(performance["classes"][index])
-    edges = np.array(stacks["edges"])
+    stacks, name = performance.stacks, style.label(performance.classes[index])
+    edges = np.array(stacks.edges)
     bins = np.arange(len(edges) - 1) + index * (len(edges) - 1)
     figure, panels = _prefit(stacks, bins, edges, style, width=6.6)
     note(panels[0], f"Highest score: {name}")
@@ -33,9 +37,9 @@ def score_stack(performance: Result, index: int, style: Style) -> Figure:
 
 
 @styled
-def bin_stack(channel: Result, style: Style, name: str = "", top: int | None = None) -> Figure:
+def bin_stack(channel: ChannelYields, style: Style, name: str = "", top: int | None = None) -> Figure:
     """The bins of one channel, or the `top` ones with the most signal, above their S/√B."""
-    n_bins = len(channel["centres"])
+    n_bins = len(channel.centres)
     bins = np.arange(n_bins)[-(top or n_bins) :]
     edges = np.append(bins, n_bins) - 0.5
     figure, panels = _prefit(channel, bins, edges, style, width=7.8, extra_panels=1)
@@ -44,18 +48,18 @@ def bin_stack(channel: Result, style: Style, name: str = "", top: int | None = N
     panels[-1].set_ylim(0, 1.25 * sensitivity.max() or 1)
     panels[-1].set_ylabel("S / √B", loc="center", size="small")
     panels[-1].yaxis.set_major_locator(MaxNLocator(3, prune="upper"))
-    count = f"{len(bins)} of {n_bins} bins" if len(bins) < n_bins else f"{n_bins} bin{'s' * (n_bins > 1)}"
+    count = f"{len(bins)} of {n_bins} bins" if len(bins) < n_bins else counted(n_bins, "bin")
     note(panels[0], ", ".join(filter(None, [count, shorten(name, 30)])))
     _number_bins(panels[-1])
     return figure
 
 
 @styled
-def postfit_stack(channel: Result, mu: float, blind: bool, style: Style, name: str = "") -> Figure:
-    total, error, data = (np.array(channel[key]) for key in ("total", "total_error", "data"))
+def postfit_stack(channel: PostfitChannel, mu: float, blind: bool, style: Style, name: str = "") -> Figure:
+    total, error, data = np.array([channel.total, channel.total_error, channel.data])
     edges = np.arange(len(total) + 1) - 0.5
     figure, (axes, ratio) = _panels(1, edges, style, width=7.8)
-    yields = {process: np.array(values) for process, values in channel["samples"].items()}
+    yields = {process: np.array(values) for process, values in channel.samples.items()}
     handles = _stack(axes, edges, yields, style)
     handles.append(_fill(axes, edges, total - error, total + error, label="Uncertainty", **BAND))
     handles.insert(0, _points(axes, edges, data, 1.0, "Asimov data" if blind else "Data"))
@@ -67,22 +71,22 @@ def postfit_stack(channel: Result, mu: float, blind: bool, style: Style, name: s
     return figure
 
 
-def signal_and_sensitivity(channel: Result, style: Style) -> tuple[NDArray, NDArray]:
+def signal_and_sensitivity(channel: ChannelYields, style: Style) -> tuple[NDArray, NDArray]:
     """S and S/√B of each bin, with negative yields set to zero as in the fit."""
-    yields = np.clip(channel["yields"], 0, None)
+    yields = np.clip(channel.yields, 0, None)
     is_signal = np.isin(list(style.processes), style.signals)
     signal, background = yields[is_signal].sum(0), yields[~is_signal].sum(0)
     return signal, np.divide(signal, np.sqrt(background), out=np.zeros(len(signal)), where=background > 0)
 
 
 def _prefit(
-    sums: Result, bins: NDArray, edges: NDArray, style: Style, width: float, extra_panels: int = 0
+    sums: Sums, bins: NDArray, edges: NDArray, style: Style, width: float, extra_panels: int = 0
 ) -> tuple[Figure, list[Axes]]:
-    backgrounds = dict(zip(style.processes, np.clip(sums["yields"], 0, None)[:, bins], strict=True))
+    backgrounds = dict(zip(style.processes, np.clip(sums.yields, 0, None)[:, bins], strict=True))
     signals = {name: backgrounds.pop(name) for name in style.signals}
     total = np.sum(list(backgrounds.values()), axis=0)
-    error = np.sqrt(np.array(sums["variances"])[~np.isin(list(style.processes), style.signals)].sum(0)[bins])
-    counts = np.array(sums["data"], float)[bins] if sums["data"] else None  # blinded bins become NaN
+    error = np.sqrt(np.array(sums.variances)[~np.isin(list(style.processes), style.signals)].sum(0)[bins])
+    counts = np.array(sums.data, float)[bins] if sums.data else None  # blinded bins become NaN
     data = None if counts is None or np.isnan(counts).all() else counts
 
     figure, panels = _panels((data is not None) + extra_panels, edges, style, width)

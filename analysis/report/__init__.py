@@ -1,4 +1,4 @@
-"""The report: figures and one HTML page, from the tasks' JSON results. Importing this file is cheap."""
+"""The report: figures and one HTML page, from the stages' records. Importing this file is cheap."""
 
 GROUPS = {
     "scores": ("performance",),

@@ -1,13 +1,16 @@
 """What the report says first: which binning, what limit, how much better than the standard, and is it biased."""
 
 import math
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 from scipy.special import stdtrit
 
-Result = dict[str, Any]
-MEDIAN = 2
+from analysis.names import counted
+from analysis.records.fit import LimitRecord
+from analysis.records.scan import BiasRecord, ScanRecord
+from analysis.study.scan import Point
+from analysis.study.splits import MEDIAN
+
 VERDICTS = {
     "unbiased": "The bias test finds no bias that matters",
     "biased": "The bins are biased, so do not publish this limit",
@@ -19,41 +22,39 @@ VERDICTS = {
 class Answer:
     """`scan` is KScan's result, with the verdicts of the bias test where it has one: that test has more splits."""
 
-    limit: Result
-    scan: Result
+    limit: LimitRecord
+    scan: ScanRecord
 
     @classmethod
-    def of(cls, limit: Result, bias: Result, scan: Result) -> "Answer":
-        tests = {
-            (bias["method"], test["k"]): {
-                "bias_ratio": test["ratio"],
-                "bias_ratio_error": test["ratio_error"],
-                "verdict": test["verdict"],
-            }
-            for test in bias["tests"]
-        }
+    def of(cls, limit: LimitRecord, bias: BiasRecord, scan: ScanRecord) -> "Answer":
+        tests = {(bias.method, test.k): test for test in bias.tests}
 
-        def judged(point: Result) -> Result:
-            return {**point, **tests.get(_choice(point), {})}
+        def judged(point: Point) -> Point:
+            if test := tests.get(_choice(point)):
+                return replace(point, bias_ratio=test.ratio, bias_ratio_error=test.ratio_error, verdict=test.verdict)
+            return point
 
-        chosen = {key: judged(scan[key]) for key in ("standard", "recommended")}
-        return cls(limit, {**scan, **chosen, "points": [judged(point) for point in scan["points"]]})
+        points = [judged(point) for point in scan.points]
+        return cls(
+            limit, replace(scan, points=points, standard=judged(scan.standard), recommended=judged(scan.recommended))
+        )
 
     @property
-    def asked(self) -> Result:
-        return next(point for point in self.scan["points"] if _choice(point) == _choice(self.limit))
+    def asked(self) -> Point:
+        return next(point for point in self.scan.points if _choice(point) == _choice(self.limit))
 
     @property
-    def is_recommended(self) -> bool:
-        return self.asked == self.scan["recommended"]
+    def alternative(self) -> Point | None:
+        """A better binning. There is none once the data are seen: choosing one then would bias the result."""
+        return self.scan.recommended if self.limit.blind and self.asked != self.scan.recommended else None
 
-    def is_significant(self, point: Result) -> bool:
+    def is_significant(self, point: Point) -> bool:
         """Whether the sign of the gain is known at 95% confidence, from its spread over the splits."""
-        return abs(point["gain"]) > point["gain_error"] * stdtrit(self.scan["splits"] - 1, 0.95)
+        return abs(point.gain) > point.gain_error * stdtrit(self.scan.splits - 1, 0.95)
 
-    def gain(self, point: Result) -> str:
+    def gain(self, point: Point) -> str:
         """Completes "On held-out events the limit is ..." for this point."""
-        if point == self.scan["standard"]:
+        if point == self.scan.standard:
             return "that of the standard binning"
         if not self.is_significant(point):
             return f"not significantly different from the standard binning's ({_size(point)})"
@@ -61,54 +62,60 @@ class Answer:
 
     def headline(self) -> str:
         limit = self.limit
-        kind, value, remark = "expected", number(limit["expected"][MEDIAN]), ""
-        if not limit["blind"]:
-            kind, value, remark = "observed", number(limit["observed"]), f" ({value} expected)"
+        kind, value, remark = "expected", number(limit.expected[MEDIAN]), ""
+        if limit.observed is not None:
+            kind, value, remark = "observed", number(limit.observed), f" ({value} expected)"
         return (
-            f"With {describe(self.asked)}, the {kind} {100 * limit['confidence_level']:g}% CL upper limit is "
+            f"With {describe(self.asked)}, the {kind} {100 * limit.confidence_level:g}% CL upper limit is "
             f"{value} times the predicted signal{remark}."
         )
 
     def sentences(self) -> list[str]:
-        asked, best = self.asked, self.scan["recommended"]
-        ratio = f"{asked['bias_ratio']:.3f} ± {asked['bias_ratio_error']:.3f}"
-        if self.is_recommended:
-            advice = "The scan over methods and k recommends this binning."
-        else:
-            advice = (
-                f"The scan recommends {describe(best)}: its expected limit is {number(best['expected'][MEDIAN])}, "
-                f"and on held-out events its limit is {self.gain(best)}."
-            )
-        if best["verdict"] != "unbiased":
-            advice += f" Its bias test, however, says: {best['verdict']}."
+        asked = self.asked
+        ratio = f"{asked.bias_ratio:.3f} ± {asked.bias_ratio_error:.3f}"
         return [
             self.headline(),
-            *self.limit.get("warnings", ()),
+            *self.limit.warnings,
             f"On held-out events the limit is {self.gain(asked)}{self._at_equal_k()}.",
-            f"{VERDICTS[asked['verdict']]}: the limit from the test half is {ratio} times that from the training half.",
-            advice,
+            f"{VERDICTS[asked.verdict]}: the limit from the test half is {ratio} times that from the training half.",
+            self._advice(),
         ]
+
+    def _advice(self) -> str:
+        best = self.scan.recommended
+        if not self.limit.blind:
+            return (
+                f"Before the fit to the data, the expected limit is {number(self.asked.expected[MEDIAN])}. "
+                "Binnings are compared by such limits alone, and none is recommended now that the data are seen."
+            )
+        advice = "The scan over methods and k recommends this binning."
+        if self.alternative:
+            advice = (
+                f"The scan recommends {describe(best)}: its expected limit is {number(best.expected[MEDIAN])}, "
+                f"and on held-out events its limit is {self.gain(best)}."
+            )
+        return advice if best.verdict == "unbiased" else f"{advice} Its bias test, however, says: {best.verdict}."
 
     def _at_equal_k(self) -> str:
         """More bins alone may bring the same gain."""
-        standard = self.scan["standard"]
-        for point in self.scan["points"]:
-            if _choice(point) == (standard["method"], self.asked["k"]) and point not in (standard, self.asked):
+        standard = self.scan.standard
+        for point in self.scan.points:
+            if _choice(point) == (standard.method, self.asked.k) and point not in (standard, self.asked):
                 return f"; the standard method at the same k is {_size(point)}"
         return ""
 
 
-def _size(point: Result) -> str:
-    return f"{abs(point['gain']):.1%} ± {point['gain_error']:.1%} {'better' if point['gain'] > 0 else 'worse'}"
+def _size(point: Point) -> str:
+    return f"{abs(point.gain):.1%} ± {point.gain_error:.1%} {'better' if point.gain > 0 else 'worse'}"
 
 
-def _choice(point: Result) -> tuple[str, int]:
-    return point["method"], point["k"]
+def _choice(point: Point | LimitRecord) -> tuple[str | None, int | None]:
+    return point.method, point.k
 
 
-def describe(point: Result) -> str:
-    bins = f" ({point['n_bins']:,} bin{'s' * (point['n_bins'] != 1)} in the fit)"
-    return f"{point['method']} at k = {point['k']}{bins * (point['n_bins'] != point['k'])}"
+def describe(point: Point) -> str:
+    bins = "" if point.n_bins == point.k else f" ({counted(point.n_bins, 'bin')} in the fit)"
+    return f"{point.method} at k = {point.k}{bins}"
 
 
 def number(value: float, digits: int = 3) -> str:

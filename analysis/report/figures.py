@@ -5,11 +5,16 @@ from typing import NamedTuple
 
 from matplotlib.figure import Figure
 
+from analysis.names import counted
 from analysis.plots import centres, classifier, stacks
 from analysis.plots import fit as fit_plots
 from analysis.plots import limits as limit_plots
-from analysis.plots.parts import Result
 from analysis.plots.style import Style
+from analysis.records import fit as fits
+from analysis.records.bins import FittedBins
+from analysis.records.classifier import ComparisonRecord, PerformanceRecord, TrainingRecord
+from analysis.records.scan import BiasRecord, ScanRecord
+from analysis.records.yields import BinnedYields
 from analysis.report.answer import Answer
 
 TOP_BINS = 25
@@ -28,34 +33,34 @@ def _numbered(kind: str, position: int, subject: str) -> str:
     return f"{kind} {position} {subject}" if subject else kind
 
 
-def scores(style: Style, performance: Result) -> Iterator[Drawing]:
+def scores(style: Style, performance: PerformanceRecord) -> Iterator[Drawing]:
     caption = "ROC curves: each class's score against all other processes, weighted by yield."
     yield Drawing("classifier", "roc", classifier.roc_curves(performance, style), caption)
     caption = "Confusion matrix: the class in which each process has its highest score. A row sums to 100%."
     yield Drawing("classifier", "confusion", classifier.confusion_matrix(performance, style), caption)
-    for index, name in enumerate(performance["classes"]):
+    for index, name in enumerate(performance.classes):
         figure = stacks.score_stack(performance, index, style)
         caption = f"Events whose highest score is {style.label(name)}."
         yield Drawing("scores", _numbered("score", index, name), figure, caption)
 
 
-def training(style: Style, training: Result) -> Iterator[Drawing]:
-    if training["kind"] == "svm":
+def training(style: Style, training: TrainingRecord) -> Iterator[Drawing]:
+    if training.kind == "svm":
         caption = "The SVM's search for C and gamma. Each stage, in smaller squares, narrows around the best point."
         yield Drawing("classifier", "svm search", classifier.svm_search(training, style), caption)
     else:
-        caption = f"Training curves of the {len(training['folds'])} folds."
+        caption = f"Training curves of the {len(training.folds)} folds."
         yield Drawing("classifier", "training", classifier.training_curves(training, style), caption)
 
 
-def bins(all_eras: Style, binning: Result, histograms: Result) -> Iterator[Drawing]:
-    classes = histograms["classes"]
-    for index, (key, channel) in enumerate(histograms["channels"].items()):
-        section, name = f"bins {key}", key if len(histograms["channels"]) > 1 else ""
-        style = all_eras.in_era(binning["channels"][key]["era"])
+def bins(all_eras: Style, binning: FittedBins, histograms: BinnedYields) -> Iterator[Drawing]:
+    classes = histograms.classes
+    for index, (key, channel) in enumerate(histograms.channels.items()):
+        section, name = f"bins {key}", key if len(histograms.channels) > 1 else ""
+        style = all_eras.in_era(binning.channels[key].era)
         caption = "All bins before the fit, in order of signal yield, and their S / √B."
         yield Drawing(section, _numbered("bins", index, name), stacks.bin_stack(channel, style, name), caption)
-        if len(channel["centres"]) > TOP_BINS:
+        if len(channel.centres) > TOP_BINS:
             figure = stacks.bin_stack(channel, style, name, TOP_BINS)
             caption = f"The {TOP_BINS} bins with the most signal."
             yield Drawing(section, _numbered("top bins", index, name), figure, caption)
@@ -71,54 +76,58 @@ def bins(all_eras: Style, binning: Result, histograms: Result) -> Iterator[Drawi
 
 def fit(
     style: Style,
-    binning: Result,
-    best_fit: Result,
-    impacts: Result,
-    postfit: Result,
-    significance: Result,
-    goodness_of_fit: Result,
+    binning: FittedBins,
+    best_fit: fits.BestFitRecord,
+    impacts: fits.ImpactsRecord,
+    postfit: fits.PostfitRecord,
+    significance: fits.SignificanceRecord,
+    goodness_of_fit: fits.GoodnessOfFitRecord,
 ) -> Iterator[Drawing]:
     caption = "The profile likelihood of the signal strength, which may be negative here."
     yield Drawing("fit", "likelihood scan", fit_plots.likelihood_scan(best_fit, style), caption)
-    if count := len(impacts["parameters"]):
-        shown = f"the {fit_plots.MAX_IMPACTS} largest of " * (count > fit_plots.MAX_IMPACTS)
-        caption = f"Pulls and impacts of {shown}{count} nuisance parameter{'s' * (count > 1)}."
-        caption += "".join(f" {warning}" for warning in impacts.get("warnings", ()))
+    if count := len(impacts.parameters):
+        shown = f"the {fit_plots.MAX_IMPACTS} largest of " if count > fit_plots.MAX_IMPACTS else ""
+        caption = f"Pulls and impacts of {shown}{counted(count, 'nuisance parameter')}."
+        caption += "".join(f" {warning}" for warning in impacts.warnings)
         yield Drawing("fit", "impacts", fit_plots.impacts(impacts, style), caption)
     yield Drawing("fit", "significance", fit_plots.significance(significance, style), "The discovery significance.")
-    if goodness_of_fit["p_value"] is not None:
+    if goodness_of_fit.p_value is not None:
         caption = "Goodness of fit. The χ² distribution holds if most bins have several events."
-        caption += " Asimov data fit perfectly by construction." * goodness_of_fit["blind"]
+        if goodness_of_fit.blind:
+            caption += " Asimov data fit perfectly by construction."
         yield Drawing("fit", "goodness of fit", fit_plots.goodness_of_fit(goodness_of_fit, style), caption)
-    for index, channel in enumerate(postfit["channels"]):
-        name = channel["name"] if len(postfit["channels"]) > 1 else ""
-        era = binning["channels"][channel["name"]]["era"]
-        figure = stacks.postfit_stack(channel, postfit["mu"], postfit["blind"], style.in_era(era), name)
-        caption = f"All bins after the fit to {postfit['data']}{'' if postfit['blind'] else ' data'}, with μ ≥ 0."
-        yield Drawing(f"bins {channel['name']}", _numbered("postfit", index, name), figure, caption)
+    for index, channel in enumerate(postfit.channels):
+        name = channel.name if len(postfit.channels) > 1 else ""
+        era = binning.channels[channel.name].era
+        figure = stacks.postfit_stack(channel, postfit.mu, postfit.blind, style.in_era(era), name)
+        caption = f"All bins after the fit to {postfit.data}{'' if postfit.blind else ' data'}, with μ ≥ 0."
+        yield Drawing(f"bins {channel.name}", _numbered("postfit", index, name), figure, caption)
 
 
-def comparison(style: Style, comparison: Result) -> Iterator[Drawing]:
-    for index, row in enumerate(comparison["rows"]):
-        name = _numbered("response", index, f"{row['kind']} {row['feature_set']}")
-        caption = f"{row['kind'].upper()} on the features “{row['feature_set']}”."
+def comparison(style: Style, comparison: ComparisonRecord) -> Iterator[Drawing]:
+    for index, row in enumerate(comparison.rows):
+        name = _numbered("response", index, f"{row.kind} {row.feature_set}")
+        caption = f"{row.kind.upper()} on the features “{row.feature_set}”."
         yield Drawing("comparison", name, classifier.response(row, style), caption)
 
 
-def limits(style: Style, limit: Result, bias: Result, scan: Result) -> Iterator[Drawing]:
-    answer, level = Answer.of(limit, bias, scan), limit["confidence_level"]
-    standard, best = answer.scan["standard"], answer.scan["recommended"]
-    others = {"Standard": standard, "Recommended": best}
-    rows = [(role, point) for role, point in others.items() if point != answer.asked]
-    rows = [(f"{role}\n{p['method']}, k = {p['k']}", p) for role, p in [("This report", limit), *rows]]
-    caption = "The limits from all simulated events."
-    caption += " Only this report's bands follow the fit to the data." * (not limit["blind"])
+def limits(style: Style, limit: fits.LimitRecord, bias: BiasRecord, scan: ScanRecord) -> Iterator[Drawing]:
+    answer, level = Answer.of(limit, bias, scan), limit.confidence_level
+    rows = [(f"This report\n{limit.method}, k = {limit.k}", limit.expected, limit.observed)]
+    caption = "The limit. The expected limits follow the background-only fit to the data."
+    if limit.blind:  # the limits of other binnings are from before any fit to data, so only then do they compare
+        others = {"Standard": answer.scan.standard, "Recommended": answer.scan.recommended}
+        rows += [
+            (f"{role}\n{p.method}, k = {p.k}", p.expected, None) for role, p in others.items() if p != answer.asked
+        ]
+        caption = "The limits from all simulated events."
     yield Drawing("limits", "limit", limit_plots.limit_bands(rows, level, style), caption)
-    caption = "Each method's gain over the standard binning, with the standard error from the splits."
-    yield Drawing("limits", "methods", limit_plots.method_comparison(answer.scan, style), caption)
-    for method in dict.fromkeys([limit["method"], best["method"]]):
-        caption = f"The expected limit of {method} against k. The line and the bands are the standard binning's."
+    caption = "Each method's gain over the standard binning, with its standard error."
+    yield Drawing("limits", "methods", limit_plots.method_comparison(answer.scan, style, limit.blind), caption)
+    for method in dict.fromkeys([answer.asked.method, (answer.alternative or answer.asked).method]):
+        caption = f"The expected limit of {method} against k, before any fit to data."
+        caption += " The line and the bands are the standard binning's."
         figure = limit_plots.limit_against_k(scan, method, level, style)
         yield Drawing("limits", f"limit against k {method}", figure, caption)
-    caption = f"Expected limits from both halves, as means over {bias['splits']} splits in both directions."
+    caption = f"Expected limits from both halves, as means over {bias.splits} splits in both directions."
     yield Drawing("bias", "bias test", limit_plots.bias_test(bias, level, style), caption)

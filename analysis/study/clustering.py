@@ -17,10 +17,10 @@ from analysis.binning.sample import ScoredEvents, leading_columns
 from analysis.errors import AnalysisError
 from analysis.events.plan import NOMINAL, SIDES
 from analysis.study.histograms import Histograms
-from analysis.study.model import Filled, Model
+from analysis.study.model import Filled, Search
 from analysis.study.scored import Batch, Channel, Scored
 
-Sample = Mapping[Channel, Sequence[Batch]]
+ChannelBatches = Mapping[Channel, Sequence[Batch]]
 Arrays = tuple[NDArray[np.float32], NDArray[np.intp], NDArray[np.float64]]
 
 
@@ -36,11 +36,11 @@ def nominal_arrays(batches: Iterable[Batch]) -> Arrays:
     return as_arrays((batch.nominal, NOMINAL) for batch in batches)
 
 
-def batches_of(sample: Sample) -> Iterator[dict[Channel, Batch]]:
+def batches_of(sample: ChannelBatches) -> Iterator[dict[Channel, Batch]]:
     return ({channel: batch} for channel, batches in sample.items() for batch in batches)
 
 
-def signal_columns(sample: Sample, is_signal: NDArray[np.bool_]) -> list[int]:
+def signal_columns(sample: ChannelBatches, is_signal: NDArray[np.bool_]) -> list[int]:
     """The score columns in which a signal ranks highest. Measured, as another network has its own order."""
     sums, totals = np.zeros((1, len(is_signal))), np.zeros(len(is_signal))
     for events in (batch.nominal for batches in sample.values() for batch in batches):
@@ -64,7 +64,7 @@ def _varied_arrays(batches: Sequence[Batch], name: str, affected: NDArray[np.boo
 
 
 @contextlib.contextmanager
-def _naming(model: Model, channel: Channel) -> Iterator[None]:
+def _naming(model: Search, channel: Channel) -> Iterator[None]:
     try:
         yield
     except AnalysisError as error:
@@ -72,8 +72,8 @@ def _naming(model: Model, channel: Channel) -> Iterator[None]:
 
 
 def fit_bins(
-    model: Model,
-    sample: Sample,
+    model: Search,
+    sample: ChannelBatches,
     method: str | type[Binning],
     ks: Sequence[int],
     signal_scores: Sequence[int],
@@ -108,7 +108,7 @@ def fit_bins(
 
 
 def fill(
-    model: Model, bins: Mapping[Channel, Bins], stream: Iterable[Mapping[Channel, Batch]]
+    model: Search, bins: Mapping[Channel, Bins], stream: Iterable[Mapping[Channel, Batch]]
 ) -> dict[Channel, Histograms]:
     histograms = {channel: Histograms.empty(len(model.processes), each.n_bins) for channel, each in bins.items()}
     for batches in stream:
@@ -118,7 +118,7 @@ def fill(
 
 
 def fill_and_guard(
-    model: Model, bins: Mapping[Channel, Bins], stream: Iterable[Mapping[Channel, Batch]]
+    model: Search, bins: Mapping[Channel, Bins], stream: Iterable[Mapping[Channel, Batch]]
 ) -> tuple[dict[Channel, Bins], dict[Channel, Filled]]:
     """For events other than those that fitted the bins: these may leave a bin starved."""
     filled = guard_again(model, bins, fill(model, bins, stream))
@@ -126,7 +126,7 @@ def fill_and_guard(
 
 
 def guard_again(
-    model: Model, bins: Mapping[Channel, Bins], histograms: Mapping[Channel, Histograms]
+    model: Search, bins: Mapping[Channel, Bins], histograms: Mapping[Channel, Histograms]
 ) -> dict[Channel, Filled]:
     """The bins and their sums, once the guard has seen these sums."""
     sums = {channel: model.bin_sums(Filled(histograms[channel], each)) for channel, each in bins.items()}

@@ -27,7 +27,7 @@ class Filled:
     bins: Bins
 
 
-class Model:
+class Search:
     def __init__(self, config: Analysis, channels: Sequence[Channel]) -> None:
         self.config, self.channels = config, channels
         self.processes = list(config.processes)

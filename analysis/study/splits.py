@@ -15,8 +15,8 @@ from analysis.inference import upper_limit
 from analysis.inference.profile import Profile
 from analysis.inference.reader import read_model
 from analysis.inference.spec import Workspace
-from analysis.study.clustering import Sample, batches_of, fill, fit_bins, guard_again
-from analysis.study.model import Filled, Model
+from analysis.study.clustering import ChannelBatches, batches_of, fill, fit_bins, guard_again
+from analysis.study.model import Filled, Search
 from analysis.study.scored import Batch, Channel, Scored
 
 MEDIAN = 2
@@ -55,7 +55,7 @@ class Bias:
     spurious_error: float | None = None
 
 
-def _half(sample: Sample, purpose: str, first: bool) -> Sample:
+def _half(sample: ChannelBatches, purpose: str, first: bool) -> ChannelBatches:
     def halve(events: Scored) -> Scored:
         half = events.take((uniform(events.event_id, purpose) < 0.5) == first)
         return replace(half, weights={name: 2 * weight for name, weight in half.weights.items()})
@@ -73,11 +73,11 @@ def signed_significance(workspace: Workspace) -> float:
     return float(np.sign(best.mu) * np.sqrt(max(2 * (background.nll - best.nll), 0.0)))
 
 
-def _expected(model: Model, workspace: Workspace) -> Sequence[float]:
+def _expected(model: Search, workspace: Workspace) -> Sequence[float]:
     return upper_limit(workspace, model.config.fit.confidence_level).expected
 
 
-def _direction(model: Model, bins: Mapping[Channel, Bins], train: Sample, test: Sample) -> SplitLimits:
+def _direction(model: Search, bins: Mapping[Channel, Bins], train: ChannelBatches, test: ChannelBatches) -> SplitLimits:
     """One direction of a split, whose bins were fitted on `train`."""
     own, other = (fill(model, bins, batches_of(half)) for half in (train, test))
     trained = model.workspace({channel: Filled(own[channel], bins[channel]) for channel in bins}).workspace
@@ -90,8 +90,8 @@ def _direction(model: Model, bins: Mapping[Channel, Bins], train: Sample, test: 
 
 
 def split_limits(
-    model: Model,
-    sample: Sample,
+    model: Search,
+    sample: ChannelBatches,
     method: str | type[Binning],
     ks: Sequence[int],
     split: int,

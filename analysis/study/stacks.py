@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from analysis.study.histograms import Histograms
-from analysis.study.model import Model
+from analysis.study.model import Search
 from analysis.study.scored import Batch, Channel
 
 STACK_BINS = 15
 
 
 def score_stacks(
-    model: Model, stream: Iterable[Mapping[Channel, Batch]], sample: NDArray[np.float32], unblind: bool
+    model: Search, stream: Iterable[Mapping[Channel, Batch]], sample: NDArray[np.float32], unblind: bool
 ) -> dict[str, Any]:
     """Histograms over all channels; bin `class * STACK_BINS + i` lies between edges i and i + 1.
 

@@ -1,22 +1,28 @@
 """The figures draw the numbers that they are given."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from matplotlib.colors import to_hex
 from scipy import stats
 
 from analysis.config.statistics import Process
+from analysis.inference import Impact
 from analysis.plots import centres, classifier, fit, limits, stacks
 from analysis.plots.style import Style
+from analysis.records.classifier import ScoreStacks
+from analysis.records.yields import ChannelYields
 from tests.report.results import HOSTILE, drawings, make_case, make_scan, make_training
 
 STYLE = Style({"S": Process(signal=True), "big": Process(label="_top", color="#123456"), HOSTILE: Process()})
-CHANNEL = {
-    "yields": [[1, 2, 6], [90, 30, 9], [10, 6, -3]],
-    "variances": [[5, 5, 5], [12, 3, 0.5], [4, 1, 0.5]],
-    "data": [0, 40, None],
-    "centres": [[0.1, 0.8, 0.1], [0.3, 0.3, 0.4], [0.64, 0.36, 0]],
-}
+CHANNEL = ChannelYields(
+    yields=[[1, 2, 6], [90, 30, 9], [10, 6, -3]],
+    variances=[[5, 5, 5], [12, 3, 0.5], [4, 1, 0.5]],
+    data=[0, 40, None],
+    centres=[[0.1, 0.8, 0.1], [0.3, 0.3, 0.4], [0.64, 0.36, 0]],
+)
+RESULTS = make_case("usual")[1]
 
 
 def artist(axes, label):
@@ -56,12 +62,12 @@ def test_data_have_poisson_intervals():
 
 
 def test_an_excess_beyond_the_ratio_panel_gets_an_arrow():
-    ratio = stacks.bin_stack(CHANNEL | {"data": [100, 36, 50]}, STYLE).axes[1]
+    ratio = stacks.bin_stack(replace(CHANNEL, data=[100, 36, 50]), STYLE).axes[1]
     assert [line.get_xdata().tolist() for line in ratio.lines if line.get_marker() == "^"] == [[2]]
 
 
 def test_top_bins_and_a_magnified_signal():
-    weak = CHANNEL | {"yields": [[0.001, 0.002, 0.006], *CHANNEL["yields"][1:]], "data": [3, None, None]}
+    weak = replace(CHANNEL, yields=[[0.001, 0.002, 0.006], *CHANNEL.yields[1:]], data=[3, None, None])
     figure = stacks.bin_stack(weak, STYLE, top=2)
     assert figure.axes[0].get_xlim() == (0.5, 2.5)
     assert artist(figure.axes[0], "S \N{MULTIPLICATION SIGN} 1,000").get_ydata()[:2] == pytest.approx([2, 6])
@@ -70,15 +76,17 @@ def test_top_bins_and_a_magnified_signal():
 
 
 def test_score_stack_takes_the_bins_of_its_class():
-    sums = {"yields": [[0] * 4, [1, 2, 3, 4], [0] * 4], "variances": np.zeros((3, 4)), "data": None}
-    figure = stacks.score_stack({"classes": ["S", "big"], "stacks": sums | {"edges": [0, 0.5, 1]}}, 1, STYLE)
+    sums = ScoreStacks([[0] * 4, [1, 2, 3, 4], [0] * 4], np.zeros((3, 4)), None, [0, 0.5, 1])
+    figure = stacks.score_stack(replace(RESULTS.performance, classes=["S", "big"], stacks=sums), 1, STYLE)
     assert [extent(artist(figure.axes[0], "_top"), x)[1] for x in (0.25, 0.75)] == [3, 4]
     assert figure.axes[0].get_xlabel() == "_top score"
 
 
 def test_a_class_that_never_wins_gives_an_empty_figure():
-    sums = {"yields": np.zeros((3, 2)), "variances": np.zeros((3, 2)), "data": [0, 0], "edges": [0, 0.5, 1]}
-    low, high = stacks.score_stack({"classes": ["S"], "stacks": sums}, 0, STYLE).axes[0].get_ylim()
+    sums = ScoreStacks(np.zeros((3, 2)), np.zeros((3, 2)), [0, 0], [0, 0.5, 1])
+    low, high = (
+        stacks.score_stack(replace(RESULTS.performance, classes=["S"], stacks=sums), 0, STYLE).axes[0].get_ylim()
+    )
     assert 0 < low < high < np.inf
 
 
@@ -105,16 +113,16 @@ def test_method_comparison_marks_the_recommendation():
 
 
 def test_bias_test_keeps_its_halves_apart():
-    test = {"k": 5, "train": [1, 2, 3, 4, 5], "test": [2, 3, 4, 5, 6], "ratio": 1.3, "ratio_error": 0.1}
-    axes, lower = limits.bias_test({"method": "kmeans", "tests": [test | {"verdict": "biased"}]}, 0.95, STYLE).axes
+    test = replace(RESULTS.bias.tests[0], k=5, train=[1, 2, 3, 4, 5], test=[2, 3, 4, 5, 6], verdict="biased")
+    axes, lower = limits.bias_test(replace(RESULTS.bias, tests=[test]), 0.95, STYLE).axes
     assert [artist(axes, half).get_ydata()[0] for half in ("Training half", "Test half")] == [3, 4]
     assert lower.get_xticklabels()[0].get_text() == "5\nbiased"
 
 
 def test_impacts_show_the_largest_first_and_a_free_parameter_as_text():
     shifts = {"prefit_up": 0.4, "prefit_down": -0.3, "postfit_up": 0.2, "postfit_down": -0.1}
-    rows = [{"name": f"p{i}", "value": 0.5, "error": 0.25, "constrained": i > 0, **shifts} for i in range(50)]
-    pulls, impacts = fit.impacts({"parameters": rows, "blind": False}, STYLE).axes
+    rows = [Impact(f"p{i}", value=0.5, error=0.25, constrained=i > 0, **shifts) for i in range(50)]
+    pulls, impacts = fit.impacts(replace(RESULTS.impacts, parameters=rows, blind=False), STYLE).axes
     assert [label.get_text() for label in pulls.get_yticklabels()] == [f"p{i}" for i in range(20)]
     assert pulls.yaxis_inverted()
     assert [text.get_text() for text in pulls.texts] == ["free: 0.5 ± 0.25"]
@@ -129,14 +137,14 @@ def test_impacts_show_the_largest_first_and_a_free_parameter_as_text():
 
 @pytest.mark.parametrize("degrees", [1, 2, 499])
 def test_goodness_of_fit_draws_the_chi_square_density(degrees):
-    result = {"degrees_of_freedom": degrees, "statistic": 0.0, "p_value": 1.0, "blind": True}
+    result = replace(RESULTS.goodness_of_fit, degrees_of_freedom=degrees, statistic=0.0, p_value=1.0)
     x, density = fit.goodness_of_fit(result, STYLE).axes[0].lines[0].get_data()
     np.testing.assert_allclose(density, stats.chi2.pdf(x, degrees))
 
 
 @pytest.mark.filterwarnings("error")
 def test_significance_beyond_the_range_of_floats():
-    figure = fit.significance({"expected": 2.0, "observed": 80.0}, STYLE)
+    figure = fit.significance(replace(RESULTS.significance, expected=2.0, observed=80.0), STYLE)
     assert [label.split(": ")[1][:-1] for label in legend(figure)] == ["2.00", "80.00"]
     assert figure.axes[0].lines[-2].get_ydata() == pytest.approx([0.02275], rel=1e-3)
 
@@ -149,7 +157,12 @@ def test_training_figures_mark_what_was_kept():
 
 
 def test_confusion_matrix_has_a_row_for_each_process():
-    result = {"confusion": [[0.9, 0.1], [0.3, 0.7], [0, 1]], "classes": ["a", "b"], "processes": list(STYLE.processes)}
+    result = replace(
+        RESULTS.performance,
+        confusion=[[0.9, 0.1], [0.3, 0.7], [0, 1]],
+        classes=["a", "b"],
+        processes=list(STYLE.processes),
+    )
     axes = classifier.confusion_matrix(result, STYLE).axes[0]
     assert {text.get_position(): text.get_text() for text in axes.texts}[0, 1] == "30"
     assert [label.get_text() for label in axes.get_yticklabels()] == ["S", "_top", HOSTILE]

@@ -1,21 +1,33 @@
-"""Small synthetic results in the tasks' formats. The fit results come from the real engine."""
+"""The records of small synthetic analyses. The fits, the scan and the cutflow come from the real stages."""
 
 import itertools
-import json
-from dataclasses import asdict
+from dataclasses import replace
 
 import numpy as np
 
 from analysis import inference
-from analysis.classifiers import evaluate
+from analysis.binning import MaxScoreBinning
+from analysis.classifiers import Response, evaluate
 from analysis.config import Analysis
 from analysis.events.bookkeeping.cutflow import Cutflow
 from analysis.events.bookkeeping.summary import summarise
 from analysis.plots.style import Style, render
+from analysis.records.bins import ChannelBins, FittedBins
+from analysis.records.classifier import (
+    ComparedClassifier,
+    ComparisonRecord,
+    PerformanceRecord,
+    ScoreStacks,
+    TrainingRecord,
+)
+from analysis.records.report import ListedFile
+from analysis.records.scan import ExpectedLimit, SplitRecord
+from analysis.records.selection import CutflowRecord
+from analysis.records.yields import BinnedYields, ChannelYields, Sums
 from analysis.report import GROUPS, figures
-from analysis.report.page import Origin, Picture, render_page
-from analysis.study.scan import summarise_scan
-from analysis.study.splits import SplitLimits, judge_bias
+from analysis.report.page import Origin, Picture, Results, render_page
+from analysis.stages import fit
+from analysis.stages.scan import judge_splits, rank_binnings
 
 HOSTILE = "<b>&$x_"
 SELECTED_DATA = 731
@@ -45,7 +57,12 @@ def make_sums(config, n_bins, blind, rng):
     has_data = any(source.dataset.data for source in config.sources.values())
     if blind:
         data[yields[is_signal].sum(0) >= 0.05 * np.sqrt(background)] = None
-    return {"yields": yields, "variances": (yields / 15) ** 2, "data": data if has_data else None}
+    return Sums(yields.tolist(), ((yields / 15) ** 2).tolist(), data.tolist() if has_data else None)
+
+
+def make_split(limits):
+    train, test = limits.tolist()
+    return SplitRecord(train, test, test_halves=[test[2]] * 2, spurious=0.0)
 
 
 def make_scan(k, n_bins, factors=(("kmeans", 0.95), ("fisher", 0.85)), noise=0.002):
@@ -53,11 +70,10 @@ def make_scan(k, n_bins, factors=(("kmeans", 0.95), ("fisher", 0.85)), noise=0.0
     for method, factor in (("maxscore", 1.0), *factors):
         for each in sorted({10, 30, 100, 500, k}):
             limit = 4 * factor * (1 + (0.3 if method == "fisher" else 3) / each) * BANDS
-            limits[method, each] = (n_bins if each == k else each), limit.tolist()
-            splits[method, each] = [SplitLimits(*(1.1 * limit * rng.normal(1, noise, (2, 1))).tolist()) for _ in "123"]
-    scan = {**asdict(summarise_scan(limits, splits, ("maxscore", 30))), "splits": 3}
-    tests = [asdict(judge_bias(each, splits["kmeans", each])) for each in sorted({100, 500, k})]
-    return scan, {"method": "kmeans", "splits": 3, "tests": tests}
+            limits[method, each] = ExpectedLimit(n_bins if each == k else each, limit.tolist())
+            splits[method, each] = [make_split(1.1 * limit * rng.normal(1, noise, (2, 1))) for _ in "123"]
+    tested = {("kmeans", each): splits["kmeans", each] for each in sorted({100, 500, k})}
+    return rank_binnings(limits, splits, ("maxscore", 30)), judge_splits("kmeans", tested)
 
 
 def make_performance(config, classes, blind, rng):
@@ -67,46 +83,46 @@ def make_performance(config, classes, blind, rng):
     truth, columns = (process, signals) if one_each else (~np.isin(process, signals) * 1, [0])
     scores = rng.gamma(1 + 2 * np.eye(len(classes))[truth])
     result = evaluate(scores / scores.sum(1)[:, None], process, np.ones(4000), signals, columns, len(config.processes))
-    stacks = {"edges": np.linspace(0.2, 1, 6), **make_sums(config, 5 * len(classes), blind, rng)}
+    stacks = ScoreStacks(**vars(make_sums(config, 5 * len(classes), blind, rng)), edges=np.linspace(0.2, 1, 6).tolist())
     names = {"classes": classes, "signal_classes": columns, "processes": list(config.processes)}
-    return {**asdict(result), **names, "stacks": stacks}
+    return PerformanceRecord(**vars(result), **names, stacks=stacks)
 
 
 def make_training(kind):
     if kind != "svm":
         losses = [1 + 1 / np.arange(2, 12 + fold) for fold in range(3)]
         folds = [{"train_loss": loss, "validation_loss": loss + 0.02, "best_step": 8} for loss in losses]
-        return {"kind": kind, "folds": folds}
+        return TrainingRecord(kind, folds)
     points = [
         {"C": 10.0**c, "gamma": 10.0**g, "objective": 2 + c - g, "stage": 0} for c in (-1, 0, 1) for g in (-2, -1)
     ]
     cut = {"signal": 7.0, "background": 90.0, "significance": 0.31}
     cut |= {f"{key}_error": value / 10 for key, value in cut.items()}
-    return {"kind": kind, "folds": [{"points": points, "best": best, "held_out": cut} for best in points[-2:]]}
+    return TrainingRecord(kind, [{"points": points, "best": best, "held_out": cut} for best in points[-2:]])
 
 
 def make_comparison(feature_set):
     rising = np.arange(1, 6) / 15
-    row = {
-        "kind": "bdt",
-        "feature_set": feature_set,
-        "feature_names": ["a", "b"],
-        "auc": 0.8,
-        "edges": np.arange(6) / 5,
-    }
-    row |= make_training("svm")["folds"][0]["held_out"]
-    for half in ("train", "test"):
-        row[f"{half}_signal"] = {"values": rising, "errors": rising / 10}
-        row[f"{half}_background"] = {"values": rising[::-1], "errors": rising / 10}
-    return {"rows": [row], "background_uncertainty": 0.25}
+    shapes = {"signal": rising, "background": rising[::-1]}
+    row = ComparedClassifier(
+        kind="bdt",
+        feature_set=feature_set,
+        feature_names=["a", "b"],
+        auc=0.8,
+        thresholds=[0.5, 0.5],
+        edges=np.arange(6) / 5,
+        **make_training("svm").folds[0]["held_out"],
+        **{f"{half}_{side}": Response(shapes[side], rising / 10) for half in ("train", "test") for side in shapes},
+    )
+    return ComparisonRecord([row], 0.25)
 
 
-def make_fits(config, channels, blind):
+def make_workspace(config, channels, blind):
     processes = list(config.processes)
     templates = [
-        inference.ChannelTemplates(name, each["yields"], each["variances"], {}, each["centres"], data)
-        for name, each in channels.items()
-        for data in [None if blind else each["data"].astype(float)]
+        inference.ChannelTemplates(name, np.array(c.yields), np.array(c.variances), {}, np.array(c.centres), data)
+        for name, c in channels.items()
+        for data in [None if blind else np.array(c.data, float)]
     ]
     rates = [
         inference.Rate(f"norm_{name}", 1 / (1 + p.norm_uncertainty), 1 + p.norm_uncertainty, [name])
@@ -114,19 +130,7 @@ def make_fits(config, channels, blind):
         if p.norm_uncertainty
     ]
     floating = [name for name, process in config.processes.items() if process.floating]
-    built = inference.build_workspace(templates, processes, Style.of(config).signals, rates, floating)
-    limit = inference.upper_limit(built.workspace)
-    fits = {
-        "limit": {"expected": limit.expected, "observed": None if blind else limit.observed, "confidence_level": 0.95},
-        "significance": asdict(inference.discovery_significance(built.workspace)),
-        "best_fit": asdict(inference.best_fit(built.workspace)),
-        "impacts": asdict(inference.pulls_and_impacts(built.workspace)),
-        "postfit": asdict(inference.postfit_yields(built.workspace)),
-        "goodness_of_fit": asdict(inference.goodness_of_fit(built.workspace)),
-    }
-    if blind:
-        fits["significance"] |= {"observed": None, "p_value": None}
-    return fits, built.added_yield
+    return inference.build_workspace(templates, processes, Style.of(config).signals, rates, floating)
 
 
 def make_cutflow(config):
@@ -138,37 +142,46 @@ def make_cutflow(config):
         cutflows[name] = Cutflow(
             left * len(cuts), 9e3, dict(zip(cuts, tallies, strict=True)), {"": tallies[-1]}, [], {}
         )
-    return summarise(config, cutflows).model_dump()
+    return CutflowRecord(**dict(summarise(config, cutflows)), counts={})
 
 
 def make_results(config, k=30, channels=("inclusive",), blind=True, compare=None):
     rng, kind = np.random.default_rng(0), config.classifier.kind
     classes = ["signal", "background"] if kind == "svm" else list(config.processes)
     sums = {
-        name: {**make_sums(config, k, blind, rng), "centres": rng.dirichlet(np.ones(len(classes)), k)}
+        name: ChannelYields(
+            **vars(make_sums(config, k, blind, rng)), centres=rng.dirichlet(np.ones(len(classes)), k).tolist()
+        )
         for name in channels
     }
-    fits, added = make_fits(config, sums, blind)
-    common = {"method": "kmeans", "k": k, "n_bins": k * len(channels), "n_merged": 7, "added_yield": added}
-    common |= {"blind": blind, "data": "background-only Asimov data" if blind else "observed"}
-    results = {name: fit | common for name, fit in fits.items()}
-    results["histograms"] = common | {"classes": classes, "processes": list(config.processes), "channels": sums}
-    eras = itertools.cycle(config.periods)
-    results["binning"] = {"channels": {name: {"era": next(eras)} for name in channels}}
-    results["scan"], results["bias"] = make_scan(k, common["n_bins"])
-    results["performance"] = make_performance(config, classes, blind, rng)
-    results["cutflow"] = make_cutflow(config)
-    if kind != "external":
-        results["training"] = make_training(kind)
-    if compare:
-        results["comparison"] = make_comparison(compare)
-    return json.loads(json.dumps(results, default=np.ndarray.tolist))
+    built, binning = make_workspace(config, sums, blind), ("kmeans", k, k * len(channels), 7, classes)
+    histograms = BinnedYields(*binning, list(config.processes), blind, built.added_yield, [], sums)
+    fitted, eras = fit.FitInput(built.workspace, histograms), itertools.cycle(config.periods)
+    bins = MaxScoreBinning(2).fit(np.random.default_rng(0).dirichlet([1, 1], 400), np.arange(400) % 2).bins_
+    scan, bias = make_scan(k, histograms.n_bins)
+    results = Results(
+        cutflow=make_cutflow(config),
+        performance=make_performance(config, classes, blind, rng),
+        binning=FittedBins(*binning, {name: ChannelBins(next(eras), name, bins) for name in channels}),
+        histograms=histograms,
+        limit=fit.compute_limit(fitted, 0.95, "native"),
+        significance=fit.compute_significance(fitted),
+        best_fit=fit.fit_signal_strength(fitted),
+        impacts=fit.compute_impacts(fitted),
+        postfit=fit.compute_postfit(fitted),
+        goodness_of_fit=fit.judge_fit(fitted),
+        bias=bias,
+        scan=scan,
+        training=None if kind == "external" else make_training(kind),
+        comparison=make_comparison(compare) if compare else None,
+    )
+    return replace(results, **{name: each.from_bytes(each.to_bytes()) for name, each in vars(results).items() if each})
 
 
 def drawings(config, results):
     for group, needs in GROUPS.items():
-        if set(needs) <= set(results):
-            yield from getattr(figures, group)(Style.of(config), **{name: results[name] for name in needs})
+        if all(getattr(results, name) for name in needs):
+            yield from getattr(figures, group)(Style.of(config), **{name: getattr(results, name) for name in needs})
 
 
 def draw_pictures(config, results):
@@ -177,7 +190,8 @@ def draw_pictures(config, results):
 
 def make_page(config, results, pictures, n_files=2, text="name: test"):
     files = {
-        name: [{"path": f"/store/{name}/{'long' * 30}_{i}.root"} for i in range(n_files)] for name in config.sources
+        name: [ListedFile(f"/store/{name}/{'long' * 30}_{i}.root", 1, "") for i in range(n_files)]
+        for name in config.sources
     }
     return render_page(
         config, results, pictures, Origin(text, ["law", "run", "Report", "--config", "my file.yaml"], files)

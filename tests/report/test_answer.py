@@ -1,32 +1,40 @@
+from dataclasses import replace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from analysis.records.scan import BiasRecord
 from analysis.report.answer import Answer, number, with_error
+from tests.report.results import make_case
+
+RESULTS = make_case("usual")[1]
 
 
-def point(method, k, gain=0.0, error=0.0, verdict="unbiased", n_bins=None):
-    return {
-        "method": method,
-        "k": k,
-        "n_bins": n_bins or k,
-        "expected": [1, 2, 4 * (1 - gain), 5, 6],
-        "gain": gain,
-        "gain_error": error,
-        "verdict": verdict,
-        "bias_ratio": 1.004,
-        "bias_ratio_error": 0.003,
-    }
+def point(method, k, gain=0.0, error=0.0, n_bins=None):
+    return replace(
+        RESULTS.scan.standard,
+        method=method,
+        k=k,
+        n_bins=n_bins or k,
+        expected=[1, 2, 4 * (1 - gain), 5, 6],
+        gain=gain,
+        gain_error=error,
+        verdict="unbiased",
+        bias_ratio=1.004,
+        bias_ratio_error=0.003,
+    )
 
 
 STANDARD = point("maxscore", 80)
 
 
 def sentences(asked, recommended=None, others=(), tests=(), observed=None, level=0.95):
-    scan = {"standard": STANDARD, "recommended": recommended or asked, "splits": 3}
-    scan["points"] = [STANDARD, asked, scan["recommended"], *others]
-    limit = asked | {"observed": observed, "blind": observed is None, "confidence_level": level}
-    return Answer.of(limit, {"method": asked["method"], "tests": tests}, scan).sentences()
+    best = recommended or asked
+    scan = replace(RESULTS.scan, standard=STANDARD, recommended=best, points=[STANDARD, asked, best, *others])
+    limit = replace(RESULTS.limit, method=asked.method, k=asked.k, expected=asked.expected, confidence_level=level)
+    limit = replace(limit, observed=observed, blind=observed is None)
+    return Answer.of(limit, BiasRecord(asked.method, 5, tests), scan).sentences()
 
 
 def test_the_whole_answer():
@@ -68,7 +76,7 @@ def test_an_observed_limit_comes_first():
 
 
 def test_the_bias_test_overrules_the_scans_fewer_splits():
-    tests = [{"k": 500, "ratio": 1.2, "ratio_error": 0.01, "verdict": "biased"}]
+    tests = [replace(RESULTS.bias.tests[0], k=500, ratio=1.2, ratio_error=0.01, verdict="biased")]
     found = sentences(point("kmeans", 500, 0.1, 0.01), tests=tests)
     assert found[2].startswith("The bins are biased, so do not publish this limit: the limit from the test half is 1.2")
     assert found[3].endswith("Its bias test, however, says: biased.")

@@ -8,6 +8,9 @@ import subprocess
 
 import pytest
 
+from analysis.plots.style import Style
+from analysis.report import figures
+from analysis.report.answer import Answer
 from analysis.report.page import Picture
 from tests.report.results import CASES, HOSTILE, SELECTED_DATA, draw_pictures, make_case, make_page
 
@@ -36,7 +39,7 @@ cached_case = functools.cache(make_case)
 def quick_page(case, **options):
     """With a stand-in for each section's figures."""
     config, results = cached_case(case)
-    sections = [*SECTIONS, *(f"bins {name}" for name in results["histograms"]["channels"])]
+    sections = [*SECTIONS, *(f"bins {name}" for name in results.histograms.channels)]
     return make_page(config, results, [Picture(name, "stem", name, bytes(24)) for name in sections], **options)
 
 
@@ -71,12 +74,24 @@ def test_a_blind_page_gives_nothing_away():
 
 
 def test_an_unblinded_page_shows_the_data():
-    text, limit = text_of(quick_page("crowded")), cached_case("crowded")[1]["limit"]
-    assert f"Observed limit μ < {limit['observed']:#.3g}" in text
+    text, limit = text_of(quick_page("crowded")), cached_case("crowded")[1].limit
+    assert f"Observed limit μ < {limit.observed:#.3g}" in text
     assert "all events golden JSON trigger two jets selected" in text
     assert f" {SELECTED_DATA} " in text
     assert "--method kmeans --k 500 --unblind" in text
     assert "Asimov data" not in text
+
+
+def test_an_unblinded_page_compares_like_with_like_and_recommends_nothing():
+    config, results = cached_case("crowded")
+    text, before = text_of(quick_page("crowded")), Answer.of(results.limit, results.bias, results.scan).asked.expected
+    assert "fisher at k" not in text
+    assert "--method fisher" not in text
+    assert f"before any fit to the data, where this report's is {before[2]:#.3g}" in text
+    bands, gains, *curves, _ = figures.limits(Style.of(config), results.limit, results.bias, results.scan)
+    assert len(bands.figure.axes[0].get_yticks()) == 1
+    assert "Recommended" not in [each.get_text() for each in gains.figure.axes[0].get_legend().get_texts()]
+    assert [each.name for each in curves] == ["limit against k kmeans"]
 
 
 def test_users_text_stays_text():
@@ -91,7 +106,7 @@ def test_users_text_stays_text():
 def test_yield_added_by_clipping():
     config, results = make_case("bare")
     assert "clipping added nothing" in text_of(quick_page("bare"))
-    results["histograms"]["added_yield"] = {"S": 0.25, "B": 1.5}
+    results.histograms.added_yield.update(S=0.25, B=1.5)
     pictures = [Picture(name, "stem", name, bytes(24)) for name in (*SECTIONS, "bins inclusive")]
     assert "added a yield of 1.75 events" in text_of(make_page(config, results, pictures))
 

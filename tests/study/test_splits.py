@@ -4,7 +4,7 @@ from scipy.special import softmax
 
 from analysis.config import Analysis
 from analysis.study import splits
-from analysis.study.model import Model
+from analysis.study.model import Search
 from analysis.study.scan import summarise_scan
 from analysis.study.scored import Batch, Channel, Scored
 from analysis.study.splits import SplitLimits, judge_bias, split_limits
@@ -24,7 +24,7 @@ def study():
     scores = softmax(np.eye(3)[process] + rng.normal(size=(len(process), 3)), axis=1).astype(np.float32)
     ids = np.arange(len(process), dtype=np.uint64)
     events = Scored(ids, ids, process, scores, {"nominal": np.where(process == 0, 0.01, 1.0)})
-    return Model(Analysis.model_validate(CONFIG), [CHANNEL]), {CHANNEL: [Batch(events)]}
+    return Search(Analysis.model_validate(CONFIG), [CHANNEL]), {CHANNEL: [Batch(events)]}
 
 
 class Memorised:

@@ -54,7 +54,9 @@ def test_a_change_reaches_the_tasks_that_depend_on_it(tmp_path, monkeypatch, cha
     monkeypatch.setenv("CLUSTERBIN_OUTPUT", str(tmp_path))
     before = fingerprints(tmp_path, small_demo())
     after = fingerprints(tmp_path, small_demo(**changes), **parameters)
-    expected = set(STAGES[STAGES.index(first) :]) - ({"KScan"} if "unblind" in parameters else set())
+    expected = set(STAGES[STAGES.index(first) :])
+    if "unblind" in parameters:  # the scan never sees data, and the cutflow now shows them
+        expected ^= {"KScan", "SelectEvents"}
     assert {name for name in STAGES if before[name] != after[name]} == expected
 
 
@@ -115,7 +117,7 @@ def test_an_edit_of_the_selection_code_takes_effect(law):
 def test_a_damaged_chunk_is_noticed(demo):
     small, large = sorted((demo.output / "ScoreEvents").rglob("W*.parquet"), key=os.path.getsize)
     small.write_bytes(large.read_bytes())
-    assert "where there should be" in demo.fail("BuildHistograms", "--k", 20, "--unblind")
+    assert f"{small} is damaged" in demo.fail("BuildHistograms", "--k", 20, "--unblind")
 
 
 def test_laws_own_options(demo):
@@ -167,6 +169,7 @@ def test_an_option_for_another_task_does_not_reach_the_scan(law):
     write_scores(law.folder / "scores.parquet")
     law.write(own_scores(scan={"k": 5, "methods": "maxscore", "splits": 2}))
     binning = ("--method", "maxscore", "--k", 5)
+    assert "would have no effect" in law.fail("Report", *binning, "--ComputeLimit-confidence-level", 0.68)
     scan = law.result("KScan", *binning, "--ComputeLimit-confidence-level", 0.68)
     assert scan["points"][0]["expected"] == law.result("ComputeLimit", *binning)["expected"]
 
@@ -179,4 +182,4 @@ def test_each_build_from_python_sees_the_present_configuration(tmp_path, monkeyp
         datasets = {"all": {"files": "scores.parquet", "process_column": "process", "weight": weight}}
         (tmp_path / "analysis.yaml").write_text(own_scores(datasets=datasets))
         assert luigi.build([task])
-        assert task.summary()["yields"]["A"] == weight * (events.process == "A").sum()
+        assert task.output()["cutflow"].load().yields["A"] == weight * (events.process == "A").sum()

@@ -97,7 +97,9 @@ def test_a_collision_in_two_datasets_counts_once(law):
     law.run("BuildHistograms", "--k", 5, "--unblind")
 
     assert only(law, "workspace.json")["observations"][0]["data"] == np.bincount(assign(law, frame[:1000])).tolist()
-    assert [only(law, "cutflow.json")["sources"][name]["events"] for name in datasets] == [700, 300]
+    assert list(only(law, "cutflow.json")["sources"]) == ["all"]
+    shown = law.result("SelectEvents", "--unblind")["sources"]
+    assert [shown[name]["events"] for name in datasets] == [700, 300]
 
 
 def test_blind_until_unblinded(demo):

@@ -1,0 +1,82 @@
+"""The base of all records. Importing it needs no numpy."""
+
+import functools
+import json
+from pathlib import Path
+from typing import Any, Protocol, Self, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from analysis.errors import AnalysisError
+from analysis.libraries import installed_versions
+
+FORMAT_VERSION = 1
+Content = TypeVar("Content", covariant=True)
+
+
+class Stored(Protocol[Content]):
+    """Something that a stage reads only when it needs it, such as one chunk of events."""
+
+    def load(self) -> Content: ...
+
+
+class NewerFormat(AnalysisError):
+    """A file that is sound, but from a later release."""
+
+
+class Record:
+    """Gives a dataclass a JSON file, which also holds its format version and the versions of the libraries.
+
+    A field that is added later needs a default, so that the files of earlier releases still open.
+    """
+
+    def save(self, path: str | Path) -> None:
+        """Write this record as JSON.
+
+        Args:
+            path: The file to write.
+        """
+        Path(path).write_bytes(self.to_bytes())
+
+    @classmethod
+    def load(cls, path: str | Path) -> Self:
+        """Read a record of this class.
+
+        Args:
+            path: A file from `save` or from a task, of this release or an earlier one.
+        """
+        try:
+            return cls.from_bytes(Path(path).read_bytes())
+        except (OSError, ValueError) as error:
+            raise AnalysisError(f"{path}: {error}") from error
+
+    def to_bytes(self) -> bytes:
+        """The content of this record's file."""
+        fields = _adapter(type(self)).dump_python(self, by_alias=True, warnings=False)
+        content = {**fields, "libraries": installed_versions(), "format_version": FORMAT_VERSION}
+        return json.dumps(content, allow_nan=False, default=lambda array: array.tolist()).encode() + b"\n"
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> Self:
+        """The record that a file holds.
+
+        Args:
+            content: What `to_bytes` gave.
+        """
+        fields = json.loads(content)
+        version = fields.pop("format_version", None) if isinstance(fields, dict) else None
+        if not isinstance(version, int):
+            raise AnalysisError("it has no format_version")
+        if version > FORMAT_VERSION:
+            raise NewerFormat(f"its format version is {version}; update clusterbin, which reads up to {FORMAT_VERSION}")
+        fields.pop("libraries", None)
+        try:
+            return _adapter(cls).validate_python(fields)
+        except ValidationError as failure:
+            first = failure.errors()[0]
+            raise AnalysisError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+
+
+@functools.cache
+def _adapter(record: type) -> TypeAdapter[Any]:
+    return TypeAdapter(record)

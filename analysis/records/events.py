@@ -1,0 +1,48 @@
+"""Counts of events, and the tables of events that lie behind them."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from analysis.records.base import Record
+
+Counts = list[tuple[str, str, int]]
+"""Rows of channel, process and number of events."""
+
+
+def add_counts(many: Iterable[Counts]) -> Counter[tuple[str, str]]:
+    """The number of events by channel and process.
+
+    Args:
+        many: The counts of several chunks or datasets.
+    """
+    total: Counter[tuple[str, str]] = Counter()
+    for rows in many:
+        total.update({(channel, process): count for channel, process, count in rows})
+    return total
+
+
+def as_rows(counts: Counter[tuple[str, str]]) -> Counts:
+    """The form in which counts are stored.
+
+    Args:
+        counts: The number of events by channel and process.
+    """
+    return sorted((*group, count) for group, count in counts.items())
+
+
+@dataclass(frozen=True)
+class SimulatedCounts(Record):
+    """The selected events of each simulated dataset. Those of collision data would give away the blinded bins."""
+
+    counts: dict[str, Counts]
+
+
+@dataclass(frozen=True)
+class SampleRecord(Record):
+    """sample.json. `events` counts all simulated events; `whole` says that the sample holds them all."""
+
+    events: int
+    whole: bool
+    channels: list[tuple[str, str]]
+    classes: list[str]

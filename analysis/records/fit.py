@@ -1,0 +1,57 @@
+"""The results of `analysis.inference`, each with a note of what was fitted."""
+
+from dataclasses import dataclass, field
+
+from analysis import inference
+from analysis.records.base import Record
+
+
+@dataclass(frozen=True, kw_only=True)
+class FitRecord(Record):
+    """`data` names the data in words. The binning and `added_yield` are None for someone else's workspace."""
+
+    blind: bool
+    data: str
+    method: str | None = None
+    k: int | None = None
+    n_bins: int | None = None
+    n_merged: int | None = None
+    added_yield: dict[str, float] | None = None
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LimitRecord(FitRecord, inference.Limit):
+    """limit.json. `observed` is None while blind."""
+
+    observed: float | None  # type: ignore[assignment]
+    confidence_level: float
+    backend: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class SignificanceRecord(FitRecord, inference.Significance):
+    """significance.json. `observed` and `p_value` are None while blind."""
+
+    observed: float | None  # type: ignore[assignment]
+    p_value: float | None  # type: ignore[assignment]
+
+
+@dataclass(frozen=True, kw_only=True)
+class BestFitRecord(FitRecord, inference.BestFit):
+    """best_fit.json."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImpactsRecord(FitRecord, inference.Impacts):
+    """impacts.json."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PostfitRecord(FitRecord, inference.Postfit):
+    """postfit.json."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class GoodnessOfFitRecord(FitRecord, inference.GoodnessOfFit):
+    """goodness_of_fit.json."""

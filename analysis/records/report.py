@@ -1,0 +1,42 @@
+"""The files beside the report's page. A finished Report reads them, so they need no numpy."""
+
+from dataclasses import dataclass
+
+from analysis.records.base import Record
+
+
+@dataclass(frozen=True)
+class FigureEntry:
+    """The page places a figure by its `section`."""
+
+    section: str
+    file_stem: str
+    caption: str
+
+
+@dataclass(frozen=True)
+class FigureIndex(Record):
+    figures: list[FigureEntry]
+
+
+@dataclass(frozen=True)
+class ListedFile:
+    path: str
+    size: int | None
+    identity: str
+
+
+@dataclass(frozen=True)
+class InputList(Record):
+    """inputs.json: the files of each dataset."""
+
+    datasets: dict[str, list[ListedFile]]
+
+
+@dataclass(frozen=True)
+class ReportSummary(Record):
+    """summary.json: what the terminal shows. `recommended` is the command for a better binning, if there is one."""
+
+    sentences: list[str]
+    table: tuple[list[str], list[list[str | int | float]]]
+    recommended: str | None

@@ -1,0 +1,36 @@
+"""The bias test and the scan, and the parts that they are made of."""
+
+from dataclasses import dataclass
+
+from analysis.records.base import Record
+from analysis.study.scan import ScanResult
+from analysis.study.splits import Bias, SplitLimits
+
+
+@dataclass(frozen=True, kw_only=True)
+class SplitRecord(Record, SplitLimits):
+    """One split, for one method and k."""
+
+
+@dataclass(frozen=True)
+class ExpectedLimit(Record):
+    """The five bands from all simulated events, for one method and k."""
+
+    n_bins: int
+    expected: list[float]
+
+
+@dataclass(frozen=True)
+class BiasRecord(Record):
+    """bias.json: a test for each k."""
+
+    method: str
+    splits: int
+    tests: list[Bias]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScanRecord(Record, ScanResult):
+    """scan.json."""
+
+    splits: int

@@ -1,0 +1,35 @@
+"""Yields in bins, as far as they may be shown."""
+
+from dataclasses import dataclass
+
+from analysis.records.base import Record
+
+
+@dataclass(frozen=True)
+class Sums:
+    """`yields` and `variances` have a row for each process. `data` is None in a blinded bin, or without any data."""
+
+    yields: list[list[float]]
+    variances: list[list[float]]
+    data: list[float | None] | None
+
+
+@dataclass(frozen=True)
+class ChannelYields(Sums):
+    centres: list[list[float]]
+
+
+@dataclass(frozen=True)
+class BinnedYields(Record):
+    """histograms.json. `added_yield` is what setting each process's negative bins to zero has added."""
+
+    method: str
+    k: int
+    n_bins: int
+    n_merged: int
+    classes: list[str]
+    processes: list[str]
+    blind: bool
+    added_yield: dict[str, float]
+    warnings: list[str]
+    channels: dict[str, ChannelYields]

@@ -1,0 +1,47 @@
+"""The tables of the bias test and the scan, as the terminal shows them."""
+
+from collections.abc import Sequence
+
+from analysis.records.scan import BiasRecord, ScanRecord
+from analysis.study.scan import Point
+from analysis.study.splits import MEDIAN
+
+Table = tuple[list[str], list[list[str | int | float]]]
+"""A header and rows."""
+
+
+def bias_table(bias: BiasRecord) -> Table:
+    """A row for each k.
+
+    Args:
+        bias: The bias test.
+    """
+    return ["k", "train", "test", "test / train", "verdict"], [
+        [each.k, each.train[MEDIAN], each.test[MEDIAN], f"{each.ratio:.3f} +- {each.ratio_error:.3f}", each.verdict]
+        for each in bias.tests
+    ]
+
+
+def scan_table(points: Sequence[Point], scan: ScanRecord, recommend: bool = True) -> Table:
+    """Some points, between the standard binning and the recommended one.
+
+    Args:
+        points: Those to show.
+        scan: The whole scan.
+        recommend: False leaves the recommendation out.
+    """
+    last = [(scan.recommended, "recommended")] if recommend else []
+    others = [(each, "") for each in points if each != scan.standard and not (recommend and each == scan.recommended)]
+    return ["method", "k", "bins", "expected limit", "held-out gain", "bias test", ""], [
+        [p.method, p.k, p.n_bins, p.expected[MEDIAN], f"{p.gain:+.1%} +- {p.gain_error:.1%}", p.verdict, note]
+        for p, note in [(scan.standard, "standard"), *others, *last]
+    ]
+
+
+def saturation_table(scan: ScanRecord) -> Table:
+    """Each method at the k where it saturates.
+
+    Args:
+        scan: The whole scan.
+    """
+    return scan_table([point for point in scan.points if scan.saturation[point.method] == point.k], scan)

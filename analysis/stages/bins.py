@@ -1,0 +1,62 @@
+"""From scored events to bins."""
+
+from collections.abc import Sequence
+
+from analysis.binning.base import Binning
+from analysis.binning.bins import Bins
+from analysis.config import Analysis
+from analysis.errors import AnalysisError
+from analysis.records.bins import ChannelBins, FittedBins
+from analysis.stages.scored import ScoredDatasets, ScoreSample
+from analysis.study.clustering import fill_and_guard, fit_bins, signal_columns
+from analysis.study.model import Search
+from analysis.study.scored import Channel
+
+Estimator = str | type[Binning]
+
+
+def cluster_scores(
+    config: Analysis, sample: ScoreSample, simulation: ScoredDatasets, method: str, k: int, estimator: Estimator
+) -> FittedBins:
+    """Fit the bins of each channel on the sample, and guard them on all simulated events.
+
+    Args:
+        config: The keys that define the likelihood.
+        sample: The events to fit on.
+        simulation: All simulated events.
+        method: The name of the method, as the user gave it.
+        k: The number of bins asked for in each channel.
+        estimator: The method for `make_binning`: for a user's, its class.
+    """
+    bins = guarded_bins(Search(config, list(sample.batches)), sample, simulation, estimator, [k])[k]
+    return FittedBins(
+        method,
+        k,
+        n_bins=sum(each.n_bins for each in bins.values()),
+        n_merged=sum(each.n_merged for each in bins.values()),
+        classes=sample.record.classes,
+        channels={channel.name: ChannelBins(channel.era, channel.category, each) for channel, each in bins.items()},
+    )
+
+
+def guarded_bins(
+    model: Search, sample: ScoreSample, simulation: ScoredDatasets, estimator: Estimator, ks: Sequence[int]
+) -> dict[int, dict[Channel, Bins]]:
+    """The bins of each channel, for each k.
+
+    Args:
+        model: The likelihood.
+        sample: The events to fit on.
+        simulation: All simulated events, read only if the sample lacks some.
+        estimator: The method for `make_binning`.
+        ks: The numbers of bins asked for.
+    """
+    if max(ks) > sample.record.events:
+        raise AnalysisError(
+            f"{model.config.path}: k = {max(ks)} is above the {sample.record.events:,} selected simulated events; "
+            "lower --k, or the lists scan.k and bias_test.k"
+        )
+    fitted = fit_bins(model, sample.batches, estimator, ks, signal_columns(sample.batches, model.is_signal))
+    if sample.record.whole:
+        return fitted
+    return {k: fill_and_guard(model, bins, simulation.stream())[0] for k, bins in fitted.items()}

@@ -1,0 +1,52 @@
+"""From the selected chunks to normalised datasets."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from analysis.config import Analysis
+from analysis.errors import AnalysisError
+from analysis.events.bookkeeping.cutflow import merge
+from analysis.events.bookkeeping.repeats import find_repeats
+from analysis.events.bookkeeping.summary import summarise
+from analysis.records.events import add_counts, as_rows
+from analysis.records.selection import ChunkRecord, CutflowRecord
+
+
+@dataclass(frozen=True)
+class SelectedChunk:
+    """`read` gives some columns of its table, or all for None. `entries` is how many its file should have given."""
+
+    key: str
+    entries: int
+    record: ChunkRecord
+    read: Callable[[list[str] | None], pa.Table]
+
+
+def add_up_cutflow(
+    config: Analysis, datasets: Mapping[str, Sequence[SelectedChunk]], unblind: bool
+) -> tuple[CutflowRecord, pa.Table]:
+    """The cutflow with each dataset's scale, and for each chunk of collisions the rows that were seen before.
+
+    Args:
+        config: The keys that normalise the datasets.
+        datasets: The chunks of some or all datasets.
+        unblind: Whether the cutflow may hold the collision data.
+    """
+    cutflows = {name: merge([chunk.record.cutflow for chunk in chunks]) for name, chunks in datasets.items()}
+    for name, chunks in datasets.items():
+        if (found := cutflows[name].entries) != (expected := sum(chunk.entries for chunk in chunks)):
+            raise AnalysisError(f"dataset {name!r}: the selection has read {found:,} of its {expected:,} entries")
+    repeats = find_repeats(config, {name: [chunk.read for chunk in chunks] for name, chunks in datasets.items()})
+    summary = summarise(config, cutflows, repeats)
+    shown = [name for name in datasets if unblind or not config.sources[name].dataset.data]
+    record = CutflowRecord(
+        **dict(summary) | {"sources": {name: summary.sources[name] for name in shown}},
+        counts={name: as_rows(add_counts(chunk.record.counts for chunk in datasets[name])) for name in shown},
+    )
+    duplicates = {
+        "piece": [chunk.key for name in repeats.rows for chunk in datasets[name]],
+        "rows": [rows for chunks in repeats.rows.values() for rows in chunks],
+    }
+    return record, pa.table(duplicates, pa.schema({"piece": pa.string(), "rows": pa.list_(pa.int64())}))

@@ -1,0 +1,30 @@
+"""How well the scores separate the processes."""
+
+from analysis.classifiers import evaluate
+from analysis.config import Analysis
+from analysis.records.classifier import PerformanceRecord, ScoreStacks
+from analysis.stages.scored import ScoredDatasets, ScoreSample
+from analysis.study.clustering import nominal_arrays, signal_columns
+from analysis.study.model import Search
+from analysis.study.stacks import score_stacks
+
+
+def evaluate_scores(config: Analysis, sample: ScoreSample, events: ScoredDatasets, unblind: bool) -> PerformanceRecord:
+    """ROC curves and the confusion matrix from the sample, and the highest score of all events.
+
+    Args:
+        config: The processes and the blinding.
+        sample: A bounded sample of the simulation.
+        events: Simulation and collision data.
+        unblind: Whether the data are shown in all bins.
+    """
+    model = Search(config, list(sample.batches))
+    scores, process, weight = nominal_arrays(batch for batches in sample.batches.values() for batch in batches)
+    columns = signal_columns(sample.batches, model.is_signal)
+    return PerformanceRecord(
+        **vars(evaluate(scores, process, weight, model.signals, columns, len(model.processes))),
+        classes=sample.record.classes,
+        signal_classes=columns,
+        processes=model.processes,
+        stacks=ScoreStacks(**score_stacks(model, events.stream(), scores, unblind)),
+    )

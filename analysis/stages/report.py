@@ -1,0 +1,53 @@
+"""The figures, and the page that holds them."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+from analysis.config import Analysis
+from analysis.names import safe_name
+from analysis.plots.style import Style, render
+from analysis.records import Record
+from analysis.records.report import FigureEntry, ReportSummary
+from analysis.report import figures
+from analysis.report.answer import Answer
+from analysis.report.page import Origin, Picture, Results, render_page
+from analysis.report.tables import scan_table
+
+
+def draw_figures(
+    config: Analysis, group: str, results: Mapping[str, Record]
+) -> Iterator[tuple[FigureEntry, dict[str, bytes]]]:
+    """The figures of one group, each with its files by name.
+
+    Args:
+        config: The analysis.
+        group: One of `analysis.report.GROUPS`.
+        results: The records that this group takes.
+    """
+    for drawing in getattr(figures, group)(Style.of(config), **results):
+        stem = safe_name(drawing.name)
+        files = {f"{stem}.{suffix}": content for suffix, content in render(drawing.figure).items()}
+        yield FigureEntry(drawing.section, stem, drawing.caption), files
+
+
+def write_page(
+    config: Analysis,
+    records: Mapping[str, Record],
+    entries: Sequence[FigureEntry],
+    read: Callable[[str], bytes],
+    origin: Origin,
+) -> tuple[bytes, ReportSummary]:
+    """The page, and what the terminal says of it.
+
+    Args:
+        config: The analysis.
+        records: The fields of `Results`.
+        entries: All figures.
+        read: Gives the file of a figure by its name.
+        origin: What reproduces the report.
+    """
+    results = Results(**records)  # type: ignore[arg-type]
+    pictures = [Picture(**vars(entry), png=read(f"{entry.file_stem}.png")) for entry in entries]
+    answer = Answer.of(results.limit, results.bias, results.scan)
+    command = origin.command_for(answer.alternative) if answer.alternative else None
+    summary = ReportSummary(answer.sentences(), scan_table([answer.asked], answer.scan, results.limit.blind), command)
+    return render_page(config, results, pictures, origin).encode(), summary

@@ -1,0 +1,76 @@
+"""Studies of the binning itself: is it biased, and which method and k are best?"""
+
+from collections.abc import Mapping, Sequence
+
+from analysis.config import Analysis
+from analysis.inference import upper_limit
+from analysis.records.scan import BiasRecord, ExpectedLimit, ScanRecord, SplitRecord
+from analysis.stages.bins import Estimator, guarded_bins
+from analysis.stages.scored import ScoredDatasets, ScoreSample
+from analysis.study.clustering import fill, signal_columns
+from analysis.study.model import Filled, Search
+from analysis.study.scan import Choice, summarise_scan
+from analysis.study.splits import judge_bias, split_limits
+
+
+def limits_of_split(
+    config: Analysis, sample: ScoreSample, estimator: Estimator, ks: Sequence[int], split: int
+) -> dict[int, SplitRecord]:
+    """Fit the bins on each half of the sample, and give the limits from both halves for each k.
+
+    Args:
+        config: The keys that define the likelihood.
+        sample: The events to split.
+        estimator: The method for `make_binning`.
+        ks: The numbers of bins asked for.
+        split: Which of the random splits.
+    """
+    model = Search(config, list(sample.batches))
+    found = split_limits(model, sample.batches, estimator, ks, split, signal_columns(sample.batches, model.is_signal))
+    return {k: SplitRecord(**vars(limits)) for k, limits in found.items()}
+
+
+def limits_of_all_events(
+    config: Analysis, sample: ScoreSample, simulation: ScoredDatasets, estimator: Estimator, ks: Sequence[int]
+) -> dict[int, ExpectedLimit]:
+    """For each k the expected limit that a blind ComputeLimit gives.
+
+    Args:
+        config: The keys that define the likelihood.
+        sample: The events to fit the bins on.
+        simulation: All simulated events, with their variations.
+        estimator: The method for `make_binning`.
+        ks: The numbers of bins asked for.
+    """
+    model, limits = Search(config, list(sample.batches)), {}
+    for k, bins in guarded_bins(model, sample, simulation, estimator, ks).items():
+        histograms = fill(model, bins, simulation.stream())
+        workspace = model.workspace({c: Filled(histograms[c], bins[c]) for c in bins}).workspace
+        expected = upper_limit(workspace, config.fit.confidence_level).expected
+        limits[k] = ExpectedLimit(sum(each.n_bins for each in bins.values()), list(expected))
+    return limits
+
+
+def judge_splits(method: str, splits: Mapping[Choice, Sequence[SplitRecord]]) -> BiasRecord:
+    """The verdict of the bias test for each k.
+
+    Args:
+        method: The method that was tested.
+        splits: The limits of all splits, by method and k.
+    """
+    count = len(next(iter(splits.values())))
+    return BiasRecord(method, count, [judge_bias(k, each) for (_, k), each in splits.items()])
+
+
+def rank_binnings(
+    limits: Mapping[Choice, ExpectedLimit], splits: Mapping[Choice, Sequence[SplitRecord]], standard: Choice
+) -> ScanRecord:
+    """The gain of every binning over the standard one, and the recommendation.
+
+    Args:
+        limits: The limits from all events, by method and k.
+        splits: The limits of all splits, by method and k.
+        standard: The method and k to compare with.
+    """
+    bands = {choice: (limit.n_bins, limit.expected) for choice, limit in limits.items()}
+    return ScanRecord(**vars(summarise_scan(bands, splits, standard)), splits=len(splits[standard]))

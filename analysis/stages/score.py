@@ -1,0 +1,44 @@
+"""Scoring: each event by the model that never saw it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from analysis.classifiers import Model, Scorer, make_scorer
+from analysis.config import Analysis
+from analysis.study.tables import feature_matrix, scored_table
+
+
+def load_scorer(config: Analysis, models: Sequence[Model]) -> Scorer:
+    """What scores the events of all chunks.
+
+    Args:
+        config: The `classifier` section.
+        models: One for each fold; none for a classifier that is not trained here.
+    """
+    return make_scorer(config.classifier, models)
+
+
+def score_events(
+    scorer: Scorer,
+    selected: pa.Table,
+    scale: float,
+    duplicates: Sequence[int],
+    variation: str,
+    file: str,
+) -> pa.Table:
+    """The events of one chunk with their scores and final weights.
+
+    Args:
+        scorer: From `load_scorer`.
+        selected: The chunk's selected events.
+        scale: The dataset's factor from stored weights to expected events.
+        duplicates: The rows of collisions that were seen before.
+        variation: The name of this pass.
+        file: The identity of the chunk's file.
+    """
+    if len(duplicates):
+        selected = selected.take(np.delete(np.arange(len(selected)), duplicates))
+    scores = scorer.score(feature_matrix(selected, scorer.feature_names), selected["event_id"].to_numpy())
+    return scored_table(selected, scores, scorer.classes, scale, variation, file)

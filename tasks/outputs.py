@@ -1,0 +1,126 @@
+"""Output files that load and dump what they hold, and notice when they are damaged."""
+
+import functools
+import json
+import pkgutil
+import tempfile
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import law
+
+from analysis.errors import AnalysisError
+from analysis.records.base import NewerFormat, Record
+from tasks import storage
+
+CHECKSUMS = ".checksums"
+Reader = str | type[Record] | Callable[[Path], Any] | None
+"""A record's class or a function of a path, or the "module:name" of one, which is imported only to read the file."""
+
+
+class Output(law.FileSystemFileTarget):
+    """Without a reader, it holds a table if it is Parquet, plain values if it is JSON, and else bytes."""
+
+    reader: Reader = None
+
+    @property
+    def fingerprint(self) -> str:
+        """The fingerprint of what wrote it is part of its folder's name or its own."""
+        return "/".join(self.path.split("/")[-2:])
+
+    def dump(self, value: Any) -> None:
+        """Write bytes, text, a record, a table, plain values, or anything with a method `save(path)`."""
+        content = _encode(value, self.basename)
+        storage.write(self._checksum(content), b"")
+        storage.write(self, content)
+
+    def load(self, **options: Any) -> Any:
+        """Read what it holds. For a table, `columns` chooses some of them."""
+        content = self.read()
+        try:
+            return self._decode(content, **options)
+        except NewerFormat as error:
+            raise AnalysisError(f"{self.abspath}: {error}") from None
+        except (ValueError, OSError) as error:
+            raise self._damaged(str(error)) from error
+
+    def read(self) -> bytes:
+        """Its bytes, if they are those that were written."""
+        try:
+            content = storage.read(self)
+        except OSError as error:
+            raise AnalysisError(f"cannot read {self.abspath}: {error.strerror}; run again if it was removed") from None
+        checksum = self._checksum(content)
+        if not checksum.exists() and checksum.parent.exists():  # a copy of the folder may lack the checksums
+            names = (name.rpartition(".")[0] for name in checksum.parent.listdir())
+            if self.basename in names:
+                raise self._damaged("it has changed since it was written")
+        return content
+
+    def _checksum(self, content: bytes) -> storage.File:
+        """An empty file named after it. So two runs that write different bytes at once cannot mix them up."""
+        return storage.file(self.parent, f"{CHECKSUMS}/{self.basename}.{zlib.crc32(content):08x}")
+
+    def _damaged(self, cause: str) -> AnalysisError:
+        return AnalysisError(
+            f"{self.abspath} is damaged ({cause}); delete this file and run again, which makes it anew"
+        )
+
+    def _decode(self, content: bytes, **options: Any) -> Any:
+        reader = pkgutil.resolve_name(self.reader) if isinstance(self.reader, str) else self.reader
+        if isinstance(reader, type) and issubclass(reader, Record):
+            return reader.from_bytes(content)
+        if reader:
+            with tempfile.TemporaryDirectory() as scratch:
+                Path(scratch, self.basename).write_bytes(content)
+                return reader(Path(scratch, self.basename))
+        if self.basename.endswith(".parquet"):
+            import pyarrow as pa
+            import pyarrow.parquet as pq
+
+            return pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False, **options)
+        return json.loads(content) if self.basename.endswith(".json") else content
+
+
+def _encode(value: Any, name: str) -> bytes:
+    if isinstance(value, bytes | str):
+        return value.encode() if isinstance(value, str) else value
+    if isinstance(value, Record):
+        return value.to_bytes()
+    if name.endswith(".parquet"):
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        # Floats hardly compress, and trying costs more than the selection.
+        text = [field.name for field in value.schema if pa.types.is_dictionary(field.type)]
+        buffer = pa.BufferOutputStream()
+        pq.write_table(value, buffer, compression="lz4", use_dictionary=text, write_statistics=False)
+        return buffer.getvalue()
+    if hasattr(value, "save"):
+        with tempfile.TemporaryDirectory() as scratch:
+            value.save(Path(scratch, name))
+            return Path(scratch, name).read_bytes()
+    return json.dumps(value, allow_nan=False).encode() + b"\n"
+
+
+def output(folder: storage.Folder, name: str, reader: Reader = None) -> Output:
+    """A file in a local or remote folder."""
+    target = _output_class(folder.file_class)(f"{folder.path}/{name}", fs=folder.fs)
+    target.reader = reader
+    return target
+
+
+@functools.cache
+def _output_class(file_class: type) -> type[Output]:
+    return type(file_class.__name__, (Output, file_class), {})
+
+
+@dataclass(frozen=True)
+class Input:
+    """A part of a task's outputs, or many of them as one, with the fingerprint of just that."""
+
+    fingerprint: str
+    load: Callable[[], Any]
