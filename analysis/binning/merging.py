@@ -10,6 +10,7 @@ from analysis.errors import AnalysisError
 
 MIN_EFFECTIVE_EVENTS = 10
 MAX_NOISE_SHARE = 0.05  # of the information on the signal, which flatters a limit by half as much
+BACKGROUND_NOISE = 0.25  # it counts for less than the signal's, as every bin of the likelihood allows for it
 
 
 class BinSums(NamedTuple):
@@ -92,8 +93,8 @@ class _Merger:
 
     def merge_least_precise_bin(self) -> None:
         """Chosen by relative errors alone: a choice by what the bins hold would collect their fluctuations."""
-        signal, flat, noise, _ = self._shape()
-        self._merge(self.alive[(noise / (signal**2 + flat**2)).argmax()])
+        signal, signal_variance, flat, flat_variance, _ = self._shape()
+        self._merge(self.alive[((signal_variance + BACKGROUND_NOISE * flat_variance) / (signal**2 + flat**2)).argmax()])
 
     def signal_noise(self) -> tuple[float, float]:
         """The information on mu that noise alone would give, and the information beyond that.
@@ -102,17 +103,18 @@ class _Merger:
         """
         if len(self.alive) == 1 or not self.sums[0].any():
             return 0.0, 0.0
-        signal, flat, noise, variance = self._shape()
-        expected = (noise / variance).sum()
-        return expected, ((signal - flat) ** 2 / variance).sum() - expected
+        signal, signal_variance, flat, flat_variance, variance = self._shape()
+        of_signal, of_background = (signal_variance / variance).sum(), (flat_variance / variance).sum()
+        information = ((signal - flat) ** 2 / variance).sum() - of_signal - of_background
+        return of_signal + BACKGROUND_NOISE * of_background, information
 
-    def _shape(self) -> tuple[NDArray, NDArray, NDArray, NDArray]:
-        """The signal; its best imitation by the background; the MC variance of their difference; that of a fit."""
+    def _shape(self) -> tuple[NDArray, NDArray, NDArray, NDArray, NDArray]:
+        """The signal, and its best imitation by the background, each with its MC variance; the variance of a fit."""
         signal, signal_variance, background, background_variance = self.sums[:, self.alive]
         variance = background + background_variance
         share = background**2 / variance / (background**2 / variance).sum()
-        purity = share @ (signal / background)
-        return signal, purity * background, (signal_variance + purity**2 * background_variance) * (1 - share), variance
+        purity, free = share @ (signal / background), 1 - share
+        return signal, free * signal_variance, purity * background, free * purity**2 * background_variance, variance
 
     def _merge(self, joining: int) -> None:
         self.alive = self.alive[self.alive != joining]
