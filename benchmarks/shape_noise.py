@@ -3,14 +3,17 @@
 The noise is that of a shifted object without any effect: a random tenth of the simulated events leave their bins, and
 a tenth of an independent sample enter, afresh for up and down. A real effect reweights the backgrounds by a function
 of the scores; its noise-free templates, unsmoothed, are the truth.
+
+The second table shifts the signal score of Gaussian classes by 2%. There the truth is a hundred times the simulation.
 """
 
 import numpy as np
 import pyarrow.parquet as pq
 
-from analysis.binning import KMeansBinning
+from analysis.binning import KMeansBinning, make_binning
 from analysis.inference import ChannelTemplates, Rate, Shape, build_workspace, pulls_and_impacts, upper_limit
 from benchmarks.timing import data_folder, print_table
+from tests.binning.toys import gaussian_events, shifted_score
 
 NORMS = {"VH": 0, "TT": 0.1, "DY": 0.15, "VV": 0.15, "QCD": 0.5, "WJets": 0.15, "ST": 0.15, "ttH": 0.2}
 PROCESSES = list(NORMS)
@@ -86,11 +89,32 @@ def rows(events, others, k):
         yield [bins, name, *(f"{error:.2f} / {limit:.2f}" for error, limit in results)]
 
 
+def shift_rows():
+    def limit(yields, variances, shape, centres, smooth):
+        channel = ChannelTemplates("all", yields, variances, {"shift": shape}, centres)
+        built = build_workspace([channel], PROCESSES[:4], ["VH"], RATES[:4], smooth_shapes=smooth)
+        return upper_limit(built.workspace, calculator="asymptotic").expected[2]
+
+    samples, plenty = [gaussian_events(4, 50_000, seed) for seed in range(20, 30)], gaussian_events(4, 5_000_000, 99)
+    for method, k in ("kmeans", 25), ("kmeans", 250), ("fisher", 25):
+        bins = make_binning(method, k=k, norm_uncertainty=list(NORMS.values())).fit(*samples[0]).bins_
+        true_yields, _, true = shifted_score(bins, *plenty)
+        limits = []
+        for yields, variances, noisy in (shifted_score(bins, *sample) for sample in samples):
+            truth = Shape(yields * true.up / true_yields, yields * true.down / true_yields, 0 * yields, 0 * yields)
+            cases = (truth, False), (noisy, False), (noisy, True)
+            limits.append([limit(yields, variances, shape, bins.centres, smooth) for shape, smooth in cases])
+        truth, *others = np.mean(limits, axis=0)
+        yield [method, k, *(f"{each / truth - 1:+.1%}" for each in others)]
+
+
 def main():
     events, others = Events("fit.parquet"), Events("test.parquet")
     print(f"Post-fit error of the shape's parameter / median expected limit. With noise: means of {len(SEEDS)}.\n")
     header = ["bins", "real effect", "truth", "truth, smoothed", "with noise", "with noise, smoothed"]
     print_table(header, [row for k in (25, 250) for row in rows(events, others, k)])
+    print("\nThe expected limit against the truth's, with a 2% shift of the signal score.\n")
+    print_table(["method", "k", "not smoothed", "smoothed"], list(shift_rows()))
 
 
 if __name__ == "__main__":

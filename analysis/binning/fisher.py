@@ -12,8 +12,8 @@ from analysis.binning.information import Grouping, covariance, sum_rows
 from analysis.binning.partition import Partition
 from analysis.binning.rules import Discriminant
 from analysis.binning.sample import ScoredEvents, as_numbers, require_probabilities
-from analysis.binning.shapes import smoothed_changes
 from analysis.errors import AnalysisError
+from analysis.smoothing import Smoother
 
 N_CELLS = 1024
 MAX_REGIONS = 12
@@ -62,15 +62,11 @@ class FisherBinning(Binning):
         row_of_cell = _populated_rows(np.bincount(point_cells, terms.variance @ model.values, rule.n_cells), rule)
         in_cells = sum_rows(model.values.T, row_of_cell[point_cells])
         derivatives = in_cells @ terms.derivatives.T
-        if columns := [_background_change(rule, sample, pair) for pair in variations]:
-            changes = np.column_stack(columns)
-            smooth = smoothed_changes(
-                sum_rows(changes, row_of_cell),
-                signal=derivatives[:, 0],
-                backgrounds=in_cells * terms.background,
-                variance=in_cells @ terms.mc_variance,
-            )
-            derivatives = np.hstack([derivatives, smooth])
+        smoother = None
+        for pair in variations:
+            smoother = smoother or _smoother(model, in_cells, partition.bins.merged(row_of_cell).centres, sample.signal)
+            change = sum_rows(_change(rule, sample, pair)[model.processes].T, row_of_cell).T
+            derivatives = np.column_stack([derivatives, smoother(change[None])[0, ~smoother.is_signal].sum(axis=0)])
         grouping = Grouping.of(
             simulated=sum_rows(
                 np.column_stack([partition.cells.background, partition.cells.background_variance]), row_of_cell
@@ -152,10 +148,21 @@ def _fine_cells(model: Densities, terms: Terms) -> Discriminant:
     return Discriminant(model.offsets, model.slopes, numerator, terms.variance, regions, edges)
 
 
-def _background_change(rule: Discriminant, nominal: ScoredEvents, up_and_down: tuple[Varied, Varied]) -> NDArray:
-    samples = (ScoredEvents.checked(*varied, nominal.signal, nominal.scores.shape[1]) for varied in up_and_down)
-    up, down = (np.bincount(rule.cells(each.scores), each.background_weight, rule.n_cells) for each in samples)
-    return (up - down) / 2
+def _smoother(model: Densities, in_cells: NDArray, centres: NDArray, signal: NDArray) -> Smoother:
+    """Most cells hold few events, so changes are taken relative to the modelled yields."""
+    sizes, variances = np.split(in_cells.T, 2)
+    return Smoother(sizes * model.net_share[:, None], variances, centres, np.isin(model.processes, signal))
+
+
+def _change(rule: Discriminant, nominal: ScoredEvents, up_and_down: tuple[Varied, Varied]) -> NDArray:
+    """Half the difference between the two sides, of shape (processes, cells)."""
+    size = max(nominal.process.max(), nominal.signal.max()) + 1, rule.n_cells
+    sides = (ScoredEvents.checked(*varied, nominal.signal, nominal.scores.shape[1]) for varied in up_and_down)
+    up, down = (
+        np.bincount(side.process * rule.n_cells + rule.cells(side.scores), side.weight, np.prod(size))[: np.prod(size)]
+        for side in sides
+    )
+    return (up - down).reshape(size) / 2
 
 
 def _edges(sensitivity: NDArray, variance: NDArray, n_intervals: int) -> NDArray[np.float64]:

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from analysis.inference.smoothing import Smoother
 from analysis.inference.templates import ChannelTemplates
+from analysis.smoothing import Smoother
 
 # A signed total that is less than this part of the clipped one is mostly noise, and no measure for a change.
 LEAST_NET_SHARE = 0.5
@@ -12,29 +12,32 @@ LEAST_NET_SHARE = 0.5
 
 def fit_variations(channel: ChannelTemplates, is_signal: NDArray, smooth: bool) -> dict[str, tuple[NDArray, NDArray]]:
     """Each shape's yields at -1 and +1 sigma. They are never negative, and change each total as the events do."""
-    yields = np.maximum(channel.yields, 0.0, dtype=float)
-    smoother = Smoother(yields, channel.variances, channel.positions) if smooth and channel.shapes else None
-
-    def cleaned(varied: NDArray, noise: NDArray) -> NDArray:
-        template = varied
-        if smoother:
-            noisy = (noise.any(axis=1) & (varied != channel.yields).any(axis=1))[:, None]
-            template = np.where(noisy & (yields > 0), smoother(varied, noise), varied)
-        return _with_total_of(np.maximum(template, 0.0), varied, channel.yields)
-
-    return {
-        name: (cleaned(shape.down, shape.down_noise), cleaned(shape.up, shape.up_noise))
-        for name, shape in channel.shapes.items()
-    }
+    if not channel.shapes:
+        return {}
+    shapes = channel.shapes.values()
+    changes = np.array([[shape.down for shape in shapes], [shape.up for shape in shapes]]) - channel.yields
+    cleaned = changes
+    if smooth:
+        noise = np.array([shape.down_noise + shape.up_noise for shape in shapes])
+        cleaned = np.where(noise.any(axis=2, keepdims=True), _smoothed(channel, is_signal, changes, noise), changes)
+    down, up = _with_totals(cleaned, changes.sum(axis=3), channel.yields)
+    return dict(zip(channel.shapes, zip(down, up, strict=True), strict=True))
 
 
-def _with_total_of(template: NDArray, varied: NDArray, nominal: NDArray) -> NDArray:
-    """Scale each process so that its total changes by the same fraction as its signed sum, however it is binned."""
+def _smoothed(channel: ChannelTemplates, is_signal: NDArray, changes: NDArray, noise: NDArray) -> NDArray:
+    """Both sides measure the part that changes its sign, and the part that they share is mostly noise."""
+    smoother, (down, up) = Smoother(channel.yields, channel.variances, channel.positions, is_signal), changes
+    odd, even = smoother((up - down) / 2, noise / 4), smoother((up + down) / 2, noise / 4)
+    return np.where(changes.any(axis=3, keepdims=True), [even - odd, even + odd], 0.0)
+
+
+def _with_totals(changes: NDArray, total_changes: NDArray, nominal: NDArray) -> NDArray:
+    """The varied yields, each process scaled to change by the same fraction as its signed sum, however it is binned."""
     yields = np.maximum(nominal, 0.0)
-    clipped, net, change = yields.sum(axis=1), nominal.sum(axis=1), (varied - nominal).sum(axis=1)
+    clipped, net = yields.sum(axis=1), nominal.sum(axis=1)
     inflation = np.divide(clipped, net, out=np.ones(len(net)), where=net > LEAST_NET_SHARE * clipped)
-    wanted = np.maximum(clipped + inflation * change, 0.0)
-    template = np.where(template.any(axis=1, keepdims=True), template, yields)
-    total = template.sum(axis=1)
-    scaled = template * np.divide(wanted, total, out=np.zeros(len(net)), where=total > 0)[:, None]
-    return np.where((varied != nominal).any(axis=1, keepdims=True), scaled, yields)
+    wanted = np.maximum(clipped + inflation * total_changes, 0.0)
+    varied = np.maximum(nominal + changes, 0.0)
+    varied = np.where(varied.any(axis=-1, keepdims=True), varied, yields)
+    totals = varied.sum(axis=-1)
+    return varied * np.divide(wanted, totals, out=np.zeros_like(totals), where=totals > 0)[..., None]

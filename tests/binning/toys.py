@@ -3,6 +3,8 @@
 import numpy as np
 from scipy.special import softmax
 
+from analysis.inference import Shape
+
 
 def gaussian_events(n_classes=4, n_events=20_000, seed=0, uneven=True):
     """Scores, processes and weights. Class 0 is a small signal; the classes do not depend on the seed.
@@ -31,6 +33,19 @@ def templates(bins, process, weight):
     shape = process.max() + 1, bins.max() + 1
     index = np.ravel_multi_index((process, bins), shape)
     return [np.bincount(index, values, np.prod(shape)).reshape(shape) for values in (weight, weight**2)]
+
+
+def shifted_score(bins, scores, process, weight, size=0.02):
+    """The yields, their variances, and the `Shape` of a relative shift of the first score."""
+
+    def fill(index, values):
+        slots = process * bins.n_bins + index
+        return np.bincount(slots, values, (process.max() + 1) * bins.n_bins).reshape(-1, bins.n_bins)
+
+    nominal, first = bins.predict(scores), np.arange(scores.shape[1]) == 0
+    sides = [bins.predict(scores * (1 + change * first)) for change in (size, -size)]
+    noise = [fill(side, (side != nominal) * weight**2) + fill(nominal, (side != nominal) * weight**2) for side in sides]
+    return fill(nominal, weight), fill(nominal, weight**2), Shape(*(fill(side, weight) for side in sides), *noise)
 
 
 def uncertainty_of_mu(bins, process, weight, norm=(), changes=(), mc_statistics=False):

@@ -3,8 +3,10 @@ import dataclasses
 import numpy as np
 import pytest
 
-from analysis.inference import Shape, build_workspace, pulls_and_impacts
-from analysis.inference.smoothing import Smoother
+from analysis.binning import KMeansBinning
+from analysis.inference import ChannelTemplates, Shape, build_workspace, pulls_and_impacts, upper_limit
+from analysis.smoothing import Smoother
+from tests.binning.toys import gaussian_events, shifted_score
 from tests.inference.models import PROCESSES, RATES, search_templates
 
 TEMPLATES = search_templates(250)
@@ -14,6 +16,11 @@ SCORES = TEMPLATES.positions
 
 def noisy(change, seed):
     return TEMPLATES.yields * (1 + change) + np.random.default_rng(seed).normal(0, np.sqrt(NOISE))
+
+
+def smoothed(yields, variances, positions, varied, noise):
+    smoother = Smoother(yields, variances, positions, is_signal=np.arange(len(yields)) == 0)
+    return yields + smoother((varied - yields)[None], noise[None])[0]
 
 
 def postfit_error(up, down, noise, smooth, positions=SCORES):
@@ -35,11 +42,33 @@ def test_real_effect_survives_the_smoothing(change):
     assert postfit_error(noisy(change, 0), noisy(-change, 1), NOISE, smooth=True) == pytest.approx(truth, rel=0.15)
 
 
+def test_a_shifted_score_gives_the_limit_of_a_far_larger_simulation():
+    def limit(yields, variances, shape, smooth):
+        channel = ChannelTemplates("all", yields, variances, {"shift": shape}, bins.centres)
+        built = build_workspace(
+            [channel],
+            PROCESSES[:4],
+            ["VH"],
+            [r for r in RATES if set(r.processes) <= set(PROCESSES[:4])],
+            smooth_shapes=smooth,
+        )
+        return upper_limit(built.workspace).expected[2]
+
+    samples = [gaussian_events(4, 40_000, seed) for seed in range(4)]
+    bins, limits = KMeansBinning(k=60).fit(*samples[0]).bins_, []
+    true_yields, _, true = shifted_score(bins, *gaussian_events(4, 1_500_000, seed=9))
+    for yields, variances, noisy in (shifted_score(bins, *sample) for sample in samples):
+        truth = Shape(yields * true.up / true_yields, yields * true.down / true_yields, 0 * yields, 0 * yields)
+        limits.append([limit(yields, variances, *case) for case in ((truth, False), (noisy, False), (noisy, True))])
+    truth, raw, smooth = np.mean(limits, axis=0)
+    assert raw < 0.93 * truth and smooth == pytest.approx(truth, rel=0.05)
+
+
 def test_total_and_a_lonely_spike_are_kept():
     index = TEMPLATES.yields[1].argmax()
     varied = noisy(0, 0)
     varied[1, index] += 7 * np.sqrt(NOISE[1, index])
-    smooth = Smoother(TEMPLATES.yields, TEMPLATES.variances, SCORES)(varied, NOISE)
+    smooth = smoothed(TEMPLATES.yields, TEMPLATES.variances, SCORES, varied, NOISE)
     assert smooth.sum(axis=1) == pytest.approx(varied.sum(axis=1))
     assert smooth[1, index] == pytest.approx(varied[1, index], abs=0.5 * np.sqrt(NOISE[1, index]))
 
@@ -47,13 +76,15 @@ def test_total_and_a_lonely_spike_are_kept():
 @pytest.mark.parametrize("bins", [1, 2, 9, 60])
 def test_uniform_reweighting_is_kept_exactly(bins):
     channel = search_templates(bins)
-    smoother = Smoother(channel.yields, channel.variances, channel.positions)
-    assert smoother(1.1 * channel.yields, 0.01 * channel.variances) == pytest.approx(1.1 * channel.yields)
+    smooth = smoothed(
+        channel.yields, channel.variances, channel.positions, 1.1 * channel.yields, channel.variances / 100
+    )
+    assert smooth == pytest.approx(1.1 * channel.yields)
 
 
 def test_heavy_event_entering_a_nearly_empty_bin_moves_no_other_bin():
     yields, variances, noise = TEMPLATES.yields.copy(), TEMPLATES.variances.copy(), NOISE.copy()
     varied = noisy(0, 0)
     yields[1, 0], variances[1, 0], varied[1, 0], noise[1, 0] = 1e-5, 1e-10, 2.0, 4.0
-    smooth = Smoother(yields, variances, SCORES)(varied, noise)
+    smooth = smoothed(yields, variances, SCORES, varied, noise)
     assert smooth[1, 1:] == pytest.approx(yields[1, 1:], rel=0.02)
