@@ -219,7 +219,8 @@ def test_cabinetry_trees(shared_data, tmp_path):
         ("background_varied", "nominal", "weight"),
         ("background", "model:up", "weight_up"),
     ]:
-        config = configure(tmp_path, dataset, selection=selection, tree=tree, uncertainties=shift)
+        uncertainties = {} if direction == "nominal" else shift
+        config = configure(tmp_path, dataset, selection=selection, tree=tree, uncertainties=uncertainties)
         expected = uproot.open(dataset["files"])[tree].arrays(weight, "lep_charge > 0")[weight]
         assert vary(config)[direction].weight.tolist() == expected.tolist()
     table, _ = select(configure(tmp_path, {"files": folder / "data.root", "data": True}, selection=selection))
