@@ -175,11 +175,14 @@ class Project:
         path = Path(content["path"])
         config = Analysis.model_validate(content["config"], context={"path": path})
         classifier = config.classifier.in_folder(Path(root, *path.parent.parts[1:]))
+        codes = {name: UserCode.model_validate(code).relocated(root) for name, code in content["user_code"].items()}
+        if isinstance(classifier, Custom):
+            classifier = classifier.with_shipped(codes.get(classifier.kind))
         return cls(
             config.model_copy(update={"classifier": classifier}),
             {name: [InputFile(*file) for file in files] for name, files in content["files"].items()},
             {(name, v): Plan.model_validate(plan).relocated(root) for name, v, plan in content["plans"]},
-            {name: UserCode.model_validate(code).relocated(root) for name, code in content["user_code"].items()},
+            codes,
         )
 
 

@@ -66,7 +66,7 @@ class UsersClassifier:
 
 @contextmanager
 def _instance(settings: Custom) -> Iterator[Any]:
-    with user_code(settings.kind, settings.folder).loaded() as users_class:
+    with (settings.shipped or user_code(settings.kind, settings.folder)).loaded() as users_class:
         for method, arguments in ("fit", "events, rng"), ("predict", "arrays, features"):
             if not callable(getattr(users_class, method, None)):
                 raise AnalysisError(f"{settings.kind}: a classifier needs the method {method}(self, {arguments})")

@@ -5,11 +5,14 @@ import operator
 import os
 import re
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Discriminator, Field, PrivateAttr, Tag, ValidationInfo, model_validator
 
 from analysis.config.base import Fraction, Mistake, Names, OneOrMore, Section
+
+if TYPE_CHECKING:
+    from analysis.events.user_code import UserCode
 
 OWN_FOLDS = "event_id"
 USER_KIND = re.compile(r"(.+\.py):\w+")
@@ -149,10 +152,22 @@ class Custom(Trained):
     """
 
     options: dict[str, Any] = {}
+    _shipped: "UserCode | None" = PrivateAttr(None)
 
     @property
     def code(self) -> str:
         return self.kind
+
+    @property
+    def shipped(self) -> "UserCode | None":
+        """In a batch job, the class with the helpers and the environment that it had when the job was sent."""
+        return self._shipped
+
+    def with_shipped(self, code: "UserCode | None") -> Self:
+        """The same settings, for a job that has received this code."""
+        settings = self.model_copy()
+        settings._shipped = code
+        return settings
 
     @property
     def files(self) -> list[Path]:
