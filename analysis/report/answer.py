@@ -9,7 +9,7 @@ from analysis.names import counted
 from analysis.records.fit import LimitRecord
 from analysis.records.scan import BiasRecord, ScanRecord
 from analysis.study.scan import Point
-from analysis.study.splits import MEDIAN
+from analysis.study.splits import MEDIAN, TOLERATED_SPURIOUS_SIGNAL, Bias
 
 VERDICTS = {
     "unbiased": "The bias test finds no bias that matters",
@@ -31,7 +31,14 @@ class Answer:
 
         def judged(point: Point) -> Point:
             if test := tests.get(_choice(point)):
-                return replace(point, bias_ratio=test.ratio, bias_ratio_error=test.ratio_error, verdict=test.verdict)
+                return replace(
+                    point,
+                    bias_ratio=test.ratio,
+                    bias_ratio_error=test.ratio_error,
+                    verdict=test.verdict,
+                    spurious=test.spurious,
+                    spurious_error=test.spurious_error,
+                )
             return point
 
         points = [judged(point) for point in scan.points]
@@ -44,9 +51,14 @@ class Answer:
         return next(point for point in self.scan.points if _choice(point) == _choice(self.limit))
 
     @property
+    def recommends(self) -> bool:
+        """Not once the data are seen, as choosing a binning then would bias the result, nor if none passes the test."""
+        return self.limit.blind and passes(self.scan.recommended)
+
+    @property
     def alternative(self) -> Point | None:
-        """A better binning. There is none once the data are seen: choosing one then would bias the result."""
-        return self.scan.recommended if self.limit.blind and self.asked != self.scan.recommended else None
+        """A better binning than the one asked for."""
+        return self.scan.recommended if self.recommends and self.asked != self.scan.recommended else None
 
     def is_significant(self, point: Point) -> bool:
         """Whether the sign of the gain is known at 95% confidence, from its spread over the splits."""
@@ -77,7 +89,8 @@ class Answer:
             self.headline(),
             *self.limit.warnings,
             f"On held-out events the limit is {self.gain(asked)}{self._at_equal_k()}.",
-            f"{VERDICTS[asked.verdict]}: the limit from the test half is {ratio} times that from the training half.",
+            f"{VERDICTS[asked.verdict]}: the limit from the test half is {ratio} times that from the training half."
+            + _spurious_sentence(asked),
             self._advice(),
         ]
 
@@ -87,6 +100,11 @@ class Answer:
             return (
                 f"Before the fit to the data, the expected limit is {number(self.asked.expected[MEDIAN])}. "
                 "Binnings are compared by such limits alone, and none is recommended now that the data are seen."
+            )
+        if not self.recommends:
+            return (
+                f"The scan recommends no binning: even its best, {describe(best)}, fails the bias test."
+                f"{_spurious_sentence(best)} Simulate more events, or scan smaller values of k."
             )
         advice = "The scan over methods and k recommends this binning."
         if self.alternative:
@@ -103,6 +121,31 @@ class Answer:
             if _choice(point) == (standard.method, self.asked.k) and point not in (standard, self.asked):
                 return f"; the standard method at the same k is {_size(point)}"
         return ""
+
+
+def passes(point: Point) -> bool:
+    """Whether a binning may be recommended.
+
+    Args:
+        point: One of the scan's.
+    """
+    return point.verdict != "biased" and abs(point.spurious or 0.0) <= TOLERATED_SPURIOUS_SIGNAL
+
+
+def spurious_signal(test: Point | Bias) -> str:
+    """The significance that background alone is expected to show, with its error.
+
+    Args:
+        test: A point of the scan or of the bias test. Those of release 0.1 lack this number.
+    """
+    return "not measured" if test.spurious is None else f"{test.spurious:+z.2f} ± {test.spurious_error:.2f}"
+
+
+def _spurious_sentence(point: Point) -> str:
+    if point.spurious is None:
+        return ""
+    limit = TOLERATED_SPURIOUS_SIGNAL
+    return f" Background alone fakes a signal of {spurious_signal(point)} standard deviations, where {limit} may pass."
 
 
 def _size(point: Point) -> str:

@@ -116,14 +116,14 @@ def limits(style: Style, limit: fits.LimitRecord, bias: BiasRecord, scan: ScanRe
     rows = [(f"This report\n{limit.method}, k = {limit.k}", limit.expected, limit.observed)]
     caption = "The limit. The expected limits follow the background-only fit to the data."
     if limit.blind:  # the limits of other binnings are from before any fit to data, so only then do they compare
-        others = {"Standard": answer.scan.standard, "Recommended": answer.scan.recommended}
+        others = {"Standard": answer.scan.standard, "Recommended": answer.alternative or answer.asked}
         rows += [
             (f"{role}\n{p.method}, k = {p.k}", p.expected, None) for role, p in others.items() if p != answer.asked
         ]
         caption = "The limits from all simulated events."
     yield Drawing("limits", "limit", limit_plots.limit_bands(rows, level, style), caption)
-    caption = "Each method's gain over the standard binning, with its standard error."
-    yield Drawing("limits", "methods", limit_plots.method_comparison(answer.scan, style, limit.blind), caption)
+    caption = "Each method's gain over the standard binning, with an error that covers the seed and the sample."
+    yield Drawing("limits", "methods", limit_plots.method_comparison(answer.scan, style, answer.recommends), caption)
     for method in dict.fromkeys([answer.asked.method, (answer.alternative or answer.asked).method]):
         caption = f"The expected limit of {method} against k, before any fit to data."
         caption += " The line and the bands are the standard binning's."

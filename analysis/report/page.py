@@ -23,7 +23,7 @@ from analysis.records.report import ListedFile
 from analysis.records.scan import BiasRecord, ScanRecord
 from analysis.records.selection import CutflowRecord
 from analysis.records.yields import BinnedYields
-from analysis.report.answer import Answer, number, with_error
+from analysis.report.answer import Answer, number, spurious_signal, with_error
 from analysis.study.scan import Point
 
 LISTED_FILES = 3
@@ -103,7 +103,7 @@ def render_page(config: Analysis, results: Results, pictures: Iterable[Picture],
         lstrip_blocks=True,
     )
     environment.filters |= {"number": number, "count": "{:,}".format}
-    environment.globals["with_error"] = with_error
+    environment.globals |= {"with_error": with_error, "spurious_signal": spurious_signal}
     sections: dict[str, list[Picture]] = {}
     for picture in pictures:
         sections.setdefault(picture.section, []).append(picture)

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from analysis.records.scan import BiasRecord, ScanRecord
+from analysis.report.answer import passes, spurious_signal
 from analysis.study.scan import Point
-from analysis.study.splits import MEDIAN
+from analysis.study.splits import MEDIAN, Bias
 
 Table = tuple[list[str], list[list[str | int | float]]]
 """A header and rows."""
@@ -16,13 +17,20 @@ def bias_table(bias: BiasRecord) -> Table:
     Args:
         bias: The bias test.
     """
-    return ["k", "train", "test", "test / train", "verdict"], [
-        [each.k, each.train[MEDIAN], each.test[MEDIAN], f"{each.ratio:.3f} +- {each.ratio_error:.3f}", each.verdict]
+    return ["k", "train", "test", "test / train", "spurious Z", "verdict"], [
+        [
+            each.k,
+            each.train[MEDIAN],
+            each.test[MEDIAN],
+            f"{each.ratio:.3f} +- {each.ratio_error:.3f}",
+            _spurious(each),
+            each.verdict,
+        ]
         for each in bias.tests
     ]
 
 
-def scan_table(points: Sequence[Point], scan: ScanRecord, recommend: bool = True) -> Table:
+def scan_table(points: Sequence[Point], scan: ScanRecord, recommend: bool) -> Table:
     """Some points, between the standard binning and the recommended one.
 
     Args:
@@ -32,8 +40,17 @@ def scan_table(points: Sequence[Point], scan: ScanRecord, recommend: bool = True
     """
     last = [(scan.recommended, "recommended")] if recommend else []
     others = [(each, "") for each in points if each != scan.standard and not (recommend and each == scan.recommended)]
-    return ["method", "k", "bins", "expected limit", "held-out gain", "bias test", ""], [
-        [p.method, p.k, p.n_bins, p.expected[MEDIAN], f"{p.gain:+.1%} +- {p.gain_error:.1%}", p.verdict, note]
+    return ["method", "k", "bins", "expected limit", "held-out gain", "spurious Z", "bias test", ""], [
+        [
+            p.method,
+            p.k,
+            p.n_bins,
+            p.expected[MEDIAN],
+            f"{p.gain:+.1%} +- {p.gain_error:.1%}",
+            _spurious(p),
+            p.verdict,
+            note,
+        ]
         for p, note in [(scan.standard, "standard"), *others, *last]
     ]
 
@@ -44,4 +61,10 @@ def saturation_table(scan: ScanRecord) -> Table:
     Args:
         scan: The whole scan.
     """
-    return scan_table([point for point in scan.points if scan.saturation[point.method] == point.k], scan)
+    return scan_table(
+        [point for point in scan.points if scan.saturation[point.method] == point.k], scan, passes(scan.recommended)
+    )
+
+
+def _spurious(test: Point | Bias) -> str:
+    return spurious_signal(test).replace("±", "+-")

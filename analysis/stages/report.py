@@ -49,5 +49,5 @@ def write_page(
     pictures = [Picture(**vars(entry), png=read(f"{entry.file_stem}.png")) for entry in entries]
     answer = Answer.of(results.limit, results.bias, results.scan)
     command = origin.command_for(answer.alternative) if answer.alternative else None
-    summary = ReportSummary(answer.sentences(), scan_table([answer.asked], answer.scan, results.limit.blind), command)
+    summary = ReportSummary(answer.sentences(), scan_table([answer.asked], answer.scan, answer.recommends), command)
     return render_page(config, results, pictures, origin).encode(), summary

@@ -21,6 +21,8 @@ def point(method, k, gain=0.0, error=0.0, n_bins=None):
         gain=gain,
         gain_error=error,
         verdict="unbiased",
+        spurious=0.05,
+        spurious_error=0.02,
         bias_ratio=1.004,
         bias_ratio_error=0.003,
     )
@@ -45,7 +47,7 @@ def test_the_whole_answer():
         "On held-out events the limit is 5.0% ± 1.0% better than the standard binning's; the standard method at the "
         "same k is 6.0% ± 0.4% better.",
         "The bias test finds no bias that matters: the limit from the test half is 1.004 ± 0.003 times that from the "
-        "training half.",
+        "training half. Background alone fakes a signal of +0.05 ± 0.02 standard deviations, where 0.2 may pass.",
         "The scan recommends fisher at k = 25: its expected limit is 3.40, and on held-out events its limit is "
         "15.0% ± 0.2% better than the standard binning's.",
     ]
@@ -79,7 +81,12 @@ def test_the_bias_test_overrules_the_scans_fewer_splits():
     tests = [replace(RESULTS.bias.tests[0], k=500, ratio=1.2, ratio_error=0.01, verdict="biased")]
     found = sentences(point("kmeans", 500, 0.1, 0.01), tests=tests)
     assert found[2].startswith("The bins are biased, so do not publish this limit: the limit from the test half is 1.2")
-    assert found[3].endswith("Its bias test, however, says: biased.")
+    assert found[3].startswith("The scan recommends no binning: even its best, kmeans at k = 500, fails")
+
+
+def test_a_binning_that_fakes_a_signal_is_not_recommended():
+    least_bad = replace(point("fisher", 25, 0.1, 0.01), spurious=0.3, verdict="inconclusive")
+    assert "recommends no binning" in sentences(point("kmeans", 250), least_bad)[3]
 
 
 @given(st.floats(1e-12, 1e12), st.sampled_from([1, -1]))
