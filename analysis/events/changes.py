@@ -1,12 +1,10 @@
 """Columns of which some are changed, and expressions on them that are computed again only if they use one of those."""
 
-import ast
 from collections.abc import Callable, Collection, Hashable, Mapping
 from typing import Any, TypeVar
 
 from analysis.config.corrections import Lookup
 from analysis.config.expression import names_behind
-from analysis.events.corrections.lookups import look_up
 from analysis.events.expressions import operations as ops
 from analysis.events.expressions.evaluate import Scope
 from analysis.events.readers.columns import ChunkColumns
@@ -22,6 +20,7 @@ class ChangedColumns(ChunkColumns):
     Args:
         base: The columns that stay.
         memory: Where `remembered` keeps results; shared by the nominal columns and all their variations.
+        lookups: The corrections that expressions on these columns can call.
         replaced: New values, which may be of another type.
         derived: Functions that give new values of the same type, each called when its column is first used.
         is_nominal: Whether these are the columns that the others count as changes of.
@@ -31,13 +30,14 @@ class ChangedColumns(ChunkColumns):
         self,
         base: ChunkColumns,
         memory: Memory,
+        lookups: Mapping[str, Lookup],
         replaced: Mapping[str, Column] | None = None,
         derived: Mapping[str, Callable[[], Column]] | None = None,
         is_nominal: bool = False,
     ) -> None:
         super().__init__(base.file, base.start, base.start + base.length)
         self._base, self._memory, self._derived = base, memory, dict(derived or {})
-        self._replaced = dict(replaced or {})
+        self.lookups, self._replaced = lookups, dict(replaced or {})
         self.changed: set[str] = set() if is_nominal else {*self._replaced, *self._derived}
 
     def __getitem__(self, name: str) -> Column:
@@ -69,8 +69,13 @@ def remembered(columns: Mapping[str, Any], key: Hashable, compute: Callable[[], 
     return columns.remembered(key, compute) if isinstance(columns, ChangedColumns) else compute()
 
 
+def scope_of(columns: Mapping[str, Any], length: int) -> Scope:
+    """A scope for a built-in selection's options, with the look-ups of the analysis if the columns know them."""
+    return Scope(columns, length, lookups=columns.lookups if isinstance(columns, ChangedColumns) else None)
+
+
 class ReusingScope(Scope):
-    """A scope that can call look-ups, and that shares the values of expressions with those of other variations.
+    """A scope that shares the values of expressions with those of other variations.
 
     Args:
         columns: The columns.
@@ -92,8 +97,8 @@ class ReusingScope(Scope):
         memory: Memory,
         comparing: "ReusingScope | None" = None,
     ) -> None:
-        super().__init__(columns, length, define, comparing)
-        self._lookups, self._changed, self._memory = lookups, changed, memory
+        super().__init__(columns, length, define, comparing, lookups)
+        self._changed, self._memory = changed, memory
         self._replacing = ""
 
     def is_changed(self, expression: str) -> bool:
@@ -125,12 +130,3 @@ class ReusingScope(Scope):
 
     def _look_up(self, name: str) -> Any:
         return self.columns[name] if name == self._replacing and not self._open else super()._look_up(name)
-
-    def _number(self, node: ast.expr) -> Any:
-        match node:
-            case ast.Call(func=ast.Name(id="lookup"), args=[ast.Constant(value=str(name)), *arguments]):
-                return look_up(self._lookups, name, [self._text_or_number(each) for each in arguments])
-        return super()._number(node)
-
-    def _text_or_number(self, node: ast.expr) -> Any:
-        return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else self._number(node)

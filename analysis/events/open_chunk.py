@@ -77,7 +77,7 @@ class OpenChunk:
             if name not in stored
         }
         jets = self._corrector(plan.jets).columns() if plan.jets else None
-        self.nominal = ChangedColumns(stored, self._memory, derived=jets, is_nominal=True)
+        self.nominal = ChangedColumns(stored, self._memory, self._lookups, derived=jets, is_nominal=True)
         self.processes, self.process, self.has_process = self._processes()
         self.scale_factors = ScaleFactors(plan.corrections, self.belongs, self.length)
 
@@ -85,7 +85,7 @@ class OpenChunk:
         """The columns under one direction of a shift."""
         if direction.jets:
             jets = self._corrector(direction.jets.energy).columns(direction.jets)
-            return ChangedColumns(self.stored, self._memory, derived=jets)
+            return ChangedColumns(self.stored, self._memory, self._lookups, derived=jets)
 
         def masked(others: Mapping[str, Any]) -> ReusingScope:
             stored = self.scope(self.nominal)
@@ -97,7 +97,7 @@ class OpenChunk:
             name: shifted_column(name, expression, raw, masked, placeholders, affected)
             for name, expression in direction.columns.items()
         }
-        return ChangedColumns(self.nominal, self._memory, replaced)
+        return ChangedColumns(self.nominal, self._memory, self._lookups, replaced)
 
     def scope(
         self,

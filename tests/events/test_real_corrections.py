@@ -183,6 +183,20 @@ def test_a_veto_map_as_a_cut(folder, events, dataset):
     assert 50 < len(table) < 190
 
 
+def test_a_lookup_in_an_option_of_vh_bb(folder):
+    veto = plain(folder / "jetvetomaps_2018_UL.json.gz")["Summer19UL18_V1"]
+    columns = nano_columns()
+    vetoed = veto.evaluate("jetvetomap", columns["Jet_eta"], columns["Jet_phi"]) > 0
+    write_root(folder / "random.root", columns)
+    options = {"jet_id": '!lookup("veto_map", "jetvetomap", Jet_eta, Jet_phi)'}
+    table, _ = select(
+        configure(folder, DATASET | {"files": "random.root"}, lookups=VETO["lookups"], selection_options=options)
+    )
+    assert (
+        column(table, "entry").tolist() == np.flatnonzero(passes_vh_bb(columns | {"Jet_jetId": 2 * ~vetoed})).tolist()
+    )
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [

@@ -11,8 +11,10 @@ from typing import Any
 import awkward as ak
 import numpy as np
 
+from analysis.config.corrections import Lookup
 from analysis.config.expression import names_behind, parse
 from analysis.errors import AnalysisError
+from analysis.events.corrections.lookups import look_up
 from analysis.events.expressions import operations as ops
 from analysis.events.readers.event_file import Column, FileError, no_such_column
 from analysis.events.selection import InputWarning
@@ -50,8 +52,10 @@ class Scope:
         length: int,
         define: Mapping[str, str] | None = None,
         comparing: "Scope | None" = None,
+        lookups: Mapping[str, Lookup] | None = None,
     ) -> None:
-        """Comparisons are made in the scope `comparing`, if there is one."""
+        """Comparisons are made in the scope `comparing`, if there is one; `lookup(...)` calls one of `lookups`."""
+        self._lookups = lookups or {}
         self.columns, self.length, self.define, self._comparing = columns, length, define or {}, comparing
         self._defined: dict[str, Any] = {}
         self._open: list[str] = []
@@ -153,9 +157,14 @@ class Scope:
                 return self._index(ops.lists(self._number(value), "[...]"), index)
             case ast.Call(func=ast.Name(id="any_of"), args=names):
                 return self._any_of(names)
+            case ast.Call(func=ast.Name(id="lookup"), args=[ast.Constant(value=str(name)), *arguments]):
+                return look_up(self._lookups, name, [self._text_or_number(each) for each in arguments])
             case ast.Call(func=ast.Name(id=name), args=arguments):
                 return ops.FUNCTIONS[name](*map(self._number, arguments))
         raise ValueError(f"{ast.unparse(node)!r} is not allowed here")
+
+    def _text_or_number(self, node: ast.expr) -> Any:
+        return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else self._number(node)
 
     def _compare(self, left: ast.expr, symbol: ast.cmpop, right: ast.expr) -> Any:
         match left, symbol, right:

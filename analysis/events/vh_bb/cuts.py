@@ -8,9 +8,8 @@ import numpy as np
 
 from analysis.config.expression import names_in
 from analysis.errors import AnalysisError, suggestion
-from analysis.events.changes import remembered
+from analysis.events.changes import remembered, scope_of
 from analysis.events.expressions import operations as ops
-from analysis.events.expressions.evaluate import Scope
 from analysis.events.objects import Objects, Particle, delta_phi
 from analysis.events.selection import Branches, InputWarning, Selected, any_trigger, branches_of, trigger_branch
 from analysis.events.vh_bb.features import features
@@ -113,7 +112,7 @@ def _identified(branches: Branches, collection: str, identified: str | None, max
     good = np.abs(eta) < max_eta
     if identified:
         option = f"option {collection.lower()}_id"
-        passed = Scope(branches, len(counts)).value(identified, option)
+        passed = scope_of(branches, len(counts)).value(identified, option)
         if not ops.is_list(passed) or not np.array_equal(ops.flat(passed)[1], counts):
             raise AnalysisError(f"{option} ({identified}) must be a condition on each {collection}")
         good &= ops.truth(ops.flat(passed)[0])
