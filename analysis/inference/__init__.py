@@ -1,32 +1,49 @@
 """Templates, the pyhf workspace, and everything that is fitted to it. Importing this costs no more than numpy."""
 
+from analysis.inference.breakdown import Breakdown, ErrorPart, uncertainty_breakdown
+from analysis.inference.covariance import ParameterFit, fit_parameters
 from analysis.inference.datacard import write_datacard
 from analysis.inference.diagnostics import GoodnessOfFit, Postfit, PostfitChannel, goodness_of_fit, postfit_yields
+from analysis.inference.discovery import Significance, discovery_significance, signed_significance
+from analysis.inference.edits import fix_parameters, mask_channels, with_asimov_data
 from analysis.inference.impacts import BinFactorSummary, Impact, Impacts, pulls_and_impacts
-from analysis.inference.limits import HypothesisTest, Limit, cls, upper_limit
-from analysis.inference.measurement import BestFit, Significance, best_fit, discovery_significance
+from analysis.inference.limits import HypothesisTest, Limit, cls, quick_expected_limits, upper_limit
+from analysis.inference.measurement import BestFit, PairScan, ParameterScan, best_fit, scan_pair, scan_parameter
 from analysis.inference.newton import FitError
+from analysis.inference.patchsets import PatchLimit, patchset_limits
 from analysis.inference.significance import Cut, asimov_significance, best_cut, evaluate_cut
 from analysis.inference.templates import ChannelTemplates, Rate, Shape
+from analysis.inference.toys.intervals import Injection, Interval, feldman_cousins, injection_test
+from analysis.inference.toys.settings import ToyCount, ToyRun
 from analysis.inference.workspace import BuiltWorkspace, build_workspace
 
 __all__ = [
     "BestFit",
     "BinFactorSummary",
+    "Breakdown",
     "BuiltWorkspace",
     "ChannelTemplates",
     "Cut",
+    "ErrorPart",
     "FitError",
     "GoodnessOfFit",
     "HypothesisTest",
     "Impact",
     "Impacts",
+    "Injection",
+    "Interval",
     "Limit",
+    "PairScan",
+    "ParameterFit",
+    "ParameterScan",
+    "PatchLimit",
     "Postfit",
     "PostfitChannel",
     "Rate",
     "Shape",
     "Significance",
+    "ToyCount",
+    "ToyRun",
     "asimov_significance",
     "best_cut",
     "best_fit",
@@ -34,9 +51,21 @@ __all__ = [
     "cls",
     "discovery_significance",
     "evaluate_cut",
+    "feldman_cousins",
+    "fit_parameters",
+    "fix_parameters",
     "goodness_of_fit",
+    "injection_test",
+    "mask_channels",
+    "patchset_limits",
     "postfit_yields",
     "pulls_and_impacts",
+    "quick_expected_limits",
+    "scan_pair",
+    "scan_parameter",
+    "signed_significance",
+    "uncertainty_breakdown",
     "upper_limit",
+    "with_asimov_data",
     "write_datacard",
 ]

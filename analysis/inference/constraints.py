@@ -1,4 +1,9 @@
-"""The terms of the negative log-likelihood, each zero at a perfect match, and the optimum of a bin's own factor."""
+"""The terms of the negative log-likelihood, each zero at a perfect match, and the optimum of a bin's own factor.
+
+Bins and parameters run along the last axis. A leading axis, if there is one, runs over toys.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,34 +16,48 @@ WALL = 1e6
 NEGLIGIBLE = 1e-30  # a yield below this is zero
 
 
+class Walls(NamedTuple):
+    """Below its foot, a bin's term continues as a parabola of this curvature. A foot of -inf is no wall."""
+
+    curvature: NDArray | float
+    foot: NDArray
+
+    @classmethod
+    def soft(cls, counts: NDArray, curvature: float) -> "Walls":
+        """For every bin, from where its term would become steeper. Then any parameters have a likelihood."""
+        return cls(curvature, np.sqrt(counts / curvature))
+
+
 class Poisson:
-    """The terms of fixed counts, as a function of their expectations.
+    """The terms of fixed counts, as a function of their expectations."""
 
-    With a `soft_wall`, every term continues as a parabola of that curvature once it would become steeper. Then any
-    parameters have a likelihood, which helps a fit to find its way.
-    """
+    def __init__(self, counts: NDArray, walls: Walls | None = None) -> None:
+        self.counts, self.empty = counts, counts == 0
+        self.has_walls = bool(walls or self.empty.any())
+        self.inverse = 1 / (np.where(self.empty, np.inf, counts) if self.has_walls else counts)
+        if self.has_walls:
+            self.wall, self.foot = walls or (WALL, np.where(self.empty, 0.0, -np.inf))
 
-    def __init__(self, counts: NDArray, soft_wall: float | None = None) -> None:
-        self.counts, self.wall = counts, soft_wall or WALL
-        self.inverse = np.divide(1, counts, out=np.zeros_like(counts), where=counts > 0)
-        self.walled = np.arange(len(counts)) if soft_wall else (counts == 0).nonzero()[0]
-        self.foot = np.sqrt(counts[self.walled] / self.wall)  # where each wall begins
-
-    def __call__(self, expected: NDArray) -> tuple[NDArray, NDArray, NDArray]:
-        """The terms and their two derivatives."""
-        walled = self.walled
-        if walled.size:
-            depth = np.minimum(expected[walled] - self.foot, 0.0)
-            expected = expected.copy()
-            expected[walled] = np.maximum(expected[walled], self.foot + NEGLIGIBLE)
+    def __call__(self, expected: NDArray) -> tuple[NDArray, NDArray]:
+        """The terms and their slopes."""
+        expected, depth = self._split(expected)
         surplus = expected - self.counts
-        terms = surplus - self.counts * np.log1p(surplus * self.inverse)
-        slope, curvature = surplus / expected, self.counts / (expected * expected)
-        if walled.size:
-            terms[walled] += depth * (slope[walled] + 0.5 * self.wall * depth)
-            slope[walled] += self.wall * depth
-            curvature[walled[depth < -NEGLIGIBLE]] = self.wall
-        return terms, slope, curvature
+        terms, slope = surplus - self.counts * np.log1p(surplus * self.inverse), surplus / expected
+        if depth is not None:
+            terms += depth * (slope + 0.5 * self.wall * depth)
+            slope += self.wall * depth
+        return terms, slope
+
+    def curvature(self, expected: NDArray) -> NDArray:
+        expected, depth = self._split(expected)
+        curvature = self.counts / (expected * expected)
+        return curvature if depth is None else np.where(depth < -NEGLIGIBLE, self.wall, curvature)
+
+    def _split(self, expected: NDArray) -> tuple[NDArray, NDArray | None]:
+        """The expectations as far as the walls, and how deep they reach into them; None if none does."""
+        if not self.has_walls or (expected > self.foot + NEGLIGIBLE).all():
+            return expected, None
+        return np.maximum(expected, self.foot + NEGLIGIBLE), np.minimum(expected - self.foot, 0.0)
 
 
 class Constraints:
@@ -46,20 +65,25 @@ class Constraints:
         self.parameters, self.centres = parameters, centres
         self.counted = parameters.events.nonzero()[0]
         self.events = parameters.events[self.counted]
-        self.poisson = Poisson(self.events * centres[self.counted]) if self.counted.size else None
+        self.poisson = Poisson(self.events * centres[..., self.counted]) if self.counted.size else None
 
-    def __call__(self, values: NDArray) -> tuple[float, NDArray, NDArray]:
-        """The sum of the terms, and each one's two derivatives."""
+    def __call__(self, values: NDArray) -> tuple[NDArray, NDArray]:
+        """The sum of the terms, and each one's slope."""
         distance = values - self.centres
-        curvature = self.parameters.precision
-        slope = distance * curvature
-        total = 0.5 * (slope @ distance)
+        slope = distance * self.parameters.precision
+        total = 0.5 * np.vecdot(slope, distance)
         if self.poisson:
-            terms, slopes, curvatures = self.poisson(self.events * values[self.counted])
-            total += terms.sum()
-            curvature = curvature.copy()
-            slope[self.counted], curvature[self.counted] = self.events * slopes, self.events**2 * curvatures
-        return total, slope, curvature
+            terms, slopes = self.poisson(self.events * values[..., self.counted])
+            total += terms.sum(axis=-1)
+            slope[..., self.counted] = self.events * slopes
+        return total, slope
+
+    def curvature(self, values: NDArray) -> NDArray:
+        if not self.poisson:
+            return self.parameters.precision
+        curvature = self.parameters.precision.copy()
+        curvature[self.counted] = self.events**2 * self.poisson.curvature(self.events * values[self.counted])
+        return curvature
 
 
 class BinFactors(Constraints):
@@ -73,32 +97,28 @@ class BinFactors(Constraints):
 
     def optimum(self, scaled: NDArray, rest: NDArray) -> NDArray:
         # In gamma, a bin's term has the slope scaled x (expectation - count) / expectation: a ratio of two lines.
-        main, walled = self.main, self.main.walled
-        slope = np.array([scaled * scaled, scaled * (rest - main.counts), scaled, rest])
-        if not walled.size:
-            return self._solve(*slope)
-        # Above its foot an empty bin has the slope `scaled`; below, the slope of any term is a line in gamma.
-        lever, at_foot = scaled[walled], 1 - main.wall * main.foot
-        zero, one, empty = np.zeros_like(lever), np.ones_like(lever), main.foot == 0
-        slope[:, walled[empty]] = np.array([zero, lever, zero, one])[:, empty]
-        gamma = self._solve(*slope)
-        below = (gamma * scaled + rest)[walled] < main.foot
-        if not below.any():
+        main, r, s = self.main, scaled, rest
+        if main.has_walls:  # above its foot an empty bin has the slope `scaled`
+            r, s = np.where(main.empty, 0.0, scaled), np.where(main.empty, 1.0, rest)
+        lines = scaled * r, scaled * (s - main.counts), r, s
+        gamma = self._solve(*lines)
+        if not main.has_walls or not (below := gamma * scaled + rest < main.foot).any():
             return gamma
-        offset = at_foot + main.wall * (rest[walled] - main.foot)
-        slope[:, walled[below]] = np.array([main.wall * lever**2, lever * offset, zero, one])[:, below]
-        return self._solve(*slope)
+        # Below its foot, the slope of any term is one line.
+        offset = 1 - main.counts / (main.foot + NEGLIGIBLE) + main.wall * (rest - main.foot)
+        walled = main.wall * scaled**2, scaled * offset, 0.0, 1.0
+        return self._solve(*(np.where(below, inside, outside) for inside, outside in zip(walled, lines, strict=True)))
 
     def _solve(self, p: NDArray, q: NDArray, r: NDArray, s: NDArray) -> NDArray:
         """The gamma at which (p gamma + q) / (r gamma + s) cancels the slope of the constraint."""
         precision = self.parameters.precision
         a, b, c = precision * r, p + precision * s - self.pull * r, q - self.pull * s
         if self.not_gaussian.size:  # a Poisson constraint, or none, has the slope events x (1 - centre / gamma)
-            these, events = self.not_gaussian, self.parameters.events
+            these, events = (..., self.not_gaussian), self.parameters.events
             a[these] = (p + events * r)[these]
             b[these] = (q + events * (s - self.centres * r))[these]
             c[these] = (-events * self.centres * s)[these]
-        root = np.sqrt(np.abs(b * b - 4 * a * c))
-        rising_root = np.where(b > 0, -2 * c / (b + root), (root - b) / (2 * a))
+        half_sum = 0.5 * (np.sqrt(np.abs(b * b - 4 * a * c)) + np.abs(b))
+        rising_root = np.where(b > 0, -c / half_sum, half_sum / a)
         # fmax also turns the 0 / 0 of a factor without any effect into a number
         return np.fmin(np.fmax(rising_root, self.parameters.lower), self.parameters.upper)

@@ -1,18 +1,19 @@
 """How well the model describes the data: post-fit yields and goodness of fit, from the best fit with mu >= 0."""
 
-import itertools
+import math
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from analysis.inference.constraints import NEGLIGIBLE
-from analysis.inference.likelihood import Point
-from analysis.inference.model import FitModel
-from analysis.inference.newton import RIDGE, FitError, is_positive_definite
-from analysis.inference.profile import Profile
-from analysis.inference.reader import read_model
+from analysis.inference.covariance import best_point, covariance, model_with_mu
+from analysis.inference.criteria import goodness_needs_toys
+from analysis.inference.likelihood import Point, asimov_data
 from analysis.inference.spec import Workspace
+from analysis.inference.toys.ensemble import TIE, Ensemble
+from analysis.inference.toys.hypotheses import Hypothesis
+from analysis.inference.toys.settings import PRECISION, Calculator, ToyCount, ToyRun, ToySettings
 
 
 @dataclass(frozen=True)
@@ -32,16 +33,34 @@ class Postfit:
 
 @dataclass(frozen=True)
 class GoodnessOfFit:
-    """`p_value` is None if the fit has as many free parameters as bins, which leaves nothing to test."""
+    """The fit against the saturated model.
+
+    Args:
+        statistic: Twice their log-likelihood ratio.
+        degrees_of_freedom: The bins, less the free parameters.
+        p_value: None without a degree of freedom, which leaves nothing to test.
+        calculator: `asymptotic` or `toys`, whichever was used.
+        p_value_error: The statistical error from the number of toys; 0 without toys.
+        toys: How many toys there were, if any.
+    """
 
     statistic: float
     degrees_of_freedom: int
     p_value: float | None
+    calculator: str = "asymptotic"
+    p_value_error: float = 0.0
+    toys: ToyCount | None = None
 
 
-def postfit_yields(workspace: Workspace) -> Postfit:
-    model = read_model(workspace)
-    point = physical_fit(model)
+def postfit_yields(workspace: Workspace, mu: float | None = None) -> Postfit:
+    """Each sample's yields after the fit, and the total with its error.
+
+    Args:
+        workspace: A pyhf workspace.
+        mu: Holds the signal strength, as 0 does for a background-only fit.
+    """
+    model = model_with_mu(workspace, mu)
+    point = best_point(model)
     errors = np.sqrt(np.maximum(point.expected_variance(covariance(model, point)), 0.0))
     channels = []
     for name, bins in model.channels.items():
@@ -56,49 +75,52 @@ def postfit_yields(workspace: Workspace) -> Postfit:
     return Postfit(float(point.values[model.poi]), channels)
 
 
-def goodness_of_fit(workspace: Workspace) -> GoodnessOfFit:
-    """Against the saturated model, with a chi-square distribution: that needs several events in most bins."""
-    from scipy.special import chdtrc
+def goodness_of_fit(
+    workspace: Workspace,
+    mu: float | None = None,
+    calculator: Calculator = "auto",
+    toys: int | None = None,
+    seed: int = 0,
+    precision: float = PRECISION,
+    run: ToyRun | None = None,
+) -> GoodnessOfFit:
+    """The probability of a fit that is at least as bad.
 
-    model = read_model(workspace)
-    point = physical_fit(model)
+    Args:
+        workspace: A pyhf workspace.
+        mu: Holds the signal strength, as 0 does for a background-only fit.
+        calculator: `asymptotic` for a chi-square, `toys`, or `auto`, which takes toys where bins hold too few events.
+        toys: A fixed number of toys, in place of a precision.
+        seed: Decides the toys.
+        precision: Toys are added until the p-value has this absolute error.
+        run: To follow the toys' progress, or to share them among jobs.
+    """
+    settings, model = ToySettings(calculator, toys, seed, precision, run), model_with_mu(workspace, mu)
+    point = best_point(model)
     free = sum(np.count_nonzero(group.floating & (group.width == 0)) for group in (model.parameters, model.bin_factors))
     could_be_filled = point.yields.jacobians().any(axis=(0, 1)) | (point.expected > 0)
     degrees, statistic = int(np.count_nonzero(could_be_filled) - free), max(2 * point.nll, 0.0)
-    return GoodnessOfFit(statistic, degrees, float(chdtrc(degrees, statistic)) if degrees > 0 else None)
+    if degrees <= 0:
+        return GoodnessOfFit(statistic, degrees, None)
+    if settings.wants_toys(lambda: statistic > TIE and goodness_needs_toys(point.expected[could_be_filled], degrees)):
+        return _goodness_from_toys(point, statistic, degrees, settings)
+    from scipy.special import chdtrc
+
+    return GoodnessOfFit(statistic, degrees, float(chdtrc(degrees, statistic)))
 
 
-def physical_fit(model: FitModel) -> Point:
-    profile = Profile(model, model.data)
-    return profile.likelihood(profile.best().values)
+def _goodness_from_toys(point: Point, statistic: float, degrees: int, settings: ToySettings) -> GoodnessOfFit:
+    model = point.likelihood.model
+    fitted = Hypothesis(point.values, asimov_data(model, point.values, point.gamma))
+    ensemble = Ensemble(model, [fitted], fitted, settings, hypotheses=1)
 
+    def estimate() -> tuple[GoodnessOfFit, float]:
+        worse = 2 * ensemble.best()[0] >= statistic - TIE
+        p_value = float(worse.sum() + 1) / (len(worse) + 1)  # the data count as one more, so it is never zero
+        error = math.sqrt(p_value * (1 - p_value) / len(worse))
+        return GoodnessOfFit(statistic, degrees, p_value, "toys", error, ensemble.count()), error
 
-def covariance(model: FitModel, point: Point) -> NDArray:
-    """The inverse Hessian. Pressed against a bound with the slope g, a parameter has a variance of at most 1 / g^2.
-
-    Where the data cannot tell free parameters apart, as with fewer bins than those, their ranges stand in for priors.
-    """
-    parameters = model.parameters
-    inside = (point.values > parameters.lower) & (point.values < parameters.upper)
-    ranges = free_ranges(model)
-    # On a bound the curvature may be negative; then hold those parameters fixed.
-    for hessian, free in itertools.product((point.hessian, point.linearised), (parameters.floating, inside)):
-        stiffness, block = hessian + np.diag(point.gradient**2), np.ix_(free, free)
-        margin = RIDGE * np.abs(stiffness.diagonal())
-        for prior in (np.zeros_like(ranges), np.maximum(ranges**-2, 100 * margin)):
-            if is_positive_definite((stiffness + np.diag(prior - margin))[block]):
-                result = np.zeros_like(stiffness)
-                result[block] = np.linalg.inv((stiffness + np.diag(prior))[block])
-                if prior.any() or (result.diagonal() <= ranges**2).all():
-                    return result
-    raise FitError("the fit has no uncertainties, as the likelihood does not rise around its best values")
-
-
-def free_ranges(model: FitModel) -> NDArray:
-    """The width of each free parameter's bounds; infinite for the others. mu gets one far beyond any real error."""
-    parameters = model.parameters
-    ranges = np.where(parameters.floating & (parameters.width == 0), parameters.upper - parameters.lower, np.inf)
-    return model.with_mu(ranges, 1e3 * Profile(model, model.data).overwhelming_mu)
+    return ensemble.until_precise(estimate)
 
 
 def _plain(yields: NDArray) -> list[float]:

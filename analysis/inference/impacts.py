@@ -6,8 +6,10 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
-from analysis.inference.diagnostics import covariance, free_ranges, physical_fit
+from analysis.inference.batch import Terrain, fit_together
+from analysis.inference.covariance import best_point, covariance, free_ranges
 from analysis.inference.likelihood import Point
 from analysis.inference.measurement import half_width
 from analysis.inference.model import FitModel
@@ -18,6 +20,7 @@ from analysis.inference.spec import Workspace
 
 # Tried in turn: a floating process at zero, say, may leave a bin that has data without any expected events.
 SHORTER_SHIFTS = (1.0, 0.999, 0.9, 0.5, 0.1)
+TOLERANCE = 1e-9  # mu is then good to 1e-4 of its error
 UNDETERMINED = 0.25  # an error of this fraction of a parameter's range
 
 
@@ -65,60 +68,73 @@ class Impacts:
 
 
 def pulls_and_impacts(workspace: Workspace) -> Impacts:
-    """Pulls are those of the model as written, with mu >= 0. Impacts let mu be negative, as a bound would hide them."""
+    """Pulls are those of the model as written, with mu >= 0. Impacts let mu be negative, as a bound would hide them.
+
+    Args:
+        workspace: A pyhf workspace. While blind, give it a signal first, by `with_asimov_data(workspace, mu=1)`:
+            without one, no uncertainty of the signal has an impact.
+    """
     model = read_model(workspace)
     parameters, poi = model.parameters, model.poi
-    physical = physical_fit(model)
+    physical = best_point(model)
     constrained = parameters.width > 0
     unit = np.where(constrained, parameters.width, 1.0)
     pulls = (physical.values - parameters.centre * constrained) / unit
     errors = np.sqrt(covariance(model, physical).diagonal()) / unit
 
-    profile = Profile(model, model.data)
+    unbounded = model.with_mu_between(-math.inf, math.inf)
+    profile = Profile(unbounded, model.data, physical.values)
+    profile.at(float(physical.values[poi]))
     best = profile.likelihood(profile.best(floor=-math.inf).values)
-    lower, upper = model.bounds(-math.inf, math.inf)
-    unbounded = dataclasses.replace(model, parameters=parameters._replace(lower=lower, upper=upper))
     matrix = covariance(unbounded, best)
-
-    def refit(index: int, value: float) -> float:
-        held = np.arange(len(lower)) == index
-        bounds = np.where(held, value, lower), np.where(held, value, upper)
-        along = matrix[index] * (value - best.values[index]) / (matrix[index, index] or math.inf)
-        start = first_with_likelihood(profile.likelihood, [best.values + along, best.values, physical.values], *bounds)
-        return float(minimize(profile.likelihood, start, *bounds).values[poi] - best.values[poi])
-
-    def shift(index: int, distance: float) -> float:
-        centre = best.values[index]
-        value = np.clip(centre + distance, lower[index], upper[index])
-        if value == centre:
-            return 0.0
-        for fraction in SHORTER_SHIFTS:
-            with contextlib.suppress(NoLikelihoodError):
-                return refit(index, value + (1 - fraction) * (centre - value))
-        return 0.0  # no step to that side has a likelihood, as at a bound
-
-    records = []
-    for index in (parameters.floating & ~model.per_bin).nonzero()[0].tolist():
-        if index != poi:
-            before, after = parameters.width[index], math.sqrt(matrix[index, index])
-            shifts = [shift(index, distance) for distance in (before, -before, after, -after)]
-            pull = float(pulls[index]), float(errors[index]), bool(constrained[index])
-            records.append(Impact(model.names[index], *pull, *shifts))
+    shown = np.flatnonzero(model.with_mu(parameters.floating & ~model.per_bin, False))
+    before, after = parameters.width[shown], np.sqrt(matrix.diagonal()[shown])
+    distances = np.column_stack([before, -before, after, -after])
+    shifts = _shifts_of_mu(best, physical, matrix, shown.repeat(4), distances.ravel()).reshape(-1, 4)
+    records = [
+        Impact(model.names[index], float(pulls[index]), float(errors[index]), bool(constrained[index]), *row)
+        for index, row in zip(shown, shifts.tolist(), strict=True)
+    ]
     records.sort(key=lambda record: -max(abs(record.postfit_up), abs(record.postfit_down)))
     variance = _variance_of_mu(unbounded, best)
-    summary = _summary(model, physical, variance - _variance_of_mu(_without_bin_factors(unbounded, best), best))
+    without_bin_factors = holding(unbounded, best, model.per_bin, np.ones(len(model.counts), dtype=bool))
+    summary = _summary(model, physical, variance - _variance_of_mu(without_bin_factors, best))
     loose = (np.sqrt(matrix.diagonal()) > UNDETERMINED * free_ranges(model)).nonzero()[0]
     return Impacts(float(best.values[poi]), math.sqrt(variance), records, summary, [model.names[i] for i in loose])
 
 
-def _without_bin_factors(model: FitModel, best: Point) -> FitModel:
+def _shifts_of_mu(best: Point, physical: Point, matrix: NDArray, indices: NDArray, distances: NDArray) -> NDArray:
+    """With each of `indices` in turn held that distance from its best value, or at its bound."""
+    likelihood, model = best.likelihood, best.likelihood.model
+    parameters = model.parameters
+    moves = np.clip(best.values[indices] + distances, parameters.lower[indices], parameters.upper[indices])
+    moves -= best.values[indices]
+    held = np.arange(len(model.names)) == indices[:, None]
+    variances = matrix.diagonal()[indices]
+    slopes = np.where(held, 1.0, matrix[indices] / np.where(variances > 0, variances, np.inf)[:, None])
+    starts = best.values + slopes * moves[:, None]
+    bounds = np.where(held, starts, parameters.lower), np.where(held, starts, parameters.upper)
+    fits = fit_together(model, model.data, starts, bounds, Terrain.around(best, ~parameters.floating), TOLERANCE)
+    mus = np.where(fits.converged & (moves != 0), fits.values[:, model.poi], best.values[model.poi])
+    for row in np.flatnonzero(~fits.converged & (moves != 0)):
+        for fraction in SHORTER_SHIFTS:  # if none has a likelihood, it is as at a bound
+            start = best.values + slopes[row] * moves[row] * fraction
+            holds = parameters.holding(held[row], start)
+            with contextlib.suppress(NoLikelihoodError):
+                point = first_with_likelihood(
+                    likelihood, [start, best.values, physical.values], holds.lower, holds.upper
+                )
+                mus[row] = minimize(likelihood, point, holds.lower, holds.upper).values[model.poi]
+                break
+    return mus - best.values[model.poi]
+
+
+def holding(model: FitModel, best: Point, parameters: NDArray, bin_factors: NDArray) -> FitModel:
+    """The model with the marked parameters and factors held at their best values."""
     return dataclasses.replace(
         model,
-        bin_factors=model.bin_factors._replace(lower=best.gamma, upper=best.gamma),
-        parameters=model.parameters._replace(
-            lower=np.where(model.per_bin, best.values, model.parameters.lower),
-            upper=np.where(model.per_bin, best.values, model.parameters.upper),
-        ),
+        parameters=model.parameters.holding(parameters, best.values),
+        bin_factors=model.bin_factors.holding(bin_factors, best.gamma),
     )
 
 

@@ -20,8 +20,9 @@ _MATCH_ENDS = np.linalg.inv(np.concatenate([_DERIVATIVES @ end**_POWERS for end 
 class Factors:
     """The factors that multiply whole samples.
 
-    Each entry is (row, parameter, lo, hi). A `normsys` (code 4) is hi^alpha above 1, lo^-alpha below -1, and between
-    them the sixth-order polynomial that joins both smoothly. With lo = hi = 0 the factor is the parameter itself.
+    Each entry is (row, parameter, lo, hi), in the order of rows.
+    A `normsys` (code 4) is hi^alpha above 1, lo^-alpha below -1, and between them the sixth-order polynomial that
+    joins both smoothly. With lo = hi = 0 the factor is the parameter itself.
     """
 
     def __init__(self, entries: Sequence[tuple[int, int, float, float]], rows: int, parameters: int) -> None:
@@ -37,33 +38,50 @@ class Factors:
         coefficients[:, 1:] = (_MATCH_ENDS @ ends).T
         coefficients[linear] = _POWERS == 1
         self.polynomials = (coefficients @ _DERIVATIVES).transpose(1, 0, 2).copy()
+        self._rows, self._row_starts = _runs(self.row)
+        self._by_parameter = np.argsort(self.parameter, kind="stable")
+        self._parameters, self._parameter_starts = _runs(self.parameter[self._by_parameter])
 
-    def __call__(self, values: NDArray) -> tuple[NDArray, NDArray, NDArray]:
-        """Each row's product F; F'/F for each row and parameter; F''/F for each entry."""
-        factor, slope, curvature = self.each(values)
-        product = np.ones(self.shape[0])
-        np.multiply.at(product, self.row, factor)
-        log_slope = np.zeros(self.shape)
-        log_slope[self.row, self.parameter] = slope / factor
-        return product, log_slope, curvature / factor
-
-    def each(self, values: NDArray) -> tuple[NDArray, NDArray, NDArray]:
-        """Each entry's factor and its two derivatives."""
-        powers = (values[:, None] ** _POWERS)[self.parameter]
-        factor, slope, curvature = (self.polynomials @ powers[:, :, None])[:, :, 0].T
-        alpha = powers[:, 1]
-        outside = (np.abs(alpha) > self.reach).nonzero()[0]
+    def each(self, values: NDArray) -> NDArray:
+        """Each entry's factor and its two derivatives: (3, entries), or (3, entries, toys) for values of each toy."""
+        columns = values.reshape(-1, self.shape[1]).T
+        powers = np.empty((7, *columns.shape))
+        powers[0], powers[1], powers[2] = 1.0, columns, columns * columns
+        powers[3:5] = powers[1:3] * powers[2]
+        powers[5:] = powers[3:5] * powers[2]
+        powers = powers.take(self.parameter, axis=1)
+        result = np.empty((3, *powers.shape[1:]))
+        np.matmul(self.polynomials, powers.swapaxes(0, 1), out=result.swapaxes(0, 1))
+        factor, slope, curvature = result.reshape(3, -1)
+        outside = np.flatnonzero(np.abs(powers[1]) > self.reach[:, None])
         if outside.size:
-            rate = np.where(alpha > 0, self.rate_up, self.rate_down)[outside]
-            factor[outside] = exponential = np.exp(rate * alpha[outside])
+            alpha, entry = powers[1].take(outside), outside // columns.shape[1]
+            rate = np.where(alpha > 0, self.rate_up[entry], self.rate_down[entry])
+            factor[outside] = exponential = np.exp(rate * alpha)
             slope[outside], curvature[outside] = rate * exponential, rate**2 * exponential
         factor[factor == 0] = ALMOST_ZERO
-        return factor, slope, curvature
+        return result.reshape(3, -1, *values.shape[:-1])
+
+    def product_by_row(self, entries: NDArray) -> NDArray:
+        product = np.ones((self.shape[0], *entries.shape[1:]))
+        product[self._rows] = np.multiply.reduceat(entries, self._row_starts)
+        return product.T
+
+    def sum_by_parameter(self, entries: NDArray) -> NDArray:
+        total = np.zeros((self.shape[1], *entries.shape[1:]))
+        total[self._parameters] = np.add.reduceat(entries[self._by_parameter], self._parameter_starts)
+        return total.T
 
     @cached_property
     def on_grid(self) -> NDArray:
         """Each entry's factor at each value of GRID."""
-        return np.array([self.each(np.full(self.shape[1], alpha))[0] for alpha in GRID]).T
+        return self.each(GRID[:, None].repeat(self.shape[1], axis=1))[0]
+
+
+def _runs(ordered: NDArray) -> tuple[NDArray, NDArray]:
+    """The distinct values, and where each begins."""
+    starts = np.concatenate([[True], ordered[1:] != ordered[:-1]]).nonzero()[0]
+    return ordered[starts], starts
 
 
 def even_response(alpha: NDArray) -> tuple[NDArray, NDArray, NDArray]:

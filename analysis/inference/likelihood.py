@@ -1,39 +1,56 @@
-"""The negative log-likelihood with every bin's own factor at its optimum, and its exact gradient and Hessian."""
+"""The negative log-likelihood with every bin's own factor at its optimum, and its exact gradient and Hessian.
 
-import math
+Values and data may have a leading axis of toys, and then so have the likelihood and its gradient.
+"""
+
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from analysis.inference.constraints import WALL, BinFactors, Constraints, Poisson
+from analysis.inference.constraints import WALL, BinFactors, Constraints, Poisson, Walls
 from analysis.inference.interpolation import even_response
-from analysis.inference.model import Data, FitModel
+from analysis.inference.model import Data, FitModel, Stack
 
 
 class Yields:
     """What the model expects for given parameters, before the bins' own factors."""
 
     def __init__(self, model: FitModel, values: NDArray) -> None:
-        self.model = model
-        self.factors, self.log_slopes, self.relative_curvatures = model.factors(values)
-        self.values = values
-        self.templates = []
-        self.parts = np.zeros((2, len(model.counts)))  # the samples without the bin's factor, then those with it
+        self.model, self.values, self.toys = model, values, values.shape[:-1]
+        self.entries = model.factors.each(values)
+        self.factors = model.factors.product_by_row(self.entries[0])
+        # The samples without the bin's factor, then those with it.
+        self.parts = np.zeros((2, *self.toys, len(model.counts)))
         for stack in model.stacks:
-            template = stack.nominal
+            factors = self.factors[..., stack.rows]
+            part = factors @ stack.nominal
             if stack.shape_parameters.size:
-                amounts = np.concatenate([values[stack.shape_parameters], self.even[0][stack.shape_parameters]])
-                template = template + (amounts @ stack.shifts.reshape(len(amounts), -1)).reshape(template.shape)
-            self.templates.append(template)
-            self.parts[int(stack.scaled), stack.bins] = self.factors[stack.rows] @ template
+                weights = self.amounts(stack)[..., None] * factors[..., None, :]
+                part += weights.reshape(*self.toys, -1) @ stack.shift_rows
+            self.parts[int(stack.scaled), ..., stack.bins] = part
 
     @cached_property
     def even(self) -> tuple[NDArray, NDArray, NDArray]:
         return even_response(self.values)
 
+    def amounts(self, stack: Stack) -> NDArray:
+        """How much of each odd part is added, then of each even part."""
+        shapes = stack.shape_parameters
+        return np.concatenate([self.values[..., shapes], self.even[0][..., shapes]], axis=-1)
+
     def total(self, gamma: NDArray | None = None) -> NDArray:
         return self.parts[0] + self.parts[1] * (self.model.bin_factors.start if gamma is None else gamma)
+
+    @cached_property
+    def templates(self) -> list[NDArray]:
+        """Each stack's samples with their shapes shifted, before any factor."""
+        templates = [stack.nominal for stack in self.model.stacks]
+        for index, stack in enumerate(self.model.stacks):
+            if stack.shape_parameters.size:
+                shift = self.amounts(stack) @ stack.shifts.reshape(-1, stack.nominal.size)
+                templates[index] = stack.nominal + shift.reshape(stack.nominal.shape)
+        return templates
 
     def in_bin(self, index: int) -> dict[str, float]:
         return {
@@ -44,6 +61,13 @@ class Yields:
                 stack.samples, self.factors[stack.rows] * template[:, index - stack.bins.start], strict=True
             )
         }
+
+    @cached_property
+    def log_slopes(self) -> NDArray:
+        """F'/F for each row's product F and each parameter."""
+        factors, log_slopes = self.model.factors, np.zeros(self.model.factors.shape)
+        log_slopes[factors.row, factors.parameter] = self.entries[1] / self.entries[0]
+        return log_slopes
 
     def jacobians(self) -> NDArray:
         """The derivatives of both parts: (2, parameters, bins)."""
@@ -57,31 +81,57 @@ class Yields:
             jacobians[int(stack.scaled), :, stack.bins] = block
         return jacobians
 
-    def weighted_hessian(self, weights: tuple[NDArray, NDArray]) -> NDArray:
-        """The second derivatives of the sum over parts and bins of weight x yield."""
-        model, size = self.model, len(self.values)
-        slopes = self.log_slopes * self.factors[:, None]
-        sums, mixed, diagonal = np.empty(len(self.factors)), np.zeros((size, size)), np.zeros(size)
-        for stack, template in zip(model.stacks, self.templates, strict=True):
-            weight, shapes = weights[stack.scaled][stack.bins], stack.shape_parameters
-            sums[stack.rows] = template @ weight
+
+class WeightedYield:
+    """The sum over parts and bins of weight x yield, and its derivatives. No Jacobian is needed for them."""
+
+    def __init__(self, yields: Yields, weights: tuple[NDArray, NDArray]) -> None:
+        self.yields = yields
+        self.sums = np.empty_like(yields.factors)  # of each row, before its factors
+        self.odd, self.even = np.zeros((2, *yields.values.shape))  # what a unit of each part of a shape adds
+        self.shifts: list[tuple[Stack, NDArray]] = []  # the same for each sample, before its factors
+        for stack in yields.model.stacks:
+            weight, shapes = weights[stack.scaled][..., stack.bins], stack.shape_parameters
+            self.sums[..., stack.rows] = weight @ stack.nominal.T
             if shapes.size:
-                odd, even = (stack.shifts.reshape(-1, len(weight)) @ weight).reshape(2, len(shapes), -1)
-                mixed[shapes] += (odd + self.even[1][shapes, None] * even) @ slopes[stack.rows]
-                diagonal[shapes] += self.even[2][shapes] * (even @ self.factors[stack.rows])
-        hessian = (slopes.T * sums) @ self.log_slopes
-        own_curvatures = (self.factors * sums)[model.factors.row] * self.relative_curvatures
-        hessian.flat[:: size + 1] = diagonal + np.bincount(model.factors.parameter, own_curvatures, size)
-        return hessian + mixed + mixed.T
+                shifts = (weight @ stack.shift_rows.T).reshape(*yields.toys, 2 * len(shapes), -1)
+                self.sums[..., stack.rows] += (yields.amounts(stack)[..., None, :] @ shifts)[..., 0, :]
+                both = (shifts @ yields.factors[..., stack.rows, None])[..., 0]
+                self.odd[..., shapes] += both[..., : len(shapes)]
+                self.even[..., shapes] += both[..., len(shapes) :]
+                self.shifts.append((stack, shifts))
+        # What a unit of each entry's factor adds.
+        self.levers = (yields.factors * self.sums).T[yields.model.factors.row] / yields.entries[0]
+
+    def gradient(self) -> NDArray:
+        yields = self.yields
+        gradient = yields.model.factors.sum_by_parameter(self.levers * yields.entries[1])
+        return gradient + self.odd + yields.even[1] * self.even if self.shifts else gradient
+
+    def hessian(self) -> NDArray:
+        yields = self.yields
+        slopes = yields.log_slopes * yields.factors[:, None]
+        hessian = (slopes.T * self.sums) @ yields.log_slopes
+        diagonal = yields.model.factors.sum_by_parameter(self.levers * yields.entries[2])
+        hessian.flat[:: len(hessian) + 1] = diagonal + yields.even[2] * self.even if self.shifts else diagonal
+        for stack, shifts in self.shifts:
+            shapes, (odd, even) = stack.shape_parameters, shifts.reshape(2, len(stack.shape_parameters), -1)
+            mixed = (odd + yields.even[1][shapes, None] * even) @ slopes[stack.rows]
+            hessian[shapes] += mixed
+            hessian[:, shapes] += mixed.T
+        return hessian
 
 
 class Likelihood:
-    def __init__(self, model: FitModel, data: Data, soft_wall: float | None = None) -> None:
-        self.model, self.data = model, data
-        self.main = Poisson(data.counts, soft_wall)
+    def __init__(self, model: FitModel, data: Data, walls: Walls | None = None) -> None:
+        self.model, self.data, self.walls = model, data, walls
+        self.main = Poisson(data.counts, walls)
         self.constraints = Constraints(model.parameters, data.centres)
         self.bin_factors = BinFactors(model.bin_factors, data.bin_centres, self.main)
-        self.all_scaled = all(stack.scaled for stack in model.stacks)
+
+    def of_toys(self, rows: NDArray) -> "Likelihood":
+        walls = self.walls and self.walls._replace(foot=self.walls.foot[rows])
+        return Likelihood(self.model, self.data.of_toys(rows), walls)
 
     @np.errstate(all="ignore")  # parameters without a likelihood give an infinite value, which the fit steps back from
     def __call__(self, values: NDArray) -> "Point":
@@ -89,48 +139,58 @@ class Likelihood:
 
 
 class Point:
-    """The likelihood at one set of values. `nll` is measured from the saturated model, so it is half the deviance."""
+    """The likelihood at given values. `nll` is measured from the saturated model, so it is half the deviance.
+
+    Each gamma follows the other parameters unless a bound holds it. That leaves the gradient as it is, and takes
+    coupling^2 x gamma's variance off the Hessian (a Schur complement).
+    """
 
     def __init__(self, likelihood: Likelihood, values: NDArray) -> None:
-        self.values = values
+        self.likelihood, self.values = likelihood, values
         self.yields = yields = Yields(likelihood.model, values)
         rest, scaled = yields.parts
         self.gamma = gamma = likelihood.bin_factors.optimum(scaled, rest)
         self.expected = rest + gamma * scaled
-        terms, slope, curvature = likelihood.main(self.expected)
-        penalty, penalty_slope, penalty_curvature = likelihood.constraints(values)
-        bin_penalty, _, bin_curvature = likelihood.bin_factors(gamma)
-        self.nll = float(terms.sum() + penalty + bin_penalty)
-        if not math.isfinite(self.nll):
-            self.nll = math.inf
-            return
+        terms, self.slope = likelihood.main(self.expected)
+        penalty, penalty_slope = likelihood.constraints(values)
+        total = terms.sum(axis=-1) + penalty + likelihood.bin_factors(gamma)[0]
+        self.nlls = np.fmin(total, np.inf)  # NaN too is no likelihood
+        self.tangent = WeightedYield(yields, (self.slope, self.slope * gamma))
+        self.gradient = self.tangent.gradient() + penalty_slope
 
-        # Each gamma follows the other parameters unless a bound holds it. That leaves the gradient as it is,
-        # and takes coupling^2 x gamma's variance off the Hessian (a Schur complement).
-        bounds = likelihood.model.bin_factors
-        lever = curvature * scaled
-        stiffness = lever * scaled + bin_curvature
-        self.gamma_variance = np.where((gamma > bounds.lower) & (gamma < bounds.upper), 1 / stiffness, 0.0)
-        self.couplings = lever, lever * gamma + slope
-        follows = self.couplings[1] * self.gamma_variance
-        self.jacobians = of_rest, of_scaled = yields.jacobians()
-        self.slopes = slope, slope * gamma  # in the two parts of the yields
-        self.gradient = of_scaled @ self.slopes[1] + penalty_slope
-        self.hessian = (of_scaled * (curvature * gamma * gamma - self.couplings[1] * follows)) @ of_scaled.T
-        if not likelihood.all_scaled:
-            self.gradient += of_rest @ slope
-            mixed = (of_rest * (curvature * gamma - lever * follows)) @ of_scaled.T
-            self.hessian += (of_rest * (curvature - lever * lever * self.gamma_variance)) @ of_rest.T + mixed + mixed.T
-        self.hessian.flat[:: len(values) + 1] += penalty_curvature
-        self.linearised = self.hessian  # as if the yields were linear in the parameters (Gauss-Newton)
-        self.hessian = self.linearised + yields.weighted_hessian(self.slopes)
+    @cached_property
+    def nll(self) -> float:
+        return float(self.nlls)
+
+    @cached_property
+    def hessian(self) -> NDArray:
+        return self.linearised + self.tangent.hessian()
+
+    @cached_property
+    def linearised(self) -> NDArray:
+        """The Hessian as if the yields were linear in the parameters (Gauss-Newton)."""
+        jacobian, curvature, coupling, gamma_variance = self._response
+        hessian = (jacobian * curvature) @ jacobian.T - (coupling * gamma_variance) @ coupling.T
+        hessian.flat[:: len(hessian) + 1] += self.likelihood.constraints.curvature(self.values)
+        return hessian
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def _response(self) -> tuple[NDArray, NDArray, NDArray, NDArray]:
+        """The bins' derivatives at fixed gamma; their terms' curvature; gamma's couplings; its variance."""
+        likelihood, gamma, scaled = self.likelihood, self.gamma, self.yields.parts[1]
+        bounds, curvature = likelihood.model.bin_factors, likelihood.main.curvature(self.expected)
+        of_rest, of_scaled = self.yields.jacobians()
+        jacobian, lever = of_rest + gamma * of_scaled, curvature * scaled
+        stiffness = lever * scaled + likelihood.bin_factors.curvature(gamma)
+        variance = np.where((gamma > bounds.lower) & (gamma < bounds.upper), 1 / stiffness, 0.0)
+        return jacobian, curvature, jacobian * lever + of_scaled * self.slope, variance
 
     def expected_variance(self, covariance: NDArray) -> NDArray:
         """Of each bin's total, to first order, given the covariance of the parameters."""
-        (of_rest, of_scaled), scaled = self.jacobians, self.yields.parts[1]
-        gamma_slopes = -(of_rest * self.couplings[0] + of_scaled * self.couplings[1]) * self.gamma_variance
-        slopes = of_rest + self.gamma * of_scaled + scaled * gamma_slopes
-        return ((covariance @ slopes) * slopes).sum(axis=0) + scaled**2 * self.gamma_variance
+        (jacobian, _, coupling, gamma_variance), scaled = self._response, self.yields.parts[1]
+        slopes = jacobian - scaled * gamma_variance * coupling
+        return ((covariance @ slopes) * slopes).sum(axis=0) + scaled**2 * gamma_variance
 
 
 def nominal_totals(model: FitModel) -> list[NDArray]:
@@ -138,7 +198,10 @@ def nominal_totals(model: FitModel) -> list[NDArray]:
     return [Yields(model, model.with_mu(model.parameters.start, mu)).total() for mu in (0.0, 1.0)]
 
 
-def asimov_data(model: FitModel, values: NDArray, gamma: NDArray) -> Data:
-    """The data, auxiliary measurements included, that the given parameters describe exactly."""
+def asimov_data(model: FitModel, values: NDArray, gamma: NDArray, lowest: float = 1 / WALL) -> Data:
+    """The data, auxiliary measurements included, that the given parameters describe exactly.
+
+    A count below `lowest` becomes zero: it is what a wall leaves of an empty bin.
+    """
     expected = Yields(model, values).total(gamma)
-    return Data(np.where(expected > 1 / WALL, expected, 0.0), values, gamma)
+    return Data(np.where(expected > lowest, expected, 0.0), values, gamma)

@@ -1,119 +1,144 @@
-"""Asymptotic CLs tests and upper limits with the test statistic q-tilde, as pyhf defines them."""
+"""CLs tests and upper limits with the test statistic q-tilde."""
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 from analysis.errors import AnalysisError
-from analysis.inference.asymptotics import BANDS, expected_cls, log_cls, separation_at_limit
-from analysis.inference.likelihood import asimov_data
-from analysis.inference.model import FitModel
+from analysis.inference.asymptotics import BANDS, AsymptoticCLs, alpha_of, expected_cls, log_cls
+from analysis.inference.criteria import limit_needs_toys, median_needs_toys
 from analysis.inference.newton import TOLERANCE
-from analysis.inference.profile import COARSE_TOLERANCE, Conditional, Profile, find_root
 from analysis.inference.reader import read_model
 from analysis.inference.spec import Workspace
+from analysis.inference.toys.exclusion import Estimates, toy_cls, toy_limits
+from analysis.inference.toys.settings import PRECISION, Calculator, ToyCount, ToyRun, ToySettings
+
+NO_ERRORS = (0.0,) * len(BANDS)
+SCAN_TOYS = 500  # of each hypothesis
 
 
 @dataclass(frozen=True)
-class Limit:
-    """Upper limits on the parameter of interest. `expected` runs from -2 to +2 sigma."""
-
+class _WithBands:
     observed: float
     expected: tuple[float, ...]
+    calculator: str = "asymptotic"
+    observed_error: float = 0.0
+    expected_errors: tuple[float, ...] = NO_ERRORS
+    toys: ToyCount | None = None
 
 
 @dataclass(frozen=True)
-class HypothesisTest:
-    """CLs values. `expected` runs from -2 to +2 sigma."""
+class Limit(_WithBands):
+    """Upper limits on the parameter of interest.
 
-    observed: float
-    expected: tuple[float, ...]
+    Args:
+        observed: The limit from the data. For Asimov data it is the median.
+        expected: The limits without a signal, from -2 to +2 sigma.
+        calculator: `asymptotic` or `toys`, whichever was used.
+        observed_error: The statistical error from the number of toys; 0 without toys.
+        expected_errors: The same for each expected limit.
+        toys: How many toys there were, if any.
+    """
 
 
-def cls(workspace: Workspace, mu: float = 1.0) -> HypothesisTest:
+@dataclass(frozen=True)
+class HypothesisTest(_WithBands):
+    """CLs values, in the fields of a `Limit`."""
+
+
+def _from_toys(estimates: Estimates) -> tuple:
+    (observed, *expected), (observed_error, *errors), toys = estimates
+    return observed, tuple(expected), "toys", observed_error, tuple(errors), toys
+
+
+def cls(
+    workspace: Workspace,
+    mu: float = 1.0,
+    calculator: Calculator = "auto",
+    toys: int | None = None,
+    seed: int = 0,
+    precision: float = PRECISION,
+    run: ToyRun | None = None,
+) -> HypothesisTest:
+    """The observed and expected CLs of one signal strength.
+
+    Args:
+        workspace: A pyhf workspace.
+        mu: The signal strength to test.
+        calculator: `asymptotic`, `toys`, or `auto` for the one that `upper_limit` would take.
+        toys: A fixed number of toys for each of the two hypotheses, in place of a precision.
+        seed: Decides the toys.
+        precision: As for the limit; the observed and the median CLs get four times this relative error.
+        run: To follow the toys' progress, or to share them among jobs.
+    """
     if not 0 <= mu < math.inf:
         raise AnalysisError(f"the signal strength to test must be a number of 0 or more, not {mu}")
-    calculator = _Calculator(read_model(workspace, needs_background=True))
-    q_asimov = 2 * calculator.asimov.at(mu).nll if mu else 0.0
-    q = q_asimov if calculator.data_are_asimov else calculator.q_observed(mu, TOLERANCE)[0]
+    settings = ToySettings(calculator, toys, seed, precision, run)
+    asymptotic = AsymptoticCLs(read_model(workspace, needs_background=True))
+    if mu and settings.wants_toys(lambda: _test_needs_toys(asymptotic)):
+        return HypothesisTest(*_from_toys(toy_cls(asymptotic, float(mu), settings)))
+    q_asimov = 2 * asymptotic.asimov.at(mu).nll if mu else 0.0
+    q = q_asimov if asymptotic.data_are_asimov else asymptotic.q_observed(mu, TOLERANCE)[0]
     return HypothesisTest(math.exp(log_cls(q, q_asimov)), tuple(expected_cls(q_asimov, band) for band in BANDS))
 
 
-def upper_limit(workspace: Workspace, confidence_level: float = 0.95, backend: str = "native") -> Limit:
-    """The signal strengths at which CLs = 1 - confidence_level, wherever the workspace bounds that parameter."""
-    if not 0.5 <= confidence_level < 1:
-        raise AnalysisError(f"the confidence level must be at least 0.5 and below 1, not {confidence_level}")
+def _test_needs_toys(asymptotic: AsymptoticCLs) -> bool:
+    try:
+        return limit_needs_toys(asymptotic)
+    except AnalysisError:  # there is no limit to be wrong about, but there is still a CLs
+        return False
+
+
+def upper_limit(
+    workspace: Workspace,
+    confidence_level: float = 0.95,
+    backend: str = "native",
+    calculator: Calculator = "auto",
+    toys: int | None = None,
+    seed: int = 0,
+    precision: float = PRECISION,
+    run: ToyRun | None = None,
+) -> Limit:
+    """The signal strengths at which CLs = 1 - confidence_level, wherever the workspace bounds that parameter.
+
+    Args:
+        workspace: A pyhf workspace.
+        confidence_level: From 0.5 to below 1.
+        backend: `native`, or `pyhf` for the roots of pyhf's own asymptotic test.
+        calculator: `asymptotic`, `toys`, or `auto`, which takes toys where they would change a limit by over 3%.
+        toys: A fixed number of toys for each of the two hypotheses, in place of a precision.
+        seed: Decides the toys.
+        precision: Toys are added until each of the six limits has this relative error.
+        run: To follow the toys' progress, or to share them among jobs.
+    """
     if backend not in ("native", "pyhf"):
         raise AnalysisError(f"unknown backend {backend!r}; choose 'native' or 'pyhf'")
-    alpha = 1 - confidence_level
-    calculator = _Calculator(read_model(workspace, needs_background=True))
-    expected = tuple(calculator.expected_limit(alpha, band) for band in BANDS)
-    observed = expected[2] if calculator.data_are_asimov else calculator.observed_limit(alpha, expected[2])
+    if backend == "pyhf" and calculator == "toys":
+        raise AnalysisError("the backend 'pyhf' is asymptotic only; toys need the backend 'native'")
+    settings, alpha = ToySettings(calculator, toys, seed, precision, run), alpha_of(confidence_level)
+    asymptotic = AsymptoticCLs(read_model(workspace, needs_background=True))
+    expected = tuple(asymptotic.expected_limit(alpha, band) for band in BANDS)
+    observed = expected[2] if asymptotic.data_are_asimov else asymptotic.observed_limit(alpha, expected[2])
     if backend == "pyhf":
         from analysis.inference.reference import pyhf_limits
 
-        observed, expected = pyhf_limits(workspace, alpha, observed, expected)
+        return Limit(*pyhf_limits(workspace, alpha, observed, expected))
+    if settings.wants_toys(lambda: limit_needs_toys(asymptotic)):
+        return Limit(*_from_toys(toy_limits(asymptotic, alpha, [observed, *expected], settings)))
     return Limit(observed, expected)
 
 
-class _Calculator:
-    """The profile likelihoods of the data, and of the Asimov set of the background-only fit to the data."""
+def quick_expected_limits(workspace: Workspace, confidence_level: float = 0.95) -> tuple[float, ...]:
+    """Expected limits from -2 to +2 sigma, for comparing hundreds of binnings by their medians.
 
-    def __init__(self, model: FitModel) -> None:
-        self.model = model
-        self.observed = self.asimov = Profile(model, model.data)
-        background = self.observed.at(0.0)
-        self.data_are_asimov = background.is_perfect
-        if not self.data_are_asimov:
-            gamma = self.observed.likelihood(background.values).gamma
-            self.asimov = Profile(model, asimov_data(model, background.values, gamma), background.values)
-            self.asimov.at(0.0)
+    Toys are taken only where the median needs them, and few: it is then good to about 2%.
 
-    @cached_property
-    def best(self) -> Conditional:
-        return self.observed.best()
-
-    def q_observed(self, mu: float, tolerance: float) -> tuple[float, float]:
-        """q-tilde and its slope."""
-        if mu <= self.best.mu:
-            return 0.0, 0.0
-        fit = self.observed.at(mu, tolerance)
-        if self.observed.undercuts(self.best):
-            del self.best
-            return self.q_observed(mu, tolerance)
-        return 2 * (fit.nll - self.best.nll), 2 * fit.slope
-
-    def expected_limit(self, alpha: float, band: int) -> float:
-        target = separation_at_limit(alpha, band) ** 2 / 2
-
-        def probe(mu: float) -> tuple[float, float]:
-            fit = self.asimov.at(mu, COARSE_TOLERANCE)
-            return fit.nll / target, fit.reach(target)
-
-        guess = self.asimov.fits[-1].reach(target)
-        if not 0 < guess < self.observed.overwhelming_mu:
-            guess = max(self.observed.overwhelming_mu, self.asimov.fits[-1].mu)
-        # The parabola's error is of third order in the last move.
-        return self._finite(find_root(probe, guess, self.observed.hopeless_mu, 3e-3), f"{band:+d} sigma expected")
-
-    def observed_limit(self, alpha: float, median: float) -> float:
-        def probe(mu: float) -> tuple[float, float]:
-            (q, slope), asimov = self.q_observed(mu, COARSE_TOLERANCE), self.asimov.at(mu, COARSE_TOLERANCE)
-            step = 1e-6 * mu
-            # Nearly linear in mu, unlike CLs itself.
-            here, there = (
-                math.sqrt(abs(log_cls(q + move * slope, 2 * (asimov.nll + move * asimov.slope)))) for move in (0, step)
-            )
-            target = math.sqrt(-math.log(alpha))
-            return here / target, mu + step * (target - here) / (there - here) if there > here else math.nan
-
-        guess = median + self.best.mu
-        return self._finite(find_root(probe, guess, self.observed.hopeless_mu, 2e-4), "observed")
-
-    def _finite(self, limit: float, which: str) -> float:
-        if math.isinf(limit):
-            raise AnalysisError(
-                f"there is no {which} limit: the uncertainties can absorb any value of "
-                f"{self.model.names[self.model.poi]!r}, as happens when the signal's bins hold too few simulated events"
-            )
-        return limit
+    Args:
+        workspace: A pyhf workspace.
+        confidence_level: From 0.5 to below 1.
+    """
+    alpha, asymptotic = alpha_of(confidence_level), AsymptoticCLs(read_model(workspace, needs_background=True))
+    expected = [asymptotic.expected_limit(alpha, band) for band in BANDS]
+    if median_needs_toys(asymptotic):
+        settings = ToySettings("toys", SCAN_TOYS)
+        expected = toy_limits(asymptotic, alpha, [expected[2], *expected], settings, coarse=True).values[1:]
+    return tuple(expected)

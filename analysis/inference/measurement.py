@@ -1,39 +1,39 @@
-"""The size of a signal: its significance, its best-fit strength, and the likelihood around that."""
+"""A parameter's best value, its interval with all others profiled, and the likelihood around it."""
 
+import dataclasses
 import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from analysis.errors import AnalysisError
-from analysis.inference.asymptotics import log_tail
+from analysis.inference.batch import Terrain, fit_all
 from analysis.inference.constraints import NEGLIGIBLE
-from analysis.inference.likelihood import asimov_data
+from analysis.inference.covariance import covariance, model_with_mu
+from analysis.inference.model import FitModel
 from analysis.inference.newton import FitError, NoLikelihoodError
-from analysis.inference.profile import Conditional, Profile, find_root
-from analysis.inference.reader import read_model
+from analysis.inference.profile import COARSE_TOLERANCE, Conditional, Profile, find_root
 from analysis.inference.spec import Workspace
 
 SCAN_POINTS = 20  # on each side of the best fit
 SCAN_REACH = 2.5  # times the distance to each end of the 68% interval
 SCAN_HEIGHT = 25.0  # the q beyond which it ends early
+PAIR_REACH = 3.2  # likewise for two parameters, whose 95% contour lies at 2.45
+MAX_PAIR_POINTS = 201
 EMPTIED = 0.01  # the fraction of its count below which a bin has run out of expected events
 
 
 @dataclass(frozen=True)
-class Significance:
-    """In standard deviations. `expected` is the median for mu = 1; `p_value` belongs to `observed`."""
-
-    observed: float
-    expected: float
-    p_value: float
-
-
-@dataclass(frozen=True)
 class BestFit:
-    """`low` and `high` are the ends of the 68% interval, where q = -2 ln(likelihood ratio) is 1.
+    """The signal strength.
 
-    `at_boundary` says that `low` is held up by a bin with next to no data, whose expectation may not fall below zero.
+    Args:
+        mu: Its best value.
+        low: The lower end of the 68% interval, where q = -2 ln(likelihood ratio) is 1.
+        high: The upper end.
+        scan_mu: Values around the best one.
+        scan_q: q at each of them.
+        at_boundary: Whether `low` is held up by a bin with next to no data, whose expectation may not fall below zero.
     """
 
     mu: float
@@ -44,48 +44,128 @@ class BestFit:
     at_boundary: bool
 
 
-def discovery_significance(workspace: Workspace) -> Significance:
-    """From the test statistic q0. The expectation takes the nuisance parameters of the fit to the data at mu = 1."""
-    model = read_model(workspace, needs_background=True)
-    profile = Profile(model, model.data)
-    background = profile.at(0.0)
-    best = profile.best()
-    observed = math.sqrt(max(2 * (background.nll - best.nll), 0.0)) if best.mu > 0 else 0.0
-    # On blind data, a fit with a signal that is known to be absent would drag the background down.
-    source = background if background.is_perfect else profile.at(1.0)
-    values, gamma = model.with_mu(source.values, 1.0), profile.likelihood(source.values).gamma
-    asimov = Profile(model, asimov_data(model, values, gamma), values)
-    asimov.at(1.0)
-    return Significance(observed, math.sqrt(max(2 * asimov.at(0.0).nll, 0.0)), math.exp(log_tail(observed)))
+@dataclass(frozen=True)
+class ParameterScan:
+    """Any parameter, as a `BestFit` gives the signal strength. `at_boundary` is also set if its range ends there."""
+
+    name: str
+    value: float
+    low: float
+    high: float
+    scan_values: tuple[float, ...]
+    scan_q: tuple[float, ...]
+    at_boundary: bool
+
+
+@dataclass(frozen=True)
+class PairScan:
+    """Two parameters at once. The 68% and 95% contours are at q = 2.28 and 5.99.
+
+    Args:
+        first: The first parameter, with all others profiled.
+        second: The second, likewise.
+        correlation: Of the two, from the Hessian.
+        x: The values of the first parameter on the grid.
+        y: Those of the second.
+        q: `q[i][j]` belongs to `x[i]` and `y[j]`. It is None where the data have no likelihood.
+    """
+
+    first: ParameterScan
+    second: ParameterScan
+    correlation: float
+    x: list[float]
+    y: list[float]
+    q: list[list[float | None]]
 
 
 def best_fit(workspace: Workspace) -> BestFit:
-    """mu may be negative here: a bound at zero would bias it upwards and shorten its interval."""
-    model = read_model(workspace)
+    """The signal strength. It may be negative here: a bound at zero would bias it upwards and shorten its interval.
+
+    Args:
+        workspace: A pyhf workspace.
+    """
+    model = model_with_mu(workspace, None, lowest=-math.inf)
+    scan = _scan(model, model.poi)[0]
+    return BestFit(scan.value, scan.low, scan.high, scan.scan_values, scan.scan_q, scan.at_boundary)
+
+
+def scan_parameter(workspace: Workspace, name: str) -> ParameterScan:
+    """One parameter's best value, 68% interval and likelihood, with all others profiled, the signal strength too.
+
+    Args:
+        workspace: A pyhf workspace.
+        name: Any parameter but a factor of single bins.
+    """
+    model = model_with_mu(workspace, None, lowest=-math.inf)
+    return _scan(model, model.index_of(name))[0]
+
+
+def scan_pair(workspace: Workspace, first: str, second: str, points: int = 31) -> PairScan:
+    """The likelihood on a grid of two parameters, with all others profiled.
+
+    Args:
+        workspace: A pyhf workspace.
+        first: The name of one parameter, such as a signal strength.
+        second: The name of another.
+        points: Along each side of the grid.
+    """
+    if first == second or not 2 <= points <= MAX_PAIR_POINTS:
+        raise AnalysisError(
+            f"a scan of a pair needs two different parameters, and 2 to {MAX_PAIR_POINTS} points a side"
+        )
+    model = model_with_mu(workspace, None, lowest=-math.inf)
+    parameters, pair = model.parameters, [model.index_of(first), model.index_of(second)]
+    scans, fits = zip(*(_scan(model, index) for index in pair), strict=True)
+    best = Profile(model, model.data).likelihood(min(fits, key=lambda fit: fit.nll).values)
+    axes = []
+    for scan, index in zip(scans, pair, strict=True):
+        ends = scan.value + PAIR_REACH * (np.array([scan.low, scan.high]) - scan.value)
+        axes.append(np.linspace(*ends.clip(parameters.lower[index], parameters.upper[index]), points))
+    grid = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, 2)
+    matrix, held = covariance(model, best), np.isin(np.arange(len(model.names)), pair)
+    block = matrix[np.ix_(pair, pair)]
+    start = best.values + (grid - best.values[pair]) @ np.linalg.pinv(block) @ matrix[pair]
+    start[:, pair] = grid
+    bounds = np.where(held, start, parameters.lower), np.where(held, start, parameters.upper)
+    found = fit_all(model, model.data, start, bounds, Terrain.around(best, held | ~parameters.floating))
+    q = np.where(found.converged, np.maximum(2 * (found.nll - best.nll), 0.0), None)  # type: ignore[call-overload]
+    correlation = float(block[0, 1] / (math.sqrt(block[0, 0] * block[1, 1]) or 1.0))
+    return PairScan(scans[0], scans[1], correlation, axes[0].tolist(), axes[1].tolist(), q.reshape(points, -1).tolist())
+
+
+def _scan(model: FitModel, index: int) -> tuple[ParameterScan, Conditional]:
+    if not model.parameters.floating[index]:
+        raise AnalysisError(f"{model.names[index]!r} is fixed, so it cannot be scanned")
     profile = Profile(model, model.data)
+    best = profile.best(floor=-math.inf)
+    if index != model.poi:  # it takes the place of mu
+        profile = Profile(dataclasses.replace(model, poi=index), model.data, best.values)
+        best = profile.at(float(best.values[index]))
     while True:
-        best = profile.best(floor=-math.inf)
-        result = _around(profile, best)
+        scan = _around(profile, best)
         if not profile.undercuts(best):
-            return result
+            return scan, best
+        best = profile.best(floor=model.parameters.lower[index])
 
 
-def _around(profile: Profile, best: Conditional) -> BestFit:
-    mu = best.mu
+def _around(profile: Profile, best: Conditional) -> ParameterScan:
+    model, centre = profile.model, best.mu
+    lower, upper = model.parameters.lower[model.poi], model.parameters.upper[model.poi]
     below, above = (half_width(profile, best, direction) for direction in (-1, 1))
-    at_boundary = _empties_a_bin(profile, mu - below)
-    scan = {mu: 0.0}
-    for width in (-below, above):
-        for trial in (mu + np.linspace(0, SCAN_REACH * width, SCAN_POINTS + 1)[1:]).tolist():
+    at_boundary = below >= centre - lower or above >= upper - centre or _empties_a_bin(profile, centre - below)
+    scan = {centre: 0.0}
+    for end in (max(centre - SCAN_REACH * below, lower), min(centre + SCAN_REACH * above, upper)):
+        for trial in np.linspace(centre, end, SCAN_POINTS + 1)[1:].tolist():
             try:
-                q = 2 * (profile.at(trial).nll - best.nll)
+                q = 2 * (profile.at(trial, COARSE_TOLERANCE).nll - best.nll)
             except FitError:  # the scan is only drawn, so it may end early
                 break
             if q > SCAN_HEIGHT:
                 break
             scan[trial] = max(q, 0.0)
-    points = sorted(scan)
-    return BestFit(mu, mu - below, mu + above, tuple(points), tuple(scan[point] for point in points), at_boundary)
+    points, heights = zip(*sorted(scan.items()), strict=True)
+    name = model.names[model.poi]
+    return ParameterScan(name, centre, centre - below, centre + above, points, heights, bool(at_boundary))
 
 
 def _empties_a_bin(profile: Profile, mu: float) -> bool:
@@ -97,22 +177,23 @@ def _empties_a_bin(profile: Profile, mu: float) -> bool:
     return bool((expected < EMPTIED * profile.model.counts - NEGLIGIBLE).any())
 
 
-def half_width(profile: Profile, best: Conditional, direction: int) -> float:
-    """How far from the best fit q reaches 1."""
+def half_width(profile: Profile, best: Conditional, direction: int, q: float = 1.0) -> float:
+    """How far from the best fit -2 ln(likelihood ratio) reaches `q`, or else the parameter's range ends."""
     model = profile.model
-    mu, target = best.mu, best.nll + 0.5
+    mu, target = best.mu, best.nll + q / 2
+    room = float(abs((model.parameters.upper if direction > 0 else model.parameters.lower)[model.poi] - mu))
 
     def probe(distance: float) -> tuple[float, float]:
         try:
-            fit = profile.at(mu + direction * distance)
+            fit = profile.at(mu + direction * min(distance, room))
         except NoLikelihoodError:  # a negative signal has emptied a bin that has data
             return math.inf, math.nan
-        return 2 * (fit.nll - best.nll), direction * (fit.reach(target, direction) - mu)
+        return 2 * (fit.nll - best.nll) / q, direction * (fit.reach(target, direction) - mu)
 
     guess = direction * (best.reach(target, direction) - mu)
-    width = find_root(
-        probe, guess if 0 < guess < profile.overwhelming_mu else profile.overwhelming_mu, profile.hopeless_mu, 1e-4
-    )
+    if not 0 < guess < profile.overwhelming_mu:
+        guess = profile.overwhelming_mu
+    width = min(find_root(probe, min(guess, room), min(profile.hopeless_mu, room), 1e-4), room) if room else 0.0
     if math.isinf(width):
         raise AnalysisError(f"{model.names[model.poi]!r} has no 68% interval: other parameters can absorb any value")
     return width

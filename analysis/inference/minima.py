@@ -3,6 +3,8 @@
 If both sides of a variation move the yields the same way, its parameter can reach one yield at two values, and the
 likelihood has two minima. The Poisson terms are convex in the yields, so they lie above their tangent. A parameter
 that gains nowhere with those terms replaced by the tangent is therefore at its best; only the others are refitted.
+
+Two factors on one bin make two minima too, if the data pull their product far from one: either can take the pull.
 """
 
 from collections.abc import Sequence
@@ -10,6 +12,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from analysis.inference.batch import Terrain, fit_together
 from analysis.inference.interpolation import GRID, even_response
 from analysis.inference.likelihood import Likelihood, Point
 from analysis.inference.newton import Fit, FitError, minimize, within
@@ -17,6 +20,8 @@ from analysis.inference.newton import Fit, FitError, minimize, within
 LONG_WAY = 0.1  # a fit that falls further than this may have picked its minimum by chance
 ROUGH_TOLERANCE = 1e-3  # enough to see which minimum a fit is heading for
 WORTHWHILE = 1e-5  # the smallest gain in the negative log-likelihood that counts as another minimum
+FAR_PULL = 1.5  # of the product of a bin's factors, up or down; nearer to one, their terms are convex
+MANY = 4  # starts, from which on it pays to descend from them together
 
 
 def lowest_minimum(
@@ -27,13 +32,16 @@ def lowest_minimum(
     if not model.may_have_several_minima or any(_coincide(fit.values, values) for values in searched):
         return fit
 
+    def is_promising(values: NDArray, nll: float) -> bool:
+        elsewhere = (np.abs(values - fit.values)[model.interpolated | model.per_bin] > 0.1).any()
+        return nll < fit.nll + (10 * ROUGH_TOLERANCE if elsewhere else -10 * ROUGH_TOLERANCE)
+
     def improved(start: NDArray) -> Fit:
         if _coincide(start, point.values):
             return fit
         try:
             other = minimize(likelihood, likelihood(within(start, lower, upper)), lower, upper, ROUGH_TOLERANCE)
-            elsewhere = np.abs(other.values - fit.values)[model.interpolated].max() > 0.1
-            if other.nll < fit.nll + (10 * ROUGH_TOLERANCE if elsewhere else -10 * ROUGH_TOLERANCE):
+            if is_promising(other.values, other.nll):
                 other = minimize(likelihood, other.point, lower, upper, tolerance)
                 return other if other.nll < fit.nll - WORTHWHILE else fit
         except FitError:  # there is no minimum on that side
@@ -45,10 +53,21 @@ def lowest_minimum(
             fit = improved(np.where(model.interpolated, sign * fit.values, fit.values))
     while True:
         before = fit
-        for index, value in _other_sides(likelihood, fit.point, lower, upper):
-            start = fit.values.copy()
-            start[index] = value
+        starts = _other_sides(likelihood, fit.point, lower, upper) + _other_shares(likelihood, fit.point)
+        if len(starts) >= MANY:
+            terrain = Terrain.around(fit.point, lower == upper)
+            rough = fit_together(
+                model, likelihood.data, np.array(starts), (lower, upper), terrain, ROUGH_TOLERANCE / 10
+            )
+            starts = [
+                rough.values[row]
+                for row in np.argsort(rough.nll)
+                if not rough.converged[row] or is_promising(rough.values[row], rough.nll[row])
+            ]
+        for start in starts:
             fit = improved(start)
+            if fit is not before:  # the other starts are about the old minimum
+                break
         if fit is before:
             return fit
 
@@ -57,19 +76,13 @@ def _coincide(values: NDArray, others: NDArray) -> bool:
     return bool((np.abs(values - others) <= 1e-4 * np.abs(values) + 1e-7).all())
 
 
-def _other_sides(likelihood: Likelihood, point: Point, lower: NDArray, upper: NDArray) -> list[tuple[int, float]]:
-    """For each parameter that might gain elsewhere, the promising value nearest to its mirror image.
+def _other_sides(likelihood: Likelihood, point: Point, lower: NDArray, upper: NDArray) -> list[NDArray]:
+    """For each parameter that might gain elsewhere, a start at the promising value nearest to its mirror image.
 
     Also the most promising on its own side: with lo = 1, a normsys dips below 1 between 0 and -1 sigma.
     """
     model, yields, values = likelihood.model, point.yields, point.values
-    sums, odd, even = np.empty(len(yields.factors)), np.zeros(len(values)), np.zeros(len(values))
-    for stack, template in zip(model.stacks, yields.templates, strict=True):
-        weight = point.slopes[stack.scaled][stack.bins]
-        sums[stack.rows] = template @ weight
-        shape_odd, shape_even = stack.shifts @ weight @ yields.factors[stack.rows]
-        odd[stack.shape_parameters] += shape_odd
-        even[stack.shape_parameters] += shape_even
+    odd, even = point.tangent.odd, point.tangent.even
     centres = likelihood.constraints.centres[:, None]
     change = (
         odd[:, None] * (GRID - values[:, None])
@@ -77,13 +90,24 @@ def _other_sides(likelihood: Likelihood, point: Point, lower: NDArray, upper: ND
         + 0.5 * ((GRID - centres) ** 2 - (values[:, None] - centres) ** 2)
     )
     factors = model.factors
-    relative = factors.on_grid / factors.each(values)[0][:, None] - 1
-    np.add.at(change, factors.parameter, (yields.factors * sums)[factors.row, None] * relative)
+    change += factors.sum_by_parameter(point.tangent.levers[:, None] * (factors.on_grid - yields.entries[0][:, None])).T
     promising = (change < -WORTHWHILE) & (np.abs(GRID - values[:, None]) > 0.1)
     promising &= (lower[:, None] <= GRID) & (upper[:, None] >= GRID) & model.interpolated[:, None]
     across = GRID * values[:, None] <= 0
     return [
-        (index, GRID[np.where(side[index], rank[index], np.inf).argmin()])
+        np.where(np.arange(len(values)) == index, GRID[np.where(side[index], rank[index], np.inf).argmin()], values)
         for side, rank in ((promising & across, np.abs(GRID + values[:, None])), (promising & ~across, change))
         for index in side.any(axis=1).nonzero()[0].tolist()
     ]
+
+
+def _other_shares(likelihood: Likelihood, point: Point) -> list[NDArray]:
+    """For each bin whose factors are pulled far, starts that give the whole pull to each of them in turn."""
+    starts = []
+    for index, factors in likelihood.model.further_factors.items():
+        product = point.values[factors].prod() * point.gamma[index]
+        if not 1 / FAR_PULL < product < FAR_PULL:
+            for taker in (None, *factors):  # None leaves it to the factor that is solved in closed form
+                starts.append(point.values.copy())
+                starts[-1][factors] = [product if factor == taker else 1.0 for factor in factors]
+    return starts

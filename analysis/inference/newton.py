@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from analysis.errors import AnalysisError
-from analysis.inference.constraints import NEGLIGIBLE, WALL
+from analysis.inference.constraints import NEGLIGIBLE, WALL, Walls
 from analysis.inference.likelihood import Likelihood, Point
 
 TOLERANCE = 1e-10  # on the fall in the negative log-likelihood that one more step promises
@@ -47,7 +47,7 @@ def minimize(likelihood: Likelihood, point: Point, lower: NDArray, upper: NDArra
     # The start has no likelihood, or the fit creeps along the curved edge at which a bin's expectation ends.
     values = point.values
     for wall in SOFT_WALLS:
-        softer = Likelihood(likelihood.model, likelihood.data, wall)
+        softer = Likelihood(likelihood.model, likelihood.data, Walls.soft(likelihood.data.counts, wall))
         steps = LONGEST_WAY if wall == SOFT_WALLS[0] else MAX_ITERATIONS
         values = _descend(softer, softer(values), lower, upper, 1e-7, steps).values
     # Even the hardest wall gives way in a bin with a tiny count, so go back towards the start until it is not crossed.
@@ -90,7 +90,7 @@ def solve_convex(hessian: NDArray, vector: NDArray, substitute: NDArray | None =
         if is_positive_definite(ridged):
             return np.linalg.solve(ridged, vector), matrix is hessian
     curvatures, directions = _principal_axes(hessian)
-    return directions @ (vector @ directions / np.maximum(np.abs(curvatures), 1e-9)), curvatures[0] > -1e-9
+    return directions / np.maximum(np.abs(curvatures), 1e-9) @ (directions.T @ vector), curvatures[0] > -1e-9
 
 
 def is_positive_definite(matrix: NDArray) -> bool:

@@ -28,6 +28,7 @@ class Conditional(NamedTuple):
     curvature: float
     values: NDArray
     tangent: NDArray
+    means: Data  # what it expects, before its last small step
 
     @property
     def is_perfect(self) -> bool:
@@ -55,7 +56,10 @@ class Profile:
 
     @cached_property
     def overwhelming_mu(self) -> float:
-        """Where the signal alone outnumbers the data."""
+        """Where the signal alone outnumbers the data. When another parameter is profiled, its whole range."""
+        parameters, poi = self.model.parameters, self.model.poi
+        if math.isfinite(parameters.upper[poi]):
+            return float(parameters.upper[poi] - parameters.lower[poi])
         background, both = nominal_totals(self.model)
         return float((self.model.counts.sum() + 1) / np.abs(both - background).sum())
 
@@ -75,15 +79,16 @@ class Profile:
         start = min(self.fits or [self._first_fit()], key=lambda fit: fit.nll)
         if start.is_perfect:
             return start
-        best = self._fit([start.values], floor, math.inf, TOLERANCE)
+        ceiling = self.model.parameters.upper[self.model.poi]
+        best = self._fit([start.values], floor, ceiling, TOLERANCE)
         two_sigma = best.reach(best.nll + 2)
-        if not (self.model.may_have_several_minima and two_sigma < self.overwhelming_mu):
+        if not (self.model.may_have_several_minima and two_sigma < min(self.overwhelming_mu, ceiling)):
             return best
         with contextlib.suppress(FitError):  # a second opinion; the first stands without it
             bounds = self.model.bounds(two_sigma, two_sigma)
             start_above = first_with_likelihood(self.likelihood, best.starts_for(two_sigma), *bounds)
             above = minimize(self.likelihood, start_above, *bounds, ROUGH_TOLERANCE)
-            from_above = self._fit([above.values], floor, math.inf, TOLERANCE)
+            from_above = self._fit([above.values], floor, ceiling, TOLERANCE)
             if from_above.nll < best.nll - WORTHWHILE:
                 return from_above
         return best
@@ -113,7 +118,8 @@ class Profile:
         tangent[poi] = 1.0
         tangent[free] = solve_convex(hessian[free][:, free], -hessian[poi, free])[0]
         slope, curvature = float(fit.gradient[poi]), float(hessian[poi] @ tangent)
-        self.fits.append(Conditional(float(fit.values[poi]), fit.nll, slope, curvature, fit.values, tangent))
+        means = Data(fit.point.expected.clip(0), fit.point.values, fit.point.gamma)
+        self.fits.append(Conditional(float(fit.values[poi]), fit.nll, slope, curvature, fit.values, tangent, means))
         return self.fits[-1]
 
 

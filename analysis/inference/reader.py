@@ -14,12 +14,13 @@ MAX_PARAMETERS = 2_000  # besides one factor a bin; their Hessian is dense
 MAX_ARRAY_SIZE = 100_000_000  # bins x parameters, and a channel's bins x samples x shapes
 
 
-def read_model(workspace: Workspace, needs_background: bool = False) -> FitModel:
+def read_model(workspace: Workspace, needs_background: bool = False, needs_signal: bool = True) -> FitModel:
+    """A limit or a significance `needs_background` that can give the data by itself; a measurement does not."""
     builder = _Builder(workspace)
     for channel in builder.spec.channels:
         builder.add(channel)
     model = builder.finish()
-    check_yields(model, needs_background)
+    check_yields(model, needs_background, needs_signal)
     return model
 
 

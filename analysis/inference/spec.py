@@ -60,6 +60,11 @@ class Spec:
 
 def read_spec(workspace: Workspace) -> Spec:
     """Like pyhf, this takes the first measurement."""
+    if isinstance(workspace, dict) and "patches" in workspace:
+        raise AnalysisError(
+            "this is a patchset, which holds signals for a background-only workspace: give that workspace, with this "
+            "file as --patchset to ComputePatchsetLimits, or both to patchset_limits"
+        )
     if entry(workspace, "version", str, "the workspace") != "1.0.0":
         raise AnalysisError(f"the workspace has version {workspace['version']!r}; only 1.0.0 can be read")
     observations = _by_name(workspace, "observations", "the workspace")
@@ -87,7 +92,7 @@ def read_spec(workspace: Workspace) -> Spec:
         known = sorted(name for name, kind in kinds.items() if kind == "normfactor")
         raise AnalysisError(
             f"the parameter of interest {poi!r} is not a normfactor of any sample (normfactors: {known or 'none'}); "
-            "a background-only workspace needs its signal patch"
+            "a background-only workspace needs a signal from its patchset (ComputePatchsetLimits, or patchset_limits)"
         )
     return Spec(channels, kinds, poi, _by_name(config, "parameters", "the measurement"))
 

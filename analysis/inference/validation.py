@@ -9,13 +9,12 @@ from analysis.inference.likelihood import Yields
 from analysis.inference.model import FitModel
 
 
-def check_yields(model: FitModel, needs_background: bool) -> None:
-    """A limit or a significance `needs_background` that can give the data by itself; a measurement does not."""
+def check_yields(model: FitModel, needs_background: bool, needs_signal: bool) -> None:
     background, both = (Yields(model, model.with_mu(model.parameters.start, mu)) for mu in (0.0, 1.0))
     _check_total(model, both, "all samples")
     if needs_background:
         _check_total(model, background, "the background")
-    if not np.any(both.total() != background.total()):
+    if needs_signal and not np.any(both.total() != background.total()):
         raise AnalysisError(f"the samples that {model.names[model.poi]!r} scales have no yield: there is no signal")
     if any(stack.shape_parameters.size for stack in model.stacks):
         for sign, side in ((-1, "lo_data"), (1, "hi_data")):

@@ -11,9 +11,7 @@ from analysis.binning.base import Binning
 from analysis.binning.bins import Bins
 from analysis.errors import AnalysisError
 from analysis.hashing import uniform
-from analysis.inference import upper_limit
-from analysis.inference.profile import Profile
-from analysis.inference.reader import read_model
+from analysis.inference import quick_expected_limits, signed_significance
 from analysis.inference.spec import Workspace
 from analysis.study.clustering import ChannelBatches, batches_of, fill, fit_bins, guard_again
 from analysis.study.model import Filled, Search
@@ -66,15 +64,8 @@ def _half(sample: ChannelBatches, purpose: str, first: bool) -> ChannelBatches:
     }
 
 
-def signed_significance(workspace: Workspace) -> float:
-    model = read_model(workspace)
-    profile = Profile(model, model.data)
-    background, best = profile.at(0.0), profile.best(floor=-np.inf)
-    return float(np.sign(best.mu) * np.sqrt(max(2 * (background.nll - best.nll), 0.0)))
-
-
 def _expected(model: Search, workspace: Workspace) -> Sequence[float]:
-    return upper_limit(workspace, model.config.fit.confidence_level).expected
+    return quick_expected_limits(workspace, model.config.fit.confidence_level)
 
 
 def _direction(model: Search, bins: Mapping[Channel, Bins], train: ChannelBatches, test: ChannelBatches) -> SplitLimits:

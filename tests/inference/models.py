@@ -1,5 +1,7 @@
 """Workspaces for tests and benchmarks."""
 
+import json
+
 import numpy as np
 
 from analysis.inference import ChannelTemplates, Rate, Shape, build_workspace
@@ -13,7 +15,7 @@ RATES = [
 ]
 
 
-def search_templates(bins, shapes=0, seed=0, name="all", data=None):
+def search_templates(bins, shapes=0, seed=0, name="all", data=None, one_sided=False):
     """Eight processes with the yields and simulated statistics of a VH(bb) search at 1/fb."""
     rng = np.random.default_rng(seed)
     scores = rng.dirichlet(np.full(len(PROCESSES), 0.7), bins)
@@ -24,16 +26,18 @@ def search_templates(bins, shapes=0, seed=0, name="all", data=None):
     for index in range(shapes):
         change = rng.normal(0, 0.03, (len(PROCESSES), len(PROCESSES))) @ scores.T
         quiet = np.zeros_like(yields)
-        variations[f"shape_{index}"] = Shape(yields * (1 + change), yields * (1 - 0.8 * change), quiet, quiet)
+        down = 0.6 if one_sided and index % 3 == 0 else -0.8
+        variations[f"shape_{index}"] = Shape(yields * (1 + change), yields * (1 + down * change), quiet, quiet)
     return ChannelTemplates(name, yields, variances, variations, scores, data)
 
 
-def search_workspace(bins, shapes=0, seed=0, mu=None):
-    """Asimov data, or with `mu` Poisson counts around that signal strength."""
-    templates = search_templates(bins, shapes, seed)
+def search_workspace(bins, shapes=0, seed=0, mu=None, one_sided=False):
+    """Asimov data, or with `mu` Poisson counts around that signal strength. `one_sided`: a third of the shapes."""
+    templates = search_templates(bins, shapes, seed, one_sided=one_sided)
     if mu is not None:
         expected = templates.yields[1:].sum(axis=0) + mu * templates.yields[0]
-        templates = search_templates(bins, shapes, seed, data=np.random.default_rng(seed).poisson(expected))
+        data = np.random.default_rng(seed).poisson(expected)
+        templates = search_templates(bins, shapes, seed, data=data, one_sided=one_sided)
     return build_workspace([templates], PROCESSES, ["VH"], RATES, smooth_shapes=False).workspace
 
 
@@ -141,3 +145,58 @@ def odd_workspace():
     rates = [Rate("lumi", 0.97, 1.04, ODD_PROCESSES[:2]), Rate("jet scale", 0.9, 1.15, ODD_PROCESSES[2:4])]
     rates.append(Rate("2 µ", 0.8, 1.25, ["data_obs"]))
     return build_workspace(channels, ODD_PROCESSES, ODD_PROCESSES[:2], rates, [ODD]).workspace
+
+
+def random_search(seed):
+    """A search of 1 to 25 bins with 1 to 3,000 events in its best bin, any uncertainties or none, and Poisson data."""
+    rng = np.random.default_rng(seed)
+    bins, best = rng.choice([1, 1, 2, 3, 6, 12, 25]), 10 ** rng.uniform(0, 3.5)
+    total = best * np.geomspace(1, 10 ** rng.uniform(0.3, 3), bins)
+    share = rng.uniform(0.1, 0.9, bins)
+    yields = np.array([total ** rng.uniform(-0.3, 0.5), share * total, (1 - share) * total])
+    scale = rng.choice([0, 0.2, 1, 1])  # of all uncertainties
+    variances = (yields * scale * rng.choice([0, 0.03, 0.1, 0.2]) * np.array([[0], [1], [1]])) ** 2
+    sizes = scale * rng.choice([0, 0.05, 0.1, 0.25], 3) * [1, 1, 2]
+    processes = ["signal", "top", "fakes"]
+    rates = [Rate(name, 1 / (1 + size), 1 + size, [name]) for name, size in zip(processes, sizes, strict=True)]
+    slope, quiet = yields * np.linspace(1, -1, bins) * scale * rng.choice([0, 0, 0.1]), np.zeros_like(yields)
+    shapes = {"slope": Shape(yields + slope, yields - 0.8 * slope, quiet, quiet)} if slope.any() else {}
+    truth = (
+        (1 + sizes[1:]) ** rng.normal(size=2)
+        @ yields[1:]
+        * (1 + rng.normal(size=bins) * variances.sum(0) ** 0.5 / total)
+    )
+    channel = ChannelTemplates("all", yields, variances, shapes, data=rng.poisson(truth))
+    floating = ["top"] if bins > 3 and rng.random() < 0.2 else []
+    return build_workspace([channel], processes, ["signal"], rates, floating, smooth_shapes=False).workspace
+
+
+def patchset_of(background, signals):
+    """`signals` maps each mass to its yields in the first channel."""
+    import pyhf
+
+    patches = [
+        {
+            "metadata": {"name": f"mass_{mass}", "values": [mass]},
+            "patch": [{"op": "add", "path": "/channels/0/samples/0", "value": signal(yields)}],
+        }
+        for mass, yields in signals.items()
+    ]
+    about = {"description": "signals", "references": {"hepdata": "ins1234567"}, "labels": ["mass"]}
+    about["digests"] = {"sha256": pyhf.utils.digest(background)}
+    return {"metadata": about, "patches": patches, "version": "1.0.0"}
+
+
+def combine_case(data_folder, name):
+    """A workspace, and what Combine made of it."""
+    case, channels = json.loads((data_folder / f"combine/{name}.json").read_text()), []
+    for each in case["channels"]:
+        yields = np.array(each["yields"])
+        shapes = {
+            name: Shape(np.array(sides["up"]), np.array(sides["down"]), 0 * yields, 0 * yields)
+            for name, sides in each.get("shapes", {}).items()
+        }
+        channels.append(ChannelTemplates(each["name"], yields, np.array(each["variances"]), shapes, data=each["data"]))
+    rates = [Rate(f"norm_{name}", 1 / (1 + size), 1 + size, [name]) for name, size in case["rates"].items()]
+    workspace = build_workspace(channels, case["processes"], case["signals"], rates, case["floating"]).workspace
+    return workspace, case["combine"]

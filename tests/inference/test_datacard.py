@@ -5,7 +5,8 @@ import pytest
 import uproot
 
 from analysis.errors import AnalysisError
-from analysis.inference import ChannelTemplates, Shape, build_workspace, upper_limit, write_datacard
+from analysis.inference import ChannelTemplates, Shape, build_workspace, write_datacard
+from tests.inference.asymptotic import upper_limit
 from tests.inference.models import counting, modifier, odd_workspace, sample, workspace_of
 
 

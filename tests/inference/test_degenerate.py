@@ -14,13 +14,10 @@ from analysis.inference import (
     Shape,
     best_fit,
     build_workspace,
-    cls,
-    discovery_significance,
-    goodness_of_fit,
     postfit_yields,
     pulls_and_impacts,
-    upper_limit,
 )
+from tests.inference.asymptotic import cls, discovery_significance, goodness_of_fit, upper_limit
 from tests.inference.models import counting, modifier, sample, signal, workspace_of
 from tests.inference.peers import pyhf_model
 

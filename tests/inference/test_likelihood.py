@@ -4,11 +4,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import minimize_scalar
 
-from analysis.inference import FitError, newton, upper_limit
-from analysis.inference.constraints import BinFactors, Poisson
+from analysis.inference import FitError, newton
+from analysis.inference.constraints import BinFactors, Poisson, Walls
 from analysis.inference.likelihood import Likelihood, Yields
 from analysis.inference.model import Parameters
 from analysis.inference.reader import read_model
+from tests.inference.asymptotic import upper_limit
 from tests.inference.models import random_workspace, search_workspace
 from tests.inference.peers import pyhf_model
 
@@ -38,7 +39,8 @@ def test_yields_are_those_of_pyhf(seed):
 @given(st.integers(0, 10_000), st.sampled_from([None, 0.01]))
 def test_derivatives_match_finite_differences(seed, soft_wall):
     model = read_model(random_workspace(seed, one_sided=True))
-    likelihood, values, step = Likelihood(model, model.data, soft_wall), random_values(model, seed), 1e-6
+    walls = soft_wall and Walls.soft(model.counts, soft_wall)
+    likelihood, values, step = Likelihood(model, model.data, walls), random_values(model, seed), 1e-6
     point = likelihood(values)
     for index, direction in enumerate(np.eye(len(values))):
         up, down = likelihood(values + step * direction), likelihood(values - step * direction)

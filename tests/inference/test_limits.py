@@ -12,8 +12,8 @@ from scipy.special import xlogy
 from scipy.stats import norm
 
 from analysis.errors import AnalysisError
-from analysis.inference import cls, upper_limit
 from analysis.inference.asymptotics import log_tail
+from tests.inference.asymptotic import cls, upper_limit
 from tests.inference.models import (
     counting,
     modifier,

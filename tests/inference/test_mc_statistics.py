@@ -6,26 +6,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from analysis.inference import ChannelTemplates, Rate, Shape, best_fit, build_workspace, upper_limit
-
-
-def combine_workspace(case):
-    channels = []
-    for each in case["channels"]:
-        yields = np.array(each["yields"])
-        shapes = {
-            name: Shape(np.array(sides["up"]), np.array(sides["down"]), 0 * yields, 0 * yields)
-            for name, sides in each.get("shapes", {}).items()
-        }
-        channels.append(ChannelTemplates(each["name"], yields, np.array(each["variances"]), shapes, data=each["data"]))
-    rates = [Rate(f"norm_{name}", 1 / (1 + size), 1 + size, [name]) for name, size in case["rates"].items()]
-    return build_workspace(channels, case["processes"], case["signals"], rates, case["floating"]).workspace
+from analysis.inference import ChannelTemplates, Rate, Shape, best_fit, build_workspace
+from tests.inference.asymptotic import upper_limit
+from tests.inference.models import combine_case
 
 
 @pytest.mark.parametrize("name", ["bins_25", "bins_250", "few_events", "two_channels"])
 def test_asymptotic_results_are_combines(name, shared_data):
-    case = json.loads((shared_data / f"combine/{name}.json").read_text())
-    workspace, combine = combine_workspace(case), case["combine"]
+    workspace, combine = combine_case(shared_data, name)
     limit = upper_limit(workspace)
     assert limit.expected[2] == pytest.approx(combine["expected"][2], rel=0.01)
     assert limit.observed == pytest.approx(combine["observed"], rel=0.03)

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from analysis.errors import AnalysisError
-from analysis.inference import cls
+from tests.inference.asymptotic import cls
 from tests.inference.models import counting, modifier, random_workspace, sample, signal, workspace_of
 from tests.inference.peers import pyhf_cls
 

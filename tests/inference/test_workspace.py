@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from pyhf.cli import cli
 
 from analysis.errors import AnalysisError
-from analysis.inference import ChannelTemplates, Rate, Shape, build_workspace, cls, upper_limit
+from analysis.inference import ChannelTemplates, Rate, Shape, build_workspace
+from tests.inference.asymptotic import cls, upper_limit
 from tests.inference.models import ODD, ODD_PROCESSES, odd_workspace, search_workspace
 
 YIELDS = np.array([[1.0, 3.0], [20.0, 5.0], [2.0, -1.5]])

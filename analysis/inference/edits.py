@@ -1,0 +1,97 @@
+"""Changed copies of a workspace, which every result takes, and pyhf too. The original stays as it is."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from analysis.errors import AnalysisError, suggestion
+from analysis.inference.likelihood import asimov_data
+from analysis.inference.model import FitModel
+from analysis.inference.reader import read_model
+from analysis.inference.spec import Workspace, read_spec
+
+
+def with_asimov_data(workspace: Workspace, mu: float = 1.0, parameters: Mapping[str, float] | None = None) -> Workspace:
+    """The workspace with the data that it expects, without any fluctuation.
+
+    Args:
+        workspace: A pyhf workspace.
+        mu: The signal strength to inject.
+        parameters: Values for other parameters, such as those of a fit; the rest are nominal. Their auxiliary
+            measurements move with them.
+    """
+    model = read_model(workspace)
+    values, changes = model.parameters.nominal, {}
+    for name, value in (parameters or {}).items():
+        if (index := model.index_of(name)) != model.poi:
+            values[index] = _within_bounds(model, index, value)
+            changes[name] = {"inits": [value]} | ({"auxdata": [value]} if model.parameters.width[index] else {})
+    if not math.isfinite(mu):
+        raise AnalysisError(f"the signal strength to inject must be a number, not {mu}")
+    values, gamma = model.with_mu(values, mu), model.bin_factors.nominal
+    counts = asimov_data(model, values, gamma, lowest=-np.inf).counts
+    if counts.min() < -1e-9:
+        raise AnalysisError(f"with a signal strength of {mu:g}, {model.describe_bin(int(counts.argmin()))} is negative")
+    observations = [{"name": name, "data": counts[bins].clip(0).tolist()} for name, bins in model.channels.items()]
+    return _with_settings(workspace, changes) | {"observations": observations}
+
+
+def fix_parameters(workspace: Workspace, values: Mapping[str, float]) -> Workspace:
+    """The workspace with some parameters held.
+
+    Args:
+        workspace: A pyhf workspace.
+        values: By name, where to hold each. The parameter of interest is held by a result's own `mu` instead.
+    """
+    if not values:
+        return workspace
+    model, changes = read_model(workspace, needs_signal=False), {}
+    for name, value in values.items():
+        if (index := model.index_of(name)) == model.poi:
+            raise AnalysisError(f"{name!r} is the parameter of interest, which this result cannot hold fixed")
+        changes[name] = {"inits": [_within_bounds(model, index, value)], "fixed": True}
+    return _with_settings(workspace, changes)
+
+
+def mask_channels(workspace: Workspace, names: Sequence[str]) -> Workspace:
+    """The workspace without some channels.
+
+    Args:
+        workspace: A pyhf workspace.
+        names: The channels to leave out. If they hold all the signal, only fits with a fixed `mu` remain possible.
+    """
+    if not names:
+        return workspace
+    spec = read_spec(workspace)
+    known = [channel.name for channel in spec.channels]
+    for name in names:
+        if name not in known:
+            raise AnalysisError(f"there is no channel {name!r} to mask{suggestion(name, known)}")
+    kept = [channel for channel in spec.channels if channel.name not in names]
+    if not kept:
+        raise AnalysisError("every channel is masked, which leaves nothing to fit")
+    channels = [channel for channel in workspace["channels"] if channel["name"] not in names]
+    if not any(spec.poi in sample.factors for channel in kept for sample in channel.samples):
+        # A workspace must still have its parameter of interest.
+        modifiers = [{"name": spec.poi, "type": "normfactor", "data": None}]
+        signal = {"name": "masked signal", "data": [0.0] * len(kept[0].counts), "modifiers": modifiers}
+        channels[0] = channels[0] | {"samples": [*channels[0]["samples"], signal]}
+    observations = [entry for entry in workspace["observations"] if entry["name"] not in names]
+    return workspace | {"channels": channels, "observations": observations}
+
+
+def _within_bounds(model: FitModel, index: int, value: float) -> float:
+    lower, upper = model.parameters.lower[index], model.parameters.upper[index]
+    if not lower <= value <= upper:
+        raise AnalysisError(f"{model.names[index]!r} cannot be {value:g}: its range is {lower:g} to {upper:g}")
+    return float(value)
+
+
+def _with_settings(workspace: Workspace, changes: dict[str, dict[str, Any]]) -> Workspace:
+    first, *others = workspace["measurements"]
+    settings = {entry["name"]: entry for entry in first["config"]["parameters"]}
+    settings |= {name: settings.get(name, {"name": name}) | change for name, change in changes.items()}
+    config = first["config"] | {"parameters": list(settings.values())}
+    return workspace | {"measurements": [first | {"config": config}, *others]}

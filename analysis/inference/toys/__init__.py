@@ -1,0 +1,1 @@
+"""Results from toy experiments, by the LHC's frequentist procedure."""

@@ -1,0 +1,146 @@
+"""CLs and upper limits from toys. The nuisance parameters of a hypothesis are those of its fit to the data."""
+
+import math
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from analysis.inference.asymptotics import BANDS, AsymptoticCLs
+from analysis.inference.newton import TOLERANCE, FitError
+from analysis.inference.toys.ensemble import REPLICAS, TIE, Ensemble
+from analysis.inference.toys.hypotheses import Hypothesis, Observables, hypothesis_of, joined
+from analysis.inference.toys.settings import ToyCount, ToySettings
+
+# The share of background-only toys whose q-tilde is at least that of each band.
+BAND_TAILS = np.array([NormalDist().cdf(band) for band in BANDS])
+FINE_STEP = math.log(2) / 8  # between the values of ln mu at which toys are fitted
+COARSE_STEP = math.log(2) / 2
+STEEPNESS = 1.3  # typical of ln(-ln CLs) against ln mu: 1 without background, and up to 2.5 with much of it
+FURTHEST = 1e3  # from the asymptotic limit, as a factor
+
+
+class Estimates(NamedTuple):
+    """The observed value and the five expected, and their statistical errors."""
+
+    values: list[float]
+    errors: list[float]
+    toys: ToyCount
+
+
+class _ToyCLs:
+    def __init__(self, asymptotic: AsymptoticCLs, mus: list[float], settings: ToySettings, replicas: int) -> None:
+        """The toys are drawn without a signal, with each of `mus`, and below the background as far as the data lie."""
+        self.asymptotic, self.replicas = asymptotic, replicas
+        self.background, *signals = (self._hypothesis(mu) for mu in (0.0, *mus))
+        sources = [self.background, *signals, *self._deficits(signals[0])]
+        self.ensemble = Ensemble(asymptotic.model, sources, signals[0], settings)
+        self._known: dict[tuple[float, int], NDArray] = {}
+
+    def _hypothesis(self, mu: float) -> Hypothesis:
+        return hypothesis_of(self.asymptotic.observed, self.asymptotic.observed.at(mu))
+
+    def _deficits(self, signal: Hypothesis) -> list[Hypothesis]:
+        """Sources that lie 1.5 sigma below the background, and where the data lie if that is further."""
+        observables = Observables(self.asymptotic.model)
+        slopes, offset = observables.log_ratio(signal, self.background)
+        if not offset < 0:
+            return []
+        sigmas = np.linspace(-1.5, -12, 8) / min(math.sqrt(-2 * offset), 1e3)
+        tilts = [observables.tilted(self.background, signal, amount) for amount in sigmas]
+        data = joined(self.asymptotic.model.data)
+        nearest = np.argmin([abs(slopes @ (joined(tilt.means) - data)) for tilt in tilts])
+        return [tilts[index] for index in sorted({0, nearest})]
+
+    def __call__(self, mu: float) -> NDArray:
+        """The observed CLs and the five expected: a row from all toys, then one from each bootstrap sample."""
+        key = mu, len(self.ensemble.blocks)
+        if key not in self._known:
+            self._known[key] = self._evaluate(mu)
+        return self._known[key]
+
+    def _evaluate(self, mu: float) -> NDArray:
+        ensemble, observed = self.ensemble, self.asymptotic.q_observed(mu, TOLERANCE)[0]
+        q = ensemble.statistic(mu, upper=True)
+        order = np.argsort(-q)
+        falling = q[order]
+        weights = np.exp([ensemble.log_weights(each)[order] for each in (self._hypothesis(mu), self.background)])
+        rows = []
+        for times in ensemble.replicas(self.replicas):
+            signal, background = np.cumsum(weights * times[order], axis=1)
+            thresholds = np.append(observed, falling[np.searchsorted(background, BAND_TAILS * background[-1])])
+            # A tie counts as at least as extreme. Data beyond every toy are judged by the most extreme one.
+            last = np.maximum(np.searchsorted(-falling, TIE - thresholds, side="right") - 1, (background == 0).sum())
+            rows.append(np.where(thresholds > TIE, np.minimum(signal[last] / background[last], 1.0), 1.0))
+        table = np.array(rows)
+        if self.asymptotic.is_blind:
+            table[:, 0] = table[:, 3]
+        return table
+
+
+def toy_cls(asymptotic: AsymptoticCLs, mu: float, settings: ToySettings) -> Estimates:
+    best = asymptotic.best.mu
+    cls = _ToyCLs(asymptotic, [mu, best] if 0 < best < mu else [mu], settings, REPLICAS)
+
+    def estimate() -> tuple[Estimates, float]:
+        table = cls(mu)
+        errors = table[1:].std(axis=0, ddof=1)
+        # CLs changes about four times as fast as the limit.
+        relative = errors / np.maximum(4 * table[0], 1e-300)
+        return Estimates(table[0].tolist(), errors.tolist(), cls.ensemble.count()), relative[[0, 3]].max()
+
+    return cls.ensemble.until_precise(estimate)
+
+
+def toy_limits(
+    asymptotic: AsymptoticCLs, alpha: float, guesses: list[float], settings: ToySettings, coarse: bool = False
+) -> Estimates:
+    """From the asymptotic limits as `guesses`. A `coarse` search fits at fewer values of mu, and gives no errors."""
+    observed, _, _, median, _, highest = guesses
+    beyond = [asymptotic.best.mu, observed] if observed > highest else []
+    cls = _ToyCLs(asymptotic, [median, highest, *beyond], settings, 0 if coarse else REPLICAS)
+    search = _Search(cls, median, COARSE_STEP if coarse else FINE_STEP, alpha)
+
+    def estimate() -> tuple[Estimates, float]:
+        found = np.array([search.crossing(column, guess) for column, guess in enumerate(guesses)])
+        guesses[:], relative = found.T.tolist()
+        return Estimates(list(guesses), found.prod(axis=1).tolist(), cls.ensemble.count()), max(relative)
+
+    guesses = list(guesses)
+    return cls.ensemble.until_precise(estimate)
+
+
+class _Search:
+    """Finds limits between the nodes of a fixed grid in ln mu, so that all searches and all jobs share their fits."""
+
+    def __init__(self, cls: _ToyCLs, anchor: float, step: float, alpha: float) -> None:
+        self.cls, self.anchor, self.step, self.alpha = cls, anchor, step, alpha
+
+    def height(self, node: int, column: int) -> NDArray:
+        """ln(ln CLs / ln alpha), which is zero at the limit and nearly linear in ln mu."""
+        cls = self.cls(self.anchor * math.exp(node * self.step))[:, column]
+        return np.log(np.log(np.clip(cls, 1e-300, 0.999)) / math.log(self.alpha))
+
+    def crossing(self, column: int, guess: float) -> tuple[float, float]:
+        """A limit and its relative error."""
+        start = node = round(math.log(guess / self.anchor) / self.step)
+        below, above = -math.inf, math.inf
+        while above - below > 1:
+            if abs(node - start) * self.step > math.log(FURTHEST):
+                raise FitError(f"the toys give no limit within a factor of {FURTHEST:g} of the asymptotic {guess:g}")
+            height = self.height(node, column)[0]
+            below, above = (node, above) if height < 0 else (below, node)
+            move = np.clip(-height / STEEPNESS, -1, 1) / self.step
+            node = int(np.clip(node + round(move), below + 1, above - 1))
+        low, high = self.height(int(below), column), self.height(int(above), column)
+        fraction = low[0] / (low[0] - high[0])
+        position, error = below + fraction, 0.0
+        if len(low) > 1:
+            slope = max((high[0] - low[0]) / self.step, STEEPNESS / 3)
+            error = float((low + fraction * (high - low))[1:].std(ddof=1) / slope)
+        if self.cls.ensemble.run.share[1] > 1:  # with all jobs' toys, the limit may lie beyond the next node
+            margin = min(3 * error / self.step, 1)
+            for node in (math.floor(position - margin), math.ceil(position + margin)):
+                self.height(node, column)
+        return self.anchor * math.exp(position * self.step), error
