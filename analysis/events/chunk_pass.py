@@ -64,9 +64,9 @@ class Pass:
 
     def weight(self, direction: Direction = NO_CHANGE) -> np.ndarray:
         """The whole weight of each selected event, with the changes of weights that a direction makes."""
-        weight, factors = self._uncorrected, self.chunk.scale_factors
-        for name in factors.entries:
-            factor = factors.product(name, self.full_scope, self.rows, direction.factors.get(name))
+        weight = self._uncorrected
+        for name, each in self.chunk.scale_factors.items():
+            factor = each.product(self.full_scope, self.rows, direction.factors.get(name))
             weight = weight * check_finite(factor, f"correction {name!r}", self.entries)
         return weight * self.varied_factor(direction, self.rows) if direction.weight else weight
 

@@ -18,12 +18,13 @@ LARGEST_MEDIAN = 1.5  # beyond it, the means of several merged files were added 
 
 def nominal_sums(nominal: Pass) -> YieldSums:
     """For each correction that keeps a yield, that yield without it and with it."""
-    sums, factors = {}, nominal.chunk.scale_factors
-    for name, entry in factors.entries.items():
+    sums = {}
+    for factor in nominal.chunk.scale_factors.values():
+        entry = factor.entry
         if keep_yield := entry.config.keep_yield:
             _need_all_events(nominal, keep_yield, entry.what)
             rows, weight = nominal.reference(keep_yield)
-            sums[entry.what] = float(weight.sum()), float(weight @ factors.product(name, nominal.full_scope, rows))
+            sums[entry.what] = float(weight.sum()), float(weight @ factor.product(nominal.full_scope, rows))
     return sums
 
 
@@ -35,12 +36,13 @@ def varied_sums(nominal: Pass, name: str, direction: Direction) -> YieldSums:
         name: The direction's name.
         direction: What it changes.
     """
-    sums, factors = {}, nominal.chunk.scale_factors
+    sums = {}
     for correction, change in direction.factors.items():
-        entry = factors.entries[correction]
+        factor = nominal.chunk.scale_factors[correction]
+        entry = factor.entry
         if entry.config.keep_yield:
             rows, weight = nominal.reference(entry.config.keep_yield)
-            central, varied = (factors.product(correction, nominal.full_scope, rows, each) for each in (None, change))
+            central, varied = (factor.product(nominal.full_scope, rows, each) for each in (None, change))
             sums[f"{entry.what} in {name}"] = float(weight @ central), float(weight @ varied)
     if direction.keep_yield:
         what = f"the weight of {name}"
@@ -82,7 +84,7 @@ def _recorded(nominal: Pass, direction: Direction) -> tuple[float, float] | None
         return float(scope.per_event(expression, "the varied weight")[0])
 
     if length := nominal.chunk.length:  # only of a linear expression is the mean that of the elements' means
-        here = np.mean(ak.to_numpy(nominal.columns[names[0]]), axis=0, dtype=np.float64)
+        here = np.asarray(np.mean(ak.to_numpy(nominal.columns[names[0]]), axis=0, dtype=np.float64))
         if not np.isclose(weight_of(here), nominal.varied_factor(direction, np.arange(length)).mean(), rtol=1e-4):
             return None
     mean = weight_of(means)

@@ -15,8 +15,8 @@ from analysis.config.inputs import Expressions
 from analysis.errors import AnalysisError, suggestion
 from analysis.events.bookkeeping.identity import certified, event_ids, numbering
 from analysis.events.changes import ChangedColumns, Memory, ReusingScope
+from analysis.events.corrections.chunk_factors import chunk_factors
 from analysis.events.corrections.jets import JetCorrector
-from analysis.events.corrections.scale_factors import ScaleFactors
 from analysis.events.corrections.shifts import shifted_column
 from analysis.events.plan import Plan
 from analysis.events.readers.columns import ChunkColumns, MaskedColumns
@@ -79,7 +79,7 @@ class OpenChunk:
         jets = self._corrector(plan.jets).columns() if plan.jets else None
         self.nominal = ChangedColumns(stored, self._memory, self._lookups, derived=jets, is_nominal=True)
         self.processes, self.process, self.has_process = self._processes()
-        self.scale_factors = ScaleFactors(plan.corrections, self.belongs, self.length)
+        self.scale_factors = chunk_factors(plan.corrections, self.belongs)
 
     def varied(self, direction: Direction) -> ChangedColumns:
         """The columns under one direction of a shift."""

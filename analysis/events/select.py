@@ -12,6 +12,7 @@ from analysis.errors import suggestion
 from analysis.events.bookkeeping.cutflow import DATASET_CUT, IN_A_CHANNEL, METADATA_KEY, Cutflow, Tally
 from analysis.events.bookkeeping.summary import expand_features
 from analysis.events.chunk_pass import NO_CHANGE, Pass
+from analysis.events.corrections.chunk_factors import check_factors
 from analysis.events.corrections.weights import generator_sum
 from analysis.events.kept_yields import nominal_sums
 from analysis.events.open_chunk import open_chunk, reporting
@@ -29,7 +30,7 @@ def select_chunk(plan: Plan, chunk: Chunk) -> pa.Table:
     """
     with reporting(plan, chunk) as sentences, open_chunk(plan, chunk) as opened:
         events = Pass(opened, opened.nominal)
-        out_of_range = opened.scale_factors.check(events.full_scope, events.rows) if plan.corrections else {}
+        out_of_range = check_factors(opened.scale_factors, events.full_scope, events.rows) if plan.corrections else {}
         shift = next((each for each in plan.directions.values() if each.moves_events), NO_CHANGE)
         if shift.moves_events:
             events = Pass(opened, opened.varied(shift), events)

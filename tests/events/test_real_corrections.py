@@ -158,7 +158,7 @@ def test_b_tagging_at_a_working_point(folder, events):
 def test_the_same_factor_twice_is_an_error(folder):
     entry = PILEUP["corrections"]["electron_id"]
     respelt = entry | {"where": "Electron_pt > 50", "inputs": entry["inputs"] | {"pt": "1 * Electron.pt"}}
-    with pytest.raises(AnalysisError, match="'a' and correction 'b' apply the same factor to the same objects"):
+    with pytest.raises(AnalysisError, match="'a' and 'b' apply the same factor to the same objects"):
         select(loose(folder, {"corrections": {"a": entry, "b": respelt}}))
     other_objects = entry | {"where": "Electron_pt > 10 && Electron_pt <= 20"}
     other_factor = entry | {"inputs": entry["inputs"] | {"WorkingPoint": "RecoAbove20"}}

@@ -1,15 +1,13 @@
-"""Factors on the weights of events, from correctionlib files."""
+"""One factor on the weights of events, from a correctionlib file."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from analysis.config.corrections import Correction
 from analysis.errors import AnalysisError
-from analysis.events.changes import ReusingScope
 from analysis.events.corrections.files import stored_correction
 from analysis.events.corrections.lookups import ObjectRows
 from analysis.events.expressions import operations as ops
@@ -18,20 +16,13 @@ from analysis.events.readers.event_file import FileError
 from analysis.events.variations import FactorChange
 
 
-class ObjectFactors(NamedTuple):
-    """The objects that get a factor, in some events; a factor for whole events has one object in each."""
+class Targets(NamedTuple):
+    """The objects that get a factor, with its central inputs. A factor for whole events has one object in each."""
 
-    event: np.ndarray
-    position: np.ndarray
+    objects: ObjectRows
     inputs: dict[str, Any]
-    values: np.ndarray
-    outside: int
-    """How many lie beyond the correction's bins."""
-
-    def product(self, events: int) -> np.ndarray:
-        product = np.ones(events)
-        np.multiply.at(product, self.event, self.values)
-        return product
+    tagged: np.ndarray | None
+    efficiency: np.ndarray | None
 
 
 class ScaleFactor:
@@ -50,39 +41,55 @@ class ScaleFactor:
             if set(self._inputs) != set(self.stored.types):
                 raise AnalysisError(f"its inputs are {self.stored.describe_inputs()}, not {', '.join(self._inputs)}")
 
-    @property
-    def expressions(self) -> list[str]:
-        """All that its central value is computed from."""
-        numeric = [text for name, text in self._inputs.items() if self.stored.types[name] != "string"]
-        return [*numeric, *filter(None, (self.config.where, self.config.tagged, self.config.efficiency))]
+    def expressions(self, change: FactorChange | None = None) -> list[str]:
+        """All that its central value is computed from, and that of a variation."""
+        config, inputs = self.config, [*self._inputs.items(), *(change.inputs.items() if change else ())]
+        numeric = [text for name, text in inputs if self.stored.types[name] != "string"]
+        others = [config.where, config.tagged, config.efficiency, change.where if change else None]
+        return numeric + [text for text in others if text]
 
-    def evaluate(self, scope: Scope, rows: np.ndarray, change: FactorChange | None = None) -> ObjectFactors:
-        """The factors in these rows of a chunk: the central ones, or with a `change` on the objects that it is for."""
-        config, changed = self.config, change.inputs if change else {}
+    def targets(self, scope: Scope, rows: np.ndarray) -> Targets:
+        """Its objects in these rows of a chunk."""
+        config = self.config
         with self._named():
-            wanted = scope.value(config.where or "true", "'where'")
-            own = scope.value((change and change.where) or "true", "a variation's 'where'")
-            central, varied = self._values(scope, self._inputs), self._values(scope, changed)
-            objects = ObjectRows([wanted, *central.values()], rows)
-            if ops.is_list(own) and not objects.has_lists:
-                raise ValueError("a variation's 'where' is a list, but the factor is for whole events")
-            kept = np.flatnonzero(ops.truth(objects.of(wanted)))
-
-            def flat(values: Mapping[str, Any], chosen: np.ndarray) -> dict[str, Any]:
-                return {
-                    name: value if isinstance(value, str) else _known(objects.of(value)[chosen], f"input {name!r}")
-                    for name, value in values.items()
-                }
-
-            inputs, values = flat(central, kept), np.empty(len(kept))
-            is_varied = ops.truth(objects.of(own)[kept]) & bool(change)
-            for part, given in ((is_varied, central | varied), (~is_varied, central)):
-                values[part], outside = self.stored.evaluate_within(flat(given, kept[part]), part.sum(), config.outside)
+            wanted, values = scope.value(config.where or "true", "'where'"), self._values(scope, self._inputs)
+            objects = ObjectRows.in_events([wanted, *values.values()], rows)
+            objects = objects.where(ops.truth(objects.of(wanted)))
+            tagged = efficiency = None
             if config.tagged and config.efficiency:
-                tagged = ops.truth(objects.of(scope.value(config.tagged, "'tagged'"))[kept])
-                efficiency = _known(objects.of(scope.value(config.efficiency, "'efficiency'"))[kept], "'efficiency'")
-                values = _at_working_point(values, tagged, efficiency.astype(np.float64))
-        return ObjectFactors(rows[objects.event[kept]], objects.position[kept], inputs, values, outside)
+                tagged = ops.truth(objects.of(scope.value(config.tagged, "'tagged'")))
+                efficiency = _known(objects.of(scope.value(config.efficiency, "'efficiency'")), "'efficiency'")
+            return Targets(objects, _flat(values, objects), tagged, efficiency)
+
+    def central(self, targets: Targets) -> tuple[np.ndarray, int]:
+        """The file's factor for each object, and how many of them lie beyond its bins."""
+        return self._look_up(targets, np.ones(len(targets.objects.event), bool))
+
+    def varied(self, scope: Scope, targets: Targets, change: FactorChange, central: np.ndarray | None) -> np.ndarray:
+        """The factors under a variation; the `central` ones save look-ups for the objects that it is not for."""
+        with self._named():
+            own = ops.truth(targets.objects.of(scope.value(change.where or "true", "a variation's 'where'")))
+            changed = _flat(self._values(scope, change.inputs), targets.objects.where(own))
+        factors = np.empty(len(own))
+        factors[own] = self._look_up(targets, own, changed)[0]
+        factors[~own] = self._look_up(targets, ~own)[0] if central is None else central[~own]
+        return factors
+
+    def product(self, targets: Targets, factors: np.ndarray, length: int) -> np.ndarray:
+        """The factor on each of the `length` events of the chunk."""
+        if targets.tagged is not None and targets.efficiency is not None:
+            with self._named():
+                factors = _at_working_point(factors, targets.tagged, targets.efficiency.astype(np.float64))
+        product = np.ones(length)
+        np.multiply.at(product, targets.objects.event, factors)
+        return product
+
+    def _look_up(
+        self, targets: Targets, chosen: np.ndarray, changed: Mapping[str, Any] | None = None
+    ) -> tuple[np.ndarray, int]:
+        inputs = {name: each if isinstance(each, str) else each[chosen] for name, each in targets.inputs.items()}
+        with self._named():
+            return self.stored.evaluate_within({**inputs, **(changed or {})}, int(chosen.sum()), self.config.outside)
 
     def _values(self, scope: Scope, inputs: Mapping[str, str]) -> dict[str, Any]:
         return {
@@ -100,43 +107,11 @@ class ScaleFactor:
             raise AnalysisError(f"{self.what}: {error}") from None
 
 
-class ScaleFactors:
-    """All scale factors of one chunk. An event's central factor is looked up again only if a shift changes an input.
-
-    Args:
-        corrections: The entries, with their central inputs.
-        belongs: Finds the events of some processes.
-        length: The number of events in the chunk.
-    """
-
-    def __init__(
-        self, corrections: Mapping[str, Correction], belongs: Callable[[list[str] | None], np.ndarray], length: int
-    ) -> None:
-        self.entries = {name: ScaleFactor(name, correction) for name, correction in corrections.items()}
-        self._affected = {name: belongs(correction.processes) for name, correction in corrections.items()}
-        self._central = {name: np.where(affected, np.nan, 1.0) for name, affected in self._affected.items()}
-        self._length = length
-
-    def product(
-        self, name: str, scope: ReusingScope, rows: np.ndarray, change: FactorChange | None = None
-    ) -> np.ndarray:
-        """The factor that one entry gives the events in these rows."""
-        entry, central = self.entries[name], self._central[name]
-        if change or any(map(scope.is_changed, entry.expressions)):
-            return entry.evaluate(scope, rows[self._affected[name][rows]], change).product(self._length)[rows]
-        if len(new := rows[np.isnan(central[rows])]):
-            central[new] = entry.evaluate(scope, new).product(self._length)[new]
-        return central[rows]
-
-    def check(self, nominal: Scope, rows: np.ndarray) -> dict[str, int]:
-        """Refuse a factor that is applied twice in these rows, and count each entry's look-ups beyond its bins."""
-        applied = {}
-        for name, entry in self.entries.items():
-            own = rows[self._affected[name][rows]]
-            applied[entry] = entry.evaluate(nominal, own)
-            self._central[name][own] = applied[entry].product(self._length)[own]
-        _refuse_double_counting(applied)
-        return {name: outside for name, entry in self.entries.items() if (outside := applied[entry].outside)}
+def _flat(values: Mapping[str, Any], objects: ObjectRows) -> dict[str, Any]:
+    return {
+        name: value if isinstance(value, str) else _known(objects.of(value), f"input {name!r}")
+        for name, value in values.items()
+    }
 
 
 def _known(values: np.ndarray, what: str) -> np.ndarray:
@@ -151,23 +126,3 @@ def _at_working_point(factor: np.ndarray, tagged: np.ndarray, efficiency: np.nda
         raise AnalysisError(f"'efficiency' is {efficiency[impossible][0]:g}; it must be from 0 to below 1")
     in_data = np.minimum(factor * efficiency, 1)
     return np.where(tagged, factor, (1 - in_data) / (1 - efficiency))
-
-
-def _refuse_double_counting(applied: Mapping[ScaleFactor, ObjectFactors]) -> None:
-    """Two entries must not give one object the same central factor, however their expressions are spelt."""
-    for (first, one), (second, other) in combinations(applied.items(), 2):
-        if first.stored.name != second.stored.name or first.stored.types != second.stored.types:
-            continue
-        _, here, there = np.intersect1d(*(f.event << 32 | f.position for f in (one, other)), return_indices=True)
-        same_inputs = all(
-            value == other.inputs[name]
-            if isinstance(value, str)
-            else np.allclose(value[here], other.inputs[name][there])
-            for name, value in one.inputs.items()
-        )
-        same_factors = first.stored is second.stored or np.array_equal(one.values[here], other.values[there])
-        if len(here) and same_inputs and same_factors:
-            raise AnalysisError(
-                f"{first.what} and {second.what} apply the same factor to the same objects, so it would count twice; "
-                "keep one entry, and list the uncertainties under its 'variations'"
-            )
