@@ -5,16 +5,17 @@ from typing import Any
 import luigi
 
 from analysis.binning.registry import REGISTRY
-from analysis.config import Analysis
-from analysis.config.statistics import MAX_BINS
+from analysis.config import Analysis, load_config
+from analysis.config.statistics import MAX_BINS, Binning
 from analysis.errors import AnalysisError
 from analysis.names import safe_name
 from analysis.stages.planning import without_uncertainties
-from tasks import terminal
+from tasks import session, terminal
 from tasks.base import Task
 from tasks.blinding import BLINDING, Blindable
 from tasks.methods import Method
 from tasks.outputs import Output
+from tasks.project import config_path, load_project
 from tasks.sample import sampling
 from tasks.score import scored_events, scorings
 from tasks.stage import Stage
@@ -31,12 +32,30 @@ LIKELIHOOD = (
 class BinnedTask(Task):
     """A task with the options --method and --k."""
 
-    k = luigi.IntParameter(default=250, description="the number of bins asked for in each channel; default: 250")
+    k = luigi.OptionalIntParameter(
+        default=None, description="the number of bins asked for in each channel; default: binning.k, 250"
+    )
     method = luigi.Parameter(
-        default="kmeans", description=f"one of {', '.join(REGISTRY)}, or my_file.py:Class; default: kmeans"
+        default="", description=f"one of {', '.join(REGISTRY)}, or my_file.py:Class; default: binning.method, kmeans"
     )
 
     exclude_index = True
+
+    @classmethod
+    def modify_param_values(cls, params: dict[str, Any]) -> dict[str, Any]:
+        """What is not given comes from the `binning` section. Someone else's workspace needs no configuration."""
+        params = super().modify_param_values(params)
+        if params["k"] is not None and params["method"]:
+            return params
+        binning = Binning.model_construct()
+        if not params.get("workspace"):
+            session.configure_luigi()  # so that a mistake in the file gets its one message
+            config = load_project(config_path(params["config"]), load_config).config
+            Method.check((binning := config.binning).method, config.where("binning", "method"))
+        return params | {
+            "k": binning.k if params["k"] is None else params["k"],
+            "method": params["method"] or binning.method,
+        }
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)

@@ -10,6 +10,10 @@ from pathlib import Path
 
 from tasks.project import DEMO_CONFIG
 
+EXAMPLES = DEMO_CONFIG.with_name("examples")
+OWN_CHOICES = """\
+selection: selection.py:select  # or vh_bb, the built-in one
+binning: {method: fisher, k: 25}  # the defaults of --method and --k"""
 LAW_CONFIG = """\
 # Lets `law run` find clusterbin's tasks in this folder. Options set here win over clusterbin's defaults.
 
@@ -21,13 +25,18 @@ tasks
 """
 
 
-def init(folder: Path) -> None:
-    own_selection = "selection: selection.py:select  # or vh_bb, the built-in one"
-    files = {
-        "analysis.yaml": re.sub(r"(?m)^selection:.*$", own_selection, DEMO_CONFIG.read_text()),
+def study_files(example: str | None) -> dict[str, str]:
+    """The texts of a new study by their file names: one of the examples, or else the demo with a selection to edit."""
+    if example:
+        return {path.name: path.read_text() for path in sorted((EXAMPLES / example).iterdir()) if path.is_file()}
+    return {
+        "analysis.yaml": re.sub(r"(?m)^selection:.*$", OWN_CHOICES, DEMO_CONFIG.read_text()),
         "selection.py": DEMO_CONFIG.with_name("selection.py").read_text(),
-        "law.cfg": LAW_CONFIG,
     }
+
+
+def init(folder: Path, example: str | None = None) -> None:
+    files = study_files(example) | {"law.cfg": LAW_CONFIG}
     for name in files:
         if os.path.lexists(folder / name):
             sys.exit(f"error: {folder / name} exists already; nothing was written")
@@ -44,7 +53,10 @@ def main() -> None:
     commands = parser.add_subparsers(required=True, dest="command")
     command = commands.add_parser("init", help="write an analysis.yaml, a selection and a law.cfg that run as they are")
     command.add_argument("folder", type=Path, help="where to write them; created if need be")
+    examples = sorted(path.parent.name for path in EXAMPLES.glob("*/analysis.yaml"))
+    command.add_argument("--example", choices=examples, help="write this whole analysis instead")
+    arguments = parser.parse_args()
     try:
-        init(parser.parse_args().folder)
+        init(arguments.folder, arguments.example)
     except OSError as error:
         sys.exit(f"error: {error.filename}: {error.strerror}")

@@ -18,7 +18,7 @@ class SampleScores(Task):
 
     shapes = luigi.BoolParameter(description="sample the passes for shape uncertainties too")
 
-    stage = Stage("analysis.stages.scored:sample_scores", ["binning", "processes.*.signal"])
+    stage = Stage("analysis.stages.scored:sample_scores", ["binning.max_events", "binning.seed", "processes.*.signal"])
 
     @property
     def label(self) -> str:

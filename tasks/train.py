@@ -25,8 +25,12 @@ class SampleEvents(Task):
 
     stage = Stage("analysis.stages.training_sample:sample_events")
 
+    @property
+    def left_out(self) -> list[str]:
+        return sorted(name for name, region in self.analysis.regions.items() if not region.is_trained_on)
+
     def options(self) -> dict[str, Any]:
-        return super().options() | {"factors": training_factors(self.analysis)}
+        return super().options() | {"factors": training_factors(self.analysis), "left_out": self.left_out}
 
     def requires(self) -> SelectEvents:
         return selection(self)
@@ -38,7 +42,8 @@ class SampleEvents(Task):
         return self.target("sample.parquet")
 
     def run(self) -> None:
-        self.output().dump(self.stage(self.input().load(), training_factors(self.analysis), self.max_events))
+        factors = training_factors(self.analysis)
+        self.output().dump(self.stage(self.input().load(), factors, self.max_events, self.left_out))
 
 
 class TrainClassifier(BatchWorkflow):

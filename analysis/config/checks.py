@@ -17,6 +17,7 @@ from analysis.config.inputs import (
     split_selection,
 )
 from analysis.config.model import Analysis
+from analysis.config.regions import INCLUSIVE
 from analysis.errors import AnalysisError, suggestion
 
 NAME = re.compile(r"[^\s/:\x00-\x1f](?:[^/:\x00-\x1f]*[^\s/:\x00-\x1f])?")
@@ -31,6 +32,7 @@ def check_analysis(config: Analysis) -> None:
 
 def named_channels(config: Analysis) -> Iterator[tuple[Key, str]]:
     """Each mention of a channel that the selection must have, with its key."""
+    yield from ((("regions", name), name) for name in config.regions if name != INCLUSIVE)
     for name, uncertainty in config.uncertainties.items():
         yield from ((("uncertainties", name, "channels"), channel) for channel in uncertainty.channels or ())
 

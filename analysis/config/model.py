@@ -12,6 +12,7 @@ from analysis.config.classifier import DNN, Classifier, Comparison
 from analysis.config.document import locate
 from analysis.config.inputs import Inputs
 from analysis.config.plots import Plots
+from analysis.config.regions import Region
 from analysis.config.simulation import Simulation
 from analysis.config.statistics import BiasTest, Binning, Fit, Process, Scan, Uncertainty
 
@@ -20,6 +21,7 @@ class Analysis(Inputs):
     name: str = "analysis"
     processes: dict[str, Process]
     uncertainties: dict[str, Uncertainty] = {}
+    regions: dict[str, Region] = {}
     classifier: Classifier = DNN.model_construct()
     comparison: Comparison | None = None
     binning: Binning = Binning.model_construct()
@@ -49,7 +51,7 @@ class Analysis(Inputs):
             {name: {} if each is None else each for name, each in value.items()} if isinstance(value, dict) else value
         )
 
-    @field_validator("uncertainties", "selection_options", "corrections", "lookups", mode="before")
+    @field_validator("uncertainties", "regions", "selection_options", "corrections", "lookups", mode="before")
     @classmethod
     def _all_commented_out(cls, value: Any) -> Any:
         return {} if value is None else value

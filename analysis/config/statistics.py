@@ -51,6 +51,8 @@ class Uncertainty(Section):
 
 
 class Binning(Section):
+    method: str = "kmeans"
+    k: int = Field(250, ge=1, le=MAX_BINS)
     max_events: int = Field(1_500_000, ge=100)
     seed: int = Field(0, ge=0, lt=2**31)
 

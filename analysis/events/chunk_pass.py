@@ -22,6 +22,7 @@ from analysis.events.object_lists import evaluated, object_features
 from analysis.events.open_chunk import OpenChunk
 from analysis.events.readers.columns import without_placeholders
 from analysis.events.readers.event_file import plain_column
+from analysis.events.region_variables import region_variable
 from analysis.events.selection import InputWarning, Selected
 from analysis.events.variations import Direction
 
@@ -109,6 +110,17 @@ class Pass:
             raise AnalysisError("the selection returns no features")
         return features
 
+    @cached_property
+    def variable(self) -> np.ndarray | None:
+        """For each selected event the variable of its own region; None if no region has one."""
+        return region_variable(self)
+
+    def exact_feature(self, name: str) -> np.ndarray:
+        """One of `features` in double precision, in which an event on a bin's edge stays there."""
+        rounded = self.features[name]
+        given = self._score(name) if name in self.chunk.plan.scores else self.selected.features.get(name, rounded)
+        return np.where(np.isnan(rounded), np.nan, self._chosen(given, f"feature {name!r}", np.float64))
+
     @property
     def stored_scores(self) -> list[str]:
         """The external scores that the selection does not return, and that are read from the file."""
@@ -135,6 +147,12 @@ class Pass:
     def full_scope(self) -> ReusingScope:
         """For corrections and varied weights, which also see the selection's `columns`."""
         return self.chunk.scope(self.columns, *self._extra, masked=True, comparing=self.cut_scope)
+
+    def scope_with(self, columns: Mapping[str, np.ndarray]) -> ReusingScope:
+        """`full_scope` with further columns, which may differ from the nominal ones."""
+        extra, changed = {**self._extra[0], **columns}, [*self._extra[1], *columns]
+        stored = self.chunk.scope(self.columns, extra, changed)
+        return self.chunk.scope(self.columns, extra, changed, masked=True, comparing=stored)
 
     @cached_property
     def cut_scope(self) -> ReusingScope:

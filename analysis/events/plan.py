@@ -54,6 +54,7 @@ class Plan(Portable):
     filters: dict[str, str] = {}
     selection: Function | Expressions = NO_SELECTION
     scores: list[str] = []
+    variables: dict[str, str] = {}  # by channel, for the regions with fixed edges
     placeholders: dict[str, list[float]] | list[float] = []
     # Where the sum of generator weights comes from; None where the weights are final.
     sum_from: Literal["runs", "events", "configuration"] | None = None
@@ -83,7 +84,7 @@ class Plan(Portable):
         """A hash of all that selecting depends on.
 
         Args:
-            cut_names: False leaves out the cuts' names, which label the cutflow and change no event.
+            cut_names: False leaves out what changes no event or feature: cuts' names and regions' variables.
         """
         content = self.content()
         if self.code:  # which gets these names as metadata
@@ -93,7 +94,7 @@ class Plan(Portable):
         elif not cut_names:
             content["selection"]["cuts"] = list(self.selection.cuts.values())
         if not cut_names:
-            content["filters"] = list(self.filters.values())
+            content |= {"filters": list(self.filters.values()), "variables": None}
         return digest(content)
 
 
@@ -134,6 +135,7 @@ def make_plan(config: Analysis, source: Source, pass_name: str = NOMINAL) -> Pla
         filters=period.filters,
         selection=_selection(config, period.selection_options),
         scores=config.classifier.scores if isinstance(config.classifier, External) else [],
+        variables={name: region.variable for name, region in config.regions.items() if region.variable},
         placeholders=config.placeholders,
         sum_from=sum_from if dataset.cross_section else None,
         generator_weight=dataset.generator_weight,

@@ -46,6 +46,8 @@ def select_chunk(plan: Plan, chunk: Chunk) -> pa.Table:
                 **{f"feature:{name}": values for name, values in events.features.items()},
             }
         )
+        if events.variable is not None:
+            table = table.append_column("variable", pa.array(events.variable))
         events.warn_of_unused(shift)
         _warn_of_unknown_placeholders(events)
         cutflow = _cutflow(events, weight, out_of_range)

@@ -36,6 +36,8 @@ class VariedEvents:
     """Each event's row among the nominal ones; -1 for one that is not among them."""
     changed: np.ndarray
     """Which events need scoring: the others have the features of their nominal row."""
+    variable: np.ndarray | None = None
+    """That of each event's own region; None if no region has one."""
     same_events: bool = False
     """Whether all but the weights is as in the nominal events."""
     yield_sums: YieldSums = field(default_factory=dict)
@@ -96,8 +98,8 @@ def vary_chunk(plan: Plan, chunk: Chunk, variations: Iterable[Variation]) -> Ite
 
 
 def _events(name: str, run: Pass, direction: Direction, nominal_row: np.ndarray, changed: np.ndarray) -> VariedEvents:
-    ids, weight = run.chunk.ids[run.rows], run.weight(direction)
-    return VariedEvents(name, run.entries, ids, *run.labels(), weight, run.features, nominal_row, changed)
+    ids, weight, variable = run.chunk.ids[run.rows], run.weight(direction), run.variable
+    return VariedEvents(name, run.entries, ids, *run.labels(), weight, run.features, nominal_row, changed, variable)
 
 
 def _reweighted(name: str, weight: np.ndarray, nominal: VariedEvents) -> VariedEvents:
@@ -118,7 +120,8 @@ def _shifted(name: str, direction: Direction, nominal: Pass) -> VariedEvents:
     run.warn_of_unused(direction)
     same_rows = len(run.rows) == len(nominal.rows) and not events.changed.any()
     same_channels = same_rows and run.channels == nominal.channels and np.array_equal(run.channel, nominal.channel)
-    return replace(events, same_events=same_channels)
+    same_variable = events.variable is None or np.array_equal(events.variable, nominal.variable, equal_nan=True)
+    return replace(events, same_events=same_channels and same_variable)
 
 
 def _changed(features: Mapping[str, np.ndarray], nominal: Mapping[str, np.ndarray], row: np.ndarray) -> np.ndarray:

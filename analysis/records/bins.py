@@ -7,14 +7,22 @@ from pydantic import PlainSerializer, PlainValidator
 
 from analysis.binning.bins import Bins
 from analysis.records.base import Record
+from analysis.records.regions import RegionFields
+from analysis.study.fixed_bins import FixedBins
 from analysis.study.scored import Channel
 
 
 @dataclass(frozen=True)
-class ChannelBins:
+class ChannelBins(RegionFields):
+    """`bins` is None unless they are learned."""
+
     era: str
     category: str
-    bins: Annotated[Bins, PlainValidator(Bins.from_dict), PlainSerializer(Bins.to_dict)]
+    bins: Annotated[Bins, PlainValidator(Bins.from_dict), PlainSerializer(Bins.to_dict)] | None
+
+    @property
+    def any_bins(self) -> Bins | FixedBins:
+        return self.bins or FixedBins(tuple(self.edges or ()), self.overflow)
 
 
 @dataclass(frozen=True)
@@ -28,5 +36,5 @@ class FittedBins(Record):
     classes: list[str]
     channels: dict[str, ChannelBins]
 
-    def by_channel(self) -> dict[Channel, Bins]:
-        return {Channel(each.era, each.category): each.bins for each in self.channels.values()}
+    def by_channel(self) -> dict[Channel, Bins | FixedBins]:
+        return {Channel(each.era, each.category): each.any_bins for each in self.channels.values()}

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from analysis.records.base import Record
+from analysis.records.regions import RegionFields
 
 
 @dataclass(frozen=True)
@@ -15,7 +16,9 @@ class Sums:
 
 
 @dataclass(frozen=True)
-class ChannelYields(Sums):
+class ChannelYields(Sums, RegionFields):
+    """The `centres` of learned bins are their mean scores; those of any others are their numbers."""
+
     centres: list[list[float]]
 
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from analysis.config.regions import INCLUSIVE
+from analysis.errors import AnalysisError
 from analysis.records import Stored
 from analysis.records.events import add_counts
 from analysis.records.selection import CutflowRecord
@@ -21,16 +23,22 @@ class SelectedEvents:
     chunks: Mapping[str, Sequence[Stored[pa.Table]]]
 
 
-def sample_events(selected: SelectedEvents, factors: Mapping[str, float], max_events: int) -> pa.Table:
+def sample_events(
+    selected: SelectedEvents, factors: Mapping[str, float], max_events: int, left_out: Sequence[str] = ()
+) -> pa.Table:
     """Draw the sample, weighted to one inverse femtobarn.
 
     Args:
         selected: The simulated datasets.
         factors: From `planning.training_factors`.
         max_events: The size of the sample.
+        left_out: The channels that stay out of the training.
     """
     cutflow, parts = selected.cutflow, []
-    fractions = sampling_fractions(add_counts(cutflow.counts[name] for name in factors), max_events)
+    counts = add_counts(cutflow.counts[name] for name in factors)
+    if not (used := {stratum: n for stratum, n in counts.items() if (stratum[0] or INCLUSIVE) not in left_out}):
+        raise AnalysisError("regions: no simulated event is left to train on; give a region 'train: true'")
+    fractions = dict.fromkeys(counts, 0.0) | sampling_fractions(used, max_events)
     for name, factor in factors.items():
         scale = factor / (cutflow.sources[name].sum_of_weights or 1)
         parts += [draw_sample(chunk.load(), fractions, "training sample", scale) for chunk in selected.chunks[name]]

@@ -1,0 +1,40 @@
+"""The bins of a region that are given and not learned."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+OUTSIDE = -1
+
+
+@dataclass(frozen=True)
+class FixedBins:
+    """Intervals of a variable, or without edges one bin for all events. Nothing ever merges them.
+
+    Args:
+        edges: As in `numpy.histogram`: a bin holds its lower edge, and the last one its upper edge too.
+        overflow: Whether events beyond the outer edges count in the outer bins.
+    """
+
+    edges: tuple[float, ...] = ()
+    overflow: bool = False
+    n_merged = 0
+
+    @property
+    def n_bins(self) -> int:
+        return max(len(self.edges) - 1, 1)
+
+    @property
+    def centres(self) -> NDArray[np.float64]:
+        """The bins' numbers as a column: the axis along which shapes are smoothed."""
+        return np.arange(self.n_bins, dtype=float)[:, None]
+
+    def predict(self, values: NDArray[np.float64]) -> NDArray[np.intp]:
+        """The bin of each event, or `OUTSIDE`.
+
+        Args:
+            values: The variable; NaN is in no bin.
+        """
+        inside = ~np.isnan(values) if self.overflow else (values >= self.edges[0]) & (values <= self.edges[-1])
+        return np.where(inside, np.searchsorted(self.edges[1:-1], values, side="right"), OUTSIDE)
