@@ -20,3 +20,4 @@ from tasks.scan import BiasTestSplit, KScan
 from tasks.score import ScoreEvents
 from tasks.select import SelectEvents
 from tasks.train import SampleEvents, TrainBDT, TrainClassifier, TrainDNN, TrainSVM
+from tasks.vary import VaryEvents

@@ -17,7 +17,7 @@ from tasks.methods import Method
 from tasks.outputs import Output
 from tasks.project import config_path, load_project
 from tasks.sample import sampling
-from tasks.score import scored_events, scorings
+from tasks.scored import scored_events, scorings
 from tasks.stage import Stage
 from tasks.workflow import Outputs
 
@@ -89,7 +89,8 @@ class ClusterScores(BinnedTask):
         return super().options() | {"method": self.binning}
 
     def requires(self) -> dict[str, Any]:
-        return {"sample": sampling(self, self.binning.uses_uncertainties), "scores": scorings(self, shapes=False)}
+        shapes = self.binning.uses_uncertainties
+        return {"sample": sampling(self, shapes), "scores": scorings(self, shapes)}
 
     def input(self) -> list[Any]:
         required = self.requires()

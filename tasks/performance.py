@@ -9,7 +9,7 @@ from tasks.bins import LIKELIHOOD
 from tasks.blinding import BLINDING, Blindable
 from tasks.outputs import Input, Output
 from tasks.sample import sampling
-from tasks.score import scored_events, scorings
+from tasks.scored import scored_events, scorings
 from tasks.stage import Stage
 
 

@@ -1,9 +1,6 @@
 """What the per-file tasks share: a branch for each chunk, whose files have fingerprints of their own."""
 
-import abc
 from typing import Any
-
-import luigi
 
 from analysis.names import safe_name
 from tasks import outputs, storage, terminal
@@ -13,20 +10,14 @@ from tasks.project import Piece
 
 
 class PieceWorkflow(BatchWorkflow):
-    varied = luigi.BoolParameter(description="do the passes for shape uncertainties, not the nominal one")
-
     exclude_index = True
-
-    @property
-    def label(self) -> str:
-        return "varied" if self.varied else ""
 
     @property
     def sources(self) -> list[str]:
         return list(self.analysis.sources)
 
     def pieces(self, sources: list[str]) -> list[Piece]:
-        return self.project.pieces(sources, self.varied)
+        return [piece for source in sources for piece in self.project.pieces(source)]
 
     def create_branch_map(self) -> list[Piece]:
         return self.pieces(self.sources)
@@ -34,13 +25,12 @@ class PieceWorkflow(BatchWorkflow):
     def branches_per_job(self) -> int:
         return self.analysis.batch.chunks_per_job
 
-    @abc.abstractmethod
-    def piece_fingerprint(self, piece: Piece) -> str:
-        """Each piece has its own, so that a new or mended file leaves the others alone."""
-
-    def piece_target(self, piece: Piece, suffix: str = "parquet", reader: outputs.Reader = None) -> outputs.Output:
-        folder = storage.folder(self.task_family, "varied_chunks" if self.varied else "chunks")
-        return outputs.output(folder, f"{safe_name(piece.source)}_{self.piece_fingerprint(piece)}.{suffix}", reader)
+    def piece_target(
+        self, piece: Piece, fingerprint: str, suffix: str = "parquet", reader: outputs.Reader = None
+    ) -> outputs.Output:
+        """Each piece has a fingerprint of its own, so that a new or mended file leaves the others alone."""
+        folder = storage.folder(self.task_family, "chunks")
+        return outputs.output(folder, f"{safe_name(piece.source)}_{fingerprint}.{suffix}", reader)
 
     def required_branches(self) -> dict[str, Any]:
         return {}

@@ -16,10 +16,11 @@ from analysis.config import Analysis
 from analysis.config.classifier import Custom, Kind
 from analysis.demo.plan import SimulatedFile, planned_files
 from analysis.errors import AnalysisError
-from analysis.events.plan import NOMINAL, Plan, make_plan, passes
+from analysis.events.plan import Plan, make_plan
 from analysis.events.readers.files import Chunk
 from analysis.events.user_code import UserCode, user_code
 from analysis.events.user_source import read_bytes
+from analysis.events.variations import Variation, plan_variations
 from analysis.names import safe_name
 from tasks import storage, terminal
 from tasks.fingerprint import code_fingerprint, fingerprint
@@ -31,29 +32,31 @@ SIMULATOR = "analysis.demo.simulate:write_file"
 
 
 class Piece(NamedTuple):
-    """One pass over one chunk of one file: the unit of work of the per-file tasks."""
+    """One chunk of one file: the unit of work of the per-file tasks. `key` stands for it and for its dataset's plan."""
 
     source: str
-    variation: str
     file: InputFile
     chunk: Chunk
     key: str
 
     @property
     def place(self) -> str:
-        """Tells its entries from all others of the analysis, in any pass."""
+        """Tells its entries from all others of the analysis."""
         return f"{self.source} {self.file.identity} {self.chunk.start} {self.chunk.stop}"
 
 
 @dataclass
 class Project:
+    """What it finds, it remembers: a run does not see later edits."""
+
     config: Analysis
     _files: dict[str, list[InputFile]] = field(default_factory=dict)
-    _plans: dict[tuple[str, str], Plan] = field(default_factory=dict)
+    _plans: dict[str, Plan] = field(default_factory=dict)
+    _variations: dict[str, dict[str, Variation]] = field(default_factory=dict)
     _user_code: dict[str, UserCode] = field(default_factory=dict)
-    _pieces: dict[tuple[str, str], list[Piece]] = field(default_factory=dict)
-    _identities: dict[tuple[str, str, bool], str] = field(default_factory=dict)
-    _at_start: dict[tuple[str, str], str] = field(default_factory=dict)
+    _pieces: dict[str, list[Piece]] = field(default_factory=dict)
+    _plan_identities: dict[tuple[str, bool], str] = field(default_factory=dict)
+    _identities: dict[str, dict[str, str]] = field(default_factory=dict)
 
     @cached_property
     def simulated(self) -> list[SimulatedFile]:
@@ -76,25 +79,46 @@ class Project:
             ] or input_files(self.config, source)
         return self._files[source]
 
-    def plan(self, source: str, variation: str) -> Plan:
-        if (source, variation) not in self._plans:
-            self._plans[source, variation] = make_plan(self.config, self.config.sources[source], variation)
-        return self._plans[source, variation]
+    def plan(self, source: str) -> Plan:
+        if source not in self._plans:
+            self._plans[source] = make_plan(self.config, self.config.sources[source])
+        return self._plans[source]
 
-    def plan_identity(self, source: str, variation: str, cut_names: bool = True) -> str:
-        """As it was at the start of the run."""
-        if (source, variation, cut_names) not in self._identities:
-            plan = self.plan(source, variation)
-            for named in (True, False):
-                identity = fingerprint(plan.identity(named), plan.code and code_fingerprint(*plan.code.own_modules))
-                self._identities[source, variation, named] = identity
-            self._at_start[source, variation] = plan.identity()
-        return self._identities[source, variation, cut_names]
+    def plan_identity(self, source: str, cut_names: bool = True) -> str:
+        if (source, cut_names) not in self._plan_identities:
+            self._plan_identities[source, cut_names] = _identity(self.plan(source), cut_names)
+        return self._plan_identities[source, cut_names]
 
-    def check_unchanged(self, piece: Piece) -> None:
+    def variations(self, source: str) -> dict[str, Variation]:
+        """The shape uncertainties that affect a dataset."""
+        if source not in self._variations:
+            self._variations[source] = plan_variations(self.config, self.config.sources[source])
+        return self._variations[source]
+
+    def identities(self, source: str) -> dict[str, str]:
+        """Of each of a dataset's `variations`."""
+        if source not in self._identities:
+            self._identities[source] = {name: each.identity() for name, each in self.variations(source).items()}
+        return self._identities[source]
+
+    def yield_keepers(self, source: str) -> list[str]:
+        """Those of a dataset's `variations` that change a weight which must keep a yield."""
+        kept = {name for name, correction in self.plan(source).corrections.items() if correction.keep_yield}
+        return [
+            name
+            for name, variation in self.variations(source).items()
+            if any(each.keep_yield or kept & each.factors.keys() for each in variation.directions.values())
+        ]
+
+    def check_unchanged(self, piece: Piece, uncertainty: str | None = None) -> None:
         """Refuse to store what was read from a file, or selected by code, that has changed since the start."""
         piece.file.check_unchanged()
-        if self.plan(piece.source, piece.variation).identity() != self._at_start[piece.source, piece.variation]:
+        is_same = _identity(self.plan(piece.source), cut_names=True) == self.plan_identity(piece.source)
+        if uncertainty:
+            is_same &= (
+                self.variations(piece.source)[uncertainty].identity() == self.identities(piece.source)[uncertainty]
+            )
+        if not is_same:
             raise AnalysisError(f"{self.config.path}: the selection's files changed during this run; run again")
 
     def user_code(self, reference: str) -> UserCode:
@@ -109,37 +133,24 @@ class Project:
             return fingerprint(self.user_code(settings.kind))
         return fingerprint(code_fingerprint(settings.code), [_checksum(path) for path in settings.files])
 
-    def variations(self, source: str) -> list[str]:
-        return passes(self.config, self.config.sources[source])
-
     @cached_property
     def has_variations(self) -> bool:
-        return any(len(self.variations(source)) > 1 for source in self.config.sources)
+        return any(self.variations(source) for source in self.config.sources)
 
     def sources(self, data: bool) -> list[str]:
         return [name for name, source in self.config.sources.items() if source.dataset.data == data]
 
-    def pieces(self, sources: list[str], varied: bool) -> list[Piece]:
-        """The nominal pieces of these datasets, or those of all their other passes."""
-        return [
-            piece
-            for source in sources
-            for variation in self.variations(source)
-            if (variation != NOMINAL) == varied
-            for piece in self._pieces_of(source, variation)
-        ]
-
-    def _pieces_of(self, source: str, variation: str) -> list[Piece]:
-        if (source, variation) not in self._pieces:
-            plan, pieces = self.plan_identity(source, variation), []
+    def pieces(self, source: str) -> list[Piece]:
+        if source not in self._pieces:
+            plan, pieces = self.plan_identity(source), []
             for file in self.files(source):
                 count = max(1, math.ceil(file.entries / self.config.batch.chunk_size))
                 for index in range(count):
                     start, stop = (file.entries * edge // count for edge in (index, index + 1))
                     key = fingerprint(plan, file.identity, start, stop)
-                    pieces.append(Piece(source, variation, file, Chunk(file.path, file.identity, start, stop), key))
-            self._pieces[source, variation] = pieces
-        return self._pieces[source, variation]
+                    pieces.append(Piece(source, file, Chunk(file.path, file.identity, start, stop), key))
+            self._pieces[source] = pieces
+        return self._pieces[source]
 
     def refuse_shared_files(self, sources: list[str]) -> None:
         """Two patterns that overlap, or a copy of a file, would count its events twice."""
@@ -159,15 +170,18 @@ class Project:
 
     def snapshot(self) -> tuple[bytes, set[Path]]:
         """This project for a batch job, which must neither scan nor see later edits, and the files that it uses."""
-        plans = [(name, v, self.plan(name, v)) for name in self.config.sources for v in self.variations(name)]
+        plans = {name: self.plan(name) for name in self.config.sources}
+        variations = {name: self.variations(name).values() for name in plans}
         content = {
             "path": str(self.config.path),
             "config": self.config.model_dump(mode="json", exclude_unset=True),
             "files": {name: self.files(name) for name in self.config.sources},
-            "plans": [(name, variation, plan.model_dump(mode="json")) for name, variation, plan in plans],
+            "plans": {name: plan.model_dump(mode="json") for name, plan in plans.items()},
+            "variations": {name: [each.model_dump(mode="json") for each in own] for name, own in variations.items()},
             "user_code": {name: code.model_dump(mode="json") for name, code in self._user_code.items()},
         }
-        files = {path for _, _, plan in plans for path in plan.files()} | set(self.config.classifier.files)
+        instructions = [*plans.values(), *(each for own in variations.values() for each in own)]
+        files = {path for each in instructions for path in each.files()} | set(self.config.classifier.files)
         return json.dumps(content).encode(), files | {Path(p) for code in self._user_code.values() for p in code.files}
 
     @classmethod
@@ -181,9 +195,18 @@ class Project:
         return cls(
             config.model_copy(update={"classifier": classifier}),
             {name: [InputFile(*file) for file in files] for name, files in content["files"].items()},
-            {(name, v): Plan.model_validate(plan).relocated(root) for name, v, plan in content["plans"]},
+            {name: Plan.model_validate(plan).relocated(root) for name, plan in content["plans"].items()},
+            {
+                name: {each["name"]: Variation.model_validate(each).relocated(root) for each in own}
+                for name, own in content["variations"].items()
+            },
             codes,
         )
+
+
+def _identity(plan: Plan, cut_names: bool) -> str:
+    """With the code of ours that a user's selection calls."""
+    return fingerprint(plan.identity(cut_names), plan.code and code_fingerprint(*plan.code.own_modules))
 
 
 def _checksum(path: Path) -> str:

@@ -38,7 +38,7 @@ class Report(BinnedTask, Blindable, Workflow):
         if self.is_branch():
             return {name: self.as_workflow()._results[name] for name in GROUPS[self.branch_data]}
         results: Results = {
-            "cutflow": (SelectEvents.req(self, dataset="", varied=False, unblind=self.unblind), "cutflow"),
+            "cutflow": (SelectEvents.req(self, dataset="", unblind=self.unblind), "cutflow"),
             "performance": (EvaluateScores.req(self), None),
             "binning": (ClusterScores.req(self), None),
             "histograms": (BuildHistograms.req(self), "histograms"),

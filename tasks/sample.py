@@ -1,14 +1,16 @@
 """A bounded sample of the scored events."""
 
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import luigi
 
-from analysis.events.plan import NOMINAL
+from tasks import outputs, storage
 from tasks.base import Task
 from tasks.fingerprint import fingerprint
-from tasks.outputs import Input, Output
-from tasks.score import ScoreEvents, scored_events, scorings
+from tasks.outputs import Input
+from tasks.scored import scored_events, scorings
 from tasks.stage import Stage
 from tasks.workflow import Outputs
 
@@ -16,42 +18,64 @@ from tasks.workflow import Outputs
 class SampleScores(Task):
     """Draw the bounded sample of scored, simulated events that bins are fitted on."""
 
-    shapes = luigi.BoolParameter(description="sample the passes for shape uncertainties too")
+    shapes = luigi.BoolParameter(description="sample the shape uncertainties too")
 
-    stage = Stage("analysis.stages.scored:sample_scores", ["binning.max_events", "binning.seed", "processes.*.signal"])
+    sampler = Stage(
+        "analysis.stages.score_sample:ScoreSampler", ["binning.max_events", "binning.seed", "processes.*.signal"]
+    )
 
     @property
     def label(self) -> str:
         return "shapes" if self.shapes else ""
 
-    def requires(self) -> list[ScoreEvents]:
-        return scorings(self, self.shapes)
+    def requires(self) -> dict[str, Any]:
+        nominal = {"nominal": self.req(self, shapes=False)} if self.shapes else {}
+        return {"scores": scorings(self, self.shapes), **nominal}
 
     def input(self) -> Input:
-        return scored_events(self.requires(), data=False)
+        return scored_events(self.requires()["scores"], data=False)
 
-    def _tables(self, source: str) -> dict[str, Output]:
-        variations = self.project.variations(source) if self.shapes else [NOMINAL]
-        return {variation: self.target(f"{fingerprint(source, variation)}.parquet") for variation in variations}
+    @cached_property
+    def _varied(self) -> dict[str, Outputs]:
+        """Each uncertainty has a fingerprint of its own, so that a new one leaves the others alone."""
+        required = self.requires()
+        folder = storage.folder(self.task_family, f"varied_{required['nominal'].fingerprint}")
+        datasets = required["scores"][-1].dataset_fingerprints if self.project.has_variations else {}
+        return {
+            name: {key: outputs.output(folder, f"{each}.parquet") for key, each in uncertainties.items()}
+            for name, uncertainties in datasets.items()
+        }
 
     def output(self) -> dict[str, Any]:
-        tables: dict[str, Outputs] = {name: self._tables(name) for name in self.project.sources(data=False)}
-        return {"tables": tables, "record": self.target("sample.json", "analysis.records.events:SampleRecord")}
+        if self.shapes:
+            return self.requires()["nominal"].output() | {"varied": self._varied}
+        tables = {name: self.target(f"{fingerprint(name)}.parquet") for name in self.project.sources(data=False)}
+        return {"nominal": tables, "record": self.target("sample.json", "analysis.records.events:SampleRecord")}
 
     def run(self) -> None:
-        output = self.output()
-        record, tables = self.stage(self.input().load())
-        for source, variation, table in tables:
-            output["tables"][source][variation].dump(table)
-        output["record"].dump(record)
+        sampler, output = self.sampler(self.input().load()), self.output()
+        if self.shapes:
+            for name, targets in output["varied"].items():
+                for uncertainty in [each for each, target in targets.items() if not target.exists()]:
+                    targets[uncertainty].dump(sampler.varied(name, uncertainty))
+        else:
+            for name, target in output["nominal"].items():
+                target.dump(sampler.nominal(name))
+            output["record"].dump(sampler.record())
 
     def sample(self) -> Input:
-        """Loads as a `ScoreSample`."""
+        """Loads as a `ScoreSample`. A task that uses it must also require the same `scorings`."""
 
         def load() -> Any:
-            from analysis.stages.scored import read_sample
+            from analysis.stages.scored import ScoredChunk, ScoreSample
 
-            return read_sample(self.analysis, self.output()["record"].load(), self.output()["tables"])
+            output, events = self.output(), self.input().load()
+            record = output["record"].load()
+            if not record.whole:
+                varied = output.get("varied", {})
+                chunks = {name: [ScoredChunk(each, varied.get(name, {}))] for name, each in output["nominal"].items()}
+                events = replace(events, datasets={n: replace(d, chunks=chunks[n]) for n, d in events.datasets.items()})
+            return ScoreSample(record, events.whole())
 
         return Input(self.fingerprint, load)
 

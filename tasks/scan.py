@@ -13,7 +13,7 @@ from tasks.fingerprint import fingerprint
 from tasks.methods import Method
 from tasks.outputs import Input
 from tasks.sample import sampling
-from tasks.score import scored_events, scorings
+from tasks.scored import scored_events, scorings
 from tasks.stage import Stage
 from tasks.workflow import Outputs
 

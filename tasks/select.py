@@ -6,7 +6,6 @@ from typing import Any
 import luigi
 
 from analysis.errors import AnalysisError, suggestion
-from analysis.events.plan import NOMINAL
 from tasks import terminal
 from tasks.blinding import Blindable
 from tasks.fingerprint import code_fingerprint, fingerprint
@@ -52,43 +51,41 @@ class SelectEvents(Blindable, PieceWorkflow):
 
     @functools.cached_property
     def _recipe(self) -> str:
-        return self.recipe(self.select, ignoring=("dataset", "varied", "unblind"))
+        return self.recipe(self.select, ignoring=("dataset", "unblind"))
 
     def piece_fingerprint(self, piece: Piece) -> str:
         return fingerprint(self._recipe, piece.key)
 
-    def events_fingerprint(self, source: str, variation: str = NOMINAL) -> str:
+    def events_fingerprint(self, source: str) -> str:
         """Of a dataset's selected events and their sum of weights, whatever the chunks and the names of the cuts."""
         files = [file.identity for file in self.project.files(source)]
-        plan = self.project.plan_identity(source, variation, cut_names=False)
+        plan = self.project.plan_identity(source, cut_names=False)
         sum_of_weights = self.analysis.sources[source].dataset.sum_of_weights
         return fingerprint(self._recipe, plan, files, sum_of_weights, code_fingerprint(self.add_up.stage.function))
 
     def branch_output(self, item: Piece) -> Outputs:
-        record = self.piece_target(item, "json", "analysis.records.selection:ChunkRecord")
-        return {"events": self.piece_target(item), "record": record}
+        own = self.piece_fingerprint(item)
+        record = self.piece_target(item, own, "json", "analysis.records.selection:ChunkRecord")
+        return {"events": self.piece_target(item, own), "record": record}
 
     def merged_output(self) -> Outputs:
-        if self.varied:
-            return {}
         cutflow = self.target("cutflow.json", "analysis.records.selection:CutflowRecord")
         return {"duplicates": self.target("duplicates.parquet"), "cutflow": cutflow}
 
     def run(self) -> None:
         piece, output = self.branch_data, self.output()
-        table, record = self.select(self.project.plan(piece.source, piece.variation), piece.chunk)
+        table, record = self.select(self.project.plan(piece.source), piece.chunk)
         self.project.check_unchanged(piece)
         output["events"].dump(table)
         output["record"].dump(record)
 
     def merge(self) -> None:
-        if not self.varied:
-            datasets = {name: [self._chunk(piece) for piece in self.pieces([name])] for name in self.sources}
-            cutflow, duplicates = self.add_up(datasets, self.unblind)
-            for warning in cutflow.warnings if not self.unblind else ():
-                terminal.say(f"warning: {warning}")
-            self.merged_output()["duplicates"].dump(duplicates)
-            self.merged_output()["cutflow"].dump(cutflow)
+        datasets = {name: [self._chunk(piece) for piece in self.pieces([name])] for name in self.sources}
+        cutflow, duplicates = self.add_up(datasets, self.unblind)
+        for warning in cutflow.warnings if not self.unblind else ():
+            terminal.say(f"warning: {warning}")
+        self.merged_output()["duplicates"].dump(duplicates)
+        self.merged_output()["cutflow"].dump(cutflow)
 
     def _chunk(self, piece: Piece) -> Any:
         from analysis.stages.cutflow import SelectedChunk
@@ -105,19 +102,18 @@ class SelectEvents(Blindable, PieceWorkflow):
         def load() -> Any:
             from analysis.stages.training_sample import SelectedEvents
 
-            chunks = {name: [self.piece_target(piece) for piece in self.pieces([name])] for name in names}
+            chunks = {name: [self.branch_output(piece)["events"] for piece in self.pieces([name])] for name in names}
             return SelectedEvents(self.merged_output()["cutflow"].load(), chunks)
 
         return Input(fingerprint({name: self.events_fingerprint(name) for name in names}), load)
 
     def show_merged(self) -> None:
-        if not self.varied:
-            sources = self.merged_output()["cutflow"].load().sources
-            rows = [(name, f"{s.entries:,}", f"{s.events:,}", f"{s.yield_:.6g}") for name, s in sources.items()]
-            terminal.show_table("Selected events", ["dataset", "read", "selected", "yield"], rows)
+        sources = self.merged_output()["cutflow"].load().sources
+        rows = [(name, f"{s.entries:,}", f"{s.events:,}", f"{s.yield_:.6g}") for name, s in sources.items()]
+        terminal.show_table("Selected events", ["dataset", "read", "selected", "yield"], rows)
         super().show_merged()
 
 
-def selection(task: Any, varied: bool = False) -> SelectEvents:
+def selection(task: Any) -> SelectEvents:
     """The selection of all datasets, as the tasks after it require it."""
-    return SelectEvents.req(task, dataset="", varied=varied, unblind=False)
+    return SelectEvents.req(task, dataset="", unblind=False)

@@ -44,5 +44,11 @@ class SampleRecord(Record):
 
     events: int
     whole: bool
-    channels: list[tuple[str, str]]
     classes: list[str]
+
+
+@dataclass(frozen=True)
+class Rescaling(Record):
+    """rescaling.json: by dataset and direction, the factor on its weights that keeps the yield which they must keep."""
+
+    factors: dict[str, dict[str, float]]

@@ -8,7 +8,8 @@ from analysis.config import Analysis
 from analysis.errors import AnalysisError
 from analysis.records.bins import ChannelBins, FittedBins
 from analysis.stages.scored import ScoredDatasets, ScoreSample
-from analysis.study.clustering import fill_and_guard, fit_bins, signal_columns
+from analysis.study.clustering import fit_bins, guard_again, signal_columns
+from analysis.study.filling import fill_together
 from analysis.study.model import Search
 from analysis.study.scored import Channel
 
@@ -59,4 +60,6 @@ def guarded_bins(
     fitted = fit_bins(model, sample.batches, estimator, ks, signal_columns(sample.batches, model.is_signal))
     if sample.record.whole:
         return fitted
-    return {k: fill_and_guard(model, bins, simulation.stream())[0] for k, bins in fitted.items()}
+    sums = fill_together(model, list(fitted.values()), simulation.stream(varied=False))
+    guarded = {k: guard_again(model, bins, each) for (k, bins), each in zip(fitted.items(), sums, strict=True)}
+    return {k: {channel: each.bins for channel, each in filled.items()} for k, filled in guarded.items()}

@@ -7,7 +7,8 @@ from analysis.inference import upper_limit
 from analysis.records.scan import BiasRecord, ExpectedLimit, ScanRecord, SplitRecord
 from analysis.stages.bins import Estimator, guarded_bins
 from analysis.stages.scored import ScoredDatasets, ScoreSample
-from analysis.study.clustering import fill, signal_columns
+from analysis.study.clustering import signal_columns
+from analysis.study.filling import fill_each
 from analysis.study.model import Filled, Search
 from analysis.study.scan import Choice, summarise_scan
 from analysis.study.splits import judge_bias, split_limits
@@ -43,9 +44,10 @@ def limits_of_all_events(
         ks: The numbers of bins asked for.
     """
     model, limits = Search(config, list(sample.batches)), {}
-    for k, bins in guarded_bins(model, sample, simulation, estimator, ks).items():
-        histograms = fill(model, bins, simulation.stream())
-        workspace = model.workspace({c: Filled(histograms[c], bins[c]) for c in bins}).workspace
+    fitted = guarded_bins(model, sample, simulation, estimator, ks)
+    filled = fill_each(model, list(fitted.values()), simulation.stream)
+    for k, bins in fitted.items():
+        workspace = model.workspace({c: Filled(sums, bins[c]) for c, sums in next(filled).items()}).workspace
         expected = upper_limit(workspace, config.fit.confidence_level).expected
         limits[k] = ExpectedLimit(sum(each.n_bins for each in bins.values()), list(expected))
     return limits

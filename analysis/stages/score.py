@@ -25,8 +25,6 @@ def score_events(
     selected: pa.Table,
     scale: float,
     duplicates: Sequence[int],
-    variation: str,
-    file: str,
 ) -> pa.Table:
     """The events of one chunk with their scores and final weights.
 
@@ -35,10 +33,8 @@ def score_events(
         selected: The chunk's selected events.
         scale: The dataset's factor from stored weights to expected events.
         duplicates: The rows of collisions that were seen before.
-        variation: The name of this pass.
-        file: The identity of the chunk's file.
     """
     if len(duplicates):
         selected = selected.take(np.delete(np.arange(len(selected)), duplicates))
     scores = scorer.score(feature_matrix(selected, scorer.feature_names), selected["event_id"].to_numpy())
-    return scored_table(selected, scores, scorer.classes, scale, variation, file)
+    return scored_table(selected, scores, scorer.classes, scale)

@@ -15,29 +15,23 @@ from analysis.binning.partition import Partition, guarded
 from analysis.binning.registry import make_binning
 from analysis.binning.sample import ScoredEvents, leading_columns
 from analysis.errors import AnalysisError
-from analysis.events.plan import NOMINAL, SIDES
+from analysis.events.variations import SIDES
+from analysis.study.filling import fill_together
 from analysis.study.histograms import Histograms
 from analysis.study.model import Filled, Search
-from analysis.study.scored import Batch, Channel, Scored
+from analysis.study.scored import Batch, Channel, ChannelBatches, Scored
 
-ChannelBatches = Mapping[Channel, Sequence[Batch]]
 Arrays = tuple[NDArray[np.float32], NDArray[np.intp], NDArray[np.float64]]
 
 
-def as_arrays(parts: Iterable[tuple[Scored, str]]) -> Arrays:
-    """Scores, processes and the named weights of several passes, joined."""
-    scores, process, weight = zip(
-        *((each.scores, each.process, each.weights[name]) for each, name in parts), strict=True
-    )
-    return np.concatenate(scores), np.concatenate(process), np.concatenate(weight)
+def as_arrays(parts: Iterable[Scored]) -> Arrays:
+    """The scores, processes and weights of all these events."""
+    events = Scored.joined(list(parts))
+    return events.scores, events.process, events.weight
 
 
 def nominal_arrays(batches: Iterable[Batch]) -> Arrays:
-    return as_arrays((batch.nominal, NOMINAL) for batch in batches)
-
-
-def batches_of(sample: ChannelBatches) -> Iterator[dict[Channel, Batch]]:
-    return ({channel: batch} for channel, batches in sample.items() for batch in batches)
+    return as_arrays(batch.nominal for batch in batches)
 
 
 def signal_columns(sample: ChannelBatches, is_signal: NDArray[np.bool_]) -> list[int]:
@@ -54,12 +48,10 @@ def _varied_arrays(batches: Sequence[Batch], name: str, affected: NDArray[np.boo
     parts = []
     for batch in batches:
         nominal = batch.nominal
-        for varied in batch.varied:
-            if name in varied.weights:
-                alone = replace(varied, weights={name: varied.weights[name]})
-                parts.append((alone.take(affected[varied.process]), name))
-                nominal = nominal.take(~affected[nominal.process])
-        parts.append((nominal, NOMINAL))
+        if varied := batch.varied.get(name):
+            nominal = replace(nominal, weight=np.where(affected[nominal.process], varied.weight, nominal.weight))
+            parts.append(varied.moved.take(np.flatnonzero(affected[varied.moved.process])))
+        parts.append(nominal.take(np.flatnonzero(nominal.weight)))
     return as_arrays(parts)
 
 
@@ -110,25 +102,13 @@ def fit_bins(
 def fill(
     model: Search, bins: Mapping[Channel, Bins], stream: Iterable[Mapping[Channel, Batch]]
 ) -> dict[Channel, Histograms]:
-    histograms = {channel: Histograms.empty(len(model.processes), each.n_bins) for channel, each in bins.items()}
-    for batches in stream:
-        for channel, batch in batches.items():
-            histograms[channel].fill(batch, bins[channel].predict)
-    return histograms
-
-
-def fill_and_guard(
-    model: Search, bins: Mapping[Channel, Bins], stream: Iterable[Mapping[Channel, Batch]]
-) -> tuple[dict[Channel, Bins], dict[Channel, Filled]]:
-    """For events other than those that fitted the bins: these may leave a bin starved."""
-    filled = guard_again(model, bins, fill(model, bins, stream))
-    return {channel: each.bins for channel, each in filled.items()}, filled
+    return fill_together(model, [bins], stream)[0]
 
 
 def guard_again(
     model: Search, bins: Mapping[Channel, Bins], histograms: Mapping[Channel, Histograms]
 ) -> dict[Channel, Filled]:
-    """The bins and their sums, once the guard has seen these sums."""
+    """The bins and their sums, once the guard has seen these sums: other events than fitted the bins may starve one."""
     sums = {channel: model.bin_sums(Filled(histograms[channel], each)) for channel, each in bins.items()}
     for channel, each in sums.items():
         if (total := each.background.sum()) <= 0:

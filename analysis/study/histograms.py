@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from analysis.study.scored import DATA, Batch, Scored
 
@@ -21,42 +23,46 @@ class Histograms:
     data: Array
     change: dict[str, Array] = field(default_factory=dict)
     noise: dict[str, Array] = field(default_factory=dict)
+    _known_slots: WeakKeyDictionary[Scored, NDArray[np.intp]] = field(
+        default_factory=WeakKeyDictionary, init=False, repr=False, compare=False
+    )
 
     @classmethod
     def empty(cls, n_processes: int, n_bins: int) -> "Histograms":
         return cls(np.zeros((n_processes, n_bins)), np.zeros((n_processes, n_bins)), np.zeros(n_bins))
 
     def fill(self, batch: Batch, assign: Assign) -> None:
+        """Add some events. `assign` gives the bin of each row of scores, and is the same in all calls."""
         nominal = batch.nominal
-        if len(nominal.process) and nominal.process[0] == DATA:
+        if len(nominal) and nominal.process[0] == DATA:
             self.data += np.bincount(assign(nominal.scores), nominal.weight, len(self.data))
             return
-        slots = self._slots(nominal, assign)
-        self.yields += self._sum(slots, nominal.weight)
-        self.variances += self._sum(slots, nominal.weight**2)
-
-        for varied, (rows, varied_rows) in zip(batch.varied, batch.partners, strict=True):
-            varied_slots = self._slots(varied, assign)
-            # An event that stays in its bin adds only the change of its weight to the noise.
-            stays = slots[rows] == varied_slots[varied_rows]
-            before = np.zeros(len(varied_slots))
-            before[varied_rows[stays]] = nominal.weight[rows[stays]]
-            left = np.ones(len(slots), bool)
-            left[rows[stays]] = False
-            lost, lost_variance = (self._sum(slots[left], nominal.weight[left] ** power) for power in (1, 2))
-            for name, weight in varied.weights.items():
-                change = self._sum(varied_slots, weight - before) - lost
-                noise = self._sum(varied_slots, (weight - before) ** 2) + lost_variance
-                self.change[name] = self.change.get(name, 0) + change
-                self.noise[name] = self.noise.get(name, 0) + noise
+        if (slots := self._known_slots.get(nominal)) is None:
+            slots = self._known_slots[nominal] = self._slots(nominal, assign)
+        if not batch.repeated:
+            self.yields += self._sum(slots, nominal.weight)
+            self.variances += self._sum(slots, nominal.weight**2)
+        for name, varied in batch.varied.items():
+            changed_slots, change = slots, varied.weight - nominal.weight
+            if len(varied.moved):
+                moved_slots = self._slots(varied.moved, assign)
+                # An event that stays in its bin adds only the change of its weight to the noise.
+                stays = moved_slots == np.append(slots, -1)[varied.origin]
+                change[varied.origin[stays]] += varied.moved.weight[stays]
+                changed_slots = np.concatenate([slots, moved_slots[~stays]])
+                change = np.concatenate([change, varied.moved.weight[~stays]])
+            for sums, values in ((self.change, change), (self.noise, change**2)):
+                sums[name] = sums.get(name, 0) + self._sum(changed_slots, values)
 
     def merged(self, mapping: NDArray[np.integer]) -> "Histograms":
         """These sums after bin i has joined bin mapping[i]."""
 
+        if np.array_equal(mapping, np.arange(len(mapping))):
+            return self
+        joins = sparse.csr_array((np.ones(len(mapping)), (mapping, np.arange(len(mapping)))))
+
         def join(sums: Array) -> Array:
-            joined = np.zeros((*sums.shape[:-1], mapping.max() + 1))
-            np.add.at(joined.T, mapping, sums.T)
-            return joined
+            return np.ascontiguousarray((joins @ sums.T).T)
 
         change, noise = ({name: join(sums) for name, sums in each.items()} for each in (self.change, self.noise))
         return Histograms(join(self.yields), join(self.variances), join(self.data), change, noise)
@@ -65,4 +71,4 @@ class Histograms:
         return events.process * len(self.data) + assign(events.scores)
 
     def _sum(self, slots: NDArray[np.intp], values: Array) -> Array:
-        return np.bincount(slots, values, self.yields.size).astype(float).reshape(self.yields.shape)
+        return np.bincount(slots, values, self.yields.size).astype(float, copy=False).reshape(self.yields.shape)

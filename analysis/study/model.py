@@ -12,7 +12,7 @@ from analysis.binning.merging import BinSums, effective_events, is_starved
 from analysis.config import Analysis
 from analysis.config.statistics import RateChange
 from analysis.errors import AnalysisError, suggestion
-from analysis.events.plan import SIDES, shape_uncertainties
+from analysis.events.variations import SIDES, shape_uncertainties
 from analysis.inference import BuiltWorkspace, ChannelTemplates, Rate, Shape, build_workspace
 from analysis.study.blinding import visible_bins
 from analysis.study.histograms import Array, Histograms

@@ -1,19 +1,19 @@
-"""Scored events as arrays."""
+"""Scored events as arrays, and what a variation changes in them."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from analysis.events.plan import NOMINAL
 from analysis.study.tables import codes, matrix
 
 DATA = -1
 """The process index of collision data."""
+
+Rows = NDArray[np.intp]
 
 
 class Channel(NamedTuple):
@@ -25,64 +25,134 @@ class Channel(NamedTuple):
         return "_".join(filter(None, self)) or "inclusive"
 
 
-@dataclass(frozen=True)
+class Labels(NamedTuple):
+    """What the indices in `Scored` stand for."""
+
+    processes: Sequence[str]
+    categories: Sequence[str]
+
+
+@dataclass(frozen=True, eq=False)
 class Scored:
-    """The events of one pass. `weights` holds "nominal", or variations such as "jes:up"."""
+    """Some events. `process` and `category` are indices; a category of -1 is none of those that are wanted."""
 
     event_id: NDArray[np.uint64]
-    key: NDArray[np.uint64]
-    process: NDArray[np.intp]
+    process: Rows
+    category: Rows
     scores: NDArray[np.float32]
-    weights: dict[str, NDArray[np.float64]]
+    weight: NDArray[np.float64]
 
-    def take(self, mask: NDArray[np.bool_]) -> "Scored":
-        if mask.all():
-            return self
-        rows = np.flatnonzero(mask)
-        weights = {name: weight[rows] for name, weight in self.weights.items()}
-        return Scored(self.event_id[rows], self.key[rows], self.process[rows], self.scores[rows], weights)
+    @classmethod
+    def of(cls, table: pa.Table, labels: Labels) -> Self:
+        """From a table of ScoreEvents."""
+        scores = matrix(table, [name for name in table.column_names if name.startswith("score_")])
+        process, category = codes(table["process"], labels.processes), codes(table["channel"], labels.categories)
+        return cls(table["event_id"].to_numpy(), process, category, scores, table["weight"].to_numpy())
 
-    @property
-    def weight(self) -> NDArray[np.float64]:
-        return self.weights[NOMINAL]
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        return parts[0] if len(parts) == 1 else cls(*map(np.concatenate, zip(*map(_arrays, parts), strict=True)))
+
+    def __len__(self) -> int:
+        return len(self.weight)
+
+    def take(self, rows: Rows) -> Self:
+        return type(self)(*(array.take(rows, axis=0) for array in _arrays(self)))
+
+
+def _arrays(events: Scored) -> Iterable[NDArray]:
+    return vars(events).values()
+
+
+@dataclass(frozen=True, eq=False)
+class Varied:
+    """Nominal events under one direction of an uncertainty.
+
+    Attributes:
+        weight: For each nominal event that keeps its scores and its channel, its weight now; 0 for all others.
+        moved: The events that have other scores or another channel now, or that were not selected before.
+        origin: The nominal row of each of those, or -1.
+    """
+
+    weight: NDArray[np.float64]
+    moved: Scored
+    origin: Rows
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """For nominal events that are joined in the same order."""
+        starts = np.cumsum([0, *(len(part.weight) for part in parts[:-1])])
+        origin = [np.where(p.origin < 0, -1, p.origin + start) for p, start in zip(parts, starts, strict=True)]
+        moved = Scored.joined([part.moved for part in parts])
+        return cls(np.concatenate([part.weight for part in parts]), moved, np.concatenate(origin))
+
+    def within(self, rows: Rows, moved_rows: Rows) -> Self:
+        """For some of the nominal events, with some of the moved ones."""
+        origin = self.origin[moved_rows]
+        if len(origin):
+            position = np.full(len(self.weight) + 1, -1)  # the last one answers for an origin of -1
+            position[rows] = np.arange(len(rows))
+            origin = position[origin]
+        return type(self)(self.weight[rows], self.moved.take(moved_rows), origin)
+
+    def scaled(self, factor: float | NDArray, moved_factor: float | NDArray) -> Self:
+        moved = replace(self.moved, weight=self.moved.weight * moved_factor)
+        return type(self)(self.weight * factor, moved, self.origin)
+
+
+class OnDemand(Mapping[str, Varied]):
+    """Directions that are computed whenever they are asked for, so that memory does not grow with their number."""
+
+    def __init__(self, names: Iterable[str], compute: Callable[[str], Varied]) -> None:
+        self._names, self._compute = dict.fromkeys(names), compute
+
+    def __getitem__(self, name: str) -> Varied:
+        if name not in self._names:
+            raise KeyError(name)
+        return self._compute(name)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Some events of one dataset in one channel, and the same events under each variation that affects them."""
+    """Some events of one dataset in one channel, and the same under each direction, such as "jes:up".
+
+    `repeated` says that an earlier batch of the stream has brought these nominal events already.
+    """
 
     nominal: Scored
-    varied: Sequence[Scored] = ()
+    varied: Mapping[str, Varied] = field(default_factory=dict)
+    repeated: bool = False
 
-    @cached_property
-    def partners(self) -> list[tuple[NDArray[np.intp], NDArray[np.intp]]]:
-        """For each varied pass, the rows of the events that it shares with the nominal one: theirs, and its own."""
-        return [np.intersect1d(self.nominal.key, each.key, return_indices=True)[1:] for each in self.varied]
+    def thinned(self, keeps: Callable[[NDArray[np.uint64]], NDArray[np.bool_]], factor: float) -> "Batch":
+        """The events whose identity `keeps` accepts, with their weights times `factor`."""
+        rows = np.flatnonzero(keeps(self.nominal.event_id))
 
-    def passes(self) -> Iterator[Scored]:
-        yield self.nominal
-        yield from self.varied
+        def thin(name: str) -> Varied:
+            varied = self.varied[name]
+            moved_rows = np.flatnonzero(keeps(varied.moved.event_id)) if len(varied.moved) else rows[:0]
+            return varied.within(rows, moved_rows).scaled(factor, factor)
 
-
-def split_by_channel(
-    tables: Sequence[pa.Table], era: str, processes: Sequence[str], channels: Sequence[Channel]
-) -> dict[Channel, Batch]:
-    """From the tables of one dataset's passes over the same entries, the nominal one first."""
-    own = [channel for channel in channels if channel.era == era]
-    passes = [(_scored(table, processes), codes(table["channel"], [c.category for c in own])) for table in tables]
-    batches = {}
-    for index, channel in enumerate(own):
-        nominal, *varied = (events.take(category == index) for events, category in passes)
-        batches[channel] = Batch(nominal, varied)
-    return batches
+        nominal = self.nominal.take(rows)
+        return Batch(replace(nominal, weight=factor * nominal.weight), OnDemand(self.varied, thin))
 
 
-def _scored(table: pa.Table, processes: Sequence[str]) -> Scored:
-    weights = {
-        name.partition(":")[2] or NOMINAL: table[name].to_numpy()
-        for name in table.column_names
-        if name.partition(":")[0] == "weight"
-    }
-    scores = matrix(table, [name for name in table.column_names if name.startswith("score_")])
-    process = codes(table["process"], processes)
-    return Scored(table["event_id"].to_numpy(), table["key"].to_numpy(), process, scores, weights)
+ChannelBatches = Mapping[Channel, Sequence[Batch]]
+
+
+def batches_of(sample: ChannelBatches) -> Iterator[dict[Channel, Batch]]:
+    """A stream with one direction after the other, in which each is read only once for all channels."""
+    batches = [(channel, batch) for channel, own in sample.items() for batch in own]
+    yield from ({channel: Batch(batch.nominal)} for channel, batch in batches)
+    for name in dict.fromkeys(name for _, batch in batches for name in batch.varied):
+        for channel, batch in batches:
+            if name in batch.varied:
+                yield {channel: Batch(batch.nominal, {name: batch.varied[name]}, repeated=True)}

@@ -1,10 +1,11 @@
 """The bias test: fit the bins on one half of the events, compare the limits from both, and look for a signal."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy.special import stdtrit
 
 from analysis.binning.base import Binning
@@ -13,9 +14,11 @@ from analysis.errors import AnalysisError
 from analysis.hashing import uniform
 from analysis.inference import quick_expected_limits, signed_significance
 from analysis.inference.spec import Workspace
-from analysis.study.clustering import ChannelBatches, batches_of, fill, fit_bins, guard_again
+from analysis.study.clustering import fit_bins, guard_again
+from analysis.study.filling import fill_each
+from analysis.study.histograms import Histograms
 from analysis.study.model import Filled, Search
-from analysis.study.scored import Batch, Channel, Scored
+from analysis.study.scored import Channel, ChannelBatches, batches_of
 
 MEDIAN = 2
 TOLERATED_BIAS = 0.02
@@ -54,23 +57,20 @@ class Bias:
 
 
 def _half(sample: ChannelBatches, purpose: str, first: bool) -> ChannelBatches:
-    def halve(events: Scored) -> Scored:
-        half = events.take((uniform(events.event_id, purpose) < 0.5) == first)
-        return replace(half, weights={name: 2 * weight for name, weight in half.weights.items()})
+    def keeps(event_id: NDArray[np.uint64]) -> NDArray[np.bool_]:
+        return (uniform(event_id, purpose) < 0.5) == first
 
-    return {
-        channel: [Batch(halve(batch.nominal), [halve(each) for each in batch.varied]) for batch in batches]
-        for channel, batches in sample.items()
-    }
+    return {channel: [batch.thinned(keeps, 2.0) for batch in batches] for channel, batches in sample.items()}
 
 
 def _expected(model: Search, workspace: Workspace) -> Sequence[float]:
     return quick_expected_limits(workspace, model.config.fit.confidence_level)
 
 
-def _direction(model: Search, bins: Mapping[Channel, Bins], train: ChannelBatches, test: ChannelBatches) -> SplitLimits:
-    """One direction of a split, whose bins were fitted on `train`."""
-    own, other = (fill(model, bins, batches_of(half)) for half in (train, test))
+def _direction(
+    model: Search, bins: Mapping[Channel, Bins], own: Mapping[Channel, Histograms], other: Mapping[Channel, Histograms]
+) -> SplitLimits:
+    """One direction of a split: the sums of the half that fitted the bins, and those of the other half."""
     trained = model.workspace({channel: Filled(own[channel], bins[channel]) for channel in bins}).workspace
     tested = _expected(model, model.workspace(guard_again(model, bins, other)).workspace)
     # The training half stands for the simulation, and the background of both halves for the truth.
@@ -93,8 +93,10 @@ def split_limits(
     directions: dict[int, list[SplitLimits]] = {k: [] for k in ks}
     try:
         for seed, (train, test) in enumerate((halves, halves[::-1]), 2 * split):
-            for k, bins in fit_bins(model, train, method, ks, signal_scores, seed).items():
-                directions[k].append(_direction(model, bins, train, test))
+            fitted = fit_bins(model, train, method, ks, signal_scores, seed)
+            own, other = (fill_each(model, list(fitted.values()), partial(batches_of, half)) for half in (train, test))
+            for k, bins in fitted.items():
+                directions[k].append(_direction(model, bins, next(own), next(other)))
     except AnalysisError as error:
         raise AnalysisError(f"{error} (in a test of {method!r} on half of the simulated events)") from error
     return {

@@ -1,6 +1,5 @@
 """The tables in which events travel between tasks, and bounded samples of them."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
@@ -8,8 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from analysis.events.plan import NOMINAL
-from analysis.hashing import mix, uniform
+from analysis.hashing import uniform
 
 Stratum = tuple[str, str]
 """A channel of the selection and a process."""
@@ -37,19 +35,10 @@ def feature_matrix(selected: pa.Table, features: Sequence[str]) -> NDArray[np.fl
     return matrix(selected, [f"feature:{name}" for name in features])
 
 
-def scored_table(
-    selected: pa.Table, scores: NDArray[np.float32], classes: Sequence[str], scale: float, variation: str, file: str
-) -> pa.Table:
-    """Selected events with their scores and final weights. `key` tells an event from all others of its dataset."""
-    file_number = np.uint64(int.from_bytes(hashlib.sha256(file.encode()).digest()[:8]))
+def scored_table(selected: pa.Table, scores: NDArray[np.float32], classes: Sequence[str], scale: float) -> pa.Table:
+    """Selected events with their scores and final weights."""
     columns = {name: selected[name] for name in ("event_id", "process", "channel")}
-    columns["key"] = mix(selected["entry"].to_numpy()) ^ file_number
-    alternatives = [name for name in selected.column_names if name.startswith("event_weight:")]
-    for name in alternatives:
-        columns[name.removeprefix("event_")] = scale * selected[name].to_numpy()
-    if not alternatives:
-        name = "weight" if variation == NOMINAL else f"weight:{variation}"
-        columns[name] = scale * selected["event_weight"].to_numpy()
+    columns["weight"] = scale * selected["event_weight"].to_numpy()
     return pa.table(columns | {f"score_{name}": column for name, column in zip(classes, scores.T, strict=True)})
 
 
@@ -84,6 +73,6 @@ def draw_sample(table: pa.Table, fractions: Mapping[Stratum, float], purpose: st
     kept = uniform(table["event_id"].to_numpy(), purpose) < fraction
     sample = table.filter(kept).replace_schema_metadata()
     for position, name in enumerate(sample.column_names):
-        if name.partition(":")[0] in ("weight", "event_weight"):
+        if name in ("weight", "event_weight"):
             sample = sample.set_column(position, name, pa.array(sample[name].to_numpy() * scale / fraction[kept]))
     return sample

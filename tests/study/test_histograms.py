@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from analysis.study.histograms import Histograms
-from analysis.study.scored import Batch, Scored
+from analysis.study.packing import pack, packed_table, unpack
+from analysis.study.scored import Batch, Labels, Scored, Varied, batches_of
 from analysis.study.tables import count_events, draw_sample, sampling_fractions
 
 BINS = 4
@@ -15,27 +16,51 @@ def assign(scores):
     return (scores[:, 0] * BINS).astype(int)
 
 
-def events(rng, keys, name):
-    scores = rng.random((len(keys), 2), dtype=np.float32)
-    return Scored(keys, keys, (keys % 3).astype(np.intp), scores, {name: rng.normal(1, 1, len(keys))})
+def events(rng, ids):
+    scores = rng.random((len(ids), 2), dtype=np.float32)
+    return Scored(ids, (ids % 3).astype(np.intp), np.zeros(len(ids), np.intp), scores, rng.normal(1, 1, len(ids)))
+
+
+def shifted(rng, size):
+    """Nominal events, the whole sample under a shift, and that as a `Varied`. Some events keep their scores."""
+    ids = [rng.permutation(np.flatnonzero(rng.random(size) < 0.8)).astype(np.uint64) for _ in range(2)]
+    nominal, whole = events(rng, ids[0]), events(rng, ids[1])
+    row_of_id = np.full(size, -1)
+    row_of_id[nominal.event_id] = np.arange(len(nominal))
+    origin = row_of_id[whole.event_id]
+    stays = (origin >= 0) & (rng.random(len(whole)) < 0.5)
+    whole.scores[stays] = nominal.scores[origin[stays]]
+    weight = np.zeros(len(nominal))
+    weight[origin[stays]] = whole.weight[stays]
+    return nominal, whole, Varied(weight, whole.take(np.flatnonzero(~stays)), origin[~stays])
 
 
 def contributions(scored, size):
     """One row an event, with its weight in its own slot."""
     dense = np.zeros((size, 3, BINS))
-    dense[scored.key, scored.process, assign(scored.scores)] = next(iter(scored.weights.values()))
+    dense[scored.event_id, scored.process, assign(scored.scores)] = scored.weight
     return dense
 
 
 @given(st.integers(0, 2**32 - 1), st.integers(0, 40))
-def test_sums_equal_those_of_one_row_an_event(seed, size):
-    rng = np.random.default_rng(seed)
-    keys = [rng.permutation(np.flatnonzero(rng.random(size) < 0.8)).astype(np.uint64) for _ in range(2)]
-    nominal, varied = events(rng, keys[0], "nominal"), events(rng, keys[1], "jes:up")
-    histograms = Histograms.empty(3, BINS)
-    histograms.fill(Batch(nominal, [varied]), assign)
+def test_packing_keeps_every_bit(seed, size):
+    nominal, _, varied = shifted(np.random.default_rng(seed), size)
+    varied.moved.scores[:] -= 0.5  # external scores may have either sign
+    labels = Labels(["a", "b", "c"], [""])
+    found = unpack(packed_table([pack("jes:up", varied, nominal, labels)]), "jes:up", nominal, labels)
+    np.testing.assert_equal(vars(found.moved), vars(varied.moved))
+    np.testing.assert_equal((found.weight, found.origin), (varied.weight, varied.origin))
 
-    before, after = contributions(nominal, size), contributions(varied, size)
+
+@given(st.integers(0, 2**32 - 1), st.integers(0, 40), st.booleans())
+def test_sums_equal_those_of_one_row_an_event(seed, size, halved):
+    nominal, whole, varied = shifted(np.random.default_rng(seed), size)
+    batch, histograms = Batch(nominal, {"jes:up": varied}), Histograms.empty(3, BINS)
+    for batches in batches_of({"all": [batch.thinned(lambda ids: ids % 2 == 0, 2.0) if halved else batch]}):
+        histograms.fill(batches["all"], assign)
+
+    factor = np.where(np.arange(size) % 2, 0, 2)[:, None, None] if halved else 1
+    before, after = (factor * contributions(each, size) for each in (nominal, whole))
     assert histograms.yields == pytest.approx(before.sum(0))
     assert histograms.variances == pytest.approx((before**2).sum(0))
     assert histograms.change["jes:up"] == pytest.approx((after - before).sum(0))

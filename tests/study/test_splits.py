@@ -23,7 +23,7 @@ def study():
     process = rng.integers(0, 3, 30_000)
     scores = softmax(np.eye(3)[process] + rng.normal(size=(len(process), 3)), axis=1).astype(np.float32)
     ids = np.arange(len(process), dtype=np.uint64)
-    events = Scored(ids, ids, process, scores, {"nominal": np.where(process == 0, 0.01, 1.0)})
+    events = Scored(ids, process, 0 * process, scores, np.where(process == 0, 0.01, 1.0))
     return Search(Analysis.model_validate(CONFIG), [CHANNEL]), {CHANNEL: [Batch(events)]}
 
 

@@ -1,0 +1,90 @@
+"""All variations of one chunk from one read of its file: selected and scored in memory, and stored as differences."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from analysis.classifiers import Scorer
+from analysis.errors import AnalysisError
+from analysis.events.plan import Plan
+from analysis.events.readers.files import Chunk
+from analysis.events.variations import Variation, rescaling
+from analysis.events.vary import VariedEvents, vary_chunk
+from analysis.records import Stored
+from analysis.records.events import Rescaling
+from analysis.study.packing import headers, pack, packed_table
+from analysis.study.scored import Labels, Scored, Varied
+from analysis.study.tables import codes
+
+
+class VariedChunk(NamedTuple):
+    uncertainty: str
+    table: pa.Table
+    warnings: list[str]
+
+
+def vary_events(
+    scorer: Scorer, plan: Plan, chunk: Chunk, variations: Sequence[Variation], scored: pa.Table, scale: float
+) -> Iterator[VariedChunk]:
+    """One uncertainty after the other.
+
+    Args:
+        scorer: From `load_scorer`.
+        plan: What to do with each chunk of this dataset.
+        chunk: The file and the entries.
+        variations: Those to do.
+        scored: The chunk's nominal events, from `score_events`.
+        scale: The dataset's factor from stored weights to expected events.
+    """
+    directions = vary_chunk(plan, chunk, variations)
+    first = next(directions)
+    labels = Labels(first.process.dictionary.to_pylist(), first.channel.dictionary.to_pylist())
+    nominal = Scored.of(scored, labels)
+    if not np.array_equal(first.event_id, nominal.event_id):
+        raise AnalysisError(
+            f"dataset {plan.source!r}: {chunk.path}: the selection has chosen other events than in its first run, so "
+            "no variation can be compared with them; seed any random numbers by the event"
+        )
+    for variation in variations:
+        rows, warnings = [], []
+        for events in itertools.islice(directions, len(variation.directions)):
+            varied = _against_nominal(events, nominal, labels, scorer).scaled(scale, scale)
+            rows.append(pack(events.name, varied, nominal, labels, yield_sums=events.yield_sums))
+            warnings += events.warnings
+        yield VariedChunk(variation.name, packed_table(rows), list(dict.fromkeys(warnings)))
+
+
+def _against_nominal(events: VariedEvents, nominal: Scored, labels: Labels, scorer: Scorer) -> Varied:
+    if events.same_events:
+        no_rows = np.empty(0, np.intp)
+        return Varied(events.weight, nominal.take(no_rows), no_rows)
+    category = codes(pa.chunked_array([events.channel]), labels.categories)
+    stays = ~events.changed
+    stays[stays] = category[stays] == nominal.category[events.nominal_row[stays]]
+    weight = np.zeros(len(nominal))
+    weight[events.nominal_row[stays]] = events.weight[stays]
+
+    rows = np.flatnonzero(~stays)
+    origin, changed = events.nominal_row[rows], events.changed[rows]
+    scores = np.empty((len(rows), nominal.scores.shape[1]), np.float32)
+    scores[~changed] = nominal.scores[origin[~changed]]
+    scores[changed] = scorer.score(events.changed_features(scorer.feature_names), events.event_id[events.changed])
+    process = codes(pa.chunked_array([events.process]), labels.processes)[rows]
+    return Varied(weight, Scored(events.event_id[rows], process, category[rows], scores, events.weight[rows]), origin)
+
+
+def keep_yields(datasets: Mapping[str, Sequence[Sequence[Stored[pa.Table]]]]) -> Rescaling:
+    """The factors that give each dataset back the yield which a varied weight must keep.
+
+    Args:
+        datasets: For each uncertainty that may need one, the tables of all the dataset's chunks.
+    """
+    factors: dict[str, dict[str, float]] = {name: {} for name in datasets}
+    for name, uncertainties in datasets.items():
+        for tables in uncertainties:
+            chunks = [headers(table.load()) for table in tables]
+            factors[name] |= {each: rescaling(chunk[each]["yield_sums"] for chunk in chunks) for each in chunks[0]}
+    return Rescaling(factors)

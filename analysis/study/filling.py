@@ -1,0 +1,55 @@
+"""Fill many binnings in one pass over the events."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+
+from analysis.binning.bins import Bins
+from analysis.study.histograms import Histograms
+from analysis.study.model import Search
+from analysis.study.scored import Batch, Channel
+
+MAX_SUMS = 40_000_000
+"""The sums of weights that one pass may hold: 320 MB."""
+
+Stream = Iterable[Mapping[Channel, Batch]]
+Binnings = Sequence[Mapping[Channel, Bins]]
+
+
+def fill_together(model: Search, binnings: Binnings, stream: Stream) -> list[dict[Channel, Histograms]]:
+    """The sums of weights in each binning, from one pass.
+
+    Args:
+        model: The search.
+        binnings: Each has the bins of all channels.
+        stream: The events.
+    """
+    n_processes = len(model.processes)
+    filled = [{c: Histograms.empty(n_processes, each.n_bins) for c, each in bins.items()} for bins in binnings]
+    for batches in stream:
+        for channel, batch in batches.items():
+            for bins, histograms in zip(binnings, filled, strict=True):
+                histograms[channel].fill(batch, bins[channel].predict)
+    return filled
+
+
+def fill_each(model: Search, binnings: Binnings, stream: Callable[[], Stream]) -> Iterator[dict[Channel, Histograms]]:
+    """The same, one binning after the other. Only an analysis too large for memory needs more than one pass.
+
+    Args:
+        model: The search.
+        binnings: Each has the bins of all channels.
+        stream: Starts a pass over the events.
+    """
+    sums_a_bin = len(model.processes) * (2 + 4 * len(model.shapes))
+    groups: list[list[Mapping[Channel, Bins]]] = []
+    room = 0
+    for bins in binnings:
+        size = sums_a_bin * sum(each.n_bins for each in bins.values())
+        if size > room:
+            groups.append([])
+            room = MAX_SUMS
+        groups[-1].append(bins)
+        room -= size
+    for group in groups:
+        filled = fill_together(model, group, stream())
+        while filled:
+            yield filled.pop(0)
