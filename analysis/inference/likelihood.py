@@ -186,6 +186,11 @@ class Point:
         variance = np.where((gamma > bounds.lower) & (gamma < bounds.upper), 1 / stiffness, 0.0)
         return jacobian, curvature, jacobian * lever + of_scaled * self.slope, variance
 
+    def gamma_response(self) -> tuple[NDArray, NDArray]:
+        """How each bin's own factor follows each parameter, and its variance when they are all held."""
+        _, _, coupling, variance = self._response
+        return -variance * coupling, variance
+
     def expected_variance(self, covariance: NDArray) -> NDArray:
         """Of each bin's total, to first order, given the covariance of the parameters."""
         (jacobian, _, coupling, gamma_variance), scaled = self._response, self.yields.parts[1]
