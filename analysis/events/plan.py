@@ -14,21 +14,12 @@ from analysis.events.portable import Portable, digest
 from analysis.events.readers.files import friends_of
 from analysis.events.user_code import UserCode, user_code
 from analysis.events.variations import (
-    NOMINAL,
-    SIDES,
-    Direction,
     JetEnergy,
     corrections_of,
     jet_energy,
     lookups_of,
-    plan_variations,
     processes_within,
-    shape_uncertainties,
 )
-
-__all__ = ["NOMINAL", "SIDES", "Function", "Plan", "make_plan", "passes", "shape_uncertainties"]
-
-WEIGHTS = "weights"
 
 
 class Function(Section):
@@ -62,7 +53,6 @@ class Plan(Portable):
     weight: str | None = None
     jets: JetEnergy | None = None
     corrections: dict[str, Correction] = {}
-    directions: dict[str, Direction] = {}
 
     @property
     def code(self) -> UserCode | None:
@@ -98,19 +88,7 @@ class Plan(Portable):
         return digest(content)
 
 
-def _passes(config: Analysis, source: Source) -> dict[str, dict[str, Direction]]:
-    directions = {n: d for each in plan_variations(config, source).values() for n, d in each.directions.items()}
-    weights = {name: each for name, each in directions.items() if not each.moves_events}
-    shifts = {name: {name: each} for name, each in directions.items() if each.moves_events}
-    return {NOMINAL: {}, **({WEIGHTS: weights} if weights else {}), **shifts}
-
-
-def passes(config: Analysis, source: Source) -> list[str]:
-    """The passes over a dataset's files: the nominal one, one for all weights, and two for each shift."""
-    return list(_passes(config, source))
-
-
-def make_plan(config: Analysis, source: Source, pass_name: str = NOMINAL) -> Plan:
+def make_plan(config: Analysis, source: Source) -> Plan:
     """The plan of one dataset.
 
     Args:
@@ -142,7 +120,6 @@ def make_plan(config: Analysis, source: Source, pass_name: str = NOMINAL) -> Pla
         weight=dataset.weight,
         jets=jets if jets and (jets.correction or jets.resolution) else None,
         corrections={name: _central(config, source, each) for name, each in corrections_of(config, source).items()},
-        directions={} if pass_name == NOMINAL else _passes(config, source)[pass_name],
     ).with_lookups(lookups_of(config, source))
 
 

@@ -11,7 +11,7 @@ from analysis.config.inputs import Expressions
 from analysis.errors import suggestion
 from analysis.events.bookkeeping.cutflow import DATASET_CUT, IN_A_CHANNEL, METADATA_KEY, Cutflow, Tally
 from analysis.events.bookkeeping.summary import expand_features
-from analysis.events.chunk_pass import NO_CHANGE, Pass
+from analysis.events.chunk_pass import Pass
 from analysis.events.corrections.chunk_factors import check_factors
 from analysis.events.corrections.weights import generator_sum
 from analysis.events.kept_yields import nominal_sums
@@ -31,10 +31,7 @@ def select_chunk(plan: Plan, chunk: Chunk) -> pa.Table:
     with reporting(plan, chunk) as sentences, open_chunk(plan, chunk) as opened:
         events = Pass(opened, opened.nominal)
         out_of_range = check_factors(opened.scale_factors, events.full_scope, events.rows) if plan.corrections else {}
-        shift = next((each for each in plan.directions.values() if each.moves_events), NO_CHANGE)
-        if shift.moves_events:
-            events = Pass(opened, opened.varied(shift), events)
-        weight, (process, channel) = events.weight(shift), events.labels()
+        weight, (process, channel) = events.weight(), events.labels()
         table = pa.table(
             {
                 "event_id": opened.ids[events.rows],
@@ -42,13 +39,11 @@ def select_chunk(plan: Plan, chunk: Chunk) -> pa.Table:
                 "process": process,
                 "channel": channel,
                 "event_weight": weight,
-                **{f"event_weight:{n}": events.weight(d) for n, d in plan.directions.items() if not d.moves_events},
                 **{f"feature:{name}": values for name, values in events.features.items()},
             }
         )
         if events.variable is not None:
             table = table.append_column("variable", pa.array(events.variable))
-        events.warn_of_unused(shift)
         _warn_of_unknown_placeholders(events)
         cutflow = _cutflow(events, weight, out_of_range)
     cutflow = replace(cutflow, warnings=dict.fromkeys(sentences, cutflow.entries))
