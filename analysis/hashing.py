@@ -14,7 +14,12 @@ def mix(values: ArrayLike) -> NDArray[np.uint64]:
     return state ^ (state >> np.uint64(31))
 
 
+def salt(purpose: str) -> NDArray[np.uint64]:
+    """What makes the numbers for one purpose independent of all others."""
+    return mix(zlib.crc32(purpose.encode()))
+
+
 def uniform(event_id: ArrayLike, purpose: str) -> NDArray[np.float64]:
     """One number in [0, 1) an event; numbers for different purposes are independent."""
-    salted = np.asarray(event_id, dtype=np.uint64) ^ mix(zlib.crc32(purpose.encode()))
+    salted = np.asarray(event_id, dtype=np.uint64) ^ salt(purpose)
     return (mix(salted) >> np.uint64(11)) * 2.0**-53

@@ -5,6 +5,8 @@ side in the processor's vectors, and each goes through the same operations in th
 events' first node, then their second, and so on.
 """
 
+from collections.abc import Sequence
+
 import numba
 import numpy as np
 from numpy import float32
@@ -23,6 +25,19 @@ def padded(layer: NDArray) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     """The matrix and the bias of a layer, as `dense` takes them."""
     entering, leaving = ((0, -size % GROUP) for size in layer[:-1].shape)
     return np.pad(layer[:-1], (entering, leaving)).astype(float32), np.pad(layer[-1], leaving).astype(float32)
+
+
+def untiled(tiles: NDArray) -> NDArray:
+    """The nodes with one column an event."""
+    return tiles.reshape(len(tiles), -1, TILE).transpose(1, 0, 2).reshape(-1, len(tiles) * TILE)
+
+
+def check_shapes(n_inputs: int, knots: NDArray, values: NDArray, layers: Sequence[NDArray]) -> None:
+    """Refuse arrays that would make the loops, which check no index, leave them."""
+    widths = [2 * n_inputs, *(layer.shape[1] for layer in layers[:-1])]
+    found = len(knots), values.shape, [len(layer) - 1 for layer in layers]
+    if found != (n_inputs, (n_inputs, knots.shape[1] + 1, 2), widths):
+        raise ValueError("its layers are damaged")
 
 
 @compiled

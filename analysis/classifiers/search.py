@@ -42,8 +42,12 @@ def objective(z_train: float, z_test: float) -> float:
 class SVMSearch:
     """An iterative grid search that trains on half of the events and tests on the other half.
 
-    The kernel is exact up to `exact_events` training events, and approximated with `landmarks` of them above.
-    `fit` sets `points_`, `best_`, and `tuning_`, the mask of the test half.
+    Args:
+        background_uncertainty: The relative uncertainty in the significance that the search maximises.
+        landmarks: The events whose kernels approximate the full one.
+        exact_events: Up to this many training events, the kernel is exact.
+        n_jobs: The threads that share the values of gamma. The result does not depend on them.
+        random_state: Seeds the halves and the landmarks.
     """
 
     background_uncertainty: float = 0.25
@@ -58,14 +62,23 @@ class SVMSearch:
         is_signal: ArrayLike,
         sample_weight: ArrayLike | None = None,
         progress: Progress | None = None,
+        test_half: NDArray[np.bool_] | None = None,
     ) -> Self:
-        """Weights are signed and sum to the expected yields, on which the significance depends."""
+        """Search, and set `points_`, `best_`, and `tuning_`, the mask of the test half.
+
+        Args:
+            features: One row an event.
+            is_signal: Each event's class.
+            sample_weight: Signed weights that sum to the expected yields, on which the significance depends.
+            progress: Is called with the fraction done.
+            test_half: The events that test; by default a random half of each class.
+        """
         from threadpoolctl import threadpool_limits
 
         features, is_signal, weight = _checked(features, is_signal, sample_weight)
         rng = np.random.default_rng(self.random_state)
         self.scaling_ = fit_scaling(features)
-        self.tuning_ = set_aside(is_signal, rng.random(len(weight)), 0.5)
+        self.tuning_ = set_aside(is_signal, rng.random(len(weight)), 0.5) if test_half is None else test_half
         inputs = scale(self.scaling_, features)
         training_weight = positive_weights(features, is_signal, weight) * ~self.tuning_
         rows = np.flatnonzero(training_weight)
@@ -121,7 +134,11 @@ class SVMSearch:
         return machines, [column + machine.intercept for column, machine in zip(sums.T, machines, strict=True)]
 
     def decision_function(self, features: ArrayLike) -> NDArray[np.float64]:
-        """The best machine's margin, which is positive on the signal's side."""
+        """The best machine's margin, which is positive on the signal's side.
+
+        Args:
+            features: One row an event.
+        """
         return self.machine_.margin(scale(self.scaling_, np.asarray(features, np.float32)))
 
     def _significance(self, margin: NDArray, is_signal: NDArray, weight: NDArray) -> float:

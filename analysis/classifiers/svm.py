@@ -1,14 +1,17 @@
 """The SVM as a classifier of the workflow: search, refit, calibrate, and measure on the held-out fold."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from analysis.classifiers.data import TrainingSet, keep_probability
+from analysis.classifiers.data import Arrays, TrainingSet, keep_probability, set_aside
+from analysis.classifiers.forward import check_shapes
 from analysis.classifiers.inputs import training_inputs
 from analysis.classifiers.kernel import Machine, approximate_machines, choose_landmarks
 from analysis.classifiers.method import Fitted, Fold, Method
+from analysis.classifiers.metric import coordinates, learn_metric
 from analysis.classifiers.scaling import scale
 from analysis.classifiers.search import SVMSearch
 from analysis.classifiers.weights import balanced
@@ -20,6 +23,15 @@ MAX_MAP_ENTRIES = 250_000_000  # events times landmarks in the refit: 1 GB
 
 
 class SupportVectors(Method):
+    """`arrays` holds the kernel's metric, which format 1 lacks, the scaling after it, and a calibrated machine."""
+
+    def __init__(self, arrays: Arrays, feature_names: Sequence[str]) -> None:
+        super().__init__(arrays, feature_names)
+        gamma, intercept = float(arrays["gamma"]), float(arrays["intercept"])
+        self.machine = Machine(arrays["centres"], gamma, arrays["coefficients"], intercept)
+        if "metric" in arrays:
+            check_shapes(self.n_inputs, arrays["knots"], arrays["values"], [arrays["metric"]])
+
     @staticmethod
     def classes(events: TrainingSet) -> tuple[list[str], list[int]]:
         return ["signal", "background"], [0]
@@ -28,40 +40,42 @@ class SupportVectors(Method):
     def fit(settings: SVM, fold: Fold) -> Fitted:
         from scipy.special import expit
 
-        weight, held_out, rng = fold.weight, fold.held_out, fold.rng
-        inputs, kept = training_inputs(fold.events.features, fold.events.feature_names)
-        events = fold.events
+        events, weight, rng = fold.events, fold.weight, fold.rng
         is_signal, uncertainty = events.is_signal, settings.background_uncertainty
-        to_full_yield = settings.folds / (settings.folds - 1)
         importance = balanced(is_signal, weight)
         # Drawn by weight: the significance rests on the few heavy background events that pass the cut.
         probability = keep_probability(importance, settings.search_events)
         searched = np.flatnonzero(uniform(events.event_id, "svm search") < probability)
+        searched_weight = weight[searched] / probability[searched] * settings.folds / (settings.folds - 1)
+        test_half = set_aside(is_signal[searched], rng.random(len(searched)), 0.5)
+        tuning = searched[test_half]
+        importance[tuning] = 0  # they choose C, gamma and the calibration, so nothing else learns from them
+
+        inputs, arrays = training_inputs(events.features, events.feature_names)
+        arrays |= learn_metric(inputs, is_signal, importance, rng)
+        points = coordinates(arrays, inputs)
+        del inputs
         search = SVMSearch(
             uncertainty, min(settings.landmarks, SVMSearch.landmarks), random_state=int(rng.integers(2**32))
         )
         search.fit(
-            inputs.T[searched],
-            is_signal[searched],
-            weight[searched] / probability[searched] * to_full_yield,
-            lambda done: fold.progress(done / 2),
+            points[searched], is_signal[searched], searched_weight, lambda done: fold.progress(done / 2), test_half
         )
-        machine, tuning = search.machine_, searched[search.tuning_]
-        inputs = scale(search.scaling_, inputs.T)
-
+        machine, points = search.machine_, scale(search.scaling_, points)
         if len(searched) - len(tuning) > search.exact_events:
-            importance[tuning] = 0
-            machine = _refit(search, inputs, is_signal, importance, settings.landmarks, rng)
-        margin, tuning_weight = machine.margin(inputs[tuning]), weight[tuning] / probability[tuning]
+            machine = _refit(search, points, is_signal, importance, settings.landmarks, rng)
+
+        margin, tuning_weight = machine.margin(points[tuning]), searched_weight[test_half]
         slope, offset = calibrate(margin, is_signal[tuning], tuning_weight)
         machine = replace(
             machine, coefficients=slope * machine.coefficients, intercept=slope * machine.intercept + offset
         )
-        arrays = kept | search.scaling_ | {name: np.asarray(value) for name, value in asdict(machine).items()}
+        arrays |= search.scaling_ | {name: np.asarray(value) for name, value in asdict(machine).items()}
 
-        cut = best_cut(slope * margin + offset, is_signal[tuning], 2 * to_full_yield * tuning_weight, uncertainty)
-        trained = SupportVectors(arrays, events.feature_names)
-        log_odds = trained.logits(trained.inputs(held_out.features.T))[0]
+        cut = best_cut(slope * margin + offset, is_signal[tuning], 2 * tuning_weight, uncertainty)
+        trained, held_out = SupportVectors(arrays, events.feature_names), fold.held_out
+        with np.errstate(all="ignore"):
+            log_odds = trained.logits(trained.inputs(held_out.features.T))[0]
         result = evaluate_cut(
             log_odds, held_out.is_signal, held_out.weight * settings.folds, cut.threshold, uncertainty
         )
@@ -74,9 +88,8 @@ class SupportVectors(Method):
 
     def logits(self, inputs: NDArray[np.float32]) -> NDArray:
         """The stored machine includes its calibration, so its margin is the log odds of signal."""
-        arrays = self.arrays
-        machine = Machine(arrays["centres"], float(arrays["gamma"]), arrays["coefficients"], float(arrays["intercept"]))
-        return np.array([machine.margin(scale(arrays, inputs.T)), np.zeros(inputs.shape[1])])
+        points = coordinates(self.arrays, inputs) if "metric" in self.arrays else inputs.T
+        return np.array([self.machine.margin(scale(self.arrays, points)), np.zeros(len(points))])
 
 
 def _refit(

@@ -128,10 +128,14 @@ def _edges(values: NDArray) -> NDArray[np.float32]:
     """The inclusive upper edges of bins with about equal numbers of events; those left over are infinite."""
     values = values[np.isfinite(values)]
     values = np.sort(values[:: len(values) // MAX_EDGE_EVENTS + 1])
-    distinct = np.unique(values)
+    distinct = np.unique(values).astype(float)
+    below = np.arange(len(distinct) - 1)
     if len(distinct) > MAX_BINS:
-        distinct = np.unique(values[np.arange(1, MAX_BINS + 1) * len(values) // MAX_BINS - 1])
-    return np.pad(distinct[:-1], (0, MAX_BINS - len(distinct[:-1])), constant_values=np.inf).astype(np.float32)
+        quantiles = values[np.arange(1, MAX_BINS) * len(values) // MAX_BINS - 1]
+        below = np.intersect1d(below, np.searchsorted(distinct, quantiles))
+    # Halfway between two values, so that another program's rounding sends no event the other way.
+    edges = (distinct[below] + distinct[below + 1]) / 2
+    return np.pad(edges, (0, MAX_BINS - len(edges)), constant_values=np.inf).astype(np.float32)
 
 
 def _check(arrays: Arrays, n_features: int) -> None:

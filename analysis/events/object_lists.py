@@ -11,11 +11,10 @@ from analysis.config.inputs import MAX_KEPT_OBJECTS, ObjectExpressions
 from analysis.errors import AnalysisError, suggestion
 from analysis.events.expressions import operations as ops
 from analysis.events.expressions.evaluate import Scope
-from analysis.events.objects import Objects
+from analysis.events.objects import KINEMATICS, Objects
 from analysis.events.selection import ObjectList
 
 KEPT_OF_A_LIST = 4
-KINEMATICS = ("pt", "eta", "phi", "mass")
 
 
 def evaluated(name: str, section: ObjectExpressions, scope: Scope, cut_scope: Scope) -> ObjectList:

@@ -11,6 +11,8 @@ import numpy as np
 from analysis.errors import AnalysisError
 from analysis.events.expressions import operations as ops
 
+KINEMATICS = ("pt", "eta", "phi", "mass")
+
 
 @dataclass(frozen=True)
 class Objects:
@@ -40,6 +42,14 @@ class Objects:
     @cached_property
     def starts(self) -> np.ndarray:
         return np.cumsum(self.counts) - self.counts
+
+    @property
+    def ranks(self) -> np.ndarray:
+        """Each object's place in its event, from 0."""
+        return np.arange(len(self.event)) - self.starts[self.event]
+
+    def without(self, field: str) -> Self:
+        return type(self)(self.events, self.event, {name: each for name, each in self.fields.items() if name != field})
 
     def total(self, values: np.ndarray) -> np.ndarray:
         return np.bincount(self.event, values, self.events)
@@ -90,7 +100,7 @@ class Particle:
 
     def __init__(self, exists: np.ndarray, **fields: np.ndarray) -> None:
         self.exists, self.fields = exists, fields
-        self.pt, self.eta, self.phi, self.mass = (fields[name] for name in ("pt", "eta", "phi", "mass"))
+        self.pt, self.eta, self.phi, self.mass = (fields[name] for name in KINEMATICS)
 
     def __getitem__(self, name: str) -> np.ndarray:
         return self.fields[name]

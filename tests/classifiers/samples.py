@@ -37,3 +37,22 @@ def true_probabilities(events, kind):
         yields = np.bincount(events.process, events.weight)[1:]
         likelihood = np.column_stack([likelihood[:, 0], likelihood[:, 1:] @ yields / yields.sum()])
     return likelihood / likelihood.sum(axis=1, keepdims=True)
+
+
+JET_FIELDS = ("pt", "eta", "phi", "mass", "tag")
+JET_NAMES = ["noise", *(f"jets[{i}].{field}" for i in range(3) for field in JET_FIELDS), "met[0].pt", "met[0].phi"]
+
+
+def jet_events(n_events, seed=0):
+    """Two or three random jets and MET. In the signal, the first two have a mass near 125."""
+    rng = np.random.default_rng(seed)
+    shape, process = (3, n_events), rng.integers(2, size=n_events)
+    pt, eta, phi = 20 + rng.exponential(50, shape), rng.normal(size=shape), rng.uniform(-np.pi, np.pi, shape)
+    mass = np.sqrt(2 * pt[0] * pt[1] * (np.cosh(eta[0] - eta[1]) - np.cos(phi[0] - phi[1])))
+    pt[:2] *= np.where(process == 0, rng.normal(125, 3, n_events) / mass, 1)
+    jets = np.array([pt, eta, phi, rng.uniform(0, 5, shape), rng.random(shape)]).transpose(1, 0, 2)
+    jets[2] *= rng.random(n_events) < 0.6
+    met = rng.exponential(40, n_events), rng.uniform(-np.pi, np.pi, n_events)
+    features = np.vstack([rng.normal(size=n_events), *jets, *met]).T.astype(np.float32)
+    event_id = rng.integers(2**63, size=n_events, dtype=np.uint64)
+    return TrainingSet(features, JET_NAMES, process, np.where(process, 1.0, 0.02), event_id, ["H", "QCD"], [0])

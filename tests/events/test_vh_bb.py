@@ -42,11 +42,31 @@ def test_every_feature_equals_coffeas(tmp_path, nano):
     expected = plain_coffea(nano[1])
     assert column(table, "entry").tolist() == expected["event"].tolist()
     assert len(table) > 100
-    for name in cutflow.features:
-        np.testing.assert_allclose(column(table, f"feature:{name}"), expected[name], 2e-3, 2e-3, err_msg=name)
     sets = cutflow.feature_sets
-    assert sets["low-level"] + sets["high-level"] == sets["all"] == cutflow.features
+    named = sets["low-level"] + sets["high-level"]
+    for name in named:
+        np.testing.assert_allclose(column(table, f"feature:{name}"), expected[name], 2e-3, 2e-3, err_msg=name)
+    assert named == cutflow.features[:49] and sets["all"] == cutflow.features
     assert set(sets["subset"]) < set(sets["all"])
+
+
+def test_the_objects_are_those_of_an_event_loop(tmp_path, nano):
+    table, _ = select(configure(tmp_path, {"files": nano[1], **UNSKIMMED}))
+    for row in table.to_pylist():
+        event = {name: values[row["entry"]] for name, values in nano[0].items()}
+        found = {name.removeprefix("feature:"): value for name, value in row.items()}
+        assert (found["b_jets[0].pt"], found["b_jets[1].tag"]) == (found["b1_pt"], found["b2_tag"])
+        assert (found["leptons[1].pt"], found["missing_pt[0].pt"]) == (found["lepton2_pt"], found["met"])
+        leptons = [(found[f"leptons[{i}].eta"], found[f"leptons[{i}].phi"]) for i in range(int(found["n_leptons"]))]
+        others = [
+            pt
+            for pt, eta, phi, flags in zip(*(event[f"Jet_{f}"] for f in ("pt", "eta", "phi", "jetId")), strict=True)
+            if pt > 20 and abs(eta) < 4.7 and flags & 2 and pt not in (found["b1_pt"], found["b2_pt"])
+            if all(np.hypot(eta - each[0], np.arccos(np.cos(phi - each[1]))) > 0.4 for each in leptons)
+        ]
+        assert [found[f"other_jets[{i}].pt"] for i in range(3)] == sorted([*others, 0, 0, 0], reverse=True)[:3]
+        isolated = [*(event["Muon_pfRelIso04_all"] < 0.4), *(event["Electron_pfRelIso03_all"] < 0.4)]
+        assert found["loose_leptons.count"] == sum(isolated) - found["n_leptons"]
 
 
 def test_chunking_changes_nothing(tmp_path, nano):

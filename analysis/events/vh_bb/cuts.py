@@ -10,8 +10,16 @@ from analysis.config.expression import names_in
 from analysis.errors import AnalysisError, suggestion
 from analysis.events.changes import remembered, scope_of
 from analysis.events.expressions import operations as ops
-from analysis.events.objects import Objects, Particle, delta_phi
-from analysis.events.selection import Branches, InputWarning, Selected, any_trigger, branches_of, trigger_branch
+from analysis.events.objects import KINEMATICS, Objects, Particle, delta_phi
+from analysis.events.selection import (
+    Branches,
+    InputWarning,
+    ObjectList,
+    Selected,
+    any_trigger,
+    branches_of,
+    trigger_branch,
+)
 from analysis.events.vh_bb.features import features
 
 MUON_TRIGGERS = ("IsoMu24", "IsoMu27")
@@ -22,7 +30,6 @@ MET_FILTERS = (
     "hfNoisyHitsFilter",
 )
 ISOLATION = {"Muon": "pfRelIso04_all", "Electron": "pfRelIso03_all"}
-KINEMATICS = ("pt", "eta", "phi", "mass")
 JETS_TO_JUDGE_A_TAGGER = 20
 EVENTS_IN_CACHE = 16_000
 SUBSET = ["bb_mass", "bb_pt", "bb_delta_r", "b2_tag", "v_pt", "v_mass", "n_jets", "met"]
@@ -50,12 +57,18 @@ def vh_bb(
         return remembered(branches, "leptons", lambda: _leptons(branches, muon_id, electron_id))
 
     triggered = remembered(branches, "trigger", lambda: _trigger(branches, triggers))
-    leptons, first, second, lepton_columns = find_leptons()
+    leptons, first, second, loose, lepton_columns = find_leptons()
     all_jets = Objects.of(branches, _names("Jet", tag=tagger))
+    all_jets.fields["index"] = np.arange(len(all_jets.event))
+    is_central = np.abs(all_jets["eta"]) < 2.4
     forward = (all_jets["pt"] > 30) & (np.abs(all_jets["eta"]) >= 2.4)
-    good = (all_jets["pt"] > 25) & remembered(branches, "jets", lambda: _clean_jets(branches, jet_id, find_leptons()))
+    clean = remembered(branches, "jets", lambda: _clean_jets(branches, jet_id, find_leptons()))
+    good = clean & is_central & (all_jets["pt"] > 25)
     columns = lepton_columns | {"Jet_selected": all_jets.as_lists(good)}
-    jets = all_jets.take(good)
+    jets = all_jets.take(good).sorted_by("pt").sorted_by("tag")  # a shift may have changed the order
+    b_jets = jets.take(jets.ranks < 2)
+    is_other = clean & (all_jets["pt"] > 20)
+    is_other[b_jets["index"]] = False
     if len(jets.event) >= JETS_TO_JUDGE_A_TAGGER and not (jets["tag"] >= min(0, working_point)).any():
         usable = [name[4:] for name in branches if name.startswith("Jet_btag") and ak.any(branches[name] > 0)]
         raise AnalysisError(
@@ -91,8 +104,15 @@ def vh_bb(
         cuts,
         low | high,
         channels=_categories(first, second, tags) if categories else {},
-        feature_sets={"all": [*low, *high], "low-level": list(low), "high-level": list(high), "subset": SUBSET},
+        feature_sets={"low-level": list(low), "high-level": list(high), "subset": SUBSET},
         columns=columns,
+        objects={
+            "leptons": ObjectList(leptons.without("mass"), keep=2, fields=["charge", "iso", "is_muon"]),
+            "b_jets": ObjectList(b_jets, keep=2, fields=["tag"], sort_by="tag"),
+            "other_jets": ObjectList(all_jets.take(is_other), keep=3, fields=["tag"]),
+            "missing_pt": {"pt": per_event["met"], "phi": per_event["met_phi"]},
+            "loose_leptons": ObjectList(loose, keep=0),
+        },
     )
 
 
@@ -100,6 +120,8 @@ class _Leptons(NamedTuple):
     all: Objects
     first: Particle
     second: Particle
+    loose: Objects
+    """Those that fail the selection, and may still give away a Z boson or a second top quark."""
     columns: dict[str, ak.Array]
 
 
@@ -120,24 +142,25 @@ def _identified(branches: Branches, collection: str, identified: str | None, max
 
 
 def _leptons(branches: Branches, muon_id: str | None, electron_id: str | None) -> _Leptons:
-    columns, flavours = {}, []
+    columns, flavours, loose = {}, [], []
     for name, identified, max_eta in (("Muon", muon_id, 2.4), ("Electron", electron_id, 2.5)):
         found = Objects.of(branches, _names(name, charge=f"{name}_charge", iso=f"{name}_{ISOLATION[name]}"))
         good = _identified(branches, name, identified, max_eta) & (found["pt"] > 20) & (found["iso"] < 0.15)
         found.fields["is_muon"] = np.full(len(good), name == "Muon")
         columns[f"{name}_selected"] = found.as_lists(good)
         flavours.append(found.take(good))
+        loose.append(found.take(~good & (found["pt"] > 10) & (found["iso"] < 0.4)))
     leptons = flavours[0].joined(flavours[1]).sorted_by("pt")
-    return _Leptons(leptons, leptons.nth(0), leptons.nth(1), columns)
+    return _Leptons(leptons, leptons.nth(0), leptons.nth(1), loose[0].joined(loose[1]).sorted_by("pt"), columns)
 
 
 def _clean_jets(branches: Branches, jet_id: str | None, leptons: _Leptons) -> np.ndarray:
-    """All that is asked of a jet but its pT, which is what shifts change.
+    """What is asked of every jet, central or not, apart from its pT, which is what shifts change.
 
     Events with more than two leptons fail before the jets count, so the leading two are all that matter.
     """
     (eta, counts), phi = ops.flat(branches["Jet_eta"]), ops.flat(branches["Jet_phi"])[0]
-    good, event = _identified(branches, "Jet", jet_id, 2.4), np.repeat(np.arange(len(counts)), counts)
+    good, event = _identified(branches, "Jet", jet_id, 4.7), np.repeat(np.arange(len(counts)), counts)
     for lepton in (leptons.first, leptons.second):
         jets = np.flatnonzero(good & lepton.exists[event])
         along = eta[jets].astype(np.float64) - lepton.eta[event[jets]]

@@ -11,14 +11,14 @@ Features = dict[str, np.ndarray]
 def features(
     leptons: Objects, jets: Objects, met: np.ndarray, met_phi: np.ndarray, tags: np.ndarray, forward_jets: np.ndarray
 ) -> tuple[Features, Features]:
-    """What the detector measures, and what is computed from it, for events with a lepton and two jets."""
+    """What the detector measures, and what is computed from it, for events with a lepton and two jets.
+
+    The jets come in the order of their tags.
+    """
     lepton, lepton2 = leptons.nth(0), leptons.nth(1)
     two = lepton2.exists
-    jets = jets.sorted_by("pt")  # a shift may have changed the order
-    by_tag = jets.sorted_by("tag")
-    b1, b2 = by_tag.nth(0), by_tag.nth(1)
-    rank = np.arange(len(by_tag.event)) - by_tag.starts[by_tag.event]
-    others = by_tag.take(rank >= 2)
+    b1, b2 = jets.nth(0), jets.nth(1)
+    others = jets.take(jets.ranks >= 2)
     third_tag = others.nth(0)["tag"]
     others = others.sorted_by("pt")
     extra1, extra2 = others.nth(0), others.nth(1)
