@@ -3,6 +3,7 @@
 from tasks.bins import BuildHistograms, ClusterScores
 from tasks.calorimeter import ClusterHits, PileupStudy
 from tasks.compare import CompareClassifiers
+from tasks.export import ExportModel
 from tasks.fit import (
     ComputeImpacts,
     ComputeLimit,

@@ -98,8 +98,8 @@ def set_aside(label: NDArray, draw: NDArray, fraction: float) -> NDArray[np.bool
 
 
 def validation_events(events: TrainingSet) -> NDArray[np.bool_]:
-    """The events that decide when to stop: a tenth of a large sample, up to a quarter of a small one."""
-    fraction = float(np.clip(5000 / len(events.process), 0.1, 0.25))
+    """The events that decide when to stop: a fortieth of a large sample, up to a fifth of a small one."""
+    fraction = float(np.clip(15 / np.sqrt(len(events.process)), 0.025, 0.2))
     return set_aside(events.process, uniform(events.event_id, "validation"), fraction)
 
 

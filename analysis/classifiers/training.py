@@ -1,6 +1,11 @@
 """Train any kind of classifier for one fold."""
 
 import pkgutil
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType
 
 import numpy as np
 
@@ -26,7 +31,45 @@ def train(settings: Trained, events: TrainingSet, fold: int, progress: Progress 
     """
     if not 0 <= fold < settings.folds:
         raise AnalysisError(f"classifier.folds: there is no fold {fold} among {settings.folds}, counted from 0")
-    progress = progress or (lambda fraction: None)
+    with _interruptible(progress) as report:
+        model = _train(settings, events, fold, report)
+        report(1.0)
+    return model
+
+
+@contextmanager
+def _interruptible(progress: Progress | None) -> Iterator[Progress]:
+    """Remember Ctrl-C, and raise it again at the next report of progress.
+
+    scikit-learn's networks catch it and return what they have, and numba may lose it or turn it into another error.
+    """
+    usual, raised = signal.getsignal(signal.SIGINT), list[BaseException]()
+
+    def remember(number: int, frame: FrameType | None) -> None:
+        try:
+            usual(number, frame)  # type: ignore[operator, misc]
+        except BaseException as interrupt:
+            raised.append(interrupt)
+            raise
+
+    def report(fraction: float) -> None:
+        if raised:
+            raise raised[0]
+        if progress:
+            progress(fraction)
+
+    if watching := callable(usual) and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGINT, remember)
+    try:
+        yield report
+    finally:
+        if watching:
+            signal.signal(signal.SIGINT, usual)
+        if raised:
+            raise raised[0] from None
+
+
+def _train(settings: Trained, events: TrainingSet, fold: int, progress: Progress) -> Model:
     held_out = fold_of(events.event_id, settings.folds) == fold
     own = events.take(~held_out & (events.weight != 0))
     weight = positive_weights(own.features, own.process, own.weight)
@@ -44,7 +87,6 @@ def train(settings: Trained, events: TrainingSet, fold: int, progress: Progress 
     else:
         method = pkgutil.resolve_name(settings.code)
         (arrays, history), classes = method.fit(settings, prepared), method.classes(events)
-    progress(1.0)
     return Model(
         settings.kind, int(fold), settings.folds, *classes, list(events.feature_names), history, arrays, custom
     )

@@ -19,13 +19,13 @@ EVENTS = "events"
 
 
 def to_onnx(
-    models: Sequence[Model], bins: Mapping[str, Bins], classes: Sequence[str], numbering: Sequence[str] = ()
+    models: Sequence[Model], bins: Mapping[str, Bins | None], classes: Sequence[str], numbering: Sequence[str] = ()
 ) -> onnx.ModelProto:
     """The model. Its metadata list the names behind each input and output, as JSON.
 
     Args:
         models: One for each fold. Without any, or for a user's class, the model starts from the scores.
-        bins: The bins of each channel. With several, the model takes the channel's index as an input.
+        bins: The learnt bins of each channel, or None. With several channels, the model takes the channel's index.
         classes: The names of the scores.
         numbering: The columns that number the events. Without any, the model takes our `event_id`.
     """

@@ -10,8 +10,10 @@ from analysis.binning.rules import Discriminant, NearestPoint, WinningScore
 from analysis.errors import AnalysisError
 
 
-def bin_of(bins: Bins, scores: Any) -> Any:
-    """The bin of each event, from a tensor of scores with one column an event."""
+def bin_of(bins: Bins | None, scores: Any) -> Any:
+    """The bin of each event, from a tensor of scores with one column an event; -1 without learnt bins."""
+    if bins is None:
+        return 0 * scores.argmax(axis=0) - 1
     if type(bins.rule) not in CELLS:
         raise AnalysisError(f"bins with the rule {type(bins.rule).__name__} cannot be written as ONNX")
     cells = CELLS[type(bins.rule)](bins.rule, scores.astype(np.float64))

@@ -56,3 +56,19 @@ def jet_events(n_events, seed=0):
     features = np.vstack([rng.normal(size=n_events), *jets, *met]).T.astype(np.float32)
     event_id = rng.integers(2**63, size=n_events, dtype=np.uint64)
     return TrainingSet(features, JET_NAMES, process, np.where(process, 1.0, 0.02), event_id, ["H", "QCD"], [0])
+
+
+def write_linear_onnx(path, matrix, batch="events"):
+    """A model as PyTorch exports a linear layer: logits = features @ matrix."""
+    from onnx import TensorProto, helper, numpy_helper
+
+    matrix = np.asarray(matrix, np.float32)
+    ends = [
+        helper.make_tensor_value_info(n, TensorProto.FLOAT, [batch, w]) for n, w in zip("xy", matrix.shape, strict=True)
+    ]
+    node, weights = helper.make_node("MatMul", ["x", "w"], ["y"]), numpy_helper.from_array(matrix, "w")
+    graph = helper.make_graph([node], "linear", ends[:1], ends[1:], [weights])
+    path.write_bytes(
+        helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8).SerializeToString()
+    )
+    return str(path)

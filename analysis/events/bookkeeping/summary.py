@@ -69,6 +69,8 @@ class CutflowSummary(_Row):
     features: list[str]
     feature_sets: dict[str, list[str]]
     warnings: list[str]
+    numbering: list[str] = []
+    """The columns that number the events, if they are the same in all datasets."""
 
     def feature_names(self, names: Iterable[str] | None, where: str) -> list[str]:
         """The features that some names stand for; see `expand_features`."""
@@ -127,6 +129,7 @@ def summarise(config: Analysis, cutflows: Mapping[str, Cutflow], repeats: "Repea
             f"channel {name!r} has no simulated event and is left out" for name in declared if name not in filled
         ]
     first = next(iter(cutflows.values()))
+    ways = {tuple(way) for name, each in cutflows.items() if sources[name].events for way in each.numberings or [[]]}
     return CutflowSummary(
         sources=sources,
         events={name: count for name, (count, _) in totals.items()},
@@ -135,6 +138,7 @@ def summarise(config: Analysis, cutflows: Mapping[str, Cutflow], repeats: "Repea
         features=first.features,
         feature_sets=first.feature_sets,
         warnings=warnings,
+        numbering=list(*ways) if len(ways) == 1 else [],
     )
 
 
