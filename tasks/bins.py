@@ -23,8 +23,8 @@ from tasks.workflow import Outputs
 
 LIKELIHOOD = (
     *("processes.*.signal", "processes.*.norm_uncertainty", "processes.*.floating"),
-    *("uncertainties", "periods.*.corrections", "periods.*.jets"),
-    *("fit.mc_statistics", "fit.model_variances", "fit.smooth_shapes", "binning.seed"),
+    *("regions", "uncertainties", "normalisations", "periods.*.corrections", "periods.*.jets"),
+    *("fit.mc_statistics", "fit.model_variances", "fit.smooth_shapes", "fit.prune", "binning.seed", "binning.joint"),
 )
 """The keys of the configuration that define the likelihood, given the events."""
 

@@ -96,21 +96,27 @@ class Binning(BaseEstimator):
 
     def partitions(self, ks: Iterable[int], sample: ScoredEvents, variations: Variations = ()) -> dict[int, Partition]:
         """`scan` up to the guard, for a channel that is guarded together with others."""
+        ks = self.checked_ks(ks, sample)
+        found = self._partitions(ks, sample, variations)
+        return {k: self.with_variance_model(partition, sample) for k, partition in zip(ks, found, strict=True)}
+
+    def checked_ks(self, ks: Iterable[int], sample: ScoredEvents) -> list[int]:
+        """Each k once, or an error if these events cannot be binned so."""
         ks = list(dict.fromkeys(_checked_k(k, len(sample.scores)) for k in ks))
         if self.random_state is not None and not (isinstance(self.random_state, Integral) and self.random_state >= 0):
             raise AnalysisError(f"random_state must be None or a whole number from 0, not {self.random_state!r}")
         if (total := sample.background_weight.sum()) <= 0:
             raise AnalysisError(f"the total background is {total:.4g}; bins need a positive one")
+        return ks
 
-        found = dict(zip(ks, self._partitions(ks, sample, variations), strict=True))
+    def with_variance_model(self, partition: Partition, sample: ScoredEvents) -> Partition:
+        """The partition, whose bins then know the MC variance to expect."""
         if sample.signal_weight.sum() <= 0:  # no bin can fake a signal
-            return found
-        for k, partition in found.items():
-            bins = partition.bins
-            model = self._densities(sample, max(N_POINTS, POINTS_A_BIN * bins.n_bins))
-            shares = model.variance_model(bins.predict(sample.scores[model.points]), bins.n_bins)
-            found[k] = replace(partition, bins=replace(bins, variance_model=shares))
-        return found
+            return partition
+        bins = partition.bins
+        model = self.densities(sample, max(N_POINTS, POINTS_A_BIN * bins.n_bins))
+        shares = model.variance_model(bins.predict(sample.scores[model.points]), bins.n_bins)
+        return replace(partition, bins=replace(bins, variance_model=shares))
 
     def rule(self, k: int, events: ScoredEvents) -> Rule:
         """The rule that puts a score vector into one of k cells. The guard and the order of the bins follow.
@@ -131,7 +137,7 @@ class Binning(BaseEstimator):
             positions = rule.points * rule.step if isinstance(rule, NearestPoint) else None
             yield Partition.filled(rule, sample, rule.cells(sample.scores), positions)
 
-    def _densities(self, sample: ScoredEvents, n_points: int = N_POINTS) -> Densities:
+    def densities(self, sample: ScoredEvents, n_points: int = N_POINTS) -> Densities:
         """The smooth model of the events, fitted once for all methods and k."""
         columns = self._signal_columns(sample)
         key = (*columns, self.random_state, n_points)

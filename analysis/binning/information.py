@@ -1,7 +1,7 @@
 """Grouping cells into bins so that the fit loses as little Fisher information as possible.
 
 A bin with the variance D and the derivatives u of its yield by the parameters adds u u^T / D to the information
-matrix. The first parameter is the signal strength; the others have a standard normal prior.
+matrix. The first parameters are the signal strengths; the others have a standard normal prior.
 """
 
 from dataclasses import dataclass
@@ -17,15 +17,44 @@ DERIVATIVES = slice(5, None)
 # The model must expect more than the guard asks for, or other events would often fail it.
 MODEL_EFFECTIVE_EVENTS = 15
 MODEL_ERROR = 0.15  # how far the modelled make-up of a bin's background may be off
+MAX_NUISANCES = 32
 MAX_ROUNDS = 60
 MOVES_A_ROUND = 16
 SMALLEST_GAIN = 1e-5  # of the objective
 
 
-def covariance(derivatives: NDArray, variance: NDArray) -> NDArray[np.float64]:
-    """The inverse of the information matrix, from derivatives of shape (bins, parameters)."""
-    prior = np.diag(np.arange(derivatives.shape[1]) > 0)
-    return np.linalg.inv((derivatives.T / variance) @ derivatives + prior)
+def information(derivatives: NDArray, variance: NDArray) -> NDArray:
+    """The information matrix of some bins, from derivatives of shape (bins, parameters). Empty bins have none."""
+    return (derivatives.T / np.where(variance > 0, variance, np.inf)) @ derivatives
+
+
+def prior(n_parameters: int, known: NDArray) -> NDArray[np.float64]:
+    """The information before any bin is seen, given that on the signal strengths."""
+    matrix = np.eye(n_parameters)
+    matrix[: len(known), : len(known)] = known
+    return matrix
+
+
+def covariance(derivatives: NDArray, variance: NDArray, known: NDArray) -> NDArray[np.float64]:
+    """The inverse of the information matrix. `known` is the information on the signal strengths from elsewhere."""
+    return np.linalg.inv(information(derivatives, variance) + prior(derivatives.shape[1], known))
+
+
+def given(derivatives: NDArray, variance: NDArray, elsewhere: NDArray, n_strengths: int) -> tuple[NDArray, NDArray]:
+    """One channel's derivatives by parameters that have a standard normal prior once the other channels are seen.
+
+    A signal's column then holds all that its strength changes here, also through the nuisance parameters that it
+    would move elsewhere. So a control region learns which of them matter. Also gives the others' information on the
+    signal strengths.
+    """
+    free, others = slice(n_strengths), slice(n_strengths, None)
+    precisions, axes = np.linalg.eigh(elsewhere[others, others])
+    root = axes / np.sqrt(1 + precisions.clip(0)) @ axes.T
+    nuisances, coupling = derivatives[:, others] @ root, root @ elsewhere[others, free]
+    signals = derivatives[:, free] - nuisances @ coupling
+    if nuisances.shape[1] > MAX_NUISANCES:  # the combinations that these bins measure best; the others hardly act
+        nuisances = nuisances @ np.linalg.eigh(information(nuisances, variance))[1][:, -MAX_NUISANCES:]
+    return np.hstack([signals, nuisances]), elsewhere[free, free] - coupling.T @ coupling
 
 
 def sum_rows(table: NDArray, group: NDArray) -> NDArray[np.float64]:
@@ -55,20 +84,27 @@ class Grouping:
 
     cells: NDArray
     concern: NDArray
+    known: NDArray
 
     @classmethod
-    def of(cls, simulated: NDArray, modelled: NDArray, variance: NDArray, derivatives: NDArray) -> "Grouping":
+    def of(
+        cls, simulated: NDArray, modelled: NDArray, variance: NDArray, derivatives: NDArray, known: NDArray
+    ) -> "Grouping":
         """`simulated` and `modelled` have two columns, the background and its MC variance.
 
         Bins can be made so that a nuisance parameter's effects on the signal strength cancel, but only in the model.
         If that is off, the parameter's variance leaks into the signal strength's; the concern is that leak.
         """
-        influence = derivatives @ covariance(derivatives, variance)[0] / variance
-        leak = MODEL_ERROR * np.abs(influence) @ np.abs(derivatives[:, 1:])
-        return cls(np.column_stack([simulated, modelled, variance, derivatives]), np.append(1, leak**2))
+        influence = derivatives @ covariance(derivatives, variance, known)[:, : len(known)] / variance[:, None]
+        leak = MODEL_ERROR * np.abs(influence).T @ np.abs(derivatives[:, len(known) :])
+        concern = np.append(np.ones(len(known)), (leak**2).sum(axis=0))
+        return cls(np.column_stack([simulated, modelled, variance, derivatives]), concern, known)
+
+    def covariance(self, bins: NDArray) -> NDArray[np.float64]:
+        return covariance(bins[:, DERIVATIVES], bins[:, VARIANCE], self.known)
 
     def objective(self, bins: NDArray) -> float:
-        return self.concern @ covariance(bins[:, DERIVATIVES], bins[:, VARIANCE]).diagonal()
+        return self.concern @ self.covariance(bins).diagonal()
 
     def merge_order(self) -> tuple[list[tuple[int, int]], int]:
         """Pairs (cell that stays, cell that joins it) down to one bin, and how many bins remain once none is starved.
@@ -96,7 +132,7 @@ class Grouping:
 
     def merge_costs(self, bins: NDArray, rows: NDArray) -> NDArray[np.float64]:
         """The exact rise of the objective if one of `rows` joins another bin (Sherman-Morrison)."""
-        matrix = covariance(bins[:, DERIVATIVES], bins[:, VARIANCE])
+        matrix = self.covariance(bins)
         variances, axes = np.linalg.eigh(matrix)
         effect = _response(bins) @ (matrix * np.sqrt(self.concern))
         leverage = _response(bins) @ (axes * np.sqrt(np.abs(variances)))
@@ -134,7 +170,7 @@ class Grouping:
 
     def _best_moves(self, bins: NDArray, group: NDArray) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
         """For each cell the best other bin, and the gain of that move to first order (Hartigan's K-means step)."""
-        to_effect = covariance(bins[:, DERIVATIVES], bins[:, VARIANCE]) * np.sqrt(self.concern)
+        to_effect = self.covariance(bins) * np.sqrt(self.concern)
         distance = _squared_distances(_response(self.cells) @ to_effect, _response(bins) @ to_effect)
         own = np.arange(len(group)), group
         size, bin_size = self.cells[:, VARIANCE], bins[:, VARIANCE]

@@ -63,6 +63,8 @@ def guard(
 
 def guard_channels(channels: Sequence[BinSums]) -> list[NDArray[np.intp]]:
     """`guard` for the channels of one fit, in which the noise of each is weighed against the information of all."""
+    if not channels:
+        return []
     mergers = [_Merger(sums) for sums in channels]
     for merger in mergers:
         merger.merge_starved_bins()

@@ -41,7 +41,8 @@ class Partition:
     @property
     def sums(self) -> BinSums:
         """The sums in the bins."""
-        return BinSums(*(np.bincount(self.bins.bin_of_cell, values) for values in self.cells[:-1]), self.bins.centres)
+        sums = [np.bincount(self.bins.bin_of_cell, values) for values in self.cells[:-1]]
+        return BinSums._make([*sums, self.bins.centres])
 
 
 def guarded(channels: Sequence[Partition]) -> list[Bins]:

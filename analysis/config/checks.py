@@ -1,6 +1,7 @@
 """The checks that span the sections of analysis.yaml."""
 
 import ast
+import itertools
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator
@@ -18,6 +19,7 @@ from analysis.config.inputs import (
 )
 from analysis.config.model import Analysis
 from analysis.config.regions import INCLUSIVE
+from analysis.config.uncertainties import SCOPES
 from analysis.errors import AnalysisError, suggestion
 
 NAME = re.compile(r"[^\s/:\x00-\x1f](?:[^/:\x00-\x1f]*[^\s/:\x00-\x1f])?")
@@ -33,8 +35,13 @@ def check_analysis(config: Analysis) -> None:
 def named_channels(config: Analysis) -> Iterator[tuple[Key, str]]:
     """Each mention of a channel that the selection must have, with its key."""
     yield from ((("regions", name), name) for name in config.regions if name != INCLUSIVE)
-    for name, uncertainty in config.uncertainties.items():
-        yield from ((("uncertainties", name, "channels"), channel) for channel in uncertainty.channels or ())
+    yield from ((key, name) for key, scope, name in _scoped_names(config) if scope == "channels")
+
+
+def _scoped_names(config: Analysis) -> Iterator[tuple[Key, str, str]]:
+    for section in ("uncertainties", "normalisations"):
+        for entry, scoped in getattr(config, section).items():
+            yield from (((section, entry, *key), scope, name) for key, scope, name in scoped.named())
 
 
 def named_features(config: Analysis) -> Iterator[tuple[Key, str]]:
@@ -100,7 +107,9 @@ def require_file(config: Analysis, key: Key, path: str | None) -> None:
 
 def _names(config: Analysis) -> None:
     keys: list[Key] = [
-        (section, name) for section in ("processes", "uncertainties", "eras") for name in getattr(config, section)
+        (section, name)
+        for section in ("processes", "uncertainties", "normalisations", "eras")
+        for name in getattr(config, section)
     ]
     keys += [(*era_key(era), "corrections", name) for era, each in config.periods.items() for name in each.corrections]
     if isinstance(config.selection, Expressions):
@@ -217,19 +226,34 @@ def _weights(config: Analysis) -> None:
 
 def require_free_name(config: Analysis, key: Key, name: str) -> None:
     """Raise a `Mistake` at the key if the fit has its own parameter of this name."""
-    if name == "mu" or name.startswith("staterror") or name in (f"norm_{process}" for process in config.processes):
-        raise Mistake(key, "the fit has its own parameters named mu, norm_<process> and staterror...; rename this")
+    if (
+        name == "mu"
+        or name.startswith(("staterror", "mc_statistics_signal"))
+        or name in (f"norm_{process}" for process in config.processes)
+    ):
+        raise Mistake(
+            key,
+            "the fit has its own parameters: mu, norm_<process>, mc_statistics_signal, staterror...; rename this",
+        )
 
 
 def _uncertainties(config: Analysis) -> None:
-    for name, uncertainty in config.uncertainties.items():
-        key: Key = ("uncertainties", name)
-        require_free_name(config, key, name)
-        for limit in ("processes", "eras", "channels"):
-            if getattr(uncertainty, limit) == []:
-                raise Mistake((*key, limit), "the list is empty; leave the key out to mean all")
-        require_known((*key, "processes"), uncertainty.processes, config.processes, "process")
-        require_known((*key, "eras"), uncertainty.eras, config.eras, "era")
+    for name in config.uncertainties:
+        require_free_name(config, ("uncertainties", name), name)
+    for section, scope in itertools.product(("uncertainties", "normalisations"), SCOPES):
+        for name, entry in getattr(config, section).items():
+            if getattr(entry, scope) == []:
+                raise Mistake((section, name, scope), "the list is empty; leave the key out to mean all")
+    for key, scope, name in _scoped_names(config):
+        if scope != "channels":
+            require_known(key, [name], getattr(config, scope), "era" if scope == "eras" else "process")
+    for name, each in config.normalisations.items():
+        for process in each.processes:
+            if config.processes[process].signal or config.processes[process].floating:
+                cause = f"{process!r} is a signal or has 'floating: true', so it has a free factor already"
+                raise Mistake(("normalisations", name, "processes"), cause)
+        if name in config.processes and config.processes[name].floating:
+            raise Mistake(("normalisations", name), f"the floating process {name!r} has a parameter of this name")
     if not isinstance(config.selection, str):
         for key, name in named_channels(config):
             require_known(key, [name], (config.selection or NO_SELECTION).channels, "channel")

@@ -58,11 +58,6 @@ class Dataset(Section):
         return self
 
 
-class UpDown(Section):
-    up: Expression
-    down: Expression
-
-
 def _named_by_themselves(value: Any) -> Any:
     """A list of expressions is short for a mapping in which each is its own name."""
     if isinstance(value, dict):

@@ -14,7 +14,8 @@ from analysis.config.inputs import Inputs
 from analysis.config.plots import Plots
 from analysis.config.regions import Region
 from analysis.config.simulation import Simulation
-from analysis.config.statistics import BiasTest, Binning, Fit, Process, Scan, Uncertainty
+from analysis.config.statistics import BiasTest, Binning, Fit, Process, Scan
+from analysis.config.uncertainties import Normalisation, Uncertainty
 
 
 class Analysis(Inputs):
@@ -22,6 +23,7 @@ class Analysis(Inputs):
     processes: dict[str, Process]
     uncertainties: dict[str, Uncertainty] = {}
     regions: dict[str, Region] = {}
+    normalisations: dict[str, Normalisation] = {}
     classifier: Classifier = DNN.model_construct()
     comparison: Comparison | None = None
     binning: Binning = Binning.model_construct()

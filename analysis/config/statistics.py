@@ -5,8 +5,6 @@ from typing import Annotated, Self
 from pydantic import Field, PositiveInt, model_validator
 
 from analysis.config.base import Fraction, Names, OneOrMore, Section
-from analysis.config.corrections import KeepYield
-from analysis.config.inputs import UpDown
 
 MAX_BINS = 20_000
 BinCounts = Annotated[list[Annotated[int, Field(ge=1, le=MAX_BINS)]], OneOrMore, Field(min_length=1)]
@@ -26,35 +24,12 @@ class Process(Section):
         return self
 
 
-class RateChange(Section):
-    up: Fraction = Field(gt=-1, le=5)
-    down: Fraction = Field(gt=-1, le=5)
-
-
-class Uncertainty(Section):
-    """One nuisance parameter: a change of rate, of the event weight, or of input columns."""
-
-    rate: Annotated[Fraction, Field(gt=0, le=5)] | RateChange | None = None
-    weight: UpDown | None = None
-    shift: dict[str, UpDown] | None = Field(None, min_length=1)
-    keep_yield: KeepYield = False
-    scores_unaffected: bool = False
-    processes: Names | None = None
-    channels: Names | None = None
-    eras: Names | None = None
-
-    @model_validator(mode="after")
-    def _one_kind(self) -> Self:
-        if sum(kind is not None for kind in (self.rate, self.weight, self.shift)) != 1:
-            raise ValueError("give exactly one of 'rate', 'weight' and 'shift'")
-        return self
-
-
 class Binning(Section):
     method: str = "kmeans"
     k: int = Field(250, ge=1, le=MAX_BINS)
     max_events: int = Field(1_500_000, ge=100)
     seed: int = Field(0, ge=0, lt=2**31)
+    joint: bool = True
 
 
 class Scan(Section):
@@ -73,4 +48,6 @@ class Fit(Section):
     mc_statistics: bool = True
     model_variances: bool = True
     smooth_shapes: bool = True
+    prune: Fraction = Field(0.0, ge=0, lt=1)
+    groups: dict[str, Names] = {}
     blind_above: float | None = Field(None, ge=0)

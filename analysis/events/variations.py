@@ -11,7 +11,7 @@ from analysis.config.corrections import Correction, KeepYield, Lookup, Varied
 from analysis.config.inputs import Era, Source
 from analysis.config.jet_sources import jet_sources
 from analysis.config.model import Analysis
-from analysis.config.statistics import Uncertainty
+from analysis.config.uncertainties import Uncertainty
 from analysis.errors import AnalysisError
 from analysis.events.portable import Portable
 
@@ -90,6 +90,9 @@ def plan_variations(config: Analysis, source: Source) -> dict[str, Variation]:
             changes.setdefault(name, {})[side] = change
         for name, correction, factor in _of_corrections(config, source, side):
             changes.setdefault(name, {}).setdefault(side, {}).setdefault("factors", {})[correction] = factor
+    for name, sides in changes.items():
+        if name in config.uncertainties and config.uncertainties[name].is_one_sided:
+            del sides["down"]
     lookups = lookups_of(config, source)
     return {
         name: Variation(

@@ -12,7 +12,7 @@ from analysis.inference.measurement import BestFit, PairScan, ParameterScan, bes
 from analysis.inference.newton import FitError
 from analysis.inference.patchsets import PatchLimit, patchset_limits
 from analysis.inference.significance import Cut, asimov_significance, best_cut, evaluate_cut
-from analysis.inference.templates import ChannelTemplates, Rate, Shape
+from analysis.inference.templates import ChannelTemplates, Floating, Rate, Shape
 from analysis.inference.toys.intervals import Injection, Interval, feldman_cousins, injection_test
 from analysis.inference.toys.settings import ToyCount, ToyRun
 from analysis.inference.workspace import BuiltWorkspace, build_workspace
@@ -26,6 +26,7 @@ __all__ = [
     "Cut",
     "ErrorPart",
     "FitError",
+    "Floating",
     "GoodnessOfFit",
     "HypothesisTest",
     "Impact",

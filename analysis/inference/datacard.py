@@ -88,10 +88,8 @@ def _check_supported(spec: Spec) -> None:
                 f"a datacard cannot express the {kind} {name!r}; export a workspace that clusterbin built"
             )
     for channel in spec.channels:
-        factors = {name for sample in channel.samples for name in sample.per_bin}
-        backgrounds = [sample for sample in channel.samples if spec.poi not in sample.factors]
-        if len(factors) > 1 or any(sample.per_bin.keys() != factors for sample in backgrounds):
-            raise AnalysisError(f"channel {channel.name!r}: a datacard needs one staterror on all backgrounds, or none")
+        if len({name for sample in channel.samples for name in sample.per_bin}) > 1:
+            raise AnalysisError(f"channel {channel.name!r}: a datacard has one staterror in a channel, or none")
         for sample in channel.samples:
             if sample.nominal.min() < 0:
                 raise AnalysisError(f"{sample.where}, bin {sample.nominal.argmin()}: a datacard has no negative yields")
@@ -104,7 +102,7 @@ def _with_yield(channel: ChannelSpec, poi: str) -> list[SampleSpec]:
         alike = [sample for sample in kept if (poi in sample.factors) == (poi in empty.factors)]
         if heir := max(alike, key=lambda sample: sample.nominal.sum(), default=None):
             for name, errors in empty.per_bin.items():
-                heir.per_bin[name] = np.hypot(heir.per_bin[name], errors)
+                heir.per_bin[name] = np.hypot(heir.per_bin.get(name, 0), errors)
             for name, sides in empty.shapes.items():
                 own = heir.shapes.get(name, dict.fromkeys(sides, heir.nominal))
                 heir.shapes[name] = {side: np.add(own[side], sides[side]) for side in sides}

@@ -10,9 +10,12 @@ from numpy.typing import NDArray
 class Shape:
     """One shape uncertainty, as arrays of (processes, bins).
 
-    `up` and `down` are the varied signed sums of weights, equal to the nominal ones for a process that is not
-    affected. The noise is the MC variance of (varied - nominal): over events, the sum of the squared change in what
-    each adds to the bin.
+    Args:
+        up: The signed sums of weights at +1 sigma, equal to the nominal ones for a process that is not affected.
+        down: The same at -1 sigma.
+        up_noise: The MC variance of (up - nominal): over events, the sum of the squared change in what each adds to
+            the bin.
+        down_noise: The same for down.
     """
 
     up: NDArray
@@ -23,20 +26,56 @@ class Shape:
 
 @dataclass(frozen=True)
 class ChannelTemplates:
+    """The histograms of one channel.
+
+    Args:
+        name: Of the channel.
+        yields: Signed sums of weights, of shape (processes, bins).
+        variances: Their MC variances: sums of squared weights, or better what `Bins.mc_variances` makes of them.
+        shapes: The shape uncertainties, by name.
+        positions: Each bin's mean scores, of shape (bins, classes), along which shapes are smoothed.
+        data: The observed count of each bin; None stands for background-only Asimov data.
+    """
+
     name: str
-    yields: NDArray  # (processes, bins): signed sums of weights
-    variances: NDArray  # (processes, bins): sums of squared weights
+    yields: NDArray
+    variances: NDArray
     shapes: dict[str, Shape] = field(default_factory=dict)
-    positions: NDArray | None = None  # (bins, classes): each bin's mean score vector, to smooth shapes along
-    data: NDArray | None = None  # (bins,); None stands for background-only Asimov data
+    positions: NDArray | None = None
+    data: NDArray | None = None
 
 
 @dataclass(frozen=True)
 class Rate:
-    """A change of normalisation: `down` and `up` are factors, such as 0.9 and 1.1. Equal names are correlated."""
+    """An uncertainty of normalisation.
+
+    Args:
+        name: Of its parameter. Rates and shapes of one name share it.
+        down: The factor at -1 sigma, such as 0.9.
+        up: The factor at +1 sigma.
+        processes: Those that it changes.
+        channels: Where it does; None stands for all.
+    """
 
     name: str
     down: float
     up: float
     processes: Sequence[str]
     channels: Sequence[str] | None = None
+
+
+@dataclass(frozen=True)
+class Floating:
+    """A free normalisation.
+
+    Args:
+        name: Of its parameter, which entries of one name share.
+        processes: The backgrounds that it multiplies.
+        channels: Where it does; None stands for all.
+        bounds: Its lowest and highest value.
+    """
+
+    name: str
+    processes: Sequence[str]
+    channels: Sequence[str] | None = None
+    bounds: tuple[float, float] = (0.0, 100.0)

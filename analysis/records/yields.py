@@ -1,6 +1,6 @@
 """Yields in bins, as far as they may be shown."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from analysis.records.base import Record
 from analysis.records.regions import RegionFields
@@ -36,3 +36,5 @@ class BinnedYields(Record):
     added_yield: dict[str, float]
     warnings: list[str]
     channels: dict[str, ChannelYields]
+    pruned: dict[str, dict[str, list[str]]] = field(default_factory=dict)
+    """For each uncertainty, and in each channel, the processes on which it was left out as negligible."""

@@ -8,8 +8,9 @@ from analysis.config import Analysis
 from analysis.errors import AnalysisError
 from analysis.records.bins import ChannelBins, FittedBins
 from analysis.stages.scored import ScoredDatasets, ScoreSample
-from analysis.study.clustering import fit_bins, guard_again, signal_columns
+from analysis.study.clustering import guard_again, signal_columns
 from analysis.study.filling import fill_together
+from analysis.study.fitting import fit_bins
 from analysis.study.model import Search
 from analysis.study.scored import Channel
 

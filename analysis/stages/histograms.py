@@ -34,6 +34,7 @@ def build_histograms(
         model.processes,
         blind=not unblind,
         added_yield=built.added_yield,
+        pruned=built.pruned,
         warnings=[text for channel, sums in histograms.items() if (text := model.scarcity_warning(channel, sums))],
         channels={
             channel.name: ChannelYields(

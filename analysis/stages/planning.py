@@ -42,7 +42,9 @@ def without_uncertainties(config: Analysis) -> Analysis:
         config: The analysis.
     """
     processes = {name: Process.model_construct(signal=each.signal) for name, each in config.processes.items()}
-    return config.model_copy(update={"processes": processes, "uncertainties": {}, "fit": Fit.model_construct()})
+    return config.model_copy(
+        update={"processes": processes, "uncertainties": {}, "normalisations": {}, "fit": Fit.model_construct()}
+    )
 
 
 def standard_binning(config: Analysis) -> tuple[str, int]:

@@ -1,21 +1,15 @@
-"""Fit the bins of every channel on a sample, and fill them."""
+"""Fill the bins of every channel, and guard them again."""
 
 import contextlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 from numpy.typing import NDArray
 
-from analysis.binning.base import Binning
 from analysis.binning.bins import Bins
 from analysis.binning.merging import guard_channels
-from analysis.binning.partition import Partition, guarded
-from analysis.binning.registry import make_binning
-from analysis.binning.sample import ScoredEvents, leading_columns
+from analysis.binning.sample import leading_columns
 from analysis.errors import AnalysisError
-from analysis.events.variations import SIDES
 from analysis.study.filling import fill_together
 from analysis.study.histograms import Histograms
 from analysis.study.model import Filled, Search
@@ -24,14 +18,10 @@ from analysis.study.scored import Batch, Channel, ChannelBatches, Scored
 Arrays = tuple[NDArray[np.float32], NDArray[np.intp], NDArray[np.float64]]
 
 
-def as_arrays(parts: Iterable[Scored]) -> Arrays:
-    """The scores, processes and weights of all these events."""
-    events = Scored.joined(list(parts))
-    return events.scores, events.process, events.weight
-
-
 def nominal_arrays(batches: Iterable[Batch]) -> Arrays:
-    return as_arrays(batch.nominal for batch in batches)
+    """The scores, processes and weights of all these events."""
+    events = Scored.joined([batch.nominal for batch in batches])
+    return events.scores, events.process, events.weight
 
 
 def signal_columns(sample: ChannelBatches, is_signal: NDArray[np.bool_]) -> list[int]:
@@ -44,59 +34,12 @@ def signal_columns(sample: ChannelBatches, is_signal: NDArray[np.bool_]) -> list
     return leading_columns(sums, totals, is_signal)
 
 
-def _varied_arrays(batches: Sequence[Batch], name: str, affected: NDArray[np.bool_]) -> Arrays:
-    parts = []
-    for batch in batches:
-        nominal = batch.nominal
-        if varied := batch.varied.get(name):
-            nominal = replace(nominal, weight=np.where(affected[nominal.process], varied.weight, nominal.weight))
-            parts.append(varied.moved.take(np.flatnonzero(affected[varied.moved.process])))
-        parts.append(nominal.take(np.flatnonzero(nominal.weight)))
-    return as_arrays(parts)
-
-
 @contextlib.contextmanager
-def _naming(model: Search, channel: Channel) -> Iterator[None]:
+def naming(model: Search, channel: Channel) -> Iterator[None]:
     try:
         yield
     except AnalysisError as error:
         raise AnalysisError(f"{model.config.path}: channel {channel.name!r}: {error}") from error
-
-
-def fit_bins(
-    model: Search,
-    sample: ChannelBatches,
-    method: str | type[Binning],
-    ks: Sequence[int],
-    signal_scores: Sequence[int],
-    seed: int = 0,
-) -> dict[int, dict[Channel, Bins]]:
-    """For each k the bins of each channel. A channel with fewer than k events is asked for that many.
-
-    `seed` is added to the configured one.
-    """
-    proposed: dict[int, list[Partition]] = {k: [] for k in ks}
-    for channel, batches in sample.items():
-        with _naming(model, channel):
-            events = ScoredEvents.checked(*nominal_arrays(batches), model.signals)
-        # One at a time, and only if the method asks: each is a copy of the sample.
-        variations: Any = (
-            [_varied_arrays(batches, f"{name}:{side}", affected) for side in SIDES]
-            for name, uncertainty in model.shapes.items()
-            if (affected := model.affected(uncertainty, channel)).any()
-        )
-        possible = {k: min(k, len(events.process)) for k in ks}
-        estimator = make_binning(
-            method,
-            signal_scores=list(signal_scores),
-            random_state=model.config.binning.seed + seed,
-            **model.binning_options(channel),
-        )
-        with _naming(model, channel):
-            found = estimator.partitions(sorted(set(possible.values())), events, variations)
-        for k in ks:
-            proposed[k].append(found[possible[k]])
-    return {k: dict(zip(sample, guarded(partitions), strict=True)) for k, partitions in proposed.items()}
 
 
 def fill(
@@ -112,7 +55,7 @@ def guard_again(
     sums = {channel: model.bin_sums(Filled(histograms[channel], each)) for channel, each in bins.items()}
     for channel, each in sums.items():
         if (total := each.background.sum()) <= 0:
-            with _naming(model, channel):
+            with naming(model, channel):
                 raise AnalysisError(f"the total background is {total:.4g}; bins need a positive one")
     mappings = zip(bins, guard_channels(list(sums.values())), strict=True)
     return {c: Filled(histograms[c].merged(mapping), bins[c].merged(mapping)) for c, mapping in mappings}

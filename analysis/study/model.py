@@ -2,21 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from analysis.binning.bins import Bins
 from analysis.binning.merging import BinSums, effective_events, is_starved
 from analysis.config import Analysis
-from analysis.config.statistics import RateChange
+from analysis.config.checks import named_channels
 from analysis.errors import AnalysisError, suggestion
-from analysis.events.variations import SIDES, shape_uncertainties
-from analysis.inference import BuiltWorkspace, ChannelTemplates, Rate, Shape, build_workspace
+from analysis.inference import BuiltWorkspace, ChannelTemplates, build_workspace
 from analysis.study.blinding import visible_bins
 from analysis.study.histograms import Array, Histograms
 from analysis.study.scored import Channel
+from analysis.study.uncertainties import Nuisances
 
 
 @dataclass(frozen=True)
@@ -33,48 +31,13 @@ class Search:
         self.processes = list(config.processes)
         self.is_signal = np.array([process.signal for process in config.processes.values()])
         self.signals: list[int] = np.flatnonzero(self.is_signal).tolist()
-        self.shapes = shape_uncertainties(config)
+        self.strengths = [self.signals]
         categories = {channel.category for channel in channels}
-        for name, uncertainty in config.uncertainties.items():
-            for unknown in sorted(set(uncertainty.channels or ()) - categories):
-                raise AnalysisError(
-                    f"{config.where('uncertainties', name, 'channels')}: the selection puts no event into "
-                    f"{unknown!r}{suggestion(unknown, categories)}"
-                )
-        self.rates = self._rates()
-
-    def affected(self, uncertainty: Any, channel: Channel) -> NDArray[np.bool_]:
-        """The processes that an uncertainty changes in this channel."""
-        applies = channel.era in (uncertainty.eras or [channel.era])
-        applies &= channel.category in (uncertainty.channels or [channel.category])
-        return np.array([applies and name in (uncertainty.processes or [name]) for name in self.processes])
-
-    def _rates(self) -> list[Rate]:
-        rates = [
-            Rate(f"norm_{name}", 1 / (1 + process.norm_uncertainty), 1 + process.norm_uncertainty, [name])
-            for name, process in self.config.processes.items()
-            if process.norm_uncertainty
-        ]
-        for name, uncertainty in self.config.uncertainties.items():
-            if (rate := uncertainty.rate) is not None:
-                down, up = (1 + rate.down, 1 + rate.up) if isinstance(rate, RateChange) else (1 / (1 + rate), 1 + rate)
-                channels = [channel.name for channel in self.channels if self.affected(uncertainty, channel).any()]
-                rates.append(Rate(name, down, up, uncertainty.processes or self.processes, channels))
-        return rates
-
-    def binning_options(self, channel: Channel) -> dict[str, Any]:
-        """What a binning method may want to know about the fit."""
-        shared = [
-            [np.log(rate.up / rate.down) / 2 * (name in rate.processes) for name in self.processes]
-            for rate in self.rates
-            if rate.channels is not None and channel.name in rate.channels
-        ]
-        return {
-            "signal": self.signals,
-            "norm_uncertainty": [np.inf if p.floating else p.norm_uncertainty for p in self.config.processes.values()],
-            "shared_uncertainty": np.array(shared) if shared else None,
-            "mc_statistics": self.config.fit.mc_statistics,
-        }
+        for key, name in named_channels(config):
+            if name not in categories:
+                hint = suggestion(name, categories)
+                raise AnalysisError(f"{config.where(*key)}: the selection puts no event into {name!r}{hint}")
+        self.nuisances = Nuisances(config, channels)
 
     def background(self, histograms: Histograms) -> tuple[Array, Array]:
         """The total background of each bin, and its variance."""
@@ -104,27 +67,28 @@ class Search:
             return [None] * len(channels)
         visible = visible_bins(channels, self.is_signal, self.config.fit.blind_above)
         return [
-            np.where(shown | unblind, sums.data, None).tolist() for sums, shown in zip(channels, visible, strict=True)
-        ]  # type: ignore[call-overload]
+            [
+                count if unblind or is_visible else None
+                for count, is_visible in zip(sums.data.tolist(), shown, strict=True)
+            ]
+            for sums, shown in zip(channels, visible, strict=True)
+        ]
 
     def workspace(self, filled: Mapping[Channel, Filled], unblind: bool = False) -> BuiltWorkspace:
         return build_workspace(
             [self._templates(channel, each, unblind) for channel, each in filled.items()],
             self.processes,
             signals=[name for name, process in self.config.processes.items() if process.signal],
-            rates=self.rates,
-            floating=[name for name, process in self.config.processes.items() if process.floating],
+            rates=self.nuisances.rates,
+            floating=self.nuisances.floating,
             mc_statistics=self.config.fit.mc_statistics,
             smooth_shapes=self.config.fit.smooth_shapes,
+            prune=self.config.fit.prune,
         )
 
     def _templates(self, channel: Channel, filled: Filled, unblind: bool) -> ChannelTemplates:
-        sums, shapes = filled.histograms, {}
-        for name, uncertainty in self.shapes.items():
-            affected, sides = self.affected(uncertainty, channel)[:, None], [f"{name}:{side}" for side in SIDES]
-            if affected.any() and sides[0] in sums.change:
-                varied = [sums.yields + affected * sums.change[side] for side in sides]
-                shapes[name] = Shape(*varied, *(affected * sums.noise[side] for side in sides))
+        sums = filled.histograms
+        shapes = self.nuisances.shapes_in(channel, sums)
         variances = sums.variances
         if self.config.fit.model_variances:
             variances = filled.bins.mc_variances(sums.yields, variances, self.signals)

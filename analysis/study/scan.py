@@ -45,9 +45,9 @@ def summarise_scan(
     points = {}
     for (method, k), (n_bins, expected) in limits.items():
         bias = judge_bias(k, splits[method, k])
-        gain = _gain(splits[method, k], splits[standard])
+        gain, error = _gain(splits[method, k], splits[standard])
         tests = bias.ratio, bias.ratio_error, bias.verdict, bias.spurious, bias.spurious_error
-        points[method, k] = Point(method, k, n_bins, expected, bias.test[MEDIAN], *gain, *tests)
+        points[method, k] = Point(method, k, n_bins, expected, bias.test[MEDIAN], gain, error, *tests)
 
     by_method = {method: [p for p in points.values() if p.method == method] for method, _ in points}
     saturation = {method: _saturated(each).k for method, each in by_method.items()}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from analysis.binning.base import Binning
@@ -14,8 +14,9 @@ from analysis.errors import AnalysisError
 from analysis.hashing import uniform
 from analysis.inference import quick_expected_limits, signed_significance
 from analysis.inference.spec import Workspace
-from analysis.study.clustering import fit_bins, guard_again
+from analysis.study.clustering import guard_again
 from analysis.study.filling import fill_each
+from analysis.study.fitting import fit_bins
 from analysis.study.histograms import Histograms
 from analysis.study.model import Filled, Search
 from analysis.study.scored import Channel, ChannelBatches, batches_of
@@ -110,7 +111,7 @@ def split_limits(
     }
 
 
-def _mean_and_error(values: ArrayLike) -> tuple[float, float]:
+def _mean_and_error(values: NDArray) -> tuple[float, float]:
     return float(np.mean(values)), float(np.std(values, ddof=1) / np.sqrt(np.size(values)))
 
 
@@ -118,7 +119,7 @@ def judge_bias(k: int, splits: Sequence[SplitLimits]) -> Bias:
     """The verdict on one binning, from two or more splits."""
     train, test = np.array([each.train for each in splits]), np.array([each.test for each in splits])
     ratio, error = _mean_and_error(test[:, MEDIAN] / train[:, MEDIAN])
-    spurious, spurious_error = _mean_and_error([each.spurious for each in splits])
+    spurious, spurious_error = _mean_and_error(np.array([each.spurious for each in splits]))
     likely, certain = stdtrit(len(splits) - 1, [0.95, 0.99])  # a scan makes dozens of these tests
     flatters = ratio - 1 > max(TOLERATED_BIAS, certain * error)
     fakes = abs(spurious) > max(TOLERATED_SPURIOUS_SIGNAL, certain * spurious_error)

@@ -92,7 +92,7 @@ def grouping():
     rng = np.random.default_rng(0)
     yields = rng.lognormal(3, 1, (80, 4))
     sums = np.column_stack([yields[:, 1:].sum(axis=1)] * 2)
-    return Grouping.of(sums, sums, sums.sum(axis=1), yields * [0.01, 0.1, 0.2, 0.5])
+    return Grouping.of(sums, sums, sums.sum(axis=1), yields * [0.01, 0.1, 0.2, 0.5], np.zeros((1, 1)))
 
 
 def test_merge_costs_are_exact(grouping):

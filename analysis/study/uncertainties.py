@@ -1,0 +1,126 @@
+"""From the configured uncertainties to the parameters of the fit: rates, free factors and shapes."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from analysis.config import Analysis
+from analysis.config.uncertainties import SCOPES, Normalisation, Uncertainty, rate_factors
+from analysis.errors import AnalysisError
+from analysis.events.variations import shape_uncertainties
+from analysis.inference.templates import Floating, Rate, Shape
+from analysis.study.histograms import Histograms
+from analysis.study.scored import Channel
+
+PLAIN = Uncertainty.model_construct()  # stands in for the uncertainties of jets and corrections
+
+
+class Nuisances:
+    """The nuisance parameters of an analysis in these channels."""
+
+    def __init__(self, config: Analysis, channels: Sequence[Channel]) -> None:
+        self.config, self.channels, self.processes = config, channels, list(config.processes)
+        self.shapes = shape_uncertainties(config)
+        self._owners: dict[str, str] = {}
+        self.rates, self.floating = list(self._rates()), list(self._floating())
+
+    def affected(self, scope: Any, channel: Channel) -> NDArray[np.bool_]:
+        """The processes that an entry with `processes`, `channels` and `eras` changes in this channel."""
+        applies = channel.era in (scope.eras or [channel.era]) and channel.category in (
+            scope.channels or [channel.category]
+        )
+        return np.array([applies and name in (scope.processes or [name]) for name in self.processes])
+
+    def shapes_in(self, channel: Channel, sums: Histograms) -> dict[str, Shape]:
+        """The templates of each shape parameter in one channel."""
+        shapes = {}
+        for name, scope in self.shapes.items():
+            entry = self.config.uncertainties.get(name, PLAIN)
+            parameters = self._parameters(name, entry.split, self.affected(scope, channel), channel)
+            if parameters and (sides := _sides(name, sums)):
+                change, noise = _treated(*sides, sums.yields, entry)
+                for parameter, rows in parameters.items():
+                    shapes[parameter] = Shape(*(sums.yields + rows[:, None] * change), *(rows[:, None] * noise))
+        return shapes
+
+    def rate_changes(self, channel: Channel) -> dict[str, NDArray]:
+        """Each rate parameter's relative change of each process at one sigma; infinite for a free factor."""
+        changes: dict[str, NDArray] = {}
+        factors: list[Rate | Floating] = [*self.rates, *self.floating]
+        for each in factors:
+            if each.channels is None or channel.name in each.channels:
+                size = np.log(each.up / each.down) / 2 if isinstance(each, Rate) else np.inf
+                changes.setdefault(each.name, np.zeros(len(self.processes)))[
+                    np.isin(self.processes, each.processes)
+                ] += size
+        return changes
+
+    def _parameters(self, name: str, split: Sequence[str], affected: NDArray, channel: Channel) -> dict[str, NDArray]:
+        """The parameters that an entry has in this channel, each with its processes."""
+        parameters: dict[str, NDArray] = {}
+        for row in np.flatnonzero(affected):
+            parts = {"era": channel.era, "channel": channel.category, "process": self.processes[row]}
+            parameter = "_".join([name, *(part for key, part in parts.items() if key in split and part)])
+            if (owner := self._owners.setdefault(parameter, name)) != name:
+                raise AnalysisError(
+                    f"{self.config.path}: {owner!r} and {name!r} both give a parameter {parameter!r}; rename one"
+                )
+            parameters.setdefault(parameter, np.zeros(len(affected), bool))[row] = True
+        return parameters
+
+    def _in_channels(self, entries: Mapping[str, Any]) -> Iterator[tuple[str, Any, Channel, list[str]]]:
+        for name, entry in entries.items():
+            for channel in self.channels:
+                for parameter, rows in self._parameters(
+                    name, entry.split, self.affected(entry, channel), channel
+                ).items():
+                    yield parameter, entry, channel, [self.processes[row] for row in np.flatnonzero(rows)]
+
+    def _rates(self) -> Iterator[Rate]:
+        entries = {
+            f"norm_{name}": Uncertainty.model_construct(rate=process.norm_uncertainty, processes=[name])
+            for name, process in self.config.processes.items()
+            if process.norm_uncertainty
+        }
+        entries |= {name: each for name, each in self.config.uncertainties.items() if each.rate is not None}
+        channels: dict[tuple[str, tuple[float, float], tuple[str, ...]], list[str]] = {}
+        for parameter, entry, channel, processes in self._in_channels(entries):
+            alike: dict[tuple[float, float], list[str]] = {}
+            for process in processes:
+                place = dict(zip(SCOPES, (process, channel.category, channel.era), strict=True))
+                alike.setdefault(rate_factors(entry.rate, place), []).append(process)
+            for factors, names in alike.items():
+                channels.setdefault((parameter, factors, tuple(names)), []).append(channel.name)
+        return (Rate(parameter, *factors, names, where) for (parameter, factors, names), where in channels.items())
+
+    def _floating(self) -> Iterator[Floating]:
+        entries = {
+            f"mu_{name}": Normalisation.model_construct(processes=[name])
+            for name, process in self.config.processes.items()
+            if process.floating
+        }
+        entries |= {f"mu_{name}": each for name, each in self.config.normalisations.items()}
+        for parameter, entry, channel, processes in self._in_channels(entries):
+            yield Floating(parameter, processes, [channel.name], entry.bounds)
+
+
+def _sides(name: str, sums: Histograms) -> tuple[NDArray, NDArray] | None:
+    """The changes up and down, and their noise; None if no event of the channel varies."""
+    up, down = f"{name}:up", f"{name}:down"
+    if down in sums.change:
+        return np.array([sums.change[up], sums.change[down]]), np.array([sums.noise[up], sums.noise[down]])
+    if up in sums.change:  # mirrored: the two sides are one measurement, as good as two of twice the noise
+        return np.array([sums.change[up], -sums.change[up]]), np.array([2 * sums.noise[up]] * 2)
+    return None
+
+
+def _treated(change: NDArray, noise: NDArray, yields: NDArray, entry: Uncertainty) -> tuple[NDArray, NDArray]:
+    if entry.shape_only:
+        totals, nominal = (yields + change).sum(axis=2, keepdims=True), yields.sum(axis=1, keepdims=True)
+        scale = np.divide(nominal, totals, out=np.ones_like(totals), where=nominal * totals > 0)
+        change = np.where(nominal * totals > 0, change * scale + yields * (scale - 1), 0.0)
+    if entry.symmetrise:
+        change = (change - change[::-1]) / 2
+    return change, noise
