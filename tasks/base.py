@@ -17,13 +17,14 @@ from analysis.config import Analysis, load_config
 from analysis.errors import AnalysisError
 from analysis.events.user_code import UserCode
 from tasks import outputs, session, storage, terminal
+from tasks.batch import SYSTEMS
 from tasks.fingerprint import fingerprint
 from tasks.outputs import Output
 from tasks.parallel import workers
-from tasks.project import Project, config_path, load_project
+from tasks.project import Project, config_path, load_project, original_of
 from tasks.stage import BoundStage, Stage
 
-WORKFLOWS = ("local", "htcondor", "slurm")
+WORKFLOWS = ("local", *SYSTEMS)
 
 
 class Task(law.Task):
@@ -98,7 +99,7 @@ class Task(law.Task):
             for owner in type(self).__mro__
             if owner.__module__.partition(".")[0] not in ("tasks", "law", "luigi", "builtins", "abc")
         }
-        return [self.project.user_code(f"{path}:{name}") for name, path in paths.items() if path]
+        return [self.project.user_code(f"{original_of(path)}:{name}") for name, path in paths.items() if path]
 
     def recipe(self, *stages: BoundStage, method: str = "run", ignoring: Iterable[str] = ()) -> str:
         """The fingerprint of what one method does with its inputs, if it calls these stages."""

@@ -40,6 +40,7 @@ class InputFile(NamedTuple):
 def input_files(config: "Analysis", name: str) -> list[InputFile]:
     source = config.sources[name]
     found = find_files(source, config)
+    _refuse_vanished(name, source.dataset.files, {file.path for file in found if is_remote(file.path)})
     tree = source.dataset.tree
     key = fingerprint(name, tree, code_fingerprint(INSPECTION))
     target = outputs.output(storage.folder("manifests"), f"{safe_name(name)}_{key}.json")
@@ -59,3 +60,19 @@ def input_files(config: "Analysis", name: str) -> list[InputFile]:
         finally:
             target.dump(list(known.values()))
     return [known[file.path] for file in found]
+
+
+def _refuse_vanished(name: str, entries: list[str], urls: set[str]) -> None:
+    """A redirector forgets a server that has long been dead, and then lists the other servers' files as if all."""
+    patterns = [entry for entry in map(os.path.expandvars, entries) if is_remote(entry)]
+    if not patterns:
+        return
+    target = outputs.output(storage.folder("manifests"), f"{safe_name(name)}_{fingerprint(entries, patterns)}.json")
+    seen = set(target.load() if target.exists() else [])
+    if gone := sorted(seen - urls):
+        raise AnalysisError(
+            f"dataset {name!r} has lost {len(gone)} of its files since an earlier run, such as {gone[0]}; a server "
+            f"may be down. If they were removed on purpose, delete {target.abspath}"
+        )
+    if urls != seen:
+        target.dump(sorted(urls))

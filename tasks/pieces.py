@@ -22,8 +22,8 @@ class PieceWorkflow(BatchWorkflow):
     def create_branch_map(self) -> list[Piece]:
         return self.pieces(self.sources)
 
-    def branches_per_job(self) -> int:
-        return self.analysis.batch.chunks_per_job
+    def chunk_entries(self, item: Piece) -> int:
+        return item.chunk.stop - item.chunk.start
 
     def piece_target(
         self, piece: Piece, fingerprint: str, suffix: str = "parquet", reader: outputs.Reader = None

@@ -178,6 +178,7 @@ class Project:
             "files": {name: self.files(name) for name in self.config.sources},
             "plans": {name: plan.model_dump(mode="json") for name, plan in plans.items()},
             "variations": {name: [each.model_dump(mode="json") for each in own] for name, own in variations.items()},
+            "classifier_files": [os.path.abspath(path) for path in self.config.classifier.files],
             "user_code": {name: code.model_dump(mode="json") for name, code in self._user_code.items()},
         }
         instructions = [*plans.values(), *(each for own in variations.values() for each in own)]
@@ -188,7 +189,7 @@ class Project:
     def from_snapshot(cls, content: dict[str, Any], root: Path) -> "Project":
         path = Path(content["path"])
         config = Analysis.model_validate(content["config"], context={"path": path})
-        classifier = config.classifier.in_folder(Path(root, *path.parent.parts[1:]))
+        classifier = config.classifier.with_copies([Path(f"{root}{file}") for file in content["classifier_files"]])
         codes = {name: UserCode.model_validate(code).relocated(root) for name, code in content["user_code"].items()}
         if isinstance(classifier, Custom):
             classifier = classifier.with_shipped(codes.get(classifier.kind))
@@ -211,6 +212,12 @@ def _identity(plan: Plan, cut_names: bool) -> str:
 
 def _checksum(path: Path) -> str:
     return hashlib.sha256(read_bytes(path)).hexdigest()
+
+
+def original_of(path: str) -> str:
+    """The real path of a user's file; for a job's copy, that of the file on the submit node."""
+    snapshot = os.environ.get(SNAPSHOT_VARIABLE)
+    return os.path.realpath(path).removeprefix(f"{snapshot}/files" if snapshot else "")
 
 
 def config_path(argument: str) -> Path:

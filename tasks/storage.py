@@ -53,12 +53,11 @@ def file(parent: Folder, name: str) -> File:
 
 def write(target: File, content: bytes) -> None:
     """Write under a temporary name beside the target, then rename."""
-    partial = target.sibling(f".{target.basename}.{secrets.token_hex(6)}{PARTIAL}", type="f")
     try:
         if isinstance(target, law.LocalFileTarget):
-            _write_local(content, Path(partial.abspath), Path(target.abspath))
+            _write_local(content, Path(target.abspath))
         else:
-            target.fs.file_interface.upload(content, partial.path, target.path)
+            target.fs.file_interface.upload(content, target.path)
     except FileNotFoundError:
         if not target.exists():  # else another run has finished this very output, and swept our copy away
             raise
@@ -66,7 +65,8 @@ def write(target: File, content: bytes) -> None:
         raise AnalysisError(f"cannot write {target.abspath}: {error.strerror}") from error
 
 
-def _write_local(content: bytes, partial: Path, final: Path) -> None:
+def _write_local(content: bytes, final: Path) -> None:
+    partial = final.with_name(f".{final.name}.{secrets.token_hex(6)}{PARTIAL}")
     final.parent.mkdir(parents=True, exist_ok=True)
     try:
         with partial.open("wb") as stream:

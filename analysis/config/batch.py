@@ -1,4 +1,4 @@
-"""The `batch` section: how the work is cut up, and what its jobs ask of HTCondor."""
+"""The `batch` section: how the work is cut up, and what its jobs ask of the batch system."""
 
 from typing import Annotated
 
@@ -12,14 +12,14 @@ Line = Annotated[str, Field(pattern=r"^[^\r\n]*[^\r\n\\]$")]
 
 class Batch(Section):
     chunk_size: int = Field(250_000, ge=1)
-    chunks_per_job: PositiveInt = 1
-    memory_gb: PositiveFloat = 2.0
+    chunks_per_job: PositiveInt | None = None  # measured
+    memory_gb: PositiveFloat | None = None  # measured
     disk_gb: PositiveFloat = 4.0
     cores: PositiveInt = 1
     hours: PositiveFloat = 2.0
     image: Word | None = None
     accounting_group: Word | None = None
-    grid_resource: Annotated[str, Field(pattern=r"^[\w.:/@ -]+$")] | None = None
+    grid_resource: Annotated[str, Field(pattern=r"^(condor|arc|batch) [\w.:/@ -]+$")] | None = None
     shared_filesystem: bool | None = None
-    worker_cache: str = "/tmp"
+    worker_cache: str = "."
     submit_lines: Annotated[list[Line], OneOrMore] = []

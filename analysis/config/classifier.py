@@ -23,6 +23,7 @@ class Kind(Section):
 
     kind: str
     _folder: Path = PrivateAttr(Path())
+    _copies: list[Path] = PrivateAttr([])
 
     @property
     def code(self) -> str:
@@ -43,14 +44,15 @@ class Kind(Section):
         """The number of score columns in an analysis with `n_processes` processes."""
         return n_processes
 
-    def in_folder(self, folder: Path) -> Self:
-        """The same settings, with their paths relative to `folder`."""
+    def with_copies(self, files: list[Path]) -> Self:
+        """The same settings, for a job that has these copies of `files`."""
         moved = self.model_copy()
-        moved._folder = folder
+        moved._copies = files
         return moved
 
-    def _resolved(self, path: str) -> Path:
-        return (self._folder / os.path.expandvars(os.path.expanduser(path))).absolute()
+    def _resolved(self, *paths: str) -> list[Path]:
+        expanded = (os.path.expandvars(os.path.expanduser(path)) for path in paths)
+        return self._copies or [(self._folder / path).absolute() for path in expanded]
 
     @model_validator(mode="after")
     def _remember_folder(self, info: ValidationInfo) -> Self:
@@ -171,7 +173,7 @@ class Custom(Trained):
 
     @property
     def files(self) -> list[Path]:
-        return [self._resolved(self.kind.rpartition(":")[0])]
+        return self._resolved(self.kind.rpartition(":")[0])
 
 
 class Onnx(Kind):
@@ -198,7 +200,7 @@ class Onnx(Kind):
 
     @property
     def files(self) -> list[Path]:
-        return [self._resolved(path) for path in self.model]
+        return self._resolved(*self.model)
 
     def n_scores(self, n_processes: int) -> int:
         return max(2, len(self.scores))

@@ -107,7 +107,8 @@ def _start_auditing() -> None:
     sys.addaudithook(_audit)  # for good: Python cannot remove one
 
 
-def _set_variables(values: Mapping[str, str | None]) -> None:
+def set_variables(values: Mapping[str, str | None]) -> None:
+    """Set variables of the environment; None unsets one."""
     for name, value in values.items():
         if value is None:
             os.environ.pop(name, None)
@@ -130,7 +131,7 @@ def running(origin: Origin, environment: Mapping[str, str | None]) -> Iterator[M
     modules, path, bytecode = set(sys.modules), list(sys.path), sys.dont_write_bytecode
     variables = {name: os.environ.get(name) for name in environment}
     _start_auditing()
-    _set_variables(environment)
+    set_variables(environment)
     _watching.append(origin)
     sys.meta_path.insert(0, origin)
     sys.path[:] = [origin.folders[0], *path, *origin.folders[1:]]
@@ -155,7 +156,7 @@ def running(origin: Origin, environment: Mapping[str, str | None]) -> Iterator[M
         sys.path[:], sys.dont_write_bytecode = path, bytecode
         sys.meta_path.remove(origin)
         _watching.remove(origin)
-        _set_variables(variables)
+        set_variables(variables)
     if origin.strangers:
         raise AnalysisError(
             f"{origin.strangers[0]}, which is not tracked: results would not follow its changes, and jobs would lack "

@@ -1,53 +1,44 @@
-#!/usr/bin/env bash
-# The start of every job: find or unpack Python, our code and the analysis, then hand over to law.
+# The start of every job, below the settings that payload.py writes: find or unpack Python, then run job.py.
 set -eu
-exec >>"${2:-/dev/stdout}" 2>&1 # into the log that law sends back
-source ./job_settings.sh
+exec 2>&1
+export CLUSTERBIN_JOB_START=$(date +%s.%N)
 export PATH=${PATH:-}${PATH:+:}/usr/bin:/bin
 
-unpack() { mkdir -p "$2" && tar -xzf "$1" -C "$2"; }
-
-python_in() { PYTHONHOME=$1 PYTHONPATH=$1/packages LD_LIBRARY_PATH=$1/lib "$1/bin/python" "${@:2}"; }
-
-install_environment() {
-    unpack python_*.tar.gz "$1"
-    python_in "$1" -c '
-import sys
-from XRootD import client
-status = client.FileSystem(sys.argv[1]).copy(sys.argv[1], sys.argv[2], force=True)[0]
-sys.exit(0 if status.ok else f"error: cannot fetch {sys.argv[1]}: {status.message}")
-' "$packages_url" "$PWD/packages.tar.gz"
-    echo "$packages_checksum  packages.tar.gz" | sha256sum --check --quiet
-    unpack packages.tar.gz "$1"
-    rm packages.tar.gz
-}
-
-unpack project_*.tar.gz project
-export CLUSTERBIN_SNAPSHOT=$PWD/project
-export LAW_HOME=$PWD/.law NUMBA_CACHE_DIR=$PWD/.numba HOME=$PWD
-[ -z "$token_file" ] || export BEARER_TOKEN_FILE=$PWD/$token_file
-
-if [ -n "$shared_python" ]; then
-    ln -s / project/files
-    export PATH=$shared_python:$PATH PYTHONPATH=$shared_code
-else
-    unpack code_*.tar.gz code
-    # Jobs of one user on one machine share the environment; it is renamed into place when whole.
-    cache=$(realpath -m "$worker_cache")/clusterbin-$(id -u)
-    mkdir -m 700 "$cache" 2>/dev/null || true
-    [ -O "$cache" ] && [ ! -L "$cache" ] || cache=$PWD
-    home=$cache/$(basename python_*.tar.gz .tar.gz)_${packages_checksum:0:16}
-    (
-        flock 9 || true # only spares work
-        if [ ! -d "$home" ]; then
-            partial=$(mktemp -d "$home.XXXXXX")
-            trap 'rm -rf "$partial"' EXIT
-            install_environment "$partial"
-            mv -T "$partial" "$home" || [ -d "$home" ]
-        fi
-    ) 9>"$cache/lock"
-    export PYTHONHOME=$home PYTHONPATH=$PWD/code:$home/packages PYTHONNOUSERSITE=1 PATH=$home/bin:$PATH
-    export LD_LIBRARY_PATH=$home/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+if [ -n "$image" ] && [ -z "${CLUSTERBIN_IN_IMAGE:-}" ]; then
+    runtime=$(command -v apptainer || command -v singularity) ||
+        { echo "error: batch.image needs apptainer or singularity on the worker $HOSTNAME" && exit 1; }
+    [ ! -d "$jobs_folder" ] || export APPTAINER_BIND=${APPTAINER_BIND:-}${APPTAINER_BIND:+,}$jobs_folder
+    CLUSTERBIN_IN_IMAGE=1 exec "$runtime" exec --bind "$PWD" "$image" bash "$0" "$@"
 fi
 
-exec bash htcondor_wrapper*.sh "$1"
+# HTCondor puts copies of our files into the working directory; Slurm does not.
+find_file() { if [ -e "${1##*/}" ]; then echo "$PWD/${1##*/}"; else echo "$1"; fi; }
+unpack() { tar -xzf "$(find_file "$1")" -C "$work"; }
+work=$(realpath "$(mktemp -d)")
+trap 'rm -rf "$work"' EXIT
+[ -z "$token" ] || export BEARER_TOKEN_FILE=$(find_file "$token")
+[ -z "$proxy" ] || export X509_USER_PROXY=${X509_USER_PROXY:-$proxy}
+
+unpack "$code_archive"
+unpack "$project_archive"
+unset LAW_CONFIG_FILE PYTHONHOME
+export CLUSTERBIN_SNAPSHOT=$work/project LAW_HOME=$work/law NUMBA_CACHE_DIR=$work/numba HOME=$work TMPDIR=$work
+export PYTHONPATH=$work/code PYTHONNOUSERSITE=1 OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1
+
+sees_environment() { (cd "$site_packages" && ls -d $versions && "$python" -c '') &>/dev/null; }
+if [ -n "${python_archive:-}" ] && ! sees_environment; then
+    unpack "$python_archive"
+    packages=$work/packages cache=$worker_cache/clusterbin-$(id -u)
+    [ "$worker_cache" = . ] || mkdir -m 700 "$cache" 2>/dev/null || true
+    if [ -O "$cache" ] && [ ! -L "$cache" ]; then
+        packages=$(realpath "$cache")/$(basename "$python_archive" .tar.gz)
+        flock "$cache" sh -c '[ -e "$1.whole" ] || { cp -aT "$0" "$1" && touch "$1.whole"; }' "$work/packages" "$packages"
+    fi
+    export PYTHONHOME=$work PYTHONPATH=$work/code:$packages PATH=$work/bin:$PATH
+    export LD_LIBRARY_PATH=$work/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+    python=$work/bin/python
+elif [ ! -x "$python" ]; then
+    echo "error: the worker $HOSTNAME does not see $python; set batch.shared_filesystem to false" && exit 1
+fi
+cd "$work"
+"$python" -P -m tasks.batch.job "$1"

@@ -1,149 +1,179 @@
-"""law's HTCondor workflow, made to trust outputs only and to leave no job behind."""
+"""law's remote workflow on any of our batch systems, made to trust outputs only and to leave no job behind."""
 
+import contextlib
 import fcntl
+import re
 import shutil
-import subprocess
+import tempfile
 import time
+from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import law
-from law.contrib.htcondor import HTCondorJobManager, HTCondorWorkflow
-from law.contrib.htcondor.workflow import HTCondorWorkflowProxy
+from law.contrib.htcondor import HTCondorWorkflow
+from law.contrib.slurm import SlurmWorkflow
+from law.workflow.remote import BaseRemoteWorkflow, BaseRemoteWorkflowProxy
 
 from analysis.errors import AnalysisError
 from tasks import storage, terminal
+from tasks.batch import SYSTEMS
+from tasks.batch.sizing import Request, size_jobs
+from tasks.batch.system import BatchSystem, Job, Payload
 from tasks.fingerprint import fingerprint
 from tasks.workflow import MergingProxy, Workflow
 
-
-class _JobManager(HTCondorJobManager):
-    def query(self, job_id: Any, **options: Any) -> Any:
-        """law resubmits a held job, but leaves it in the queue."""
-        states = super().query(job_id, **options)
-        found = states.values() if isinstance(job_id, list | tuple) else [states]
-        if failed := [state["job_id"] for state in found if state["status"] == self.FAILED]:
-            self.cancel(failed, pool=options.get("pool"), scheduler=options.get("scheduler"), silent=True)
-        return states
+ERROR_LINE = re.compile(
+    rf"^(?:{terminal.ERROR_PREFIX}|slurmstepd.*?: error: (?=.*(?:memory|oom))|(?=\S*Error\b))(.*)", re.M
+)
 
 
-class _HTCondorProxy(HTCondorWorkflowProxy, MergingProxy):
+class _BatchProxy(BaseRemoteWorkflowProxy, MergingProxy):
+    workflow_type = "batch"
+
     def run(self) -> None:
-        task = self.task
-        if not shutil.which("condor_submit"):
-            raise AnalysisError("--workflow htcondor: condor_submit is not on PATH; run this on a submit node")
+        task, system = self.task, self.job_manager
+        if not shutil.which(system.command):
+            raise AnalysisError(f"--workflow {task.workflow}: {system.command} is not on PATH; use a submit node")
+        with self._alone():
+            outputs = self.get_cached_output()
+            if not task.is_controlling_remote_jobs() and (task.ignore_submission or not outputs["jobs"].exists()):
+                task.tasks_per_job, self.job_data["first_request"] = size_jobs(task)
+                self.job_data.tasks_per_job = task.tasks_per_job
+            task.polling = (time.monotonic(), task.poll_interval)
+            task.batch_poll_callback(None)
+            try:
+                super().run()
+            except Exception as error:
+                failed = [job for job in self.job_data.jobs.values() if job["status"] == system.FAILED]
+                if failed:
+                    self._forget_jobs()
+                    message = f"{task.title}: a job failed at every attempt: {_cause(failed[0])}"
+                    raise AnalysisError(f"{message} (log: {failed[0]['extra'].get('log')})") from error
+                raise
+            if task.is_controlling_remote_jobs() or not outputs["collection"].exists():
+                return
+            self._forget_jobs()
+        self.finish()
+
+    @contextlib.contextmanager
+    def _alone(self) -> Iterator[None]:
+        folder = self.task.job_folder
         try:
-            task.job_folder.mkdir(parents=True, exist_ok=True)
+            folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
-            raise AnalysisError(f"cannot create {task.job_folder}: {error.strerror}; set CLUSTERBIN_JOBS") from None
-        with (task.job_folder / "lock").open("w") as lock:
+            raise AnalysisError(f"cannot create {folder}: {error.strerror}; set CLUSTERBIN_JOBS") from None
+        with (folder / "lock").open("w") as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
-                terminal.say(f"  {task.title}: waiting for another run that is sending the same jobs")
+                terminal.say(f"  {self.task.title}: waiting for another run that is sending the same jobs")
                 fcntl.flock(lock, fcntl.LOCK_EX)
-            self._existing_branches = None
-            self._skip_jobs.clear()
-            self._submit_and_poll()
-            if task.is_controlling_remote_jobs() or not self.get_cached_output()["collection"].exists():
-                return
-            self._remove_leftover_jobs()
-            self.get_cached_output()["jobs"].remove()
-        self.finish()
+            yield
 
-    def _submit_and_poll(self) -> None:
-        self.task.polling = (time.monotonic(), self.task.poll_interval)
-        self.task.htcondor_poll_callback(None)
-        try:
-            super().run()
-        except Exception as error:
-            failed = [job for job in self.job_data.jobs.values() if job["status"] == self.job_manager.FAILED]
-            if not failed or isinstance(error, AnalysisError):
-                raise
-            self._remove_leftover_jobs()
-            raise AnalysisError(f"{self.task.title}: a job failed at every attempt: {_cause(failed[0])}") from error
+    def _forget_jobs(self) -> None:
+        self.job_manager.cancel_all(self.task.job_folder.name)
+        self.get_cached_output()["jobs"].remove()
+
+    def create_job_manager(self, **options: Any) -> BatchSystem:
+        prefix, parameters = f"{self.task.workflow}_", self.task.param_kwargs  # such as --slurm-partition
+        own = {name.removeprefix(prefix): value for name, value in parameters.items() if name.startswith(prefix)}
+        return SYSTEMS[self.task.workflow](**options, **{name: law.get_param(value) for name, value in own.items()})
+
+    def create_job_file_factory(self, **options: Any) -> None:
+        """Each batch system writes its own files."""
+
+    @cached_property
+    def payload(self) -> Payload:
+        from tasks.batch.payload import pack
+
+        return pack(self.task, self.job_manager, Path(tempfile.mkdtemp(dir=self.task.job_folder)))
+
+    def _request(self, number: int) -> Request:
+        return Request(*self.job_data.get(f"request_{number}", self.job_data["first_request"]))
+
+    def submit(self, retry_jobs: dict[int, list[int]] | None = None) -> Any:
+        for number in retry_jobs or ():
+            old, cause = self._request(number), _cause(self.job_data.jobs[number])
+            self.job_data[f"request_{number}"] = new = old.after(cause)
+            terminal.say(f"  job {number} goes again, with {new.memory_mb} MB and {new.seconds} s: {cause}")
+        return super().submit(retry_jobs)
+
+    def create_job_file(self, jobs: dict[int, list[int]]) -> dict[str, Any]:
+        folder = Path(tempfile.mkdtemp(dir=self.payload.script.parent))
+        sent = [
+            Job("+".join(map(str, branches)), *self._request(number), folder / f"job_{number}.log")
+            for number, branches in jobs.items()
+        ]
+        return {"job": (self.payload, sent), "config": iter(sent)}
+
+    def get_extra_submission_data(self, job_file: Any, job_id: Any, config: Iterator[Job], log: Any = None) -> Any:
+        return {"log": str(next(config).log)}
+
+    def destination_info(self) -> str:
+        return f"on {self.task.workflow}"
 
     def dump_job_data(self) -> None:
-        with self._dump_lock:  # law's own dump leaves half a file when it is killed
-            storage.write_json(self.get_cached_output()["jobs"], self.job_data)
-
-    def _remove_leftover_jobs(self) -> None:
-        from tasks.batch.submit import OWNER_ATTRIBUTE
-
-        command = ["condor_rm", "-constraint", f'{OWNER_ATTRIBUTE} == "{self.task.job_folder.name}"']
-        for flag, value in (("-pool", self.task.htcondor_pool), ("-name", self.task.htcondor_scheduler)):
-            command += [flag, value] if value != law.NO_STR else []
-        subprocess.run(command, capture_output=True)
+        storage.write_json(self.get_cached_output()["jobs"], self.job_data)  # law's would leave half a file if killed
 
 
 def _cause(job: dict[str, Any]) -> str:
+    """What the batch system and the log say about a failed job."""
     log = Path(job["extra"].get("log", ""))
-    lines = log.read_text(errors="replace").splitlines() if log.is_file() else []
-    ours = [line.removeprefix(terminal.ERROR_PREFIX) for line in lines if line.startswith(terminal.ERROR_PREFIX)]
-    return f"{ours[-1] if ours else job['error']}" + (f" (log: {log})" if lines else "")
+    errors = ERROR_LINE.findall(log.read_text(errors="replace")) if log.is_file() else []
+    return "; ".join(filter(None, [*errors[-1:], job["error"]]))
 
 
-class _OnHTCondor(HTCondorWorkflow):
-    workflow_proxy_cls = _HTCondorProxy
+class _OnBatch(BaseRemoteWorkflow):
+    workflow_proxy_cls = _BatchProxy
     exclude_index = True
 
 
-class BatchWorkflow(Workflow, _OnHTCondor):
+class BatchWorkflow(Workflow, _OnBatch):
     """A workflow whose branches are worth a batch job."""
 
-    retries = HTCondorWorkflow.retries.copy(default=3, add_default_to_description=True)
-    transfer_logs = HTCondorWorkflow.transfer_logs.copy(default=True, add_default_to_description=True)
-    tasks_per_job = HTCondorWorkflow.tasks_per_job.copy(
+    retries = BaseRemoteWorkflow.retries.copy(default=3, add_default_to_description=True)
+    tasks_per_job = BaseRemoteWorkflow.tasks_per_job.copy(
         default=0, description="the number of branches in one job; default: batch.chunks_per_job for chunks, else 1"
     )
+    htcondor_pool = HTCondorWorkflow.htcondor_pool.copy()
+    htcondor_scheduler = HTCondorWorkflow.htcondor_scheduler.copy()
+    slurm_partition = SlurmWorkflow.slurm_partition.copy()
 
     exclude_index = True
     exclude_params_req = {"tasks_per_job"}
     polling: tuple[float, float]
 
-    def _initialize_workflow(self, force: bool = False) -> None:
-        if self.is_workflow() and self.effective_workflow == "htcondor" and not self.tasks_per_job:
-            self.tasks_per_job = self.branches_per_job()
-        super()._initialize_workflow(force)
+    def chunk_entries(self, item: Any) -> int:
+        """For a branch that is light enough to be timed on the submit node, the size of its work."""
+        return 0
 
-    def branches_per_job(self) -> int:
-        return 1
+    @classmethod
+    def find_workflow_cls(cls, name: str | None = None, fallback_to_first: bool = False) -> type:
+        return super().find_workflow_cls("batch" if name in SYSTEMS else name, fallback_to_first)
 
     def process_resources(self) -> dict[str, int]:
         return {}  # law would list the outputs to count resources that we do not declare
 
     @property
     def job_folder(self) -> Path:
-        name = f"{self.task_family}_{fingerprint(storage.output_location(), self.fingerprint, self.branches)}"
-        return storage.jobs_folder(name)
+        name = fingerprint(self.workflow, storage.output_location(), self.fingerprint, self.branches)
+        return storage.jobs_folder(f"{self.task_family}_{name}")
 
-    def htcondor_output_directory(self) -> law.LocalDirectoryTarget:
+    def batch_output_directory(self) -> law.LocalDirectoryTarget:
         return law.LocalDirectoryTarget(str(self.job_folder))
 
-    def htcondor_create_job_file_factory(self, **options: Any) -> Any:
-        return super().htcondor_create_job_file_factory(dir=str(self.job_folder), mkdtemp=True, **options)
-
-    def htcondor_job_manager_cls(self) -> type:
-        return _JobManager
-
-    def htcondor_job_config(self, config: Any, job_num: Any, branches: Any) -> Any:
-        from tasks.batch.submit import configure_job
-
-        return configure_job(config, self.project, self.job_folder, self.job_folder.name)
-
-    def htcondor_check_job_completeness(self) -> bool:
-        return True  # law takes a job that was killed by SIGKILL for finished
-
-    def htcondor_use_local_scheduler(self) -> bool:
-        return True
-
-    def htcondor_cmdline_args(self) -> dict[str, str]:
-        return {"--workers": str(self.analysis.batch.cores)}
-
-    def htcondor_post_submit_delay(self) -> float:
-        return 1.0
-
-    def htcondor_poll_callback(self, poll_data: Any) -> None:
+    def batch_poll_callback(self, poll_data: Any) -> None:
         """Poll often at first, and then ever more rarely, down to once in --poll-interval."""
         start, longest = self.polling
         self.poll_interval = min(longest, max(1.0, (time.monotonic() - start) / 20) / 60)
+
+    # law's other hooks. It would take a job that was killed by SIGKILL for finished.
+    batch_check_job_completeness = batch_dump_intermediate_job_data = staticmethod(lambda: True)
+    batch_check_job_completeness_delay = batch_post_submit_delay = staticmethod(lambda: 0)
+    batch_output_postfix = staticmethod(lambda: "")
+    batch_post_poll_callback = staticmethod(lambda success, duration: None)
+    batch_workflow_requires = dict
+    batch_workflow_run_context = contextlib.nullcontext
+    batch_job_kwargs: dict[str, Any] = {}

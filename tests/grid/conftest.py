@@ -1,104 +1,133 @@
-"""A real HTCondor pool and XRootD server on loopback, and `law run` as their user."""
+"""The daemons as fixtures, and `law run` as their user."""
 
+import contextlib
+import json
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import pytest
 
+from tests.grid.daemons import HTCondor, Site, Slurm, Storage
 from tests.tasks.law_runner import ROOT, Law
-
-SCRIPT = str(Path(__file__).with_name("local-grid.sh"))
-STORAGE = "root://127.0.0.1:11094/"
-# Only this process and its children see what is mounted here: no job can read the code, packages or study.
-PRIVATE_VIEW = """
-cd .. && mount --bind "$1/code" private/code && mount --bind "$2" private/venv && mount --bind study private/study &&
-    cd private/study && shift 2 && exec "$@"
-"""
-
-
-class Grid:
-    def __init__(self, folder):
-        self.folder = folder
-        self.environment = os.environ | {"LOCAL_GRID_DIR": str(folder)}
-
-    def __call__(self, *arguments):
-        return subprocess.run(
-            [SCRIPT, *arguments], env=self.environment, check=True, stdout=subprocess.PIPE, text=True
-        ).stdout
-
-    def queue(self, constraint="true"):
-        return self("run", "condor_q", "-allusers", "-constraint", constraint, "-af:j", "JobStatus").split()[::2]
-
-    def stored(self, url):
-        return self.folder / "var" / "storage" / url.removeprefix(STORAGE).lstrip("/")
 
 
 class GridLaw(Law):
-    """With `shared`, jobs see our files and write to a folder; without, they see nothing but the storage."""
+    """With a `server`, outputs go there and jobs see none of our files; without, they see all and write to a folder."""
 
-    def __init__(self, grid, base, shared):
-        self.grid, self.base, self.shared = grid, Path(tempfile.mkdtemp(dir=base)), shared
-        for name in ("study", "private/code", "private/venv", "private/study"):
-            (self.base / name).mkdir(parents=True)
-        for path in (self.base, self.base / "study"):
-            path.chmod(0o777)
-        super().__init__(self.base / "study", LOCAL_GRID_DIR=str(grid.folder), CLUSTERBIN_JOBS=str(base / "jobs"))
-        self.environment["PYTHONPATH"] = str(base / "code" if shared else self.base / "private/code")
-        self.batch = {"memory_gb": 1, "disk_gb": 2, "chunks_per_job": 2, "worker_cache": str(base)}
-        if not shared:
-            self.environment["CLUSTERBIN_OUTPUT"] = f"{STORAGE}/{self.base.name}"
-            self.output = grid.stored(self.environment["CLUSTERBIN_OUTPUT"])
+    def __init__(self, storage, server=None):
+        self.storage, self.site, self.server = storage, storage.site, server
+        self.base = Path(tempfile.mkdtemp(dir=self.site.folder))
+        for name in ("", "study", "private/code", "private/venv", "private/study"):
+            self.site.make_folder(self.base / name).chmod(0o755)
+        self.installation = self.base / "private" if server else self.site.folder
+        self.working_folder = self.base / ("private/study" if server else "study")
+        self.jobs = self.site.folder / "jobs"
+        super().__init__(
+            self.base / "study",
+            **self.site.environment,
+            PYTHONPATH=str(self.installation / "code"),
+            CLUSTERBIN_JOBS=str(self.site.make_folder("jobs")),
+        )
+        if server:
+            self.environment["CLUSTERBIN_OUTPUT"] = f"{storage.url(server)}/{self.base.name}"
+
+    def python(self, *arguments):
+        mounts = self.site.shared_environment
+        if self.server:
+            sources = {"code": self.site.folder / "code", "venv": sys.prefix, "study": self.folder}
+            mounts = {self.installation / name: source for name, source in sources.items()}
+        python = self.installation / "venv/bin/python"
+        return self.site.command(python, *arguments, mounts=mounts, folder=self.working_folder)
 
     def command(self, task, *arguments):
-        if self.shared:
-            return [SCRIPT, "run", *super().command(task, *arguments)]
-        venv = self.base / "private/venv/bin"
-        law = [venv / "python", venv / "law", "run", f"tasks.{task}", *arguments]
-        view = ["unshare", "--mount", "sh", "-c", PRIVATE_VIEW, "sh", self.base.parent, sys.prefix]
-        return list(map(str, [*view, SCRIPT, "run", *law]))
+        name = task if "." in task else f"tasks.{task}"
+        return self.python(self.installation / "venv/bin/law", "run", name, *arguments)
+
+    def start(self, task, *arguments):
+        self.site.runs.append(super().start(task, *arguments))
+        return self.site.runs[-1]
+
+    def outputs(self, pattern):
+        disks = {None: [], "alone": ["alone"], "redirector": ["one", "two"]}[self.server]
+        folders = [self.storage.disk(disk) / self.base.name for disk in disks] or [self.output]
+        return [path for folder in folders for path in folder.rglob(pattern)]
+
+    def stored(self, name):
+        """The results of this name, by their fingerprinted folders."""
+        return {path.parent.name: json.loads(path.read_text()) for path in self.outputs(name)}
 
 
-def wait_for(condition, seconds=180):
-    deadline = time.monotonic() + seconds
-    while not (found := condition()):
-        assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.05)
-    return found
-
-
-@pytest.fixture(scope="session")
-def base():
-    """Not pytest's own folder, which the pool's user cannot enter."""
-    if os.geteuid():
-        pytest.skip("hiding the checkout from the jobs takes root")
-    with tempfile.TemporaryDirectory(prefix="clusterbin-test-", dir="/tmp") as name:
-        Path(name).chmod(0o777)
+@contextlib.contextmanager
+def temporary_site():
+    # Not in /tmp, which HTCondor hides from its jobs.
+    with tempfile.TemporaryDirectory(prefix="clusterbin-test-", dir="/srv") as name:
+        folder = Path(name)
+        folder.chmod(0o755)
+        software = Path(os.environ.get("CLUSTERBIN_TEST_DAEMONS") or folder / "software")
+        subprocess.run([Path(__file__).with_name("install.sh"), software], check=True)
         for package in ("analysis", "tasks"):
-            shutil.copytree(ROOT / package, Path(name, "code", package))
-        yield Path(name)
+            shutil.copytree(ROOT / package, folder / "code" / package)
+        subprocess.run([sys.executable, "-m", "compileall", "-q", folder / "code"], check=True)
+        subprocess.run(["chown", "-R", "nobody", folder / "code"], check=True)
+        site = Site(folder, software)
+        try:
+            site.run(Path(sys.executable).resolve(), "--version")  # fails if the Python lies in root's home
+            yield site
+        finally:
+            site.close()
 
 
 @pytest.fixture(scope="session")
-def grid(base):
-    grid = Grid(Path(os.environ.get("LOCAL_GRID_DIR") or base / "grid"))
-    grid("install")
-    try:
-        grid("start")
-        yield grid
-    finally:
-        grid("stop")
+def site():
+    if os.geteuid():
+        pytest.skip("a network of its own for the daemons takes root")
+    with temporary_site() as site:
+        yield site
+
+
+@pytest.fixture(scope="session")
+def running_storage(site):
+    with Storage(site) as storage:
+        yield storage
 
 
 @pytest.fixture
-def remote(grid, base):
-    return GridLaw(grid, base, shared=False)
+def storage(running_storage):
+    running_storage.start()  # what the last test has killed
+    yield running_storage
+    running_storage.site.end_runs()
+
+
+@pytest.fixture(scope="session")
+def htcondor(site):
+    with HTCondor(site) as pool:
+        yield pool
+
+
+@pytest.fixture(scope="session")
+def slurm(site):
+    with Slurm(site) as cluster:
+        yield cluster
+
+
+@pytest.fixture(params=["htcondor", "slurm"])
+def system(request):
+    system = request.getfixturevalue(request.param)
+    yield system
+    system.site.end_runs()
+    for job in system.queue():
+        system.remove(job)
 
 
 @pytest.fixture
-def shared(grid, base):
-    return GridLaw(grid, base, shared=True)
+def remote(storage):
+    return GridLaw(storage, "alone")
+
+
+@pytest.fixture
+def shared(storage):
+    return GridLaw(storage)

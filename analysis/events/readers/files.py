@@ -5,14 +5,17 @@ import os
 import re
 import stat
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from analysis.config.friends import Friend
 from analysis.config.inputs import Source
 from analysis.config.model import Analysis
 from analysis.errors import AnalysisError, suggestion
-from analysis.events.readers.remote import RemoteFolders
+
+if TYPE_CHECKING:
+    from analysis.events.readers.remote import RemoteFolders
 
 FORMATS = {"ROOT": (".root",), "Parquet": (".parquet", ".parq", ".pq"), "CSV": (".csv", ".tsv", ".csv.gz", ".tsv.gz")}
 LIST_ENDINGS = (".txt", ".list")
@@ -92,8 +95,11 @@ _Found = tuple[FileStat, object]
 
 
 class _Finder:
-    def __init__(self) -> None:
-        self._remote = RemoteFolders()
+    @cached_property
+    def _remote(self) -> "RemoteFolders":
+        from analysis.events.readers.remote import RemoteFolders  # loads the XRootD library
+
+        return RemoteFolders()
 
     def expand(self, entry: str, folder: Path, lists: bool = True) -> Iterator[_Found]:
         entry = os.path.expandvars(os.path.expanduser(entry))

@@ -1,18 +1,11 @@
-"""List files on XRootD servers, asking once for each folder."""
+"""Match patterns on XRootD storage, asking once for each folder."""
 
 import fnmatch
 import glob
-import re
-import socket
 from collections.abc import Iterator
-from typing import Any
-from urllib.parse import urlsplit
 
 from analysis.errors import AnalysisError, suggestion
-
-CONNECT_SECONDS = 5
-ANSWER_SECONDS = 60  # a large folder takes a while
-DEFAULT_PORT = 1094
+from analysis.events.readers.xrootd import Entry, Storage, split_url
 
 # URL, size and time of change; None stands for a folder.
 Listed = tuple[str, int, float] | None
@@ -20,12 +13,16 @@ Listed = tuple[str, int, float] | None
 
 class RemoteFolders:
     def __init__(self) -> None:
-        self._servers: dict[str, Any] = {}
-        self._listings: dict[str, dict[str, Listed] | str] = {}
+        self._alive: set[str] = set()
+        self._unable_to_list: set[str] = set()
+        self._listings: dict[str, dict[str, Listed]] = {}
 
     def match(self, pattern: str) -> list[tuple[str, Listed]]:
         """The files and folders that a URL names, with *, ?, [] and ** as in a shell."""
-        server, path = _split(pattern)
+        server, path = split_url(pattern)
+        if server not in self._alive:  # a mistyped name is not worth the retries
+            Storage(server).check_alive()
+            self._alive.add(server)
         parts = [part for part in path.split("/") if part]
         fixed = next((index for index, part in enumerate(parts) if glob.has_magic(part)), len(parts))
         start = "/".join([f"{server}/", *parts[:fixed]])
@@ -53,71 +50,33 @@ class RemoteFolders:
                 yield from self._descend(f"{folder}/{name}", parts if part == "**" else rest)
 
     def _look_up(self, url: str) -> Listed:
+        """One listing serves all the files of a folder, where the storage gives one."""
         folder, _, name = url.rpartition("/")
-        listing = self._try_list(folder)
-        if isinstance(listing, dict) and name in listing:
+        address, path = split_url(url)
+        listing = {}
+        if address not in self._unable_to_list:
+            try:
+                listing = self._list(folder, retries=0)
+            except AnalysisError:
+                self._unable_to_list.add(address)
+        if name in listing:
             return listing[name]
-        # A redirector finds files that it cannot list.
-        status, info = self._ask(url, "stat")
-        if not status.ok:
-            hint = suggestion(name, listing) if isinstance(listing, dict) else ""
-            raise AnalysisError(f"cannot find {url}: {status.message.strip()}{hint}")
-        return _listed(url, info)
+        try:
+            return _listed(url, Storage(address).look_up(path))
+        except FileNotFoundError as error:
+            raise AnalysisError(f"cannot find {url}: {error.strerror}{suggestion(name, listing)}") from None
 
-    def _list(self, folder: str) -> dict[str, Listed]:
-        listing = self._try_list(folder)
-        if isinstance(listing, str):
-            raise AnalysisError(f"cannot list {folder}: {listing}")
-        return listing
-
-    def _try_list(self, folder: str) -> dict[str, Listed] | str:
-        """The entries of a folder, or the server's reason for giving none."""
-        from XRootD.client.flags import DirListFlags
-
+    def _list(self, folder: str, retries: int | None = None) -> dict[str, Listed]:
         if folder not in self._listings:
-            status, entries = self._ask(folder, "dirlist", DirListFlags.STAT)
-            if status.ok and all(entry.statinfo for entry in entries):
-                visible = [entry for entry in entries if not entry.name.startswith(".")]
-                self._listings[folder] = {e.name: _listed(f"{folder}/{e.name}", e.statinfo) for e in visible}
-            else:
-                self._listings[folder] = "the listing is incomplete" if status.ok else status.message.strip()
+            address, path = split_url(folder)
+            try:
+                entries = Storage(address, retries).list_folder(path)
+            except FileNotFoundError as error:
+                raise AnalysisError(f"cannot list {folder}: {error.strerror}") from None
+            visible = {name: entry for name, entry in entries.items() if not name.startswith(".")}
+            self._listings[folder] = {name: _listed(f"{folder}/{name}", entry) for name, entry in visible.items()}
         return self._listings[folder]
 
-    def _ask(self, url: str, request: str, *arguments: Any) -> Any:
-        server, path = _split(url)
-        if server not in self._servers:
-            self._servers[server] = _connect(server)
-        status, answer = getattr(self._servers[server], request)(path or "/", *arguments, timeout=ANSWER_SECONDS)
-        if not status.ok and not status.errno:  # a server's own answer carries a number
-            raise AnalysisError(f"the server {server} does not answer: {status.message.strip()}")
-        return status, answer
 
-
-def _split(url: str) -> tuple[str, str]:
-    match = re.fullmatch(r"(roots?://[^/]+)/*(.*)", url)
-    if not match:
-        raise AnalysisError(f"{url!r} is not of the form root://SERVER//PATH")
-    return match[1], f"/{match[2]}"
-
-
-def _connect(server: str) -> Any:
-    from XRootD import client
-
-    # XRootD itself would try a dead server again and again for minutes.
-    try:
-        address = urlsplit(server)
-        socket.create_connection((address.hostname, address.port or DEFAULT_PORT), CONNECT_SECONDS).close()
-    except (OSError, ValueError) as error:
-        raise AnalysisError(f"the server {server} does not answer: {error}") from None
-    client.EnvPutInt("TimeoutResolution", 1)
-    connection = client.FileSystem(server)
-    status, _ = connection.ping(timeout=2 * CONNECT_SECONDS)
-    if not status.ok and not status.errno:
-        raise AnalysisError(f"the server {server} does not answer: {status.message.strip()}")
-    return connection
-
-
-def _listed(url: str, info: Any) -> Listed:
-    from XRootD.client.flags import StatInfoFlags
-
-    return None if info.flags & StatInfoFlags.IS_DIR else (url, info.size, info.modtime)
+def _listed(url: str, entry: Entry) -> Listed:
+    return None if entry.is_folder else (url, entry.size, entry.mtime)

@@ -1,0 +1,75 @@
+"""HTCondor: the local pool, or a compute element."""
+
+import math
+import re
+from typing import Any
+
+from law.contrib.htcondor import HTCondorJobManager
+
+from analysis.config.batch import Batch
+from analysis.errors import AnalysisError
+from tasks.batch.system import BatchSystem, Job, Payload, run
+
+OWNER = "ClusterbinWorkflow"
+SENDING_OUTPUT, SUSPENDED = "6", "7"
+# Each kind of compute element has its own words for the limits.
+GRID_LINES = {
+    "condor": {"+maxWallTime": "($(seconds) + 59) / 60", "+maxMemory": "$(memory)", "+xcount": "$(request_cpus)"},
+    "arc": {"arc_resources": "<WallTime>$(seconds)</WallTime>"},
+    "batch": {"batch_runtime": "$(seconds)"},
+}
+
+
+class HTCondor(BatchSystem, HTCondorJobManager):
+    command = "condor_submit"
+
+    @classmethod
+    def map_status(cls, status_flag: str) -> str:
+        return cls.RUNNING if status_flag in (SENDING_OUTPUT, SUSPENDED) else super().map_status(status_flag)
+
+    def starts_image(self, settings: Batch) -> bool:
+        return not settings.grid_resource
+
+    def send(self, payload: Payload, jobs: list[Job]) -> list[Any]:
+        path = jobs[0].log.with_name("jobs.sub")
+        if odd := [each for each in (path, payload.proxy, payload.token) if re.search(r'[,$"\n]', str(each))]:
+            raise AnalysisError(f'HTCondor cannot read a path with a comma, a $ or a ": {odd[0]}')
+        lines = [f"{key} = {value}" for key, value in self._lines(payload).items() if value is not None]
+        rows = [f"{job.branches} {job.memory_mb} {job.seconds} {job.log.name}" for job in jobs]
+        queue = ["queue branches, memory, seconds, log_name from (", *rows, ")\n"]
+        path.write_text("\n".join([f"initialdir = {path.parent}", *lines, *payload.settings.submit_lines, *queue]))
+        if unused := re.findall(r"the line '(.*)' was unused", run(self.command, "-dry-run", "/dev/null", path).stderr):
+            raise AnalysisError(f"{path}: HTCondor would ignore {unused[0]!r}; check batch.submit_lines")
+        return self.submit(path, job_files=jobs, retries=2)
+
+    def _lines(self, payload: Payload) -> dict[str, object]:
+        settings, token = payload.settings, payload.token
+        return {
+            "universe": "grid" if settings.grid_resource else "vanilla",
+            "grid_resource": settings.grid_resource,
+            "container_image": settings.image if self.starts_image(settings) else None,
+            "executable": payload.script,
+            "arguments": "$(branches)",
+            "output": "$(log_name)",
+            "should_transfer_files": "yes",
+            "transfer_input_files": ",".join(map(str, filter(None, [*payload.files, token]))),
+            "transfer_output_files": '""',
+            "request_memory": "$(memory)",
+            "request_disk": f"{math.ceil(settings.disk_gb * 1024)}MB",
+            "request_cpus": settings.cores,
+            "+MaxRuntime": "$(seconds)",
+            "allowed_job_duration": "$(seconds)",  # allowed_execute_duration misses a job that starts at once
+            **(GRID_LINES[settings.grid_resource.split()[0]] if settings.grid_resource else {}),
+            "accounting_group": settings.accounting_group,
+            "x509userproxy": payload.proxy,
+            "scitokens_file": token,
+            "encrypt_input_files": token and token.name,
+            f"+{OWNER}": f'"{payload.owner}"',
+            # A held job stays until we have read the reason, but must not outlive a killed run for long.
+            "periodic_remove": "JobStatus == 5 && time() - EnteredCurrentStatus > 3600",
+        }
+
+    def cancel_all(self, owner: str) -> None:
+        pool = ["-pool", self.pool] if self.pool else []
+        scheduler = ["-name", self.scheduler] if self.scheduler else []
+        run("condor_rm", *pool, *scheduler, "-constraint", f'{OWNER} == "{owner}"')

@@ -1,0 +1,83 @@
+"""What a workflow's jobs take along: a script, our code, the analysis, credentials, and Python if they lack it."""
+
+import json
+import os
+import shlex
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from law.task.proxy import ProxyCommand
+
+import analysis
+from analysis.errors import AnalysisError
+from analysis.events.readers.files import is_remote
+from tasks import storage
+from tasks.batch import bundles, credentials
+from tasks.batch.system import BatchSystem, Payload
+
+if TYPE_CHECKING:
+    from tasks.batch.workflow import BatchWorkflow
+
+# The first three choose numerical kernels, and so the rounding.
+FORWARDED = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "NPY_DISABLE_CPU_FEATURES", "CLUSTERBIN_STORAGE_RETRIES")
+
+
+def pack(task: "BatchWorkflow", system: BatchSystem, folder: Path) -> Payload:
+    """Pack all that the task's jobs need, and write their script into `folder`."""
+    project, batch, output = task.project, task.analysis.batch, storage.output_location()
+    shared = batch.shared_filesystem
+    if shared is None:
+        shared = system.shares_files or not is_remote(output)
+    if not shared and not is_remote(output):
+        raise AnalysisError(
+            f"{project.config.path}: batch.shared_filesystem is false, so jobs cannot write to {output}; "
+            "set CLUSTERBIN_OUTPUT to a root:// URL"
+        )
+    inputs = [file.path for name in project.config.sources for file in project.files(name)]
+    on_grid = batch.grid_resource or any(map(is_remote, [output, *inputs]))
+    proxy, token = (credentials.valid_proxy(), credentials.valid_token()) if on_grid else (None, None)
+
+    root = Path(analysis.__file__).parents[1]
+    code = bundles.files_in(root / "analysis", "code/analysis") | bundles.files_in(root / "tasks", "code/tasks")
+    archives = {"code_archive": bundles.bundle("code", code), "project_archive": _project(task)}
+    if not shared and not sys.prefix.startswith("/cvmfs/"):
+        archives["python_archive"] = bundles.python()
+    site = bundles.SITE_FOLDERS[0]
+    settings = {
+        **{f"export {name}": os.environ[name] for name in FORWARDED if name in os.environ},
+        "export CLUSTERBIN_OUTPUT": output,
+        **archives,
+        "jobs_folder": storage.jobs_folder(""),
+        "python": sys.executable,
+        "site_packages": site,
+        "versions": " ".join(path.name for path in site.glob("*.dist-info")),
+        "worker_cache": batch.worker_cache,
+        "image": None if system.starts_image(batch) else batch.image,
+        "proxy": proxy,
+        "token": token,
+    }
+    lines = "".join(f"{name}={shlex.quote(str(value or ''))}\n" for name, value in settings.items())
+    script = folder / "job.sh"
+    script.write_text(f"#!/usr/bin/env bash\n{lines}{Path(__file__).with_name('job.sh').read_text()}")
+    script.chmod(0o755)
+    return Payload(script, list(archives.values()), proxy, token, task.job_folder.name, batch)
+
+
+def _project(task: "BatchWorkflow") -> Path:
+    """The configuration, the user's files, and the order that `job.py` carries out."""
+    command = ProxyCommand(task, {"workflow", "effective_workflow"}, ["workers", f"{task.task_family}-*"])
+    cores = task.analysis.batch.cores
+    module = type(task).__module__
+    if module == "__main__":
+        raise AnalysisError(f"a job cannot import {task.task_family} from a script or notebook; move it to a module")
+    order = {
+        "module": module,
+        "user_classes": [code.model_dump(mode="json") for code in task.user_classes()],
+        "arguments": [task.task_family, f"--workers={cores}", *shlex.split(command.build(skip_run=True))],
+        "fingerprint": task.fingerprint,
+    }
+    snapshot, files = task.project.snapshot()
+    copies = {f"project/files{os.path.abspath(path)}": path for path in sorted(files)}
+    records = {"project/project.json": snapshot, "project/order.json": json.dumps(order).encode()}
+    return bundles.bundle("project", {**records, **copies})

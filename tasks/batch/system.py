@@ -1,0 +1,71 @@
+"""What clusterbin needs of a batch system."""
+
+import abc
+import subprocess
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from law.job.base import BaseJobManager
+
+from analysis.config.batch import Batch
+from analysis.errors import AnalysisError
+
+
+class Job(NamedTuple):
+    branches: str  # the script's one argument
+    memory_mb: int
+    seconds: int
+    log: Path
+
+
+class Payload(NamedTuple):
+    """What all jobs of a workflow share. The script finds the files in its working directory, or in place."""
+
+    script: Path
+    files: list[Path]
+    proxy: Path | None
+    token: Path | None
+    owner: str  # marks the jobs in the queue
+    settings: Batch
+
+
+class BatchSystem(BaseJobManager):
+    """One of law's job managers, whose `query` and `cancel` it keeps or mends, with two methods more."""
+
+    command: str
+    """The program that submits."""
+
+    shares_files = False
+    """Whether jobs see the submit node's files, unless `batch.shared_filesystem` says otherwise."""
+
+    job_grouping_submit = True
+
+    @abc.abstractmethod
+    def send(self, payload: Payload, jobs: list[Job]) -> list[Any]:
+        """Queue the jobs, and return their ids."""
+
+    @abc.abstractmethod
+    def cancel_all(self, owner: str) -> None:
+        """Remove a workflow's jobs from the queue, with those whose ids a killed run has lost."""
+
+    def starts_image(self, settings: Batch) -> bool:
+        """Whether `send` has the system start `batch.image`. Otherwise the job's script does."""
+        return False
+
+    def submit_group(self, job_files: list[Any], **options: Any) -> list[Any]:
+        try:
+            return self.send(*job_files[0])
+        except Exception as error:  # law raises nothing more specific
+            raise AnalysisError(f"{self.command}: {' '.join(str(error).split())}") from error
+
+    def query_batch(self, job_ids: list[Any], **options: Any) -> dict[Any, Any]:
+        """law sends a held job again, but would leave the first in the queue."""
+        states = super().query_batch(job_ids, **options)
+        self.cancel_batch(
+            [id for id, state in states.items() if isinstance(state, dict) and state["status"] == self.FAILED]
+        )
+        return states
+
+
+def run(*command: object) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(list(map(str, command)), capture_output=True, text=True, errors="replace")
