@@ -39,7 +39,7 @@ def fill_each(model: Search, binnings: Binnings, stream: Callable[[], Stream]) -
         binnings: Each has the bins of all channels.
         stream: Starts a pass over the events.
     """
-    sums_a_bin = len(model.processes) * (2 + 4 * len(model.shapes))
+    sums_a_bin = len(model.processes) * (2 + 4 * len(model.nuisances.shapes))
     groups: list[list[Mapping[Channel, Bins]]] = []
     room = 0
     for bins in binnings:
