@@ -31,9 +31,8 @@ _clusterbin_install() (
         "$venv/bin/python" -m ensurepip >/dev/null || exit
         "$venv/bin/python" -m pip install --quiet -c constraints.txt -e '.[dev]' || exit
     fi
-    # pip writes a first line that breaks in a path with a space.
-    launcher=$(cat "$venv/bin/law") || exit
-    case $launcher in '#!/bin/sh'*) ;; *) printf '#!/usr/bin/env python\n%s\n' "${launcher#*$'\n'}" >"$venv/bin/law" ;; esac
+    # Ours finds a study's own modules, and its first line works in a path with a space, unlike pip's.
+    printf '#!/usr/bin/env python\nfrom tasks.cli import run_law\nrun_law()\n' >"$venv/bin/law" || exit
     mkdir -p "$venv/law" && ln -sf "$1/law.cfg" "$venv/law/config"
 )
 
@@ -43,7 +42,13 @@ _clusterbin_setup() {
     venv=${CLUSTERBIN_VENV:-$root/.venv}
     case $venv in /*) ;; *) venv=$PWD/$venv ;; esac
 
-    wanted="$root $(cat "$root/pyproject.toml" "$root/constraints.txt" "$root/tasks/__init__.py" | cksum)"
+    # An LCG view or another law project would put its own packages before ours.
+    if [ -n "${PYTHONPATH:-}${PYTHONHOME:-}" ]; then
+        echo "clusterbin has its own packages: unsetting PYTHONPATH and PYTHONHOME" >&2
+    fi
+    unset PYTHONPATH PYTHONHOME
+
+    wanted="$root $(cat "$root/pyproject.toml" "$root/constraints.txt" "$root/setup.sh" "$root/tasks/__init__.py" | cksum)"
     if [ "$(cat "$venv/installed" 2>/dev/null)" != "$wanted" ]; then
         _clusterbin_install "$root" "$venv" || return
         LAW_HOME=$venv/law LAW_CONFIG_FILE=$root/law.cfg "$venv/bin/python" "$venv/bin/law" index --quiet || return

@@ -1,5 +1,9 @@
 """The law workflow. Importing it is cheap and changes nothing: tasks import their stages when they have work."""
 
+from tasks.environment import refuse_shadows
+
+refuse_shadows()  # before the first import of `analysis`
+
 from tasks.bins import BuildHistograms, ClusterScores
 from tasks.calorimeter import ClusterHits, PileupStudy
 from tasks.compare import CompareClassifiers

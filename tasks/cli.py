@@ -1,4 +1,4 @@
-"""The `clusterbin` command."""
+"""The `clusterbin` command, and the start of `law` in the environment of setup.sh."""
 
 import argparse
 import os
@@ -7,6 +7,8 @@ import shlex
 import subprocess
 import sys
 from pathlib import Path
+
+import law.cli
 
 from tasks.project import DEMO_CONFIG
 
@@ -46,6 +48,12 @@ def init(folder: Path, example: str | None = None) -> None:
     index = [sys.executable, "-P", "-c", "import law.cli; law.cli.run(['index', '--quiet'])"]
     subprocess.run(index, cwd=folder, env=os.environ | {"LAW_CONFIG_FILE": "law.cfg"}, check=True)
     print(f"Wrote {', '.join(files)}. Next:\n  cd {shlex.quote(str(folder))}\n  law run Report")
+
+
+def run_law() -> None:
+    """law, able to import the modules beside the study's law.cfg. They come last, and so can hide no library."""
+    sys.path.append(str(Path(os.environ.get("LAW_CONFIG_FILE") or "law.cfg").absolute().parent))
+    sys.exit(law.cli.run())
 
 
 def main() -> None:

@@ -1,5 +1,8 @@
 """Small analyses for tests of the workflow."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -52,3 +55,10 @@ def own_scores(**changes):
         "bias_test": {"k": [20], "splits": 2},
     }
     return yaml.safe_dump(config | changes, sort_keys=False)
+
+
+def write_extensions(folder):
+    """The files of docs/extending.md."""
+    page = (Path(__file__).parents[2] / "docs/extending.md").read_text()
+    for name, code in re.findall(r"in `(\w+\.py)`.*?```python\n(.*?)```", page, re.DOTALL):
+        (folder / name).write_text(code)

@@ -1,0 +1,169 @@
+"""An edit to a copy of the package runs exactly the tasks again whose code it changes, and those that follow them."""
+
+import ast
+import re
+import shutil
+
+import law
+import luigi
+import pytest
+
+import tasks
+from analysis import code, libraries
+from tasks import project
+from tasks.base import Task
+from tasks.stage import Stage
+from tests.tasks.law_runner import ROOT, tasks_done
+from tests.tasks.studies import own_scores, small_demo, write_scores
+
+TASKS = [each for each in vars(tasks).values() if isinstance(each, type) and issubclass(each, Task)]
+SHIFT = {"jes": {"shift": {"Jet_pt": {"up": "Jet_pt * 1.03", "down": "Jet_pt * 0.97"}}}}
+
+
+def copy_package(folder):
+    for name in ("analysis", "tasks"):
+        shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("*.nb?"))
+
+
+class Workflow:
+    """All tasks behind a Report, with fingerprints from a copy of the package."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        copy_package(folder)
+        (folder / "analysis.yaml").write_text(small_demo(uncertainties=SHIFT, comparison={"classifiers": "bdt"}))
+        self.tasks, self.before = self.graph(), self.fingerprints()
+
+    def graph(self):
+        forget()
+        config = str(self.folder / "analysis.yaml")
+        pending = [task(config=config) for task in (tasks.Report, tasks.ClusterHits, tasks.PileupStudy)]
+        found = {}
+        while pending:
+            if (task := pending.pop()).task_id not in found:
+                found[task.task_id] = task
+                pending += requirements(task)
+        return found
+
+    def fingerprints(self):
+        return {name: task.fingerprint for name, task in self.graph().items()}
+
+    def changed_by(self, path, edit):
+        source = (file := self.folder / path).read_text()
+        assert edit(source) != source
+        file.write_text(edit(source))
+        try:
+            return self.changed()
+        finally:
+            file.write_text(source)
+
+    def changed(self):
+        return {name for name, fingerprint in self.fingerprints().items() if fingerprint != self.before[name]}
+
+    def following(self, is_first):
+        """The tasks that `is_first` accepts, and all that require them."""
+        found = {name for name, task in self.tasks.items() if is_first(task)}
+        needs = {name: {each.task_id for each in requirements(task)} for name, task in self.tasks.items()}
+        while more := {name for name, needed in needs.items() if needed & found} - found:
+            found |= more
+        return found
+
+    def families(self, names):
+        return {self.tasks[name].task_family for name in names}
+
+
+def requirements(task):
+    return law.util.flatten(type(task).requires(task))
+
+
+def forget():
+    for cached in (code.reach, code._step, code._resolve, code._source, code._outline, project.load_project):
+        cached.cache_clear()
+    luigi.task_register.Register.clear_instance_cache()
+
+
+@pytest.fixture(scope="module")
+def workflow(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("package")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CLUSTERBIN_OUTPUT", str(folder / "output"))
+        patch.setattr(code, "ROOT", folder)
+        yield Workflow(folder)
+    forget()
+
+
+def with_constant(name):
+    def edit(source):
+        tree = ast.parse(source)
+        definition = next(node for node in tree.body if getattr(node, "name", None) == name)
+        definition.body.append(ast.parse("constant = 1").body[0])
+        return ast.unparse(tree)
+
+    return edit
+
+
+STAGES = {
+    each.function
+    for task in TASKS
+    for owner in task.__mro__
+    for each in vars(owner).values()
+    if isinstance(each, Stage)
+}
+
+
+@pytest.mark.parametrize("stage", sorted(STAGES))
+def test_a_constant_in_a_stage_runs_it_and_what_follows_again(workflow, stage):
+    module, name = stage.split(":")
+    expected = workflow.following(lambda task: stage in [each.stage.function for each in task.stages()])
+    assert workflow.changed_by(module.replace(".", "/") + ".py", with_constant(name)) == expected
+
+
+@pytest.mark.parametrize(
+    ("path", "name", "first"),
+    [
+        ("analysis/events/vh_bb/cuts.py", "vh_bb", {"SelectEvents"}),
+        ("analysis/classifiers/network.py", "Network", {"TrainDNN"}),
+        ("analysis/classifiers/trees.py", "Trees", {"CompareClassifiers"}),
+        ("analysis/study/splits.py", "judge_bias", {"BiasTestSplit", "KScan"}),
+        ("analysis/binning/kmeans.py", "KMeansBinning", {"ClusterScores", "BiasTestSplit", "KScan"}),
+        ("analysis/inference/datacard.py", "write_datacard", {"WriteDatacard"}),
+        ("analysis/plots/limits.py", "bias_test", {"Report"}),
+    ],
+)
+def test_a_constant_deep_in_the_package(workflow, path, name, first):
+    expected = workflow.following(lambda task: task.task_family in first)
+    assert workflow.families(workflow.changed_by(path, with_constant(name))) == workflow.families(expected)
+
+
+def test_a_template_is_code_too(workflow):
+    assert workflow.families(workflow.changed_by("analysis/report/templates/page.css", "p {{}}\n{}".format)) == {
+        "Report"
+    }
+
+
+def test_comments_docstrings_and_layout_run_nothing_again(workflow):
+    paths = list((workflow.folder / "analysis/stages").glob("*.py")) + list(workflow.folder.glob("tasks/s*.py"))
+    for path in paths:
+        path.write_text("# a comment\n\n" + re.sub(r'(?m)^( *""")(?=\w)', r"\1More words. ", path.read_text()))
+    assert workflow.changed() == set()
+
+
+@pytest.mark.parametrize(("version", "first"), [("{}.{}.99", set()), ("{}.99.0", {"Report", "PileupStudy"})])
+def test_a_new_minor_version_of_a_library_is_a_change(workflow, monkeypatch, version, first):
+    installed = libraries._version
+    newer = version.format(*installed("matplotlib").split("."))
+    monkeypatch.setattr(libraries, "_version", lambda name: newer if name == "matplotlib" else installed(name))
+    assert workflow.families(workflow.changed()) == first
+
+
+@pytest.mark.slow
+def test_a_mended_number_is_served_after_a_pull(law, tmp_path_factory):
+    copy_package(package := tmp_path_factory.mktemp("checkout"))
+    law.environment["PYTHONPATH"] = str(package)
+    write_scores(law.folder / "scores.parquet")
+    law.write(own_scores())
+    before = law.result("FitSignalStrength", "--k", 5)
+    stage = package / "analysis/stages/fit.py"
+    stage.write_text(re.sub(r"(?m)^ASIMOV = .*", 'ASIMOV = "mended"', stage.read_text()))
+    assert tasks_done(law.run("FitSignalStrength", "--k", 5)) == {"FitSignalStrength"}
+    assert law.result("FitSignalStrength", "--k", 5) == before | {"data": "mended"}
