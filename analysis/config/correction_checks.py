@@ -38,8 +38,8 @@ def check_corrections(config: Analysis) -> None:
     _same_processes_in_all_eras(config)
     for name, uncertainty in config.uncertainties.items():
         if uncertainty.keep_yield:
-            if not uncertainty.weight:
-                raise Mistake(("uncertainties", name, "keep_yield"), "only a 'weight' can keep a yield")
+            if not (uncertainty.weight or uncertainty.members):
+                raise Mistake(("uncertainties", name, "keep_yield"), "only weights can keep a yield")
             _one_process_a_dataset(config, ("uncertainties", name, "keep_yield"))
 
 
@@ -60,8 +60,9 @@ def _correction(config: Analysis, key: Key, name: str, correction: Correction) -
             raise Mistake(key, f"its variations are already an uncertainty named {name!r}; rename one of the two")
     for own_name in correction.variations:
         _parameter(config, (*key, "variations", own_name), own_name)
-        if own_name in config.uncertainties and config.uncertainties[own_name].rate is not None:
-            raise Mistake((*key, "variations", own_name), "a 'rate' has this name, and has no templates; rename one")
+        if (followed := config.uncertainties.get(own_name)) and not (followed.weight or followed.shift):
+            cause = "an uncertainty has this name, and only a 'weight' or a 'shift' can be followed; rename one"
+            raise Mistake((*key, "variations", own_name), cause)
 
 
 def _one_process_a_dataset(config: Analysis, key: Key) -> None:

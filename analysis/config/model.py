@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from pydantic import PrivateAttr, ValidationInfo, field_validator, model_validator
 
-from analysis.config.base import Key
+from analysis.config.base import Key, Mistake
 from analysis.config.batch import Batch
 from analysis.config.calorimeter import Calorimeter
 from analysis.config.classifier import DNN, Classifier, Comparison
@@ -57,6 +57,17 @@ class Analysis(Inputs):
     @classmethod
     def _all_commented_out(cls, value: Any) -> Any:
         return {} if value is None else value
+
+    @field_validator("uncertainties")
+    @classmethod
+    def _one_for_each_parameter(cls, listed: dict[str, Uncertainty]) -> dict[str, Uncertainty]:
+        found: dict[str, Uncertainty] = {}
+        for name, uncertainty in listed.items():
+            parameters = uncertainty.separated(name)
+            if twice := sorted(found.keys() & parameters.keys()):
+                raise Mistake((name,), f"two uncertainties are named {twice[0]!r}; rename one")
+            found |= parameters
+        return found
 
     @field_validator("classifier", mode="before")
     @classmethod

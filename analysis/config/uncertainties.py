@@ -2,13 +2,15 @@
 
 import fnmatch
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import Discriminator, Field, Tag, model_validator
 
 from analysis.config.base import Expression, Fraction, Key, Mistake, Names, OneOrMore, Section
 from analysis.config.corrections import KeepYield
+from analysis.config.weight_lists import Combination, WeightList, separate_members
 
+KINDS = ("rate", "weight", "shift", *get_args(Combination))
 SCOPES = ("processes", "channels", "eras")
 Split = Annotated[list[Literal["era", "channel", "process"]], OneOrMore]
 
@@ -91,6 +93,10 @@ class Uncertainty(Scoped):
     rate: Size | None = None
     weight: UpDown | None = None
     shift: dict[str, UpDown] | None = Field(None, min_length=1)
+    envelope: WeightList | None = None
+    hessian: WeightList | None = None
+    replicas: WeightList | None = None
+    separate: bool = False
     keep_yield: KeepYield = False
     scores_unaffected: bool = False
     shape_only: bool = False
@@ -98,14 +104,36 @@ class Uncertainty(Scoped):
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
-        if sum(kind is not None for kind in (self.rate, self.weight, self.shift)) != 1:
-            raise ValueError("give exactly one of 'rate', 'weight' and 'shift'")
+        if sum(getattr(self, kind) is not None for kind in KINDS) != 1:
+            raise ValueError(f"give exactly one of {', '.join(map(repr, KINDS))}")
+        if self.separate and not (self.hessian or self.replicas):
+            raise Mistake(("separate",), "only 'hessian' and 'replicas' have members to separate")
         if len({sides.down is None for sides in (self.shift or {}).values()}) > 1:
             raise Mistake(("shift",), "give 'down' for all columns, or for none to mirror 'up'")
         for key in ("shape_only", "symmetrise"):
             if self.rate is not None and getattr(self, key):
                 raise Mistake((key,), "this is for templates, and a 'rate' has none")
         return self
+
+    @property
+    def combination(self) -> Combination | None:
+        """Its kind, if it is a list of weights."""
+        return next((kind for kind in get_args(Combination) if getattr(self, kind)), None)
+
+    @property
+    def members(self) -> list[str]:
+        """The weights of such a list."""
+        return self.envelope or self.hessian or self.replicas or []
+
+    def separated(self, name: str) -> dict[str, "Uncertainty"]:
+        """Itself by its name, or with `separate` a mirrored `weight` for each member, all in one group."""
+        if not (self.separate and self.combination):
+            return {name: self}
+        common = {self.combination: None, "separate": False, "group": self.group or name}
+        return {
+            f"{name}_{number}": self.model_copy(update=common | {"weight": UpDown(up=weight)})
+            for number, weight in enumerate(separate_members(self.combination, self.members), 1)
+        }
 
     @property
     def is_one_sided(self) -> bool:

@@ -66,7 +66,7 @@ class Direction(Section):
 
 
 class Variation(Portable):
-    """One uncertainty in one dataset; its directions have names such as "jes:up"."""
+    """One uncertainty in one dataset; its directions have names such as "jes:up", or "pdf:7" in a list of weights."""
 
     name: str
     directions: dict[str, Direction]
@@ -93,6 +93,8 @@ def plan_variations(config: Analysis, source: Source) -> dict[str, Variation]:
     for name, sides in changes.items():
         if name in config.uncertainties and config.uncertainties[name].is_one_sided:
             del sides["down"]
+    for name, number, change in _of_lists(config, source):
+        changes.setdefault(name, {})[number] = change
     lookups = lookups_of(config, source)
     return {
         name: Variation(
@@ -117,6 +119,14 @@ def _listed(config: Analysis, source: Source, side: str) -> Iterator[tuple[str, 
                 "needs_computed_scores": name in missing_scores,
             }
             yield name, change
+
+
+def _of_lists(config: Analysis, source: Source) -> Iterator[tuple[str, str, dict[str, Any]]]:
+    for name, each in config.uncertainties.items():
+        if _applies(each, source):
+            common = {"keep_yield": each.keep_yield, "processes": processes_within(source, each.processes)}
+            for number, member in enumerate(each.members, 1):
+                yield name, str(number), {"weight": member, **common}
 
 
 def _of_jets(config: Analysis, source: Source, side: str) -> Iterator[tuple[str, dict[str, Any]]]:

@@ -13,6 +13,7 @@ from analysis.events.variations import shape_uncertainties
 from analysis.inference.templates import Floating, Rate, Shape
 from analysis.study.histograms import Histograms
 from analysis.study.scored import Channel
+from analysis.study.weight_lists import combined
 
 PLAIN = Uncertainty.model_construct()  # stands in for the uncertainties of jets and corrections
 
@@ -39,7 +40,7 @@ class Nuisances:
         for name, scope in self.shapes.items():
             entry = self.config.uncertainties.get(name, PLAIN)
             parameters = self._parameters(name, entry.split, self.affected(scope, channel), channel)
-            if parameters and (sides := _sides(name, sums)):
+            if parameters and (sides := _sides(name, entry, sums)):
                 change, noise = _treated(*sides, sums.yields, entry)
                 for parameter, rows in parameters.items():
                     shapes[parameter] = Shape(*(sums.yields + rows[:, None] * change), *(rows[:, None] * noise))
@@ -106,8 +107,12 @@ class Nuisances:
             yield Floating(parameter, processes, [channel.name], entry.bounds)
 
 
-def _sides(name: str, sums: Histograms) -> tuple[NDArray, NDArray] | None:
+def _sides(name: str, entry: Uncertainty, sums: Histograms) -> tuple[NDArray, NDArray] | None:
     """The changes up and down, and their noise; None if no event of the channel varies."""
+    if entry.combination and f"{name}:1" in sums.change:
+        members = [f"{name}:{number}" for number in range(1, len(entry.members) + 1)]
+        change, noise = (np.array([each[member] for member in members]) for each in (sums.change, sums.noise))
+        return combined(entry.combination, change, noise)
     up, down = f"{name}:up", f"{name}:down"
     if down in sums.change:
         return np.array([sums.change[up], sums.change[down]]), np.array([sums.noise[up], sums.noise[down]])

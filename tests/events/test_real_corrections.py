@@ -23,7 +23,7 @@ from tests.events.helpers import column, configure, nano_columns, passes_vh_bb, 
 from tests.test_docs import ROOT, blocks
 
 EXAMPLES = [yaml.safe_load(text) for text in blocks(ROOT / "docs/corrections.md", "yaml")]
-PILEUP, SHAPE, FIXED, VETO, JETS, VARIED, *_ = EXAMPLES
+PILEUP, SHAPE, FIXED, VETO, JETS, VARIED, LISTS = EXAMPLES
 JERC = "Summer22_22Sep2023_{}_AK4PFPuppi"
 DATASET = {"files": "tt.root", "cross_section": 1, "unskimmed": True}
 GOOD_JET = "Jet_pt > 25 && abs(Jet_eta) < 2.4"
