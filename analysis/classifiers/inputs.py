@@ -55,6 +55,9 @@ class ObjectInputs:
         self.others = np.array(others, np.int64).reshape(-1, 2).T
         paired = sorted(range(len(names)), key=lambda index: ranks[names[index]])[:MAX_PAIRED]
         self.pairs = np.array(list(itertools.combinations(sorted(paired), 2)), np.int64).reshape(-1, 2).T
+        # If one of a pair has no eta, both are taken from a second set of rows, in which all lie at eta = 0.
+        is_transverse = (self.has_eta[self.pairs, 0] == 0).any(axis=0) if names else 0
+        self.spatial_pairs = self.pairs + len(names) * is_transverse
 
     @property
     def n_objects(self) -> int:
@@ -64,20 +67,28 @@ class ObjectInputs:
         if not self.n_objects:
             return features
         pt, eta, phi, mass = (features[rows] for rows in self.rows.values())
-        blank = np.where(pt > 0, np.float32(0), np.float32(np.nan))
-        eta, mass = eta * self.has_eta, mass * self.has_mass
+        present = (pt > 0).astype(np.float32)
+        blank = 0 / present  # NaN for an absent object, else zero
+        pt, eta, mass = np.where(pt > 0, pt, 0), eta * (present * self.has_eta), mass * (present * self.has_mass)
         eta = eta * np.where(eta[:1] < 0, np.float32(-1), np.float32(1))
         cos, sin, growth = np.cos(phi), np.sin(phi), np.exp(eta)
-        pz = pt * (growth - 1 / growth) / 2
-        transverse_squared = pt * pt + mass * mass
+        pz, mass_squared = pt * (growth - 1 / growth) * 0.5, mass * mass
+        transverse_squared = pt * pt + mass_squared
         energy = np.sqrt(transverse_squared + pz * pz)
-
         total_x, total_y, total_z, total_energy = (
-            np.sum(np.where(pt > 0, part, np.float32(0)), axis=0, keepdims=True)
-            for part in (pt * cos, pt * sin, pz, energy)
+            np.sum(part, axis=0, keepdims=True) for part in (pt * cos, pt * sin, pz, energy)
         )
         total_pt_squared = total_x * total_x + total_y * total_y
-        pt, eta, phi = pt + blank, eta + blank, phi + blank
+        pt, eta = pt + blank, eta + blank
+
+        # Each pair's mass and delta R; or, if one of the two has no eta, its transverse mass and delta phi.
+        (first, second), (spatial_first, spatial_second) = self.pairs, self.spatial_pairs
+        energies = np.concatenate([energy, np.sqrt(transverse_squared)])
+        pzs, etas = np.concatenate([pz, blank]), np.concatenate([eta, blank])
+        turn, delta_eta = np.abs(phi[first] - phi[second]), etas[spatial_first] - etas[spatial_second]
+        delta_phi = np.minimum(turn, 2 * np.pi - turn)
+        along = energies[spatial_first] * energies[spatial_second] - pzs[spatial_first] * pzs[spatial_second]
+        product = along - pt[first] * pt[second] * np.cos(turn)
         return np.concatenate(
             [
                 features[self.plain],
@@ -88,26 +99,9 @@ class ObjectInputs:
                 np.sqrt(total_pt_squared),
                 _root(total_energy * total_energy - total_z * total_z - total_pt_squared),
                 total_z / total_energy,
-                *self._of_pairs(pt, eta, phi, mass, pz, energy, np.sqrt(transverse_squared)),
+                _root(mass_squared[first] + mass_squared[second] + 2 * product),
+                np.sqrt(delta_eta * delta_eta + delta_phi * delta_phi),
             ]
-        )
-
-    def _of_pairs(
-        self, pt: NDArray, eta: NDArray, phi: NDArray, mass: NDArray, pz: NDArray, energy: NDArray, transverse: NDArray
-    ) -> tuple[NDArray, NDArray]:
-        """Each pair's mass and delta R; or, if one of the two has no eta, its transverse mass and delta phi."""
-        first, second = self.pairs
-        spatial = self.has_eta[first] * self.has_eta[second]
-        turn = np.abs(phi[first] - phi[second])
-        delta_phi, delta_eta = np.minimum(turn, 2 * np.pi - turn), (eta[first] - eta[second]) * spatial
-        along = np.where(
-            spatial > 0, energy[first] * energy[second] - pz[first] * pz[second], transverse[first] * transverse[second]
-        )
-        product = along - pt[first] * pt[second] * np.cos(turn)
-        squared = mass * mass
-        return (
-            _root(squared[first] + squared[second] + 2 * product),
-            np.sqrt(delta_eta * delta_eta + delta_phi * delta_phi),
         )
 
 

@@ -7,6 +7,8 @@ from analysis.classifiers.inputs import ObjectInputs, training_inputs
 from analysis.classifiers.performance import roc
 from tests.classifiers.samples import JET_NAMES, QUICK, jet_events
 
+pytestmark = pytest.mark.filterwarnings("ignore:invalid value")  # NaN for absent objects, as in `predict`
+
 
 def test_pairs_and_sums_are_those_of_four_vectors():
     features = jet_events(300).features
