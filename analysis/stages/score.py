@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from analysis.classifiers import Model, Scorer, make_scorer
 from analysis.config import Analysis
+from analysis.errors import AnalysisError, suggestion
 from analysis.study.tables import feature_matrix, scored_table
 
 
@@ -34,6 +35,10 @@ def score_events(
         scale: The dataset's factor from stored weights to expected events.
         duplicates: The rows of collisions that were seen before.
     """
+    known = [name.removeprefix("feature:") for name in selected.column_names if name.startswith("feature:")]
+    for name in scorer.feature_names:  # an ONNX model's come straight from the configuration
+        if name not in known:
+            raise AnalysisError(f"classifier: the selection has no single feature {name!r}{suggestion(name, known)}")
     if len(duplicates):
         selected = selected.take(np.delete(np.arange(len(selected)), duplicates))
     scores = scorer.score(feature_matrix(selected, scorer.feature_names), selected["event_id"].to_numpy())

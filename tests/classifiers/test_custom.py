@@ -16,7 +16,7 @@ EXAMPLE = next(block for block in re.findall(r"```python\n(.*?)```", MANUAL, re.
 def settings(folder, old="", new="", **options):
     assert old in EXAMPLE
     (folder / "mine.py").write_text(EXAMPLE.replace(old, new))
-    return Custom(kind="mine.py:NaiveBayes", folds=2, options=options).in_folder(folder)
+    return Custom(kind=f"{folder}/mine.py:NaiveBayes", folds=2, options=options)
 
 
 def test_the_manuals_example_learns_the_true_probabilities(tmp_path, events):
@@ -26,7 +26,7 @@ def test_the_manuals_example_learns_the_true_probabilities(tmp_path, events):
     scorer = make_scorer(custom, [load_model(tmp_path / f"{fold}.npz", custom) for fold in range(2)])
     assert scorer.classes == events.processes
     assert np.abs(scorer.score(events.features, events.event_id) - true_probabilities(events, "dnn")).mean() < 0.02
-    with pytest.raises(AnalysisError, match=r"trained by mine\.py:NaiveBayes"):
+    with pytest.raises(AnalysisError, match=r"trained by .*mine\.py:NaiveBayes"):
         load_model(tmp_path / "0.npz")
 
 
