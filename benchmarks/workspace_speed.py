@@ -34,7 +34,7 @@ def compare(name, workspace, mu, ours, backend, python):
     output = subprocess.run(command, input=json.dumps(workspace), text=True, stdout=subprocess.PIPE, check=True).stdout
     their_cls, theirs = map(float, output.split())
     times = [f"{ours * 1e3:.1f} ms", backend, f"{theirs:.2f} s", f"{theirs / ours:,.0f}"]
-    return [name, *times, f"{cls(workspace, mu).observed:.5f}", f"{their_cls:.5f}"]
+    return [name, *times, f"{cls(workspace, mu, 'asymptotic').observed:.5f}", f"{their_cls:.5f}"]
 
 
 def main():
@@ -45,18 +45,20 @@ def main():
     rows = []
     for name in PUBLISHED:
         workspace = json.loads((data_folder() / "public" / "workspaces" / f"{name}.json").read_text())
-        ours = best_time(lambda workspace=workspace: cls(workspace))
+        ours = best_time(lambda workspace=workspace: cls(workspace, calculator="asymptotic"))
         rows += [compare(f"{name}: `cls`", workspace, 1.0, ours, *peer) for peer in peers]
     for data, mu in (("Asimov", None), ("Poisson", 1.0)) if jax else ():
         workspace = search_workspace(250, shapes=50, mu=mu)
-        ours = best_time(lambda workspace=workspace: upper_limit(workspace))
+        ours = best_time(lambda workspace=workspace: upper_limit(workspace, calculator="asymptotic"))
         name = f"250 bins, 50 shapes, {data} data: `upper_limit`"
-        rows.append(compare(name, workspace, upper_limit(workspace).observed, ours, "jax", jax))
+        rows.append(
+            compare(name, workspace, upper_limit(workspace, calculator="asymptotic").observed, ours, "jax", jax)
+        )
     print_table(["workspace", "ours", "pyhf back end", "one pyhf test", "ratio", "our CLs", "pyhf's CLs"], rows)
 
     workspace = search_workspace(5_000, shapes=200, mu=1.0)
     start = time.process_time()
-    upper_limit(workspace)
+    upper_limit(workspace, calculator="asymptotic")
     seconds, peak = time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     print(f"\n5,000 bins, 200 shapes, Poisson data: {seconds:.1f} s; peak memory {peak:.2f} GB, with building it")
 

@@ -10,6 +10,7 @@ from tasks.compare import CompareClassifiers
 from tasks.export import ExportModel
 from tasks.fit import (
     ComputeImpacts,
+    ComputeInterval,
     ComputeLimit,
     ComputePostfit,
     ComputeSignificance,
@@ -24,5 +25,7 @@ from tasks.sample import SampleScores
 from tasks.scan import BiasTestSplit, KScan
 from tasks.score import ScoreEvents
 from tasks.select import SelectEvents
+from tasks.toolbox import ComputeBreakdown, ComputePatchsetLimits, FitParameters, InjectSignal, ScanLikelihood
+from tasks.toys import ThrowToys
 from tasks.train import SampleEvents, TrainBDT, TrainClassifier, TrainDNN, TrainSVM
 from tasks.vary import VaryEvents

@@ -1,8 +1,8 @@
 """Results of the likelihood fit, on our own workspace or on anyone's."""
 
 import abc
-import hashlib
-import json
+import math
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,12 +14,13 @@ from analysis.names import safe_name
 from tasks import terminal
 from tasks.bins import BinnedTask, BuildHistograms
 from tasks.blinding import Blindable
+from tasks.fit_options import checked_level, json_file, listed, number, pairs
 from tasks.outputs import Input, Output
 from tasks.stage import Stage
+from tasks.toys import TOYS_PER_JOB, ThrowToys, WithCalculator, WithToys, toy_progress
 from tasks.workflow import Outputs
 
 BANDS = ["-2 sigma", "-1 sigma", "median", "+1 sigma", "+2 sigma"]
-MAX_WORKSPACE_BYTES = 1 << 30
 Table = tuple[str, list[str], list[Any]]
 """A title, a header and rows."""
 
@@ -28,6 +29,9 @@ class FitTask(BinnedTask, Blindable):
     """Its stage takes a `FitInput` and the `arguments`, and returns the `record` of `analysis.records.fit`."""
 
     workspace = luigi.Parameter(default="", description="a pyhf workspace to fit instead of the analysis' own")
+    inject = luigi.Parameter(default="", description="fit Asimov data with this signal strength instead of the data")
+    fix = luigi.Parameter(default="", description="parameters to hold, such as mu=0,jes=1")
+    mask = luigi.Parameter(default="", description="channels to leave out, separated by commas")
 
     stage: Stage
     file_name: str
@@ -41,8 +45,15 @@ class FitTask(BinnedTask, Blindable):
     def arguments(self) -> dict[str, Any]:
         return {}
 
+    def edits(self) -> dict[str, Any]:
+        return {
+            "injected": number(self.inject, "--inject") if self.inject != "" else None,
+            "fixed": {name: number(value, "--fix") for name, value in pairs(self.fix, "--fix", "mu=0,jes=1")},
+            "masked": listed(self.mask),
+        }
+
     def options(self) -> dict[str, Any]:
-        return super().options() | self.arguments()
+        return super().options() | self.arguments() | self.edits()
 
     def requires(self) -> Any:
         return [] if self.workspace else BuildHistograms.req(self)
@@ -52,31 +63,18 @@ class FitTask(BinnedTask, Blindable):
 
     @cached_property
     def _foreign(self) -> Input:
-        try:
-            if Path(self.workspace).stat().st_size > MAX_WORKSPACE_BYTES:
-                raise AnalysisError(f"{self.workspace}: a workspace may hold at most 1 GB")
-            content = Path(self.workspace).read_bytes()
-        except OSError as error:
-            raise AnalysisError(f"{self.workspace}: {error.strerror}") from error
-
-        def load() -> Any:
-            try:
-                return json.loads(content)
-            except (ValueError, RecursionError) as error:
-                raise AnalysisError(f"{self.workspace}: {error}") from error
-
-        return Input(hashlib.sha256(content).hexdigest(), load)
+        return json_file(self.workspace)
 
     def output(self) -> Output:
         return self.target(self.file_name, f"analysis.records.fit:{self.record}")
 
-    def run(self) -> None:
+    def run(self, **more: Any) -> Any:
         from analysis.stages.fit import FitInput
 
         inputs = self.input()
-        fitted = FitInput(**{name: each.load() for name, each in inputs.items()})
+        fitted = FitInput(**{name: each.load() for name, each in inputs.items()}, **self.edits())
         try:
-            result = self.stage(fitted, **self.arguments())
+            result = self.stage(fitted, **self.arguments(), **more)
         except AnalysisError as error:
             raise AnalysisError(f"{self.workspace or inputs['workspace'].abspath}: {error}") from error
         self.output().dump(result)
@@ -90,14 +88,67 @@ class FitTask(BinnedTask, Blindable):
         for warning in result.warnings:
             terminal.say(f"warning: {warning}")
         title, header, rows = self.table(result)
-        terminal.show_table(f"{title} ({self.label}{f', {result.data}' if result.blind else ''})", header, rows)
+        notes = [self.label] if result.data == "observed" else [self.label, result.data]
+        notes += [f"{name} = {value:g}" for name, value in result.fixed.items()]
+        notes += [f"without {name}" for name in result.masked]
+        if isinstance(self, WithToys):
+            notes.append(f"{result.toys.total:,} toys" if result.toys else "asymptotic")
+        terminal.show_table(f"{title} ({', '.join(notes)})", header, rows)
         super().show()
 
 
-class ComputeLimit(FitTask):
+class ToyFitTask(FitTask, WithToys):
+    """A fit that may take toys. Its result is the same however many jobs share them."""
+
+    jobs = luigi.IntParameter(
+        default=0, significant=False, description=f"jobs that share the --toys; default: one for each {TOYS_PER_JOB:,}"
+    )
+
+    exclude_index = True
+
+    def arguments(self) -> dict[str, Any]:
+        if self.jobs and not self.toys:
+            raise AnalysisError("--jobs needs a fixed number of --toys to share")
+        return self.toy_arguments()
+
+    def run(self, **more: Any) -> Iterator[ThrowToys]:
+        from analysis.inference import ToyRun
+        from analysis.inference.toys.settings import ToySettings
+        from analysis.stages.fit import read_toys
+
+        ToySettings(**self.toy_arguments())  # refuses bad ones before any job is sent
+        run, jobs = ToyRun(toy_progress(self.title)), self.jobs or math.ceil(self.toys / TOYS_PER_JOB)
+        if jobs != 1 and self.toys:
+            shares = ThrowToys.req(self, order=self.fingerprint, jobs=jobs)
+            fitted = {"workspace": self.input()["workspace"].load(), **self.edits()}
+            shares.order_file.dump(
+                {"stage": self.stage.stage.function, "fitted": fitted, "arguments": self.arguments()}
+            )
+            yield shares
+            run.fits = read_toys(output["fits"].load() for _, output in shares.branch_outputs())
+        super().run(run=run)
+
+
+class WithLevel(ToyFitTask):
+    confidence_level = luigi.FloatParameter(default=0.0, description="such as 0.9; default: fit.confidence_level, 0.95")
+
+    exclude_index = True
+
+    def arguments(self) -> dict[str, Any]:
+        level = self.confidence_level or (0.95 if self.workspace else self.analysis.fit.confidence_level)
+        return super().arguments() | {"confidence_level": checked_level(level)}
+
+
+def _with_errors(result: Any, values: list[Any], errors: list[float]) -> list[list[Any]]:
+    rows = [["blind" if value is None else value for value in values]]
+    if result.toys:
+        rows.append(["" if value is None else f"± {error:.2g}" for value, error in zip(values, errors, strict=True)])
+    return rows
+
+
+class ComputeLimit(WithLevel, WithCalculator):
     """The CLs upper limit on the signal strength."""
 
-    confidence_level = luigi.FloatParameter(default=0.0, description="such as 0.9; default: fit.confidence_level, 0.95")
     backend = luigi.ChoiceParameter(
         default="native", choices=["native", "pyhf"], description="pyhf is the slow reference; default: native"
     )
@@ -106,25 +157,35 @@ class ComputeLimit(FitTask):
     file_name, record = "limit.json", "LimitRecord"
 
     def arguments(self) -> dict[str, Any]:
-        level = self.confidence_level or (0.95 if self.workspace else self.analysis.fit.confidence_level)
-        if not 0.5 <= level < 1:
-            raise AnalysisError(f"--confidence-level {level:g}: give a fraction from 0.5 to below 1, such as 0.9")
-        return {"confidence_level": level, "backend": self.backend}
+        return super().arguments() | {"backend": self.backend}
 
     def table(self, result: Any) -> Table:
-        row = ["blind" if result.blind else result.observed, *result.expected]
-        return f"{100 * result.confidence_level:g}% CL upper limit on mu", ["observed", *BANDS], [row]
+        rows = _with_errors(
+            result, [result.observed, *result.expected], [result.observed_error, *result.expected_errors]
+        )
+        return f"{100 * result.confidence_level:g}% CL upper limit on mu", ["observed", *BANDS], rows
 
 
-class ComputeSignificance(FitTask):
+class ComputeInterval(WithLevel):
+    """The Feldman-Cousins interval of the signal strength."""
+
+    stage = Stage("analysis.stages.fit:compute_interval")
+    file_name, record = "interval.json", "IntervalRecord"
+
+    def table(self, result: Any) -> Table:
+        rows = _with_errors(result, [result.low, result.high], [result.low_error, result.high_error])
+        return f"{100 * result.confidence_level:g}% CL interval around mu = {result.mu:.4g}", ["from", "to"], rows
+
+
+class ComputeSignificance(ToyFitTask, WithCalculator):
     """The discovery significance: observed, and expected for mu = 1."""
 
     stage = Stage("analysis.stages.fit:compute_significance")
     file_name, record = "significance.json", "SignificanceRecord"
 
     def table(self, result: Any) -> Table:
-        row = ["blind" if result.blind else result.observed, result.expected]
-        return "Discovery significance", ["observed", "expected for mu = 1"], [row]
+        rows = _with_errors(result, [result.observed, result.expected], [result.observed_error, result.expected_error])
+        return "Discovery significance", ["observed", "expected for mu = 1"], rows
 
 
 class FitSignalStrength(FitTask):
@@ -159,15 +220,15 @@ class ComputePostfit(FitTask):
         return "Post-fit yields", ["channel", "process", "yield"], rows
 
 
-class GoodnessOfFit(FitTask):
+class GoodnessOfFit(ToyFitTask, WithCalculator):
     """The fit against the saturated model."""
 
     stage = Stage("analysis.stages.fit:judge_fit")
     file_name, record = "goodness_of_fit.json", "GoodnessOfFitRecord"
 
     def table(self, result: Any) -> Table:
-        row = [result.statistic, result.degrees_of_freedom, result.p_value]
-        return "Goodness of fit", ["statistic", "degrees of freedom", "p-value"], [row]
+        row = [result.statistic, result.degrees_of_freedom, result.p_value, result.p_value_error]
+        return "Goodness of fit", ["statistic", "degrees of freedom", "p-value", "its error"], [row]
 
 
 class WriteDatacard(BinnedTask, Blindable):

@@ -17,6 +17,7 @@ from tasks.project import DEMO_CONFIG
 from tasks.scan import BiasTestSplit, KScan
 from tasks.select import SelectEvents
 from tasks.stage import WHOLE, Stage
+from tasks.toys import WithCalculator
 from tasks.train import training_task
 from tasks.workflow import Outputs, Workflow
 
@@ -24,7 +25,7 @@ Results = dict[str, tuple[Task, str | None]]
 """For each field of `analysis.report.page.Results`, the task that gives it and which of its outputs that is."""
 
 
-class Report(BinnedTask, Blindable, Workflow):
+class Report(BinnedTask, Blindable, WithCalculator, Workflow):
     """Run the whole analysis, and write report.html with its figures beside it."""
 
     compare = luigi.BoolParameter(description="compare the classifiers too; a 'comparison' section implies it")

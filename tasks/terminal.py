@@ -35,15 +35,15 @@ def show_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object
     Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 160).print(table)
 
 
-def progress(label: str) -> Callable[[float], None]:
-    """A callback that takes the fraction done, and prints it now and then."""
+def progress(label: str) -> Callable[..., None]:
+    """A callback that takes the fraction done and perhaps of what, and prints it now and then."""
     last = time.monotonic()
 
-    def report(fraction: float) -> None:
+    def report(fraction: float, of_what: str = "") -> None:
         nonlocal last
         if time.monotonic() - last > PROGRESS_SECONDS:
             last = time.monotonic()
-            say(f"  {label}: {fraction:.0%}")
+            say(f"  {label}: {fraction:.0%} {of_what}".rstrip())
 
     return report
 

@@ -16,7 +16,7 @@ from analysis.inference.model import Data, FitModel
 from analysis.inference.newton import FitError, minimize, solve_convex, within
 
 TOLERANCE = 1e-4  # on the fall that one more step promises; the result includes that step
-MAX_STEPS = 60
+MAX_STEPS = 60  # and one more for each parameter
 LONGEST_STEP = 3.0  # of a constrained parameter, in units of its constraint
 MAX_NUMBERS = 4_000_000  # in one array; more fits than fill it are made in turns
 STIFFNESS = 30.0  # of a wall, over the curvature that the rest of the likelihood gives its bin's expectation
@@ -140,7 +140,7 @@ def _descend(
     values, nll, gradient, expected = start, point.nlls, point.gradient, point.expected
     results, minima, converged = start.copy(), nll.copy(), np.zeros(len(start), dtype=bool)
     per_width = np.sqrt(parameters.precision + parameters.events) / LONGEST_STEP
-    for _ in range(MAX_STEPS):
+    for _ in range(MAX_STEPS + len(covariance)):
         step = _bounded_step(metric, gradient, lower - values, upper - values)
         fall = -0.5 * np.vecdot(gradient, step)
         # One steep step can shrink the learnt metric until any gradient seems small, so ask the shared one too.

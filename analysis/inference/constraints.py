@@ -36,7 +36,8 @@ class Poisson:
         self.has_walls = bool(walls or self.empty.any())
         self.inverse = 1 / (np.where(self.empty, np.inf, counts) if self.has_walls else counts)
         if self.has_walls:
-            self.wall, self.foot = walls or (WALL, np.where(self.empty, 0.0, -np.inf))
+            walls = walls or Walls(WALL, np.where(self.empty, 0.0, -np.inf))
+            self.wall, self.foot = walls.curvature, walls.foot
 
     def __call__(self, expected: NDArray) -> tuple[NDArray, NDArray]:
         """The terms and their slopes."""

@@ -60,14 +60,19 @@ def limit_needs_toys(asymptotic: AsymptoticCLs) -> bool:
     fit, (skewness, steps, bending) = _at_median_limit(asymptotic)
     stretch = abs(1 - fit.slope * fit.mu / (2 * fit.nll))  # zero if the likelihood is a parabola
     deficit = asymptotic.observed.fits[0].slope * fit.mu / SEPARATION  # of the data, in standard deviations
-    error = (0.10 * skewness + 0.20 * steps + 0.30 * bending + 0.08 * stretch) * max(deficit / 1.5, 1)
-    return error > TOLERATED or _share_of_room(asymptotic, fit) > 0.3
+    error = 0.10 * skewness + 0.20 * steps
+    if not asymptotic.model.is_costly:  # these say less, so they are not worth minutes of toys
+        if _share_of_room(asymptotic, fit) > 0.3:
+            return True
+        error += 0.30 * bending + 0.08 * stretch
+    return error * max(deficit / 1.5, 1) > TOLERATED
 
 
 def median_needs_toys(asymptotic: AsymptoticCLs) -> bool:
     """The same for the median alone, which holds for fewer events."""
     fit, (skewness, steps, bending) = _at_median_limit(asymptotic)
-    return 0.06 * skewness + 0.25 * steps + 0.10 * bending > TOLERATED or _share_of_room(asymptotic, fit) > 0.9
+    meets_bound = not asymptotic.model.is_costly and _share_of_room(asymptotic, fit) > 0.9
+    return meets_bound or 0.06 * skewness + 0.25 * steps + 0.10 * bending > TOLERATED
 
 
 def significance_needs_toys(model: FitModel, null: Hypothesis, signal: Hypothesis, q: float) -> bool:

@@ -9,11 +9,14 @@ import numpy as np
 from analysis.errors import AnalysisError, suggestion
 from analysis.inference.likelihood import asimov_data
 from analysis.inference.model import FitModel
+from analysis.inference.profile import Profile
 from analysis.inference.reader import read_model
 from analysis.inference.spec import Workspace, read_spec
 
 
-def with_asimov_data(workspace: Workspace, mu: float = 1.0, parameters: Mapping[str, float] | None = None) -> Workspace:
+def with_asimov_data(
+    workspace: Workspace, mu: float = 1.0, parameters: Mapping[str, float] | None = None, fitted: bool = False
+) -> Workspace:
     """The workspace with the data that it expects, without any fluctuation.
 
     Args:
@@ -21,10 +24,14 @@ def with_asimov_data(workspace: Workspace, mu: float = 1.0, parameters: Mapping[
         mu: The signal strength to inject.
         parameters: Values for other parameters, such as those of a fit; the rest are nominal. Their auxiliary
             measurements move with them.
+        fitted: Take the rest from the background-only fit to the workspace's data instead.
     """
-    model = read_model(workspace)
+    model, given = read_model(workspace, needs_background=fitted), dict(parameters or {})
+    if fitted:
+        best = Profile(model, model.data).at(0.0).values.tolist()
+        given = {model.names[index]: best[index] for index in np.flatnonzero(~model.per_bin)} | given
     values, changes = model.parameters.nominal, {}
-    for name, value in (parameters or {}).items():
+    for name, value in given.items():
         if (index := model.index_of(name)) != model.poi:
             values[index] = _within_bounds(model, index, value)
             changes[name] = {"inits": [value]} | ({"auxdata": [value]} if model.parameters.width[index] else {})

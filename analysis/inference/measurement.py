@@ -120,7 +120,8 @@ def scan_pair(workspace: Workspace, first: str, second: str, points: int = 31) -
     axes = []
     for scan, index in zip(scans, pair, strict=True):
         ends = scan.value + PAIR_REACH * (np.array([scan.low, scan.high]) - scan.value)
-        axes.append(np.linspace(*ends.clip(parameters.lower[index], parameters.upper[index]), points))
+        low, high = ends.clip(parameters.lower[index], parameters.upper[index])
+        axes.append(np.linspace(low, high, points))
     grid = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, 2)
     matrix, held = covariance(model, best), np.isin(np.arange(len(model.names)), pair)
     block = matrix[np.ix_(pair, pair)]
@@ -128,7 +129,8 @@ def scan_pair(workspace: Workspace, first: str, second: str, points: int = 31) -
     start[:, pair] = grid
     bounds = np.where(held, start, parameters.lower), np.where(held, start, parameters.upper)
     found = fit_all(model, model.data, start, bounds, Terrain.around(best, held | ~parameters.floating))
-    q = np.where(found.converged, np.maximum(2 * (found.nll - best.nll), 0.0), None)  # type: ignore[call-overload]
+    q = np.maximum(2 * (found.nll - best.nll), 0.0).astype(object)
+    q[~found.converged] = None
     correlation = float(block[0, 1] / (math.sqrt(block[0, 0] * block[1, 1]) or 1.0))
     return PairScan(scans[0], scans[1], correlation, axes[0].tolist(), axes[1].tolist(), q.reshape(points, -1).tolist())
 

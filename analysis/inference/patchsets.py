@@ -1,12 +1,16 @@
 """Limits for every signal of a HEPData patchset: JSON patches to one background-only workspace."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
 from analysis.errors import AnalysisError
 from analysis.inference.limits import Limit, upper_limit
 from analysis.inference.spec import Workspace
+
+Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 
 
 @dataclass(frozen=True)
@@ -58,35 +62,30 @@ def read_patchset(background: Workspace, patchset: dict[str, Any]) -> list[Patch
 
 
 def patchset_limits(
-    background: Workspace,
-    patchset: dict[str, Any],
-    workers: int = 1,
-    progress: Callable[[str, int, int], None] | None = None,
-    **options: Any,
+    background: Workspace, patchset: dict[str, Any], workers: int | Mapper = 1, **options: Any
 ) -> list[PatchLimit]:
     """The upper limit for each signal, in the patchset's order. One without a limit does not stop the others.
 
     Args:
         background: The background-only pyhf workspace.
         patchset: Its patchset, as HEPData serves it.
-        workers: The number of processes. The results do not depend on it.
-        progress: Called with each patch's name, the patches done and their total.
+        workers: The number of processes, or a function like `map` that shares out the work. It changes no result.
         options: For `upper_limit`, such as `calculator`.
     """
-    from joblib import Parallel, delayed
-
-    patches, rows = read_patchset(background, patchset), []
-    tasks = (delayed(_limit)(background, patch, options) for patch in patches)
-    for row in Parallel(max(min(workers, len(patches)), 1), return_as="generator")(tasks):
-        rows.append(row)
-        if progress:
-            progress(row.name, len(rows), len(patches))
+    patches, limit = read_patchset(background, patchset), functools.partial(_limit, background, options)
+    if callable(workers):
+        rows = list(workers(limit, patches))
+    elif workers > 1:
+        with ProcessPoolExecutor(min(workers, len(patches))) as pool:
+            rows = list(pool.map(limit, patches))
+    else:
+        rows = [limit(patch) for patch in patches]
     if not any(row.limit for row in rows):
         raise AnalysisError(f"no patch has a limit; for {rows[0].name!r}, {rows[0].problem}")
     return rows
 
 
-def _limit(background: Workspace, patch: Patch, options: dict[str, Any]) -> PatchLimit:
+def _limit(background: Workspace, options: dict[str, Any], patch: Patch) -> PatchLimit:
     try:
         return PatchLimit(patch.name, patch.values, upper_limit(patch.apply(background), **options))
     except AnalysisError as error:

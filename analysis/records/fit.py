@@ -8,7 +8,10 @@ from analysis.records.base import Record
 
 @dataclass(frozen=True, kw_only=True)
 class FitRecord(Record):
-    """`data` names the data in words. The binning and `added_yield` are None for someone else's workspace."""
+    """`data` names the data in words. The binning and `added_yield` are None for someone else's workspace.
+
+    `injected` is the signal strength of Asimov data that have one. `fixed` and `masked` are what the fit left out.
+    """
 
     blind: bool
     data: str
@@ -18,6 +21,9 @@ class FitRecord(Record):
     n_merged: int | None = None
     added_yield: dict[str, float] | None = None
     warnings: list[str] = field(default_factory=list)
+    injected: float | None = None
+    fixed: dict[str, float] = field(default_factory=dict)
+    masked: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,3 +61,43 @@ class PostfitRecord(FitRecord, inference.Postfit):
 @dataclass(frozen=True, kw_only=True)
 class GoodnessOfFitRecord(FitRecord, inference.GoodnessOfFit):
     """goodness_of_fit.json."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class IntervalRecord(FitRecord, inference.Interval):
+    """interval.json."""
+
+    confidence_level: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class ParametersRecord(FitRecord, inference.ParameterFit):
+    """parameters.json."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class BreakdownRecord(FitRecord, inference.Breakdown):
+    """breakdown.json."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class LikelihoodScanRecord(FitRecord):
+    """likelihood_scan.json: each parameter by itself, and for two of them the grid as well."""
+
+    scans: list[inference.ParameterScan]
+    pair: inference.PairScan | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class InjectionRecord(FitRecord):
+    """injection.json."""
+
+    injections: list[inference.Injection]
+
+
+@dataclass(frozen=True)
+class PatchsetRecord(Record):
+    """patchset_limits.json."""
+
+    confidence_level: float
+    patches: list[inference.PatchLimit]

@@ -88,11 +88,15 @@ def fit(
     if count := len(impacts.parameters):
         shown = f"the {fit_plots.MAX_IMPACTS} largest of " if count > fit_plots.MAX_IMPACTS else ""
         caption = f"Pulls and impacts of {shown}{counted(count, 'nuisance parameter')}."
+        if impacts.injected is not None:
+            caption += f" The Asimov data hold a signal with μ = {impacts.injected:g}."
         caption += "".join(f" {warning}" for warning in impacts.warnings)
         yield Drawing("fit", "impacts", fit_plots.impacts(impacts, style), caption)
     yield Drawing("fit", "significance", fit_plots.significance(significance, style), "The discovery significance.")
     if goodness_of_fit.p_value is not None:
         caption = "Goodness of fit. The χ² distribution holds if most bins have several events."
+        if goodness_of_fit.toys:
+            caption += " The p-value is from toy experiments instead."
         if goodness_of_fit.blind:
             caption += " Asimov data fit perfectly by construction."
         yield Drawing("fit", "goodness of fit", fit_plots.goodness_of_fit(goodness_of_fit, style), caption)

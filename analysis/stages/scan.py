@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from analysis.config import Analysis
-from analysis.inference import upper_limit
+from analysis.inference import quick_expected_limits
 from analysis.records.scan import BiasRecord, ExpectedLimit, ScanRecord, SplitRecord
 from analysis.stages.bins import Estimator, guarded_bins
 from analysis.stages.scored import ScoredDatasets, ScoreSample
@@ -48,7 +48,7 @@ def limits_of_all_events(
     filled = fill_each(model, list(fitted.values()), simulation.stream)
     for k, bins in fitted.items():
         workspace = model.workspace({c: Filled(sums, bins[c]) for c, sums in next(filled).items()}).workspace
-        expected = upper_limit(workspace, config.fit.confidence_level).expected
+        expected = quick_expected_limits(workspace, config.fit.confidence_level)
         limits[k] = ExpectedLimit(sum(each.n_bins for each in bins.values()), list(expected))
     return limits
 

@@ -191,7 +191,7 @@ def test_fits_made_together_end_in_the_minima_of_single_fits(workspace):
 
 def test_a_fit_that_stalls_is_retried_and_counted(monkeypatch):
     usual = cls(SMALL, 1.0, "toys", toys=250)
-    monkeypatch.setattr(batch, "MAX_STEPS", 5)
+    monkeypatch.setattr(batch, "MAX_STEPS", 3)
     retried = cls(SMALL, 1.0, "toys", toys=250)
     assert retried.toys.retried > usual.toys.retried == retried.toys.failed == 0
     assert retried.observed == pytest.approx(usual.observed, rel=1e-3)

@@ -81,13 +81,13 @@ class Ensemble:
 
     def best(self) -> tuple[NDArray, NDArray]:
         """Each toy's lowest negative log-likelihood with mu in its range, and its mu."""
-        nll, mu = self._gather("the best mu", lambda block: self._summary(self._best(block)))
+        nll, mu = self._gather(None, lambda block: self._summary(self._best(block)))
         return nll, mu
 
     def statistic(self, mu: float, upper: bool = False) -> NDArray:
         """Each toy's -2 ln(L(mu) / best L). For an `upper` limit it is zero where the best mu is larger: q-tilde."""
         lowest = self.best()[0]
-        nll = self._gather(f"mu = {mu!r}", lambda block: self._summary(self._fit_at(block, mu, upper)))[0]
+        nll = self._gather(mu, lambda block: self._summary(self._fit_at(block, mu, upper)))[0]
         with np.errstate(invalid="ignore"):  # a toy without any likelihood has been counted as failed
             return np.fmax(2 * (nll - lowest), 0.0)
 
@@ -105,10 +105,10 @@ class Ensemble:
         for _ in range(count):
             yield np.bincount(rng.integers(size, size=size), minlength=size)[rounds]
 
-    def _gather(self, what: str, fit: Callable[[int], NDArray]) -> NDArray:
-        parts = []
+    def _gather(self, mu: float | None, fit: Callable[[int], NDArray]) -> NDArray:
+        parts, what = [], "toys' best fits" if mu is None else f"toys at mu = {mu:.4g}"
         for done, block in enumerate(self.blocks, 1):
-            key = f"{self.name}, {what}, block {block}"
+            key = f"{self.name}, mu {mu}, block {block}"
             if key not in self.run.fits:
                 self.run.fits[key] = fit(block)
                 if self.run.progress:

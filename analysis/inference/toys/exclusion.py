@@ -50,7 +50,7 @@ class _ToyCLs:
         sigmas = np.linspace(-1.5, -12, 8) / min(math.sqrt(-2 * offset), 1e3)
         tilts = [observables.tilted(self.background, signal, amount) for amount in sigmas]
         data = joined(self.asymptotic.model.data)
-        nearest = np.argmin([abs(slopes @ (joined(tilt.means) - data)) for tilt in tilts])
+        nearest = int(np.argmin([abs(slopes @ (joined(tilt.means) - data)) for tilt in tilts]))
         return [tilts[index] for index in sorted({0, nearest})]
 
     def __call__(self, mu: float) -> NDArray:
@@ -100,7 +100,7 @@ def toy_limits(
     observed, _, _, median, _, highest = guesses
     beyond = [asymptotic.best.mu, observed] if observed > highest else []
     cls = _ToyCLs(asymptotic, [median, highest, *beyond], settings, 0 if coarse else REPLICAS)
-    search = _Search(cls, median, COARSE_STEP if coarse else FINE_STEP, alpha)
+    search = _Search(cls, median, COARSE_STEP if coarse or asymptotic.model.is_costly else FINE_STEP, alpha)
 
     def estimate() -> tuple[Estimates, float]:
         found = np.array([search.crossing(column, guess) for column, guess in enumerate(guesses)])

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from analysis.errors import AnalysisError
 
 Calculator = Literal["auto", "asymptotic", "toys"]
-MAX_TOYS = 10_000_000
+MAX_TOYS = 2_000_000
 PRECISION = 0.01
 
 
