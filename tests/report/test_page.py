@@ -67,7 +67,7 @@ def test_the_answer_comes_first_and_the_origin_last():
 
 def test_a_blind_page_gives_nothing_away():
     text = text_of(quick_page("usual"))
-    assert "Blind. All fits use background-only Asimov data" in text
+    assert "Blind. All fits use Asimov data" in text
     assert "observed" not in text.lower()
     assert not re.search(rf"\b{SELECTED_DATA}\b(?<!\.{SELECTED_DATA})", text)
     assert "golden JSON" not in text
