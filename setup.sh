@@ -32,7 +32,7 @@ _clusterbin_install() (
         "$venv/bin/python" -m pip install --quiet -c constraints.txt -e '.[dev]' || exit
     fi
     # Ours finds a study's own modules, and its first line works in a path with a space, unlike pip's.
-    printf '#!/usr/bin/env python\nfrom tasks.cli import run_law\nrun_law()\n' >"$venv/bin/law" || exit
+    printf '#!/usr/bin/env python\nimport gc\ngc.disable()\nfrom tasks.cli import run_law\nrun_law()\n' >"$venv/bin/law" || exit
     mkdir -p "$venv/law" && ln -sf "$1/law.cfg" "$venv/law/config"
 )
 

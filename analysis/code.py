@@ -6,6 +6,8 @@ function reaches the names that it mentions, in its own module or through import
 
 import functools
 import hashlib
+import itertools
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -64,11 +66,11 @@ def _step(name: Name) -> tuple[str, list[Name], set[str]]:
     definition = _outline(module)[key]
     uses, digest = _followed_uses(module, definition), f"{module}:{key}:{definition.digest}"
     reached = [(module, MODULE_BODY), *(each for dotted in uses for each in _resolve(dotted))]
-    folder = _source(module).parent
+    folder = os.path.dirname(_sources()[module])
     if IMPORTS_BY_NAME & uses:  # there is no telling which module, so all of its package count
-        reached += [(_module_name(path), EVERY_NAME) for path in folder.rglob("[!.]*.py")]
+        reached += [(each, EVERY_NAME) for each, path in _sources().items() if path.startswith(folder + os.sep)]
     if READS_FILES & uses:
-        digest += "".join(hashlib.sha256(path.read_bytes()).hexdigest() for path in _data_files(folder))
+        digest += "".join(hashlib.sha256(path.read_bytes()).hexdigest() for path in _data_files(Path(folder)))
     return digest, reached, {dotted.partition(".")[0] for dotted in uses} - {PACKAGE}
 
 
@@ -84,7 +86,7 @@ def _resolve(dotted: str) -> tuple[Name, ...]:
     module, *rest = dotted.split(".")
     if module != PACKAGE:
         return ()
-    while rest and _source(f"{module}.{rest[0]}").exists():
+    while rest and f"{module}.{rest[0]}" in _sources():
         if rest[0] in _outline(module):  # a function that has the name of a module beside it
             return ((module, rest[0]), *_resolve_in(f"{module}.{rest[0]}", rest[1:]))
         module = f"{module}.{rest.pop(0)}"
@@ -97,18 +99,20 @@ def _resolve_in(module: str, attributes: list[str]) -> tuple[Name, ...]:
 
 
 @functools.cache
-def _source(module: str) -> Path:
-    path = ROOT.joinpath(*module.split("."))
-    return path / "__init__.py" if (path / "__init__.py").exists() else path.with_suffix(".py")
-
-
-def _module_name(path: Path) -> str:
-    return ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+def _sources() -> dict[str, str]:
+    """The file of each of our modules."""
+    sources = {}
+    for folder, subfolders, names in itertools.chain(*(os.walk(ROOT / package) for package in (PACKAGE, "tasks"))):
+        subfolders[:] = [name for name in subfolders if name != "__pycache__"]
+        package = os.path.relpath(folder, ROOT).replace(os.sep, ".")
+        for name in (name for name in names if name.endswith(".py") and not name.startswith(".")):
+            sources[f"{package}.{name[:-3]}".removesuffix(".__init__")] = os.path.join(folder, name)
+    return sources
 
 
 @functools.cache
 def _outline(module: str) -> Outline:
-    return cached_outline(_source(module), module)
+    return cached_outline(Path(_sources()[module]), module)
 
 
 def _data_files(folder: Path) -> Iterator[Path]:

@@ -57,6 +57,11 @@ class Task(law.Task):
         cls._visible_in_registry = not cls.exclude_index  # luigi builds options for every visible class, six times
 
     @classmethod
+    @functools.cache
+    def get_params(cls) -> list[tuple[str, luigi.Parameter]]:
+        return super().get_params()  # luigi would search the class again for every task
+
+    @classmethod
     def req_params(cls, inst: law.Task, **overrides: Any) -> dict[str, Any]:
         """Refuse an option such as --ComputeLimit-unblind where the task that requires this one sets the value."""
         values, family = super().req_params(inst, **overrides), cls.get_task_family()

@@ -1,6 +1,7 @@
 """The `clusterbin` command, and the start of `law` in the environment of setup.sh."""
 
 import argparse
+import gc
 import os
 import re
 import shlex
@@ -52,6 +53,8 @@ def init(folder: Path, example: str | None = None) -> None:
 
 def run_law() -> None:
     """law, able to import the modules beside the study's law.cfg. They come last, and so can hide no library."""
+    gc.freeze()  # the launcher has switched collection off, since the imports leave no garbage and it slows them
+    gc.enable()
     sys.path.append(str(Path(os.environ.get("LAW_CONFIG_FILE") or "law.cfg").absolute().parent))
     sys.exit(law.cli.run())
 

@@ -1,7 +1,6 @@
 """Output files that load and dump what they hold, and notice when they are damaged."""
 
 import functools
-import json
 import pkgutil
 import tempfile
 import zlib
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import law
+import pydantic_core
 
 from analysis.errors import AnalysisError
 from analysis.records.base import NewerFormat, Record
@@ -82,7 +82,7 @@ class Output(law.FileSystemFileTarget):
             import pyarrow.parquet as pq
 
             return pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False, **options)
-        return json.loads(content) if self.basename.endswith(".json") else content
+        return pydantic_core.from_json(content) if self.basename.endswith(".json") else content
 
 
 def _encode(value: Any, name: str) -> bytes:
@@ -103,7 +103,7 @@ def _encode(value: Any, name: str) -> bytes:
         with tempfile.TemporaryDirectory() as scratch:
             value.save(Path(scratch, name))
             return Path(scratch, name).read_bytes()
-    return json.dumps(value, allow_nan=False).encode() + b"\n"
+    return pydantic_core.to_json(value)  # a large workspace takes the module json several times as long
 
 
 def output(folder: storage.Folder, name: str, reader: Reader = None) -> Output:

@@ -1,14 +1,15 @@
 """A shape datacard for CMS Combine, with its ROOT file, from a workspace that `build_workspace` made."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from analysis.errors import AnalysisError
+from analysis.inference.root_histograms import Histogram, write_histograms
 from analysis.inference.spec import ChannelSpec, SampleSpec, Spec, Workspace, read_spec
 
 SHAPES_FILE = "shapes.root"
@@ -40,18 +41,19 @@ def write_datacard(workspace: Workspace, folder: Path | str) -> None:
         workspace: As `build_workspace` makes it.
         folder: Where the two files go; it is created if need be.
     """
-    import uproot
-
     spec, folder = read_spec(workspace), Path(folder)
     _check_supported(spec)
     columns = [(channel, sample) for channel in spec.channels for sample in _with_yield(channel, spec.poi)]
     ids = _process_ids(columns, spec.poi)
     columns.sort(key=lambda column: (spec.channels.index(column[0]), ids[column[1].name]))
     names = _Names(spec, ids)
-    histograms = _histograms(spec, columns, names)
+    shapes = _shapes(columns)
+    folders = (
+        (names.channels[channel.name], _histograms(channel, columns, shapes, names)) for channel in spec.channels
+    )
     folder.mkdir(parents=True, exist_ok=True)
-    with uproot.recreate(folder / SHAPES_FILE) as file:
-        file.update(histograms)
+    with (folder / SHAPES_FILE).open("wb") as file:
+        write_histograms(file, SHAPES_FILE, folders)
     (folder / "datacard.txt").write_text("\n".join(_lines(spec, columns, ids, names)) + "\n", encoding="ascii")
 
 
@@ -116,44 +118,35 @@ def _process_ids(columns: list[Column], poi: str) -> dict[str, int]:
     return {name: -index for index, name in enumerate(signals)} | {name: i for i, name in enumerate(backgrounds, 1)}
 
 
-def _histograms(spec: Spec, columns: list[Column], names: _Names) -> dict[str, Any]:
-    histograms, shapes = {}, _shapes(columns)
-
-    def add(channel: ChannelSpec, name: str, values: NDArray, variances: NDArray) -> None:
+def _histograms(channel: ChannelSpec, columns: list[Column], shapes: list[str], names: _Names) -> list[Histogram]:
+    histograms = [Histogram("data_obs", channel.counts, channel.counts)]
+    for sample in (sample for owner, sample in columns if owner is channel):
+        process = names.processes[sample.name]
+        histograms.append(Histogram(process, sample.nominal, _variance(sample)))
+        # One line is either a shape or a lnN, so a rate that shares its name with a shape becomes a template.
+        own = [name for name in shapes if name in sample.shapes or name in sample.factors]
+        for shape, (down, up) in zip(own, _templates(sample, own), strict=True):
+            stem = f"{process}_{names.parameters[shape]}"
+            histograms += [Histogram(f"{stem}Down", down), Histogram(f"{stem}Up", up)]
+    name, count = Counter(each.name for each in histograms).most_common(1)[0]
+    if count > 1:
         path = f"{names.channels[channel.name]}/{name}"
-        if path in histograms:
-            raise AnalysisError(
-                f"two histograms of the datacard would be called {path}; rename a process or uncertainty"
-            )
-        histograms[path] = _th1(values, variances)
-
-    for channel in spec.channels:
-        add(channel, "data_obs", channel.counts, channel.counts)
-        for sample in (sample for owner, sample in columns if owner is channel):
-            process, variance = names.processes[sample.name], _variance(sample)
-            add(channel, process, sample.nominal, variance)
-            variations = dict(zip(sample.shapes, sample.variations(), strict=True))
-            # One line is either a shape or a lnN, so a rate that shares its name with a shape becomes a template.
-            for shape in (name for name in shapes if name in sample.shapes or name in sample.factors):
-                variation = variations.get(shape, (sample.nominal, sample.nominal))
-                for side, varied, rate in zip(
-                    ("Down", "Up"), variation, sample.factors.get(shape, (1, 1)), strict=True
-                ):
-                    values = rate * varied if varied.sum() > 0 else EMPTY_VARIATION * sample.nominal
-                    add(channel, f"{process}_{names.parameters[shape]}{side}", values, variance)
+        raise AnalysisError(f"two histograms of the datacard would be called {path}; rename a process or uncertainty")
     return histograms
+
+
+def _templates(sample: SampleSpec, shapes: list[str]) -> NDArray:
+    """Of shape (shapes, 2, bins): down and up, each with its change of rate."""
+    variations = dict(zip(sample.shapes, sample.variations(), strict=True))
+    varied = np.array([variations.get(name, (sample.nominal,) * 2) for name in shapes]).reshape(
+        -1, 2, len(sample.nominal)
+    )
+    rates = np.reshape([sample.factors.get(name, (1, 1)) for name in shapes], (-1, 2, 1))
+    return np.where(varied.sum(axis=2, keepdims=True) > 0, rates * varied, EMPTY_VARIATION * sample.nominal)
 
 
 def _variance(sample: SampleSpec) -> NDArray:
     return sum((errors**2 for errors in sample.per_bin.values()), np.zeros_like(sample.nominal))
-
-
-def _th1(values: NDArray, variances: NDArray) -> Any:
-    import hist
-
-    histogram = hist.Hist.new.Regular(len(values), 0, len(values), name="bin").Weight()
-    histogram[...] = np.column_stack([values, variances])
-    return histogram
 
 
 def _lines(spec: Spec, columns: list[Column], ids: dict[str, int], names: _Names) -> list[str]:

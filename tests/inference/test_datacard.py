@@ -6,6 +6,7 @@ import uproot
 
 from analysis.errors import AnalysisError
 from analysis.inference import ChannelTemplates, Shape, build_workspace, write_datacard
+from analysis.inference.root_histograms import Histogram, write_histograms
 from tests.inference.asymptotic import upper_limit
 from tests.inference.models import counting, modifier, odd_workspace, sample, workspace_of
 
@@ -89,3 +90,20 @@ def test_a_process_without_yield_hands_on_its_error_and_its_variations(tmp_path)
 def test_refuses_what_a_card_cannot_hold(tmp_path):
     with pytest.raises(AnalysisError, match="shapesys 'error'"):
         write_datacard(counting([1.0], [5.0], [5.0], modifier("shapesys", "error", [1.0])), tmp_path)
+
+
+@pytest.mark.parametrize("name", ["top", "long" * 100])
+def test_our_histograms_are_uproots_to_the_byte(tmp_path, name):
+    values, variances = np.array([1.5, 0.0, 7.0]), np.array([0.25, 0.0, 3.0])
+    with (tmp_path / "ours.root").open("wb") as file:
+        write_histograms(file, "ours.root", [("channel", [Histogram(name, values, variances)])])
+    with uproot.recreate(tmp_path / "theirs.root", compression=None) as file:
+        axis = uproot.writing.identify.to_TAxis("xaxis", "bin", 3, 0.0, 3.0)
+        file[f"channel/{name}"] = uproot.writing.identify.to_TH1x(
+            None, "", np.pad(values, 1), values.sum(), 0, 0, 0, 0, np.pad(variances, 1), axis
+        )
+    ours, theirs = (uproot.open(tmp_path / f"{each}.root") for each in ("ours", "theirs"))
+    assert ours.keys() == theirs.keys()
+    assert ours.file.streamers.keys() == theirs.file.streamers.keys()
+    chunks = [file["channel"].key(name).get_uncompressed_chunk_cursor()[0] for file in (ours, theirs)]
+    assert bytes(chunks[0].raw_data) == bytes(chunks[1].raw_data)

@@ -77,7 +77,7 @@ def requirements(task):
 
 
 def forget():
-    for cached in (code.reach, code._step, code._resolve, code._source, code._outline, project.load_project):
+    for cached in (code.reach, code._step, code._resolve, code._sources, code._outline, project.load_project):
         cached.cache_clear()
     luigi.task_register.Register.clear_instance_cache()
 
