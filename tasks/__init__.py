@@ -20,6 +20,7 @@ from tasks.fit import (
 )
 from tasks.inputs import CheckInputs, SimulateEvents
 from tasks.performance import EvaluateScores
+from tasks.regions import FitRegions
 from tasks.report import Report
 from tasks.sample import SampleScores
 from tasks.scan import BiasTestSplit, KScan

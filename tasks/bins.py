@@ -23,7 +23,7 @@ from tasks.workflow import Outputs
 
 LIKELIHOOD = (
     *("processes.*.signal", "processes.*.norm_uncertainty", "processes.*.floating"),
-    *("regions", "uncertainties", "normalisations", "periods.*.corrections", "periods.*.jets"),
+    *("regions", "uncertainties", "normalisations", "periods.*.corrections", "periods.*.jets", "processes_from_data"),
     *("fit.mc_statistics", "fit.model_variances", "fit.smooth_shapes", "fit.prune", "binning.seed", "binning.joint"),
 )
 """The keys of the configuration that define the likelihood, given the events."""
@@ -110,7 +110,7 @@ class ClusterScores(BinnedTask):
 class BuildHistograms(BinnedTask, Blindable):
     """Fill the bins with all events, and write the pyhf workspace."""
 
-    stage = Stage("analysis.stages.histograms:build_histograms", LIKELIHOOD + BLINDING)
+    stage = Stage("analysis.stages.histograms:build_histograms", (*LIKELIHOOD, *BLINDING, "fit.expected_from"))
 
     def requires(self) -> dict[str, Any]:
         return {"bins": ClusterScores.req(self), "scores": scorings(self, shapes=True)}
@@ -121,10 +121,11 @@ class BuildHistograms(BinnedTask, Blindable):
 
     def output(self) -> Outputs:
         histograms = self.target("histograms.json", "analysis.records.yields:BinnedYields")
-        return {"histograms": histograms, "workspace": self.target("workspace.json")}
+        regions = {"all_regions": self.target("all_regions.json")} if self.analysis.has_shown_regions else {}
+        return {"histograms": histograms, **regions, "workspace": self.target("workspace.json")}
 
     def run(self) -> None:
         bins, events = (each.load() for each in self.input())
-        histograms, workspace = self.stage(bins, events, self.unblind)
-        self.output()["workspace"].dump(workspace)
-        self.output()["histograms"].dump(histograms)
+        built = self.stage(bins, events, self.unblind)
+        for name, target in self.output().items():
+            target.dump(getattr(built, name))

@@ -59,7 +59,12 @@ class FitTask(BinnedTask, Blindable):
         return [] if self.workspace else BuildHistograms.req(self)
 
     def input(self) -> dict[str, Any]:
-        return {"workspace": self._foreign} if self.workspace else super().input()
+        return {"workspace": self._foreign} if self.workspace else self._own
+
+    @property
+    def _own(self) -> dict[str, Output]:
+        outputs = self.requires().output()
+        return {name: outputs[name] for name in ("histograms", "workspace")}
 
     @cached_property
     def _foreign(self) -> Input:

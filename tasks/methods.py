@@ -15,8 +15,11 @@ from tasks.project import Project
 
 @dataclass(frozen=True)
 class Method:
+    """`of_regions` are the methods that regions ask for themselves, and that run with this one."""
+
     name: str
     code: UserCode | None
+    of_regions: tuple["Method", ...] = ()
 
     @staticmethod
     def check(name: str, place: str) -> None:
@@ -26,26 +29,33 @@ class Method:
 
     @classmethod
     def of(cls, name: str, project: Project) -> "Method":
-        return cls(name, None if name in REGISTRY else project.user_code(name))
+        def code(method: str) -> UserCode | None:
+            return None if method in REGISTRY else project.user_code(method)
+
+        own = {key: region.method for key, region in project.config.regions.items() if region.method}
+        for key, method in own.items():
+            cls.check(method, project.config.where("regions", key, "method"))
+        return cls(name, code(name), tuple(cls(each, code(each)) for each in sorted(set(own.values()))))
 
     @property
     def fingerprint(self) -> str:
-        return fingerprint(self.name, self.code)
+        return fingerprint(self.name, self.code, list(self.of_regions))
 
     @property
     def uses_uncertainties(self) -> bool:
         """A user's class may, for all that is known without running it."""
-        return self.code is not None or REGISTRY[self.name].uses_uncertainties
+        return any(each.code or REGISTRY[each.name].uses_uncertainties for each in (self, *self.of_regions))
 
     @property
     def modules(self) -> list[str]:
-        return [f"analysis.binning.{'base' if self.code else self.name}"]
+        return [f"analysis.binning.{'base' if each.code else each.name}" for each in (self, *self.of_regions)]
 
     @contextlib.contextmanager
     def estimator(self) -> Iterator[Any]:
-        """What `make_binning` takes inside this block."""
-        if self.code is None:
-            yield self.name
-        else:
-            with self.code.loaded() as estimator:
-                yield estimator
+        """The `Estimators` of this method and of the regions', to be used inside this block."""
+        from analysis.study.regions import Estimators
+
+        codes = {each.name: each.code for each in (self, *self.of_regions) if each.code}
+        with contextlib.ExitStack() as stack:
+            classes = {name: stack.enter_context(code.loaded()) for name, code in codes.items()}
+            yield Estimators(classes.get(self.name, self.name), classes)

@@ -158,7 +158,8 @@ class Project:
         for name in sources:
             era, dataset = self.config.sources[name].era, self.config.sources[name].dataset
             # Collisions that two datasets share are sorted out one by one.
-            use = (era, dataset.tree, dataset.cut, dataset.weight, name if dataset.data else None)
+            choice = (dataset.tree, dataset.cut, dataset.weight, json.dumps(dataset.selection_options, default=str))
+            use = (era, *choice, name if dataset.is_collisions or dataset.replaces else None)
             for file in self.files(name):
                 other_name, other = seen.setdefault((use, file.identity), (name, file))
                 if other is not file and file.entries:

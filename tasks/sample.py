@@ -21,7 +21,8 @@ class SampleScores(Task):
     shapes = luigi.BoolParameter(description="sample the shape uncertainties too")
 
     sampler = Stage(
-        "analysis.stages.score_sample:ScoreSampler", ["binning.max_events", "binning.seed", "processes.*.signal"]
+        "analysis.stages.score_sample:ScoreSampler",
+        ["binning.max_events", "binning.seed", "processes.*.signal", "regions.*.histograms"],
     )
 
     @property

@@ -39,13 +39,15 @@ class ScoreEvents(PieceWorkflow):
     @cached_property
     def dataset_fingerprints(self) -> dict[str, str]:
         """Of each dataset's scored events, whatever the chunks."""
-        selected, data, found = selection(self), self.project.sources(data=True), {}
+        selected, sources, found = selection(self), self.analysis.sources, {}
         recipe = fingerprint(self.recipe(self.load_scorer, self.score, ignoring=["varied"]), training_task(self))
+        variables = {name: region.variable for name, region in self.analysis.regions.items() if region.variable}
         events = {name: selected.events_fingerprint(name) for name in self.sources}
-        for name, source in self.analysis.sources.items():
-            related = data if name in data else [name]  # a collision is left out if an earlier dataset holds it
+        for name, source in sources.items():
+            group = source.collision_group  # a collision is left out if an earlier dataset holds it
+            related = [other for other in sources if sources[other].collision_group == group] if group else [name]
             normalisation = source.luminosity, source.dataset.cross_section
-            found[name] = fingerprint(recipe, name, {each: events[each] for each in related}, normalisation)
+            found[name] = fingerprint(recipe, name, {each: events[each] for each in related}, normalisation, variables)
         return found
 
     def _piece_fingerprint(self, piece: Piece) -> str:

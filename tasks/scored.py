@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from analysis.events.alternatives import sample_directions
 from tasks.base import Task
 from tasks.fingerprint import fingerprint
 from tasks.outputs import Input
@@ -21,6 +22,7 @@ def scored_events(required: list[Any], data: bool) -> Input:
     project, processes = nominal.project, list(nominal.analysis.processes)
     eras = {name: source.era for name, source in project.config.sources.items() if data or not source.dataset.data}
     varied = varying.dataset_fingerprints if varying else {}
+    samples = {name: sample_directions(project.config, project.config.sources[name]) for name in eras}
 
     def load() -> Any:
         from analysis.stages.scored import ScoredChunk, ScoredDataset, ScoredDatasets
@@ -35,7 +37,11 @@ def scored_events(required: list[Any], data: bool) -> Input:
                 for piece in nominal.pieces([name])
             ]
             directions = {direction: key for key, each in variations.items() for direction in each.directions}
-            datasets[name] = ScoredDataset(era, counts.get(name), chunks, directions, rescaling.get(name, {}))
+            datasets[name] = ScoredDataset(
+                era, counts.get(name), chunks, directions, rescaling.get(name, {}), *samples[name]
+            )
         return ScoredDatasets(processes, datasets)
 
-    return Input(fingerprint([nominal.dataset_fingerprints[name] for name in eras], varied, eras, processes), load)
+    return Input(
+        fingerprint([nominal.dataset_fingerprints[name] for name in eras], varied, samples, eras, processes), load
+    )

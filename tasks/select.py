@@ -18,6 +18,7 @@ from tasks.workflow import Outputs
 
 NORMALISATION = (
     *("sources.*.name", "sources.*.era", "sources.*.luminosity", "periods.*.golden_json", "processes.*.signal"),
+    *("sources.*.collision_group", "sources.*.is_nominal", "sources.*.dataset.replaces"),
     *(f"sources.*.dataset.{key}" for key in ("data", "process", "process_column", "cross_section", "sum_of_weights")),
 )
 
@@ -96,8 +97,8 @@ class SelectEvents(Blindable, PieceWorkflow):
         )
 
     def simulation(self) -> Input:
-        """Loads as `SelectedEvents`, of the simulated datasets."""
-        names = self.project.sources(data=False)
+        """Loads as `SelectedEvents`, of the datasets of the nominal prediction."""
+        names = [name for name, source in self.analysis.sources.items() if source.is_nominal]
 
         def load() -> Any:
             from analysis.stages.training_sample import SelectedEvents

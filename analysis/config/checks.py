@@ -152,13 +152,16 @@ def _datasets(config: Analysis) -> None:
 
 
 def _processes(config: Analysis) -> None:
+    if config.simulation:
+        require_known(("simulation", "normalisations"), config.simulation.normalisations, config.processes, "process")
     if not any(process.signal for process in config.processes.values()):
         raise Mistake(("processes",), "there is no signal; mark a process with 'signal: true'")
     if all(process.signal for process in config.processes.values()):
         raise Mistake(("processes",), "there is no background; every process has 'signal: true'")
     datasets = [source.dataset for source in config.sources.values()]
+    ready = {name.rpartition("/")[2] for region in config.regions.values() for name in region.histograms}
     for name in config.processes:
-        if not any(dataset.process == name or dataset.process_column for dataset in datasets):
+        if name not in ready and not any(dataset.process == name or dataset.process_column for dataset in datasets):
             raise Mistake(("processes", name), f"no dataset has 'process: {name}'")
 
 
@@ -200,9 +203,11 @@ def _expressions(config: Analysis, selection: Expressions) -> None:
     for name, members in selection.feature_sets.items():
         plain = [member for member in members if list_of(member) not in selection.objects]
         require_known(("selection", "feature_sets", name), plain, [*selection.features, *selection.objects], "feature")
-    for era, period in {"": config, **config.eras}.items():
-        for name, value in period.selection_options.items():
-            key = (*era_key(era), "selection_options", name)
+    options = {era_key(era): each.selection_options for era, each in {"": config, **config.eras}.items()}
+    options |= {each.key: each.dataset.selection_options for each in config.sources.values() if not each.subtracted}
+    for owner, own_options in options.items():
+        for name, value in own_options.items():
+            key = (*owner, "selection_options", name)
             require_known(key, [name], selection.define, "entry of selection.define")
             try:
                 parse(str(value))

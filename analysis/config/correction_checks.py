@@ -96,9 +96,9 @@ def _jets(config: Analysis, key: Key, jets: Jets) -> None:
 def _jets_of_data(config: Analysis, era: str, jets: Jets) -> None:
     """Jets that are corrected anew on one side only would make data and simulation disagree."""
     key = (*era_key(era if era and config.eras[era].jets else ""), "jets")
-    data = [source.own_name for source in config.sources.values() if source.dataset.data and source.era == era]
+    data = [source.own_name for source in config.sources.values() if source.dataset.is_collisions and source.era == era]
     if isinstance(jets.data_correction, dict):
-        every = [source.own_name for source in config.sources.values() if source.dataset.data]
+        every = [source.own_name for source in config.sources.values() if source.dataset.is_collisions]
         require_known((*key, "data_correction"), jets.data_correction, every, "dataset of collisions")
         lacking = [name for name in data if name not in jets.data_correction]
     else:

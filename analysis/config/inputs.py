@@ -23,6 +23,10 @@ class Dataset(Section):
     process: str | None = None
     process_column: str | None = None
     data: bool = False
+    from_data: bool = False
+    subtract: Names = []
+    replaces: Names = []
+    selection_options: dict[str, Any] = {}
     cross_section: Positive | None = None
     sum_of_weights: Positive | None = None
     unskimmed: bool = False
@@ -37,9 +41,22 @@ class Dataset(Section):
     def _consistent(self) -> Self:
         normalisation = [key for key in ("sum_of_weights", "unskimmed", "generator_weight") if getattr(self, key)]
         if self.data:
-            for key in ("process", "process_column", "cross_section", "weight", *normalisation):
+            for key in (
+                "process",
+                "process_column",
+                "cross_section",
+                "weight",
+                "from_data",
+                "replaces",
+                *normalisation,
+            ):
                 if getattr(self, key):
-                    raise Mistake((key,), "collision data belong to no process and carry no weight; remove this key")
+                    cause = "collision data belong to no process and carry no weight; remove this key"
+                    raise Mistake((key,), f"{cause}, or for a background from data say 'from_data' in place of 'data'")
+        elif self.from_data:
+            for key in ("process_column", "cross_section", "replaces", *normalisation):
+                if getattr(self, key):
+                    raise Mistake((key,), "this key is for simulation, and the dataset holds collisions; remove it")
         elif self.process and self.process_column:
             raise ValueError("give either 'process' or 'process_column'")
         elif self.cross_section is None:
@@ -55,7 +72,30 @@ class Dataset(Section):
         elif self.generator_weight not in (None, GENERATOR_WEIGHT) and len(normalisation) == 1:
             cause = "the Runs tree holds the sum of genWeight, not of this; give 'sum_of_weights' or 'unskimmed: true'"
             raise Mistake(("generator_weight",), cause)
+        if self.subtract and not self.from_data:
+            raise Mistake(("subtract",), "simulation is subtracted only from a dataset with 'from_data: true'")
+        if self.subtract and not (self.cut or self.selection_options):
+            cause = (
+                "give the 'cut' or the 'selection_options' that pick this dataset's events, to pick the simulated ones"
+            )
+            raise Mistake(("subtract",), cause)
         return self
+
+    @property
+    def is_collisions(self) -> bool:
+        """Whether the files hold recorded events: those to fit, or those that estimate a background."""
+        return self.data or self.from_data
+
+    def subtracted_from(self, estimate: "Dataset") -> "Dataset":
+        """This simulation, selected and weighted as an estimate from data is, and with the opposite sign."""
+        cuts = [f"({cut})" for cut in (self.cut, estimate.cut) if cut]
+        update = {
+            "process": estimate.process,
+            "cut": " and ".join(cuts) or None,
+            "weight": f"-({self.weight or 1}) * ({estimate.weight or 1})",
+            "selection_options": self.selection_options | estimate.selection_options,
+        }
+        return self.model_copy(update=update)
 
 
 def _named_by_themselves(value: Any) -> Any:
@@ -121,17 +161,32 @@ class Era(Section):
 
 
 class Source(NamedTuple):
-    """A dataset in its era."""
+    """A dataset in its era. One that is subtracted from an estimate names the source it copies as `subtracted`."""
 
     name: str
     era: str
     luminosity: float | None
     dataset: Dataset
+    subtracted: str = ""
 
     @property
     def own_name(self) -> str:
-        """Its name within the era."""
-        return self.name.removeprefix(f"{self.era}/") if self.era else self.name
+        """The name within the era of the entry that lists its files."""
+        name = self.subtracted or self.name
+        return name.removeprefix(f"{self.era}/") if self.era else name
+
+    @property
+    def collision_group(self) -> str | None:
+        """The same for datasets that may hold one collision, which must count once; None for simulation."""
+        dataset = self.dataset
+        if dataset.from_data:
+            return repr((self.era, dataset.process, dataset.cut, dataset.weight, dataset.selection_options))
+        return repr(self.era) if dataset.data else None
+
+    @property
+    def is_nominal(self) -> bool:
+        """Whether its events are a part of the nominal prediction."""
+        return not (self.dataset.data or self.dataset.replaces)
 
     @property
     def key(self) -> Key:
@@ -154,13 +209,21 @@ class Inputs(Era):
 
     @cached_property
     def sources(self) -> dict[str, Source]:
-        """All datasets of all eras, named `era/dataset` where there are eras."""
-        return {
-            name: Source(name, era, period.luminosity, dataset)
-            for era, period in self.periods.items()
-            for key, dataset in period.datasets.items()
-            for name in [f"{era}/{key}" if era else key]
-        }
+        """All datasets of all eras, named `era/dataset` where there are eras, and those that estimates subtract."""
+        sources = {}
+        for era, period in self.periods.items():
+            prefix = f"{era}/" if era else ""
+            for key, dataset in period.datasets.items():
+                sources[prefix + key] = Source(prefix + key, era, period.luminosity, dataset)
+                for other in filter(period.datasets.__contains__, dataset.subtract):
+                    name, copy = f"{prefix}{key} minus {other}", period.datasets[other].subtracted_from(dataset)
+                    sources[name] = Source(name, era, period.luminosity, copy, prefix + other)
+        return sources
+
+    @cached_property
+    def processes_from_data(self) -> list[str]:
+        """The backgrounds that collisions estimate, to which the uncertainties of simulation do not apply."""
+        return sorted({str(each.dataset.process) for each in self.sources.values() if each.dataset.from_data})
 
     @cached_property
     def periods(self) -> dict[str, Era]:
@@ -174,17 +237,20 @@ class Inputs(Era):
                 lookups=self.lookups | era.lookups,
                 jets=era.jets or self.jets,
                 corrections=self.corrections | era.corrections,
-                datasets={key: self._with_defaults(key, dataset) for key, dataset in era.datasets.items()},
+                datasets={key: self._with_defaults(key, era.datasets) for key in era.datasets},
             )
             for name, era in (self.eras or {"": self}).items()
         }
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
         copy = super().model_copy(update=update, deep=deep)
-        for cached in ("sources", "periods"):
+        for cached in ("sources", "periods", "processes_from_data"):
             vars(copy).pop(cached, None)
         return copy
 
-    def _with_defaults(self, name: str, dataset: Dataset) -> Dataset:
+    def _with_defaults(self, name: str, datasets: Mapping[str, Dataset]) -> Dataset:
+        dataset = datasets[name]
+        if dataset.replaces and (replaced := datasets.get(dataset.replaces[0])):
+            name = replaced.process or dataset.replaces[0]
         process = None if dataset.data or dataset.process_column else dataset.process or name
         return dataset.model_copy(update={"tree": dataset.tree or self.tree, "process": process})

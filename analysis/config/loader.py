@@ -11,6 +11,7 @@ from analysis.config.base import Key, Mistake
 from analysis.config.checks import check_analysis
 from analysis.config.correction_checks import check_corrections
 from analysis.config.document import locate, read_document
+from analysis.config.estimates import check_estimates
 from analysis.config.model import Analysis
 from analysis.errors import AnalysisError, suggestion
 
@@ -29,6 +30,7 @@ def load_config(path: str | Path) -> Analysis:
 def _check(config: Analysis) -> None:
     check_analysis(config)
     check_corrections(config)
+    check_estimates(config)
 
 
 def load_as(path: str | Path, kind: type[Configuration], *checks: Callable[[Configuration], None]) -> Configuration:

@@ -42,6 +42,11 @@ class Analysis(Inputs):
         """The file that this was read from; paths in it are relative to its folder."""
         return self._path
 
+    @property
+    def has_shown_regions(self) -> bool:
+        """Whether there is a control or a validation region."""
+        return any(region.kind != "signal" for region in self.regions.values())
+
     def where(self, *key: str | int) -> str:
         """The start of a message about a key: its file, its line and its name."""
         return locate(self._path, self._lines, key)

@@ -2,11 +2,13 @@
 
 import itertools
 from collections.abc import Mapping
-from typing import Literal, Self
+from pathlib import Path
+from typing import Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from analysis.config.base import Expression, Mistake, Section
+from analysis.config.histograms import ReadyHistogram, spelt_out
 from analysis.config.statistics import MAX_BINS
 
 INCLUSIVE = "inclusive"
@@ -26,6 +28,16 @@ class Region(Section):
     edges: list[float] | None = Field(None, min_length=2, max_length=MAX_BINS + 1)
     overflow: bool = False
     label: str | None = None
+    histograms: dict[str, ReadyHistogram] = {}
+
+    @field_validator("histograms", mode="before")
+    @classmethod
+    def _read_files(cls, entries: Any, info: ValidationInfo) -> Any:
+        if not isinstance(entries, dict):
+            return entries
+        folder = info.context["path"].parent if info.context else Path()
+        binning = info.data.get("edges"), info.data.get("overflow", False)
+        return {name: spelt_out(entry, (name,), folder, *binning) for name, entry in entries.items()}
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -43,6 +55,22 @@ class Region(Section):
             if upper <= lower:
                 raise Mistake(("edges",), f"the edges must rise, but {upper:g} follows {lower:g}")
         return self
+
+    @model_validator(mode="after")
+    def _histograms_fit(self) -> Self:
+        if self.histograms and self.is_learned:
+            raise Mistake(("histograms",), "ready histograms need 'variable' and 'edges', or a region of one bin")
+        n_bins = len(self.edges) - 1 if self.edges else 1
+        for name, histogram in self.histograms.items():
+            for counts in histogram.all_counts():
+                if {len(counts.yields), len(counts.errors or counts.yields)} != {n_bins}:
+                    raise Mistake(("histograms", name), f"give one yield and one error for each of the {n_bins} bins")
+        return self
+
+    def histograms_in(self, era: str) -> dict[str, ReadyHistogram]:
+        """The ready histograms of one era, by process."""
+        prefix = f"{era}/" if era else ""
+        return {name.removeprefix(prefix): each for name, each in self.histograms.items() if name.startswith(prefix)}
 
     @property
     def kind(self) -> Kind:

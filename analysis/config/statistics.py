@@ -1,6 +1,6 @@
 """The sections that define the likelihood and its bins."""
 
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
@@ -50,4 +50,5 @@ class Fit(Section):
     smooth_shapes: bool = True
     prune: Fraction = Field(0.0, ge=0, lt=1)
     groups: dict[str, Names] = {}
+    expected_from: Literal["simulation", "control_fit"] = "simulation"
     blind_above: float | None = Field(None, ge=0)

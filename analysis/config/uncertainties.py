@@ -4,13 +4,13 @@ import fnmatch
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import Discriminator, Field, Tag, model_validator
+from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from analysis.config.base import Expression, Fraction, Key, Mistake, Names, OneOrMore, Section
 from analysis.config.corrections import KeepYield
 from analysis.config.weight_lists import Combination, WeightList, separate_members
 
-KINDS = ("rate", "weight", "shift", *get_args(Combination))
+KINDS = ("rate", "weight", "shift", "sample", *get_args(Combination))
 SCOPES = ("processes", "channels", "eras")
 Split = Annotated[list[Literal["era", "channel", "process"]], OneOrMore]
 
@@ -87,12 +87,24 @@ class Scoped(Section):
             yield from (((scope,), scope, name) for name in getattr(self, scope) or ())
 
 
+class Samples(Section):
+    """The alternative datasets of each side. Without `down`, the templates of `up` are mirrored."""
+
+    up: Names = Field(min_length=1)
+    down: Names | None = Field(None, min_length=1)
+
+
+def _up_alone(value: Any) -> Any:
+    return {"up": value} if isinstance(value, str | list) else value
+
+
 class Uncertainty(Scoped):
-    """One nuisance parameter: a change of rate, of the event weight, or of input columns."""
+    """One nuisance parameter: a change of rate, of the event weight, of input columns, or of the sample."""
 
     rate: Size | None = None
     weight: UpDown | None = None
     shift: dict[str, UpDown] | None = Field(None, min_length=1)
+    sample: Annotated[Samples | None, BeforeValidator(_up_alone)] = None
     envelope: WeightList | None = None
     hessian: WeightList | None = None
     replicas: WeightList | None = None
@@ -134,6 +146,11 @@ class Uncertainty(Scoped):
             f"{name}_{number}": self.model_copy(update=common | {"weight": UpDown(up=weight)})
             for number, weight in enumerate(separate_members(self.combination, self.members), 1)
         }
+
+    @property
+    def samples(self) -> dict[str, list[str]]:
+        """The alternative datasets, by side."""
+        return {side: names for side, names in self.sample or () if names}
 
     @property
     def is_one_sided(self) -> bool:

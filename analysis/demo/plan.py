@@ -68,7 +68,7 @@ def _pseudo_data(config: Analysis, simulation: Simulation, key: str) -> dict[str
     composition = {}
     sources = config.sources
     for other, source in sources.items():
-        if other == key or source.era != sources[key].era:
+        if other == key or source.era != sources[key].era or source.dataset.replaces:
             continue
         dataset = source.dataset
         if dataset.data or dataset.files or not (dataset.process and dataset.cross_section and source.luminosity):
@@ -78,6 +78,7 @@ def _pseudo_data(config: Analysis, simulation: Simulation, key: str) -> dict[str
             )
         name = _sample_name(config, other)
         strength = simulation.signal_strength if config.processes[dataset.process].signal else 1.0
+        strength *= simulation.normalisations.get(dataset.process, 1.0)
         mean = strength * dataset.cross_section * FB_PER_PB * source.luminosity * SAMPLES[name].skim_fraction
         if mean > MAX_EVENTS:
             raise AnalysisError(

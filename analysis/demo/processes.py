@@ -112,8 +112,8 @@ def _vh(events: Collisions, z_fraction: float) -> None:
     events.pair(higgs, BOTTOM, BOTTOM)
 
 
-def _top_pair(events: Collisions) -> None:
-    tops = events.scatter((TOP_MASS, TOP_MASS), events.falling(215, 7), 0.6, events.radiate(1.9, 95))
+def _top_pair(events: Collisions, pt: float = 215, radiated: float = 1.9, hardness: float = 95) -> None:
+    tops = events.scatter((TOP_MASS, TOP_MASS), events.falling(pt, 7), 0.6, events.radiate(radiated, hardness))
     events.top_pair(*tops)
 
 
@@ -177,4 +177,8 @@ PROCESSES: dict[str, Callable[[Collisions], None]] = {
     "WJets": lambda events: _v_jets(events, z_fraction=0, bottom=0.19, charm=0.45),
     "ST": _single_top,
     "ttH": _top_pair_higgs,
+    "TT_scale_up": lambda events: _top_pair(events, radiated=1.75),
+    "TT_scale_down": lambda events: _top_pair(events, radiated=2.05),
+    "TT_matrix_element": lambda events: _top_pair(events, pt=228),
+    "TT_shower": lambda events: _top_pair(events, hardness=108),
 }

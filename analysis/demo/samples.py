@@ -24,4 +24,8 @@ SAMPLES = {
     "WJets": Recipe(0.12, 0.0056, 0.10, 0.5),
     "ST": Recipe(0.06, 0.185, 0.03, 0.0),
     "ttH": Recipe(0.04, 0.288, 0.005, 0.0),
+    # Alternative samples, with other spectra of the top quarks or of their radiation.
+    **dict.fromkeys(
+        ("TT_scale_up", "TT_scale_down", "TT_matrix_element", "TT_shower"), Recipe(0.20, 0.224, 0.005, 0.0)
+    ),
 }

@@ -25,13 +25,21 @@ def region_variable(run: "Pass") -> np.ndarray | None:
     for index, channel in enumerate(name or INCLUSIVE for name in run.channels):
         if expression := variables.get(channel):
             if expression not in by_expression:
-                by_expression[expression] = _evaluated(run, expression, f"regions.{channel}.variable")
+                by_expression[expression] = evaluated(run, expression, f"regions.{channel}.variable")
             np.copyto(values, by_expression[expression], where=run.channel == index)
     return values
 
 
-def _evaluated(run: "Pass", expression: str, what: str) -> np.ndarray:
-    """A feature's name alone means that feature. Within an expression, a column of the same name comes first."""
+def evaluated(run: "Pass", expression: str, what: str) -> np.ndarray:
+    """An expression of columns and features, for each selected event.
+
+    A feature's name alone means that feature. Within an expression, a column of the same name comes first.
+
+    Args:
+        run: One run of the selection.
+        expression: The expression's text.
+        what: Its name in messages.
+    """
     if isinstance(root := parse(expression), ast.Name) and root.id in run.features:
         return run.exact_feature(root.id)
     features = {}

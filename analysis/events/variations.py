@@ -84,12 +84,20 @@ def plan_variations(config: Analysis, source: Source) -> dict[str, Variation]:
         config: The analysis.
         source: One of its datasets.
     """
+    if source.dataset.replaces:
+        return {}
     changes: dict[str, dict[str, dict[str, Any]]] = {}
     for side in SIDES:
         for name, change in [*_listed(config, source, side), *_of_jets(config, source, side)]:
             changes.setdefault(name, {})[side] = change
         for name, correction, factor in _of_corrections(config, source, side):
             changes.setdefault(name, {}).setdefault(side, {}).setdefault("factors", {})[correction] = factor
+    if source.dataset.process in config.processes_from_data:  # which takes only the uncertainties that name it
+        changes = {
+            name: changes[name]
+            for name, each in config.uncertainties.items()
+            if each.processes and name in changes and _applies(each, source)
+        }
     for name, sides in changes.items():
         if name in config.uncertainties and config.uncertainties[name].is_one_sided:
             del sides["down"]
@@ -130,7 +138,7 @@ def _of_lists(config: Analysis, source: Source) -> Iterator[tuple[str, str, dict
 
 
 def _of_jets(config: Analysis, source: Source, side: str) -> Iterator[tuple[str, dict[str, Any]]]:
-    if not source.dataset.data and (energy := jet_energy(config, source)):
+    if not source.dataset.is_collisions and (energy := jet_energy(config, source)):
         period = config.periods[source.era]
         needs_scores = isinstance(config.classifier, External) and not (period.jets and period.jets.scores_unaffected)
         for name, in_file in _jet_uncertainties(config, period).items():
@@ -161,7 +169,7 @@ def jet_energy(config: Analysis, source: Source) -> JetEnergy | None:
     """What `jets` means for one dataset."""
     if not (jets := config.periods[source.era].jets):
         return None
-    simulated, correction = not source.dataset.data, jets.data_correction
+    simulated, correction = not source.dataset.is_collisions, jets.data_correction
     if isinstance(correction, dict):
         correction = correction.get(source.own_name)
     return JetEnergy(
@@ -177,7 +185,12 @@ def jet_energy(config: Analysis, source: Source) -> JetEnergy | None:
 def corrections_of(config: Analysis, source: Source) -> dict[str, Correction]:
     """The scale factors of a dataset, as they are configured."""
     corrections = config.periods[source.era].corrections
-    return {name: each for name, each in corrections.items() if _affects(source, each.processes)}
+    simulation = config.sources[source.subtracted] if source.subtracted else source
+    return {
+        name: each
+        for name, each in corrections.items()
+        if _affects(simulation, each.processes) and not source.dataset.from_data
+    }
 
 
 def lookups_of(config: Analysis, source: Source) -> dict[str, Lookup]:
@@ -209,7 +222,7 @@ class ShapeUncertainty(NamedTuple):
 
 
 def shape_uncertainties(config: Analysis) -> dict[str, ShapeUncertainty]:
-    """All nuisance parameters that have templates, from `uncertainties`, `jets` and `corrections`."""
+    """All nuisance parameters that have templates, from `uncertainties`, `jets`, `corrections` and `regions`."""
     shapes = {
         name: ShapeUncertainty(uncertainty.processes, uncertainty.channels, uncertainty.eras)
         for name, uncertainty in config.uncertainties.items()
@@ -222,6 +235,10 @@ def shape_uncertainties(config: Analysis) -> dict[str, ShapeUncertainty]:
         for own_name, correction in period.corrections.items():
             for name in correction.uncertainties(own_name):
                 affected.setdefault(name, {}).setdefault(era, set()).update(correction.processes or config.processes)
+        for region in config.regions.values():
+            for process, histogram in region.histograms_in(era).items():
+                for name in histogram.variations:
+                    affected.setdefault(name, {}).setdefault(era, set()).add(process)
     for name, by_era in affected.items():
         processes = [process for process in config.processes if any(process in each for each in by_era.values())]
         eras = None if len(by_era) == len(config.periods) else list(by_era)

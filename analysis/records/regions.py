@@ -1,6 +1,6 @@
 """What each channel is for, and the yields of all regions before and after a fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from analysis.config.regions import Kind, Region
 from analysis.records.base import Record
@@ -68,3 +68,4 @@ class RegionFit(Record):
     background_only: bool
     parameters: list[FittedParameter]
     channels: dict[str, RegionYields]
+    warnings: list[str] = field(default_factory=list)

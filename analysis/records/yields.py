@@ -38,3 +38,4 @@ class BinnedYields(Record):
     channels: dict[str, ChannelYields]
     pruned: dict[str, dict[str, list[str]]] = field(default_factory=dict)
     """For each uncertainty, and in each channel, the processes on which it was left out as negligible."""
+    from_control_fit: bool = False  # whether the blind workspace holds the control regions' data and their prediction

@@ -2,23 +2,21 @@
 
 from collections.abc import Sequence
 
-from analysis.binning.base import Binning
 from analysis.binning.bins import Bins
 from analysis.config import Analysis
 from analysis.errors import AnalysisError
 from analysis.records.bins import ChannelBins, FittedBins
+from analysis.records.regions import described
 from analysis.stages.scored import ScoredDatasets, ScoreSample
 from analysis.study.clustering import guard_again, signal_columns
 from analysis.study.filling import fill_together
-from analysis.study.fitting import fit_bins
-from analysis.study.model import Search
+from analysis.study.model import AnyBins, Search
+from analysis.study.regions import Estimators, bin_regions
 from analysis.study.scored import Channel
-
-Estimator = str | type[Binning]
 
 
 def cluster_scores(
-    config: Analysis, sample: ScoreSample, simulation: ScoredDatasets, method: str, k: int, estimator: Estimator
+    config: Analysis, sample: ScoreSample, simulation: ScoredDatasets, method: str, k: int, estimator: Estimators
 ) -> FittedBins:
     """Fit the bins of each channel on the sample, and guard them on all simulated events.
 
@@ -28,22 +26,31 @@ def cluster_scores(
         simulation: All simulated events.
         method: The name of the method, as the user gave it.
         k: The number of bins asked for in each channel.
-        estimator: The method for `make_binning`: for a user's, its class.
+        estimator: The methods for `make_binning`.
     """
-    bins = guarded_bins(Search(config, list(sample.batches)), sample, simulation, estimator, [k])[k]
+    search = Search(config, list(sample.batches))
+    bins = guarded_bins(search, sample, simulation, estimator, [k])[k]
     return FittedBins(
         method,
         k,
-        n_bins=sum(each.n_bins for each in bins.values()),
-        n_merged=sum(each.n_merged for each in bins.values()),
+        n_bins=sum(each.n_bins for each in search.fitted(bins).values()),
+        n_merged=sum(each.n_merged for each in search.fitted(bins).values()),
         classes=sample.record.classes,
-        channels={channel.name: ChannelBins(channel.era, channel.category, each) for channel, each in bins.items()},
+        channels={
+            channel.name: ChannelBins(
+                channel.era,
+                channel.category,
+                each if isinstance(each, Bins) else None,
+                **vars(described(search.region(channel))),
+            )
+            for channel, each in bins.items()
+        },
     )
 
 
 def guarded_bins(
-    model: Search, sample: ScoreSample, simulation: ScoredDatasets, estimator: Estimator, ks: Sequence[int]
-) -> dict[int, dict[Channel, Bins]]:
+    model: Search, sample: ScoreSample, simulation: ScoredDatasets, estimator: Estimators, ks: Sequence[int]
+) -> dict[int, dict[Channel, AnyBins]]:
     """The bins of each channel, for each k.
 
     Args:
@@ -58,7 +65,7 @@ def guarded_bins(
             f"{model.config.path}: k = {max(ks)} is above the {sample.record.events:,} selected simulated events; "
             "lower --k, or the lists scan.k and bias_test.k"
         )
-    fitted = fit_bins(model, sample.batches, estimator, ks, signal_columns(sample.batches, model.is_signal))
+    fitted = bin_regions(model, sample.batches, estimator, ks, signal_columns(sample.batches, model.is_signal))
     if sample.record.whole:
         return fitted
     sums = fill_together(model, list(fitted.values()), simulation.stream(varied=False))

@@ -41,9 +41,10 @@ def add_up_cutflow(
     repeats = find_repeats(config, {name: [chunk.read for chunk in chunks] for name, chunks in datasets.items()})
     summary = summarise(config, cutflows, repeats)
     shown = [name for name in datasets if unblind or not config.sources[name].dataset.data]
+    counts = {name: as_rows(add_counts(chunk.record.counts for chunk in datasets[name])) for name in shown}
     record = CutflowRecord(
         **dict(summary) | {"sources": {name: summary.sources[name] for name in shown}},
-        counts={name: as_rows(add_counts(chunk.record.counts for chunk in datasets[name])) for name in shown},
+        counts={name: [] if config.sources[name].dataset.replaces else rows for name, rows in counts.items()},
     )
     duplicates = {
         "piece": [chunk.key for name in repeats.rows for chunk in datasets[name]],

@@ -13,8 +13,8 @@ def export_model(models: Sequence[Model], bins: FittedBins, cutflow: CutflowReco
 
     Args:
         models: One for each fold; none for a classifier that is not trained here.
-        bins: The bins of each channel.
+        bins: The bins of each channel, of which the learned ones are exported.
         cutflow: Says how the events are numbered.
     """
-    by_channel = {name: channel.bins for name, channel in bins.channels.items()}
+    by_channel = {name: channel.bins for name, channel in bins.channels.items() if channel.bins}
     return to_onnx(models, by_channel, bins.classes, cutflow.numbering).SerializeToString()

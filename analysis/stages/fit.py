@@ -15,6 +15,7 @@ from analysis.records import fit as records
 from analysis.records.yields import BinnedYields
 
 ASIMOV = "background-only Asimov data"
+AFTER_CONTROL_FIT = "the control regions' data, and elsewhere Asimov data of the background that they measure"
 Fitted = TypeVar("Fitted", bound=records.FitRecord)
 
 
@@ -63,6 +64,8 @@ class FitInput:
     def record(self, kind: type[Fitted], result: object = None, **more: Any) -> Fitted:
         """A result of `analysis.inference`, with a note of what was fitted and with `more` fields."""
         data = ASIMOV if self.blind else "observed"
+        if self.histograms and self.histograms.from_control_fit:
+            data = AFTER_CONTROL_FIT
         if self.injected is not None:
             data = f"Asimov data with mu = {self.injected:g}"
         fields = (vars(result) if result else {}) | more | {"blind": self.blind, "data": data}

@@ -1,18 +1,31 @@
 """From bins to the workspace."""
 
+from collections.abc import Mapping
+from typing import NamedTuple
+
 from analysis.config import Analysis
 from analysis.inference.spec import Workspace
 from analysis.records.bins import FittedBins
+from analysis.records.regions import described
 from analysis.records.yields import BinnedYields, ChannelYields
 from analysis.stages.scored import ScoredDatasets
 from analysis.study.clustering import fill
+from analysis.study.control_fit import with_fitted_background
 from analysis.study.model import Filled, Search
+from analysis.study.region_checks import region_warnings, require_background
+from analysis.study.scored import Channel
 
 
-def build_histograms(
-    config: Analysis, fitted: FittedBins, events: ScoredDatasets, unblind: bool
-) -> tuple[BinnedYields, Workspace]:
-    """Fill the bins with all events. Gives the yields as far as they may be shown, and the pyhf workspace.
+class BuiltHistograms(NamedTuple):
+    """`all_regions` is `workspace` with the validation regions too, and with data in the control regions."""
+
+    histograms: BinnedYields
+    workspace: Workspace
+    all_regions: Workspace
+
+
+def build_histograms(config: Analysis, fitted: FittedBins, events: ScoredDatasets, unblind: bool) -> BuiltHistograms:
+    """Fill the bins with all events. Gives the yields as far as they may be shown, and the pyhf workspaces.
 
     Args:
         config: The keys that define the likelihood and the blinding.
@@ -23,8 +36,13 @@ def build_histograms(
     bins = fitted.by_channel()
     model = Search(config, list(bins))
     histograms = fill(model, bins, events.stream())
-    built = model.workspace({c: Filled(histograms[c], bins[c]) for c in bins}, unblind)
-    shown = model.shown_data(list(histograms.values()), unblind)
+    require_background(model, histograms)
+    filled = {channel: Filled(histograms[channel], each) for channel, each in bins.items()}
+    built, shown = model.workspace(filled, unblind), model.shown_in_regions(histograms, unblind)
+    control = [channel for channel in bins if model.region(channel).control and model.has_data and not unblind]
+    observed = model.workspace_of(model.fitted(filled), control).workspace if control else built.workspace
+    from_control_fit = bool(control) and config.fit.expected_from == "control_fit"
+    warnings = [text for channel, sums in histograms.items() if (text := model.scarcity_warning(channel, sums))]
     yields = BinnedYields(
         fitted.method,
         fitted.k,
@@ -33,14 +51,31 @@ def build_histograms(
         fitted.classes,
         model.processes,
         blind=not unblind,
+        from_control_fit=from_control_fit,
         added_yield=built.added_yield,
         pruned=built.pruned,
-        warnings=[text for channel, sums in histograms.items() if (text := model.scarcity_warning(channel, sums))],
+        warnings=[*warnings, *region_warnings(model, histograms, blind=model.has_data and not unblind)],
         channels={
             channel.name: ChannelYields(
-                sums.yields.tolist(), sums.variances.tolist(), data, bins[channel].centres.tolist()
+                sums.yields.tolist(),
+                sums.variances.tolist(),
+                shown[channel],
+                bins[channel].centres.tolist(),
+                **vars(described(model.region(channel))),
             )
-            for (channel, sums), data in zip(histograms.items(), shown, strict=True)
+            for channel, sums in histograms.items()
         },
     )
-    return yields, built.workspace
+    workspace = (
+        with_fitted_background(observed, [each.name for each in control]) if from_control_fit else built.workspace
+    )
+    return BuiltHistograms(yields, workspace, _with_validation(model, filled, observed))
+
+
+def _with_validation(model: Search, filled: Mapping[Channel, Filled], workspace: Workspace) -> Workspace:
+    """The channels of the fit stay exactly as they are. The validation regions get Asimov data, which nothing fits."""
+    if not (added := {channel.name for channel in filled if model.region(channel).validation}):
+        return workspace
+    whole = model.workspace_of(filled, observed=()).workspace
+    parts = ("channels", "observations")
+    return whole | {key: [*workspace[key], *(each for each in whole[key] if each["name"] in added)] for key in parts}

@@ -10,7 +10,7 @@ from analysis.study.stacks import score_stacks
 
 
 def evaluate_scores(config: Analysis, sample: ScoreSample, events: ScoredDatasets, unblind: bool) -> PerformanceRecord:
-    """ROC curves and the confusion matrix from the sample, and the highest score of all events.
+    """ROC curves and the confusion matrix from the sample, and the highest score of all events, in the signal regions.
 
     Args:
         config: The processes and the blinding.
@@ -19,12 +19,14 @@ def evaluate_scores(config: Analysis, sample: ScoreSample, events: ScoredDataset
         unblind: Whether the data are shown in all bins.
     """
     model = Search(config, list(sample.batches))
-    scores, process, weight = nominal_arrays(batch for batches in sample.batches.values() for batch in batches)
+    channels = [each for each in sample.batches if model.region(each).kind == "signal"] or list(sample.batches)
+    stream = ({c: batch for c, batch in batches.items() if c in channels} for batches in events.stream(varied=False))
+    scores, process, weight = nominal_arrays(batch for channel in channels for batch in sample.batches[channel])
     columns = signal_columns(sample.batches, model.is_signal)
     return PerformanceRecord(
         **vars(evaluate(scores, process, weight, model.signals, columns, len(model.processes))),
         classes=sample.record.classes,
         signal_classes=columns,
         processes=model.processes,
-        stacks=ScoreStacks(**score_stacks(model, events.stream(), scores, unblind)),
+        stacks=ScoreStacks(**score_stacks(model, stream, scores, unblind)),
     )

@@ -28,9 +28,11 @@ def training_factors(config: Analysis) -> dict[str, float]:
     """
     total, factors = total_luminosity(config), {}
     for name, source in config.sources.items():
+        if not source.is_nominal:
+            continue
         if cross_section := source.dataset.cross_section:
             factors[name] = FB_PER_PB * cross_section * ((source.luminosity or 1.0) / total)
-        elif not source.dataset.data:
+        else:
             factors[name] = 1 / total
     return factors
 

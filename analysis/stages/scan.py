@@ -5,17 +5,18 @@ from collections.abc import Mapping, Sequence
 from analysis.config import Analysis
 from analysis.inference import quick_expected_limits
 from analysis.records.scan import BiasRecord, ExpectedLimit, ScanRecord, SplitRecord
-from analysis.stages.bins import Estimator, guarded_bins
+from analysis.stages.bins import guarded_bins
 from analysis.stages.scored import ScoredDatasets, ScoreSample
 from analysis.study.clustering import signal_columns
 from analysis.study.filling import fill_each
 from analysis.study.model import Filled, Search
+from analysis.study.regions import Estimators
 from analysis.study.scan import Choice, summarise_scan
 from analysis.study.splits import judge_bias, split_limits
 
 
 def limits_of_split(
-    config: Analysis, sample: ScoreSample, estimator: Estimator, ks: Sequence[int], split: int
+    config: Analysis, sample: ScoreSample, estimator: Estimators, ks: Sequence[int], split: int
 ) -> dict[int, SplitRecord]:
     """Fit the bins on each half of the sample, and give the limits from both halves for each k.
 
@@ -32,7 +33,7 @@ def limits_of_split(
 
 
 def limits_of_all_events(
-    config: Analysis, sample: ScoreSample, simulation: ScoredDatasets, estimator: Estimator, ks: Sequence[int]
+    config: Analysis, sample: ScoreSample, simulation: ScoredDatasets, estimator: Estimators, ks: Sequence[int]
 ) -> dict[int, ExpectedLimit]:
     """For each k the expected limit that a blind ComputeLimit gives.
 
@@ -49,7 +50,7 @@ def limits_of_all_events(
     for k, bins in fitted.items():
         workspace = model.workspace({c: Filled(sums, bins[c]) for c, sums in next(filled).items()}).workspace
         expected = quick_expected_limits(workspace, config.fit.confidence_level)
-        limits[k] = ExpectedLimit(sum(each.n_bins for each in bins.values()), list(expected))
+        limits[k] = ExpectedLimit(sum(each.n_bins for each in model.fitted(bins).values()), list(expected))
     return limits
 
 

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from analysis.binning.merging import MIN_EFFECTIVE_EVENTS
 from analysis.config import Analysis
+from analysis.config.regions import region_of
 from analysis.errors import AnalysisError
 from analysis.hashing import uniform
 from analysis.records.events import SampleRecord, add_counts
@@ -85,7 +86,7 @@ def _require_background(config: Analysis, events: ScoredDatasets) -> None:
         for category, process, count in dataset.counts or ():
             background[Channel(dataset.era, category)] += 0 if config.processes[process].signal else count
     for channel, count in background.items():
-        if count < MIN_EFFECTIVE_EVENTS:
+        if count < MIN_EFFECTIVE_EVENTS and not region_of(config.regions, channel.category).histograms:
             raise AnalysisError(
                 f"{config.path}: channel {channel.name!r} has {count} simulated background events, and a "
                 f"fit needs {MIN_EFFECTIVE_EVENTS}; join it with another, loosen the selection or add simulation"

@@ -31,6 +31,8 @@ class ScoredDataset:
         counts: Its events by channel and process; None for collision data.
         directions: The uncertainty of each direction.
         rescaling: The factor on the weights of those directions that must keep a yield.
+        stands_for: For an alternative sample, which has no nominal events, the directions that it is.
+        replaced_in: The directions in which an alternative sample takes its place.
     """
 
     era: str
@@ -38,6 +40,8 @@ class ScoredDataset:
     chunks: Sequence[ScoredChunk]
     directions: Mapping[str, str] = field(default_factory=dict)
     rescaling: Mapping[str, float] = field(default_factory=dict)
+    stands_for: Sequence[str] = ()
+    replaced_in: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -88,16 +92,20 @@ class ScoredDatasets:
             factor = dataset.rescaling.get(direction, 1.0)
             return varied if factor == 1 else varied.scaled(factor, factor)
 
-        def in_channel(index: int, direction: str) -> Varied:
-            varied = unpacked(direction)
-            return varied.within(rows[index], np.flatnonzero(varied.moved.category == index))
+        def in_channel(index: int) -> Batch:
+            events, none = nominal.take(rows[index]), nominal.take(rows[index][:0])
+            if dataset.stands_for:
+                return Batch(none, dict.fromkeys(dataset.stands_for, Varied.replaced(none, events)))
 
-        return {
-            Channel(dataset.era, category): Batch(
-                nominal.take(rows[index]), OnDemand(dataset.directions, functools.partial(in_channel, index))
-            )
-            for index, category in enumerate(labels.categories)
-        }
+            def under(direction: str) -> Varied:
+                if direction in dataset.replaced_in:
+                    return Varied.replaced(events, none)
+                varied = unpacked(direction)
+                return varied.within(rows[index], np.flatnonzero(varied.moved.category == index))
+
+            return Batch(events, OnDemand([*dataset.directions, *dataset.replaced_in], under))
+
+        return {Channel(dataset.era, category): in_channel(index) for index, category in enumerate(labels.categories)}
 
     def _nominal(self, name: str, chunk: ScoredChunk) -> pa.Table:
         table, dataset = chunk.nominal.load(), self.datasets[name]

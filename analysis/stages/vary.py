@@ -64,6 +64,9 @@ def _against_nominal(events: VariedEvents, nominal: Scored, labels: Labels, scor
     category = codes(pa.chunked_array([events.channel]), labels.categories)
     stays = ~events.changed
     stays[stays] = category[stays] == nominal.category[events.nominal_row[stays]]
+    if events.variable is not None and nominal.variable is not None:
+        now, before = events.variable[stays], nominal.variable[events.nominal_row[stays]]
+        stays[stays] = (now == before) | (np.isnan(now) & np.isnan(before))
     weight = np.zeros(len(nominal))
     weight[events.nominal_row[stays]] = events.weight[stays]
 
@@ -73,7 +76,9 @@ def _against_nominal(events: VariedEvents, nominal: Scored, labels: Labels, scor
     scores[~changed] = nominal.scores[origin[~changed]]
     scores[changed] = scorer.score(events.changed_features(scorer.feature_names), events.event_id[events.changed])
     process = codes(pa.chunked_array([events.process]), labels.processes)[rows]
-    return Varied(weight, Scored(events.event_id[rows], process, category[rows], scores, events.weight[rows]), origin)
+    variable = None if events.variable is None else events.variable[rows]
+    moved = Scored(events.event_id[rows], process, category[rows], scores, events.weight[rows], variable)
+    return Varied(weight, moved, origin)
 
 
 def keep_yields(datasets: Mapping[str, Sequence[Sequence[Stored[pa.Table]]]]) -> Rescaling:

@@ -12,7 +12,7 @@ from analysis.binning.sample import leading_columns
 from analysis.errors import AnalysisError
 from analysis.study.filling import fill_together
 from analysis.study.histograms import Histograms
-from analysis.study.model import Filled, Search
+from analysis.study.model import AnyBins, Filled, Search
 from analysis.study.scored import Batch, Channel, ChannelBatches, Scored
 
 Arrays = tuple[NDArray[np.float32], NDArray[np.intp], NDArray[np.float64]]
@@ -43,19 +43,23 @@ def naming(model: Search, channel: Channel) -> Iterator[None]:
 
 
 def fill(
-    model: Search, bins: Mapping[Channel, Bins], stream: Iterable[Mapping[Channel, Batch]]
+    model: Search, bins: Mapping[Channel, AnyBins], stream: Iterable[Mapping[Channel, Batch]]
 ) -> dict[Channel, Histograms]:
     return fill_together(model, [bins], stream)[0]
 
 
 def guard_again(
-    model: Search, bins: Mapping[Channel, Bins], histograms: Mapping[Channel, Histograms]
+    model: Search, bins: Mapping[Channel, AnyBins], histograms: Mapping[Channel, Histograms]
 ) -> dict[Channel, Filled]:
     """The bins and their sums, once the guard has seen these sums: other events than fitted the bins may starve one."""
-    sums = {channel: model.bin_sums(Filled(histograms[channel], each)) for channel, each in bins.items()}
+    filled = {channel: Filled(histograms[channel], each) for channel, each in bins.items()}
+    learned = {channel: each for channel, each in bins.items() if isinstance(each, Bins)}
+    sums = {channel: model.bin_sums(filled[channel]) for channel in learned}
     for channel, each in sums.items():
         if (total := each.background.sum()) <= 0:
             with naming(model, channel):
                 raise AnalysisError(f"the total background is {total:.4g}; bins need a positive one")
-    mappings = zip(bins, guard_channels(list(sums.values())), strict=True)
-    return {c: Filled(histograms[c].merged(mapping), bins[c].merged(mapping)) for c, mapping in mappings}
+    for group in filter(None, model.binned_together(learned)):
+        for channel, mapping in zip(group, guard_channels([sums[each] for each in group]), strict=True):
+            filled[channel] = Filled(histograms[channel].merged(mapping), learned[channel].merged(mapping))
+    return filled

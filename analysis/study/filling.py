@@ -2,16 +2,16 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
-from analysis.binning.bins import Bins
+from analysis.study.fixed_bins import FixedBins
 from analysis.study.histograms import Histograms
-from analysis.study.model import Search
+from analysis.study.model import AnyBins, Search
 from analysis.study.scored import Batch, Channel
 
 MAX_SUMS = 40_000_000
 """The sums of weights that one pass may hold: 320 MB."""
 
 Stream = Iterable[Mapping[Channel, Batch]]
-Binnings = Sequence[Mapping[Channel, Bins]]
+Binnings = Sequence[Mapping[Channel, AnyBins]]
 
 
 def fill_together(model: Search, binnings: Binnings, stream: Stream) -> list[dict[Channel, Histograms]]:
@@ -19,7 +19,7 @@ def fill_together(model: Search, binnings: Binnings, stream: Stream) -> list[dic
 
     Args:
         model: The search.
-        binnings: Each has the bins of all channels.
+        binnings: Each has the bins of the channels to fill.
         stream: The events.
     """
     n_processes = len(model.processes)
@@ -27,7 +27,12 @@ def fill_together(model: Search, binnings: Binnings, stream: Stream) -> list[dic
     for batches in stream:
         for channel, batch in batches.items():
             for bins, histograms in zip(binnings, filled, strict=True):
-                histograms[channel].fill(batch, bins[channel].predict)
+                if own := bins.get(channel):
+                    histograms[channel].fill(batch, own if isinstance(own, FixedBins) else own.predict)
+    for histograms in filled:
+        for channel, sums in histograms.items():
+            for process, ready in model.region(channel).histograms_in(channel.era).items():
+                sums.take_ready(model.processes.index(process), ready)
     return filled
 
 
@@ -40,7 +45,7 @@ def fill_each(model: Search, binnings: Binnings, stream: Callable[[], Stream]) -
         stream: Starts a pass over the events.
     """
     sums_a_bin = len(model.processes) * (2 + 4 * len(model.nuisances.shapes))
-    groups: list[list[Mapping[Channel, Bins]]] = []
+    groups: list[list[Mapping[Channel, AnyBins]]] = []
     room = 0
     for bins in binnings:
         size = sums_a_bin * sum(each.n_bins for each in bins.values())

@@ -14,7 +14,7 @@ from analysis.binning.registry import make_binning
 from analysis.binning.sample import ScoredEvents, require_probabilities
 from analysis.study.clustering import fill, naming, nominal_arrays
 from analysis.study.histograms import Histograms
-from analysis.study.model import Search
+from analysis.study.model import AnyBins, Search
 from analysis.study.scored import Channel, ChannelBatches, batches_of
 
 FISHER = "fisher"
@@ -42,8 +42,8 @@ def fit_bins(
     ks: Sequence[int],
     signal_scores: Sequence[int],
     seed: int = 0,
-    own: Mapping[Channel, OwnBinning | Bins] | None = None,
-) -> dict[int, dict[Channel, Bins]]:
+    own: Mapping[Channel, OwnBinning | AnyBins] | None = None,
+) -> dict[int, dict[Channel, AnyBins]]:
     """For each k the bins of each channel. A channel with fewer than k events is asked for that many.
 
     Args:
@@ -56,7 +56,7 @@ def fit_bins(
         own: The channels with a method or k of their own, or with bins that stay as they are.
     """
     own, options = own or {}, {"signal": search.signals, "random_state": search.config.binning.seed + seed}
-    fixed = {channel: each for channel, each in own.items() if isinstance(each, Bins) and channel in sample}
+    fixed = {channel: each for channel, each in own.items() if isinstance(each, AnyBins) and channel in sample}
     learned = {}
     for channel in (channel for channel in sample if channel not in fixed):
         choice = given if isinstance(given := own.get(channel), OwnBinning) else OwnBinning(None, None)
@@ -74,13 +74,13 @@ def fit_bins(
     fitted = {}
     for k in ks:
         partitions = [proposed[channel][each.ks[k]] for channel, each in learned.items()]
-        found = fixed | dict(zip(learned, guarded(partitions), strict=True))
+        found = fixed | dict(zip(learned, guarded(partitions) if partitions else [], strict=True))
         fitted[k] = {channel: found[channel] for channel in sample}
     return fitted
 
 
 def _fisher_partitions(
-    search: Search, sample: ChannelBatches, learned: Mapping[Channel, _Learned], fixed: Mapping[Channel, Bins]
+    search: Search, sample: ChannelBatches, learned: Mapping[Channel, _Learned], fixed: Mapping[Channel, AnyBins]
 ) -> Iterator[tuple[Channel, dict[int, Partition]]]:
     """Those of the channels that `fisher` bins for a signal; the others of the fit count for what they measure."""
     if not any(each.is_fisher for each in learned.values()):
@@ -118,7 +118,7 @@ def _opened(search: Search, channel: Channel, learned: _Learned) -> OpenChannel:
     return OpenChannel(learned.events, model, ks if learned.is_fisher else [], rates)
 
 
-def _binned(search: Search, channel: Channel, bins: Bins, sums: Histograms) -> BinnedChannel:
+def _binned(search: Search, channel: Channel, bins: AnyBins, sums: Histograms) -> BinnedChannel:
     rates = search.nuisances.rate_changes(channel)
     return BinnedChannel(sums.yields, sums.variances, bins.centres, rates, _changes(search, channel, sums))
 
@@ -137,7 +137,7 @@ def _shapes_in_cells(
         yield from (_changes(search, channel, sums) for channel, sums in _filled(search, sample, bins).items())
 
 
-def _filled(search: Search, sample: ChannelBatches, bins: Mapping[Channel, Bins]) -> dict[Channel, Histograms]:
+def _filled(search: Search, sample: ChannelBatches, bins: Mapping[Channel, AnyBins]) -> dict[Channel, Histograms]:
     return fill(search, bins, batches_of({channel: sample[channel] for channel in bins})) if bins else {}
 
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from analysis.study.scored import Scored
+
 OUTSIDE = -1
 
 
@@ -30,11 +32,13 @@ class FixedBins:
         """The bins' numbers as a column: the axis along which shapes are smoothed."""
         return np.arange(self.n_bins, dtype=float)[:, None]
 
-    def predict(self, values: NDArray[np.float64]) -> NDArray[np.intp]:
+    def bins_of(self, events: Scored) -> NDArray[np.intp]:
         """The bin of each event, or `OUTSIDE`.
 
         Args:
-            values: The variable; NaN is in no bin.
+            events: With their variable, of which NaN is in no bin.
         """
+        if not self.edges or (values := events.variable) is None:
+            return np.zeros(len(events), np.intp)
         inside = ~np.isnan(values) if self.overflow else (values >= self.edges[0]) & (values <= self.edges[-1])
         return np.where(inside, np.searchsorted(self.edges[1:-1], values, side="right"), OUTSIDE)

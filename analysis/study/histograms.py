@@ -8,10 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from analysis.config.histograms import ReadyHistogram
+from analysis.study.fixed_bins import OUTSIDE, FixedBins
 from analysis.study.scored import DATA, Batch, Scored
 
 Array = NDArray[np.float64]
-Assign = Callable[[NDArray[np.float32]], NDArray[np.integer]]
+Assign = Callable[[NDArray[np.float32]], NDArray[np.integer]] | FixedBins
 
 
 @dataclass
@@ -32,10 +34,11 @@ class Histograms:
         return cls(np.zeros((n_processes, n_bins)), np.zeros((n_processes, n_bins)), np.zeros(n_bins))
 
     def fill(self, batch: Batch, assign: Assign) -> None:
-        """Add some events. `assign` gives the bin of each row of scores, and is the same in all calls."""
+        """Add some events. `assign`, the same in all calls, is fixed bins or gives the bin of each row of scores."""
         nominal = batch.nominal
         if len(nominal) and nominal.process[0] == DATA:
-            self.data += np.bincount(assign(nominal.scores), nominal.weight, len(self.data))
+            bins = assign.bins_of(nominal) if isinstance(assign, FixedBins) else assign(nominal.scores)
+            self.data += np.bincount(bins[bins != OUTSIDE], nominal.weight[bins != OUTSIDE], len(self.data))
             return
         if (slots := self._known_slots.get(nominal)) is None:
             slots = self._known_slots[nominal] = self._slots(nominal, assign)
@@ -54,6 +57,19 @@ class Histograms:
             for sums, values in ((self.change, change), (self.noise, change**2)):
                 sums[name] = sums.get(name, 0) + self._sum(changed_slots, values)
 
+    def take_ready(self, row: int, histogram: ReadyHistogram) -> None:
+        """Put a ready histogram in the place of the events of one process."""
+        nominal = histogram.nominal
+        self.yields[row], self.variances[row] = nominal.yields, np.square(nominal.errors or 0.0)
+        for sums in (*self.change.values(), *self.noise.values()):
+            sums[row] = 0.0
+        for name, sides in histogram.variations.items():
+            up = sides.up.yields - self.yields[row]
+            down = sides.down.yields - self.yields[row] if sides.down else -up
+            for direction, change in (f"{name}:up", up), (f"{name}:down", down):
+                self.change.setdefault(direction, np.zeros_like(self.yields))[row] = change
+                self.noise.setdefault(direction, np.zeros_like(self.yields))
+
     def merged(self, mapping: NDArray[np.integer]) -> "Histograms":
         """These sums after bin i has joined bin mapping[i]."""
 
@@ -68,7 +84,12 @@ class Histograms:
         return Histograms(join(self.yields), join(self.variances), join(self.data), change, noise)
 
     def _slots(self, events: Scored, assign: Assign) -> NDArray[np.intp]:
-        return events.process * len(self.data) + assign(events.scores)
+        """Each event's place among the sums; one in no bin gets the place after the last."""
+        if not isinstance(assign, FixedBins):
+            return events.process * len(self.data) + assign(events.scores)
+        bins = assign.bins_of(events)
+        return np.where(bins == OUTSIDE, self.yields.size, events.process * len(self.data) + bins)
 
     def _sum(self, slots: NDArray[np.intp], values: Array) -> Array:
-        return np.bincount(slots, values, self.yields.size).astype(float, copy=False).reshape(self.yields.shape)
+        sums = np.bincount(slots, values, self.yields.size)[: self.yields.size]
+        return sums.astype(float, copy=False).reshape(self.yields.shape)

@@ -1,7 +1,8 @@
 """The configured likelihood: from the histograms of all channels to a workspace."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -9,12 +10,19 @@ from analysis.binning.bins import Bins
 from analysis.binning.merging import BinSums, effective_events, is_starved
 from analysis.config import Analysis
 from analysis.config.checks import named_channels
+from analysis.config.regions import INCLUSIVE, Region, region_of
 from analysis.errors import AnalysisError, suggestion
 from analysis.inference import BuiltWorkspace, ChannelTemplates, build_workspace
+from analysis.inference.templates import Floating, Rate
 from analysis.study.blinding import visible_bins
+from analysis.study.fixed_bins import FixedBins
 from analysis.study.histograms import Array, Histograms
 from analysis.study.scored import Channel
 from analysis.study.uncertainties import Nuisances
+
+AnyBins = Bins | FixedBins
+Value = TypeVar("Value")
+Parameter = TypeVar("Parameter", Rate, Floating)
 
 
 @dataclass(frozen=True)
@@ -22,7 +30,7 @@ class Filled:
     """The final bins of one channel, and their sums of weights."""
 
     histograms: Histograms
-    bins: Bins
+    bins: AnyBins
 
 
 class Search:
@@ -37,7 +45,29 @@ class Search:
             if name not in categories:
                 hint = suggestion(name, categories)
                 raise AnalysisError(f"{config.where(*key)}: the selection puts no event into {name!r}{hint}")
+        if INCLUSIVE in config.regions and not categories & {INCLUSIVE, ""}:
+            where, names = config.where("regions", INCLUSIVE), ", ".join(sorted(categories))
+            raise AnalysisError(f"{where}: this name is for a selection without channels, and it has {names}")
+        if not self.fitted(dict.fromkeys(channels)):
+            raise AnalysisError(f"{config.where('regions')}: all are validation regions, which leaves nothing to fit")
         self.nuisances = Nuisances(config, channels)
+
+    def region(self, channel: Channel) -> Region:
+        return region_of(self.config.regions, channel.category)
+
+    def fitted(self, by_channel: Mapping[Channel, Value]) -> dict[Channel, Value]:
+        """The same without the validation regions."""
+        return {channel: each for channel, each in by_channel.items() if not self.region(channel).validation}
+
+    def binned_together(self, channels: Iterable[Channel]) -> list[list[Channel]]:
+        """The channels of the fit, and then each validation region alone: it has no say in the others' bins."""
+        every = dict.fromkeys(channels)
+        fitted = self.fitted(every)
+        return [list(fitted), *([channel] for channel in every if channel not in fitted)]
+
+    @property
+    def has_data(self) -> bool:
+        return any(source.dataset.data for source in self.config.sources.values())
 
     def background(self, histograms: Histograms) -> tuple[Array, Array]:
         """The total background of each bin, and its variance."""
@@ -52,7 +82,7 @@ class Search:
     def scarcity_warning(self, channel: Channel, histograms: Histograms) -> str | None:
         """The guard cannot help a channel in which a few heavy events outweigh all others."""
         total, variance = (sums.sum() for sums in self.background(histograms))
-        if not is_starved(total, variance):
+        if self.region(channel).edges or not is_starved(total, variance):
             return None
         worst = self.processes[(histograms.variances.sum(1) * ~self.is_signal).argmax()]
         return (
@@ -63,7 +93,7 @@ class Search:
 
     def shown_data(self, channels: Sequence[Histograms], unblind: bool) -> list[list[float | None] | None]:
         """Each channel's collision data as they may be stored and shown: None for a blinded bin, or without data."""
-        if not any(source.dataset.data for source in self.config.sources.values()):
+        if not self.has_data:
             return [None] * len(channels)
         visible = visible_bins(channels, self.is_signal, self.config.fit.blind_above)
         return [
@@ -74,13 +104,26 @@ class Search:
             for sums, shown in zip(channels, visible, strict=True)
         ]
 
+    def shown_in_regions(
+        self, histograms: Mapping[Channel, Histograms], unblind: bool
+    ) -> dict[Channel, list[float | None] | None]:
+        """The same for the channels of the analysis, of which only the signal regions are ever blinded."""
+        blinded = {channel: sums for channel, sums in histograms.items() if self.region(channel).kind == "signal"}
+        shown = dict(zip(blinded, self.shown_data(list(blinded.values()), unblind), strict=True)) if blinded else {}
+        return {c: sums.data.tolist() if self.has_data else None for c, sums in histograms.items()} | shown
+
     def workspace(self, filled: Mapping[Channel, Filled], unblind: bool = False) -> BuiltWorkspace:
+        """That of the fit, with the collision data or else with background-only Asimov data."""
+        return self.workspace_of(self.fitted(filled), observed=filled if unblind else ())
+
+    def workspace_of(self, filled: Mapping[Channel, Filled], observed: Collection[Channel]) -> BuiltWorkspace:
+        """That of any channels, with the collision data in those that are `observed`."""
         return build_workspace(
-            [self._templates(channel, each, unblind) for channel, each in filled.items()],
+            [self._templates(channel, each, channel in observed) for channel, each in filled.items()],
             self.processes,
             signals=[name for name, process in self.config.processes.items() if process.signal],
-            rates=self.nuisances.rates,
-            floating=self.nuisances.floating,
+            rates=_within(self.nuisances.rates, filled),
+            floating=_within(self.nuisances.floating, filled),
             mc_statistics=self.config.fit.mc_statistics,
             smooth_shapes=self.config.fit.smooth_shapes,
             prune=self.config.fit.prune,
@@ -90,7 +133,12 @@ class Search:
         sums = filled.histograms
         shapes = self.nuisances.shapes_in(channel, sums)
         variances = sums.variances
-        if self.config.fit.model_variances:
+        if self.config.fit.model_variances and isinstance(filled.bins, Bins):
             variances = filled.bins.mc_variances(sums.yields, variances, self.signals)
         data = sums.data if unblind else None
         return ChannelTemplates(channel.name, sums.yields, variances, shapes, filled.bins.centres, data)
+
+
+def _within(parameters: Iterable[Parameter], channels: Iterable[Channel]) -> list[Parameter]:
+    names = [channel.name for channel in channels]
+    return [replace(each, channels=[name for name in each.channels or names if name in names]) for each in parameters]

@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike, NDArray
 from analysis.study.scored import Labels, Rows, Scored, Varied
 
 CODEC = "zstd"
-ARRAYS = ("weight", "origin", "category", "scores", "new_id", "new_process", "new_weight")
+ARRAYS = ("weight", "origin", "category", "scores", "new_id", "new_process", "new_weight", "variable")
 SCHEMA = pa.schema({"direction": pa.string(), "header": pa.string(), **dict.fromkeys(ARRAYS, pa.large_binary())})
 Row = dict[str, str | bytes]
 
@@ -40,6 +40,7 @@ def pack(direction: str, varied: Varied, nominal: Scored, labels: Labels, **note
         "new_id": moved.event_id[new],
         "new_process": moved.process[new].astype(np.int16),
         "new_weight": moved.weight[new],
+        "variable": np.empty(0) if moved.variable is None else moved.variable,
     }
     sizes = {name: array.size for name, array in arrays.items()}
     header = json.dumps({"sizes": sizes, "labels": labels, **notes})
@@ -96,6 +97,7 @@ def unpack(table: pa.Table, direction: str, nominal: Scored, labels: Labels) -> 
         category=categories[stored("category", np.int16)],
         scores=_restored(stored("scores", np.int32).reshape(before.shape), before),
         weight=of_moved(weight, stored("new_weight", np.float64)),
+        variable=None if nominal.variable is None else stored("variable", np.float64),
     )
     weight[origin[~new]] = 0.0
     return Varied(weight, moved, origin)

@@ -41,13 +41,16 @@ class Scored:
     category: Rows
     scores: NDArray[np.float32]
     weight: NDArray[np.float64]
+    variable: NDArray[np.float64] | None = None
+    """That of each event's own region; None if no region has one."""
 
     @classmethod
     def of(cls, table: pa.Table, labels: Labels) -> Self:
         """From a table of ScoreEvents."""
         scores = matrix(table, [name for name in table.column_names if name.startswith("score_")])
         process, category = codes(table["process"], labels.processes), codes(table["channel"], labels.categories)
-        return cls(table["event_id"].to_numpy(), process, category, scores, table["weight"].to_numpy())
+        variable = table["variable"].to_numpy() if "variable" in table.column_names else None
+        return cls(table["event_id"].to_numpy(), process, category, scores, table["weight"].to_numpy(), variable)
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -61,7 +64,7 @@ class Scored:
 
 
 def _arrays(events: Scored) -> Iterable[NDArray]:
-    return vars(events).values()
+    return [array for array in vars(events).values() if array is not None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +88,11 @@ class Varied:
         origin = [np.where(p.origin < 0, -1, p.origin + start) for p, start in zip(parts, starts, strict=True)]
         moved = Scored.joined([part.moved for part in parts])
         return cls(np.concatenate([part.weight for part in parts]), moved, np.concatenate(origin))
+
+    @classmethod
+    def replaced(cls, nominal: Scored, others: Scored) -> Self:
+        """All the nominal events go, and other ones come."""
+        return cls(np.zeros(len(nominal)), others, np.full(len(others), -1))
 
     def within(self, rows: Rows, moved_rows: Rows) -> Self:
         """For some of the nominal events, with some of the moved ones."""

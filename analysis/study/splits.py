@@ -8,17 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
-from analysis.binning.base import Binning
-from analysis.binning.bins import Bins
 from analysis.errors import AnalysisError
 from analysis.hashing import uniform
 from analysis.inference import quick_expected_limits, signed_significance
 from analysis.inference.spec import Workspace
 from analysis.study.clustering import guard_again
 from analysis.study.filling import fill_each
-from analysis.study.fitting import fit_bins
 from analysis.study.histograms import Histograms
-from analysis.study.model import Filled, Search
+from analysis.study.model import AnyBins, Filled, Search
+from analysis.study.regions import Estimator, Estimators, bin_regions
 from analysis.study.scored import Channel, ChannelBatches, batches_of
 
 MEDIAN = 2
@@ -69,13 +67,18 @@ def _expected(model: Search, workspace: Workspace) -> Sequence[float]:
 
 
 def _direction(
-    model: Search, bins: Mapping[Channel, Bins], own: Mapping[Channel, Histograms], other: Mapping[Channel, Histograms]
+    model: Search,
+    bins: Mapping[Channel, AnyBins],
+    own: Mapping[Channel, Histograms],
+    other: Mapping[Channel, Histograms],
 ) -> SplitLimits:
     """One direction of a split: the sums of the half that fitted the bins, and those of the other half."""
     trained = model.workspace({channel: Filled(own[channel], bins[channel]) for channel in bins}).workspace
     tested = _expected(model, model.workspace(guard_again(model, bins, other)).workspace)
     # The training half stands for the simulation, and the background of both halves for the truth.
     truth = {c.name: (model.background(own[c])[0] + model.background(other[c])[0]).clip(0) / 2 for c in bins}
+    for channel in bins:  # only a fixed bin can be empty in one half, and then it has no likelihood
+        truth[channel.name] *= (own[channel].yields[~model.is_signal] > 0).any(axis=0)
     observations = [{"name": name, "data": counts.tolist()} for name, counts in truth.items()]
     spurious = HALF_TO_WHOLE * signed_significance(trained | {"observations": observations})
     return SplitLimits(list(_expected(model, trained)), list(tested), [tested[MEDIAN]], spurious)
@@ -84,22 +87,25 @@ def _direction(
 def split_limits(
     model: Search,
     sample: ChannelBatches,
-    method: str | type[Binning],
+    method: Estimators | Estimator,
     ks: Sequence[int],
     split: int,
     signal_scores: Sequence[int],
 ) -> dict[int, SplitLimits]:
     """For each k, the results of one random split. Each direction has its own seed, so that errors cover the seed."""
-    halves = [_half(sample, f"split {model.config.binning.seed} {split}", first) for first in (True, False)]
+    halves = [
+        _half(model.fitted(sample), f"split {model.config.binning.seed} {split}", first) for first in (True, False)
+    ]
     directions: dict[int, list[SplitLimits]] = {k: [] for k in ks}
     try:
         for seed, (train, test) in enumerate((halves, halves[::-1]), 2 * split):
-            fitted = fit_bins(model, train, method, ks, signal_scores, seed)
+            fitted = bin_regions(model, train, method, ks, signal_scores, seed)
             own, other = (fill_each(model, list(fitted.values()), partial(batches_of, half)) for half in (train, test))
             for k, bins in fitted.items():
                 directions[k].append(_direction(model, bins, next(own), next(other)))
     except AnalysisError as error:
-        raise AnalysisError(f"{error} (in a test of {method!r} on half of the simulated events)") from error
+        name = method.default if isinstance(method, Estimators) else method
+        raise AnalysisError(f"{error} (in a test of {name!r} on half of the simulated events)") from error
     return {
         k: SplitLimits(
             train=np.mean([first.train, second.train], axis=0).tolist(),

@@ -38,6 +38,8 @@ def feature_matrix(selected: pa.Table, features: Sequence[str]) -> NDArray[np.fl
 def scored_table(selected: pa.Table, scores: NDArray[np.float32], classes: Sequence[str], scale: float) -> pa.Table:
     """Selected events with their scores and final weights."""
     columns = {name: selected[name] for name in ("event_id", "process", "channel")}
+    if "variable" in selected.column_names:
+        columns["variable"] = selected["variable"]
     columns["weight"] = scale * selected["event_weight"].to_numpy()
     return pa.table(columns | {f"score_{name}": column for name, column in zip(classes, scores.T, strict=True)})
 

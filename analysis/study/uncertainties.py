@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from analysis.config import Analysis
+from analysis.config.regions import region_of
 from analysis.config.uncertainties import SCOPES, Normalisation, Uncertainty, rate_factors
 from analysis.errors import AnalysisError
 from analysis.events.variations import shape_uncertainties
@@ -89,12 +90,18 @@ class Nuisances:
         channels: dict[tuple[str, tuple[float, float], tuple[str, ...]], list[str]] = {}
         for parameter, entry, channel, processes in self._in_channels(entries):
             alike: dict[tuple[float, float], list[str]] = {}
-            for process in processes:
+            named = {name for _, scope, name in entry.named() if scope == "processes"}
+            for process in (each for each in processes if each in named or self._is_simulated(each, channel)):
                 place = dict(zip(SCOPES, (process, channel.category, channel.era), strict=True))
                 alike.setdefault(rate_factors(entry.rate, place), []).append(process)
             for factors, names in alike.items():
                 channels.setdefault((parameter, factors, tuple(names)), []).append(channel.name)
         return (Rate(parameter, *factors, names, where) for (parameter, factors, names), where in channels.items())
+
+    def _is_simulated(self, process: str, channel: Channel) -> bool:
+        """Any other process has only the uncertainties that name it."""
+        ready = region_of(self.config.regions, channel.category).histograms_in(channel.era)
+        return process not in self.config.processes_from_data and process not in ready
 
     def _floating(self) -> Iterator[Floating]:
         entries = {

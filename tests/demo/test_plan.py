@@ -40,8 +40,8 @@ def test_a_file_changes_only_with_what_it_depends_on(demo):
     base = demo(simulation={})
     assert changed_sources(base, demo(simulation={"signal_strength": 5})) == {"data"}
     assert changed_sources(base, demo(simulation={}, luminosity=0.2)) == {"data"}
-    assert changed_sources(base, demo(simulation={"events": 5000})) == set(SAMPLES)
-    assert changed_sources(base, demo(simulation={"seed": 1})) == {*SAMPLES, "data"}
+    assert changed_sources(base, demo(simulation={"events": 5000})) == set(base.sources) - {"data"}
+    assert changed_sources(base, demo(simulation={"seed": 1})) == set(base.sources)
 
 
 def test_eras_are_independent_and_have_their_own_luminosity(demo):

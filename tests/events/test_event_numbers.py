@@ -123,7 +123,8 @@ def test_duplicates_are_all_but_the_first(collisions, chunks):
     seen = set()
     expected = [[row for row, id_ in enumerate(chunk) if id_ in seen or seen.add(id_)] for chunk in chunks]
     ids = [np.array(chunk, np.uint64) for chunk in chunks]
-    tables = [pa.table({"event_id": each, "channel": [""] * len(each), "feature:x": each % 7}) for each in ids]
+    columns = [{"event_id": each, "event_weight": np.ones(len(each)), "feature:x": each % 7} for each in ids]
+    tables = [pa.table(each | {"channel": [""] * len(each["event_id"])}) for each in columns]
     repeats = find_repeats(collisions, {"d": [reader(table) for table in tables]})
     assert ([rows.tolist() for rows in repeats.rows["d"]], repeats.warnings) == (expected, [])
 

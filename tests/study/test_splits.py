@@ -57,7 +57,9 @@ def test_kmeans_is_unbiased(study):
 
 
 def test_a_binning_that_overfits_is_caught(study, monkeypatch):
-    monkeypatch.setattr(splits, "fit_bins", lambda _, half, *rest: {2: {CHANNEL: Memorised(half[CHANNEL][0].nominal)}})
+    monkeypatch.setattr(
+        splits, "bin_regions", lambda _, half, *rest: {2: {CHANNEL: Memorised(half[CHANNEL][0].nominal)}}
+    )
     found = bias(study, 2)
     assert found.verdict == "biased"
     assert found.ratio > 2

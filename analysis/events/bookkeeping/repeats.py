@@ -34,6 +34,8 @@ class Repeats:
     """For each chunk of each dataset of collisions, the sorted rows to drop."""
     by_channel: dict[str, Counter[str]] = field(default_factory=dict)
     """Their number, by dataset and channel."""
+    weights: dict[str, dict[str, float]] = field(default_factory=dict)
+    """The same for their sum of weights."""
     warnings: list[str] = field(default_factory=list)
 
 
@@ -45,13 +47,13 @@ def find_repeats(config: Analysis, chunks: Mapping[str, Sequence[ChunkReader]]) 
         chunks: By dataset, a reader for each chunk of its selected events.
     """
     repeats = Repeats()
-    eras: dict[str, dict[str, Sequence[ChunkReader]]] = {}
+    groups: dict[str, dict[str, Sequence[ChunkReader]]] = {}
     for name, readers in chunks.items():
-        if config.sources[name].dataset.data:
-            eras.setdefault(config.sources[name].era, {})[name] = readers
+        if group := config.sources[name].collision_group:
+            groups.setdefault(group, {})[name] = readers
         else:
             repeats.warnings.extend(_check_simulation(config, name, readers))
-    for datasets in eras.values():
+    for datasets in groups.values():
         _add_collisions(config, datasets, repeats)
     return repeats
 
@@ -130,9 +132,13 @@ def _add_collisions(config: Analysis, datasets: Mapping[str, Sequence[ChunkReade
     for name, own_readers in datasets.items():
         repeats.rows[name] = [next(rows) for _ in own_readers]
         channels = repeats.by_channel[name] = Counter()
+        weights = repeats.weights[name] = {}
         for read, dropped in zip(own_readers, repeats.rows[name], strict=True):
             if len(dropped):
-                channels.update(read(["channel"])["channel"].take(dropped).to_pylist())
+                table = read(["channel", "event_weight"]).take(dropped)
+                for channel, weight in zip(*table.to_pydict().values(), strict=True):
+                    channels[channel] += 1
+                    weights[channel] = weights.get(channel, 0.0) + weight
         own_differs, differs = np.split(differs, [channels.total()])
         if own_differs.any():
             repeats.warnings.append(_judge_differences(config, name, float(own_differs.mean())))

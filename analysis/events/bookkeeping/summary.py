@@ -1,6 +1,5 @@
 """The cutflows of all datasets, normalised to their cross sections."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -109,13 +108,20 @@ def summarise(config: Analysis, cutflows: Mapping[str, Cutflow], repeats: "Repea
     """
     _check_alike(config, cutflows)
     check_numberings(config, cutflows)
-    duplicates = repeats.by_channel if repeats else {}
+    duplicates = (
+        {
+            name: {channel: (count, repeats.weights[name][channel]) for channel, count in channels.items()}
+            for name, channels in repeats.by_channel.items()
+        }
+        if repeats
+        else {}
+    )
     sources = {
         name: _summarise_source(config, config.sources[name], cutflow, duplicates.get(name))
         for name, cutflow in cutflows.items()
     }
     _check_processes(config, cutflows)
-    simulated = [summary for name, summary in sources.items() if not config.sources[name].dataset.data]
+    simulated = [summary for name, summary in sources.items() if config.sources[name].is_nominal]
     added = add_tallies({name: (row.events, row.yield_) for name, row in each.processes.items()} for each in simulated)
     totals = {name: added[name] for name in config.processes if name in added}
     declared = dict.fromkeys(name for each in sources.values() for name in each.channels)
@@ -142,9 +148,7 @@ def summarise(config: Analysis, cutflows: Mapping[str, Cutflow], repeats: "Repea
     )
 
 
-def _summarise_source(
-    config: Analysis, source: Source, cutflow: Cutflow, duplicates: Counter[str] | None
-) -> DatasetSummary:
+def _summarise_source(config: Analysis, source: Source, cutflow: Cutflow, duplicates: Tally | None) -> DatasetSummary:
     dataset, scale, generated = source.dataset, 1.0, None
     if dataset.cross_section and source.luminosity:
         generated = dataset.sum_of_weights or cutflow.generator_sum
@@ -155,12 +159,13 @@ def _summarise_source(
 
     before_corrections, scale = scale, scale * rescaling([cutflow.yield_sums])
 
-    def count(tally: Tally, dropped: int = 0, scale: float = scale) -> Count:
+    def count(tally: Tally, dropped: tuple[int, float] = (0, 0.0), scale: float = scale) -> Count:
         events, weight = total_of(tally)
-        return Count(events=events - dropped, yield_=weight * scale - dropped)
+        return Count(events=events - dropped[0], yield_=(weight - dropped[1]) * scale)
 
-    dropped = duplicates or Counter()
-    selected = count(cutflow.by_process, dropped.total())
+    by_channel = duplicates or {}
+    dropped = total_of(by_channel)
+    selected = count(cutflow.by_process, dropped)
     cuts = {name: count(tally, scale=before_corrections) for name, tally in cutflow.cuts.items()}
     if duplicates is not None:
         cuts[NOT_SEEN_BEFORE] = selected
@@ -171,11 +176,11 @@ def _summarise_source(
         sum_of_weights=generated,
         scale=scale,
         cutflow=[CutRow(cut=name, events=row.events, yield_=row.yield_) for name, row in cuts.items()],
-        processes={name: count({name: pair}, dropped.total()) for name, pair in cutflow.by_process.items()},
-        channels={name: count(tally, dropped[name]) for name, tally in cutflow.selected.items()},
+        processes={name: count({name: pair}, dropped) for name, pair in cutflow.by_process.items()},
+        channels={name: count(tally, by_channel.get(name, (0, 0.0))) for name, tally in cutflow.selected.items()},
         non_finite=cutflow.non_finite,
         out_of_range=cutflow.out_of_range,
-        duplicates=dropped.total(),
+        duplicates=dropped[0],
     )
 
 

@@ -1,0 +1,73 @@
+"""The checks of what is not plain simulation: backgrounds from data, ready histograms and alternative samples."""
+
+from analysis.config.base import Mistake
+from analysis.config.checks import require_free_name, require_known
+from analysis.config.inputs import Source
+from analysis.config.model import Analysis
+
+
+def check_estimates(config: Analysis) -> None:
+    """Raise a `Mistake` for the first key that does not fit with the others."""
+    for source in config.sources.values():
+        if source.dataset.from_data:
+            _from_data(config, source)
+        if source.dataset.replaces:
+            _alternative(config, source)
+    _samples(config)
+    _histograms(config)
+    if config.fit.expected_from == "control_fit":
+        has_data = any(source.dataset.data for source in config.sources.values())
+        if not (has_data and any(region.control for region in config.regions.values())):
+            raise Mistake(("fit", "expected_from"), "this needs a control region, and a dataset with 'data: true'")
+
+
+def _simulation(config: Analysis, era: str) -> dict[str, Source]:
+    """The nominal simulated datasets of an era, by their names in it."""
+    return {
+        each.own_name: each
+        for each in config.sources.values()
+        if each.era == era and not (each.dataset.is_collisions or each.dataset.replaces or each.subtracted)
+    }
+
+
+def _from_data(config: Analysis, source: Source) -> None:
+    dataset, simulation = source.dataset, _simulation(config, source.era)
+    if config.processes[str(dataset.process)].signal:
+        raise Mistake((*source.key, "from_data"), f"only a background can come from data, not {dataset.process!r}")
+    require_known((*source.key, "subtract"), dataset.subtract, simulation, "simulated dataset")
+    for name in dataset.subtract:
+        if simulation[name].dataset.process_column:
+            raise Mistake((*source.key, "subtract"), f"{name!r} holds several processes; give each its own dataset")
+
+
+def _alternative(config: Analysis, source: Source) -> None:
+    simulation, key = _simulation(config, source.era), (*source.key, "replaces")
+    require_known(key, source.dataset.replaces, simulation, "nominal simulated dataset")
+    for name in source.dataset.replaces:
+        if (process := simulation[name].dataset.process) != source.dataset.process:
+            raise Mistake(
+                key, f"{name!r} is of the process {process!r}, and this dataset of {source.dataset.process!r}"
+            )
+    used = {name for each in config.uncertainties.values() for names in each.samples.values() for name in names}
+    if source.own_name not in used:
+        raise Mistake(key, f"no uncertainty has 'sample: {source.own_name}', so this dataset would have no effect")
+
+
+def _samples(config: Analysis) -> None:
+    alternatives = [source.own_name for source in config.sources.values() if source.dataset.replaces]
+    for name, uncertainty in config.uncertainties.items():
+        for names in uncertainty.samples.values():
+            require_known(("uncertainties", name, "sample"), names, alternatives, "dataset with 'replaces'")
+
+
+def _histograms(config: Analysis) -> None:
+    backgrounds = [name for name, process in config.processes.items() if not process.signal]
+    entries = [f"{era}/{name}" for era in config.eras for name in backgrounds] or backgrounds
+    for name, region in config.regions.items():
+        for entry, histogram in region.histograms.items():
+            key = ("regions", name, "histograms", entry)
+            require_known(key, [entry], entries, "background in an era" if config.eras else "background")
+            for uncertainty in histogram.variations:
+                require_free_name(config, (*key, "variations", uncertainty), uncertainty)
+                if uncertainty in config.uncertainties:
+                    raise Mistake((*key, "variations", uncertainty), "an entry of 'uncertainties' has this name too")
