@@ -2,12 +2,11 @@
 
 import functools
 import gzip
-import json
 import os
 import re
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from analysis.errors import AnalysisError, suggestion
 
@@ -24,19 +23,20 @@ def file_version(path: str) -> tuple[str, int, int]:
     return path, status.st_mtime_ns, status.st_size
 
 
-def read_corrections(path: str, **options: Any) -> Any:
-    """The JSON in a correctionlib file; `options` are those of `json.loads`."""
+def read_corrections(path: str) -> bytes:
+    """The JSON text of a correctionlib file."""
     content = Path(path).read_bytes()
-    return json.loads(gzip.decompress(content) if path.endswith(".gz") else content, **options)
+    return gzip.decompress(content) if path.endswith(".gz") else content
 
 
 @functools.lru_cache(maxsize=16)
 def _names(version: tuple[str, int, int]) -> list[str]:
+    """Every command comes here, and parsing the file's numbers would take half a second."""
     try:
-        # Every command comes here, and the numbers, which are most of the file, are of no interest.
-        return [each["name"] for each in read_corrections(version[0], parse_float=bool)["corrections"]]
-    except (OSError, EOFError, ValueError, KeyError, TypeError) as error:
+        names = re.findall(rb'"name"\s*:\s*"([^"]+)"', read_corrections(version[0]))
+    except (OSError, EOFError, zlib.error) as error:
         raise AnalysisError(f"{version[0]}: cannot read the corrections: {error}") from None
+    return [name.decode(errors="replace") for name in dict.fromkeys(names)]
 
 
 def jet_sources(path: str, patterns: Mapping[str, str]) -> dict[str, str]:

@@ -58,7 +58,9 @@ class Analysis(Inputs):
             {name: {} if each is None else each for name, each in value.items()} if isinstance(value, dict) else value
         )
 
-    @field_validator("uncertainties", "regions", "selection_options", "corrections", "lookups", mode="before")
+    @field_validator(
+        "uncertainties", "regions", "selection_options", "corrections", "lookups", "filters", mode="before"
+    )
     @classmethod
     def _all_commented_out(cls, value: Any) -> Any:
         return {} if value is None else value

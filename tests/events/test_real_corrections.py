@@ -60,6 +60,7 @@ def events(folder):
     ]
 
 
+@functools.cache
 def plain(path):
     return correctionlib.CorrectionSet.from_file(str(path))
 
@@ -181,6 +182,17 @@ def test_a_veto_map_as_a_cut(folder, events, dataset):
     assert column(table, "entry").tolist() == np.flatnonzero(kept).tolist()
     assert list(cutflow.cuts) == ["all events", "jet veto"]
     assert 50 < len(table) < 190
+
+
+def test_a_compound_correction_as_a_lookup(folder, events):
+    name = JETS["jets"]["correction"]
+    keys = {"lookups": {"jec": {"file": JETS["jets"]["file"], "name": name}}}
+    call = 'lookup("jec", Jet_area[5], Jet_eta[5], Jet_pt[5], 20)'
+    table, _ = select(loose(folder, keys, selection={"features": {"jec": call}}))
+    compound = plain(folder / JETS["jets"]["file"]).compound[name]
+    sixth = [event.Jet[5] if len(event.Jet) > 5 else None for event in events]
+    expected = [compound.evaluate(jet.area, jet.eta, jet.pt, 20.0) if jet else np.nan for jet in sixth]
+    np.testing.assert_allclose(column(table, "feature:jec"), expected, 1e-6)
 
 
 def test_a_lookup_in_an_option_of_vh_bb(folder):

@@ -104,7 +104,7 @@ def stored_correction(path: str, name: str | None) -> StoredCorrection:
 @functools.lru_cache(maxsize=64)
 def _parsed(version: tuple[str, int, int]) -> dict[str, StoredCorrection]:
     path = version[0]
-    content = read_corrections(path)
+    content = json.loads(read_corrections(path))
     plain = {each["name"]: each for each in content["corrections"]}
     return {
         each["name"]: StoredCorrection(path, each, [plain[name] for name in dict.fromkeys(each.get("stack", ()))])
