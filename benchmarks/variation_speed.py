@@ -13,7 +13,7 @@ import numpy as np
 
 from analysis.config import load_config
 from analysis.config.corrections import Jets
-from analysis.config.statistics import Uncertainty
+from analysis.config.uncertainties import Uncertainty
 from analysis.events.plan import make_plan
 from analysis.events.readers.files import Chunk, find_files
 from analysis.events.readers.opening import inspect_file
