@@ -11,6 +11,7 @@ class Run(NamedTuple):
     seconds: float
     peak_gb: float  # of the largest process, so of the whole run with one worker
     log: str
+    cpu_seconds: float  # of all its processes
 
     def task_seconds(self):
         """The time inside each kind of task, summed over its branches."""
@@ -26,4 +27,4 @@ def timed(law, task, *arguments):
     log = process.stdout.read()
     _, status, usage = os.wait4(process.pid, 0)
     assert status == 0, log
-    return Run(time.perf_counter() - start, usage.ru_maxrss / 1e6, log)
+    return Run(time.perf_counter() - start, usage.ru_maxrss / 1e6, log, usage.ru_utime + usage.ru_stime)

@@ -3,6 +3,7 @@
 import copy
 import json
 import os
+import re
 import signal
 
 import luigi
@@ -114,10 +115,26 @@ def test_an_edit_of_the_selection_code_takes_effect(law):
         assert sum(law.result("SelectEvents")["events"].values()) == number
 
 
-def test_a_damaged_chunk_is_noticed(demo):
-    small, large = sorted((demo.output / "ScoreEvents").rglob("W*.parquet"), key=os.path.getsize)
-    small.write_bytes(large.read_bytes())
-    assert f"{small} is damaged" in demo.fail("BuildHistograms", "--k", 20, "--unblind")
+def zeros_inside(content):
+    return content[: len(content) // 2] + bytes(64) + content[len(content) // 2 + 64 :]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "damage", "command"),
+    [
+        ("ScoreEvents/chunks/TT*.parquet", zeros_inside, ["BuildHistograms", "--unblind"]),
+        ("ComputeLimit/*/limit.json", lambda content: content[:-30], ["ComputeLimit"]),
+        ("BuildHistograms/*/workspace.json", lambda content: content.replace(b"1", b"2", 1), ["FitSignalStrength"]),
+    ],
+)
+def test_damage_gets_one_message_whose_advice_works(demo, pattern, damage, command):
+    (path,) = demo.output.glob(pattern)
+    sound = path.read_bytes()
+    path.write_bytes(damage(sound))
+    assert re.match(f"error: {path} is damaged .*; delete this file and run again", demo.fail(*command, "--k", 20))
+    path.unlink()
+    demo.run(*command, "--k", 20)
+    assert path.read_bytes() == sound
 
 
 def test_laws_own_options(demo):

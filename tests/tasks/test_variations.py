@@ -1,0 +1,102 @@
+"""Shape uncertainties from the files to the templates, against numpy. The tasks run in this process."""
+
+import json
+
+import luigi
+import numpy as np
+import pytest
+
+import tasks
+from analysis.events import vary
+from analysis.hashing import uniform
+from tests.tasks.studies import own_scores, write_scores
+
+UNCERTAINTIES = {
+    "nothing": {"shift": {"s": {"up": "s * 1", "down": "s + 0"}}},
+    "slide": {
+        "shift": {"s": {"up": "s * 1.2", "down": "s * 0.8"}, "flavour": {"up": "flavour", "down": "1 - flavour"}}
+    },
+    "slope": {"weight": {"up": "1 + a", "down": "1 - a"}},
+}
+SELECTION = {"cuts": {"signal-like": "s > 0.02"}, "channels": {"even": "flavour == 0", "odd": "flavour == 1"}}
+
+
+@pytest.fixture
+def events(tmp_path, monkeypatch):
+    monkeypatch.setenv("CLUSTERBIN_OUTPUT", str(tmp_path / "output"))
+    monkeypatch.chdir(tmp_path)
+    return write_scores(tmp_path / "scores.parquet")
+
+
+def build(task, uncertainties, options=None, **sections):
+    with open("analysis.yaml", "w") as file:
+        common = {"selection": SELECTION, "batch": {"chunk_size": 2500}, "fit": {"smooth_shapes": False}}
+        file.write(own_scores(uncertainties=uncertainties, **common | sections))
+    assert luigi.build([built := task(**options or {})], workers=1)
+    return built
+
+
+def test_a_new_uncertainty_runs_alone_and_each_chunk_is_read_once(events, monkeypatch):
+    opened, open_chunk = [], vary.open_chunk
+    monkeypatch.setattr(vary, "open_chunk", lambda *args: opened.append(args[1]) or open_chunk(*args))
+    first = build(tasks.VaryEvents, {name: UNCERTAINTIES[name] for name in ("slide", "slope")})
+    assert len(opened) == len(set(opened)) == 3
+    times = {target.path: target.stat().st_mtime_ns for _, each in first.branch_outputs() for target in each.values()}
+
+    second = build(tasks.VaryEvents, UNCERTAINTIES)
+    now = {target.path: target.stat().st_mtime_ns for _, each in second.branch_outputs() for target in each.values()}
+    assert (len(times), len(now)) == (6, 9)
+    assert times.items() < now.items()
+
+
+def test_templates_equal_numpys(events):
+    task = build(tasks.BuildHistograms, UNCERTAINTIES, {"method": "maxscore", "k": 3})
+    fitted = tasks.ClusterScores.req(task).output().load()
+    varied = {
+        ("slide", "hi_data"): events.assign(s=(events.s * 1.2).astype("f4")),
+        ("slide", "lo_data"): events.assign(s=(events.s * 0.8).astype("f4"), flavour=1 - events.flavour),
+        ("slope", "hi_data"): events.assign(weight=events.weight * (1 + events.a)),
+    }
+    with open(task.output()["workspace"].path) as file:
+        channels = json.load(file)["channels"]
+    for flavour, channel in enumerate(channels):
+        bins = fitted.channels[channel["name"]].bins
+        for sample in channel["samples"]:
+            shapes = {each["name"]: each["data"] for each in sample["modifiers"] if each["type"] == "histosys"}
+            assert set(shapes) == {"slide", "slope"}  # a shift by nothing gives the nominal template exactly
+            for (name, side), frame in varied.items():
+                own = frame[(frame.s > 0.02) & (frame.flavour == flavour) & (frame.process == sample["name"])]
+                expected = np.bincount(bins.predict(own[list("sab")].to_numpy()), own.weight, bins.n_bins)
+                assert shapes[name][side] == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize("max_events", [2000, 10_000])
+def test_the_sample_of_a_shift_is_the_shift_of_the_sample(events, max_events):
+    """The direction that changes no channel, so that an event is kept with the same probability in both."""
+    task = build(tasks.SampleScores, UNCERTAINTIES, {"shapes": True}, binning={"max_events": max_events})
+    for (batch,) in task.sample().load().batches.values():
+        nominal, unmoved, shifted = batch.nominal, batch.varied["nothing:up"], batch.varied["slide:up"]
+        assert (len(unmoved.moved), unmoved.weight.tolist()) == (0, nominal.weight.tolist())
+        known = shifted.origin >= 0
+        assert sorted(shifted.origin[known]) == list(range(len(nominal)))
+        before = nominal.take(shifted.origin[known])
+        assert shifted.moved.scores[known, 0] == pytest.approx(1.2 * before.scores[:, 0])
+        assert shifted.moved.weight[known].tolist() == before.weight.tolist()
+        assert 0 < (~known).sum() < 0.1 * len(nominal)
+        assert shifted.moved.scores[~known, 0].max() <= 0.02 * 1.2001
+        assert (uniform(shifted.moved.event_id, "bin sample 0").max() < 0.9) == (max_events == 2000)
+
+
+def test_a_weight_keeps_the_yield_of_all_chunks_together(events):
+    kept = {"slope": UNCERTAINTIES["slope"] | {"keep_yield": {"before": "signal-like"}}}
+    selection = {"cuts": {"signal-like": "s > 0"}}
+    task = build(tasks.BuildHistograms, kept, {"method": "maxscore", "k": 3}, selection=selection)
+    (channel,) = task.output()["workspace"].load()["channels"]
+    ups = [
+        each["data"]["hi_data"]
+        for sample in channel["samples"]
+        for each in sample["modifiers"]
+        if each["name"] == "slope"
+    ]
+    assert np.sum(ups) == pytest.approx(events.weight.sum(), rel=1e-9)
+    assert np.sum(ups[1]) > 1.1 * events.weight[events.process == "A"].sum()
