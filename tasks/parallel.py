@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import signal
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -18,8 +19,13 @@ Result = TypeVar("Result")
 _inherited: dict[str, Any] = {}
 
 
+def luigi_worker() -> Any:
+    """The worker of the present run or `luigi.build`, known as the listener to SIGUSR1; None outside of one."""
+    return getattr(signal.getsignal(signal.SIGUSR1), "__self__", None)
+
+
 def workers() -> int:
-    return luigi.interface.core().workers
+    return getattr(luigi_worker(), "worker_processes", None) or luigi.interface.core().workers
 
 
 def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:

@@ -4,12 +4,12 @@ import contextlib
 import functools
 import logging
 import os
-import signal
 from collections.abc import Iterator
 
 import luigi
 
 from tasks import terminal
+from tasks.parallel import luigi_worker
 from tasks.project import load_project
 
 MAX_DEFAULT_WORKERS = 4
@@ -69,8 +69,8 @@ def _build(worker: object) -> object:
 def current_build() -> object:
     """Stands for one call of `luigi.build`, each of which reads the configuration and looks at the files anew.
 
-    None on the command line, where there is only one. A build is known by its worker, which listens to SIGUSR1.
+    None on the command line, where there is only one.
     """
     if luigi.cmdline_parser.CmdlineParser.get_instance():
         return None
-    return _build(getattr(signal.getsignal(signal.SIGUSR1), "__self__", object()))
+    return _build(luigi_worker() or object())

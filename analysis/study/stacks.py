@@ -26,14 +26,15 @@ def score_stacks(
     def assign(scores: NDArray[np.float32]) -> NDArray[np.intp]:
         return scores.argmax(1) * STACK_BINS + np.searchsorted(edges[1:-1], scores.max(1), side="right")
 
-    histograms = Histograms.empty(len(model.processes), sample.shape[1] * STACK_BINS)
+    sums = {each: Histograms.empty(len(model.processes), sample.shape[1] * STACK_BINS) for each in model.channels}
     for batches in stream:
-        for batch in batches.values():
-            histograms.fill(batch, assign)
-    (data,) = model.shown_data([histograms], unblind)
+        for channel, batch in batches.items():
+            sums[channel].fill(batch, assign)
+    # Blinded channel by channel: a large channel that is shown elsewhere could be subtracted from a sum.
+    shown = [each for each in model.shown_in_regions(sums, unblind).values() if each is not None]
     return {
         "edges": edges.tolist(),
-        "yields": histograms.yields.tolist(),
-        "variances": histograms.variances.tolist(),
-        "data": data,
+        "yields": np.sum([each.yields for each in sums.values()], axis=0).tolist(),
+        "variances": np.sum([each.variances for each in sums.values()], axis=0).tolist(),
+        "data": [None if None in counts else sum(counts) for counts in zip(*shown, strict=True)] or None,
     }

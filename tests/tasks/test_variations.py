@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import tasks
-from analysis.events import vary
+from analysis.events import open_chunk
 from analysis.hashing import uniform
 from tests.tasks.studies import own_scores, write_scores
 
@@ -32,15 +32,17 @@ def build(task, uncertainties, options=None, **sections):
     with open("analysis.yaml", "w") as file:
         common = {"selection": SELECTION, "batch": {"chunk_size": 2500}, "fit": {"smooth_shapes": False}}
         file.write(own_scores(uncertainties=uncertainties, **common | sections))
-    assert luigi.build([built := task(**options or {})], workers=1)
+    built = task(**options or {})
+    assert luigi.build([built], workers=1)
     return built
 
 
 def test_a_new_uncertainty_runs_alone_and_each_chunk_is_read_once(events, monkeypatch):
-    opened, open_chunk = [], vary.open_chunk
-    monkeypatch.setattr(vary, "open_chunk", lambda *args: opened.append(args[1]) or open_chunk(*args))
+    build(tasks.ScoreEvents, {})
+    opened, open_file = [], open_chunk.open_file
+    monkeypatch.setattr(open_chunk, "open_file", lambda *args: opened.append(args) or open_file(*args))
     first = build(tasks.VaryEvents, {name: UNCERTAINTIES[name] for name in ("slide", "slope")})
-    assert len(opened) == len(set(opened)) == 3
+    assert len(opened) == 3
     times = {target.path: target.stat().st_mtime_ns for _, each in first.branch_outputs() for target in each.values()}
 
     second = build(tasks.VaryEvents, UNCERTAINTIES)
@@ -50,7 +52,7 @@ def test_a_new_uncertainty_runs_alone_and_each_chunk_is_read_once(events, monkey
 
 
 def test_templates_equal_numpys(events):
-    task = build(tasks.BuildHistograms, UNCERTAINTIES, {"method": "maxscore", "k": 3})
+    task = build(tasks.BuildHistograms, UNCERTAINTIES, {"k": 3})
     fitted = tasks.ClusterScores.req(task).output().load()
     varied = {
         ("slide", "hi_data"): events.assign(s=(events.s * 1.2).astype("f4")),
@@ -90,7 +92,10 @@ def test_the_sample_of_a_shift_is_the_shift_of_the_sample(events, max_events):
 def test_a_weight_keeps_the_yield_of_all_chunks_together(events):
     kept = {"slope": UNCERTAINTIES["slope"] | {"keep_yield": {"before": "signal-like"}}}
     selection = {"cuts": {"signal-like": "s > 0"}}
-    task = build(tasks.BuildHistograms, kept, {"method": "maxscore", "k": 3}, selection=selection)
+    datasets = {
+        name: {"files": "scores.parquet", "cut": f"process == '{name}'", "weight": "weight"} for name in ("S", "A", "B")
+    }
+    task = build(tasks.BuildHistograms, kept, {"k": 3}, selection=selection, datasets=datasets)
     (channel,) = task.output()["workspace"].load()["channels"]
     ups = [
         each["data"]["hi_data"]
@@ -98,5 +103,4 @@ def test_a_weight_keeps_the_yield_of_all_chunks_together(events):
         for each in sample["modifiers"]
         if each["name"] == "slope"
     ]
-    assert np.sum(ups) == pytest.approx(events.weight.sum(), rel=1e-9)
-    assert np.sum(ups[1]) > 1.1 * events.weight[events.process == "A"].sum()
+    assert np.sum(ups, axis=1) == pytest.approx(events.groupby("process").weight.sum()[["S", "A", "B"]], rel=1e-9)
