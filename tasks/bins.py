@@ -24,7 +24,8 @@ from tasks.workflow import Outputs
 LIKELIHOOD = (
     *("processes.*.signal", "processes.*.norm_uncertainty", "processes.*.floating"),
     *("regions", "uncertainties", "normalisations", "periods.*.corrections", "periods.*.jets", "processes_from_data"),
-    *("fit.mc_statistics", "fit.model_variances", "fit.smooth_shapes", "fit.prune", "binning.seed", "binning.joint"),
+    *("fit.mc_statistics", "fit.model_variances", "fit.smooth_shapes", "fit.factorise_shapes", "fit.prune"),
+    *("binning.seed", "binning.joint"),
 )
 """The keys of the configuration that define the likelihood, given the events."""
 

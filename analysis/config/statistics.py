@@ -48,6 +48,7 @@ class Fit(Section):
     mc_statistics: bool = True
     model_variances: bool = True
     smooth_shapes: bool = True
+    factorise_shapes: bool = False
     prune: Fraction = Field(0.0, ge=0, lt=1)
     groups: dict[str, Names] = {}
     expected_from: Literal["simulation", "control_fit"] = "simulation"

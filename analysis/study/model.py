@@ -118,11 +118,18 @@ class Search:
 
     def workspace_of(self, filled: Mapping[Channel, Filled], observed: Collection[Channel]) -> BuiltWorkspace:
         """That of any channels, with the collision data in those that are `observed`."""
+        channels, rates = [], _within(self.nuisances.rates, filled)
+        for channel, each in filled.items():
+            templates = self._templates(channel, each, channel in observed)
+            if self.config.fit.factorise_shapes:
+                templates, of_shapes = self.nuisances.factorised(templates, each.histograms)
+                rates += of_shapes
+            channels.append(templates)
         return build_workspace(
-            [self._templates(channel, each, channel in observed) for channel, each in filled.items()],
+            channels,
             self.processes,
             signals=[name for name, process in self.config.processes.items() if process.signal],
-            rates=_within(self.nuisances.rates, filled),
+            rates=rates,
             floating=_within(self.nuisances.floating, filled),
             mc_statistics=self.config.fit.mc_statistics,
             smooth_shapes=self.config.fit.smooth_shapes,

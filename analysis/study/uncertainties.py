@@ -1,6 +1,7 @@
 """From the configured uncertainties to the parameters of the fit: rates, free factors and shapes."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from analysis.config.regions import region_of
 from analysis.config.uncertainties import SCOPES, Normalisation, Uncertainty, rate_factors
 from analysis.errors import AnalysisError
 from analysis.events.variations import shape_uncertainties
-from analysis.inference.templates import Floating, Rate, Shape
+from analysis.inference.templates import ChannelTemplates, Floating, Rate, Shape
 from analysis.study.histograms import Histograms
 from analysis.study.scored import Channel
 from analysis.study.weight_lists import combined
@@ -46,6 +47,21 @@ class Nuisances:
                 for parameter, rows in parameters.items():
                     shapes[parameter] = Shape(*(sums.yields + rows[:, None] * change), *(rows[:, None] * noise))
         return shapes
+
+    def factorised(self, templates: ChannelTemplates, sums: Histograms) -> tuple[ChannelTemplates, list[Rate]]:
+        """The same with shapes that keep each process's total, and the rates of the same names that change it."""
+        shapes, rates, yields = {}, [], sums.yields
+        for parameter, shape in templates.shapes.items():
+            sides, name = np.array([shape.up, shape.down]), self._owners[parameter]
+            totals, nominal = sides.sum(axis=2), yields.sum(axis=1)
+            factors = np.divide(totals, nominal, out=np.ones_like(totals), where=(totals > 0) & (nominal > 0))
+            sides /= factors[..., None]
+            if f"{name}:up" in sums.change and f"{name}:down" not in sums.change:  # each part is mirrored by itself
+                sides[1], factors[1] = 2 * yields - sides[0], np.where(factors[0] < 2, 2 - factors[0], 1 / factors[0])
+            shapes[parameter] = replace(shape, up=sides[0], down=sides[1])
+            for process, up, down in zip(self.processes, *factors.tolist(), strict=True):
+                rates.append(Rate(parameter, down, up, [process], [templates.name]))
+        return replace(templates, shapes=shapes), rates
 
     def rate_changes(self, channel: Channel) -> dict[str, NDArray]:
         """Each rate parameter's relative change of each process at one sigma; infinite for a free factor."""

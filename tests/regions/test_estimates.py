@@ -1,0 +1,157 @@
+"""Backgrounds from data, ready histograms and alternative samples, against numpy."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import uproot
+from pytest import approx
+
+from analysis.config import load_config
+from analysis.errors import AnalysisError
+from tests.regions import ntuples
+from tests.regions.ntuples import EDGES, configuration, counted, histograms_and_workspace, sample_of
+from tests.tasks.law_runner import Law
+
+FAKE_FACTOR = "0.1 + mass / 1000"
+FINE_EDGES = [-50, 0.1, 20, 40, 90, 150, 200, 300]
+READY = np.random.default_rng(5).exponential(80, (2, 400)) * [[1], [1.2]]
+SETTINGS = {
+    "processes": {"S": {"signal": True}, "A": {}, "B": {}, "Fakes": {"norm_uncertainty": 0.3}, "Ready": {}},
+    "selection": {
+        "define": {"wanted": True},
+        "cuts": "tight == wanted",
+        "channels": {name: f"region == '{name}'" for name in ("main", "top")},
+    },
+    "datasets": {
+        "S": {"files": "S.parquet", "weight": "weight"},
+        "A": {"files": "A.parquet", "weight": "weight / 4"},
+        "B": {"files": "B.parquet", "weight": "weight / 4", "cut": "mass < 50"},
+        "B_heavy": {"files": "B.parquet", "process": "B", "weight": "weight / 4", "cut": "mass >= 50"},
+        "B_other": {"files": "other.parquet", "weight": "weight / 3", "cut": "mass >= 50", "replaces": "B_heavy"},
+        "Fakes": {
+            "files": ["data.parquet", "some_again.parquet"],
+            "from_data": True,
+            "selection_options": {"wanted": False},
+            "weight": FAKE_FACTOR,
+            "subtract": ["A", "B"],
+        },
+        "data": {"files": "data.parquet", "data": True},
+    },
+    "regions": {
+        "top": {
+            "control": True,
+            "variable": "mass",
+            "edges": EDGES,
+            "histograms": {"Ready": {"nominal": "ready.root:top/h", "variations": {"tilt": {"up": "ready.root:up"}}}},
+        }
+    },
+    "uncertainties": {
+        "luminosity": {"rate": 0.02},
+        "trigger": {"weight": {"up": "1 + mass / 2000", "down": "1 - mass / 2000"}},
+        "fake_slope": {"weight": {"up": "1 + mass / 500"}, "processes": "Fakes"},
+        "generator": {"sample": "B_other"},
+    },
+    "binning": {"method": "fisher", "k": 4, "max_events": 3000},
+    "fit": {"smooth_shapes": False},
+}
+
+
+def write_ready(folder):
+    with uproot.recreate(folder / "ready.root") as file:
+        file["top/h"], file["up"] = (np.histogram(values, FINE_EDGES) for values in READY)
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    law = Law(tmp_path_factory.mktemp("estimates"))
+    data = ntuples.collisions(1, [0, 1, 1])
+    tables = dict(list(ntuples.simulation(0).groupby("process")))
+    tables |= {"other": ntuples.simulation(2).query("process == 'B'"), "data": data, "some_again": data[::7]}
+    for name, table in tables.items():
+        table.to_parquet(law.folder / f"{name}.parquet", index=False)
+    write_ready(law.folder)
+    law.write(configuration(**SETTINGS))
+    law.histograms, law.workspace = histograms_and_workspace(law)
+    law.tight, law.loose = (
+        {name: table.query(f"region == 'top' and {cut}") for name, table in tables.items()}
+        for cut in ("tight", "not tight")
+    )
+    return law
+
+
+def test_weighted_collisions_count_once_and_simulation_is_subtracted(study):
+    loose = study.loose
+    subtracted = pd.concat([loose["A"], loose["B"].query("mass < 50")]).eval("weight = -weight / 4")
+    events = pd.concat([loose["data"].assign(weight=1.0), subtracted]).eval(f"weight = weight * ({FAKE_FACTOR})")
+    yields, modifiers = sample_of(study.workspace, "top", "Fakes")
+    assert yields == approx(counted(events), rel=1e-12)
+    assert modifiers["staterror_top"] == approx(counted(events, weight="weight ** 2") ** 0.5, rel=1e-12)
+    assert modifiers["fake_slope"]["hi_data"] == approx(counted(events, weight="weight * (1 + mass / 500)"), rel=1e-12)
+    assert study.histograms["channels"]["top"]["data"] == counted(study.tight["data"], weight=None).tolist()
+
+    cutflow = json.loads(next(study.output.glob("SelectEvents/*/cutflow.json")).read_text())
+    assert cutflow["sources"]["Fakes"]["channels"]["top"]["yield"] == approx(loose["data"].eval(FAKE_FACTOR).sum())
+
+
+def test_the_uncertainties_of_simulation_leave_estimates_alone(study):
+    names = {name: set(sample_of(study.workspace, "top", name)[1]) for name in ("A", "Fakes", "Ready")}
+    assert names["A"] == {"luminosity", "trigger", "staterror_top"}
+    assert names["Fakes"] == {"norm_Fakes", "fake_slope", "staterror_top"}
+    assert names["Ready"] == {"tilt", "staterror_top"}
+
+
+def test_a_ready_histogram_is_rebinned_and_mirrored(study):
+    nominal, up = (np.histogram(values, EDGES)[0] for values in READY)
+    yields, modifiers = sample_of(study.workspace, "top", "Ready")
+    assert (yields, modifiers["staterror_top"]) == (approx(nominal), approx(nominal**0.5))
+    assert modifiers["tilt"] == {"hi_data": approx(up), "lo_data": approx(2 * nominal - up)}
+
+
+def test_an_alternative_sample_replaces_only_its_dataset(study):
+    nominal, other = study.tight["B"], study.tight["other"]
+    up = counted(nominal.query("mass < 50")) / 4 + counted(other.query("mass >= 50")) / 3
+    yields, modifiers = sample_of(study.workspace, "top", "B")
+    assert yields == approx(counted(nominal) / 4, rel=1e-12)
+    assert modifiers["generator"] == {"hi_data": approx(up), "lo_data": approx(2 * np.array(yields) - up)}
+
+
+def changed(section, name, **keys):
+    return {section: SETTINGS[section] | {name: SETTINGS[section].get(name, {}) | keys}}
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        (changed("regions", "tpo", control=True), "did you mean 'top'"),
+        (changed("regions", "top", validation=True), "either 'control'"),
+        (changed("regions", "top", k=5), "regions.top.k: this is for learned bins"),
+        (changed("regions", "main", variable="mass"), "go together"),
+        (changed("regions", "main", variable="mass", edges=[0, 5, 5]), "must rise"),
+        (changed("regions", "top", edges=[0.1, 41, 200]), "no bin edge at 41"),
+        (changed("regions", "top", histograms={"Ready": "ready.root:top/hh"}), "did you mean 'top/h'"),
+        (changed("regions", "top", histograms={"Ready": "absent.root:h"}), "absent.root"),
+        (changed("regions", "top", histograms={"Ready": "analysis.yaml:h"}), "regions.top.histograms.Ready"),
+        (changed("regions", "top", histograms={"Ready": {"yields": [1, 2]}}), "each of the 3 bins"),
+        (changed("regions", "main", histograms={"A": {"yields": [1]}}), "need 'variable' and 'edges'"),
+        (changed("datasets", "Fakes", subtract="data"), "unknown simulated dataset 'data'"),
+        (changed("datasets", "Fakes", selection_options={}), "give the 'cut' or the 'selection_options'"),
+        (changed("datasets", "Fakes", selection_options={"wantd": 0}), "did you mean 'wanted'"),
+        (changed("datasets", "data", process="Fakes"), "say 'from_data'"),
+        (changed("datasets", "B_other", replaces=["B_heavy", "A"]), "'A' is of the process 'A'"),
+        (changed("datasets", "B_other", replaces="B_hevy"), "did you mean 'B_heavy'"),
+        (changed("uncertainties", "second", sample="A"), "unknown dataset with 'replaces' 'A'"),
+        ({"uncertainties": {}}, "no uncertainty has 'sample: B_other'"),
+        (
+            changed("regions", "top", control=False) | {"fit": {"expected_from": "control_fit"}},
+            "needs a control region",
+        ),
+    ],
+)
+def test_mistakes(tmp_path, changes, words):
+    write_ready(tmp_path)
+    (tmp_path / "analysis.yaml").write_text(configuration(**SETTINGS | changes))
+    with pytest.raises(AnalysisError, match=r"analysis.yaml, line \d+") as error:
+        load_config(tmp_path / "analysis.yaml")
+    assert words in str(error.value)
