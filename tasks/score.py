@@ -73,6 +73,10 @@ class ScoreEvents(PieceWorkflow):
         table = selection(self).merged_output()["duplicates"].load()
         return {place.as_py(): rows.values.to_numpy() for place, rows in zip(*table.columns, strict=True)}
 
+    def duplicates(self, piece: Piece) -> Any:
+        """The rows of a chunk's collisions that were seen before."""
+        return self._duplicates.get(piece.place, [])
+
     def scale(self, source: str) -> float:
         """The factor from a dataset's stored weights to expected events."""
         return 1.0 if self.analysis.sources[source].dataset.data else self._cutflow.sources[source].scale
@@ -80,7 +84,7 @@ class ScoreEvents(PieceWorkflow):
     def run(self) -> None:
         piece, shared = self.branch_data, self.as_workflow()
         selected = selection(shared).branch_output(piece)["events"].load()
-        duplicates = shared._duplicates.get(piece.place, [])
+        duplicates = shared.duplicates(piece)
         self.output()["events"].dump(self.score(shared.scorer, selected, shared.scale(piece.source), duplicates))
 
     def merge(self) -> None:

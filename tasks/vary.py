@@ -55,7 +55,8 @@ class VaryEvents(PieceWorkflow):
         piece, output, scoring = self.branch_data, self.output(), self.as_workflow().scoring
         missing = [each for name, each in self.project.variations(piece.source).items() if not output[name].exists()]
         plan, nominal = self.project.plan(piece.source), scoring.branch_output(piece)["events"].load()
-        for varied in self.vary(scoring.scorer, plan, piece.chunk, missing, nominal, scoring.scale(piece.source)):
+        scale, duplicates = scoring.scale(piece.source), scoring.duplicates(piece)
+        for varied in self.vary(scoring.scorer, plan, piece.chunk, missing, nominal, scale, duplicates):
             self.project.check_unchanged(piece, varied.uncertainty)
             output[varied.uncertainty].dump(varied.table)
             for warning in varied.warnings if piece == self.pieces([piece.source])[0] else ():

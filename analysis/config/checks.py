@@ -144,6 +144,7 @@ def _datasets(config: Analysis) -> None:
             raise Mistake(source.key, f"the key 'files' is missing or empty, and {cause}")
         if not all(entry.strip() for entry in dataset.files):
             raise Mistake((*source.key, "files"), "an entry is empty")
+        require_known((*source.key, "replaces"), dataset.replaces, config.periods[source.era].datasets, "dataset")
         if dataset.process:
             require_known((*source.key, "process"), [dataset.process], config.processes, "process")
         if dataset.cross_section and not source.luminosity:

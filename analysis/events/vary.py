@@ -47,6 +47,13 @@ class VariedEvents:
     def uncertainty(self) -> str:
         return self.name.partition(":")[0]
 
+    def without(self, nominal_rows: Sequence[int]) -> "VariedEvents":
+        """As if the chunk lacked the events in these nominal rows, which are sorted."""
+        kept = np.flatnonzero(~np.isin(self.nominal_row, nominal_rows))
+        arrays = {name: each.take(kept) for name, each in vars(self).items() if isinstance(each, np.ndarray | pa.Array)}
+        arrays["nominal_row"] -= np.searchsorted(nominal_rows, arrays["nominal_row"])
+        return replace(self, **arrays, features={name: values[kept] for name, values in self.features.items()})
+
     def changed_features(self, names: Sequence[str]) -> np.ndarray:
         """These features of the events that need scoring, as (events, features) in Fortran order."""
         rows = np.flatnonzero(self.changed)

@@ -27,7 +27,13 @@ class VariedChunk(NamedTuple):
 
 
 def vary_events(
-    scorer: Scorer, plan: Plan, chunk: Chunk, variations: Sequence[Variation], scored: pa.Table, scale: float
+    scorer: Scorer,
+    plan: Plan,
+    chunk: Chunk,
+    variations: Sequence[Variation],
+    scored: pa.Table,
+    scale: float,
+    duplicates: Sequence[int] = (),
 ) -> Iterator[VariedChunk]:
     """One uncertainty after the other.
 
@@ -38,8 +44,11 @@ def vary_events(
         variations: Those to do.
         scored: The chunk's nominal events, from `score_events`.
         scale: The dataset's factor from stored weights to expected events.
+        duplicates: The rows of collisions that were seen before, which `scored` lacks.
     """
     directions = vary_chunk(plan, chunk, variations)
+    if len(duplicates):
+        directions = (events.without(duplicates) for events in directions)
     first = next(directions)
     labels = Labels(first.process.dictionary.to_pylist(), first.channel.dictionary.to_pylist())
     nominal = Scored.of(scored, labels)

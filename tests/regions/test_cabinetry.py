@@ -98,7 +98,8 @@ def test_the_same_templates_and_the_same_fit(shared_data, law, tmp_path):
         for side in ("hi", "lo"):
             assert template(workspace, name, side) == approx(template(theirs, name, side), rel=1e-7)
 
-    fit, their_fit = fit_parameters(workspace), cabinetry.fit.fit(*cabinetry.model_utils.model_and_data(theirs))
+    fit = fit_parameters(workspace)
+    their_fit = cabinetry.fit.fit(*cabinetry.model_utils.model_and_data(theirs), tolerance=1e-4, strategy=2)
     for name in ("mu", "Luminosity", "Modeling", "Weights"):
         index = their_fit.labels.index(name)
         assert fit.values[name] == approx(their_fit.bestfit[index], abs=0.01)
