@@ -99,11 +99,10 @@ def test_the_same_templates_and_the_same_fit(shared_data, law, tmp_path):
             assert template(workspace, name, side) == approx(template(theirs, name, side), rel=1e-7)
 
     fit = fit_parameters(workspace)
-    their_fit = cabinetry.fit.fit(*cabinetry.model_utils.model_and_data(theirs), tolerance=1e-4, strategy=2)
+    their_fit = cabinetry.fit.fit(*cabinetry.model_utils.model_and_data(theirs), tolerance=1e-4)
     for name in ("mu", "Luminosity", "Modeling", "Weights"):
         index = their_fit.labels.index(name)
-        assert fit.values[name] == approx(their_fit.bestfit[index], abs=0.01)
-        assert fit.errors[name] == approx(their_fit.uncertainty[index], rel=0.01)
-        print(name, fit.values[name], fit.errors[name], their_fit.bestfit[index], their_fit.uncertainty[index])
-    print(upper_limit(workspace))
+        assert fit.values[name] == approx(their_fit.bestfit[index], abs=0.002)
+        # Minuit's transformation of bounded parameters shrinks its errors by about 1%.
+        assert fit.errors[name] == approx(their_fit.uncertainty[index], rel=0.02)
     assert upper_limit(workspace).observed == approx(3.1082, rel=0.003)  # pyhf's, on the tutorial's own workspace
