@@ -66,7 +66,7 @@ def measure(templates, shape, smooth):
     channel = ChannelTemplates("all", *templates[:2], {"shape": shape}, templates[2])
     workspace = build_workspace([channel], PROCESSES, ["VH"], RATES, smooth_shapes=smooth).workspace
     errors = [record.error for record in pulls_and_impacts(workspace).parameters if record.name == "shape"]
-    return errors[0] if errors else 1.0, upper_limit(workspace).expected[2]
+    return errors[0] if errors else 1.0, upper_limit(workspace, calculator="asymptotic").expected[2]
 
 
 def rows(events, others, k):

@@ -16,7 +16,7 @@ from analysis.code import method_digest
 from analysis.config import Analysis, load_config
 from analysis.errors import AnalysisError
 from analysis.events.user_code import UserCode
-from tasks import outputs, session, storage, terminal
+from tasks import outputs, runs, session, storage, terminal
 from tasks.batch import SYSTEMS
 from tasks.fingerprint import fingerprint
 from tasks.outputs import Output
@@ -25,6 +25,7 @@ from tasks.project import Project, config_path, load_project, original_of
 from tasks.stage import BoundStage, Stage
 
 WORKFLOWS = ("local", *SYSTEMS)
+PLUMBING = ("law.", "tasks.batch")  # the modules whose parameters only say where and how a task runs
 
 
 class Task(law.Task):
@@ -41,11 +42,15 @@ class Task(law.Task):
         default="local", choices=WORKFLOWS, description="where the heavy tasks run; default: local"
     )
 
+    tag = luigi.Parameter(default="", significant=False, description="a name for this result in `clusterbin runs`")
+
     preload: Iterable[str] = ()
     """Modules that its stages import late. Like the stages, they are imported once before the workers fork."""
 
     exclude_index = True
     exclude_params_repr = {"config", "workflow"}
+    exclude_params_req = {"tag"}
+    exclude_params_remote_workflow = {"tag"}
     _build: object = None
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -57,9 +62,11 @@ class Task(law.Task):
         cls._visible_in_registry = not cls.exclude_index  # luigi builds options for every visible class, six times
 
     @classmethod
-    @functools.cache
+    @functools.cache  # luigi would search the class again for every task
     def get_params(cls) -> list[tuple[str, luigi.Parameter]]:
-        return super().get_params()  # luigi would search the class again for every task
+        """Ours before law's, the most specific first, which is their order in --help."""
+        ours = [name for owner in cls.__mro__ if not owner.__module__.startswith(PLUMBING) for name in vars(owner)]
+        return sorted(super().get_params(), key=lambda pair: ours.index(pair[0]) if pair[0] in ours else len(ours))
 
     @classmethod
     def req_params(cls, inst: law.Task, **overrides: Any) -> dict[str, Any]:
@@ -195,7 +202,7 @@ class Task(law.Task):
 @functools.cache
 def _own_parameters(task: type[Task]) -> dict[str, luigi.Parameter]:
     """The significant ones, without those that only say where and how it runs."""
-    plumbing = [each for each in task.__mro__ if each is Task or each.__module__.startswith(("law.", "tasks.batch"))]
+    plumbing = [each for each in task.__mro__ if each is Task or each.__module__.startswith(PLUMBING)]
     return {
         name: parameter
         for name, parameter in task.get_params()
@@ -210,17 +217,24 @@ _running = contextlib.ExitStack()
 def _start(task: Task) -> None:
     _running.close()  # a task that yields requirements starts again
     _running.enter_context(session.one_thread())
+    terminal.status(task.title)
 
 
 @Task.event_handler(luigi.Event.PROCESSING_TIME)
 def _log_duration(task: Task, seconds: float) -> None:
-    terminal.say(f"done  {task.title} ({seconds:.1f} s)")
+    if terminal.is_verbose():
+        terminal.say(f"done  {task.title} ({seconds:.1f} s)")
+    elif isinstance(task, law.BaseWorkflow) and task.is_workflow():
+        terminal.step(f"done  {task.title}")
 
 
 @Task.event_handler(luigi.Event.SUCCESS)
 @Task.event_handler(luigi.Event.DEPENDENCY_PRESENT)
 def _show_result(task: Task) -> None:
     if is_asked_for(task):
+        if getattr(task, "branch", -1) == -1:
+            with terminal.warning_on_error("this result is not entered among the runs"):
+                runs.note(task)
         task.show()
 
 

@@ -11,6 +11,8 @@ from pathlib import Path
 
 import law.cli
 
+from analysis.errors import AnalysisError
+from tasks import cli_runs
 from tasks.project import DEMO_CONFIG
 
 EXAMPLES = DEMO_CONFIG.with_name("examples")
@@ -60,14 +62,28 @@ def run_law() -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Start a clusterbin study. Its tasks run with `law run`.")
-    commands = parser.add_subparsers(required=True, dest="command")
+    parser = argparse.ArgumentParser(
+        description="Start a clusterbin study, or look after its results. Its tasks run with `law run`."
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
     command = commands.add_parser("init", help="write an analysis.yaml, a selection and a law.cfg that run as they are")
     command.add_argument("folder", type=Path, help="where to write them; created if need be")
     examples = sorted(path.parent.name for path in EXAMPLES.glob("*/analysis.yaml"))
     command.add_argument("--example", choices=examples, help="write this whole analysis instead")
-    arguments = parser.parse_args()
+    command.set_defaults(run=init)
+    commands.add_parser("runs", help="list the results in the output folder").set_defaults(run=cli_runs.list_runs)
+    command = commands.add_parser("diff", help="say what differs between two results")
+    for name in ("first", "second"):
+        command.add_argument(name, help="the id or tag of a result")
+    command.set_defaults(run=cli_runs.diff)
+    command = commands.add_parser("clean", help="remove results, and all that no other result needs")
+    command.add_argument("named", nargs="*", metavar="RESULT", help="ids or tags; default: the superseded results")
+    command.add_argument("--yes", dest="is_confirmed", action="store_true", help="do not ask first")
+    command.set_defaults(run=cli_runs.clean)
+    arguments = vars(parser.parse_args())
     try:
-        init(arguments.folder, arguments.example)
+        arguments.pop("run")(**arguments)
+    except AnalysisError as error:
+        sys.exit(f"error: {error}")
     except OSError as error:
         sys.exit(f"error: {error.filename}: {error.strerror}")

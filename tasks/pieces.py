@@ -38,7 +38,7 @@ class PieceWorkflow(BatchWorkflow):
     def run_branches(self) -> None:
         missing = [branch for branch, _ in self.collection.iter_missing(keys=True)]
         if missing:
-            terminal.say(f"  {self.title}: {len(missing)} of {len(self.branch_map)} chunks to do")
+            terminal.detail(f"  {self.title}: {len(missing)} of {len(self.branch_map)} chunks to do")
         report = terminal.progress(self.title)
         for done, _ in enumerate(parallel_map(lambda branch: self.as_branch(branch).run(), missing), 1):
             report(done / len(missing))

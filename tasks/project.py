@@ -169,6 +169,17 @@ class Project:
                         "events out with a different 'cut' in each dataset"
                     )
 
+    @property
+    def found_files(self) -> dict[str, list[InputFile]]:
+        """The input files of the datasets that have been asked for."""
+        return self._files
+
+    def used_files(self) -> set[Path]:
+        """The user's code, corrections and models that have been asked for."""
+        instructions = [*self._plans.values(), *(each for own in self._variations.values() for each in own.values())]
+        files = {path for each in instructions for path in each.files()} | set(self.config.classifier.files)
+        return files | {Path(path) for code in self._user_code.values() for path in code.files}
+
     def snapshot(self) -> tuple[bytes, set[Path]]:
         """This project for a batch job, which must neither scan nor see later edits, and the files that it uses."""
         plans = {name: self.plan(name) for name in self.config.sources}
@@ -182,9 +193,7 @@ class Project:
             "classifier_files": [os.path.abspath(path) for path in self.config.classifier.files],
             "user_code": {name: code.model_dump(mode="json") for name, code in self._user_code.items()},
         }
-        instructions = [*plans.values(), *(each for own in variations.values() for each in own)]
-        files = {path for each in instructions for path in each.files()} | set(self.config.classifier.files)
-        return json.dumps(content).encode(), files | {Path(p) for code in self._user_code.values() for p in code.files}
+        return json.dumps(content).encode(), self.used_files()
 
     @classmethod
     def from_snapshot(cls, content: dict[str, Any], root: Path) -> "Project":

@@ -54,10 +54,11 @@ def test_links(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-def keys(annotation):
+def keys(annotation, inside=()):
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        return {key for name, field in annotation.model_fields.items() for key in {name} | keys(field.annotation)}
-    return {key for argument in typing.get_args(annotation) for key in keys(argument)}
+        fields = {} if annotation in inside else annotation.model_fields
+        return set(fields).union(*(keys(field.annotation, (*inside, annotation)) for field in fields.values()))
+    return {key for argument in typing.get_args(annotation) for key in keys(argument, inside)}
 
 
 def test_every_task_and_key_is_documented():

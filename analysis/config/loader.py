@@ -27,6 +27,16 @@ def load_config(path: str | Path) -> Analysis:
     return load_as(path, Analysis, _check)
 
 
+def from_content(content: dict[str, Any], origin: str) -> Analysis:
+    """Check a configuration that was not read from a file.
+
+    Args:
+        content: What analysis.yaml would hold.
+        origin: Stands for the file in messages.
+    """
+    return _validated(content, Path(origin), {}, Analysis, [_check])
+
+
 def _check(config: Analysis) -> None:
     check_analysis(config)
     check_corrections(config)
@@ -45,6 +55,16 @@ def load_as(path: str | Path, kind: type[Configuration], *checks: Callable[[Conf
     content, lines = read_document(path)
     if not isinstance(content, dict):
         raise AnalysisError(f"{path}: expected keys such as 'processes:' and 'datasets:'")
+    return _validated(content, path, lines, kind, checks)
+
+
+def _validated(
+    content: dict[str, Any],
+    path: Path,
+    lines: dict[Key, int],
+    kind: type[Configuration],
+    checks: Sequence[Callable[[Configuration], None]],
+) -> Configuration:
     try:
         config = kind.model_validate(content, context={"path": path, "lines": lines})
         for check in checks:

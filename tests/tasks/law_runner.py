@@ -17,6 +17,7 @@ class Law:
             "PYTHONPATH": str(ROOT),
             "LAW_HOME": str(self.folder / ".law"),
             "CLUSTERBIN_OUTPUT": str(self.output),
+            "CLUSTERBIN_VERBOSE": "1",
             **environment,
         }
 

@@ -1,0 +1,133 @@
+"""From a data frame of scored events to bins, a workspace and a limit, in one call."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from analysis.binning.bins import Bins
+from analysis.binning.sample import as_numbers, as_scores
+from analysis.config import Analysis
+from analysis.config.loader import from_content
+from analysis.errors import AnalysisError, suggestion
+from analysis.events.expressions.evaluate import Scope
+from analysis.events.variations import SIDES
+from analysis.inference import Limit, upper_limit
+from analysis.inference.spec import Workspace
+from analysis.study.clustering import fill, signal_columns
+from analysis.study.fitting import fit_bins
+from analysis.study.model import Filled, Search
+from analysis.study.scored import Batch, Channel, Scored, Varied, batches_of
+
+
+@dataclass(frozen=True)
+class Analysed:
+    """What `analyse` finds.
+
+    Attributes:
+        bins: Those of each channel; a frame without channels has one, "inclusive".
+        workspace: The pyhf workspace, with background-only Asimov data.
+        limit: The expected limit with its bands.
+    """
+
+    bins: dict[str, Bins]
+    workspace: Workspace
+    limit: Limit
+
+
+def analyse(
+    frame: Any,
+    scores: Sequence[str],
+    processes: Mapping[str, Mapping[str, Any]],
+    uncertainties: Mapping[str, Mapping[str, Any]] | None = None,
+    *,
+    method: str = "fisher",
+    k: int = 25,
+    process: str = "process",
+    weight: str = "weight",
+    channel: str | None = None,
+    **sections: Any,
+) -> Analysed:
+    """Bin simulated events by their scores, and compute the expected limit, as `law run ComputeLimit` does.
+
+    Args:
+        frame: A pandas data frame, or any mapping from names to columns, with a row for each simulated event.
+        scores: The columns that hold the class scores.
+        processes: As in analysis.yaml, such as `{"VH": {"signal": True}, "TT": {"norm_uncertainty": 0.1}}`.
+        uncertainties: As in analysis.yaml: rates, and weights and shifts as expressions of the columns.
+        method: The binning method.
+        k: The number of bins asked for in each channel.
+        process: The column that names each event's process.
+        weight: The column of weights, scaled to the luminosity.
+        channel: The column that names each event's channel, if there are several.
+        sections: `normalisations` and `fit`, as in analysis.yaml.
+    """
+    for name in sorted(sections.keys() - {"normalisations", "fit"}):
+        raise AnalysisError(f"analyse has no argument {name!r}{suggestion(name, ['normalisations', 'fit'])}")
+    columns = {str(name): np.asarray(frame[name]) for name in frame}
+    for name in (name for name in [*scores, process, weight, channel] if name and name not in columns):
+        raise AnalysisError(f"the frame has no column {name!r}{suggestion(name, columns)}")
+    names, category = np.unique(
+        columns[channel].astype(str) if channel else [""] * len(columns[weight]), return_inverse=True
+    )
+    content = {
+        "processes": dict(processes),
+        "uncertainties": dict(uncertainties or {}),
+        "classifier": {"kind": "external", "scores": list(scores)},
+        "datasets": {"frame": {"files": "frame", "process_column": process, "weight": f"`{weight}`"}},
+        "selection": {"channels": {name: "true" for name in names.tolist() if name}},
+    }
+    config = from_content(content | sections, "analyse")
+    index, sample = _process_index(columns[process], config), {}
+    for position, name in enumerate(names.tolist()):
+        rows = category == position
+        own = {key: values[rows] for key, values in columns.items()}
+        sample[Channel("", name)] = [_batch(own, index[rows], scores, weight, config)]
+    search = Search(config, list(sample))
+    bins = fit_bins(search, sample, method, [k], signal_columns(sample, search.is_signal))[k]
+    sums = fill(search, bins, batches_of(sample))
+    workspace = search.workspace({each: Filled(sums[each], bins[each]) for each in bins}).workspace
+    return Analysed(
+        {each.name: bins[each] for each in bins}, workspace, upper_limit(workspace, config.fit.confidence_level)
+    )
+
+
+def _process_index(column: NDArray, config: Analysis) -> NDArray[np.intp]:
+    names, index = np.unique(column.astype(str), return_inverse=True)
+    for name in (name for name in names.tolist() if name not in config.processes):
+        raise AnalysisError(
+            f"the frame has a process {name!r} that is not among `processes`{suggestion(name, config.processes)}"
+        )
+    return np.array([list(config.processes).index(name) for name in names.tolist()], np.intp)[index]
+
+
+def _batch(
+    columns: dict[str, NDArray], process: NDArray, scores: Sequence[str], weight: str, config: Analysis
+) -> Batch:
+    """One channel's events, and the same under each side of each weight and shift."""
+    rows, scope = np.arange(len(process)), Scope(columns, len(process))
+
+    def events(values: Mapping[str, NDArray]) -> Scored:
+        table = as_scores(np.column_stack([values[name] for name in scores])).astype(np.float32)
+        table = table if len(scores) > 1 else np.hstack([table, 1 - table])
+        return Scored(
+            rows.astype(np.uint64), process, 0 * rows, table, as_numbers(values[weight], weight).astype(float)
+        )
+
+    nominal, varied = events(columns), {}
+    for name, entry in config.uncertainties.items():
+        changes = {weight: entry.weight} if entry.weight else entry.shift or {}
+        if entry.rate is None and (entry.keep_yield or not changes or not changes.keys() <= {*scores, weight}):
+            raise AnalysisError(
+                f"uncertainty {name!r}: on a frame, give a 'rate', a 'weight', or a 'shift' of the scores or weights"
+            )
+        for side in SIDES:
+            texts = {column: text for column, sides in changes.items() if (text := getattr(sides, side))}
+            values = {column: scope.per_event(text, f"uncertainty {name!r}") for column, text in texts.items()}
+            if entry.weight and values:
+                values[weight] = values[weight] * nominal.weight
+            if values:
+                varied[f"{name}:{side}"] = Varied(np.zeros(len(rows)), events(columns | values), rows)
+    return Batch(nominal, varied)

@@ -1,0 +1,100 @@
+"""Finding a result again, and what the terminal shows."""
+
+import os
+import pty
+import subprocess
+import sys
+
+import pytest
+
+from analysis.config import load_config
+from analysis.notebook import analyse
+from tasks import terminal
+from tests.tasks.law_runner import Law, tasks_done
+from tests.tasks.studies import own_scores, write_scores
+
+UNCERTAINTIES = {
+    "slope": {"weight": {"up": "1 + a / 5"}, "processes": "A"},
+    "scale": {"shift": {"s": {"up": "s * 1.02", "down": "s * 0.98"}}},
+}
+
+
+def clusterbin(law, *arguments, answer=""):
+    command = [sys.executable, "-c", "from tasks.cli import main; main()", *arguments]
+    done = subprocess.run(command, cwd=law.folder, env=law.environment, input=answer, capture_output=True, text=True)
+    return done.stdout + done.stderr
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    """Three limits: a tagged one, one with another weight, and its successor with the first weight again."""
+    law = Law(tmp_path_factory.mktemp("runs"))
+    law.events, law.limits = write_scores(law.folder / "scores.parquet"), []
+    for weight, uncertainties, tag in (("weight", {}, "first"), ("2 * weight", {}, ""), ("weight", UNCERTAINTIES, "")):
+        dataset = {"files": "scores.parquet", "process_column": "process", "weight": weight}
+        law.write(own_scores(datasets={"all": dataset}, uncertainties=uncertainties, name="mine"))
+        law.limits.append(law.result("ComputeLimit", "--k", 5, "--method", "fisher", "--tag", tag)["expected"][2])
+    return law
+
+
+def test_runs_and_diff(study):
+    rows = [line.split() for line in clusterbin(study, "runs").splitlines() if "ComputeLimit" in line]
+    assert [(row[1], row[-3], float(row[-2])) for row in rows] == [
+        ("mine", "blind", pytest.approx(limit, rel=1e-3)) for limit in study.limits
+    ]
+    assert "first" in rows[0] and (study.output / rows[0][-1]).is_file()
+
+    changes = {
+        tuple(line.split()[:2]): line.split()[2:]
+        for line in clusterbin(study, "diff", "first", rows[1][0]).splitlines()
+    }
+    assert changes["configuration", "datasets.all.weight"] == ["weight", "2", "*", "weight"]
+    before, after = (float(number.replace(",", "")) for number in changes["yields", "A"])
+    assert after == pytest.approx(2 * before, rel=1e-3) and ("limit", "expected") in changes
+    assert "did you mean 'first'" in clusterbin(study, "diff", "frist", "first")
+
+
+def test_one_call_in_a_notebook_gives_the_limit_of_the_workflow(study):
+    found = analyse(
+        study.events,
+        ["s", "a", "b"],
+        load_config(study.folder / "analysis.yaml").model_dump()["processes"],
+        UNCERTAINTIES,
+        k=5,
+    )
+    assert found.limit.expected[2] == pytest.approx(study.limits[2], rel=2e-3)  # the workflow sorts its events
+    assert found.bins["inclusive"].n_bins == 5
+
+
+def test_clean_asks_first_and_leaves_all_that_a_kept_result_needs(study):
+    (study.output / "ComputeLimit/notes.txt").write_text("not ours")
+
+    def count(name):
+        return len(list(study.output.rglob(name)))
+
+    chunks = count("all_*.parquet")
+    assert "Nothing was removed" in clusterbin(study, "clean", answer="n\n") and count("limit.json") == 3
+    assert "Removed." in clusterbin(study, "clean", answer="y\n")
+    assert (count("limit.json"), count("bins.json"), count("notes.txt")) == (2, 2, 1) and count(
+        "all_*.parquet"
+    ) == chunks - 2
+    assert "Nothing to remove" in clusterbin(study, "clean")
+    assert tasks_done(study.run("ComputeSignificance", "--k", 5, "--method", "fisher")) == {"ComputeSignificance"}
+
+
+def test_a_terminal_keeps_one_line_of_progress_and_help_starts_with_the_own_options(study):
+    ours, theirs = pty.openpty()
+    environment = study.environment | {"CLUSTERBIN_VERBOSE": ""}
+    subprocess.run(
+        study.command("ComputeLimit", "--k", 3), cwd=study.folder, env=environment, stdout=theirs, check=True
+    )
+    shown = os.read(ours, 100_000).decode()
+    assert "] ClusterScores" in shown
+    assert not any("ClusterScores" in line.rpartition(terminal.ERASE_LINE)[2] for line in shown.split("\n"))
+    options = study.run("ComputeLimit", "--help").partition("options:")[2]
+    assert options.index("--confidence-level") < options.index("--method") < options.index("--print-status")
+
+
+def test_numbers_in_tables_have_no_needless_exponent(capsys):
+    terminal.show_table("", list("abcd"), [[27_441.3, -2.8e-63, 0.5, 0.000123456]])
+    assert capsys.readouterr().out.split()[-4:] == ["27,440", "0", "0.5", "0.0001235"]
