@@ -18,6 +18,8 @@ from tasks.fit import (
     GoodnessOfFit,
     WriteDatacard,
 )
+from tasks.freeze import Freeze
+from tasks.frozen import CheckFrozen
 from tasks.inputs import CheckInputs, SimulateEvents
 from tasks.performance import EvaluateScores
 from tasks.regions import FitRegions
@@ -26,6 +28,7 @@ from tasks.sample import SampleScores
 from tasks.scan import BiasTestSplit, KScan
 from tasks.score import ScoreEvents
 from tasks.select import SelectEvents
+from tasks.signals import FitStrengths, ScanHypotheses
 from tasks.toolbox import ComputeBreakdown, ComputePatchsetLimits, FitParameters, InjectSignal, ScanLikelihood
 from tasks.toys import ThrowToys
 from tasks.train import SampleEvents, TrainBDT, TrainClassifier, TrainDNN, TrainSVM

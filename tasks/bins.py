@@ -9,10 +9,12 @@ from analysis.config import Analysis, load_config
 from analysis.config.statistics import MAX_BINS, Binning
 from analysis.errors import AnalysisError
 from analysis.names import safe_name
+from analysis.records.frozen import FrozenAnalysis
 from analysis.stages.planning import without_uncertainties
 from tasks import session, terminal
-from tasks.base import Task
 from tasks.blinding import BLINDING, Blindable
+from tasks.frozen import CheckFrozen
+from tasks.hypothesis import UnderHypothesis
 from tasks.methods import Method
 from tasks.outputs import Output
 from tasks.project import config_path, load_project
@@ -25,12 +27,12 @@ LIKELIHOOD = (
     *("processes.*.signal", "processes.*.norm_uncertainty", "processes.*.floating"),
     *("regions", "uncertainties", "normalisations", "periods.*.corrections", "periods.*.jets", "processes_from_data"),
     *("fit.mc_statistics", "fit.model_variances", "fit.smooth_shapes", "fit.factorise_shapes", "fit.prune"),
-    *("binning.seed", "binning.joint"),
+    *("binning.seed", "binning.joint", "strengths"),
 )
 """The keys of the configuration that define the likelihood, given the events."""
 
 
-class BinnedTask(Task):
+class BinnedTask(UnderHypothesis):
     """A task with the options --method and --k."""
 
     k = luigi.OptionalIntParameter(
@@ -44,15 +46,17 @@ class BinnedTask(Task):
 
     @classmethod
     def modify_param_values(cls, params: dict[str, Any]) -> dict[str, Any]:
-        """What is not given comes from the `binning` section. Someone else's workspace needs no configuration."""
+        """What is not given comes from `frozen`, or else `binning`. Someone else's workspace needs no configuration."""
         params = super().modify_param_values(params)
         if params["k"] is not None and params["method"]:
             return params
-        binning = Binning.model_construct()
+        binning: Binning | FrozenAnalysis = Binning.model_construct()
         if not params.get("workspace"):
             session.configure_luigi()  # so that a mistake in the file gets its one message
-            config = load_project(config_path(params["config"]), load_config).config
-            Method.check((binning := config.binning).method, config.where("binning", "method"))
+            project = load_project(config_path(params["config"]), load_config)
+            Method.check(
+                (binning := project.frozen or project.config.binning).method, project.config.where("binning", "method")
+            )
         return params | {
             "k": binning.k if params["k"] is None else params["k"],
             "method": params["method"] or binning.method,
@@ -66,13 +70,14 @@ class BinnedTask(Task):
 
     @property
     def label(self) -> str:
-        return f"{safe_name(self.method)}_k{self.k}"
+        return self.labelled(f"{safe_name(self.method)}_k{self.k}")
 
 
 class ClusterScores(BinnedTask):
-    """Fit the bins of each channel."""
+    """Fit the bins of each channel, or take the frozen ones."""
 
     stage = Stage("analysis.stages.bins:cluster_scores", LIKELIHOOD)
+    reuse = Stage("analysis.stages.frozen_bins:reuse_bins", LIKELIHOOD)
 
     @property
     def binning(self) -> Method:
@@ -90,17 +95,29 @@ class ClusterScores(BinnedTask):
         return super().options() | {"method": self.binning}
 
     def requires(self) -> dict[str, Any]:
+        if frozen := self.project.frozen:
+            if (self.method, self.k) != (frozen.method, frozen.k):
+                raise AnalysisError(
+                    f"{self.analysis.where('frozen')}: the bins are frozen as {frozen.method} with k = {frozen.k}; "
+                    "leave out --method and --k, or remove this key"
+                )
+            return {"frozen": CheckFrozen.req(self), "scores": scorings(self, shapes=False)}
         shapes = self.binning.uses_uncertainties
         return {"sample": sampling(self, shapes), "scores": scorings(self, shapes)}
 
     def input(self) -> list[Any]:
         required = self.requires()
-        return [required["sample"].sample(), scored_events(required["scores"], data=False)]
+        source = required["frozen"].bins(self.hypothesis) if self.project.frozen else required["sample"].sample()
+        return [source, scored_events(self, required["scores"], data=False)]
 
     def output(self) -> Output:
         return self.target("bins.json", "analysis.records.bins:FittedBins")
 
     def run(self) -> None:
+        if frozen := self.project.frozen:
+            stored, simulation = (each.load() for each in self.input())
+            self.output().dump(self.reuse(stored, frozen.processes, simulation))
+            return
         sample, simulation = (each.load() for each in self.input())
         with self.binning.estimator() as estimator:
             bins = self.stage(sample, simulation, self.method, self.k, estimator)
@@ -118,12 +135,13 @@ class BuildHistograms(BinnedTask, Blindable):
 
     def input(self) -> list[Any]:
         required = self.requires()
-        return [required["bins"].output(), scored_events(required["scores"], data=True)]
+        return [required["bins"].output(), scored_events(self, required["scores"], data=True)]
 
     def output(self) -> Outputs:
         histograms = self.target("histograms.json", "analysis.records.yields:BinnedYields")
         regions = {"all_regions": self.target("all_regions.json")} if self.analysis.has_shown_regions else {}
-        return {"histograms": histograms, **regions, "workspace": self.target("workspace.json")}
+        strengths = {"strengths": self.target("strengths_workspace.json")} if self.analysis.strengths else {}
+        return {"histograms": histograms, **regions, **strengths, "workspace": self.target("workspace.json")}
 
     def run(self) -> None:
         bins, events = (each.load() for each in self.input())

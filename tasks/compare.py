@@ -4,6 +4,7 @@ from typing import Any
 
 from analysis.config import Analysis
 from analysis.config.classifier import TRAINED, Comparison, External
+from analysis.config.hypothesis_views import with_classes_as_processes
 from analysis.errors import AnalysisError
 from analysis.stages.planning import total_luminosity
 from tasks import terminal
@@ -32,7 +33,7 @@ class CompareClassifiers(BatchWorkflow):
 
     @property
     def stage_config(self) -> Analysis:
-        return self.analysis.model_copy(update={"comparison": self.comparison})
+        return with_classes_as_processes(self.analysis).model_copy(update={"comparison": self.comparison})
 
     def options(self) -> dict[str, Any]:
         code = code_fingerprint(*(TRAINED[kind].code for kind in self.comparison.classifiers))  # type: ignore[arg-type]

@@ -12,7 +12,7 @@ from tasks.train import training_task
 class ExportModel(BinnedTask):
     """Write the classifier and the bins as ONNX, for C++ and RDataFrame."""
 
-    stage = Stage("analysis.stages.export:export_model")
+    stage = Stage("analysis.stages.export:export_model", ["classifier", "hypotheses"])
 
     def requires(self) -> dict[str, Any]:
         required = {"bins": ClusterScores.req(self), "selection": selection(self)}
@@ -27,4 +27,4 @@ class ExportModel(BinnedTask):
         return self.target("model.onnx")
 
     def run(self) -> None:
-        self.output().dump(self.stage(*(each.load() for each in self.input())))
+        self.output().dump(self.stage(*(each.load() for each in self.input()), self.hypothesis))

@@ -7,13 +7,14 @@ from analysis.stages.planning import without_uncertainties
 from tasks import terminal
 from tasks.bins import LIKELIHOOD
 from tasks.blinding import BLINDING, Blindable
+from tasks.hypothesis import UnderHypothesis
 from tasks.outputs import Input, Output
 from tasks.sample import sampling
 from tasks.scored import scored_events, scorings
 from tasks.stage import Stage
 
 
-class EvaluateScores(Blindable):
+class EvaluateScores(UnderHypothesis, Blindable):
     """ROC curves, the confusion matrix, and the distribution of the highest score in each class."""
 
     stage = Stage("analysis.stages.performance:evaluate_scores", LIKELIHOOD + BLINDING)
@@ -27,7 +28,7 @@ class EvaluateScores(Blindable):
 
     def input(self) -> list[Input]:
         required = self.requires()
-        return [required["sample"].sample(), scored_events(required["scores"], data=True)]
+        return [required["sample"].sample(), scored_events(self, required["scores"], data=True)]
 
     def output(self) -> Output:
         return self.target("performance.json", "analysis.records.classifier:PerformanceRecord")

@@ -22,8 +22,10 @@ from analysis.events.user_code import UserCode, user_code
 from analysis.events.user_source import read_bytes
 from analysis.events.variations import Variation, plan_variations
 from analysis.names import safe_name
+from analysis.records.frozen import FrozenAnalysis
 from tasks import storage, terminal
 from tasks.fingerprint import code_fingerprint, fingerprint
+from tasks.frozen_folder import read_manifest
 from tasks.manifest import InputFile, input_files
 
 DEMO_CONFIG = Path(analysis.__file__).with_name("demo") / "analysis.yaml"
@@ -57,6 +59,10 @@ class Project:
     _pieces: dict[str, list[Piece]] = field(default_factory=dict)
     _plan_identities: dict[tuple[str, bool], str] = field(default_factory=dict)
     _identities: dict[str, dict[str, str]] = field(default_factory=dict)
+
+    @cached_property
+    def frozen(self) -> FrozenAnalysis | None:
+        return read_manifest(self.config)
 
     @cached_property
     def simulated(self) -> list[SimulatedFile]:
@@ -191,6 +197,7 @@ class Project:
             "plans": {name: plan.model_dump(mode="json") for name, plan in plans.items()},
             "variations": {name: [each.model_dump(mode="json") for each in own] for name, own in variations.items()},
             "classifier_files": [os.path.abspath(path) for path in self.config.classifier.files],
+            "frozen": self.frozen and vars(self.frozen),
             "user_code": {name: code.model_dump(mode="json") for name, code in self._user_code.items()},
         }
         return json.dumps(content).encode(), self.used_files()
@@ -203,7 +210,7 @@ class Project:
         codes = {name: UserCode.model_validate(code).relocated(root) for name, code in content["user_code"].items()}
         if isinstance(classifier, Custom):
             classifier = classifier.with_shipped(codes.get(classifier.kind))
-        return cls(
+        project = cls(
             config.model_copy(update={"classifier": classifier}),
             {name: [InputFile(*file) for file in files] for name, files in content["files"].items()},
             {name: Plan.model_validate(plan).relocated(root) for name, plan in content["plans"].items()},
@@ -213,6 +220,8 @@ class Project:
             },
             codes,
         )
+        project.frozen = content["frozen"] and FrozenAnalysis(**content["frozen"])
+        return project
 
 
 def _identity(plan: Plan, cut_names: bool) -> str:

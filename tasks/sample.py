@@ -9,13 +9,14 @@ import luigi
 from tasks import outputs, storage
 from tasks.base import Task
 from tasks.fingerprint import fingerprint
+from tasks.hypothesis import UnderHypothesis
 from tasks.outputs import Input
 from tasks.scored import scored_events, scorings
 from tasks.stage import Stage
 from tasks.workflow import Outputs
 
 
-class SampleScores(Task):
+class SampleScores(UnderHypothesis):
     """Draw the bounded sample of scored, simulated events that bins are fitted on."""
 
     shapes = luigi.BoolParameter(description="sample the shape uncertainties too")
@@ -27,14 +28,14 @@ class SampleScores(Task):
 
     @property
     def label(self) -> str:
-        return "shapes" if self.shapes else ""
+        return self.labelled("shapes" if self.shapes else "")
 
     def requires(self) -> dict[str, Any]:
         nominal = {"nominal": self.req(self, shapes=False)} if self.shapes else {}
         return {"scores": scorings(self, self.shapes), **nominal}
 
     def input(self) -> Input:
-        return scored_events(self.requires()["scores"], data=False)
+        return scored_events(self, self.requires()["scores"], data=False)
 
     @cached_property
     def _varied(self) -> dict[str, Outputs]:
@@ -45,12 +46,14 @@ class SampleScores(Task):
         return {
             name: {key: outputs.output(folder, f"{each}.parquet") for key, each in uncertainties.items()}
             for name, uncertainties in datasets.items()
+            if name in self.analysis.sources
         }
 
     def output(self) -> dict[str, Any]:
         if self.shapes:
             return self.requires()["nominal"].output() | {"varied": self._varied}
-        tables = {name: self.target(f"{fingerprint(name)}.parquet") for name in self.project.sources(data=False)}
+        names = [name for name in self.project.sources(data=False) if name in self.analysis.sources]
+        tables = {name: self.target(f"{fingerprint(name)}.parquet") for name in names}
         return {"nominal": tables, "record": self.target("sample.json", "analysis.records.events:SampleRecord")}
 
     def run(self) -> None:

@@ -49,7 +49,7 @@ class SplitWorkflow(BinnedTask, BatchWorkflow):
 
     def input(self) -> list[Input]:
         required = type(self).requires(self)
-        return [required["sample"].sample(), scored_events(required["scores"], data=False)]
+        return [required["sample"].sample(), scored_events(self, required["scores"], data=False)]
 
     @cached_property
     def _parts(self) -> storage.Folder:

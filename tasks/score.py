@@ -40,7 +40,8 @@ class ScoreEvents(PieceWorkflow):
     def dataset_fingerprints(self) -> dict[str, str]:
         """Of each dataset's scored events, whatever the chunks."""
         selected, sources, found = selection(self), self.analysis.sources, {}
-        recipe = fingerprint(self.recipe(self.load_scorer, self.score, ignoring=["varied"]), training_task(self))
+        models = (training := training_task(self)) and training.models()
+        recipe = fingerprint(self.recipe(self.load_scorer, self.score, ignoring=["varied"]), models)
         variables = {name: region.variable for name, region in self.analysis.regions.items() if region.variable}
         events = {name: selected.events_fingerprint(name) for name in self.sources}
         for name, source in sources.items():

@@ -7,11 +7,13 @@ import luigi
 
 from analysis.config import Analysis
 from analysis.config import classifier as sections
+from analysis.config.hypothesis_views import signal_classes, with_classes_as_processes
 from analysis.errors import AnalysisError
 from analysis.stages.planning import total_luminosity, training_factors
 from tasks import terminal
 from tasks.base import Task
 from tasks.batch.workflow import BatchWorkflow
+from tasks.frozen import CheckFrozen
 from tasks.outputs import Input, Output
 from tasks.select import SelectEvents, selection
 from tasks.stage import Stage
@@ -30,7 +32,8 @@ class SampleEvents(Task):
         return sorted(name for name, region in self.analysis.regions.items() if not region.is_trained_on)
 
     def options(self) -> dict[str, Any]:
-        return super().options() | {"factors": training_factors(self.analysis), "left_out": self.left_out}
+        factors, classes = training_factors(self.analysis), signal_classes(self.analysis)
+        return super().options() | {"factors": factors, "classes": classes, "left_out": self.left_out}
 
     def requires(self) -> SelectEvents:
         return selection(self)
@@ -42,8 +45,8 @@ class SampleEvents(Task):
         return self.target("sample.parquet")
 
     def run(self) -> None:
-        factors = training_factors(self.analysis)
-        self.output().dump(self.stage(self.input().load(), factors, self.max_events, self.left_out))
+        factors, classes = training_factors(self.analysis), signal_classes(self.analysis)
+        self.output().dump(self.stage(self.input().load(), factors, classes, self.max_events, self.left_out))
 
 
 class TrainClassifier(BatchWorkflow):
@@ -70,7 +73,7 @@ class TrainClassifier(BatchWorkflow):
 
     @property
     def stage_config(self) -> Analysis:
-        return self.analysis.model_copy(update={"classifier": self.classifier})
+        return with_classes_as_processes(self.analysis).model_copy(update={"classifier": self.classifier})
 
     @property
     def luminosity(self) -> float:
@@ -133,9 +136,9 @@ class TrainSVM(TrainClassifier):
 TRAININGS = {"dnn": TrainDNN, "bdt": TrainBDT, "svm": TrainSVM}
 
 
-def training_task(task: Task) -> TrainClassifier | None:
-    """The task that trains the configured classifier, if that needs one."""
+def training_task(task: Task) -> TrainClassifier | CheckFrozen | None:
+    """The task that gives the `models` of the configured classifier, if that has any."""
     classifier = task.analysis.classifier
-    return (
-        TRAININGS.get(classifier.kind, TrainClassifier).req(task) if isinstance(classifier, sections.Trained) else None
-    )
+    if not isinstance(classifier, sections.Trained):
+        return None
+    return (CheckFrozen if task.project.frozen else TRAININGS.get(classifier.kind, TrainClassifier)).req(task)

@@ -5,6 +5,7 @@ most the very bins whose background is too low, and finds a signal in them. A va
 own fluctuation removes that bias.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -31,6 +32,13 @@ class VarianceModel(Arrays):
         """The shares after bin i has joined bin mapping[i]."""
         yields, variances = ([np.bincount(mapping, row) for row in rows] for rows in (self.yields, self.variances))
         return replace(self, yields=np.array(yields), variances=np.array(variances))
+
+    def renumbered(self, places: Sequence[int | None]) -> "VarianceModel":
+        """For another list of processes, given the number that each had here; None for a new one."""
+        unseen = len(self.unevenness)
+        rows = [unseen if place is None else min(place, unseen) for place in places]
+        arrays = self.yields, self.variances, self.unevenness
+        return VarianceModel(*(np.concatenate([each, np.zeros_like(each[:1])])[rows] for each in arrays))
 
     def background_variance(self, yields: NDArray, variances: NDArray, is_signal: NDArray[np.bool_]) -> NDArray:
         """The variance of each bin's background, from sums of w and of w^2 of shape (processes, bins)."""

@@ -13,6 +13,7 @@ from analysis.config.correction_checks import check_corrections
 from analysis.config.document import locate, read_document
 from analysis.config.estimates import check_estimates
 from analysis.config.model import Analysis
+from analysis.config.signal_checks import check_signals
 from analysis.errors import AnalysisError, suggestion
 
 Configuration = TypeVar("Configuration", bound=Analysis)
@@ -41,6 +42,7 @@ def _check(config: Analysis) -> None:
     check_analysis(config)
     check_corrections(config)
     check_estimates(config)
+    check_signals(config)
 
 
 def load_as(path: str | Path, kind: type[Configuration], *checks: Callable[[Configuration], None]) -> Configuration:

@@ -5,11 +5,13 @@ from typing import Any, Self
 
 from pydantic import PrivateAttr, ValidationInfo, field_validator, model_validator
 
-from analysis.config.base import Key, Mistake
+from analysis.config.base import Key, Mistake, Names
 from analysis.config.batch import Batch
 from analysis.config.calorimeter import Calorimeter
 from analysis.config.classifier import DNN, Classifier, Comparison
 from analysis.config.document import locate
+from analysis.config.frozen import Frozen
+from analysis.config.hypotheses import Hypotheses
 from analysis.config.inputs import Inputs
 from analysis.config.plots import Plots
 from analysis.config.regions import Region
@@ -24,7 +26,10 @@ class Analysis(Inputs):
     uncertainties: dict[str, Uncertainty] = {}
     regions: dict[str, Region] = {}
     normalisations: dict[str, Normalisation] = {}
+    strengths: dict[str, Names] = {}
+    hypotheses: Hypotheses | None = None
     classifier: Classifier = DNN.model_construct()
+    frozen: Frozen | None = None
     comparison: Comparison | None = None
     binning: Binning = Binning.model_construct()
     scan: Scan = Scan.model_construct()
@@ -75,6 +80,16 @@ class Analysis(Inputs):
                 raise Mistake((name,), f"two uncertainties are named {twice[0]!r}; rename one")
             found |= parameters
         return found
+
+    @field_validator("strengths", mode="before")
+    @classmethod
+    def _named_after_processes(cls, value: Any) -> Any:
+        return {f"mu_{name}": name for name in value} if isinstance(value, list) else value
+
+    @field_validator("frozen", mode="before")
+    @classmethod
+    def _folder_alone(cls, value: Any) -> Any:
+        return {"folder": value} if isinstance(value, str) else value
 
     @field_validator("classifier", mode="before")
     @classmethod

@@ -5,9 +5,10 @@ import math
 from typing import NamedTuple
 
 from analysis.config import Analysis
+from analysis.config.hypothesis_views import chosen_hypothesis, under_hypothesis
 from analysis.config.inputs import FB_PER_PB
 from analysis.config.simulation import MAX_EVENTS, Simulation
-from analysis.demo.samples import SAMPLES
+from analysis.demo.samples import HEAVIEST, LIGHTEST, SAMPLES, mass_point, recipe_of
 from analysis.errors import AnalysisError, suggestion
 
 ENTRIES_PER_FILE = 200_000
@@ -37,7 +38,7 @@ def planned_files(config: Analysis) -> list[SimulatedFile]:
             composition = _pseudo_data(config, config.simulation, key)
         else:
             name = _sample_name(config, key)
-            composition = {name: round(config.simulation.events * SAMPLES[name].share)}
+            composition = {name: round(config.simulation.events * recipe_of(name).share)}
         files += _split(key, composition, source.dataset.data, config.simulation.seed)
     return files
 
@@ -57,16 +58,18 @@ def poisson_quantile(mean: float, probability: float) -> int:
 
 def _sample_name(config: Analysis, key: str) -> str:
     name = key.rpartition("/")[2]
-    if name not in SAMPLES:
-        hint = suggestion(name, SAMPLES) or f"; it knows {', '.join(SAMPLES)}"
+    if name not in SAMPLES and not mass_point(name):
+        points = f"and mass points from WH{LIGHTEST} or ZH{LIGHTEST} to WH{HEAVIEST} or ZH{HEAVIEST}"
+        hint = f"{suggestion(name, SAMPLES)} It" if suggestion(name, SAMPLES) else "; it"
+        hint += f" knows {', '.join(SAMPLES)}, {points}"
         raise AnalysisError(f"{config.path}: dataset {key!r} has no 'files' and the simulator cannot make it{hint}")
     return name
 
 
 def _pseudo_data(config: Analysis, simulation: Simulation, key: str) -> dict[str, int]:
-    """A Poisson count of each other dataset of the same era."""
+    """A Poisson count of each other dataset of the same era. Among hypotheses, the one that is shown is true."""
     composition = {}
-    sources = config.sources
+    sources = under_hypothesis(config, chosen_hypothesis(config, "")).sources
     for other, source in sources.items():
         if other == key or source.era != sources[key].era or source.dataset.replaces:
             continue
@@ -79,7 +82,7 @@ def _pseudo_data(config: Analysis, simulation: Simulation, key: str) -> dict[str
         name = _sample_name(config, other)
         strength = simulation.signal_strength if config.processes[dataset.process].signal else 1.0
         strength *= simulation.normalisations.get(dataset.process, 1.0)
-        mean = strength * dataset.cross_section * FB_PER_PB * source.luminosity * SAMPLES[name].skim_fraction
+        mean = strength * dataset.cross_section * FB_PER_PB * source.luminosity * recipe_of(name).skim_fraction
         if mean > MAX_EVENTS:
             raise AnalysisError(
                 f"{config.path}: the pseudo-data {key!r} would hold {mean:.2g} {name} events, more than "

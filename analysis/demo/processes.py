@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from analysis.demo.kinematics import Floats, breit_wigner, decay, four_vector
+from analysis.demo.samples import mass_point
 
 NOTHING, LIGHT, CHARM, BOTTOM, ELECTRON, NEUTRINO, MUON = 0, 1, 4, 5, 11, 12, 13
 W_BOSON, Z_BOSON, HIGGS_MASS, TOP_MASS = (80.4, 2.1), (91.19, 2.5), 125.0, 172.5
@@ -105,9 +106,10 @@ class Collisions:
         return np.where(is_z, self.mass(Z_BOSON), self.mass(W_BOSON)), lepton, np.where(is_z, -lepton, NEUTRINO)
 
 
-def _vh(events: Collisions, z_fraction: float) -> None:
+def _vh(events: Collisions, z_fraction: float, scalar_mass: float = HIGGS_MASS) -> None:
     mass, *leptons = events.leptonic_boson(z_fraction)
-    boson, higgs = events.scatter((mass, HIGGS_MASS), events.falling(105, 3.6), 0.55, events.radiate(1.2, 65))
+    pt = events.falling(105 * np.sqrt(scalar_mass / HIGGS_MASS), 3.6)
+    boson, higgs = events.scatter((mass, scalar_mass), pt, 0.55, events.radiate(1.2, 65))
     events.pair(boson, *leptons)
     events.pair(higgs, BOTTOM, BOTTOM)
 
@@ -182,3 +184,11 @@ PROCESSES: dict[str, Callable[[Collisions], None]] = {
     "TT_matrix_element": lambda events: _top_pair(events, pt=228),
     "TT_shower": lambda events: _top_pair(events, hardness=108),
 }
+
+
+def generate(name: str, events: Collisions) -> None:
+    """Fill the events with one of `PROCESSES`, or with a `mass_point`."""
+    if point := mass_point(name):
+        _vh(events, z_fraction=float(point[0] == "ZH"), scalar_mass=point[1])
+    else:
+        PROCESSES[name](events)

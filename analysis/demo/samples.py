@@ -1,5 +1,6 @@
 """The datasets that the simulator knows, and how each is normalised and weighted."""
 
+import re
 from typing import NamedTuple
 
 
@@ -29,3 +30,17 @@ SAMPLES = {
         ("TT_scale_up", "TT_scale_down", "TT_matrix_element", "TT_shower"), Recipe(0.20, 0.224, 0.005, 0.0)
     ),
 }
+MASS_POINT_SHARE = 0.05
+LIGHTEST, HEAVIEST = 30, 1000
+
+
+def mass_point(name: str) -> tuple[str, float] | None:
+    """WH and 300 for WH300, in which a scalar of 300 GeV takes the place of the Higgs boson."""
+    match = re.fullmatch(r"(WH|ZH)_?([0-9]+(?:\.[0-9]+)?)", name)
+    return (match[1], float(match[2])) if match and LIGHTEST <= float(match[2]) <= HEAVIEST else None
+
+
+def recipe_of(name: str) -> Recipe:
+    """That of one of `SAMPLES`, or of a `mass_point`."""
+    point = mass_point(name)
+    return SAMPLES[point[0]]._replace(share=MASS_POINT_SHARE) if point else SAMPLES[name]

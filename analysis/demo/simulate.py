@@ -8,8 +8,8 @@ import uproot
 
 from analysis.demo.detector import reconstruct
 from analysis.demo.plan import SEED_BITS, SimulatedFile
-from analysis.demo.processes import PROCESSES, Collisions
-from analysis.demo.samples import SAMPLES, Recipe
+from analysis.demo.processes import Collisions, generate
+from analysis.demo.samples import Recipe, recipe_of
 
 BATCH = 10_000  # collisions drawn at once: they stay in the processor's cache
 SIMULATION_RUN, DATA_RUN = 1, 300_000
@@ -37,7 +37,7 @@ def write_file(planned: SimulatedFile, path: str | Path) -> None:
     }
     trees = {"Events": branches}
     if not planned.data:
-        (recipe,) = (SAMPLES[name] for name in planned.composition)
+        (recipe,) = map(recipe_of, planned.composition)
         weights = _generator_weights(rng, recipe, planned.entries)
         branches |= {"genWeight": weights, **_scale_weights(events)}
         trees["Runs"] = _runs(recipe, weights)
@@ -50,7 +50,7 @@ def _skim(rng: np.random.Generator, name: str, entries: int) -> ak.Array:
     batches: list[ak.Array] = []
     while not batches or sum(map(len, batches)) < entries:
         collisions = Collisions(rng, min(BATCH, 100 + 4 * entries))
-        PROCESSES[name](collisions)
+        generate(name, collisions)
         batches.append(reconstruct(rng, collisions.particles))
     return ak.concatenate(batches)[:entries]
 

@@ -14,12 +14,17 @@ from analysis.export.classifiers import LOGITS, scores_of
 from analysis.export.rules import bin_of
 from analysis.export.tensor import Graph
 from analysis.hashing import mix, salt
+from analysis.study.hypothesis_scores import ScoreView
 
 EVENTS = "events"
 
 
 def to_onnx(
-    models: Sequence[Model], bins: Mapping[str, Bins | None], classes: Sequence[str], numbering: Sequence[str] = ()
+    models: Sequence[Model],
+    bins: Mapping[str, Bins | None],
+    classes: Sequence[str],
+    numbering: Sequence[str] = (),
+    view: ScoreView | None = None,
 ) -> onnx.ModelProto:
     """The model. Its metadata list the names behind each input and output, as JSON.
 
@@ -28,6 +33,7 @@ def to_onnx(
         bins: The learnt bins of each channel, or None. With several channels, the model takes the channel's index.
         classes: The names of the scores.
         numbering: The columns that number the events. Without any, the model takes our `event_id`.
+        view: With several hypotheses, what gives the scores of one from those of the models.
     """
     graph, names = Graph(), {"scores": list(classes)}
     outputs: dict[str, tuple[Any, list[int | str]]] = {}
@@ -42,6 +48,7 @@ def to_onnx(
             event_id = graph.input("event_id", np.uint64, [EVENTS])
         fold = _fold_of(event_id, len(models))
         scores = _by_group(fold, [partial(scores_of, model) for model in models], features)
+        scores = view.of_columns(scores.T).T if view else scores
         outputs = {"scores": (scores, [EVENTS, len(classes)]), "fold": (fold, [EVENTS])}
     else:
         scores = graph.input("scores", np.float32, [EVENTS, len(classes)])

@@ -3,18 +3,25 @@
 from collections.abc import Sequence
 
 from analysis.classifiers import Model
+from analysis.config import Analysis
 from analysis.export.analysis_model import to_onnx
 from analysis.records.bins import FittedBins
 from analysis.records.selection import CutflowRecord
+from analysis.study.hypothesis_scores import ScoreView
 
 
-def export_model(models: Sequence[Model], bins: FittedBins, cutflow: CutflowRecord) -> bytes:
+def export_model(
+    config: Analysis, models: Sequence[Model], bins: FittedBins, cutflow: CutflowRecord, hypothesis: str
+) -> bytes:
     """The ONNX file.
 
     Args:
+        config: The sections `classifier` and `hypotheses`.
         models: One for each fold; none for a classifier that is not trained here.
         bins: The bins of each channel, of which the learned ones are exported.
         cutflow: Says how the events are numbered.
+        hypothesis: The one that the bins are for, if there are several.
     """
     by_channel = {name: channel.bins for name, channel in bins.channels.items() if channel.bins}
-    return to_onnx(models, by_channel, bins.classes, cutflow.numbering).SerializeToString()
+    view = ScoreView.of(config, hypothesis, models[0].classes) if models else None
+    return to_onnx(models, by_channel, bins.classes, cutflow.numbering, view).SerializeToString()

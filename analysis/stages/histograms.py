@@ -17,11 +17,15 @@ from analysis.study.scored import Channel
 
 
 class BuiltHistograms(NamedTuple):
-    """`all_regions` is `workspace` with the validation regions too, and with data in the control regions."""
+    """`all_regions` is `workspace` with the validation regions too, and with data in the control regions.
+
+    `strengths` is `workspace` with a parameter for each of the analysis's strengths, if it has several.
+    """
 
     histograms: BinnedYields
     workspace: Workspace
     all_regions: Workspace
+    strengths: Workspace | None
 
 
 def build_histograms(config: Analysis, fitted: FittedBins, events: ScoredDatasets, unblind: bool) -> BuiltHistograms:
@@ -69,7 +73,11 @@ def build_histograms(config: Analysis, fitted: FittedBins, events: ScoredDataset
     workspace = (
         with_fitted_background(observed, [each.name for each in control]) if from_control_fit else built.workspace
     )
-    return BuiltHistograms(yields, workspace, _with_validation(model, filled, observed))
+    strengths = None
+    if config.strengths:
+        separate = model.workspace_of(model.fitted(filled), observed=(), separately=True).workspace
+        strengths = separate | {"observations": workspace["observations"]}
+    return BuiltHistograms(yields, workspace, _with_validation(model, filled, observed), strengths)
 
 
 def _with_validation(model: Search, filled: Mapping[Channel, Filled], workspace: Workspace) -> Workspace:

@@ -35,9 +35,7 @@ class ScoreSampler:
         self.is_whole = self.counts.total() <= config.binning.max_events
 
     def record(self) -> SampleRecord:
-        columns = next(iter(self.simulation.datasets.values())).chunks[0].nominal.load().column_names
-        classes = [name.removeprefix("score_") for name in columns if name.startswith("score_")]
-        return SampleRecord(self.counts.total(), self.is_whole, classes)
+        return SampleRecord(self.counts.total(), self.is_whole, self.simulation.classes)
 
     def nominal(self, name: str) -> pa.Table:
         """The sample of one dataset."""

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +10,7 @@ import pyarrow as pa
 from analysis.errors import AnalysisError
 from analysis.records import Stored
 from analysis.records.events import Counts, SampleRecord
+from analysis.study.hypothesis_scores import ScoreView
 from analysis.study.packing import unpack
 from analysis.study.scored import Batch, Channel, ChannelBatches, Labels, OnDemand, Scored, Varied, batches_of
 from analysis.study.tables import count_events
@@ -46,8 +47,20 @@ class ScoredDataset:
 
 @dataclass(frozen=True)
 class ScoredDatasets:
+    """Under one of several hypotheses, `view` gives its scores, and `rivals` the signal datasets of each other one."""
+
     processes: list[str]
     datasets: Mapping[str, ScoredDataset]
+    view: ScoreView | None = None
+    rivals: Mapping[str, Mapping[str, ScoredDataset]] = field(default_factory=dict)
+
+    @property
+    def classes(self) -> list[str]:
+        """The names of the scores."""
+        if self.view:
+            return self.view.classes
+        columns = next(iter(self.datasets.values())).chunks[0].nominal.load().column_names
+        return [name.removeprefix("score_") for name in columns if name.startswith("score_")]
 
     @functools.cached_property
     def channels(self) -> list[Channel]:
@@ -65,6 +78,10 @@ class ScoredDatasets:
             for chunk in dataset.chunks:
                 batches = self._batches(name, [chunk], in_order_of_id=False)
                 yield from batches_of({c: [each if varied else Batch(each.nominal)] for c, each in batches.items()})
+        for hypothesis, datasets in self.rivals.items():
+            for batches in replace(self, datasets=datasets, rivals={}).stream(varied=False):
+                signals = {channel: batch.nominal for channel, batch in batches.items() if channel in self.channels}
+                yield {c: Batch(each.take(np.arange(0)), rivals={hypothesis: each}) for c, each in signals.items()}
 
     def whole(self) -> ChannelBatches:
         """All nominal events at once, in an order that the chunks do not change. Directions are read on demand."""
@@ -77,7 +94,7 @@ class ScoredDatasets:
     def _batches(self, name: str, chunks: Sequence[ScoredChunk], in_order_of_id: bool) -> dict[Channel, Batch]:
         dataset, labels = self.datasets[name], self.labels(self.datasets[name])
         parts = [Scored.of(self._nominal(name, chunk), labels) for chunk in chunks]
-        nominal = Scored.joined(parts)
+        nominal = self._viewed(Scored.joined(parts))
         order = np.argsort(nominal.event_id, kind="stable") if in_order_of_id else np.arange(len(nominal))
         rows = [order[nominal.category[order] == index] for index in range(len(labels.categories))]
 
@@ -89,6 +106,7 @@ class ScoredDatasets:
         def unpacked(direction: str) -> Varied:
             pairs = zip(tables(dataset.directions[direction]), parts, strict=True)
             varied = Varied.joined([unpack(table, direction, part, labels) for table, part in pairs])
+            varied = replace(varied, moved=self._viewed(varied.moved))
             factor = dataset.rescaling.get(direction, 1.0)
             return varied if factor == 1 else varied.scaled(factor, factor)
 
@@ -106,6 +124,9 @@ class ScoredDatasets:
             return Batch(events, OnDemand([*dataset.directions, *dataset.replaced_in], under))
 
         return {Channel(dataset.era, category): in_channel(index) for index, category in enumerate(labels.categories)}
+
+    def _viewed(self, events: Scored) -> Scored:
+        return replace(events, scores=self.view(events.scores)) if self.view else events
 
     def _nominal(self, name: str, chunk: ScoredChunk) -> pa.Table:
         table, dataset = chunk.nominal.load(), self.datasets[name]

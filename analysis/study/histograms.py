@@ -18,13 +18,17 @@ Assign = Callable[[NDArray[np.float32]], NDArray[np.integer]] | FixedBins
 
 @dataclass
 class Histograms:
-    """Arrays are (processes, bins). For each variation, `change` is varied minus nominal, `noise` its variance."""
+    """Arrays are (processes, bins). For each variation, `change` is varied minus nominal, `noise` its variance.
+
+    `rivals` has the signal of each other hypothesis.
+    """
 
     yields: Array
     variances: Array
     data: Array
     change: dict[str, Array] = field(default_factory=dict)
     noise: dict[str, Array] = field(default_factory=dict)
+    rivals: dict[str, "Histograms"] = field(default_factory=dict)
     _known_slots: WeakKeyDictionary[Scored, NDArray[np.intp]] = field(
         default_factory=WeakKeyDictionary, init=False, repr=False, compare=False
     )
@@ -35,6 +39,8 @@ class Histograms:
 
     def fill(self, batch: Batch, assign: Assign) -> None:
         """Add some events. `assign`, the same in all calls, is fixed bins or gives the bin of each row of scores."""
+        for name, signal in batch.rivals.items():
+            self.rivals.setdefault(name, self.empty(*self.yields.shape)).fill(Batch(signal), assign)
         nominal = batch.nominal
         if len(nominal) and nominal.process[0] == DATA:
             bins = assign.bins_of(nominal) if isinstance(assign, FixedBins) else assign(nominal.scores)
@@ -81,7 +87,8 @@ class Histograms:
             return np.ascontiguousarray((joins @ sums.T).T)
 
         change, noise = ({name: join(sums) for name, sums in each.items()} for each in (self.change, self.noise))
-        return Histograms(join(self.yields), join(self.variances), join(self.data), change, noise)
+        rivals = {name: each.merged(mapping) for name, each in self.rivals.items()}
+        return Histograms(join(self.yields), join(self.variances), join(self.data), change, noise, rivals)
 
     def _slots(self, events: Scored, assign: Assign) -> NDArray[np.intp]:
         """Each event's place among the sums; one in no bin gets the place after the last."""

@@ -39,7 +39,9 @@ class Search:
         self.processes = list(config.processes)
         self.is_signal = np.array([process.signal for process in config.processes.values()])
         self.signals: list[int] = np.flatnonzero(self.is_signal).tolist()
-        self.strengths = [self.signals]
+        self.strengths = [sorted(set(map(self.processes.index, each))) for each in config.strengths.values()] or [
+            self.signals
+        ]
         categories = {channel.category for channel in channels}
         for key, name in named_channels(config):
             if name not in categories:
@@ -95,7 +97,7 @@ class Search:
         """Each channel's collision data as they may be stored and shown: None for a blinded bin, or without data."""
         if not self.has_data:
             return [None] * len(channels)
-        visible = visible_bins(channels, self.is_signal, self.config.fit.blind_above)
+        visible = visible_bins(channels, self.is_signal, self.config.fit.blind_above, self.strengths)
         return [
             [
                 count if unblind or is_visible else None
@@ -116,8 +118,11 @@ class Search:
         """That of the fit, with the collision data or else with background-only Asimov data."""
         return self.workspace_of(self.fitted(filled), observed=filled if unblind else ())
 
-    def workspace_of(self, filled: Mapping[Channel, Filled], observed: Collection[Channel]) -> BuiltWorkspace:
-        """That of any channels, with the collision data in those that are `observed`."""
+    def workspace_of(
+        self, filled: Mapping[Channel, Filled], observed: Collection[Channel], separately: bool = False
+    ) -> BuiltWorkspace:
+        """That of any channels, with the collision data in those that are `observed`; `separately` has `strengths`."""
+        strengths = {process: name for name, each in self.config.strengths.items() for process in each}
         channels, rates = [], _within(self.nuisances.rates, filled)
         for channel, each in filled.items():
             templates = self._templates(channel, each, channel in observed)
@@ -134,6 +139,7 @@ class Search:
             mc_statistics=self.config.fit.mc_statistics,
             smooth_shapes=self.config.fit.smooth_shapes,
             prune=self.config.fit.prune,
+            strengths=strengths if separately else None,
         )
 
     def _templates(self, channel: Channel, filled: Filled, unblind: bool) -> ChannelTemplates:

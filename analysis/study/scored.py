@@ -133,12 +133,14 @@ class OnDemand(Mapping[str, Varied]):
 class Batch:
     """Some events of one dataset in one channel, and the same under each direction, such as "jes:up".
 
-    `repeated` says that an earlier batch of the stream has brought these nominal events already.
+    `repeated` says that an earlier batch of the stream has brought these nominal events already. `rivals` holds the
+    signal of other hypotheses, by their names: it only decides what is blinded.
     """
 
     nominal: Scored
     varied: Mapping[str, Varied] = field(default_factory=dict)
     repeated: bool = False
+    rivals: Mapping[str, Scored] = field(default_factory=dict)
 
     def thinned(self, keeps: Callable[[NDArray[np.uint64]], NDArray[np.bool_]], factor: float) -> "Batch":
         """The events whose identity `keeps` accepts, with their weights times `factor`."""

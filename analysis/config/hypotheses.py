@@ -1,0 +1,75 @@
+"""The `hypotheses` section: signals of which at most one is true, such as the mass points of a scan."""
+
+import math
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from analysis.config.base import Names, Positive, Section
+
+MAX_HYPOTHESES = 200
+
+
+class Hypothesis(Section):
+    """One point of a scan.
+
+    Args:
+        datasets: The signal datasets, by their names within each era.
+        cross_section: What mu = 1 stands for, in pb; by default the sum of the datasets' cross sections.
+        scores: With a classifier from elsewhere, those of its scores that serve this hypothesis alone.
+    """
+
+    datasets: Names = Field(min_length=1)
+    cross_section: Positive | None = None
+    scores: Names = []
+
+
+def _datasets_alone(value: Any) -> Any:
+    return value if isinstance(value, dict | Hypothesis) else {"datasets": value}
+
+
+class Hypotheses(Section):
+    """A scan.
+
+    Args:
+        points: The hypotheses, each named by its value of the parameter, or by any other name.
+        parameter: What is scanned, for tables and figures.
+        unit: Its unit.
+        shown: The hypothesis of a task that is given no `--hypothesis`; by default the first.
+    """
+
+    points: dict[str, Annotated[Hypothesis, BeforeValidator(_datasets_alone)]] = Field(
+        min_length=1, max_length=MAX_HYPOTHESES
+    )
+    parameter: str = "mass"
+    unit: str = ""
+    shown: str | None = None
+
+    @property
+    def default(self) -> str:
+        """The name of the hypothesis that is shown."""
+        return self.find(self.shown or "") or next(iter(self.points))
+
+    def find(self, name: str) -> str | None:
+        """The name under which a hypothesis is listed, where 300.0 finds 300."""
+        value = as_number(name)
+        return next(
+            (each for each in self.points if each == name or (value is not None and as_number(each) == value)), None
+        )
+
+    def owner(self, dataset: str) -> str | None:
+        """The hypothesis to which a dataset belongs, given its name within the era; None if it is in all."""
+        return next((name for name, point in self.points.items() if dataset in point.datasets), None)
+
+
+def as_number(name: str) -> float | None:
+    """The value of the parameter that a hypothesis's name gives, if it does."""
+    try:
+        return float(name) if math.isfinite(float(name)) else None
+    except ValueError:
+        return None
+
+
+def class_name(process: str, hypothesis: str) -> str:
+    """The classifier's class for a signal process under one hypothesis. No process has a colon in its name."""
+    return f"{process}:{hypothesis}"

@@ -1,0 +1,60 @@
+"""The limit against the parameter of a scan."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from matplotlib.ticker import LogLocator, NullFormatter
+
+from analysis.plots.limits import INNER, OUTER
+from analysis.plots.parts import limit_label, top_legend
+from analysis.plots.style import SIGNAL_COLORS, Style, log_ticks, new_figure, shorten, styled
+from analysis.records.hypotheses import HypothesisScan
+
+STEP_WIDTH = 0.7
+
+
+@styled
+def limit_against_parameter(scan: HypothesisScan, style: Style) -> Figure:
+    """The limits with their bands, and the theory. Hypotheses that have no value stand side by side, unconnected."""
+    figure = new_figure()
+    axes = figure.subplots()
+    points, is_curve = scan.points, scan.is_numeric and len(scan.points) > 1
+    theory = np.array([scan.scale(point) for point in points])
+    x = np.array([point.value for point in points], float) if is_curve else np.arange(len(points), dtype=float)
+
+    def line(values: Any) -> tuple[Any, Any]:
+        """Of mu; for separate hypotheses a short step each, with NaN for the gap."""
+        y = theory * values
+        return (x, y) if is_curve else ((x[:, None] + np.array([-0.5, 0.5, np.nan]) * STEP_WIDTH).ravel(), y.repeat(3))
+
+    expected = np.transpose([point.expected for point in points])
+    for low, high, color in (0, 4, OUTER), (1, 3, INNER):
+        axes.fill_between(*line(expected[low]), line(expected[high])[1], color=color, linewidth=0)
+    handles: list[Any] = []
+    if scan.observed:
+        observed = line(np.array([point.observed for point in points]))
+        handles += axes.plot(*observed, "o-" if is_curve else "-", color="black", ms=5, label="Observed", zorder=4)
+    handles += axes.plot(*line(expected[2]), "--", color="black", label="Median expected")
+    handles += axes.plot(*line(1.0), color=SIGNAL_COLORS[0], label="Theory")
+    handles += [Patch(color=INNER, label="68% expected"), Patch(color=OUTER, label="95% expected")]
+
+    label = limit_label(scan.confidence_level)
+    axes.set(
+        xlabel=shorten(scan.axis_label, 50),
+        ylabel=label.replace("μ", "\N{GREEK SMALL LETTER SIGMA} [pb]") if scan.in_pb else label,
+    )
+    if is_curve:
+        axes.set_xlim(x[0], x[-1])
+    else:
+        axes.set_xticks(x, [shorten(point.name) for point in points], rotation=90 if len(points) > 4 else 0)
+    axes.set_yscale("log")
+    low, high = axes.get_ylim()
+    axes.set_ylim(10 ** np.floor(np.log10(low)), max(high, 10 ** np.ceil(np.log10(low))))  # at least two labels
+    top_legend(axes, handles)
+    log_ticks(axes.yaxis)
+    axes.yaxis.set_minor_locator(LogLocator(subs="auto", numticks=20))
+    axes.yaxis.set_minor_formatter(NullFormatter())
+    style.stamp(axes)
+    return figure

@@ -1,0 +1,97 @@
+"""Store the networks and the bins, so that an approved analysis can be kept."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import law
+import luigi
+
+from analysis.config.frozen import MANIFEST
+from analysis.errors import AnalysisError
+from analysis.names import safe_name
+from analysis.records.frozen import PROBE, FrozenAnalysis
+from tasks import frozen_folder, terminal
+from tasks.bins import BinnedTask, ClusterScores
+from tasks.frozen import selected_parts
+from tasks.outputs import Output
+from tasks.score import ScoreEvents
+from tasks.select import selection
+from tasks.stage import Stage
+from tasks.train import training_task
+
+
+class Freeze(BinnedTask):
+    """Write the networks and the bins into a folder that can go into git, for the configuration's key `frozen`."""
+
+    to = luigi.Parameter(default="frozen", description="the folder to write; default: frozen")
+
+    draw = Stage("analysis.stages.feature_probe:draw_probe")
+
+    @property
+    def destination(self) -> Path:
+        return Path(self.to).expanduser().absolute()
+
+    def options(self) -> dict[str, Any]:
+        if self.analysis.frozen:
+            raise AnalysisError(
+                f"{self.analysis.where('frozen')}: it is frozen already; remove this key to freeze anew"
+            )
+        return super().options() | {"to": None, "hypothesis": None}
+
+    def requires(self) -> dict[str, Any]:
+        names = self.analysis.hypotheses.points if self.analysis.hypotheses else [""]
+        required = {"selected": selection(self), "training": training_task(self)}
+        required["bins"] = {name: ClusterScores.req(self, hypothesis=name) for name in names}
+        return {name: task for name, task in required.items() if task}
+
+    def input(self) -> dict[str, Any]:
+        required = self.requires()
+        training = required.get("training")
+        return {
+            "selected": selected_parts(required["selected"]),
+            "models": [output["model"] for _, output in training.branch_outputs()] if training else [],
+            "bins": {name: task.output() for name, task in required["bins"].items()},
+        }
+
+    def output(self) -> law.LocalFileTarget:
+        return law.LocalFileTarget(self.destination / MANIFEST)
+
+    def complete(self) -> bool:
+        with terminal.exit_on_error():
+            fingerprint, folder = self.fingerprint, self.destination
+            if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+                return False
+            if not (folder / MANIFEST).is_file() or FrozenAnalysis.load(folder / MANIFEST).origin != fingerprint:
+                raise AnalysisError(f"{folder} holds something else, and is never overwritten; remove it, or use --to")
+            return True
+
+    def run(self) -> None:
+        inputs, config = self.input(), self.analysis
+        features = ScoreEvents.req(self, varied=False).scorer.feature_names
+        probe = self.target(PROBE)
+        probe.dump(self.draw(inputs["selected"].load(), features))
+        bins = {
+            name: f"bins_{number}_{safe_name(name)}.json" if name else "bins.json"
+            for number, name in enumerate(inputs["bins"], 1)
+        }
+        targets: dict[str, Output] = {target.basename: target for target in [*inputs["models"], probe]}
+        targets |= {bins[name]: target for name, target in inputs["bins"].items()}
+        files = {name: target.read() for name, target in targets.items()}
+        frozen = FrozenAnalysis(
+            origin=self.fingerprint,
+            classifier=config.classifier.model_dump(mode="json"),
+            classifier_files=frozen_folder.model_checksums(config),
+            processes=list(config.processes),
+            method=self.method,
+            k=self.k,
+            models=[target.basename for target in inputs["models"]],
+            bins=bins,
+            checksums={name: frozen_folder.checksum(content) for name, content in files.items()},
+        )
+        frozen_folder.write_folder(self.destination, frozen, files)
+
+    def show(self) -> None:
+        relative = os.path.relpath(self.destination, self.analysis.path.parent)
+        terminal.say(f"Freeze: {self.destination}")
+        terminal.say(f"To use it, add this line to {self.analysis.path}:\nfrozen: {relative}")

@@ -1,0 +1,100 @@
+"""Take the networks and the bins from a frozen analysis, once its features are found to be the selection's."""
+
+from pathlib import Path
+from typing import Any
+
+from analysis.errors import AnalysisError
+from analysis.records.frozen import PROBE, FeatureCheck, FrozenAnalysis
+from tasks import frozen_folder, terminal
+from tasks.base import Task
+from tasks.fingerprint import fingerprint
+from tasks.outputs import Input, Output
+from tasks.select import SelectEvents, selection
+from tasks.stage import Stage
+
+
+class CheckFrozen(Task):
+    """Check that the selection still gives the frozen features. It takes the place of the training."""
+
+    check = Stage("analysis.stages.feature_probe:check_features", ["frozen.recalibrated", "classifier"])
+    gather = Stage("analysis.stages.train:gather_histories")
+
+    @property
+    def frozen(self) -> FrozenAnalysis:
+        if self.project.frozen is None:
+            raise AnalysisError(f"{self.analysis.path}: there is no key 'frozen'; see `law run Freeze`")
+        return self.project.frozen
+
+    def options(self) -> dict[str, Any]:
+        return super().options() | {"frozen": self.frozen.checksums}
+
+    def requires(self) -> SelectEvents:
+        return selection(self)
+
+    def input(self) -> Input:
+        return selected_parts(self.requires())
+
+    def output(self) -> dict[str, Any]:
+        """Copies of the frozen files, which batch jobs can read, and the outcome of the check."""
+        outputs = {
+            "probe": self.target(PROBE),
+            "models": [self.target(name, self._load_model) for name in self.frozen.models],
+            "bins": {
+                key: self.target(name, "analysis.records.bins:FittedBins") for key, name in self.frozen.bins.items()
+            },
+            "check": self.target("check.json", FeatureCheck),
+        }
+        if self.frozen.models:
+            outputs["training"] = self.target("training.json", "analysis.records.classifier:TrainingRecord")
+        return outputs
+
+    def _load_model(self, path: Path) -> Any:
+        from analysis.classifiers import load_model
+
+        return load_model(path, self.analysis.classifier)
+
+    def run(self) -> None:
+        output = self.output()
+        for target in [output["probe"], *output["models"], *output["bins"].values()]:
+            target.dump(frozen_folder.read_file(self.analysis, self.frozen, target.basename))
+        known = self.requires().merged_output()["cutflow"].load().features
+        checked = self.check(output["probe"].load(), self.input().load(), known)
+        if self.frozen.models:
+            output["training"].dump(self.gather(self.models().load()))
+        output["check"].dump(checked)
+
+    def models(self) -> Input:
+        """Loads as one model for each fold. New datasets leave its fingerprint alone, and so the others' scores."""
+        return Input(self._unchanging, lambda: [target.load() for target in self.output()["models"]])
+
+    def bins(self, hypothesis: str) -> Input:
+        """Loads as the `FittedBins` of a hypothesis."""
+        target: Output = self.output()["bins"][hypothesis]
+        return Input(fingerprint(self._unchanging, hypothesis, self.frozen.processes), target.load)
+
+    @property
+    def _unchanging(self) -> str:
+        return fingerprint(self.frozen.checksums, self.check.config)
+
+    def show(self) -> None:
+        checked = self.output()["check"].load()
+        terminal.say(
+            f"The {len(checked.features)} features are the frozen ones: {checked.same_events:,} events were found "
+            f"again, and {len(checked.by_distribution)} datasets were compared by their distributions."
+        )
+
+
+def selected_parts(selected: SelectEvents) -> Input:
+    """Loads as the `SelectedPart`s of each simulated dataset."""
+
+    def load() -> Any:
+        from analysis.stages.feature_probe import SelectedPart
+
+        datasets: dict[str, list[SelectedPart]] = {}
+        for piece in selected.pieces(selected.project.sources(data=False)):
+            file = fingerprint(piece.file.identity, selected.analysis.sources[piece.source].dataset.tree)
+            part = SelectedPart(file, piece.chunk.start, piece.chunk.stop, selected.branch_output(piece)["events"])
+            datasets.setdefault(piece.source, []).append(part)
+        return datasets
+
+    return Input(selected.simulation().fingerprint, load)
