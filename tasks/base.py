@@ -4,6 +4,7 @@ import contextlib
 import functools
 import importlib
 import inspect
+import os
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
@@ -25,6 +26,7 @@ from tasks.project import Project, config_path, load_project, original_of
 from tasks.stage import BoundStage, Stage
 
 WORKFLOWS = ("local", *SYSTEMS)
+_THIS_PROCESS = os.urandom(8).hex()
 PLUMBING = ("law.", "tasks.batch")  # the modules whose parameters only say where and how a task runs
 
 
@@ -106,12 +108,8 @@ class Task(law.Task):
 
     def user_classes(self) -> list[UserCode]:
         """The files of those of its classes that are not ours."""
-        paths = {
-            owner.__name__: inspect.getsourcefile(owner) if owner.__module__ != "__main__" else None
-            for owner in type(self).__mro__
-            if owner.__module__.partition(".")[0] not in ("tasks", "law", "luigi", "builtins", "abc")
-        }
-        return [self.project.user_code(f"{original_of(path)}:{name}") for name, path in paths.items() if path]
+        owners = [owner for owner in _foreign_classes(type(self)) if owner.__module__ != "__main__"]
+        return [self.project.user_code(f"{original_of(inspect.getfile(each))}:{each.__name__}") for each in owners]
 
     def recipe(self, *stages: BoundStage, method: str = "run", ignoring: Iterable[str] = ()) -> str:
         """The fingerprint of what one method does with its inputs, if it calls these stages."""
@@ -120,7 +118,9 @@ class Task(law.Task):
         reads_config = any(b".analysis" in Path(path).read_bytes() for code in theirs for path in code.files)
         options = {name: value for name, value in self.options().items() if name not in ignoring}
         wiring = [method_digest(owner, method) for owner in ours]
-        return fingerprint(options, stages, wiring, theirs, self.analysis if reads_config else None)
+        # There is no telling what a class in a script or notebook uses, so it is done anew whenever it is defined.
+        unknown = [(_THIS_PROCESS, id(each)) for each in _foreign_classes(type(self)) if each.__module__ == "__main__"]
+        return fingerprint(options, stages, wiring, theirs, unknown, self.analysis if reads_config or unknown else None)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -146,7 +146,17 @@ class Task(law.Task):
             name: The file's name. Parquet holds a pyarrow table, JSON plain values, and any other file bytes.
             reader: For a record: its class, or "module:Class" to import that only when the file is read.
         """
-        return outputs.output(self.folder, name, reader)
+        return self.target_in(self.folder, name, reader)
+
+    def target_in(self, folder: storage.Folder, name: str, reader: outputs.Reader = None) -> Output:
+        """The same in a folder that tasks share. The name of that folder or of the file must hold a fingerprint."""
+        target = outputs.output(folder, name, reader)
+        target.check = self._check_user_files
+        return target
+
+    def _check_user_files(self) -> None:
+        if load_project.cache_info().currsize:  # a fit of someone else's workspace has no configuration
+            self.project.check_user_files()
 
     def results(self) -> list[storage.File]:
         """The files that the user has asked for by running this task."""
@@ -197,6 +207,12 @@ class Task(law.Task):
         _running.close()
         terminal.stop_scheduling()
         return super().on_failure(exception)
+
+
+@functools.cache  # which also keeps a class alive, and so its id unique
+def _foreign_classes(task: type[Task]) -> list[type]:
+    known = ("tasks", "law", "luigi", "builtins", "abc")
+    return [owner for owner in task.__mro__ if owner.__module__.partition(".")[0] not in known]
 
 
 @functools.cache

@@ -25,6 +25,8 @@ class Output(law.FileSystemFileTarget):
     """Without a reader, it holds a table if it is Parquet, plain values if it is JSON, and else bytes."""
 
     reader: Reader = None
+    check: Callable[[], None] | None = None
+    """Called before writing, to raise if what is to be written no longer matches this file's fingerprint."""
 
     @property
     def fingerprint(self) -> str:
@@ -34,6 +36,8 @@ class Output(law.FileSystemFileTarget):
     def dump(self, value: Any) -> None:
         """Write bytes, text, a record, a table, plain values, or anything with a method `save(path)`."""
         content = _encode(value, self.basename)
+        if self.check:
+            self.check()
         storage.write(self._checksum(content), b"")
         storage.write(self, content)
 

@@ -30,7 +30,7 @@ class PieceWorkflow(BatchWorkflow):
     ) -> outputs.Output:
         """Each piece has a fingerprint of its own, so that a new or mended file leaves the others alone."""
         folder = storage.folder(self.task_family, "chunks")
-        return outputs.output(folder, f"{safe_name(piece.source)}_{fingerprint}.{suffix}", reader)
+        return self.target_in(folder, f"{safe_name(piece.source)}_{fingerprint}.{suffix}", reader)
 
     def required_branches(self) -> dict[str, Any]:
         return {}

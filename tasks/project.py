@@ -59,6 +59,7 @@ class Project:
     _pieces: dict[str, list[Piece]] = field(default_factory=dict)
     _plan_identities: dict[tuple[str, bool], str] = field(default_factory=dict)
     _identities: dict[str, dict[str, str]] = field(default_factory=dict)
+    _watched: dict[str, tuple[Callable[[], str], str]] = field(default_factory=dict)
 
     @cached_property
     def frozen(self) -> FrozenAnalysis | None:
@@ -131,13 +132,26 @@ class Project:
         """The object `my_file.py:Name`, with all that it depends on. Jobs receive what has been asked for here."""
         if reference not in self._user_code:
             self._user_code[reference] = user_code(reference, self.config.path.parent, self.config.selection_files)
+        self._watch(reference, self._user_code[reference].identity)
         return self._user_code[reference]
+
+    def _watch(self, name: str, identity: Callable[[], str]) -> str:
+        if name not in self._watched:
+            self._watched[name] = identity, identity()
+        return self._watched[name][1]
+
+    def check_user_files(self) -> None:
+        """Refuse to store a result of code or a model that is no longer the one which its fingerprint stands for."""
+        for name, (identity, at_start) in self._watched.items():
+            if identity() != at_start:
+                raise AnalysisError(f"{name} changed during this run; run again")
 
     def classifier_code(self, settings: Kind) -> str:
         """The fingerprint of what implements a classifier, which is loaded by name and so beyond a stage's reach."""
         if isinstance(settings, Custom):
             return fingerprint(self.user_code(settings.kind))
-        return fingerprint(code_fingerprint(settings.code), [_checksum(path) for path in settings.files])
+        models = [self._watch(str(path), functools.partial(_checksum, path)) for path in settings.files]
+        return fingerprint(code_fingerprint(settings.code), models)
 
     @cached_property
     def has_variations(self) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 
 import luigi
 
-from tasks import outputs, storage
+from tasks import storage
 from tasks.base import Task
 from tasks.fingerprint import fingerprint
 from tasks.hypothesis import UnderHypothesis
@@ -44,7 +44,7 @@ class SampleScores(UnderHypothesis):
         folder = storage.folder(self.task_family, f"varied_{required['nominal'].fingerprint}")
         datasets = required["scores"][-1].dataset_fingerprints if self.project.has_variations else {}
         return {
-            name: {key: outputs.output(folder, f"{each}.parquet") for key, each in uncertainties.items()}
+            name: {key: self.target_in(folder, f"{each}.parquet") for key, each in uncertainties.items()}
             for name, uncertainties in datasets.items()
             if name in self.analysis.sources
         }
@@ -66,6 +66,9 @@ class SampleScores(UnderHypothesis):
             for name, target in output["nominal"].items():
                 target.dump(sampler.nominal(name))
             output["record"].dump(sampler.record())
+
+    def results(self) -> list[storage.File]:
+        return [*self.output()["nominal"].values(), self.output()["record"]]
 
     def sample(self) -> Input:
         """Loads as a `ScoreSample`. A task that uses it must also require the same `scorings`."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from analysis.names import safe_name
 from analysis.stages.planning import scan_grid, standard_binning
-from tasks import outputs, storage, terminal
+from tasks import storage, terminal
 from tasks.batch.workflow import BatchWorkflow
 from tasks.bins import LIKELIHOOD, BinnedTask
 from tasks.fingerprint import fingerprint
@@ -61,7 +61,7 @@ class SplitWorkflow(BinnedTask, BatchWorkflow):
         stem = f"{safe_name(method)}_{self.methods[method].fingerprint}"
         part, record = ("all", "ExpectedLimit") if split is None else (split, "SplitRecord")
         return {
-            k: outputs.output(self._parts, f"{stem}_k{k}_{part}.json", f"analysis.records.scan:{record}")
+            k: self.target_in(self._parts, f"{stem}_k{k}_{part}.json", f"analysis.records.scan:{record}")
             for k in self.grid()[method]
         }
 

@@ -6,9 +6,13 @@ import re
 import subprocess
 import sys
 
+import pyarrow.parquet as pq
 import pytest
 
+import tasks
+from analysis.errors import AnalysisError
 from analysis.inference import cls
+from tasks.base import Task
 from tasks.cli import LAW_CONFIG
 from tests.tasks.law_runner import ROOT, named_file, tasks_done
 from tests.tasks.studies import own_scores, write_extensions, write_scores
@@ -65,8 +69,6 @@ def test_the_manuals_task_on_the_manuals_binning_method(study):
 
 
 def test_a_subclass_runs_its_own_code_with_its_own_parameters(study):
-    import pyarrow.parquet as pq
-
     study.write("import luigi\n" + HALVED, "my_tasks.py")
     for share in (0.5, 0.1):
         users_law(study, "run", "my_tasks.Halved", "--share", share)
@@ -103,3 +105,21 @@ assert state() == before and "numpy" not in sys.modules
 """
     done = python(code, OMP_NUM_THREADS="3")
     assert done.returncode == 0, done.stderr
+
+
+def test_an_edit_during_the_run_is_not_stored_under_the_old_fingerprint(study, monkeypatch):
+    monkeypatch.setenv("CLUSTERBIN_OUTPUT", str(study.output))
+    task = tasks.ClusterScores(config=str(study.folder / "analysis.yaml"), method="my_binning.py:AroundSignal")
+    target, code = task.output(), (study.folder / "my_binning.py").read_text()
+    study.write("# a comment\n" + code, "my_binning.py")
+    target.dump(b"fine")
+    study.write(code.replace("min(k,", "min(k - 1,"), "my_binning.py")
+    with pytest.raises(AnalysisError, match="AroundSignal changed during this run"):
+        target.dump(b"stale")
+
+
+def test_a_task_that_a_notebook_defines_again_gets_new_outputs(study, monkeypatch):
+    monkeypatch.setenv("CLUSTERBIN_OUTPUT", str(study.output))
+    config = str(study.folder / "analysis.yaml")
+    first, second = (type("Cell", (Task,), {"__module__": "__main__", "run": print})(config=config) for _ in range(2))
+    assert first.fingerprint != second.fingerprint
