@@ -1,6 +1,7 @@
 """The fits, on our own workspace or on anyone's."""
 
 import io
+import itertools
 import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -173,7 +174,8 @@ def throw_toys(
         run: Says which share this is.
     """
     stage(fitted, run=run, **arguments)
-    np.savez(content := io.BytesIO(), names=list(run.fits), fits=list(run.fits.values()))
+    names, rows = [name for name, table in run.fits.items() for _ in table], [*itertools.chain(*run.fits.values())]
+    np.savez(content := io.BytesIO(), names=names, rows=rows)
     return content.getvalue()
 
 
@@ -183,8 +185,12 @@ def read_toys(files: Iterable[bytes]) -> dict[str, np.ndarray]:
     Args:
         files: What `throw_toys` gave.
     """
-    shares = (np.load(io.BytesIO(content)) for content in files)
-    return {str(name): fits for share in shares for name, fits in zip(share["names"], share["fits"], strict=True)}
+    fits = {}
+    for share in (np.load(io.BytesIO(content)) for content in files):
+        names, starts, sizes = np.unique(share["names"], return_index=True, return_counts=True)
+        rows = share["rows"]
+        fits |= {str(name): rows[start : start + size] for name, start, size in zip(names, starts, sizes, strict=True)}
+    return fits
 
 
 def export_datacard(workspace: Workspace) -> dict[str, bytes]:

@@ -134,6 +134,6 @@ def test_a_damaged_workspace_gives_a_message_or_a_probability(seed, position, va
     parent, key = spots[position % len(spots)]
     parent[key] = value
     try:
-        assert 0 <= cls(workspace).observed <= 1
+        assert 0 <= cls(workspace, calculator="auto", toys=1).observed <= 1
     except AnalysisError as error:
         assert "\n" not in str(error)

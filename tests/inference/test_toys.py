@@ -43,10 +43,12 @@ SMALL = counting([2.0, 1.0], [0.8, 4.0], [1, 3], modifier("normsys", "rate", {"l
 
 
 def exact_limit(b, n):
-    return brentq(lambda s: poisson.logcdf(n, s + b) - poisson.logcdf(n, b) - np.log(0.05), 1, 500)
+    return brentq(lambda s: poisson.logcdf(n, s + b) - poisson.logcdf(n, b) - np.log(0.05), 1, 1000)
 
 
-@pytest.mark.parametrize("b, n", [(0, 0), (0.01, 0), (0.4, 1), (3.2, 3), (3.2, 20), (12.4, 0), (30.4, 8)])
+@pytest.mark.parametrize(
+    "b, n", [(0, 0), (0.01, 0), (0.4, 1), (3.2, 3), (3.2, 20), (12.4, 0), (30.4, 8), (60.4, 0), (2.3, 400)]
+)
 def test_the_default_limit_of_a_counting_experiment_is_exact(b, n):
     limit = upper_limit(counting([1.0], [b], [n]), toys=3_000)
     counts = [n, *poisson.ppf(norm.cdf([-2, -1, 0, 1, 2]), b)]
@@ -168,7 +170,7 @@ def test_jobs_that_share_the_toys_change_no_digit():
         fits |= run.fits
     shared = len(fits)
     assert upper_limit(SMALL, toys=750, seed=3, run=ToyRun(lambda *step: fitted.append(step), fits=fits)) == whole
-    assert len(fitted) == len(fits) - shared < 0.2 * shared
+    assert len(fitted) <= len(fits) - shared < 0.2 * shared
     assert upper_limit(SMALL, toys=750, seed=4).observed != whole.observed
 
 

@@ -6,6 +6,7 @@ seed and the block's number, so it does not matter who fits a block, or when.
 """
 
 import functools
+import hashlib
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
@@ -94,8 +95,12 @@ class Ensemble:
     def log_weights(self, hypothesis: Hypothesis) -> NDArray:
         """The sum of the weights of some toys is their probability under the hypothesis."""
         slopes, offset = self.observables.log_ratio(hypothesis, self.sources[0])
-        ratios = [(self._toys(block) - self.means[0]) @ slopes - self._log_mixture(block) for block in self.blocks]
-        return np.concatenate(ratios) + offset - math.log(BLOCK * len(self.blocks))
+        name, parts = f"weights {hashlib.sha256(slopes.tobytes()).hexdigest()[:16]}", []
+        for block in self.blocks:
+            if (key := self._key(name, block)) not in self.run.fits:
+                self.run.fits[key] = ((self._toys(block) - self.means[0]) @ slopes - self._log_mixture(block))[None]
+            parts.append(self.run.fits[key][0])
+        return np.concatenate(parts) + offset - math.log(BLOCK * len(self.blocks))
 
     def replicas(self, count: int = REPLICAS) -> Iterator[NDArray]:
         """How often each toy counts: first once each, then in bootstrap samples that keep the sources' shares."""
@@ -105,10 +110,13 @@ class Ensemble:
         for _ in range(count):
             yield np.bincount(rng.integers(size, size=size), minlength=size)[rounds]
 
+    def _key(self, what: str, block: int) -> str:
+        return f"{self.name}, {what}, block {block}"
+
     def _gather(self, mu: float | None, fit: Callable[[int], NDArray]) -> NDArray:
         parts, what = [], "toys' best fits" if mu is None else f"toys at mu = {mu:.4g}"
         for done, block in enumerate(self.blocks, 1):
-            key = f"{self.name}, mu {mu}, block {block}"
+            key = self._key(f"mu {mu}", block)
             if key not in self.run.fits:
                 self.run.fits[key] = fit(block)
                 if self.run.progress:

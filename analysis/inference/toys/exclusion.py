@@ -1,5 +1,6 @@
 """CLs and upper limits from toys. The nuisance parameters of a hypothesis are those of its fit to the data."""
 
+import copy
 import math
 from statistics import NormalDist
 from typing import NamedTuple
@@ -18,6 +19,8 @@ BAND_TAILS = np.array([NormalDist().cdf(band) for band in BANDS])
 FINE_STEP = math.log(2) / 8  # between the values of ln mu at which toys are fitted
 COARSE_STEP = math.log(2) / 2
 STEEPNESS = 1.3  # typical of ln(-ln CLs) against ln mu: 1 without background, and up to 2.5 with much of it
+HALVINGS = 5  # of a step, at most
+DEFICITS = -np.append(np.linspace(1.5, 15, 10), np.geomspace(18, 100, 8))  # to try, in standard deviations
 FURTHEST = 1e3  # from the asymptotic limit, as a factor
 
 
@@ -32,14 +35,17 @@ class Estimates(NamedTuple):
 class _ToyCLs:
     def __init__(self, asymptotic: AsymptoticCLs, mus: list[float], settings: ToySettings, replicas: int) -> None:
         """The toys are drawn without a signal, with each of `mus`, and below the background as far as the data lie."""
-        self.asymptotic, self.replicas = asymptotic, replicas
+        self.asymptotic, self.replicas, self.first_fits = asymptotic, replicas, list(asymptotic.observed.fits)
         self.background, *signals = (self._hypothesis(mu) for mu in (0.0, *mus))
         sources = [self.background, *signals, *self._deficits(signals[0])]
         self.ensemble = Ensemble(asymptotic.model, sources, signals[0], settings)
         self._known: dict[tuple[float, int], NDArray] = {}
 
     def _hypothesis(self, mu: float) -> Hypothesis:
-        return hypothesis_of(self.asymptotic.observed, self.asymptotic.observed.at(mu))
+        """Always fitted from the same start, so that every job finds the same one, and its weights can be reused."""
+        profile = copy.copy(self.asymptotic.observed)
+        profile.fits = list(self.first_fits)
+        return hypothesis_of(profile, profile.at(mu))
 
     def _deficits(self, signal: Hypothesis) -> list[Hypothesis]:
         """Sources that lie 1.5 sigma below the background, and where the data lie if that is further."""
@@ -47,8 +53,8 @@ class _ToyCLs:
         slopes, offset = observables.log_ratio(signal, self.background)
         if not offset < 0:
             return []
-        sigmas = np.linspace(-1.5, -12, 8) / min(math.sqrt(-2 * offset), 1e3)
-        tilts = [observables.tilted(self.background, signal, amount) for amount in sigmas]
+        amounts = DEFICITS / min(math.sqrt(-2 * offset), 1e3)
+        tilts = [observables.tilted(self.background, signal, amount) for amount in amounts]
         data = joined(self.asymptotic.model.data)
         nearest = int(np.argmin([abs(slopes @ (joined(tilt.means) - data)) for tilt in tilts]))
         return [tilts[index] for index in sorted({0, nearest})]
@@ -117,7 +123,7 @@ class _Search:
     def __init__(self, cls: _ToyCLs, anchor: float, step: float, alpha: float) -> None:
         self.cls, self.anchor, self.step, self.alpha = cls, anchor, step, alpha
 
-    def height(self, node: int, column: int) -> NDArray:
+    def height(self, node: float, column: int) -> NDArray:
         """ln(ln CLs / ln alpha), which is zero at the limit and nearly linear in ln mu."""
         cls = self.cls(self.anchor * math.exp(node * self.step))[:, column]
         return np.log(np.log(np.clip(cls, 1e-300, 0.999)) / math.log(self.alpha))
@@ -133,11 +139,17 @@ class _Search:
             below, above = (node, above) if height < 0 else (below, node)
             move = np.clip(-height / STEEPNESS, -1, 1) / self.step
             node = int(np.clip(node + round(move), below + 1, above - 1))
-        low, high = self.height(int(below), column), self.height(int(above), column)
+        # A large excess makes CLs fall within one step, and discrete data can make it jump.
+        for _ in range(HALVINGS):
+            if self.height(above, column)[0] - self.height(below, column)[0] < 3 * STEEPNESS * self.step:
+                break
+            middle = (below + above) / 2
+            below, above = (middle, above) if self.height(middle, column)[0] < 0 else (below, middle)
+        low, high = self.height(below, column), self.height(above, column)
         fraction = low[0] / (low[0] - high[0])
-        position, error = below + fraction, 0.0
+        position, error = below + fraction * (above - below), 0.0
         if len(low) > 1:
-            slope = max((high[0] - low[0]) / self.step, STEEPNESS / 3)
+            slope = max((high[0] - low[0]) / ((above - below) * self.step), STEEPNESS / 3)
             error = float((low + fraction * (high - low))[1:].std(ddof=1) / slope)
         if self.cls.ensemble.run.share[1] > 1:  # with all jobs' toys, the limit may lie beyond the next node
             margin = min(3 * error / self.step, 1)

@@ -5,11 +5,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from analysis.errors import AnalysisError
 from analysis.inference.constraints import NEGLIGIBLE
 from analysis.inference.likelihood import asimov_data
 from analysis.inference.model import Data, FitModel
 from analysis.inference.profile import Conditional, Profile
 
+MOST_EVENTS = 1e18  # that numpy can draw
 STEEPEST_TILT = 3.0  # the logarithm of the largest factor by which a tilt raises a count
 
 
@@ -38,7 +40,9 @@ class Observables:
     def draw(self, means: NDArray, rng: np.random.Generator) -> NDArray:
         """One toy for each row of `means`."""
         drawn, events, gaussian = means.copy(), self.events[self.counted], self.gaussian
-        drawn[:, self.counted] = rng.poisson(events * means[:, self.counted]) / events
+        if not (counts := events * means[:, self.counted]).max() < MOST_EVENTS:
+            raise AnalysisError(f"toys cannot have {counts.max():g} events in a bin; take the asymptotic calculator")
+        drawn[:, self.counted] = rng.poisson(counts) / events
         drawn[:, gaussian] += rng.standard_normal((len(means), gaussian.sum())) / np.sqrt(self.precision[gaussian])
         return drawn
 
