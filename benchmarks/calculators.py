@@ -17,7 +17,7 @@ from tests.inference.models import modifier, random_search, sample, signal, work
 BACKGROUNDS = (0.01, 0.1, 1, 3, 10, 30, 100, 300, 1000)
 SIZES = {"efficiency": 1.1, "rate": 1.2}  # log-normal, on the signal and on the background
 EXPERIMENTS = 400
-SEARCHES = range(2000, 2150)
+SEARCHES = range(2000, 2080)
 
 
 def one_bin(b, n, auxiliary=None):
@@ -65,7 +65,7 @@ def random_searches():
     offs, chosen, quick = [], [], []
     for seed in SEARCHES:
         workspace = random_search(seed)
-        toys = upper_limit(workspace, calculator="toys", toys=4_000)
+        toys = upper_limit(workspace, calculator="toys", toys=3_000)
         formulae = upper_limit(workspace, calculator="asymptotic")
         offs.append(np.divide((formulae.observed, *formulae.expected), (toys.observed, *toys.expected)) - 1)
         chosen.append(upper_limit(workspace, toys=1).calculator)

@@ -12,7 +12,6 @@ from tests.inference.models import search_workspace
 
 RESULTS = {
     "`upper_limit`, asymptotic": lambda ws, names: inference.upper_limit(ws, calculator="asymptotic"),
-    "`cls`, 1,000 toys": lambda ws, names: inference.cls(ws, 2.0, "toys", toys=500),
     "`discovery_significance`, asymptotic": lambda ws, names: inference.discovery_significance(ws, "asymptotic"),
     "`goodness_of_fit`, asymptotic": lambda ws, names: inference.goodness_of_fit(ws, calculator="asymptotic"),
     "`best_fit`": lambda ws, names: inference.best_fit(ws),
@@ -21,7 +20,8 @@ RESULTS = {
     "`pulls_and_impacts`": lambda ws, names: inference.pulls_and_impacts(ws),
     "`uncertainty_breakdown`": lambda ws, names: inference.uncertainty_breakdown(ws),
     "`scan_parameter`": lambda ws, names: inference.scan_parameter(ws, names[1]),
-    "`scan_pair`": lambda ws, names: inference.scan_pair(ws, *names),
+    "`scan_pair`, 11 x 11": lambda ws, names: inference.scan_pair(ws, *names, points=11),
+    "`cls`, 500 toys": lambda ws, names: inference.cls(ws, 2.0, "toys", toys=250),
 }
 
 
@@ -44,6 +44,13 @@ def main():
         name: json.loads((folder / f"{name}.json").read_text())
         for name in ("cabinetry_tutorial_built", "sbottom_A_1300_205_60")
     }
+    small = {
+        "cabinetry's tutorial": published["cabinetry_tutorial_built"],
+        "10 bins, 3 shapes": search_workspace(10, 3, mu=1.0),
+    }
+    rows = (against_cabinetry(*each) for each in small.items())
+    print_table(["workspace", "parameters that it ranks", "our impacts", "cabinetry's ranking", "ratio"], rows)
+    print()
     workspaces = {
         "25 bins, 9 parameters": search_workspace(25, mu=1.0),
         "sbottom_A, 65 parameters": published["sbottom_A_1300_205_60"],
@@ -57,13 +64,6 @@ def main():
         for label, result in RESULTS.items()
     )
     print_table(["CPU milliseconds", *workspaces], rows)
-    print()
-    small = {
-        "cabinetry's tutorial": published["cabinetry_tutorial_built"],
-        "10 bins, 3 shapes": search_workspace(10, 3, mu=1.0),
-    }
-    rows = (against_cabinetry(*each) for each in small.items())
-    print_table(["workspace", "parameters that it ranks", "our impacts", "cabinetry's ranking", "ratio"], rows)
 
 
 if __name__ == "__main__":

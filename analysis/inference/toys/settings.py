@@ -40,7 +40,7 @@ class ToyRun:
     Args:
         progress: Called with what is being fitted, the toys done and their total.
         share: `(job, jobs)` fits only that job's share of the toys. It needs a fixed number of them.
-        fits: Filled with the toys' fits and weights. Those that it already holds, from jobs with the same arguments, are reused.
+        fits: Filled with the toys' fits and weights. Those that it holds, from jobs of the same run, are reused.
     """
 
     progress: Callable[[str, int, int], None] | None = None
