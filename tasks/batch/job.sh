@@ -3,10 +3,10 @@ set -eu
 exec 2>&1
 export CLUSTERBIN_JOB_START=$(date +%s.%N)
 export PATH=${PATH:-}${PATH:+:}/usr/bin:/bin
+fail() { echo "error: the worker $HOSTNAME $1" && exit 1; }
 
 if [ -n "$image" ] && [ -z "${CLUSTERBIN_IN_IMAGE:-}" ]; then
-    runtime=$(command -v apptainer || command -v singularity) ||
-        { echo "error: batch.image needs apptainer or singularity on the worker $HOSTNAME" && exit 1; }
+    runtime=$(command -v apptainer || command -v singularity) || fail "has no apptainer to start batch.image"
     [ ! -d "$jobs_folder" ] || export APPTAINER_BIND=${APPTAINER_BIND:-}${APPTAINER_BIND:+,}$jobs_folder
     CLUSTERBIN_IN_IMAGE=1 exec "$runtime" exec --bind "$PWD" "$image" bash "$0" "$@"
 fi
@@ -17,7 +17,10 @@ unpack() { tar -xzf "$(find_file "$1")" -C "$work"; }
 work=$(realpath "$(mktemp -d)")
 trap 'rm -rf "$work"' EXIT
 [ -z "$token" ] || export BEARER_TOKEN_FILE=$(find_file "$token")
-[ -z "$proxy" ] || export X509_USER_PROXY=${X509_USER_PROXY:-$proxy}
+[ -z "$proxy" ] || [ -e "${X509_USER_PROXY:-}" ] || export X509_USER_PROXY=$proxy
+for file in ${proxy:+"$X509_USER_PROXY"} ${token:+"$BEARER_TOKEN_FILE"} "$(find_file "$code_archive")"; do
+    [ -e "$file" ] || fail "does not see $file; keep your credentials and CLUSTERBIN_JOBS in a shared folder"
+done
 
 unpack "$code_archive"
 unpack "$project_archive"
@@ -38,7 +41,7 @@ if [ -n "${python_archive:-}" ] && ! sees_environment; then
     export LD_LIBRARY_PATH=$work/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
     python=$work/bin/python
 elif [ ! -x "$python" ]; then
-    echo "error: the worker $HOSTNAME does not see $python; set batch.shared_filesystem to false" && exit 1
+    fail "does not see $python; set batch.shared_filesystem to false"
 fi
 cd "$work"
 "$python" -P -m tasks.batch.job "$1"

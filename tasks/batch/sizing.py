@@ -1,9 +1,11 @@
 """How much work a job gets, and how much memory and time it asks for."""
 
+import contextlib
 import math
 import re
 import resource
 import time
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from tasks import terminal
@@ -17,7 +19,7 @@ LEAST_MEMORY_MB = 1024
 MEMORY_MARGIN = 1.5
 # As the batch systems, the sites' policies and Python put it.
 OUT_OF_MEMORY = re.compile(r"memory|oom.kill", re.IGNORECASE)
-OUT_OF_TIME = re.compile(r"TIMEOUT|(?i:duration|wall ?(clock )?time|run ?time\b)")
+OUT_OF_TIME = re.compile(r"TIMEOUT|(?i:(job|execute) duration|wall ?(clock )?time|run ?time\b)")
 
 
 class Request(NamedTuple):
@@ -40,9 +42,7 @@ def size_jobs(task: "BatchWorkflow") -> tuple[int, Request]:
     branches = task.tasks_per_job or (batch.chunks_per_job if entries else 1)
     memory_mb, seconds = math.ceil((batch.memory_gb or DEFAULT_MEMORY_GB) * 1024), math.ceil(batch.hours * 3600)
     if len(entries) > 1 and not (branches and batch.memory_gb):
-        start = time.monotonic()
-        task.as_branch(max(entries, key=entries.__getitem__)).run()
-        took, used_mb = time.monotonic() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
+        took, used_mb = _cost(task.as_branch(max(entries, key=entries.__getitem__)))
         branches = branches or batch.cores * max(1, int(min(JOB_SECONDS, seconds / 4) / took))
         if not batch.memory_gb:
             memory_mb = max(LEAST_MEMORY_MB, math.ceil(MEMORY_MARGIN * used_mb * batch.cores))
@@ -51,3 +51,12 @@ def size_jobs(task: "BatchWorkflow") -> tuple[int, Request]:
             f"so a job gets up to {branches} chunks and {memory_mb} MB"
         )
     return branches or 1, Request(memory_mb, seconds)
+
+
+def _cost(branch: "BatchWorkflow") -> tuple[float, int]:
+    """Run a branch here. Returns its seconds, and the peak of this process's memory in MB."""
+    with contextlib.suppress(OSError):
+        Path("/proc/self/clear_refs").write_text("5")  # Linux forgets the peak of earlier tasks
+    start = time.monotonic()
+    branch.run()
+    return time.monotonic() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024

@@ -9,8 +9,8 @@ from law.contrib.slurm import SlurmJobManager
 from analysis.errors import AnalysisError
 from tasks.batch.system import BatchSystem, Job, Payload, run
 
-ALIVE = {"SUSPENDED", "STOPPED", "SIGNALING", "RESIZING", "RESV_DEL_HOLD"}  # law takes these for failures
-NEVER_STARTS = ("held", "partitionconfig", "partitiontimelimit", "badconstraints", "perjob", "invalid")
+ALIVE = {"SUSPENDED", "STOPPED", "SIGNALING", "RESIZING"}  # law takes these for failures
+NEVER_STARTS = ("held", "partitionconfig", "partitiontimelimit", "badconstraints", "perjob")
 
 
 class Slurm(BatchSystem, SlurmJobManager):
