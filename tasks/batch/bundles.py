@@ -23,7 +23,7 @@ from tasks.fingerprint import fingerprint
 
 Members = Mapping[str, Path | bytes]
 NEEDED_FIRST = ("", "XRootD", "pyxrootd", "cramjam")
-WORTH_A_REQUEST = 1 << 20
+MEGABYTE = 1 << 20
 SITE_FOLDERS = sorted({Path(sysconfig.get_path(kind)).resolve() for kind in ("purelib", "platlib")})
 
 
@@ -89,28 +89,35 @@ def _pack(installed: dict[str, Path], path: Path) -> None:
 def _split(installed: dict[str, Path]) -> tuple[dict[str, dict[str, Path]], dict[str, list[str]]]:
     """The files of each part, and the parts that each module needs; "" has what is no module, such as the versions.
 
-    A package is one part, but for its tests, its large compiled modules and the libraries that they link to.
+    A package is one part, but for its tests, its large compiled modules and the libraries that only those need.
     """
     links = _links({name: path for name, path in installed.items() if re.search(r"\.so(\.|$)", name)})
-    linked = {library for libraries in links.values() for library in libraries}
+    # A library that is neither vendored nor numbered may also be opened by its path, which no import would tell us.
+    linked = {each.rpartition(".so")[0] for own in links.values() for each in own if re.search(r"\.libs/|\.so\.", each)}
+    part_of = {}
+    for name, path in installed.items():
+        if name in links and (library := name.rpartition(".so")[0]) in linked:
+            part_of[name] = library
+        else:
+            part_of[name] = _module(
+                name, costly=name in links and (bool(links[name]) or path.stat().st_size > MEGABYTE)
+            )
     parts: dict[str, dict[str, Path]] = defaultdict(dict)
     modules: dict[str, set[str]] = defaultdict(set)
-    for name, path in installed.items():
-        steps = name.replace("__pycache__/", "").split("/")
-        if name in linked:
-            parts[name][name] = path
-            continue
-        if re.search(r"\.(cpython-.*|abi3)\.so$", name) and (links[name] or path.stat().st_size > WORTH_A_REQUEST):
-            module = ".".join([*steps[:-1], steps[-1].partition(".")[0]])
-        elif "tests" in steps[:-1]:
-            module = ".".join(steps[: steps.index("tests") + 1])
-        elif len(steps) == 1:
-            module = steps[0].partition(".")[0]
-        else:
-            module = steps[0] if steps[0].isidentifier() else ""
-        parts[module][name] = path
-        modules[module] |= {module, *links.get(name, [])}
+    for name, part in part_of.items():
+        parts[part][name] = installed[name]
+        modules[part] |= {part, *(part_of[each] for each in links.get(name, []))}
     return parts, {module: sorted(needed) for module, needed in modules.items()}
+
+
+def _module(name: str, costly: bool) -> str:
+    """The module with whose import a file must arrive."""
+    *folders, file = name.replace("__pycache__/", "").split("/")
+    if not folders or (costly and re.search(r"\.(cpython-.*|abi3)\.so$", file)):
+        return ".".join([*folders, file.partition(".")[0]])
+    if "tests" in folders:
+        return ".".join(folders[: folders.index("tests") + 1])
+    return folders[0] if folders[0].isidentifier() else ""
 
 
 def _links(compiled: dict[str, Path]) -> dict[str, list[str]]:
