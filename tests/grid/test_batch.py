@@ -129,7 +129,9 @@ def test_slurm_jobs_that_can_never_start_are_an_error(shared, slurm):
 
 
 def test_a_compute_element_gets_the_limits(shared, htcondor):
-    study = Study(shared, htcondor, grid_resource="condor localhost 127.0.0.1", hours=1.5, cores=2, chunks_per_job=2)
+    study = Study(
+        shared, htcondor, grid_resource="condor element@localhost 127.0.0.1", hours=1.5, cores=2, chunks_per_job=2
+    )
     process = study.start_waiting_jobs()
     at_the_element = ("-constraint", "JobUniverse == 5", "-af", "maxWallTime", "maxMemory", "xcount")
     assert shared.site.run("condor_q", *at_the_element).split() == ["90", "1024", "2"]
