@@ -74,14 +74,14 @@ class Descent:
         error, events = softmax(logits).clip(min=NEGLIGIBLE), np.arange(len(label))
         probability = error[label, events]
         error[label, events] -= 1
-        leaving, carried = (error * weight).T, None
-        ones = np.ones(len(label), np.float32)
+        leaving, ones = (error * weight).T, np.ones(len(label), np.float32)
+        carried = leaving
         for index in reversed(range(len(entering))):
             layer, gradient = self.weights.layers[index], self.gradient.layers[index]
             np.matmul(entering[index].T, leaving, out=gradient[:-1])
             np.matmul(ones, leaving, out=gradient[-1])
             by_entering = leaving @ layer[:-1].T
-            if carried is not None and is_residual(index, layer):
+            if index < len(slopes) and is_residual(index, layer):
                 by_entering += carried
             carried = by_entering
             if index:

@@ -29,7 +29,7 @@ def locate(inputs: NDArray, knots: NDArray, inverse_gaps: NDArray) -> NDArray:
 
 
 @compiled
-def _split(position: int) -> tuple[int, float]:
+def _split(position: int) -> tuple[np.uint64, float32]:
     """The knot below a position, and the share of the way to the next."""
     knot, steps = divmod(np.uint64(position), np.uint64(STEPS_BETWEEN_KNOTS))
     return knot, float32(np.int32(steps)) * float32(1 / STEPS_BETWEEN_KNOTS)

@@ -20,6 +20,7 @@ NOISE_ROWS = 4096
 # The best values by held-out loss on a small and on a large sample; in between they follow the logarithm of the size.
 KNOTS_BY_EVENTS = {4_000: 8, 400_000: 20}
 NOISE_BY_EVENTS_AN_INPUT = {30: 0.6, 3000: 0.2}
+MANY_INPUTS = 100  # among fewer there is less to sort out, and the noise would only blur them
 
 
 def _for_size(size: float, values: Mapping[int, float]) -> float:
@@ -42,7 +43,7 @@ class Trainer:
         self, settings: DNN, inputs: NDArray, label: NDArray, weight: NDArray, n_classes: int, rng: np.random.Generator
     ) -> None:
         self._settings, self._label, self._weight, self._rng = settings, label, weight, rng
-        n_events = np.count_nonzero(weight)
+        n_events = int(np.count_nonzero(weight))
         self.knots = fit_knots(inputs, round(_for_size(n_events, KNOTS_BY_EVENTS)))
         self.descent = Descent(first_values(inputs, self.knots, rng), [*settings.layers, n_classes], rng)
         self._positions = locate(inputs, self.knots, inverse_gaps(self.knots))
@@ -51,9 +52,8 @@ class Trainer:
         self._error = np.full(len(label), 0.3)
         # Noise on the embedded inputs drowns those that have not earned a large scale. One table serves all batches.
         shape = NOISE_ROWS + self._batch_size, len(self.descent.weights.layers[0]) - 1
-        self._noise = _for_size(n_events / len(inputs), NOISE_BY_EVENTS_AN_INPUT) * rng.standard_normal(
-            shape, np.float32
-        )
+        spread = _for_size(n_events / len(inputs), NOISE_BY_EVENTS_AN_INPUT) * min(1, len(inputs) / MANY_INPUTS) ** 0.5
+        self._noise = spread * rng.standard_normal(shape, np.float32)
 
     def epoch(self) -> float:
         """Train for one epoch, and return its mean loss."""

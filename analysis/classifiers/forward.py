@@ -41,7 +41,7 @@ def check_shapes(n_inputs: int, knots: NDArray, values: NDArray, layers: Sequenc
 
 
 @compiled
-def ramp(value: float, knot: float, inverse_gap: float) -> float:
+def ramp(value: float32, knot: float32, inverse_gap: float32) -> float32:
     """From 0 at a knot to 1 at the next."""
     rise = (value - knot) * inverse_gap
     rise = rise if rise > ZERO else ZERO

@@ -63,7 +63,7 @@ class ObjectInputs:
     def n_objects(self) -> int:
         return len(self.rows["pt"])
 
-    def __call__(self, features: NDArray[np.float32]) -> NDArray[np.float32]:
+    def __call__(self, features: NDArray) -> NDArray:
         if not self.n_objects:
             return features
         pt, eta, phi, mass = (features[rows] for rows in self.rows.values())

@@ -109,7 +109,7 @@ def _best_split(histogram: NDArray, min_count: float, penalty: float) -> tuple[f
 
 
 @compiled
-def _partition(members: NDArray, bins: NDArray, last_left: int, missing_right: bool, spare: NDArray) -> int:
+def _partition(members: NDArray, bins: NDArray, last_left: int, missing_right: bool, spare: NDArray) -> np.int64:
     """Move the members that go left to the front, in their order; return how many they are."""
     n_left = n_right = np.uint64(0)
     for member in members:

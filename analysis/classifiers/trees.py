@@ -18,7 +18,7 @@ MAX_EDGE_EVENTS = 100_000
 ABSENT_LOGIT = -30.0
 PENALTY = 10.0  # on the square of a leaf's value, for weights of mean one
 INPUT_SHARE = 0.4  # of the inputs, on which one tree may cut
-DRAWN_SHARE, MIN_DRAWN = 0.1, 20_000  # of the events, which choose one tree's cuts
+DRAWN_SHARE, MIN_DRAWN = 0.1, 20_000.0  # of the events, which choose one tree's cuts
 TABLE = ("baseline", "root", "depth", "output", "feature", "threshold", "missing_right", "children", "value")
 
 

@@ -82,16 +82,16 @@ def _flattened(given: ObjectList) -> tuple[Objects, bool]:
     arrays = _arrays(given.objects, [*given.fields, given.sort_by])
     if _is_constant(arrays["pt"]):
         raise ValueError("'pt' must have a value for each event")
-    pt, counts = _flat(arrays["pt"], "pt")
+    pt, counts, is_list = _flat(arrays["pt"], "pt")
     fields = {}
     for field, array in arrays.items():
-        values, own = (np.full(len(pt), array), counts) if _is_constant(array) else _flat(array, field)
-        if (own is None) != (counts is None) or len(values) != len(pt) or not np.array_equal(own, counts):
+        if _is_constant(array):
+            fields[field] = np.full(len(pt), array)
+            continue
+        fields[field], own_counts, _ = _flat(array, field)
+        if not np.array_equal(own_counts, counts):
             raise ValueError(f"{field!r} must have a value for each one of 'pt'")
-        fields[field] = values
-    if counts is None:
-        return Objects(len(pt), np.arange(len(pt)), fields), False
-    return Objects(len(counts), np.repeat(np.arange(len(counts)), counts), fields), True
+    return Objects(len(counts), np.repeat(np.arange(len(counts)), counts), fields), is_list
 
 
 def _is_constant(values: Any) -> bool:
@@ -114,13 +114,14 @@ def _arrays(objects: Any, more: Sequence[str]) -> dict[str, Any]:
     return {field: available[field] for field in (*KINEMATICS, *more) if field in available}
 
 
-def _flat(array: Any, field: str) -> tuple[np.ndarray, np.ndarray | None]:
-    """All values, with NaN for None; and if they are in lists, how many each event has."""
-    array, counts = ak.Array(array), None
-    if array.ndim == 2:
+def _flat(array: Any, field: str) -> tuple[np.ndarray, np.ndarray, bool]:
+    """All values, with NaN for None; how many each event has; and whether they are in lists."""
+    array = ak.Array(array)
+    counts = np.ones(len(array), np.intp)
+    if is_list := array.ndim == 2:
         array = ak.fill_none(array, [], axis=0)
         array, counts = ak.flatten(array), ak.to_numpy(ak.num(array))
     values = ak.to_numpy(array) if array.ndim == 1 and not array.fields else None
     if values is None or values.dtype.kind not in "biuf":
         raise ValueError(f"{field!r} must be one number an object")
-    return np.ma.filled(values.astype(np.float32), np.nan), counts
+    return np.ma.filled(values.astype(np.float32), np.nan), counts, is_list

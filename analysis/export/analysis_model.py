@@ -66,7 +66,7 @@ def to_onnx(
 
 def _event_id(numbers: Any, n_numbers: int) -> Any:
     """As `analysis.events.bookkeeping.identity.event_ids`."""
-    event_id = np.uint64(0)
+    event_id: Any = np.uint64(0)
     for row in range(n_numbers):
         number = numbers[row]
         wrapped = (number < 0).astype(np.int64) - (number < -(2**31)).astype(np.int64)  # once stored as int32

@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.special import softmax
+from scipy.stats import norm
 
 from analysis.classifiers import fold_of, score, train
 from analysis.config.classifier import BDT, DNN, SVM
@@ -139,3 +141,23 @@ def test_ctrl_c_ends_the_training_wherever_it_falls(kind, delay, events):
                 train(QUICK[kind], events, 0)
     finally:
         signal.signal(signal.SIGVTALRM, usual)
+
+
+@pytest.mark.parametrize("settings", [DNN(), BDT()])
+def test_ten_mass_points_are_told_apart_almost_as_well_as_possible(settings):
+    masses, rng = np.geomspace(300, 2000, 10), np.random.default_rng(0)
+
+    def sample(seed):
+        events = gaussians([600] * 10 + [6000], [0.1] * 10 + [1000], seed)
+        peak = np.log(np.append(masses, 500))[events.process]
+        log_mass = rng.normal(peak, np.where(events.process < 10, 0.05, 0.7))
+        features = np.column_stack([np.exp(log_mass), rng.normal(size=(len(peak), 5))]).astype(np.float32)
+        return replace(events, features=features, feature_names=list("mabcde"), signals=range(10))
+
+    model, fresh = train(settings, sample(0), 0), sample(1)
+    densities = norm.logpdf(np.log(fresh.features[:, :1]), np.log(np.append(masses, 500)), [0.05] * 10 + [0.7])
+    found, best = (
+        -np.average(np.log(scores[range(12_000), fresh.process]), weights=np.where(fresh.process < 10, 10, 1))
+        for scores in (model.predict(fresh.features), softmax(densities, axis=1))
+    )
+    assert model.signal_classes == list(range(10)) and found < best + 0.1
