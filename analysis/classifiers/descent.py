@@ -100,6 +100,5 @@ class Descent:
         for layer in self.weights.layers:
             layer[:-1] *= np.float32(np.exp(-decay))
         loops.adam(self.weights.flat, self.gradient.flat, self._moments, self.steps, rate)
-        self.average.flat += np.float32(AVERAGING / (self.steps + AVERAGING - 1)) * (
-            self.weights.flat - self.average.flat
-        )
+        share = np.float32(AVERAGING / (self.steps + AVERAGING - 1))
+        self.average.flat += share * (self.weights.flat - self.average.flat)

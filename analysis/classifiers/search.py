@@ -48,6 +48,7 @@ class SVMSearch:
         exact_events: Up to this many training events, the kernel is exact.
         n_jobs: The threads that share the values of gamma. The result does not depend on them.
         random_state: Seeds the halves and the landmarks.
+        n_gammas: How many of the first stage's five values of gamma to try, from the widest kernel.
     """
 
     background_uncertainty: float = 0.25
@@ -55,6 +56,7 @@ class SVMSearch:
     exact_events: int = 1000
     n_jobs: int = 1
     random_state: int = 0
+    n_gammas: int = len(GAMMA_EXPONENTS)
 
     def fit(
         self,
@@ -101,7 +103,7 @@ class SVMSearch:
             return results
 
         found: dict[tuple[float, float], tuple[SearchPoint, Machine]] = {}
-        grid = list(product(GAMMA_EXPONENTS, COST_EXPONENTS))
+        grid = list(product(GAMMA_EXPONENTS[: self.n_gammas], COST_EXPONENTS))
         # One BLAS thread a job, so that the result is the same for any number of jobs.
         with threadpool_limits(1), ThreadPoolExecutor(self.n_jobs) as pool:
             for stage in range(STAGES):

@@ -20,6 +20,7 @@ from analysis.hashing import uniform
 from analysis.inference import best_cut, evaluate_cut
 
 MAX_MAP_ENTRIES = 250_000_000  # events times landmarks in the refit: 1 GB
+N_GAMMAS = 4  # after the metric, the search's narrowest kernel wins only by chance, and then ranks the tail badly
 
 
 class SupportVectors(Method):
@@ -55,9 +56,8 @@ class SupportVectors(Method):
         arrays |= learn_metric(inputs, is_signal, importance, rng)
         points = coordinates(arrays, inputs)
         del inputs
-        search = SVMSearch(
-            uncertainty, min(settings.landmarks, SVMSearch.landmarks), random_state=int(rng.integers(2**32))
-        )
+        landmarks = min(settings.landmarks, SVMSearch.landmarks)
+        search = SVMSearch(uncertainty, landmarks, random_state=int(rng.integers(2**32)), n_gammas=N_GAMMAS)
         search.fit(
             points[searched], is_signal[searched], searched_weight, lambda done: fold.progress(done / 2), test_half
         )

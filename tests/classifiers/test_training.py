@@ -25,8 +25,7 @@ def test_every_fold_learns_the_true_probabilities_of_balanced_classes(models):
     fresh = gaussians(seed=1)
     for model in models:
         error = model.predict(fresh.features) - true_probabilities(fresh, model.kind)
-        # The SVM chooses its width by a significance, which on so few events is mostly noise.
-        assert np.abs(error).mean() < (0.1 if model.kind == "svm" else 0.05)
+        assert np.abs(error).mean() < 0.05
         assert np.abs(error.mean(axis=0)).max() < 0.03
 
 
