@@ -13,6 +13,7 @@ import law
 import pydantic_core
 
 from analysis.errors import AnalysisError
+from analysis.garbage import without_collection
 from analysis.records.base import NewerFormat, Record
 from tasks import storage
 
@@ -73,6 +74,7 @@ class Output(law.FileSystemFileTarget):
             f"{self.abspath} is damaged ({cause}); delete this file and run again, which makes it anew"
         )
 
+    @without_collection()
     def _decode(self, content: bytes, **options: Any) -> Any:
         reader = pkgutil.resolve_name(self.reader) if isinstance(self.reader, str) else self.reader
         if isinstance(reader, type) and issubclass(reader, Record):

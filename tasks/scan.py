@@ -24,8 +24,8 @@ Item = tuple[str, int | None]
 class SplitWorkflow(BinnedTask, BatchWorkflow):
     """A branch does one split for one method. Its files, one a k, serve both the bias test and the scan."""
 
-    split = Stage("analysis.stages.scan:limits_of_split", (*LIKELIHOOD, "fit.confidence_level"))
-    unsplit = Stage("analysis.stages.scan:limits_of_all_events", split.settings)
+    unsplit = Stage("analysis.stages.scan:limits_of_all_events", (*LIKELIHOOD, "fit.confidence_level"))
+    split = Stage("analysis.stages.scan:limits_of_split", (*unsplit.settings, "scan.max_templates"))
 
     exclude_index = True
 
@@ -75,6 +75,13 @@ class SplitWorkflow(BinnedTask, BatchWorkflow):
                     limits = self.split(sample.load(), estimator, missing, split)
             for k, limit in limits.items():
                 output[k].dump(limit)
+
+    def show_merged(self) -> None:
+        if (shapes := self.merged_output()["result"].load().shapes) is not None:
+            terminal.say(
+                f"note: for scan.max_templates, the splits have only these shapes: {', '.join(shapes) or 'none'}"
+            )
+        super().show_merged()
 
     def splits(self) -> dict[tuple[str, int], list[Any]]:
         """The records of all splits, by method and k."""

@@ -36,6 +36,7 @@ class Scan(Section):
     k: BinCounts = [10, 25, 50, 100, 250, 500]
     methods: Names | None = Field(None, min_length=1)
     splits: PositiveInt = Field(3, ge=2, le=100)
+    max_templates: int = Field(10_000, ge=0)
 
 
 class BiasTest(Section):

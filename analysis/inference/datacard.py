@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from analysis.errors import AnalysisError
+from analysis.garbage import without_collection
 from analysis.inference.root_histograms import Histogram, write_histograms
 from analysis.inference.spec import ChannelSpec, SampleSpec, Spec, Workspace, read_spec
 
@@ -34,6 +35,7 @@ EMPTY_VARIATION = 1e-6  # the fraction of the nominal yield that stands in for a
 Column = tuple[ChannelSpec, SampleSpec]
 
 
+@without_collection()
 def write_datacard(workspace: Workspace, folder: Path | str) -> None:
     """Write datacard.txt and shapes.root. Combine's `r` takes the place of `mu`.
 

@@ -114,12 +114,13 @@ class WeightedYield:
         hessian = (slopes.T * self.sums) @ yields.log_slopes
         diagonal = yields.model.factors.sum_by_parameter(self.levers * yields.entries[2])
         hessian.flat[:: len(hessian) + 1] = diagonal + yields.even[2] * self.even if self.shifts else diagonal
+        if not self.shifts:
+            return hessian
+        mixed = np.zeros_like(hessian)
         for stack, shifts in self.shifts:
             shapes, (odd, even) = stack.shape_parameters, shifts.reshape(2, len(stack.shape_parameters), -1)
-            mixed = (odd + yields.even[1][shapes, None] * even) @ slopes[stack.rows]
-            hessian[shapes] += mixed
-            hessian[:, shapes] += mixed.T
-        return hessian
+            mixed[shapes] += (odd + yields.even[1][shapes, None] * even) @ slopes[stack.rows]
+        return hessian + mixed + mixed.T
 
 
 class Likelihood:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from analysis.errors import AnalysisError
+from analysis.garbage import without_collection
 
 Workspace = dict[str, Any]
 MAX_FACTOR = 1e30  # of a normsys; its fifth power is still a float
@@ -58,6 +59,7 @@ class Spec:
     settings: dict[str, dict[str, Any]]
 
 
+@without_collection()
 def read_spec(workspace: Workspace) -> Spec:
     """Like pyhf, this takes the first measurement."""
     if isinstance(workspace, dict) and "patches" in workspace:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from analysis.errors import AnalysisError
+from analysis.garbage import without_collection
 from analysis.inference.mc_statistics import SIGNAL_MC_ERROR, signal_rate_error
 from analysis.inference.pruning import is_negligible
 from analysis.inference.spec import Workspace
@@ -34,6 +35,7 @@ class BuiltWorkspace:
     pruned: dict[str, dict[str, list[str]]] = field(default_factory=dict)
 
 
+@without_collection()
 def build_workspace(
     channels: Sequence[ChannelTemplates],
     processes: Sequence[str],

@@ -9,7 +9,9 @@ from analysis.study.splits import Bias, SplitLimits
 
 @dataclass(frozen=True, kw_only=True)
 class SplitRecord(Record, SplitLimits):
-    """One split, for one method and k."""
+    """One split, for one method and k. `shapes` names the shape uncertainties in its fits; None stands for all."""
+
+    shapes: list[str] | None = None
 
 
 @dataclass(frozen=True)
@@ -22,15 +24,17 @@ class ExpectedLimit(Record):
 
 @dataclass(frozen=True)
 class BiasRecord(Record):
-    """bias.json: a test for each k."""
+    """bias.json: a test for each k. `shapes` is that of its splits."""
 
     method: str
     splits: int
     tests: list[Bias]
+    shapes: list[str] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class ScanRecord(Record, ScanResult):
-    """scan.json."""
+    """scan.json. `shapes` is that of its splits; the limits from all events have every uncertainty."""
 
     splits: int
+    shapes: list[str] | None = None

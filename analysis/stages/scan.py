@@ -9,6 +9,7 @@ from analysis.stages.bins import guarded_bins
 from analysis.stages.scored import ScoredDatasets, ScoreSample
 from analysis.study.clustering import signal_columns
 from analysis.study.filling import fill_each
+from analysis.study.leading_shapes import leading_shapes, with_shapes
 from analysis.study.model import Filled, Search
 from analysis.study.regions import Estimators
 from analysis.study.scan import Choice, summarise_scan
@@ -28,8 +29,11 @@ def limits_of_split(
         split: Which of the random splits.
     """
     model = Search(config, list(sample.batches))
-    found = split_limits(model, sample.batches, estimator, ks, split, signal_columns(sample.batches, model.is_signal))
-    return {k: SplitRecord(**vars(limits)) for k, limits in found.items()}
+    columns = signal_columns(sample.batches, model.is_signal)
+    shapes = leading_shapes(model, sample.batches, columns, config.scan.max_templates)
+    events = sample.batches if shapes is None else with_shapes(sample.batches, shapes)
+    found = split_limits(model, events, estimator, ks, split, columns)
+    return {k: SplitRecord(**vars(limits), shapes=shapes) for k, limits in found.items()}
 
 
 def limits_of_all_events(
@@ -61,8 +65,8 @@ def judge_splits(method: str, splits: Mapping[Choice, Sequence[SplitRecord]]) ->
         method: The method that was tested.
         splits: The limits of all splits, by method and k.
     """
-    count = len(next(iter(splits.values())))
-    return BiasRecord(method, count, [judge_bias(k, each) for (_, k), each in splits.items()])
+    first = next(iter(splits.values()))
+    return BiasRecord(method, len(first), [judge_bias(k, each) for (_, k), each in splits.items()], first[0].shapes)
 
 
 def rank_binnings(
@@ -76,4 +80,5 @@ def rank_binnings(
         standard: The method and k to compare with.
     """
     bands = {choice: (limit.n_bins, limit.expected) for choice, limit in limits.items()}
-    return ScanRecord(**vars(summarise_scan(bands, splits, standard)), splits=len(splits[standard]))
+    result = summarise_scan(bands, splits, standard)
+    return ScanRecord(**vars(result), splits=len(splits[standard]), shapes=splits[standard][0].shapes)
