@@ -19,7 +19,7 @@ from benchmarks.variation_speed import SHIFTED, coffea_loop, further_direction
 from tests.tasks.law_runner import Law
 
 # The default network, and so its speed of scoring, but a short training: that is not what is timed.
-CLASSIFIER = {"max_events": 100_000}
+CLASSIFIER = {"max_events": 30_000}
 
 
 def sources(count):
