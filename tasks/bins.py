@@ -15,7 +15,7 @@ from tasks import session, terminal
 from tasks.blinding import BLINDING, Blindable
 from tasks.frozen import CheckFrozen
 from tasks.hypothesis import UnderHypothesis
-from tasks.methods import Method
+from tasks.methods import NamedBinning
 from tasks.outputs import Output
 from tasks.project import config_path, load_project
 from tasks.sample import sampling
@@ -54,7 +54,7 @@ class BinnedTask(UnderHypothesis):
         if not params.get("workspace"):
             session.configure_luigi()  # so that a mistake in the file gets its one message
             project = load_project(config_path(params["config"]), load_config)
-            Method.check(
+            NamedBinning.check(
                 (binning := project.frozen or project.config.binning).method, project.config.where("binning", "method")
             )
         return params | {
@@ -64,7 +64,7 @@ class BinnedTask(UnderHypothesis):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        Method.check(self.method, "--method")
+        NamedBinning.check(self.method, "--method")
         if not 1 <= self.k <= MAX_BINS:
             raise AnalysisError(f"--k {self.k}: give a number of bins from 1 to {MAX_BINS:,}")
 
@@ -80,8 +80,8 @@ class ClusterScores(BinnedTask):
     reuse = Stage("analysis.stages.frozen_bins:reuse_bins", LIKELIHOOD)
 
     @property
-    def binning(self) -> Method:
-        return Method.of(self.method, self.project)
+    def binning(self) -> NamedBinning:
+        return NamedBinning.of(self.method, self.project)
 
     @property
     def preload(self) -> list[str]:  # type: ignore[override]

@@ -14,12 +14,12 @@ from tasks.project import Project
 
 
 @dataclass(frozen=True)
-class Method:
+class NamedBinning:
     """`of_regions` are the methods that regions ask for themselves, and that run with this one."""
 
     name: str
     code: UserCode | None
-    of_regions: tuple["Method", ...] = ()
+    of_regions: tuple["NamedBinning", ...] = ()
 
     @staticmethod
     def check(name: str, place: str) -> None:
@@ -28,7 +28,7 @@ class Method:
             raise AnalysisError(f"{place}: no binning method {name!r}{hint}")
 
     @classmethod
-    def of(cls, name: str, project: Project) -> "Method":
+    def of(cls, name: str, project: Project) -> "NamedBinning":
         def code(method: str) -> UserCode | None:
             return None if method in REGISTRY else project.user_code(method)
 

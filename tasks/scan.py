@@ -10,7 +10,7 @@ from tasks import storage, terminal
 from tasks.batch.workflow import BatchWorkflow
 from tasks.bins import LIKELIHOOD, BinnedTask
 from tasks.fingerprint import fingerprint
-from tasks.methods import Method
+from tasks.methods import NamedBinning
 from tasks.outputs import Input
 from tasks.sample import sampling
 from tasks.scored import scored_events, scorings
@@ -34,8 +34,8 @@ class SplitWorkflow(BinnedTask, BatchWorkflow):
         """The values of k for each method."""
 
     @cached_property
-    def methods(self) -> dict[str, Method]:
-        return {name: Method.of(name, self.project) for name in self.grid()}
+    def methods(self) -> dict[str, NamedBinning]:
+        return {name: NamedBinning.of(name, self.project) for name in self.grid()}
 
     @property
     def preload(self) -> list[str]:  # type: ignore[override]
@@ -131,7 +131,7 @@ class KScan(SplitWorkflow):
 
     def grid(self) -> dict[str, list[int]]:
         for name in self.analysis.scan.methods or ():
-            Method.check(name, self.analysis.where("scan", "methods"))
+            NamedBinning.check(name, self.analysis.where("scan", "methods"))
         return scan_grid(self.analysis, self.method, self.k)
 
     def options(self) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """From the configured uncertainties to the parameters of the fit: rates, free factors and shapes."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -43,9 +43,10 @@ class Nuisances:
             entry = self.config.uncertainties.get(name, PLAIN)
             parameters = self._parameters(name, entry.split, self.affected(scope, channel), channel)
             if parameters and (sides := _sides(name, entry, sums)):
-                change, noise = _treated(*sides, sums.yields, entry)
+                change, noise = _treated(sides[0], sums.yields, entry), sides[1]
                 for parameter, rows in parameters.items():
-                    shapes[parameter] = Shape(*(sums.yields + rows[:, None] * change), *(rows[:, None] * noise))
+                    own_noise = noise if rows.all() else [rows[:, None] * each for each in noise]  # a copy is large
+                    shapes[parameter] = Shape(*(sums.yields + rows[:, None] * change), *own_noise)
         return shapes
 
     def factorised(self, templates: ChannelTemplates, sums: Histograms) -> tuple[ChannelTemplates, list[Rate]]:
@@ -130,7 +131,7 @@ class Nuisances:
             yield Floating(parameter, processes, [channel.name], entry.bounds)
 
 
-def _sides(name: str, entry: Uncertainty, sums: Histograms) -> tuple[NDArray, NDArray] | None:
+def _sides(name: str, entry: Uncertainty, sums: Histograms) -> tuple[NDArray, Iterable[NDArray]] | None:
     """The changes up and down, and their noise; None if no event of the channel varies."""
     if entry.combination and f"{name}:1" in sums.change:
         members = [f"{name}:{number}" for number in range(1, len(entry.members) + 1)]
@@ -138,17 +139,17 @@ def _sides(name: str, entry: Uncertainty, sums: Histograms) -> tuple[NDArray, ND
         return combined(entry.combination, change, noise)
     up, down = f"{name}:up", f"{name}:down"
     if down in sums.change:
-        return np.array([sums.change[up], sums.change[down]]), np.array([sums.noise[up], sums.noise[down]])
+        return np.array([sums.change[up], sums.change[down]]), [sums.noise[up], sums.noise[down]]
     if up in sums.change:  # mirrored: the two sides are one measurement, as good as two of twice the noise
-        return np.array([sums.change[up], -sums.change[up]]), np.array([2 * sums.noise[up]] * 2)
+        return np.array([sums.change[up], -sums.change[up]]), [2 * sums.noise[up]] * 2
     return None
 
 
-def _treated(change: NDArray, noise: NDArray, yields: NDArray, entry: Uncertainty) -> tuple[NDArray, NDArray]:
+def _treated(change: NDArray, yields: NDArray, entry: Uncertainty) -> NDArray:
     if entry.shape_only:
         totals, nominal = (yields + change).sum(axis=2, keepdims=True), yields.sum(axis=1, keepdims=True)
         scale = np.divide(nominal, totals, out=np.ones_like(totals), where=nominal * totals > 0)
         change = np.where(nominal * totals > 0, change * scale + yields * (scale - 1), 0.0)
     if entry.symmetrise:
         change = (change - change[::-1]) / 2
-    return change, noise
+    return change
