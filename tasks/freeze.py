@@ -57,6 +57,10 @@ class Freeze(BinnedTask):
     def output(self) -> law.LocalFileTarget:
         return law.LocalFileTarget(self.destination / MANIFEST)
 
+    def results(self) -> list[Any]:
+        """None among the outputs, so that `clusterbin clean` never takes the folder for its own."""
+        return []
+
     def complete(self) -> bool:
         with terminal.exit_on_error():
             fingerprint, folder = self.fingerprint, self.destination

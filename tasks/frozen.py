@@ -85,14 +85,16 @@ class CheckFrozen(Task):
 
 
 def selected_parts(selected: SelectEvents) -> Input:
-    """Loads as the `SelectedPart`s of each simulated dataset."""
+    """Loads as the `SelectedPart`s of each nominal simulated dataset."""
+    sources = selected.analysis.sources
+    names = [name for name, s in sources.items() if s.is_nominal and not (s.dataset.is_collisions or s.subtracted)]
 
     def load() -> Any:
         from analysis.stages.feature_probe import SelectedPart
 
         datasets: dict[str, list[SelectedPart]] = {}
-        for piece in selected.pieces(selected.project.sources(data=False)):
-            file = fingerprint(piece.file.identity, selected.analysis.sources[piece.source].dataset.tree)
+        for piece in selected.pieces(names):
+            file = fingerprint(piece.file.identity, sources[piece.source].dataset.tree)
             part = SelectedPart(file, piece.chunk.start, piece.chunk.stop, selected.branch_output(piece)["events"])
             datasets.setdefault(piece.source, []).append(part)
         return datasets

@@ -65,7 +65,8 @@ def _entry(run_id: str) -> outputs.Output:
 
 def _describe(task: "Task", date: str) -> Run:
     tasks = list(_lineage(task, set()))
-    by_family = {each.task_family: each for each in reversed(tasks)}  # of each family, the nearest
+    own = [each for each in tasks if getattr(each, "hypothesis", "") == getattr(task, "hypothesis", "")]
+    by_family = {each.task_family: each for each in reversed(own)}  # of each family, the nearest
     limit = by_family["ComputeLimit"].output().load() if "ComputeLimit" in by_family else None
     filled = by_family["BuildHistograms"].output()["histograms"].load() if "BuildHistograms" in by_family else None
     sums = [[sum(row) for row in channel.yields] for channel in filled.channels.values()] if filled else []

@@ -52,11 +52,13 @@ def _draw(dataset: str, parts: Sequence[SelectedPart], features: Sequence[str], 
     tables = []
     for part in parts[:: -(-len(parts) // CHUNKS_READ)]:
         table = part.events.load().select(["entry", "event_id", *(PREFIX + name for name in features)])
-        table = table.take(np.argsort(table["event_id"].to_numpy())[:count]).replace_schema_metadata()
-        for name, text in ("dataset", dataset), ("file", part.file):
-            table = table.append_column(name, pa.repeat(text, len(table)))
-        tables.append(table)
+        tables.append(_with_origin(table.take(np.argsort(table["event_id"].to_numpy())[:count]), dataset, part.file))
     return pa.concat_tables(tables).sort_by("event_id").slice(0, count)
+
+
+def _with_origin(events: pa.Table, dataset: str, file: str) -> pa.Table:
+    events = events.replace_schema_metadata().append_column("dataset", pa.repeat(dataset, len(events)))
+    return events.append_column("file", pa.repeat(file, len(events)))
 
 
 def check_features(config: Analysis, probe: pa.Table, datasets: Datasets, known: Sequence[str]) -> FeatureCheck:
@@ -84,30 +86,40 @@ def check_features(config: Analysis, probe: pa.Table, datasets: Datasets, known:
         )
     if len(then) and not config.frozen.recalibrated:
         _require_same_values(config, features, feature_matrix(then, features), feature_matrix(now, features))
-    matched = set() if config.frozen.recalibrated else set(then["dataset"].to_pylist())
-    others = [name for name in dict.fromkeys(probe["dataset"].to_pylist()) if name in datasets and name not in matched]
-    for name in others:
-        samples = probe.filter(pc.field("dataset") == name), _draw(name, datasets[name], features, 10 * MOST_EVENTS)
+    matched = set() if config.frozen.recalibrated else set(now["dataset"].to_pylist())
+    stored = list(dict.fromkeys(probe["dataset"].to_pylist()))
+    namesakes = {_without_era(name): name for name in stored} | {name: name for name in stored}
+    others = {
+        name: earlier
+        for name in datasets
+        if name not in matched and (earlier := namesakes.get(name) or namesakes.get(_without_era(name)))
+    }
+    for name, earlier in others.items():
+        samples = probe.filter(pc.field("dataset") == earlier), _draw(name, datasets[name], features, 10 * MOST_EVENTS)
         _require_same_distributions(config, name, features, *(feature_matrix(each, features) for each in samples))
-    return FeatureCheck(features, len(then), others)
+    return FeatureCheck(features, len(then), list(others))
+
+
+def _without_era(dataset: str) -> str:
+    return dataset.rpartition("/")[2]
 
 
 def _same_events(probe: pa.Table, datasets: Datasets) -> tuple[pa.Table, pa.Table]:
-    """The stored events that are selected again, under whatever dataset's name: as they were, and as they are."""
-    columns = [name for name in probe.column_names if name not in ("dataset", "file")]
-    stored = {file: probe.filter(pc.field("file") == file) for file in set(probe["file"].to_pylist())}
-    then, now = [probe.slice(0, 0)], [probe.slice(0, 0).select(columns)]
+    """The stored events that are selected again: as they were, and as they are."""
+    then, now = [probe.slice(0, 0)], [probe.slice(0, 0)]
+    gone = list(set(probe["dataset"].to_pylist()) - set(datasets))
     for name, parts in datasets.items():
-        for part in (part for part in parts if part.file in stored):
-            own = stored[part.file]
-            if name in own["dataset"].to_pylist():  # datasets that share a file may each have their own corrections
-                own = own.filter(pc.field("dataset") == name)
+        # Datasets that share a file may differ in their options, so another's events count only if it was renamed.
+        stored = probe.filter(pc.field("dataset").isin([name, *gone]))
+        files = set(stored["file"].to_pylist())
+        for part in (part for part in parts if part.file in files):
+            own = stored.filter(pc.field("file") == part.file)
             entries = own["entry"].to_numpy()
             if ((entries >= part.start) & (entries < part.stop)).any():
                 table = part.events.load()
                 _, rows, new_rows = np.intersect1d(entries, table["entry"].to_numpy(), return_indices=True)
                 then.append(own.take(rows))
-                now.append(table.select(columns).take(new_rows))
+                now.append(_with_origin(table.take(new_rows), name, part.file).select(probe.column_names))
     return pa.concat_tables(then), pa.concat_tables(now)
 
 

@@ -29,6 +29,11 @@ def reuse_bins(
         processes: Those of the analysis at that time, in its order.
         simulation: All simulated events.
     """
+    if simulation.classes != frozen.classes:
+        raise AnalysisError(
+            f"{config.where('frozen')}: the bins were frozen for the scores {', '.join(frozen.classes)}, "
+            f"and now there are {', '.join(simulation.classes)}"
+        )
     search = Search(config, simulation.channels)
     places = [processes.index(name) if name in processes else None for name in search.processes]
     learned = {}

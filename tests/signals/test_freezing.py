@@ -47,7 +47,11 @@ def test_the_same_events_are_found_in_other_chunks_and_under_another_name():
 
 @pytest.mark.parametrize("seed", range(1, 6))
 def test_new_files_pass_by_their_distributions(seed):
-    assert check({"top": selected("b", seed)}).by_distribution == ["top"]
+    assert check({"old/top": selected(), "new/top": selected("b", seed)}).by_distribution == ["new/top"]
+
+
+def test_a_new_dataset_may_read_the_same_files_with_other_options():
+    assert check({"top": selected(), "other": selected(mass=2)}).same_events == 300
 
 
 def test_a_recalibration_passes_only_if_it_is_declared():
@@ -106,6 +110,7 @@ def approved(tmp_path_factory):
     pq.write_table(pa.Table.from_pandas(data), law.folder / "data.parquet")
     law.write(study())
     assert "frozen: frozen" in law.run("Freeze", "--method", "fisher", "--k", 10)
+    assert not (law.output / "runs").exists()  # or `clusterbin clean` would remove the folder's files
     law.limit = law.result("ComputeLimit", "--method", "fisher", "--k", 10, "--unblind")
     return law
 
