@@ -35,5 +35,5 @@ class FitRegions(BinnedTask, Blindable):
             data = shown[name].data
             total = "none" if data is None else "blind" if each.kind == "signal" and not self.unblind else sum(data)
             rows.append((name, each.kind, sum(each.before.total), sum(each.after.total), total))
-        terminal.show_table("Yields", ["channel", "region", "before the fit", "after it", "data"], rows)
+        terminal.show_table("Yields", ["channel", "region", "background before", "after the fit", "data"], rows)
         super().show()

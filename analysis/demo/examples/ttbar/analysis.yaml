@@ -19,9 +19,8 @@ datasets:  # cross sections in pb
   ST: {cross_section: 70.7}
   data: {data: true}
 
-regions:
+regions:  # top pairs fill both, so neither is a control region in which to fit the background alone
   4j1b:
-    control: true
     variable: ht
     edges: &edges [110, 150, 190, 230, 270, 310, 350, 390, 430, 470, 510, 550]
     label: "HT [GeV]"
