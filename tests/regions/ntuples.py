@@ -25,9 +25,10 @@ def draw(rng, process):
     return pd.DataFrame(columns | dict(zip("sab", scores.T.astype(np.float32), strict=True)))
 
 
-def simulation(seed, each=8000):
+def simulation(seed, each=8000, fluctuating=False):
+    """Only if the number of events fluctuates is a sum of squared weights exactly the variance of a yield."""
     rng = np.random.default_rng(seed)
-    process = np.repeat(np.arange(3), each)
+    process = np.repeat(np.arange(3), rng.poisson(each, 3) if fluctuating else each)
     return draw(rng, process).assign(weight=YIELDS[process] / each * rng.normal(1, 0.6, len(process)))
 
 

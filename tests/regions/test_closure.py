@@ -36,7 +36,7 @@ def scored(events, is_data):
 
 def pulls(config, seed):
     """Of the two normalisations, and of the data in the validation region."""
-    datasets = {"simulation": scored(ntuples.simulation(2 * seed, each=3000), is_data=False)}
+    datasets = {"simulation": scored(ntuples.simulation(2 * seed, each=3000, fluctuating=True), is_data=False)}
     simulation = ScoredDatasets(PROCESSES, datasets)
     sample = ScoreSample(SampleRecord(9000, True, list("sab")), simulation.whole())
     bins = cluster_scores(config, sample, simulation, "kmeans", 2, Estimators("kmeans"))
@@ -53,6 +53,5 @@ def test_normalisations_come_back_within_errors_that_cover(tmp_path):
     (tmp_path / "analysis.yaml").write_text(configuration(regions=REGIONS))
     config = load_config(tmp_path / "analysis.yaml")
     found = np.array([pulls(config, seed) for seed in range(TRIALS)])
-    print(found.mean(0), found.std(0), (abs(found) < 1).mean(0))
     assert found.mean(axis=0) == approx([0, 0, 0], abs=3 / TRIALS**0.5)
     assert found.std(axis=0) == approx([1, 1, 1], abs=3 / (2 * TRIALS) ** 0.5)

@@ -20,11 +20,8 @@ datasets:  # cross sections in pb
   data: {data: true}
 
 regions:  # top pairs fill both, so neither is a control region in which to fit the background alone
-  4j1b:
-    variable: ht
-    edges: &edges [110, 150, 190, 230, 270, 310, 350, 390, 430, 470, 510, 550]
-    label: "HT [GeV]"
-  4j2b: {variable: top_mass, edges: *edges, label: "m(bjj) [GeV]"}
+  4j1b: {variable: ht, edges: [110, 230, 290, 350, 430, 550], label: "HT [GeV]"}
+  4j2b: {variable: top_mass, edges: [110, 190, 290, 550], label: "m(bjj) [GeV]"}
 
 uncertainties:
   luminosity: {rate: 3%}
@@ -41,9 +38,9 @@ uncertainties:
   parton_shower: {sample: TT_shower, group: modelling}
 
 # The fit uses no score until 4j2b gets learned bins, which it does when its entry under `regions` is removed.
-binning: {method: fisher, k: 11}
-scan: {k: [11], methods: [fisher]}
-bias_test: {k: [11]}
+binning: {method: fisher, k: 5}
+scan: {k: [5], methods: [fisher]}
+bias_test: {k: [5]}
 
 simulation:  # invents the datasets above, so long as none has `files`
   events: 300000
