@@ -58,6 +58,11 @@ def _samples(config: Analysis) -> None:
     for name, uncertainty in config.uncertainties.items():
         for names in uncertainty.samples.values():
             require_known(("uncertainties", name, "sample"), names, alternatives, "dataset with 'replaces'")
+        wanted = {each for names in uncertainty.samples.values() for each in names}
+        for era, period in config.periods.items():
+            if wanted & period.datasets.keys() and (absent := sorted(wanted - period.datasets.keys())):
+                cause = f"the era {era!r} lacks {absent[0]!r}; an era must have all of these datasets or none"
+                raise Mistake(("uncertainties", name, "sample"), cause)
 
 
 def _histograms(config: Analysis) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -50,7 +51,9 @@ class VariedEvents:
     def without(self, nominal_rows: Sequence[int]) -> "VariedEvents":
         """As if the chunk lacked the events in these nominal rows, which are sorted."""
         kept = np.flatnonzero(~np.isin(self.nominal_row, nominal_rows))
-        arrays = {name: each.take(kept) for name, each in vars(self).items() if isinstance(each, np.ndarray | pa.Array)}
+        arrays: dict[str, Any] = {
+            name: each.take(kept) for name, each in vars(self).items() if isinstance(each, np.ndarray | pa.Array)
+        }
         arrays["nominal_row"] -= np.searchsorted(nominal_rows, arrays["nominal_row"])
         return replace(self, **arrays, features={name: values[kept] for name, values in self.features.items()})
 
@@ -127,7 +130,8 @@ def _shifted(name: str, direction: Direction, nominal: Pass) -> VariedEvents:
     run.warn_of_unused(direction)
     same_rows = len(run.rows) == len(nominal.rows) and not events.changed.any()
     same_channels = same_rows and run.channels == nominal.channels and np.array_equal(run.channel, nominal.channel)
-    same_variable = events.variable is None or np.array_equal(events.variable, nominal.variable, equal_nan=True)
+    now, before = events.variable, nominal.variable
+    same_variable = now is None or before is None or np.array_equal(now, before, equal_nan=True)
     return replace(events, same_events=same_channels and same_variable)
 
 

@@ -1,6 +1,8 @@
 """Backgrounds from data, ready histograms and alternative samples, against numpy."""
 
 import json
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -8,11 +10,11 @@ import pytest
 import uproot
 from pytest import approx
 
-from analysis.config import load_config
+from analysis.config import Analysis, load_config
 from analysis.errors import AnalysisError
 from tests.regions import ntuples
 from tests.regions.ntuples import EDGES, configuration, counted, histograms_and_workspace, sample_of
-from tests.tasks.law_runner import Law
+from tests.tasks.law_runner import Law, tasks_done
 
 FAKE_FACTOR = "0.1 + mass / 1000"
 FINE_EDGES = [-50, 0.1, 20, 40, 90, 150, 200, 300]
@@ -115,6 +117,32 @@ def test_an_alternative_sample_replaces_only_its_dataset(study):
     yields, modifiers = sample_of(study.workspace, "top", "B")
     assert yields == approx(counted(nominal) / 4, rel=1e-12)
     assert modifiers["generator"] == {"hi_data": approx(up), "lo_data": approx(2 * np.array(yields) - up)}
+
+
+def test_ready_histograms_travel_to_a_batch_job_in_the_configuration(study):
+    config = load_config(study.folder / "analysis.yaml")
+    sent = Analysis.model_validate(config.model_dump(mode="json", exclude_unset=True), context={"path": Path("/")})
+    assert (sent.regions, sent.uncertainties, sent.sources) == (config.regions, config.uncertainties, config.sources)
+
+
+@pytest.mark.slow
+def test_a_network_trains_on_estimates_and_not_on_alternatives(study, law):
+    """The process `Ready` has no event at all, and a validation region learns its bins by a user's method."""
+    shutil.copytree(study.folder, law.folder, dirs_exist_ok=True)
+    law.write("from analysis.binning import KMeansBinning\n\nclass Mine(KMeansBinning):\n    pass\n", "mine.py")
+    channels = {name: f"region == '{name}'" for name in ("main", "top", "check")}
+    changes = {
+        "selection": SETTINGS["selection"] | {"features": ["mass", "s", "a"], "channels": channels},
+        "classifier": {"folds": 2, "layers": [8], "epochs": 3},
+        "bias_test": {"k": [4], "splits": 2},
+        **changed("regions", "check", validation=True, method="mine.py:Mine", k=2),
+    }
+    law.write(configuration(**SETTINGS | changes))
+    assert law.result("BiasTestSplit")["tests"][0]["ratio"] == approx(1, abs=0.3)
+    assert law.result("ClusterScores")["channels"]["check"]["bins"]["rule"]["kind"] == "nearest"
+    law.write(configuration(**SETTINGS | changes | changed("datasets", "B_other", weight="weight")))
+    done = tasks_done(law.run("EvaluateScores"))
+    assert "ScoreEvents" in done and "TrainDNN" not in done
 
 
 def changed(section, name, **keys):
