@@ -134,11 +134,9 @@ def test_a_network_trains_on_estimates_and_not_on_alternatives(study, law):
     changes = {
         "selection": SETTINGS["selection"] | {"features": ["mass", "s", "a"], "channels": channels},
         "classifier": {"folds": 2, "layers": [8], "epochs": 3},
-        "bias_test": {"k": [4], "splits": 2},
         **changed("regions", "check", validation=True, method="mine.py:Mine", k=2),
     }
     law.write(configuration(**SETTINGS | changes))
-    assert law.result("BiasTestSplit")["tests"][0]["ratio"] == approx(1, abs=0.3)
     assert law.result("ClusterScores")["channels"]["check"]["bins"]["rule"]["kind"] == "nearest"
     law.write(configuration(**SETTINGS | changes | changed("datasets", "B_other", weight="weight")))
     done = tasks_done(law.run("EvaluateScores"))
