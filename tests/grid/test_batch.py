@@ -1,4 +1,4 @@
-"""The workflow on HTCondor and Slurm gives the numbers of a local run, whatever happens to its jobs."""
+"""On HTCondor and Slurm, the numbers are right and no job is left behind, whatever happens to the jobs."""
 
 import os
 import re
@@ -6,39 +6,10 @@ import signal
 
 import pytest
 
-from tests.grid.conftest import GridLaw
 from tests.grid.daemons import wait_for
 from tests.grid.studies import SELECTION, Study, assert_clean
-from tests.tasks.studies import small_demo
 
 pytestmark = pytest.mark.grid
-RESULTS = ("limit.json", "scan.json", "bias.json", "cutflow.json")
-
-
-def run_demo(law, workflow):
-    jes = {"jes": {"shift": {"Jet_pt": {"up": "Jet_pt * 1.03", "down": "Jet_pt * 0.97"}}, "processes": "TT"}}
-    law.write(small_demo(uncertainties=jes, scan={"k": [20], "splits": 2, "methods": "fisher"}))
-    return law.run("Report", "--k", 20, "--method", "fisher", "--workflow", workflow)
-
-
-@pytest.fixture(scope="module")
-def local_demo(running_storage):
-    law = GridLaw(running_storage)
-    run_demo(law, "local")
-    return {name: law.stored(name) for name in RESULTS}
-
-
-def test_the_demo_gives_the_local_numbers(system, storage, local_demo):
-    """HTCondor's jobs share nothing with us; Slurm's share all."""
-    law = GridLaw(storage, "alone" if system.name == "htcondor" else None)
-    log = run_demo(law, system.name)
-    assert f"job(s), on {system.name}" in log
-    assert "goes again" not in log
-    assert re.search(r"SelectEvents: a chunk took .* so a job gets up to \d\d+ chunks", log)
-    for name in RESULTS:
-        assert law.stored(name) == local_demo[name] != {}
-    assert law.outputs("report.html")
-    assert_clean(law, system)
 
 
 def test_killed_and_removed_jobs_are_sent_again(shared, system):

@@ -106,6 +106,7 @@ def test_an_onnx_file_named_by_its_whole_path(laws, htcondor):
         law.environment["MODELS"] = str(law.working_folder / "lib")
         names = {"features": ["s", "a", "b"], "scores": ["S", "A", "B"]}
         write_study(law, {"kind": "onnx", "model": "$MODELS/linear.onnx", "activation": "softmax", **names})
+        law.run("SelectEvents")
         law.run("EvaluateScores", "--workflow", workflow)
     assert laws["htcondor"].stored("performance.json") == laws["local"].stored("performance.json") != {}
 
