@@ -7,6 +7,7 @@ refuse_shadows()  # before the first import of `analysis`
 from tasks.bins import BuildHistograms, ClusterScores
 from tasks.calorimeter import ClusterHits, PileupStudy
 from tasks.compare import CompareClassifiers
+from tasks.distributions import CompareDistributions, FillDistributions, PlanDistributions
 from tasks.export import ExportModel
 from tasks.fit import (
     ComputeImpacts,
@@ -24,6 +25,7 @@ from tasks.inputs import CheckInputs, SimulateEvents
 from tasks.performance import EvaluateScores
 from tasks.regions import FitRegions
 from tasks.report import Report
+from tasks.review import CheckClassifier, CompareTemplates, DescribeBins, SummariseYields
 from tasks.sample import SampleScores
 from tasks.scan import BiasTestSplit, KScan
 from tasks.score import ScoreEvents

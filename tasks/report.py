@@ -1,26 +1,35 @@
 """The figures, and the page that holds them."""
 
+import os
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import luigi
 
+from analysis import events
+from analysis.config.inputs import BUILT_IN_SELECTIONS
+from analysis.events.variations import shape_uncertainties
 from analysis.records.report import FigureIndex, InputList, ListedFile, ReportSummary
-from analysis.report import GROUPS
-from tasks import fit, storage, terminal
+from analysis.report import groups_for
+from tasks import fit, review, storage, terminal, toolbox
 from tasks.base import Task
 from tasks.bins import BinnedTask, BuildHistograms, ClusterScores
 from tasks.blinding import Blindable
 from tasks.compare import CompareClassifiers
+from tasks.distributions import CompareDistributions
 from tasks.performance import EvaluateScores
 from tasks.project import DEMO_CONFIG
 from tasks.scan import BiasTestSplit, KScan
 from tasks.select import SelectEvents
+from tasks.signals import FitStrengths, ScanHypotheses
 from tasks.stage import WHOLE, Stage
 from tasks.toys import WithCalculator
-from tasks.train import training_task
+from tasks.train import TrainClassifier, training_task
 from tasks.workflow import Outputs, Workflow
 
+INJECTED_TOYS = 200
+TABLES = ("yields.csv", "yields.tex", "cutflow.csv", "cutflow.tex", "hepdata.zip")
 Results = dict[str, tuple[Task, str | None]]
 """For each field of `analysis.report.page.Results`, the task that gives it and which of its outputs that is."""
 
@@ -37,26 +46,45 @@ class Report(BinnedTask, Blindable, WithCalculator, Workflow):
     @cached_property
     def _results(self) -> Results:
         if self.is_branch():
-            return {name: self.as_workflow()._results[name] for name in GROUPS[self.branch_data]}
+            return {name: self.as_workflow()._results[name] for name in self.as_workflow()._groups[self.branch_data]}
+        config = self.analysis
         results: Results = {
             "cutflow": (SelectEvents.req(self, dataset="", unblind=self.unblind), "cutflow"),
             "performance": (EvaluateScores.req(self), None),
             "binning": (ClusterScores.req(self), None),
             "histograms": (BuildHistograms.req(self), "histograms"),
+            "totals": (review.SummariseYields.req(self), None),
+            "best_bins": (review.DescribeBins.req(self), None),
             "limit": (fit.ComputeLimit.req(self, workspace="", confidence_level=0.0), None),
             "significance": (fit.ComputeSignificance.req(self, workspace=""), None),
             "best_fit": (fit.FitSignalStrength.req(self, workspace=""), None),
             "impacts": (fit.ComputeImpacts.req(self, workspace=""), None),
-            "postfit": (fit.ComputePostfit.req(self, workspace=""), None),
             "goodness_of_fit": (fit.GoodnessOfFit.req(self, workspace=""), None),
+            "parameters": (toolbox.FitParameters.req(self, workspace=""), None),
+            "breakdown": (toolbox.ComputeBreakdown.req(self, workspace=""), None),
+            "injection": (toolbox.InjectSignal.req(self, workspace="", toys=INJECTED_TOYS), None),
             "bias": (BiasTestSplit.req(self), "result"),
             "scan": (KScan.req(self), "result"),
         }
         if training := training_task(self):
             results["training"] = training, "training"
-        if self.compare or self.analysis.comparison:
+        if isinstance(training, TrainClassifier):
+            results["checks"] = review.CheckClassifier.req(self), None
+        if self.compare or config.comparison:
             results["comparison"] = CompareClassifiers.req(self), "result"
+        if config.plots.control_plots:
+            results["distributions"] = CompareDistributions.req(self), None
+        if config.plots.templates != 0 and shape_uncertainties(config):
+            results["templates"] = review.CompareTemplates.req(self), None
+        if config.hypotheses:
+            results["hypotheses"] = ScanHypotheses.req(self), None
+        if config.strengths:
+            results["strengths"] = FitStrengths.req(self, workspace=""), None
         return results
+
+    @cached_property
+    def _groups(self) -> dict[str, list[str]]:
+        return groups_for(set(self._results))
 
     def requires(self) -> list[Task]:
         required = [task for task, _ in self._results.values()]
@@ -75,16 +103,31 @@ class Report(BinnedTask, Blindable, WithCalculator, Workflow):
     def options(self) -> dict[str, Any]:
         files = {name: [list(vars(file).values()) for file in each] for name, each in self.files.datasets.items()}
         datacard = fit.WriteDatacard.req(self).fingerprint  # so that a finished report has a current one beside it
-        return super().options() | {"origin": [self.config_text, self.command(), files, datacard]}
+        return super().options() | {"origin": [self.config_text, self.selection_code, self.command(), files, datacard]}
 
     @cached_property
     def config_text(self) -> str:
         """Read once, for the fingerprint: the file may be edited while the analysis runs."""
         return self.analysis.path.read_text(encoding="utf-8", errors="replace")
 
+    @cached_property
+    def selection_code(self) -> dict[str, str]:
+        """The text of the Python files of the selection, by name; for a built-in one, those of its package."""
+        code = self.project.plan(next(iter(self.analysis.sources))).code
+        paths = [Path(each) for each in code.files] if code else []
+        if self.analysis.selection in BUILT_IN_SELECTIONS:
+            paths = sorted(Path(events.__file__).with_name(str(self.analysis.selection)).glob("[a-z]*.py"))
+        folder = paths[0].parent if paths else None
+        return {
+            os.path.relpath(path, folder): path.read_text(encoding="utf-8", errors="replace")
+            for path in paths
+            if path.suffix == ".py"
+        }
+
     def command(self) -> list[str]:
         config = [] if self.analysis.path == DEMO_CONFIG else ["--config", str(self.analysis.path)]
-        return ["law", "run", "Report", *config, *(["--compare"] if self.compare else [])]
+        hypothesis = ["--hypothesis", self.hypothesis] if self.hypothesis else []
+        return ["law", "run", "Report", *config, *hypothesis, *(["--compare"] if self.compare else [])]
 
     @cached_property
     def files(self) -> InputList:
@@ -92,7 +135,7 @@ class Report(BinnedTask, Blindable, WithCalculator, Workflow):
         return InputList({name: [ListedFile(f.path, f.size, f.identity) for f in each] for name, each in found.items()})
 
     def create_branch_map(self) -> list[str]:
-        return [group for group, needs in GROUPS.items() if set(needs) <= set(self._results)]
+        return list(self._groups)
 
     def branch_output(self, item: str) -> Outputs:
         return {"index": self.target(f"figures_{item}.json", FigureIndex)}
@@ -102,6 +145,7 @@ class Report(BinnedTask, Blindable, WithCalculator, Workflow):
         return {
             "inputs": self.target("inputs.json", InputList),
             "summary": self.target("summary.json", ReportSummary),
+            **{name: self.target(name) for name in TABLES},
             "page": self.target("report.html"),
             "figures": self.folder,
         }
@@ -121,11 +165,12 @@ class Report(BinnedTask, Blindable, WithCalculator, Workflow):
 
         records, output = {name: each.load() for name, each in self.input().items()}, self.merged_output()
         entries = [entry for _, branch in self.branch_outputs() for entry in branch["index"].load().figures]
-        origin = Origin(self.config_text, self.command(), self.files.datasets)
-        page, summary = self.write(records, entries, lambda name: self.target(name).load(), origin)
+        origin = Origin(self.config_text, self.command(), self.files.datasets, self.selection_code)
+        files, summary = self.write(records, entries, lambda name: self.target(name).load(), origin)
         output["inputs"].dump(self.files)
         output["summary"].dump(summary)
-        output["page"].dump(page)
+        for target in (output[name] for name in (*TABLES, "page")):
+            target.dump(files[target.basename])
 
     def show_merged(self) -> None:
         output = self.merged_output()

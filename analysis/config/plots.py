@@ -1,11 +1,51 @@
-"""The `plots` section: what is written above each figure."""
+"""The `plots` section: what is written on the figures, and which variables are drawn."""
 
-from pydantic import Field, PositiveFloat
+import itertools
+from typing import Annotated, Any, Self
 
-from analysis.config.base import Section
+from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
+
+from analysis.config.base import Expression, Mistake, Names, Section
+
+MAX_PLOT_BINS = 200
+
+
+class Variable(Section):
+    """A control plot. Without an `expression`, its name is one; without `edges` or a `range`, the events decide."""
+
+    expression: Expression | None = None
+    edges: list[float] | None = Field(None, min_length=2, max_length=MAX_PLOT_BINS + 1)
+    range: tuple[float, float] | None = None
+    bins: int | None = Field(None, ge=1, le=MAX_PLOT_BINS)
+
+    @model_validator(mode="after")
+    def _one_binning(self) -> Self:
+        if self.edges and (self.range or self.bins):
+            raise ValueError("give either 'edges', or 'range' and 'bins'")
+        for key in ("edges", "range"):
+            for lower, upper in itertools.pairwise(getattr(self, key) or ()):
+                if upper <= lower:
+                    raise Mistake((key,), f"the values must rise, but {upper:g} follows {lower:g}")
+        return self
+
+
+def _spelt_out(value: Any) -> Any:
+    """A list holds names alone, and a text is short for an expression."""
+    entries = (
+        value if isinstance(value, dict) else dict.fromkeys(map(str, value if isinstance(value, list) else [value]))
+    )
+    return {
+        name: {"expression": each or name} if isinstance(each, str | None) else each for name, each in entries.items()
+    }
 
 
 class Plots(Section):
     experiment: str = Field(default="", max_length=10)
     status: str = Field(default="", max_length=40)  # such as "Work in progress"
     energy: PositiveFloat | None = None  # centre-of-mass, in TeV
+    tex: bool = False
+    labels: dict[str, Annotated[str, Field(max_length=200)]] = {}
+    log: Names = []
+    variables: Annotated[dict[str, Variable], BeforeValidator(_spelt_out)] = {}
+    control_plots: bool = True
+    templates: int | None = Field(None, ge=0, le=1000)

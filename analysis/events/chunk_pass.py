@@ -227,7 +227,7 @@ class Pass:
 
     def _chosen(self, values: Any, what: str, dtype: type) -> np.ndarray:
         """The values of the selected events, from those of all events or of the ones that pass the selection."""
-        array = _array(values, what, (self.chunk.length, len(self._passed)), np.nan)
+        array = one_for_each(values, what, (self.chunk.length, len(self._passed)), np.nan)
         if len(array) != len(self.rows):
             array = array[self.rows if len(array) == self.chunk.length else self._kept]
         return array.astype(dtype, copy=False)
@@ -247,7 +247,8 @@ def _are_equal(first: Any, second: Any) -> bool:
     return np.array_equal(first, second)
 
 
-def _array(values: Any, what: str, lengths: tuple[int, ...], missing: Any) -> np.ndarray:
+def one_for_each(values: Any, what: str, lengths: tuple[int, ...], missing: Any) -> np.ndarray:
+    """What a selection has given for each event, as a plain array of one of these lengths."""
     if isinstance(values, ak.Array):
         if values.ndim > 1 or values.fields:
             raise AnalysisError(f"{what} needs one number for each event, but is of type {values.type.content}")
@@ -263,7 +264,7 @@ def _array(values: Any, what: str, lengths: tuple[int, ...], missing: Any) -> np
 
 
 def _condition(values: Any, what: str, lengths: tuple[int, ...]) -> np.ndarray:
-    array = _array(values, what, lengths, False)
+    array = one_for_each(values, what, lengths, False)
     if array.dtype != bool and not np.isin(array, (0, 1)).all():
         raise AnalysisError(f"{what} must be true or false for each event, but holds other numbers")
     return array.astype(bool, copy=False)

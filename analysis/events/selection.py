@@ -48,6 +48,8 @@ class Selected:
     """Arrays over all events that corrections and uncertainties may use as if they were in the file."""
     objects: Mapping[str, Any] = field(default_factory=dict)
     """An `ObjectList`, or just its objects, for each name. The classifier makes further inputs from them."""
+    cut_variables: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """For the N-1 plots: by cut, the variables that it acts on, each by its name and with a value for every event."""
 
 
 class InputWarning(UserWarning):

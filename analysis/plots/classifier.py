@@ -4,8 +4,10 @@
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from analysis.classifiers.checks import ClassifierChecks
 from analysis.plots.parts import integer_ticks, side_legend, top_legend
 from analysis.plots.style import Style, log_ticks, new_figure, shorten, styled
 from analysis.records.classifier import ComparedClassifier, PerformanceRecord, TrainingRecord
@@ -106,18 +108,23 @@ def response(row: ComparedClassifier, style: Style) -> Figure:
     """One row of the comparison: a classifier's response on its training events and on the others."""
     figure = new_figure(7.4, 5.6)
     axes = figure.subplots()
-    edges = np.array(row.edges)
+    draw_responses(axes, row)
+    axes.set_xlabel(f"{row.kind.upper()} response, features: {shorten(row.feature_set)}")
+    style.stamp(axes)
+    return figure
+
+
+def draw_responses(axes: Axes, scores: ComparedClassifier | ClassifierChecks) -> None:
+    """Signal and background, on training events as areas and on test events as dots."""
+    edges = np.array(scores.edges)
     centres, handles = (edges[1:] + edges[:-1]) / 2, []
     for name, color, train, test in (
-        ("Signal", SIGNAL, row.train_signal, row.test_signal),
-        ("Background", BACKGROUND, row.train_background, row.test_background),
+        ("Signal", SIGNAL, scores.train_signal, scores.test_signal),
+        ("Background", BACKGROUND, scores.train_background, scores.test_background),
     ):
         handles += [
             axes.stairs(train.values, edges, fill=True, color=color, alpha=0.25, label=f"{name}, training"),
             axes.errorbar(centres, test.values, test.errors, fmt="o", ms=5, color=color, label=f"{name}, test"),
         ]
     axes.set(xlim=(edges[0], edges[-1]), ylim=(0, None), ylabel="Share of the yield / bin")
-    axes.set_xlabel(f"{row.kind.upper()} response, features: {shorten(row.feature_set)}")
     top_legend(axes, handles)
-    style.stamp(axes)
-    return figure

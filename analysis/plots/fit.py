@@ -44,7 +44,7 @@ def likelihood_scan(fit: BestFitRecord, style: Style) -> Figure:
     handles.append(axes.fill_between(span, 0, 1, color=UP, alpha=0.25, linewidth=0, label=interval))
     axes.set(xlabel="Signal strength μ", ylabel="−2 Δ ln L", xlim=(mu[0], mu[-1]), ylim=(0, max(4.5, q.max())))
     top_legend(axes, handles)
-    style.stamp(axes)
+    style.stamp(axes, data=not fit.blind)
     return figure
 
 
@@ -80,7 +80,7 @@ def impacts(result: ImpactsRecord, style: Style) -> Figure:
     for axes in (pulls, shifts):
         axes.tick_params(axis="y", length=0)
     figure.legend(handles=handles, loc="outside lower center", ncols=5, columnspacing=1)
-    style.stamp(pulls, shifts)
+    style.stamp(pulls, shifts, data=not result.blind)
     return figure
 
 
@@ -106,7 +106,7 @@ def significance(result: SignificanceRecord, style: Style) -> Figure:
     log_ticks(axes.yaxis)
     top_legend(axes, handles)
     axes.set_yticks([tick for tick in axes.get_yticks() if ndtr(-z[-1]) <= tick <= 1])
-    style.stamp(axes)
+    style.stamp(axes, data=not result.blind)
     return figure
 
 
@@ -125,5 +125,5 @@ def goodness_of_fit(result: GoodnessOfFitRecord, style: Style) -> Figure:
     handles += axes.plot([statistic] * 2, [0, density.max()], color="black", linewidth=2.5, label=label)
     axes.set(xlabel="−2 ln (L / L of the saturated model)", ylabel="Probability density", ylim=(0, None))
     top_legend(axes, handles, columns=1)
-    style.stamp(axes)
+    style.stamp(axes, data=not result.blind)
     return figure

@@ -56,5 +56,5 @@ def limit_against_parameter(scan: HypothesisScan, style: Style) -> Figure:
     log_ticks(axes.yaxis)
     axes.yaxis.set_minor_locator(LogLocator(subs="auto", numticks=20))
     axes.yaxis.set_minor_formatter(NullFormatter())
-    style.stamp(axes)
+    style.stamp(axes, data=scan.observed is not None)
     return figure

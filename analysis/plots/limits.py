@@ -1,6 +1,6 @@
 """Limits: of the chosen binnings, against k, and on both halves of the bias test."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,12 +22,13 @@ MARKERS = "osD^vP"
 
 
 @styled
-def limit_bands(rows: Sequence[tuple[str, Sequence[float], float | None]], level: float, style: Style) -> Figure:
-    """A row for each label, its five expected limits, and its observed one or None."""
+def limit_bands(rows: Sequence[tuple[str, Mapping[str, Any]]], level: float, style: Style) -> Figure:
+    """A row for each label and its limit, which has `expected` and perhaps `observed` as in limit.json."""
     figure = new_figure(8, 2.6 + 1.0 * len(rows))
     axes = figure.subplots()
     handles: list[Any] = [Line2D([], [], color="black", linestyle="--", label="Median expected"), *_band_keys()]
-    for position, (_, expected, observed) in enumerate(rows):
+    for position, (_, limit) in enumerate(rows):
+        expected, observed = limit["expected"], limit.get("observed")
         y = [-position - 0.32, -position + 0.32]
         axes.fill_betweenx(y, expected[0], expected[4], color=OUTER, linewidth=0)
         axes.fill_betweenx(y, expected[1], expected[3], color=INNER, linewidth=0)
@@ -38,7 +39,7 @@ def limit_bands(rows: Sequence[tuple[str, Sequence[float], float | None]], level
     axes.tick_params(axis="y", length=0, pad=8)
     axes.set(xlabel=limit_label(level), xlim=(0, None), ylim=(0.45 - len(rows), 1.3))
     axes.legend(handles=handles, loc="upper center", ncols=2, borderaxespad=0.8)
-    style.stamp(axes)
+    style.stamp(axes, data=any(limit.get("observed") is not None for _, limit in rows))
     return figure
 
 

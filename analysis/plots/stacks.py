@@ -1,73 +1,125 @@
-"""Stacked yields: in the highest score, in the bins of the fit, and after the fit."""
-# ruff: noqa: RUF001
-
-from collections.abc import Mapping
-from typing import Any
+"""Stacked yields at full size: in a variable, in the bins of the fit, and in order of S / B."""
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
-from numpy.typing import ArrayLike, NDArray
-from scipy.special import gammaincinv, ndtr
+from numpy.typing import NDArray
 
-from analysis.inference import PostfitChannel
 from analysis.names import counted
-from analysis.plots.parts import headroom, integer_ticks, note, side_legend
-from analysis.plots.style import Style, log_ticks, new_figure, shorten, styled
+from analysis.plots.labels import split_unit
+from analysis.plots.parts import integer_ticks, note, side_legend
+from analysis.plots.stacking import MANY_BINS, Look, Stack, draw_ratio, draw_stack, fill, step
+from analysis.plots.style import Style, new_figure, shorten, styled
 from analysis.records.classifier import PerformanceRecord
+from analysis.records.distributions import Distribution, Predicted
 from analysis.records.yields import ChannelYields, Sums
 
-DECADES = 7
-MANY_BINS = 100
-BAND: Any = {"facecolor": "none", "edgecolor": "#00000080", "hatch": "/////", "linewidth": 0}
 BIN_LABEL = "Bin, in order of signal yield"
+MC_ONLY = "MC statistics"
 
 
 @styled
-def score_stack(performance: PerformanceRecord, index: int, style: Style) -> Figure:
-    """The events whose highest score is that of class `index`."""
+def distribution(
+    shown: Distribution, style: Style, where: str = "", fitted: bool = False, log: bool | None = None
+) -> Figure:
+    """Data against the prediction in one variable.
+
+    Args:
+        shown: From distributions.json, or a channel of yields.json.
+        style: The labels and colours.
+        where: A note on the events, such as their region.
+        fitted: Whether to draw the prediction after the fit.
+        log: Whether the axis of the events is logarithmic; by default, if `plots.log` lists the variable.
+    """
+    predicted = shown.after if fitted and shown.after else shown.before
+    stack = Stack.of(shown.edges, predicted, shown.data, style)
+    look = Look.of(stack, style, log=shown.name in style.plots.log if log is None else log)
+    figure, panels = _figure(stack, style, look, width=7.0)
+    note(panels[0], ", ".join(filter(None, [shorten(where, 26), stage(shown, fitted)])))
+    panels[-1].set_xlabel(style.title(shown.name))
+    panels[0].set_ylabel(events_per_bin(shown, style))
+    if shown.name == BIN_LABEL or np.array_equal(np.diff(stack.edges), np.ones(len(stack.error))):
+        integer_ticks(panels[-1])
+    return figure
+
+
+def stage(shown: Distribution, fitted: bool) -> str:
+    """Which prediction a figure shows; nothing where there is only one."""
+    if not (shown.after and fitted):
+        return "before the fit" if shown.after else ""
+    mu = shown.after.mu
+    return "after the bkg. fit" if mu is None else f"after the fit, μ = {round(mu, 3):.3g}"
+
+
+def events_per_bin(shown: Distribution, style: Style) -> str:
+    widths, (_, unit) = np.diff(shown.edges), split_unit(style.labels.get(shown.name, ""))
+    return f"Events / {widths[0]:.4g} {unit}" if unit and np.allclose(widths, widths[0]) else "Events / bin"
+
+
+@styled
+def ranked_bins(ranked: Distribution, style: Style) -> Figure:
+    """The bins of all signal regions joined by S / B, with the signal on top: as fitted, or else as predicted."""
+    predicted = ranked.after or ranked.before
+    stack = Stack.of(ranked.edges, Predicted(predicted.yields, predicted.error, mu=1.0), ranked.data, style)
+    background = stack._replace(stacked={k: each for k, each in stack.stacked.items() if k not in style.signals})
+    look = Look.of(stack, style)
+    figure, (axes, lower) = _panels(1, stack, style, width=7.0)
+    handles = draw_stack(axes, stack, style, look)
+    excess = np.divide(stack.total, background.total, out=np.ones(len(stack.error)), where=background.total > 0)
+    handles += draw_ratio(lower, background, look, least_reach=excess.max() - 1)
+    if excess.max() > lower.get_ylim()[1]:
+        lower.set(ylim=(0, 1.2 * excess.max()), yticks=[1, int(excess.max())], yticklabels=[1, int(excess.max())])
+    color = style.colors[style.signals[0]]
+    handles.append(step(lower, stack.edges, excess, color=color, label="(S + B) / B"))
+    lower.set_ylabel("Data / bkg." if stack.shows_data else "Ratio", loc="center", size="x-small")
+    lower.set_xlabel("log₁₀(S / B) of the bin")
+    words = ", ".join(filter(None, [stage(ranked, fitted=True), "μ = 1" if predicted.mu is None else ""]))
+    note(axes, words[0].upper() + words[1:] if ranked.after else f"Signal at {words}")
+    figure.align_ylabels([axes, lower])
+    side_legend(figure, handles)
+    return figure
+
+
+@styled
+def score_stack(performance: PerformanceRecord, index: int, style: Style, full: Distribution | None = None) -> Figure:
+    """The events whose highest score is that of class `index`. `full` has the same bins with all uncertainties."""
     stacks, name = performance.stacks, style.label(performance.classes[index])
-    edges = np.array(stacks.edges)
-    bins = np.arange(len(edges) - 1) + index * (len(edges) - 1)
-    figure, panels = _prefit(stacks, bins, edges, style, width=6.6)
+    size = len(stacks.edges) - 1
+    if full:
+        stack = Stack.of(full.edges, full.before, full.data, style)
+    else:
+        stack = _before_fit(stacks, style).take(slice(index * size, (index + 1) * size))
+        stack = stack._replace(edges=np.array(stacks.edges))
+    look = Look.of(stack, style) if full else Look.of(stack, style, band=MC_ONLY)
+    figure, panels = _figure(stack, style, look, width=6.6)
     note(panels[0], f"Highest score: {name}")
     panels[-1].set_xlabel(f"{name} score")
     return figure
 
 
 @styled
-def bin_stack(channel: ChannelYields, style: Style, name: str = "", top: int | None = None) -> Figure:
-    """The bins of one channel, or the `top` ones with the most signal, above their S/√B."""
-    n_bins = len(channel.centres)
-    bins = np.arange(n_bins)[-(top or n_bins) :]
-    edges = np.append(bins, n_bins) - 0.5
-    figure, panels = _prefit(channel, bins, edges, style, width=7.8, extra_panels=1)
+def bin_stack(
+    channel: ChannelYields, style: Style, name: str = "", top: int | None = None, error: list[float] | None = None
+) -> Figure:
+    """The bins of one channel, or the `top` ones with the most signal, above their S/√B.
+
+    `error` is each bin's whole uncertainty; without it, the band shows the MC statistics.
+    """
+    stack, n_bins = _before_fit(channel, style), len(channel.centres)
+    bins = slice(max(0, n_bins - (top or n_bins)), n_bins)
+    stack = (stack if error is None else stack._replace(error=np.array(error))).take(bins)
+    look = Look.of(stack, style, band=MC_ONLY) if error is None else Look.of(stack, style)
+    figure, panels = _figure(stack, style, look, width=7.8, extra_panels=1)
     sensitivity = signal_and_sensitivity(channel, style)[1][bins]
-    _fill(panels[-1], edges, 0, sensitivity, facecolor=style.colors[style.signals[0]], linewidth=0)
+    fill(panels[-1], stack.edges, 0, sensitivity, facecolor=style.colors[style.signals[0]], linewidth=0)
     panels[-1].set_ylim(0, 1.25 * sensitivity.max() or 1)
     panels[-1].set_ylabel("S / √B", loc="center", size="small")
     panels[-1].yaxis.set_major_locator(MaxNLocator(3, prune="upper"))
-    count = f"{len(bins)} of {n_bins} bins" if len(bins) < n_bins else counted(n_bins, "bin")
+    count = f"{len(sensitivity)} of {n_bins} bins" if bins.start else counted(n_bins, "bin")
     note(panels[0], ", ".join(filter(None, [count, shorten(name, 30)])))
-    _number_bins(panels[-1])
-    return figure
-
-
-@styled
-def postfit_stack(channel: PostfitChannel, mu: float, blind: bool, style: Style, name: str = "") -> Figure:
-    total, error, data = np.array([channel.total, channel.total_error, channel.data])
-    edges = np.arange(len(total) + 1) - 0.5
-    figure, (axes, ratio) = _panels(1, edges, style, width=7.8)
-    yields = {process: np.array(values) for process, values in channel.samples.items()}
-    handles = _stack(axes, edges, yields, style)
-    handles.append(_fill(axes, edges, total - error, total + error, label="Uncertainty", **BAND))
-    handles.insert(0, _points(axes, edges, data, 1.0, "Asimov data" if blind else "Data"))
-    _log_scale(axes, total, data)
-    _ratio(ratio, edges, data, total, error, "Data / fit")
-    note(axes, ", ".join(filter(None, [f"After the fit, μ = {round(mu, 3):.3g}", shorten(name)])))
-    _number_bins(ratio)
-    side_legend(figure, handles)
+    panels[-1].set_xlabel(BIN_LABEL)
+    integer_ticks(panels[-1])
     return figure
 
 
@@ -79,108 +131,30 @@ def signal_and_sensitivity(channel: ChannelYields, style: Style) -> tuple[NDArra
     return signal, np.divide(signal, np.sqrt(background), out=np.zeros(len(signal)), where=background > 0)
 
 
-def _prefit(
-    sums: Sums, bins: NDArray, edges: NDArray, style: Style, width: float, extra_panels: int = 0
-) -> tuple[Figure, list[Axes]]:
-    backgrounds = dict(zip(style.processes, np.clip(sums.yields, 0, None)[:, bins], strict=True))
-    signals = {name: backgrounds.pop(name) for name in style.signals}
-    total = np.sum(list(backgrounds.values()), axis=0)
-    error = np.sqrt(np.array(sums.variances)[~np.isin(list(style.processes), style.signals)].sum(0)[bins])
-    counts = np.array(sums.data, float)[bins] if sums.data else None  # blinded bins become NaN
-    data = None if counts is None or np.isnan(counts).all() else counts
+def _before_fit(sums: Sums, style: Style) -> Stack:
+    """In the bins' numbers, with the MC error."""
+    error = np.sqrt(np.array(sums.variances)[~np.isin(list(style.processes), style.signals)].sum(0))
+    predicted = Predicted(dict(zip(style.processes, sums.yields, strict=True)), error.tolist())
+    return Stack.of(np.arange(len(error) + 1) - 0.5, predicted, sums.data, style)
 
-    figure, panels = _panels((data is not None) + extra_panels, edges, style, width)
-    axes = panels[0]
-    handles = _stack(axes, edges, backgrounds, style)
-    handles.append(_fill(axes, edges, total - error, total + error, label="MC statistics", **BAND))
-    factor = _magnification(max(values.max() for values in signals.values()), total.max())
-    for name, values in signals.items():
-        label = style.label(name) + (f" × {factor:,}" if factor > 1 else "")
-        axes.step(
-            edges, _closed(factor * values), where="post", color="white", linewidth=4 if len(bins) < MANY_BINS else 3
-        )
-        handles += axes.step(edges, _closed(factor * values), where="post", color=style.colors[name], label=label)
-    if data is not None:
-        handles.insert(0, _points(axes, edges, data, 1.0, "Data"))
-        _ratio(panels[1], edges, data, total, error, "Data / bkg.")
-        if np.isnan(data).any():
-            whole_height: Any = {"transform": panels[1].get_xaxis_transform(), "linewidth": 0, "zorder": 0}
-            handles.append(_fill(panels[1], edges, 0, np.isnan(data), color="#d5d5e5", label="Blinded", **whole_height))
-    _log_scale(axes, total, total if data is None else data, factor * np.max(list(signals.values()), axis=0))
+
+def _figure(stack: Stack, style: Style, look: Look, width: float, extra_panels: int = 0) -> tuple[Figure, list[Axes]]:
+    figure, panels = _panels(stack.shows_data + extra_panels, stack, style, width)
+    handles = draw_stack(panels[0], stack, style, look)
+    if stack.shows_data:
+        handles += draw_ratio(panels[1], stack, look)
+        panels[1].set_ylabel("Data / bkg." if stack.lines else "Data / fit", loc="center", size="x-small")
     figure.align_ylabels(panels)
-    side_legend(figure, handles, "Data are blinded" if data is not counts else None)
+    side_legend(figure, handles, "Data are blinded" if stack.data is not None and not stack.shows_data else None)
     return figure, panels
 
 
-def _panels(n_lower: int, edges: NDArray, style: Style, width: float) -> tuple[Figure, list[Axes]]:
-    many = len(edges) > MANY_BINS
-    figure = new_figure(width + 1.6 * many, 5.6 + 0.9 * n_lower)
-    margin = 0.01 * np.ptp(edges) * many  # or the frame would hide the last bin, which has the most signal
+def _panels(n_lower: int, stack: Stack, style: Style, width: float) -> tuple[Figure, list[Axes]]:
+    edges, many = stack.edges, len(stack.edges) > MANY_BINS
+    figure = new_figure(width + 1.6 if many else width, 5.6 + 0.9 * n_lower)
+    margin = 0.01 * np.ptp(edges) if many else 0  # or the frame would hide the last bin, which has the most signal
     grid = figure.subplots(1 + n_lower, sharex=True, squeeze=False, height_ratios=[3.6, *[1] * n_lower])
     panels = list(grid[:, 0])
     panels[0].set(xlim=(edges[0] - margin, edges[-1] + margin), ylabel="Events / bin")
-    style.stamp(panels[0])
+    style.stamp(panels[0], data=stack.shows_data)
     return figure, panels
-
-
-def _magnification(signal: float, background: float) -> int:
-    """A power of ten that lifts the signal to just below the background."""
-    return 10 ** int(np.clip(np.log10(background / signal / 2), 0, 9)) if signal > 0 and background > 0 else 1
-
-
-def _closed(values: ArrayLike) -> NDArray:
-    return np.append(values, np.asarray(values)[-1])
-
-
-def _fill(axes: Axes, edges: NDArray, low: ArrayLike, high: ArrayLike, **options: Any) -> Any:
-    return axes.fill_between(
-        edges, _closed(np.broadcast_to(low, len(edges) - 1)), _closed(high), step="post", **options
-    )
-
-
-def _stack(axes: Axes, edges: NDArray, yields: Mapping[str, NDArray], style: Style) -> list[Any]:
-    """Small backgrounds lie at the bottom, where a logarithmic axis shows them, and signals on top."""
-    order = sorted(yields, key=lambda name: (name in style.signals, yields[name].sum()))
-    tops = np.cumsum([yields[name] for name in order], axis=0)
-    # Each is filled down to zero and covered by the next, which leaves no seam between them.
-    return [
-        _fill(axes, edges, 0, top, facecolor=style.colors[name], linewidth=0, label=style.label(name))
-        for name, top in zip(order[::-1], tops[::-1], strict=True)
-    ]
-
-
-def _points(axes: Axes, edges: NDArray, counts: NDArray, divisor: ArrayLike, label: str = "") -> Any:
-    """With Garwood's 68% interval."""
-    low, high = np.where(counts > 0, gammaincinv(counts, ndtr(-1)), 0), gammaincinv(counts + 1, ndtr(1))
-    centres, size = (edges[1:] + edges[:-1]) / 2, float(np.clip(40 / np.sqrt(len(counts)), 1.6, 5))
-    axes.vlines(centres, low / divisor, high / divisor, color="black", linewidth=size / 4.5, zorder=3)
-    return axes.plot(centres, counts / divisor, "o", color="black", ms=size, mew=0, label=label, zorder=3)[0]
-
-
-def _ratio(axes: Axes, edges: NDArray, data: NDArray, total: NDArray, error: NDArray, label: str) -> None:
-    total = np.where(total > 0, total, np.nan)
-    _fill(axes, edges, 1 - error / total, 1 + error / total, **BAND)
-    axes.axhline(1, color="grey", linewidth=0.8)
-    _points(axes, edges, data, total)
-    deviations = np.nan_to_num(np.abs(data / total - 1))
-    reach = next((reach for reach in (0.25, 0.5) if deviations.max() < 1.4 * reach), 1.0)
-    axes.set_yticks([1 - reach, 1, 1 + reach], [f"{1 + side * reach:g}" for side in (-1, 0, 1)])
-    axes.set_ylim(1 - 1.5 * reach, 1 + 1.5 * reach)
-    axes.set_ylabel(label, loc="center", size="x-small")
-    # A point beyond the range must not vanish: it is the one that matters.
-    beyond = ((edges[1:] + edges[:-1]) / 2)[deviations > 1.5 * reach]
-    axes.plot(beyond, np.full(len(beyond), 1 + 1.35 * reach), "^", color="black", ms=5)
-
-
-def _log_scale(axes: Axes, total: NDArray, *others: NDArray) -> None:
-    high = np.nanmax([total, *others]) or 1.0
-    low = max(total[total > 0].min(initial=high) / 30, high / 10**DECADES)
-    axes.set_ylim(min(low, high / 300), high)
-    axes.set_yscale("log")
-    log_ticks(axes.yaxis)
-    headroom(axes, 0.16)
-
-
-def _number_bins(axes: Axes) -> None:
-    axes.set_xlabel(BIN_LABEL)
-    integer_ticks(axes)

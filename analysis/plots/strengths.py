@@ -14,7 +14,7 @@ CONTOURS = {0.6827: ("68% CL", "-"), 0.95: ("95% CL", "--")}
 
 
 @styled
-def strength_contours(pair: PairScan, style: Style) -> Figure:
+def strength_contours(pair: PairScan, style: Style, data: bool = False) -> Figure:
     """The regions in which -2 ln(likelihood ratio) stays below the quantiles of chi-squared with two degrees."""
     figure = new_figure(7.5, 6.8)
     axes = figure.subplots()
@@ -28,7 +28,7 @@ def strength_contours(pair: PairScan, style: Style) -> Figure:
     handles += axes.plot(1, 1, "D", color=SIGNAL_COLORS[0], ms=8, label="Prediction")
     axes.set(xlabel=_symbol(pair.first.name), ylabel=_symbol(pair.second.name))
     top_legend(axes, handles)
-    style.stamp(axes)
+    style.stamp(axes, data=data)
     return figure
 
 

@@ -1,40 +1,51 @@
 """The look of every figure: mplhep's style with no global state, and one colour a process.
 
-No text is ever parsed as mathtext, so users' names stay as they are. Write symbols in Unicode: μ, √B, 10⁴.
+Users' text stays as it is: only with `plots.tex` is a label parsed as mathtext. Write symbols in Unicode: μ, √B, 10⁴.
 """
 
+import colorsys
 import functools
 import io
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ParamSpec, TypeVar
 
 import matplotlib as mpl
 import mplhep
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
+from matplotlib.mathtext import MathTextParser
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
+from PIL import Image
 
 from analysis.config import Analysis
 from analysis.config.plots import Plots
 from analysis.config.statistics import Process
+from analysis.errors import AnalysisError
+from analysis.plots.labels import labels_of
 
 FORMATS = ("png", "pdf")
 DPI = 130
 MAX_LABEL = 24
+MAX_TITLE = 40
 SIGNAL_COLORS = ("#e42536", "#000080", "#e000c0", "#00755e")
 # M. Petroff's sequence for colour-blind readers (arXiv:2107.02270) without its red, then lighter tones.
 COLORS = (
     *("#3f90da", "#ffa90e", "#94a4a2", "#832db6", "#a96b59", "#92dadd", "#b9ac70", "#e76300", "#717581"),
     *("#2ca02c", "#f7b6d2", "#1f4e79", "#dbdb8d", "#c5b0d5", "#98df8a", "#5b3a29", "#ffd9a0", "#17becf", "#d9d9d9"),
+    *("#7a8b1e", "#aec7e8", "#b5367d", "#f5e625", "#5254a3", "#ff9896", "#1b6b3a", "#c49c94", "#303030", "#d47fe0"),
 )
 RC: Any = {key: value for key, value in mplhep.style.CMS.items() if not key.startswith("mathtext")} | {
     "font.family": ["Fira Sans", "DejaVu Sans"],  # mplhep ships the first, which has Greek and all superscripts
     "font.size": 17,
     "text.parse_math": False,
+    "mathtext.default": "regular",
     "axes.formatter.useoffset": False,
     "axes.linewidth": 1.2,
     "axes.prop_cycle": cycler(color=COLORS),
@@ -59,15 +70,24 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True)
 class Style:
-    """The processes in the order of the configuration, and the line above the axes. `luminosities` are the eras'."""
+    """The processes in the order of the configuration, and the words on a figure.
+
+    `luminosities` are the eras', and `labels` those of variables and cuts. `invented` says that even the data
+    are simulated.
+    """
 
     processes: Mapping[str, Process] = field(default_factory=dict)
     plots: Plots = field(default_factory=Plots)
     luminosities: Mapping[str, float | None] = field(default_factory=dict)
+    labels: Mapping[str, str] = field(default_factory=dict)
+    invented: bool = False
 
     @classmethod
     def of(cls, config: Analysis) -> "Style":
-        return cls(config.processes, config.plots, {name: era.luminosity for name, era in config.periods.items()})
+        if config.plots.tex:
+            _check_tex(config)
+        luminosities = {name: era.luminosity for name, era in config.periods.items()}
+        return cls(config.processes, config.plots, luminosities, labels_of(config), config.simulation is not None)
 
     def in_era(self, era: str) -> "Style":
         return replace(self, luminosities={era: self.luminosities[era]})
@@ -82,8 +102,8 @@ class Style:
     def colors(self) -> dict[str, str]:
         chosen = {process.color.lower() for process in self.processes.values() if process.color}
         signal, background = (
-            itertools.cycle([color for color in palette if color not in chosen] or palette)
-            for palette in (SIGNAL_COLORS, COLORS)
+            (color for color in itertools.chain(palette, _further_colors(lightness)) if color not in chosen)
+            for palette, lightness in ((SIGNAL_COLORS, 0.3), (COLORS, 0.65))
         )
         return {name: p.color or next(signal if p.signal else background) for name, p in self.processes.items()}
 
@@ -93,31 +113,65 @@ class Style:
 
     def label(self, name: str) -> str:
         """Of a process, or of a class that may be named after one."""
-        return shorten((self.processes[name].label if name in self.processes else None) or name)
+        return self._labelled(name, self.processes[name].label if name in self.processes else None, MAX_LABEL)
+
+    def title(self, name: str, length: int = MAX_TITLE) -> str:
+        """Of a variable or a cut."""
+        return self._labelled(name, self.labels.get(name), length)
+
+    def _labelled(self, name: str, label: str | None, length: int) -> str:
+        return label if label and self.plots.tex and "$" in label else shorten(label or name, length)
 
     def class_colors(self, classes: Sequence[str]) -> list[str]:
         """A class that is named after a process has its colour; the others get colours that no process has."""
         palette = ("#000000", "#00b0a0", *COLORS)
-        spare = itertools.cycle([color for color in palette if color not in self.colors.values()] or palette)
+        spare = (each for each in itertools.chain(palette, _further_colors(0.45)) if each not in self.colors.values())
         return [self.colors.get(name) or next(spare) for name in classes]
 
-    def stamp(self, axes: Axes, right: Axes | None = None) -> None:
-        """Write the experiment above the axes on the left, and the luminosity and energy on the right."""
-        name = axes.set_title(self.plots.experiment, loc="left", fontweight="bold", fontsize="large")
-        if self.plots.status:
+    def stamp(self, axes: Axes, right: Axes | None = None, data: bool = False) -> None:
+        """Write the experiment above the axes on the left, and the luminosity and energy on the right.
+
+        A figure that rests on no collision `data` says "Simulation".
+        """
+        name = axes.set_title(shorten(self.plots.experiment), loc="left", fontweight="bold", fontsize="large")
+        status = shorten(self.plots.status, MAX_TITLE)
+        if (self.invented or not data) and "simulation" not in status.lower():
+            status = f"Simulation {status}".strip()
+        if status:
             anchor: Any = (name if self.plots.experiment else axes.transAxes, axes.transAxes)
             x, gap = (1, 5) if self.plots.experiment else (0, 0)
-            size = min(14, 330 / len(self.plots.status))  # a long one must not reach the luminosity
+            size = min(14, 330 / len(status))  # a long one must not reach the luminosity
             options: Any = {"textcoords": "offset points", "fontstyle": "italic", "fontsize": size}
-            axes.annotate(self.plots.status, (x, 1), (gap, mpl.rcParams["axes.titlepad"]), xycoords=anchor, **options)
+            axes.annotate(status, (x, 1), (gap, mpl.rcParams["axes.titlepad"]), xycoords=anchor, **options)
         parts = [(self.luminosity, "fb⁻¹"), (self.plots.energy, "TeV")]
         (right or axes).set_title(", ".join(f"{value:.4g} {unit}" for value, unit in parts if value), loc="right")
 
 
+def _further_colors(lightness: float) -> Iterator[str]:
+    """Without end, each a golden angle of hue from the last."""
+    return (to_hex(colorsys.hls_to_rgb(0.381966 * step % 1, lightness, 0.6)) for step in itertools.count(1))
+
+
+def _check_tex(config: Analysis) -> None:
+    labels = {("plots", "labels", name): label for name, label in config.plots.labels.items()}
+    labels |= {("processes", name, "label"): each.label for name, each in config.processes.items() if each.label}
+    labels |= {("regions", name, "label"): each.label for name, each in config.regions.items() if each.label}
+    for key, label in labels.items():
+        try:
+            MathTextParser("path").parse(label)
+        except (ValueError, RecursionError) as error:
+            cause = str(error).strip().splitlines()[-1]
+            raise AnalysisError(f"{config.where(*key)}: matplotlib cannot read this TeX: {cause}") from None
+
+
 def shorten(text: str, length: int = MAX_LABEL) -> str:
-    """One line of bounded length, so that no name can squeeze the axes away. The end of a name often tells it apart."""
+    """One line of bounded length, so that no name can squeeze the axes away. Call it in a `styled` function.
+
+    The end of a name often tells it apart, and stays.
+    """
     text = " ".join(text.split())
-    return text if len(text) <= length else f"{text[: length - 9]}…{text[-8:]}"
+    text = text if len(text) <= length else f"{text[: length - 9]}…{text[-8:]}"
+    return text.replace("$", r"\$") if mpl.rcParams["text.parse_math"] else text
 
 
 def styled(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
@@ -125,9 +179,10 @@ def styled(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]
 
     @functools.wraps(function)
     def wrapper(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        tex = any(isinstance(each, Style) and each.plots.tex for each in (*args, *kwargs.values()))
         with mpl.rc_context():
             mpl.rcdefaults()
-            mpl.rcParams.update(RC)
+            mpl.rcParams.update(RC | {"text.parse_math": tex})
             return function(*args, **kwargs)
 
     return wrapper
@@ -138,14 +193,14 @@ def new_figure(width: float = 8.0, height: float = 6.0) -> Figure:
     return Figure(figsize=(width, height), dpi=DPI, layout="constrained")
 
 
-def log_ticks(axis: Axis) -> None:
+def log_ticks(axis: Axis, most: int = 9) -> None:
     """Label a logarithmic axis at powers of ten; matplotlib's own labels are mathtext."""
 
     def power(value: float, _: object) -> str:
         exponent = int(f"{value:e}".partition("e")[2])
         return f"{value:g}" if exponent in (0, 1) else "10" + str(exponent).translate(_SUPERSCRIPTS)
 
-    axis.set_major_locator(LogLocator(numticks=9))
+    axis.set_major_locator(LogLocator(numticks=most))
     axis.set_major_formatter(FuncFormatter(power))
     axis.set_minor_locator(NullLocator())
 
@@ -156,9 +211,14 @@ def render(figure: Figure) -> dict[str, bytes]:
     if engine := figure.get_layout_engine():
         engine.execute(figure)
         figure.set_layout_engine(None)  # or each format would lay it out again, and draw twice
-    files = {}
-    for suffix, metadata in zip(FORMATS, ({}, {"CreationDate": None}), strict=True):
-        stream = io.BytesIO()
-        figure.savefig(stream, format=suffix, metadata=metadata)
-        files[suffix] = stream.getvalue()
-    return files
+    canvas, png, pdf = FigureCanvasAgg(figure), io.BytesIO(), io.BytesIO()
+    canvas.draw()
+    # With a palette the file is a third of the size, and sooner written.
+    picture = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+    picture = picture.quantize(method=Image.Quantize.FASTOCTREE)
+    palette = np.reshape(picture.getpalette() or [], (-1, 3))
+    palette[np.asarray(picture)[0, 0]] = 255  # the paper stays white
+    picture.putpalette(palette.ravel().tolist())
+    picture.save(png, "png")
+    figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+    return dict(zip(FORMATS, (png.getvalue(), pdf.getvalue()), strict=True))

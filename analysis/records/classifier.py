@@ -1,6 +1,6 @@
 """How the classifier was trained, and how well it does."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from analysis.classifiers import ComparisonRow, Performance
@@ -18,9 +18,13 @@ class TrainingRecord(Record):
 
 @dataclass(frozen=True)
 class ScoreStacks(Sums):
-    """With n bins between the `edges`, bin c * n + i holds the events whose highest score is class c's, in bin i."""
+    """With n bins between the `edges`, bin c * n + i holds the events whose highest score is class c's, in bin i.
+
+    `sidebands` says for each channel that is blinded which of those bins may show its data.
+    """
 
     edges: list[float]
+    sidebands: dict[str, list[bool]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,6 +11,7 @@ from analysis.records.scan import BiasRecord, ScanRecord
 from analysis.study.scan import Point
 from analysis.study.splits import MEDIAN, TOLERATED_SPURIOUS_SIGNAL, Bias
 
+ROUNDING = 1e-9
 VERDICTS = {
     "unbiased": "The bias test finds no bias that matters",
     "biased": "The bins are biased, so do not publish this limit",
@@ -24,9 +25,10 @@ class Answer:
 
     limit: LimitRecord
     scan: ScanRecord
+    frozen: bool = False
 
     @classmethod
-    def of(cls, limit: LimitRecord, bias: BiasRecord, scan: ScanRecord) -> "Answer":
+    def of(cls, limit: LimitRecord, bias: BiasRecord, scan: ScanRecord, frozen: bool = False) -> "Answer":
         tests = {(bias.method, test.k): test for test in bias.tests}
 
         def judged(point: Point) -> Point:
@@ -42,9 +44,8 @@ class Answer:
             return point
 
         points = [judged(point) for point in scan.points]
-        return cls(
-            limit, replace(scan, points=points, standard=judged(scan.standard), recommended=judged(scan.recommended))
-        )
+        scan = replace(scan, points=points, standard=judged(scan.standard), recommended=judged(scan.recommended))
+        return cls(limit, scan, frozen)
 
     @property
     def asked(self) -> Point:
@@ -53,7 +54,7 @@ class Answer:
     @property
     def recommends(self) -> bool:
         """Not once the data are seen, as choosing a binning then would bias the result, nor if none passes the test."""
-        return self.limit.blind and passes(self.scan.recommended)
+        return self.limit.blind and not self.frozen and passes(self.scan.recommended)
 
     @property
     def alternative(self) -> Point | None:
@@ -83,11 +84,12 @@ class Answer:
         )
 
     def sentences(self) -> list[str]:
+        return [self.headline(), *self.limit.warnings, *self.on_the_binning()]
+
+    def on_the_binning(self) -> list[str]:
         asked = self.asked
         ratio = f"{asked.bias_ratio:.3f} ± {asked.bias_ratio_error:.3f}"
         return [
-            self.headline(),
-            *self.limit.warnings,
             f"On held-out events the limit is {self.gain(asked)}{self._at_equal_k()}.",
             f"{VERDICTS[asked.verdict]}: the limit from the test half is {ratio} times that from the training half."
             + _spurious_sentence(asked),
@@ -101,6 +103,8 @@ class Answer:
                 f"Before the fit to the data, the expected limit is {number(self.asked.expected[MEDIAN])}. "
                 "Binnings are compared by such limits alone, and none is recommended now that the data are seen."
             )
+        if self.frozen:
+            return "The classifier and the bins are frozen, so no other binning is recommended."
         if not self.recommends:
             return (
                 f"The scan recommends no binning: even its best, {describe(best)}, fails the bias test."
@@ -168,7 +172,7 @@ def number(value: float, digits: int = 3) -> str:
 
 def with_error(value: float, error: float) -> str:
     """Both to the error's second digit."""
-    if not error:
-        return f"{number(value)} ± 0"
+    if error <= ROUNDING * max(abs(value), 1):
+        return f"{number(value if abs(value) > ROUNDING else 0.0)} ± 0"
     decimals = max(0, 1 - math.floor(math.log10(error)))
     return f"{value:z,.{decimals}f} ± {error:,.{decimals}f}"

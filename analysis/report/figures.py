@@ -1,23 +1,36 @@
 """Which figures the report holds, and what their captions say. One function for each of `GROUPS`."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple, TypeVar
 
 from matplotlib.figure import Figure
 
 from analysis.names import counted
-from analysis.plots import centres, classifier, stacks
+from analysis.plots import centres, classifier, model, stacks
+from analysis.plots import checks as check_plots
 from analysis.plots import fit as fit_plots
 from analysis.plots import limits as limit_plots
+from analysis.plots.hypotheses import limit_against_parameter
+from analysis.plots.sheets import PANELS, Panel, distribution_sheet
+from analysis.plots.strengths import strength_contours
 from analysis.plots.style import Style
 from analysis.records import fit as fits
 from analysis.records.bins import FittedBins
+from analysis.records.checks import ClassifierChecksRecord, TemplatesRecord
 from analysis.records.classifier import ComparisonRecord, PerformanceRecord, TrainingRecord
+from analysis.records.distributions import Distribution, DistributionsRecord, RegionDistributions
+from analysis.records.hypotheses import HypothesisScan
 from analysis.records.scan import BiasRecord, ScanRecord
-from analysis.records.yields import BinnedYields
+from analysis.records.strengths import StrengthsRecord
+from analysis.records.totals import YieldSummary
+from analysis.records.yields import BinnedYields, ChannelYields
 from analysis.report.answer import Answer
 
 TOP_BINS = 25
+FULL_SIZE = 6
+"""So many signal channels, other channels and listed variables get figures of their own. All are on sheets then."""
+Item = TypeVar("Item")
 
 
 class Drawing(NamedTuple):
@@ -33,15 +46,102 @@ def _numbered(kind: str, position: int, subject: str) -> str:
     return f"{kind} {position} {subject}" if subject else kind
 
 
+def _sheets(panels: Sequence[Item]) -> Iterator[tuple[int, Sequence[Item]]]:
+    return enumerate((panels[start : start + PANELS] for start in range(0, len(panels), PANELS)), 1)
+
+
+def regions(all_eras: Style, totals: YieldSummary, binning: FittedBins, histograms: BinnedYields) -> Iterator[Drawing]:
+    caption = "The bins of all signal regions, joined in order of log(S / B). The first also holds all below it."
+    yield Drawing("result", "ranked bins", stacks.ranked_bins(totals.ranked, all_eras), caption)
+    shown = {name: replace(each, name=_axis_of(histograms.channels[name])) for name, each in totals.channels.items()}
+    others = [name for name in shown if name not in totals.sensitivity]
+    large = [*list(totals.sensitivity)[:FULL_SIZE], *others[:FULL_SIZE]]
+    for key in large:
+        index, name = list(histograms.channels).index(key), key if len(histograms.channels) > 1 else ""
+        style, channel = all_eras.in_era(binning.channels[key].era), histograms.channels[key]
+        for kind, figure, caption in _channel(style, channel, shown[key], name, histograms.classes):
+            yield Drawing(f"channel {key}", _numbered(kind, index, name), figure, caption)
+    for fitted in [False, True][: 1 + bool(totals.fit)] if len(large) < len(shown) else ():
+        panels = [Panel(each, name, fitted, histograms.channels[name].learned) for name, each in shown.items()]
+        stage = stacks.stage(totals.ranked, fitted)
+        for page, some in _sheets(panels):
+            figure = distribution_sheet(some, ", ".join(filter(None, ["All channels", stage])), all_eras)
+            name = f"channels {'postfit' if fitted else 'prefit'} {page}"
+            yield Drawing("channels", name, figure, f"The bins of each channel {stage}".strip() + ".")
+
+
+def _axis_of(channel: ChannelYields) -> str:
+    return stacks.BIN_LABEL if channel.learned else channel.label or "All events"
+
+
+def _channel(
+    style: Style, channel: ChannelYields, shown: Distribution, name: str, classes: Sequence[str]
+) -> Iterator[tuple[str, Figure, str]]:
+    if channel.learned:
+        caption = "All bins before the fit, in order of signal yield, and their S / √B."
+        yield "bins", stacks.bin_stack(channel, style, name, error=shown.before.error), caption
+    else:
+        yield "bins", stacks.distribution(shown, style, name), "Before the fit."
+    if shown.after:
+        figure = stacks.distribution(shown, style, name, fitted=True, log=channel.learned or None)
+        words = "the background-only fit to the control regions" if shown.after.mu is None else "the fit, with μ ≥ 0"
+        yield "postfit", figure, f"After {words}."
+    if not channel.learned:
+        return
+    if len(channel.centres) > TOP_BINS:
+        figure = stacks.bin_stack(channel, style, name, TOP_BINS, shown.before.error)
+        yield "top bins", figure, f"The {TOP_BINS} bins with the most signal."
+    if len(classes) > 2:
+        caption = "The centres of the bins with the most signal: the mean score of each class, on a square-root scale."
+        yield "centres", centres.radars(channel, classes, style, name), caption
+    else:
+        yield "centres", centres.centre_lines(channel, classes, style, name), "The centres of the bins."
+
+
+def control(style: Style, distributions: DistributionsRecord) -> Iterator[Drawing]:
+    for index, region in enumerate(distributions.regions):
+        yield from _control(style, index, region, fitted=False)
+
+
+def control_after_fit(style: Style, distributions: DistributionsRecord) -> Iterator[Drawing]:
+    """With the N-1 plots, so that the two groups take about as long."""
+    for index, region in enumerate(distributions.regions):
+        if any(each.after for each in region.variables):
+            yield from _control(style, index, region, fitted=True)
+    panels = [Panel(each, cut) for cut, own in distributions.cuts.items() for each in own]
+    for page, some in _sheets(panels):
+        figure = distribution_sheet(some, "All regions, after all cuts but the one named", style)
+        yield Drawing("cuts", f"n minus 1 {page}", figure, "The variables of each cut, after all other cuts.")
+
+
+def _control(style: Style, index: int, region: RegionDistributions, fitted: bool) -> Iterator[Drawing]:
+    section, kind = f"control {region.name}", "postfit" if fitted else "prefit"
+    where = ", ".join([region.name, *(["low S / B"] if region.sideband else [])])
+    listed = [each for each in region.variables if each.name in style.plots.variables]
+    for number, each in enumerate(listed[:FULL_SIZE] if index < FULL_SIZE else []):
+        figure, stage = stacks.distribution(each, style, where, fitted), stacks.stage(each, fitted)
+        name = f"variable {kind} {index} {number} {each.name} {region.name}"
+        yield Drawing(f"{section} listed", name, figure, f"{each.name} {stage}".strip() + ".")
+    for page, some in _sheets([Panel(each, fitted=fitted) for each in region.variables]):
+        title = ", ".join(filter(None, [where, stacks.stage(some[0].shown, fitted)]))
+        caption = f"{title}: {', '.join(panel.shown.name for panel in some)}."
+        name = f"control {kind} {index} {page} {region.name}"
+        yield Drawing(f"{section} {kind}", name, distribution_sheet(some, title, style), caption)
+
+
 def scores(style: Style, performance: PerformanceRecord) -> Iterator[Drawing]:
     caption = "ROC curves: each class's score against all other processes, weighted by yield."
     yield Drawing("classifier", "roc", classifier.roc_curves(performance, style), caption)
     caption = "Confusion matrix: the class in which each process has its highest score. A row sums to 100%."
     yield Drawing("classifier", "confusion", classifier.confusion_matrix(performance, style), caption)
+
+
+def highest_scores(
+    style: Style, performance: PerformanceRecord, distributions: DistributionsRecord | None = None
+) -> Iterator[Drawing]:
     for index, name in enumerate(performance.classes):
-        figure = stacks.score_stack(performance, index, style)
-        caption = f"Events whose highest score is {style.label(name)}."
-        yield Drawing("scores", _numbered("score", index, name), figure, caption)
+        figure = stacks.score_stack(performance, index, style, distributions.scores[index] if distributions else None)
+        yield Drawing("scores", _numbered("score", index, name), figure, f"Events whose highest score is {name}.")
 
 
 def training(style: Style, training: TrainingRecord) -> Iterator[Drawing]:
@@ -53,59 +153,73 @@ def training(style: Style, training: TrainingRecord) -> Iterator[Drawing]:
         yield Drawing("classifier", "training", classifier.training_curves(training, style), caption)
 
 
-def bins(all_eras: Style, binning: FittedBins, histograms: BinnedYields) -> Iterator[Drawing]:
-    classes = histograms.classes
-    for index, (key, channel) in enumerate(histograms.channels.items()):
-        section, name = f"bins {key}", key if len(histograms.channels) > 1 else ""
-        style = all_eras.in_era(binning.channels[key].era)
-        caption = "All bins before the fit, in order of signal yield, and their S / √B."
-        yield Drawing(section, _numbered("bins", index, name), stacks.bin_stack(channel, style, name), caption)
-        if len(channel.centres) > TOP_BINS:
-            figure = stacks.bin_stack(channel, style, name, TOP_BINS)
-            caption = f"The {TOP_BINS} bins with the most signal."
-            yield Drawing(section, _numbered("top bins", index, name), figure, caption)
-        if len(classes) > 2:
-            figure = centres.radars(channel, classes, style, name)
-            caption = (
-                "The centres of the bins with the most signal: the mean score of each class, on a square-root scale."
-            )
-        else:
-            figure, caption = centres.centre_lines(channel, classes, style, name), "The centres of the bins."
-        yield Drawing(section, _numbered("centres", index, name), figure, caption)
+def checks(style: Style, checks: ClassifierChecksRecord) -> Iterator[Drawing]:
+    caption = "The same events, scored by a model that was trained on them and by the model that never saw them."
+    yield Drawing("checks", "train and test", check_plots.train_against_test(checks, style), caption)
+    caption = f"The {len(checks.folds)} folds, each scored by its own model."
+    yield Drawing("checks", "folds", check_plots.folds(checks, style), caption)
+    caption = (
+        f"The features that the models rely on most, of {len(checks.importance)}: what the signal's ROC area loses "
+        "when one is shuffled among the test events. Features that say the same share their importance."
+    )
+    yield Drawing("checks", "importance", check_plots.importance(checks, style), caption)
 
 
 def fit(
     style: Style,
-    binning: FittedBins,
     best_fit: fits.BestFitRecord,
     impacts: fits.ImpactsRecord,
-    postfit: fits.PostfitRecord,
     significance: fits.SignificanceRecord,
     goodness_of_fit: fits.GoodnessOfFitRecord,
+    parameters: fits.ParametersRecord,
+    breakdown: fits.BreakdownRecord,
+    injection: fits.InjectionRecord,
 ) -> Iterator[Drawing]:
+    def note(result: fits.FitRecord) -> str:
+        asimov = "" if result.injected is None else f" The Asimov data hold a signal with μ = {result.injected:g}."
+        return asimov + "".join(f" {warning}" for warning in result.warnings)
+
     caption = "The profile likelihood of the signal strength, which may be negative here."
     yield Drawing("fit", "likelihood scan", fit_plots.likelihood_scan(best_fit, style), caption)
+    caption = "What the error of μ loses, in quadrature, when each group of parameters is held."
+    yield Drawing("fit", "breakdown", model.breakdown(breakdown, style), caption + note(breakdown))
     if count := len(impacts.parameters):
         shown = f"the {fit_plots.MAX_IMPACTS} largest of " if count > fit_plots.MAX_IMPACTS else ""
         caption = f"Pulls and impacts of {shown}{counted(count, 'nuisance parameter')}."
-        if impacts.injected is not None:
-            caption += f" The Asimov data hold a signal with μ = {impacts.injected:g}."
-        caption += "".join(f" {warning}" for warning in impacts.warnings)
-        yield Drawing("fit", "impacts", fit_plots.impacts(impacts, style), caption)
+        yield Drawing("fit", "impacts", fit_plots.impacts(impacts, style), caption + note(impacts))
+    if (count := len(parameters.values)) > 1:
+        shown = f"μ and the most correlated of {count}" if count > model.MAX_CORRELATED else "the"
+        caption = f"The correlations of {shown} parameters."
+        yield Drawing("fit", "correlations", model.correlations(parameters, style), caption + note(parameters))
+    caption = "The injection test: data drawn with a known signal should give that signal back."
+    yield Drawing("fit", "injection", model.injection(injection, style), caption)
+    if significance.blind:
+        return
     yield Drawing("fit", "significance", fit_plots.significance(significance, style), "The discovery significance.")
     if goodness_of_fit.p_value is not None:
         caption = "Goodness of fit. The χ² distribution holds if most bins have several events."
         if goodness_of_fit.toys:
             caption += " The p-value is from toy experiments instead."
-        if goodness_of_fit.blind:
-            caption += " Asimov data fit perfectly by construction."
         yield Drawing("fit", "goodness of fit", fit_plots.goodness_of_fit(goodness_of_fit, style), caption)
-    for index, channel in enumerate(postfit.channels):
-        name = channel.name if len(postfit.channels) > 1 else ""
-        era = binning.channels[channel.name].era
-        figure = stacks.postfit_stack(channel, postfit.mu, postfit.blind, style.in_era(era), name)
-        caption = f"All bins after the fit to {postfit.data}{'' if postfit.blind else ' data'}, with μ ≥ 0."
-        yield Drawing(f"bins {channel.name}", _numbered("postfit", index, name), figure, caption)
+
+
+def templates(style: Style, templates: TemplatesRecord) -> Iterator[Drawing]:
+    for page, some in _sheets(templates.templates):
+        caption = f"Templates of {', '.join(dict.fromkeys(each.parameter for each in some))}."
+        yield Drawing("templates", f"templates {page}", model.template_sheet(some, style), caption)
+
+
+def hypotheses(style: Style, hypotheses: HypothesisScan) -> Iterator[Drawing]:
+    figure = limit_against_parameter(hypotheses, style)
+    yield Drawing("hypotheses", "hypotheses", figure, f"The limits against {hypotheses.parameter}.")
+
+
+def strengths(style: Style, strengths: StrengthsRecord) -> Iterator[Drawing]:
+    for index, pair in enumerate(strengths.pairs):
+        caption = f"The likelihood of {pair.first.name} and {pair.second.name}, with all else profiled."
+        yield Drawing(
+            "strengths", f"strengths {index}", strength_contours(pair, style, data=not strengths.blind), caption
+        )
 
 
 def comparison(style: Style, comparison: ComparisonRecord) -> Iterator[Drawing]:
@@ -117,15 +231,13 @@ def comparison(style: Style, comparison: ComparisonRecord) -> Iterator[Drawing]:
 
 def limits(style: Style, limit: fits.LimitRecord, bias: BiasRecord, scan: ScanRecord) -> Iterator[Drawing]:
     answer, level = Answer.of(limit, bias, scan), limit.confidence_level
-    rows = [(f"This report\n{limit.method}, k = {limit.k}", limit.expected, limit.observed)]
+    rows = [(f"This report\n{limit.method}, k = {limit.k}", vars(limit))]
     caption = "The limit. The expected limits follow the background-only fit to the data."
     if limit.blind:  # the limits of other binnings are from before any fit to data, so only then do they compare
         others = {"Standard": answer.scan.standard, "Recommended": answer.alternative or answer.asked}
-        rows += [
-            (f"{role}\n{p.method}, k = {p.k}", p.expected, None) for role, p in others.items() if p != answer.asked
-        ]
+        rows += [(f"{role}\n{p.method}, k = {p.k}", vars(p)) for role, p in others.items() if p != answer.asked]
         caption = "The limits from all simulated events."
-    yield Drawing("limits", "limit", limit_plots.limit_bands(rows, level, style), caption)
+    yield Drawing("result", "limit", limit_plots.limit_bands(rows, level, style), caption)
     caption = "Each method's gain over the standard binning, with an error that covers the seed and the sample."
     yield Drawing("limits", "methods", limit_plots.method_comparison(answer.scan, style, answer.recommends), caption)
     for method in dict.fromkeys([answer.asked.method, (answer.alternative or answer.asked).method]):

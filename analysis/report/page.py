@@ -1,12 +1,14 @@
 """The HTML page: one file, with no script and nothing to fetch."""
 
 import base64
+import collections
+import functools
 import io
 import platform
 import shlex
 import struct
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import metadata
 from typing import NamedTuple
 
@@ -18,15 +20,24 @@ from analysis.events.bookkeeping.summary import DatasetSummary
 from analysis.libraries import installed_versions
 from analysis.records import fit
 from analysis.records.bins import FittedBins
+from analysis.records.checks import BestBinsRecord, ClassifierChecksRecord, TemplatesRecord
 from analysis.records.classifier import ComparisonRecord, PerformanceRecord, TrainingRecord
+from analysis.records.distributions import DistributionsRecord
+from analysis.records.hypotheses import HypothesisScan
 from analysis.records.report import ListedFile
 from analysis.records.scan import BiasRecord, ScanRecord
 from analysis.records.selection import CutflowRecord
+from analysis.records.strengths import StrengthsRecord
+from analysis.records.totals import YieldSummary
 from analysis.records.yields import BinnedYields
+from analysis.report import exports, hypotheses, strengths, words
 from analysis.report.answer import Answer, number, spurious_signal, with_error
+from analysis.stages.hypothesis_events import cutflow_of
 from analysis.study.scan import Point
 
 LISTED_FILES = 3
+MAX_EMBEDDED = 13_000_000
+"""The bytes of all pictures in the page, which become a third more as text. The page links to any beyond that."""
 
 
 class Picture(NamedTuple):
@@ -34,6 +45,7 @@ class Picture(NamedTuple):
     file_stem: str
     caption: str
     png: bytes
+    embedded: bool = True
 
     @property
     def uri(self) -> str:
@@ -46,11 +58,15 @@ class Picture(NamedTuple):
 
 @dataclass(frozen=True)
 class Origin:
-    """What reproduces the report. `command` lacks the method, k and --unblind; `files` holds each dataset's."""
+    """What reproduces the report. `command` lacks the method, k and --unblind; `files` holds each dataset's.
+
+    `code` holds the text of each file of the selection, by its name.
+    """
 
     config_text: str
     command: Sequence[str]
     files: Mapping[str, Sequence[ListedFile]]
+    code: Mapping[str, str] = field(default_factory=dict)
 
     def command_for(self, point: Point, unblind: bool = False) -> str:
         options = ["--method", point.method, "--k", str(point.k)]
@@ -69,21 +85,28 @@ class Results:
     significance: fit.SignificanceRecord
     best_fit: fit.BestFitRecord
     impacts: fit.ImpactsRecord
-    postfit: fit.PostfitRecord
+    parameters: fit.ParametersRecord
+    breakdown: fit.BreakdownRecord
+    injection: fit.InjectionRecord
+    totals: YieldSummary
+    best_bins: BestBinsRecord
     goodness_of_fit: fit.GoodnessOfFitRecord
     bias: BiasRecord
     scan: ScanRecord
     training: TrainingRecord | None = None
+    checks: ClassifierChecksRecord | None = None
     comparison: ComparisonRecord | None = None
+    distributions: DistributionsRecord | None = None
+    templates: TemplatesRecord | None = None
+    hypotheses: HypothesisScan | None = None
+    strengths: StrengthsRecord | None = None
 
-
-class ProcessYield(NamedTuple):
-    """The signed yield over all channels, its MC error, and what the clipping of negative bins added."""
-
-    process: str
-    total: float
-    error: float
-    added: float
+    def shown_datasets(self, config: Analysis) -> dict[str, DatasetSummary]:
+        """With the visible bins, the number of selected collisions would give away the blinded ones."""
+        sources = cutflow_of(config, self.cutflow).sources
+        return {
+            name: each for name, each in sources.items() if not (self.limit.blind and config.sources[name].dataset.data)
+        }
 
 
 def render_page(config: Analysis, results: Results, pictures: Iterable[Picture], origin: Origin) -> str:
@@ -102,55 +125,52 @@ def render_page(config: Analysis, results: Results, pictures: Iterable[Picture],
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"number": number, "count": "{:,}".format}
-    environment.globals |= {"with_error": with_error, "spurious_signal": spurious_signal}
-    sections: dict[str, list[Picture]] = {}
-    for picture in pictures:
-        sections.setdefault(picture.section, []).append(picture)
-    blind = results.limit.blind
-    # With the visible bins, the number of selected collisions would give away the blinded ones.
-    data = [name for name, source in config.sources.items() if source.dataset.data]
-    datasets = {name: each for name, each in results.cutflow.sources.items() if not (blind and name in data)}
+    environment.filters |= {"number": number, "count": "{:,}".format, "cell": _cell}
+    environment.globals |= {
+        "with_error": with_error,
+        "spurious_signal": spurious_signal,
+        "data_cell": exports.data_cell,
+        "process_name": functools.partial(words.process_name, config),
+        "describe_best_bins": functools.partial(words.describe_best_bins, config),
+        "scan_words": hypotheses,
+        "strength_table": strengths.strength_table,
+    }
+    datasets = results.shown_datasets(config)
     return environment.get_template("page.html.jinja").render(
         vars(results),
-        answer=Answer.of(results.limit, results.bias, results.scan),
-        blind=blind,
+        answer=Answer.of(results.limit, results.bias, results.scan, config.frozen is not None),
+        blind=results.limit.blind,
         config=config,
-        cuts=_cuts(datasets.values()),
+        cuts=exports.cuts_of(datasets.values()),
         datasets=datasets,
         all_settings=_as_yaml(config),
-        has_data=bool(data),
+        has_data=has_data(config),
         origin=origin,
         listed_files=LISTED_FILES,
-        pictures=sections,
+        pictures=_by_section(list(pictures)),
         versions=_versions(),
-        yields=_yields(results.histograms),
+        yield_tables=list(exports.stages(config, results.totals)),
     )
 
 
-def _cuts(datasets: Iterable[DatasetSummary]) -> list[str]:
-    """The cuts of all datasets, in an order that agrees with each one's."""
-    cuts: list[str] = []
-    for dataset in datasets:
-        position = 0
-        for name in (row.cut for row in dataset.cutflow):
-            if name not in cuts:
-                cuts.insert(position, name)
-            position = cuts.index(name) + 1
-    return cuts
+def has_data(config: Analysis) -> bool:
+    return any(source.dataset.data for source in config.sources.values())
 
 
-def _yields(histograms: BinnedYields) -> list[ProcessYield]:
-    channels = histograms.channels.values()
-    return [
-        ProcessYield(
-            process,
-            sum(sum(channel.yields[row]) for channel in channels),
-            sum(sum(channel.variances[row]) for channel in channels) ** 0.5,
-            histograms.added_yield[process],
-        )
-        for row, process in enumerate(histograms.processes)
-    ]
+def _by_section(pictures: Sequence[Picture]) -> dict[str, list[Picture]]:
+    """Where the page would grow too large, the last control plots and templates give way."""
+    room, embedded = MAX_EMBEDDED, set()
+    for picture in sorted(pictures, key=lambda each: each.section.startswith(("control", "templates"))):
+        if (room := room - len(picture.png)) >= 0:
+            embedded.add(picture.file_stem)
+    sections: dict[str, list[Picture]] = collections.defaultdict(list)
+    for picture in pictures:
+        sections[picture.section].append(picture._replace(embedded=picture.file_stem in embedded))
+    return sections
+
+
+def _cell(value: object) -> object:
+    return number(value) if isinstance(value, float) else "none" if value is None else value
 
 
 def _as_yaml(config: Analysis) -> str:

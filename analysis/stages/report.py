@@ -9,7 +9,9 @@ from analysis.records import Record
 from analysis.records.report import FigureEntry, ReportSummary
 from analysis.report import figures
 from analysis.report.answer import Answer
-from analysis.report.page import Origin, Picture, Results, render_page
+from analysis.report.exports import export_tables
+from analysis.report.hepdata import submission
+from analysis.report.page import Origin, Picture, Results, has_data, render_page
 from analysis.report.tables import scan_table
 
 
@@ -35,8 +37,8 @@ def write_page(
     entries: Sequence[FigureEntry],
     read: Callable[[str], bytes],
     origin: Origin,
-) -> tuple[bytes, ReportSummary]:
-    """The page, and what the terminal says of it.
+) -> tuple[dict[str, str | bytes], ReportSummary]:
+    """The page and the tables beside it by their files' names, and what the terminal says.
 
     Args:
         config: The analysis.
@@ -47,7 +49,12 @@ def write_page(
     """
     results = Results(**records)  # type: ignore[arg-type]
     pictures = [Picture(**vars(entry), png=read(f"{entry.file_stem}.png")) for entry in entries]
-    answer = Answer.of(results.limit, results.bias, results.scan)
+    answer = Answer.of(results.limit, results.bias, results.scan, config.frozen is not None)
     command = origin.command_for(answer.alternative) if answer.alternative else None
     summary = ReportSummary(answer.sentences(), scan_table([answer.asked], answer.scan, answer.recommends), command)
-    return render_page(config, results, pictures, origin).encode(), summary
+    files: dict[str, str | bytes] = {
+        **export_tables(config, results.totals, results.shown_datasets(config), has_data(config)),
+        "hepdata.zip": submission(config, results.limit, results.hypotheses, results.totals),
+        "report.html": render_page(config, results, pictures, origin),
+    }
+    return files, summary

@@ -125,7 +125,7 @@ class Search:
         strengths = {process: name for name, each in self.config.strengths.items() for process in each}
         channels, rates = [], _within(self.nuisances.rates, filled)
         for channel, each in filled.items():
-            templates = self._templates(channel, each, channel in observed)
+            templates = self.templates(channel, each, channel in observed)
             if self.config.fit.factorise_shapes:
                 templates, of_shapes = self.nuisances.factorised(templates, each.histograms)
                 rates += of_shapes
@@ -142,7 +142,7 @@ class Search:
             strengths=strengths if separately else None,
         )
 
-    def _templates(self, channel: Channel, filled: Filled, unblind: bool) -> ChannelTemplates:
+    def templates(self, channel: Channel, filled: Filled, unblind: bool) -> ChannelTemplates:
         sums = filled.histograms
         shapes = self.nuisances.shapes_in(channel, sums)
         variances = sums.variances

@@ -55,10 +55,9 @@ def test_bin_stack_shows_the_templates_of_the_fit():
     assert [extent(artist(ratio, "Blinded"), x)[1] for x in range(3)] == [0, 0, 1]
 
 
-def test_data_have_poisson_intervals():
-    bars = stacks.bin_stack(CHANNEL, STYLE).axes[0].collections[-1].get_segments()
-    assert bars[0][:, 1] == pytest.approx([0, 1.841], abs=1e-3)
-    assert bars[1][:, 1] == pytest.approx(stats.chi2.ppf([0.158655, 0.841345], [80, 82]) / 2, rel=1e-5)
+def test_data_have_poisson_intervals_but_not_in_empty_or_blinded_bins():
+    (bar,) = stacks.bin_stack(CHANNEL, STYLE).axes[0].collections[-1].get_segments()
+    assert bar[:, 1] == pytest.approx(stats.chi2.ppf([0.158655, 0.841345], [80, 82]) / 2, rel=1e-5)
 
 
 def test_an_excess_beyond_the_ratio_panel_gets_an_arrow():
@@ -175,7 +174,7 @@ def test_a_process_keeps_its_colour_and_a_channel_shows_its_own_luminosity():
         for child in drawing.figure.axes[0].get_children():
             if str(child.get_label()).startswith("top pairs"):
                 colours.append(to_hex(child.get_facecolor() if hasattr(child, "get_facecolor") else child.get_color()))
-    assert colours == ["#123456"] * 8  # ROC, three scores, and two channels before and after the fit
+    assert colours == ["#123456"] * 7  # ROC, three scores, two channels, and their bins by S / B
     assert headers["bins 0 17_mu"] == headers["centres 0 17_mu"] == {"41.5 fb⁻¹"}
-    assert headers["postfit 1 18_mu"] == {"60 fb⁻¹"}
+    assert headers["bins 1 18_mu"] == {"60 fb⁻¹"}
     assert headers["limit"] == {"101.5 fb⁻¹"}

@@ -9,13 +9,16 @@ from matplotlib.text import Text
 from analysis.plots.style import styled
 from tests.report.results import CASES, drawings, make_case
 
+NAMED_ROWS = ("limit", "impacts", "importance", "breakdown", "correlations")
+
 
 @styled
 def drawn_texts(figure, monkeypatch):
     """With the box of each. A figure also holds texts that it does not draw, such as ticks beyond the range."""
     drawn, draw = [], Text.draw
     canvas = FigureCanvasAgg(figure)
-    figure.get_layout_engine().execute(figure)
+    if engine := figure.get_layout_engine():
+        engine.execute(figure)
     figure.set_layout_engine(None)
     with monkeypatch.context() as patch:
         patch.setattr(Text, "draw", lambda text, renderer: drawn.append(text) or draw(text, renderer))
@@ -37,6 +40,7 @@ def test_texts_fit(case, monkeypatch):
         problems += [(drawing.name, a, b) for (a, one), (b, other) in pairs if one.overlaps(other)]
         for axes in drawing.figure.axes:
             if axes.axison and axes.get_frame_on() and axes.get_label() != "<colorbar>":
-                assert axes.get_xlabel() or len(axes.get_shared_x_axes().get_siblings(axes)) > 1, drawing.name
-                assert axes.get_ylabel() or drawing.name in ("limit", "impacts"), drawing.name
+                has_sibling = len(axes.get_shared_x_axes().get_siblings(axes)) > 1 or not axes.xaxis.get_visible()
+                assert axes.get_xlabel() or has_sibling or drawing.name == "correlations", drawing.name
+                assert axes.get_ylabel() or drawing.name in NAMED_ROWS, drawing.name
     assert not problems, "\n".join(map(str, problems))

@@ -8,7 +8,11 @@ from hypothesis import strategies as st
 
 from analysis.config.plots import Plots
 from analysis.config.statistics import Process
+from analysis.errors import AnalysisError
+from analysis.plots.stacks import bin_stack
 from analysis.plots.style import COLORS, MAX_LABEL, Style, log_ticks, new_figure, render, shorten, styled
+from analysis.records.yields import ChannelYields
+from tests.report.results import make_config
 
 
 @styled
@@ -39,6 +43,27 @@ def test_dollars_are_not_mathtext():
     assert figure.axes[0].get_xlabel() == r"$x_$ \nosuchcommand"
 
 
+def test_tex_on_request_is_for_labels_alone():
+    processes = {"S": {"signal": True, "label": r"$t\bar{t}H$"}, r"$x_$ \nosuch": {}}
+    config = make_config(list(processes), plots={"tex": True})
+    style = Style.of(config.model_copy(update={"processes": {k: Process(**each) for k, each in processes.items()}}))
+    figure = bin_stack(ChannelYields([[1], [9]], [[1], [1]], None, [[1]]), style)
+    render(figure)
+    assert {text.get_text(): text.get_parse_math() for text in figure.legends[0].get_texts()}[r"$t\bar{t}H$"]
+    with pytest.raises(AnalysisError, match=r"plots\.labels\.m.*cannot read this TeX"):
+        Style.of(make_config(plots={"tex": True, "labels": {"m": r"$\nosuch$"}}))
+
+
+@pytest.mark.parametrize(
+    ("data", "invented", "words"),
+    [(True, False, "Draft"), (False, False, "Simulation Draft"), (True, True, "Simulation Draft")],
+)
+def test_a_figure_without_data_says_simulation(data, invented, words):
+    axes = new_figure().subplots()
+    Style(plots=Plots(status="Draft"), invented=invented).stamp(axes, data=data)
+    assert [text.get_text() for text in axes.texts] == [words]
+
+
 def test_log_axis_labels():
     figure = figure_with("x")
     render(figure)
@@ -60,11 +85,16 @@ def test_header(style, left, right):
     assert (axes.get_title("left"), axes.get_title("right")) == (left, right)
 
 
-def test_twenty_processes_and_foreign_classes_have_distinct_colours():
-    processes = {"s": Process(signal=True), **{f"b{i}": Process() for i in range(18)}, "own": Process(color=COLORS[0])}
+@pytest.mark.parametrize("count", [23, 60])
+def test_many_processes_and_foreign_classes_have_distinct_colours(count):
+    processes = {
+        "s": Process(signal=True),
+        **{f"b{i}": Process() for i in range(count)},
+        "own": Process(color=COLORS[0]),
+    }
     style = Style(processes)
     assert style.colors["own"] == COLORS[0]
-    assert len({*style.colors.values(), *style.class_colors(["signal", "background"])}) == 22
+    assert len({*style.colors.values(), *style.class_colors(["signal", "background"])}) == count + 4
     assert style.class_colors(["b3", "s"]) == [style.colors["b3"], style.colors["s"]]
 
 

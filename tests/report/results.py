@@ -8,11 +8,20 @@ import numpy as np
 from analysis import inference
 from analysis.binning import MaxScoreBinning
 from analysis.classifiers import Response, evaluate
+from analysis.classifiers.checks import Agreement, FoldCheck
 from analysis.config import Analysis
 from analysis.events.bookkeeping.cutflow import Cutflow
 from analysis.events.bookkeeping.summary import summarise
 from analysis.plots.style import Style, render
 from analysis.records.bins import ChannelBins, FittedBins
+from analysis.records.checks import (
+    BestBins,
+    BestBinsRecord,
+    ClassifierChecksRecord,
+    Condition,
+    Template,
+    TemplatesRecord,
+)
 from analysis.records.classifier import (
     ComparedClassifier,
     ComparisonRecord,
@@ -20,14 +29,16 @@ from analysis.records.classifier import (
     ScoreStacks,
     TrainingRecord,
 )
+from analysis.records.distributions import DistributionsRecord, RegionDistributions
 from analysis.records.report import ListedFile
 from analysis.records.scan import ExpectedLimit, SplitRecord
 from analysis.records.selection import CutflowRecord
 from analysis.records.yields import BinnedYields, ChannelYields, Sums
-from analysis.report import GROUPS, figures
+from analysis.report import figures, groups_for
 from analysis.report.page import Origin, Picture, Results, render_page
-from analysis.stages import fit
+from analysis.stages import fit, toolbox
 from analysis.stages.scan import judge_splits, rank_binnings
+from analysis.stages.totals import summarise_yields
 
 HOSTILE = "<b>&$x_"
 SELECTED_DATA = 731
@@ -117,6 +128,33 @@ def make_comparison(feature_set):
     return ComparisonRecord([row], 0.25)
 
 
+def make_checks(feature):
+    row = make_comparison("").rows[0]
+    responses = row.train_signal, row.train_background, row.test_signal, row.test_background
+    fold = FoldCheck(0.91, 0.9, 0.002, Agreement(0.4, 0.0005), Agreement(0.7, None), 0.98, *responses[2:])
+    return ClassifierChecksRecord(row.edges, *responses, [fold] * 3, {"bb_mass": 0.05, feature: -0.001})
+
+
+def make_templates(parameter, channel, process):
+    nominal = np.array([40.0, 10, 0, 2])
+    rows = [(nominal * factor).tolist() for factor in (1, 1.12, 0.91, 0.03, 1.1, 0.9)]
+    return TemplatesRecord(
+        7, [Template(parameter, channel, process, edges, *rows) for edges in (None, [0, 1, 2, 5, 9])]
+    )
+
+
+def make_distributions(totals, classes, name, blind):
+    """The first bins of the fit stand in for every variable."""
+    some = next(iter(totals.channels.values())).part(slice(0, 20))
+    some = replace(some, edges=(12.5 * np.arange(len(some.edges))).tolist())
+    regions = [
+        RegionDistributions(each.name, each.kind, blind, [replace(some, name=key) for key in ("bb_mass", name)])
+        for each in totals.regions
+    ]
+    cuts = {name: [replace(some, name=name, after=None, thresholds=[12.5])]}
+    return DistributionsRecord(regions, cuts, [replace(some, after=None)] * len(classes))
+
+
 def make_workspace(config, channels, blind):
     processes = list(config.processes)
     templates = [
@@ -159,16 +197,27 @@ def make_results(config, k=30, channels=("inclusive",), blind=True, compare=None
     fitted, eras = fit.FitInput(built.workspace, histograms), itertools.cycle(config.periods)
     bins = MaxScoreBinning(2).fit(np.random.default_rng(0).dirichlet([1, 1], 400), np.arange(400) % 2).bins_
     scan, bias = make_scan(k, histograms.n_bins)
+    binning = FittedBins(*binning, {name: ChannelBins(next(eras), name, bins) for name in channels})
+    totals = summarise_yields(config, binning, histograms, built.workspace)
+    yields = {name: values[-1] for name, values in totals.channels[channels[0]].before.yields.items()}
+    conditions = [Condition("bb_mass", 100, 140, 0.2), Condition("n_jets", None, 3, 0.05)]
     results = Results(
         cutflow=make_cutflow(config),
         performance=make_performance(config, classes, blind, rng),
-        binning=FittedBins(*binning, {name: ChannelBins(next(eras), name, bins) for name in channels}),
+        binning=binning,
         histograms=histograms,
         limit=fit.compute_limit(fitted, 0.95, "native"),
         significance=fit.compute_significance(fitted),
         best_fit=fit.fit_signal_strength(fitted),
         impacts=fit.compute_impacts(fitted),
-        postfit=fit.compute_postfit(fitted),
+        parameters=toolbox.fit_parameters(fitted),
+        breakdown=toolbox.break_down(None, fitted, {}),
+        injection=toolbox.inject_signals(fitted, [0, 1], toys=20, seed=0),
+        totals=totals,
+        best_bins=BestBinsRecord([BestBins(channels[0], [k - 1], 0.6, yields, conditions, 0.8)]),
+        distributions=make_distributions(totals, classes, compare or "met", blind),
+        templates=make_templates(compare or "jes", channels[0], list(config.processes)[-1]),
+        checks=None if kind == "external" else make_checks(compare or "met"),
         goodness_of_fit=fit.judge_fit(fitted),
         bias=bias,
         scan=scan,
@@ -179,9 +228,8 @@ def make_results(config, k=30, channels=("inclusive",), blind=True, compare=None
 
 
 def drawings(config, results):
-    for group, needs in GROUPS.items():
-        if all(getattr(results, name) for name in needs):
-            yield from getattr(figures, group)(Style.of(config), **{name: getattr(results, name) for name in needs})
+    for group, needs in groups_for({name for name, each in vars(results).items() if each}).items():
+        yield from getattr(figures, group)(Style.of(config), **{name: getattr(results, name) for name in needs})
 
 
 def draw_pictures(config, results):
@@ -201,6 +249,7 @@ def make_page(config, results, pictures, n_files=2, text="name: test"):
 def _crowded():
     names = [HOSTILE, "_$2$", *[f"background_{i}" for i in range(17)], "a process whose name goes on and on " * 3]
     plots = {"experiment": "CMS", "status": "Private work (CMS data and simulation)", "energy": 13.6}
+    plots["variables"] = {HOSTILE: "x"}
     config = make_config(names, signals=2, plots=plots, name=HOSTILE + "w" * 100)
     return config, make_results(config, 500, [HOSTILE], blind=False, compare=HOSTILE)
 

@@ -39,7 +39,7 @@ cached_case = functools.cache(make_case)
 def quick_page(case, **options):
     """With a stand-in for each section's figures."""
     config, results = cached_case(case)
-    sections = [*SECTIONS, *(f"bins {name}" for name in results.histograms.channels)]
+    sections = [*SECTIONS, *(f"channel {name}" for name in results.histograms.channels)]
     return make_page(config, results, [Picture(name, "stem", name, bytes(24)) for name in sections], **options)
 
 
@@ -47,15 +47,19 @@ def text_of(page):
     return " ".join(html.unescape(re.sub(r"<style.*</style>|<[^>]*>", " ", page, flags=re.DOTALL)).split())
 
 
-def test_the_answer_comes_first_and_the_origin_last():
+def test_the_search_comes_first_then_the_binnings_and_the_origin_last():
     text = text_of(quick_page("usual"))
     landmarks = [
         "With kmeans at k = 30, the expected 95% CL upper limit",
+        "80% has m(bb) from 100 to 140 GeV and number of jets ≤ 3. Those cuts pass 5% of",
+        "Yields before the fit",
+        "It merged 7",
+        "only the events of low S / B",
+        "all events trigger two jets selected",
+        "0.9100 0.9000 ± 0.0020 0.400 < 0.001 0.700 none 0.980",
         "better than the standard",
         "finds no bias",
         "law run Report --config 'my file.yaml' --method fisher --k 30",
-        "It merged 7",
-        "all events trigger two jets selected",
         "law run Report --config 'my file.yaml' --method kmeans --k 30",
         "name: test",
         "numpy 2.",
@@ -67,10 +71,12 @@ def test_the_answer_comes_first_and_the_origin_last():
 
 def test_a_blind_page_gives_nothing_away():
     text = text_of(quick_page("usual"))
-    assert "Blind. All fits use Asimov data" in text
+    assert "Blind. The results are from Asimov data" in text
     assert "observed" not in text.lower()
     assert not re.search(rf"\b{SELECTED_DATA}\b(?<!\.{SELECTED_DATA})", text)
     assert "golden JSON" not in text
+    assert "Data blind" in text
+    assert "Goodness of fit" not in text
 
 
 def test_an_unblinded_page_shows_the_data():
@@ -79,7 +85,8 @@ def test_an_unblinded_page_shows_the_data():
     assert "all events golden JSON trigger two jets selected" in text
     assert f" {SELECTED_DATA} " in text
     assert "--method kmeans --k 500 --unblind" in text
-    assert "Asimov data" not in text
+    assert "Yields after the fit, with the signal at μ =" in text
+    assert "Fit to Asimov data" not in text
 
 
 def test_an_unblinded_page_compares_like_with_like_and_recommends_nothing():
@@ -107,14 +114,14 @@ def test_yield_added_by_clipping():
     config, results = make_case("bare")
     assert "clipping added nothing" in text_of(quick_page("bare"))
     results.histograms.added_yield.update(S=0.25, B=1.5)
-    pictures = [Picture(name, "stem", name, bytes(24)) for name in (*SECTIONS, "bins inclusive")]
+    pictures = [Picture(name, "stem", name, bytes(24)) for name in (*SECTIONS, "channel inclusive")]
     assert "added a yield of 1.75 events" in text_of(make_page(config, results, pictures))
 
 
 @pytest.mark.parametrize(
     ("case", "phrases"),
     [
-        ("bare", ["Simulation only", "no degree of freedom", "7.00 ± 0.70 90.0 ± 9.0 0.310 ± 0.031"]),
+        ("bare", ["Simulation only", "7.00 ± 0.70 90.0 ± 9.0 0.310 ± 0.031"]),
         ("eras", ["Channel 17_mu", "Channel 18_mu", "18/VH", "top pairs", "scores come from the input files"]),
         ("crowded", ["Classifiers compared", f"{HOSTILE} 2 BDT 7.00 ± 0.70"]),
     ],
@@ -122,6 +129,15 @@ def test_yield_added_by_clipping():
 def test_other_analyses(case, phrases):
     text = text_of(quick_page(case))
     assert [phrase for phrase in phrases if phrase not in text] == []
+
+
+def test_pictures_beyond_the_size_of_a_page_become_links(monkeypatch):
+    monkeypatch.setattr("analysis.report.page.MAX_EMBEDDED", 60)
+    config, results = cached_case("usual")
+    sections = ["control inclusive prefit", "control inclusive prefit", "limits"]
+    page = make_page(config, results, [Picture(each, f"p{i}", "", bytes(24)) for i, each in enumerate(sections)])
+    assert page.count("<img") == 2
+    assert re.findall(r'href="(\w+.png)"', page) == ["p1.png"]
 
 
 def test_many_files_do_not_bloat_the_page():

@@ -106,6 +106,12 @@ def vh_bb(
         channels=_categories(first, second, tags) if categories else {},
         feature_sets={"low-level": list(low), "high-level": list(high), "subset": SUBSET},
         columns=columns,
+        cut_variables={
+            "one or two leptons": {"n_leptons": leptons.counts},
+            "leading lepton pT": {"lepton1_pt": first.pt},
+            "two jets": {"n_jets": jets.counts},
+            "b tag": {"n_tags": tags},
+        },
         objects={
             "leptons": ObjectList(leptons.without("mass"), keep=2, fields=["charge", "iso", "is_muon"]),
             "b_jets": ObjectList(b_jets, keep=2, fields=["tag"], sort_by="tag"),

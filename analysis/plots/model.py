@@ -1,0 +1,116 @@
+"""The model of the uncertainties: its templates, its correlations, and what the error of μ is made of."""
+# ruff: noqa: RUF001
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from analysis.plots.fit import DOWN, UP
+from analysis.plots.parts import top_legend
+from analysis.plots.sheets import Sheet, few_ticks
+from analysis.plots.stacking import MANY_BINS, fill, step
+from analysis.plots.style import Style, new_figure, shorten, styled
+from analysis.records.checks import Template
+from analysis.records.fit import BreakdownRecord, InjectionRecord, ParametersRecord
+
+MAX_CORRELATED, MAX_GROUPS = 20, 16
+
+
+@styled
+def template_sheet(templates: Sequence[Template], style: Style) -> Figure:
+    """The relative change of each template: raw as dots within their MC error, and as the fit takes it as lines."""
+    sheet = Sheet(len(templates), 5, "Templates at ±1σ", style, data=False)
+    for index, template in enumerate(templates):
+        nominal = np.array(template.nominal)
+        edges, percent = (
+            np.array(template.edges or np.arange(len(nominal) + 1) - 0.5),
+            100 / np.where(nominal > 0, nominal, np.nan),
+        )
+        where = f"{'Variable' if template.edges else 'Bin'} of {shorten(template.channel, 22)}"
+        (axes,) = sheet.panel(index, where, "Change [%]")
+        noise, size = np.nan_to_num(template.noise * percent), 1.6 if len(nominal) > MANY_BINS else 3.5
+        handles: list[Any] = [fill(axes, edges, -noise, noise, facecolor="#e4e4e4", linewidth=0, label="MC error")]
+        reach = []
+        for side, color in (("up", UP), ("down", DOWN)):
+            raw, fitted = ((getattr(template, key) - nominal) * percent for key in (f"raw_{side}", side))
+            dots: Any = {"marker": "o", "linestyle": "", "ms": size, "mew": 0, "label": f"{side.capitalize()}, raw"}
+            handles.append(axes.add_artist(Line2D((edges[1:] + edges[:-1]) / 2, raw, color=color, **dots)))
+            handles.append(
+                step(axes, edges, fitted, color=color, linewidth=size / 2.8, label=f"{side.capitalize()}, in the fit")
+            )
+            # A few bins with next to no events must not decide the range.
+            reach += [np.quantile(np.abs(np.nan_to_num(each)), share) for each, share in ((raw, 0.9), (fitted, 0.98))]
+        extent = 1.25 * max(reach) or 1.0
+        axes.set(xlim=(edges[0], edges[-1]), ylim=(-extent, 1.7 * extent))
+        few_ticks(axes, "x", 5, integer=not template.edges)
+        few_ticks(axes, "y", 5)
+        words = f"{shorten(template.parameter, 32)}\n{style.label(template.process)}"
+        axes.text(0.04, 0.96, words, transform=axes.transAxes, va="top", size="small")
+    sheet.legend(handles)
+    return sheet.figure
+
+
+@styled
+def correlations(fit: ParametersRecord, style: Style) -> Figure:
+    """Of the signal strength and the parameters that have the strongest correlation with any other."""
+    names, matrix = list(fit.values), 100 * np.array(fit.correlation)
+    strongest = np.abs(matrix - 100 * np.eye(len(names))).max(axis=1) + 200 * (np.array(names) == "mu")
+    shown = np.sort(np.argsort(-strongest, kind="stable")[:MAX_CORRELATED])
+    matrix, labels, size = matrix[np.ix_(shown, shown)], [shorten(names[index]) for index in shown], len(shown)
+    figure = new_figure(max(8.4, 4.4 + 0.36 * size), max(6.6, 2.9 + 0.34 * size))
+    axes = figure.subplots()
+    mesh = axes.pcolormesh(np.arange(size), np.arange(size), matrix, cmap="RdBu_r", vmin=-100, vmax=100)
+    figure.colorbar(mesh, pad=0.02, label="Correlation [%]")
+    for row, column in np.argwhere((np.abs(matrix) >= 5) & ~np.eye(size, dtype=bool)):
+        look: Any = {"color": "white" if abs(matrix[row, column]) > 60 else "black", "size": 10, "in_layout": False}
+        axes.text(column, row, f"{matrix[row, column]:.0f}".replace("-", "−"), ha="center", va="center", **look)
+    axes.set_xticks(range(size), labels, rotation=45, ha="right", rotation_mode="anchor", size="x-small")
+    axes.set_yticks(range(size), labels, size="x-small")
+    axes.set_ylim(size - 0.5, -0.5)
+    axes.tick_params(length=0, pad=6)
+    style.stamp(axes, data=not fit.blind)
+    return figure
+
+
+@styled
+def breakdown(result: BreakdownRecord, style: Style) -> Figure:
+    """The error of the signal strength, and its parts."""
+    sums = [result.total, result.data_statistics, result.systematics]
+    parts = [*sums, *sorted([result.mc_statistics, *result.groups], key=lambda part: -part.down - part.up)[:MAX_GROUPS]]
+    figure = new_figure(8.6, 2.2 + 0.4 * len(parts))
+    axes = figure.subplots()
+    colors = ["#555555"] * len(sums) + [UP] * (len(parts) - len(sums))
+    axes.barh(range(len(parts)), [p.down + p.up for p in parts], 0.62, [-p.down for p in parts], color=colors)
+    axes.axvline(0, color="black", linewidth=0.8)
+    axes.set_yticks(range(len(parts)), [shorten(part.name) for part in parts], size="small")
+    reach = 1.1 * max(max(part.down, part.up) for part in parts)
+    axes.set(xlabel="Uncertainty of μ", xlim=(-reach, reach), ylim=(len(parts) - 0.4, -0.6))
+    axes.tick_params(axis="y", length=0)
+    style.stamp(axes, data=not result.blind)
+    return figure
+
+
+@styled
+def injection(result: InjectionRecord, style: Style) -> Figure:
+    """The fitted signal strength against the injected one."""
+    figure = new_figure(7.4, 5.8)
+    axes = figure.subplots()
+    injected, fitted, low, high = np.transpose([(e.injected, e.fitted, e.low, e.high) for e in result.injections])
+    first, median, last = np.transpose([each.toy_quantiles for each in result.injections])
+    gap = 0.015 * (np.ptp(injected) or 1)
+    handles = [
+        axes.errorbar(
+            injected - gap, fitted, [fitted - low, high - fitted], fmt="o", color="black", label="Asimov data, 68%"
+        ),
+        axes.errorbar(
+            injected + gap, median, [median - first, last - median], fmt="s", color=UP, label="Toys, μ ≥ 0: 68%"
+        ),
+    ]
+    axes.axline((0, 0), slope=1, color="grey", linestyle=":")
+    axes.set(xlabel="Injected μ", ylabel="Fitted μ")
+    top_legend(axes, handles)
+    style.stamp(axes)
+    return figure

@@ -1,0 +1,88 @@
+"""Data against the prediction, in the bins of any variable."""
+
+from dataclasses import dataclass, field
+
+from analysis.config.regions import Kind
+from analysis.records.base import Record
+
+
+@dataclass(frozen=True)
+class Predicted:
+    """The yields of each process, before or after a fit.
+
+    With `mu` None the signal is as predicted, and `error` is that of the background. Otherwise the signal is as
+    fitted, and `error` is that of the sum of all.
+    """
+
+    yields: dict[str, list[float]]
+    error: list[float]
+    mu: float | None = None
+
+    def part(self, bins: slice) -> "Predicted":
+        return Predicted({name: values[bins] for name, values in self.yields.items()}, self.error[bins], self.mu)
+
+
+@dataclass(frozen=True)
+class Distribution:
+    """`data` is None in a blinded bin, or without any data. `after` is None if no data were fitted."""
+
+    name: str
+    edges: list[float]
+    data: list[float | None] | None
+    before: Predicted
+    after: Predicted | None = None
+    thresholds: list[float] = field(default_factory=list)
+
+    def part(self, bins: slice) -> "Distribution":
+        """Some bins in a row."""
+        edges, data = self.edges[bins.start : bins.stop + 1], self.data and self.data[bins]
+        return Distribution(self.name, edges, data, self.before.part(bins), self.after and self.after.part(bins))
+
+
+@dataclass(frozen=True)
+class RegionDistributions:
+    """One region, over all eras. With `sideband`, data and simulation hold only the events of low S / B."""
+
+    name: str
+    kind: Kind
+    sideband: bool
+    variables: list[Distribution]
+
+
+@dataclass(frozen=True)
+class DistributionsRecord(Record):
+    """distributions.json. `cuts` holds the N-1 plots by cut, and `scores` the highest score of each class."""
+
+    regions: list[RegionDistributions]
+    cuts: dict[str, list[Distribution]]
+    scores: list[Distribution]
+
+
+@dataclass(frozen=True)
+class PlotAxis:
+    """The outer bins also hold what lies beyond them. Without an `expression`, the name is that of a feature."""
+
+    name: str
+    edges: list[float]
+    expression: str | None = None
+    thresholds: list[float] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class PlotPlan(Record):
+    """plan.json: what to fill.
+
+    Attributes:
+        variables: The control plots.
+        cuts: For each cut, the variables that it acts on.
+        score_edges: Those of the highest score, in each class.
+        channels: The era and the category of each.
+        sidebands: For each channel that is partly blinded, the bins of the highest score whose events may be shown.
+    """
+
+    variables: list[PlotAxis]
+    cuts: dict[str, list[PlotAxis]]
+    classes: list[str]
+    score_edges: list[float]
+    channels: list[tuple[str, str]]
+    sidebands: dict[str, list[bool]]

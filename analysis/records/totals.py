@@ -1,0 +1,69 @@
+"""The yields of each region and process, before and after the fit."""
+
+from dataclasses import dataclass
+
+from analysis.config.regions import Kind
+from analysis.records.base import Record
+from analysis.records.distributions import Distribution
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    error: float
+
+
+@dataclass(frozen=True)
+class Totals:
+    """The signal is as predicted, unless its strength was fitted. Errors respect all correlations."""
+
+    processes: dict[str, Estimate]
+    background: Estimate
+    total: Estimate
+
+
+@dataclass(frozen=True)
+class RegionTotals:
+    """One region, over all eras. `data` is None if any of its bins is blinded, and `after` if no data were fitted."""
+
+    name: str
+    kind: Kind
+    channels: list[str]
+    n_bins: int
+    data: float | None
+    before: Totals
+    after: Totals | None
+
+
+@dataclass(frozen=True)
+class FittedValues:
+    """The parameters after a fit to the data of `channels`. `mu` is None for a background-only fit.
+
+    `free` names those without a constraint.
+    """
+
+    channels: list[str]
+    mu: float | None
+    names: list[str]
+    values: list[float]
+    covariance: list[list[float]]
+    free: list[str]
+
+
+@dataclass(frozen=True)
+class YieldSummary(Record):
+    """yields.json.
+
+    Attributes:
+        regions: Signal regions first, and of those the most sensitive first.
+        channels: The bins of each, in the same order.
+        ranked: The bins of all signal regions, joined by their log10(S / B).
+        sensitivity: The sum of S^2 / B over the bins of each signal channel.
+        fit: None if no data were fitted.
+    """
+
+    regions: list[RegionTotals]
+    channels: dict[str, Distribution]
+    ranked: Distribution
+    sensitivity: dict[str, float]
+    fit: FittedValues | None

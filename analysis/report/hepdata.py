@@ -1,0 +1,93 @@
+"""The limits and the yields as a submission to HEPData."""
+
+import io
+import zipfile
+from collections.abc import Sequence
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from analysis.config import Analysis
+from analysis.records.fit import LimitRecord
+from analysis.records.hypotheses import HypothesisScan
+from analysis.records.totals import YieldSummary
+from analysis.report.exports import stages
+
+Content = dict[str, Any]
+
+
+def submission(config: Analysis, limit: LimitRecord, scan: HypothesisScan | None, summary: YieldSummary) -> bytes:
+    """A zip archive to upload. While blind it has no observed limit, and data only where they are all shown.
+
+    Args:
+        config: The analysis.
+        limit: Of the report's binning.
+        scan: The limits on all hypotheses, if there are several.
+        summary: The yields.
+    """
+    level = f"{100 * limit.confidence_level:g}% CL upper limit"
+    signal = _column("Signal", ", ".join(name for name, process in config.processes.items() if process.signal))
+    tables = {"limit": (f"{level} on the signal strength.", _limits(signal, "Signal strength", "", [(1.0, limit)]))}
+    if scan:
+        axis = _column(
+            scan.parameter, *(each.value if scan.is_numeric else each.name for each in scan.points), units=scan.unit
+        )
+        quantity, units = ("Cross section", "pb") if scan.in_pb else ("Signal strength", "")
+        content = _limits(axis, quantity, units, [(scan.scale(each), each) for each in scan.points])
+        tables["limits_by_hypothesis"] = f"{level}s against {scan.parameter}.", content
+    for name, (title, columns) in zip(("yields_before_fit", "yields_after_fit"), stages(config, summary), strict=False):
+        variables = [
+            {
+                "header": {"name": row[1]},
+                "values": [
+                    {"value": each[row].value}
+                    | ({"errors": [{"symerror": each[row].error, "label": "total"}]} if each[row].error else {})
+                    for each in columns
+                ],
+            }
+            for row in columns[0]
+        ]
+        if any(each.data is not None for each in summary.regions):
+            variables.append(_column("Data", *("-" if each.data is None else each.data for each in summary.regions)))
+        regions = _column("Region", *(each.name for each in summary.regions))
+        tables[name] = f"{title}.", {"independent_variables": [regions], "dependent_variables": variables}
+
+    keywords = [{"name": "cmenergies", "values": [1000 * config.plots.energy]}] if config.plots.energy else []
+    index = [
+        {"name": name, "description": text, "keywords": list(keywords), "data_file": f"{name}.yaml"}
+        for name, (text, _) in tables.items()
+    ]
+    files = {"submission.yaml": [{"comment": config.name}, *index]} | {
+        f"{name}.yaml": [each] for name, (_, each) in tables.items()
+    }
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w") as zipped:
+        for name, documents in files.items():
+            text, yaml = io.StringIO(), YAML()
+            yaml.version = (1, 1)  # HEPData's, in which a bare `no` or `1e-05` would change its type
+            yaml.dump_all(documents, text)
+            zipped.writestr(zipfile.ZipInfo(name), text.getvalue())  # without a date, so that it is reproducible
+    return archive.getvalue()
+
+
+def _column(name: str, *values: Any, units: str = "") -> Content:
+    return {
+        "header": {"name": name} | ({"units": units} if units else {}),
+        "values": [{"value": each} for each in values],
+    }
+
+
+def _limits(axis: Content, quantity: str, units: str, rows: Sequence[tuple[float, Any]]) -> Content:
+    """Each row is a factor, and something with `expected` and `observed` limits on mu."""
+    expected = _column(f"{quantity}, expected limit", *(scale * each.expected[2] for scale, each in rows), units=units)
+    for cell, (scale, each) in zip(expected["values"], rows, strict=True):
+        changes = [scale * (band - each.expected[2]) for band in each.expected]
+        cell["errors"] = [
+            {"asymerror": {"minus": changes[2 - sigma], "plus": changes[2 + sigma]}, "label": f"{sigma} s.d."}
+            for sigma in (1, 2)
+        ]
+    variables = [expected | {"qualifiers": [{"name": "Limit", "value": "Expected"}]}]
+    if all(each.observed is not None for _, each in rows):
+        observed = _column(f"{quantity}, observed limit", *(scale * each.observed for scale, each in rows), units=units)
+        variables.append(observed | {"qualifiers": [{"name": "Limit", "value": "Observed"}]})
+    return {"independent_variables": [axis], "dependent_variables": variables}

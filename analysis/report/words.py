@@ -1,0 +1,73 @@
+"""What the best bins hold, in words."""
+
+from analysis.config import Analysis
+from analysis.names import counted
+from analysis.plots.labels import labels_of, split_unit
+from analysis.records.checks import BestBins, Condition
+from analysis.report.answer import number
+
+LISTED_BINS, LISTED_BACKGROUNDS = 8, 3
+
+
+def process_name(config: Analysis, name: str) -> str:
+    """The label of a process as plain text.
+
+    Args:
+        config: The analysis.
+        name: One of its processes.
+    """
+    return _plain(config, name, config.processes[name].label)
+
+
+def describe_best_bins(config: Analysis, best: BestBins, n_bins: int) -> str:
+    """Some sentences on one channel.
+
+    Args:
+        config: The analysis, for its labels.
+        best: The channel's best bins.
+        n_bins: How many bins it has in all.
+    """
+    backgrounds = {name: value for name, value in best.yields.items() if not config.processes[name].signal}
+    background = sum(backgrounds.values())
+    largest = sorted(backgrounds, key=lambda name: -backgrounds[name])[:LISTED_BACKGROUNDS]
+    shares = [
+        f"{process_name(config, name)} ({backgrounds[name] / background:.0%})" for name in largest if backgrounds[name]
+    ]
+    numbers = ", ".join(map(str, best.bins[:LISTED_BINS])) + (", …" if len(best.bins) > LISTED_BINS else "")
+    subject = (
+        f"The best bin, number {numbers}, holds"
+        if len(best.bins) == 1
+        else f"The {len(best.bins)} best bins ({numbers}) hold"
+    )
+    text = (
+        f"{subject} {best.share:.0%} of the search's sensitivity, out of {counted(n_bins, 'bin')} in this channel: "
+        f"{number(sum(best.yields.values()) - background)} signal events over {number(background)} of background, "
+        f"which is mostly {_listed(shares)}."
+    )
+    if best.conditions:
+        cuts = _listed([_condition(config, each) for each in best.conditions])
+        text += (
+            f" Of that signal, {best.signal_passed:.0%} has {cuts}."
+            f" Those cuts pass {100 * best.conditions[-1].passed:.2g}% of the channel's background."
+        )
+    return text
+
+
+def _plain(config: Analysis, name: str, label: str | None) -> str:
+    return name if not label or (config.plots.tex and "$" in label) else label
+
+
+def _condition(config: Analysis, condition: Condition) -> str:
+    label = _plain(config, condition.feature, labels_of(config).get(condition.feature))
+    (quantity, unit), low, high = split_unit(label), condition.low, condition.high
+    if quantity[:1].isupper() and quantity[1:3].islower() and quantity[1:3].isalpha():  # a word, not a symbol
+        quantity = quantity[0].lower() + quantity[1:]
+    if low is None or high is None:
+        bounds = f"≤ {high:g}" if low is None else f"≥ {low:g}"
+    else:
+        bounds = f"= {low:g}" if low == high else f"from {low:g} to {high:g}"
+    return f"{quantity} {bounds} {unit}".strip()
+
+
+def _listed(items: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))

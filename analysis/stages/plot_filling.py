@@ -1,0 +1,205 @@
+"""Fill the control plots and the N-1 plots of one chunk under all its variations, from one read of its file."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from analysis.classifiers import Scorer
+from analysis.events.chunk_pass import NO_CHANGE, Pass
+from analysis.events.cut_variables import PASSES, RelaxedWeights, cut_variables, passing_others
+from analysis.events.open_chunk import open_chunk, reporting
+from analysis.events.plan import Plan
+from analysis.events.readers.files import Chunk
+from analysis.events.region_variables import evaluated
+from analysis.events.variations import Direction, Variation
+from analysis.records import Stored
+from analysis.records.distributions import PlotPlan
+from analysis.records.plot_sums import PlotSums
+from analysis.stages.scored import ScoredDatasets
+from analysis.study.plot_axes import Layout, bin_numbers
+from analysis.study.scored import Channel
+from analysis.study.stacks import score_cells
+from analysis.study.tables import matrix
+
+Scores = NDArray[np.float32]
+DATA = ""
+"""The name of collision data among the processes."""
+
+
+class ChunkToPlot(NamedTuple):
+    """`scored` is its table from `score_events`, which lacks the selected rows that are `duplicates`."""
+
+    plan: Plan
+    chunk: Chunk
+    variations: Sequence[Variation]
+    scored: pa.Table
+    duplicates: Sequence[int]
+    scale: float
+
+
+def fill_plots(plots: PlotPlan, work: ChunkToPlot, scorer: Scorer, view: Callable[[Scores], Scores] | None) -> PlotSums:
+    """The sums of one chunk. While blind they hold no collision that a figure may not show.
+
+    Args:
+        plots: What to fill.
+        work: The chunk.
+        scorer: For the events that a shift changes.
+        view: Gives the scores of one hypothesis, if there are several.
+    """
+    plan, layout = work.plan, Layout(plots, work.plan.era)
+    directions = {name: each for variation in work.variations for name, each in variation.directions.items()}
+    lookups = {name: lookup for each in work.variations for name, lookup in each.lookups.items()}
+    with reporting(plan, work.chunk), open_chunk(plan, work.chunk, lookups) as opened:
+        first = Pass(opened, opened.nominal)
+        relaxed = {cut: RelaxedWeights(first, cut) for cut in plots.cuts}
+
+        def binned(run: Pass, rows: NDArray[np.intp], scores: Scores) -> _Binned:
+            return _Binned(layout, run, rows, view(scores) if view else scores, relaxed)
+
+        stored = matrix(work.scored, [name for name in work.scored.column_names if name.startswith("score_")])
+        nominal = binned(first, np.delete(np.arange(len(first.rows)), work.duplicates), stored)
+        yields, variances = (work.scale**power * nominal.sums(NO_CHANGE, power) for power in (1, 2))
+        changes = np.empty((len(directions), *yields.shape), np.float32)
+        for change, direction in zip(changes, directions.values(), strict=True):
+            events = nominal
+            if direction.moves_events:
+                run = Pass(opened, opened.varied(direction), first)
+                features = np.stack([run.features[name] for name in scorer.feature_names]).T
+                events = binned(run, np.arange(len(run.rows)), scorer.score(features, opened.ids[run.rows]))
+            change[:] = work.scale * events.sums(direction) - yields
+        processes = [DATA] if plan.data else opened.processes
+        return PlotSums(
+            processes, list(directions), yields, variances, changes, nominal.passing(), nominal.collisions()
+        )
+
+
+class _Binned:
+    """The bins of one run's events in every plot, which many sets of weights can then fill."""
+
+    def __init__(
+        self, layout: Layout, run: Pass, rows: NDArray[np.intp], scores: Scores, relaxed: Mapping[str, RelaxedWeights]
+    ) -> None:
+        self.layout, self.run, self.relaxed = layout, run, relaxed
+        plots, plan, categories = layout.plan, run.chunk.plan, layout.categories
+        known = np.array([categories.index(name) if name in categories else -1 for name in run.channels])
+        channel, cells = known[run.channel[rows]], score_cells(scores, plots.score_edges)
+        # The last row answers for a channel that only a shift reaches, and that no figure has.
+        may_show = np.ones((len(categories) + 1, layout.cells.stop - layout.cells.start), bool)
+        may_show[-1] = False
+        for index, category in enumerate(categories):
+            may_show[index] = plots.sidebands.get(Channel(plan.era, category).name, True)
+        is_shown = may_show[channel, cells]
+        has_cell = is_shown if plan.data else channel >= 0
+        group = run.chunk.process[run.rows[rows]] * len(categories) + channel
+
+        self.cell_rows, self.cell_slots = rows[has_cell], (group * may_show.shape[1] + cells)[has_cell]
+        self.rows, shown_group = rows[is_shown], group[is_shown].astype(np.intp)
+        self.slots = []
+        for axis in plots.variables:
+            what = f"plots.variables.{axis.name}"
+            values = evaluated(run, axis.expression, what) if axis.expression else run.features[axis.name]
+            self.slots.append(shown_group * len(axis.edges) + bin_numbers(values[self.rows], axis.edges))
+        self.cuts = list(self._relaxed_plots())
+
+    def _relaxed_plots(self) -> Iterator["_RelaxedPlot"]:
+        run, hides = self.run, self.run.chunk.plan.data and bool(self.layout.plan.sidebands)
+        for cut, axis, place in self.layout.cuts:
+            rows = passing_others(run, cut)
+            passes = run.cuts[cut][rows] if cut in run.cuts else np.ones(len(rows), bool)
+            variables = cut_variables(run, cut) if cut in run.cuts else {}
+            absent = np.full(len(rows), 1.0 if axis.name == PASSES else np.nan)  # in a file that lacks this cut
+            bins = bin_numbers(variables[axis.name].values[rows] if axis.name in variables else absent, axis.edges)
+            kept = (bins < len(axis.edges) - 1) & ~(passes & hides)
+            yield _RelaxedPlot(cut, rows[kept], passes[kept], place.start + bins[kept])
+
+    def sums(self, direction: Direction, power: int = 1) -> NDArray[np.float64]:
+        """Of the weights to some power, by process and column."""
+        layout, run = self.layout, self.run
+        n_processes, weight = len(run.chunk.processes), run.weight(direction)
+        n_groups, shown = n_processes * len(layout.categories), weight[self.rows] ** power
+        parts = [
+            np.bincount(slots, shown, n_groups * len(axis.edges)).reshape(n_groups, -1)[:, :-1]
+            for slots, axis in zip(self.slots, layout.plan.variables, strict=True)
+            if n_groups
+        ]
+        n_cells = layout.cells.stop - layout.cells.start
+        parts.append(
+            np.bincount(self.cell_slots, weight[self.cell_rows] ** power, n_groups * n_cells).reshape(-1, n_cells)
+        )
+
+        size = layout.relaxed.stop - layout.relaxed.start
+        relaxed, of_selected = np.zeros(n_processes * size), np.full(run.chunk.length, np.nan)
+        of_selected[run.rows] = weight
+        for plot in self.cuts if not run.chunk.plan.data else ():
+            weights = of_selected[plot.rows]
+            if (others := np.isnan(weights)).any():
+                weights[others] = self.relaxed[plot.cut].of(run, plot.rows[others], direction)
+            relaxed += np.bincount(run.chunk.process[plot.rows] * size + plot.bins, weights**power, len(relaxed))
+        return np.hstack([np.hstack(parts).reshape(n_processes, -1), relaxed.reshape(n_processes, -1)])
+
+    def passing(self) -> NDArray[np.bool_]:
+        found = np.zeros(self.layout.relaxed.stop - self.layout.relaxed.start, bool)
+        for plot in self.cuts:
+            found[plot.bins[plot.passes]] = True
+        return found
+
+    def collisions(self) -> NDArray[np.uint64]:
+        chunk = self.run.chunk
+        pairs = [[chunk.ids[plot.rows], plot.bins.astype(np.uint64)] for plot in self.cuts if chunk.plan.data]
+        return np.hstack([np.empty((2, 0), np.uint64), *pairs])
+
+
+class _RelaxedPlot(NamedTuple):
+    """The events of one N-1 plot: their rows in the chunk, whether they pass its cut, and their columns."""
+
+    cut: str
+    rows: NDArray[np.intp]
+    passes: NDArray[np.bool_]
+    bins: NDArray[np.intp]
+
+
+def add_up_plots(
+    plots: PlotPlan, era: str, events: ScoredDatasets, chunks: Mapping[str, Sequence[Stored[PlotSums]]]
+) -> PlotSums:
+    """The sums of one era, with a row for every process and a last one for the data.
+
+    Args:
+        plots: What was filled.
+        era: Its name.
+        events: Says what part each dataset plays.
+        chunks: The sums of the era's chunks, by dataset.
+    """
+    layout, processes = Layout(plots, era), [*events.processes, DATA]
+    datasets = {name: events.datasets[name] for name in chunks}
+    names = (name for each in datasets.values() for name in (*each.directions, *each.stands_for, *each.replaced_in))
+    directions, shape = (
+        {name: index for index, name in enumerate(dict.fromkeys(names))},
+        (len(processes), layout.relaxed.stop),
+    )
+    yields, variances, changes = np.zeros(shape), np.zeros(shape), np.zeros((len(directions), *shape), np.float32)
+    passing, collisions = np.zeros(layout.relaxed.stop - layout.relaxed.start, bool), [np.empty((2, 0), np.uint64)]
+    for name, dataset in datasets.items():
+        for sums in (each.load() for each in chunks[name]):
+            rows = [processes.index(process) for process in sums.processes]
+            for direction in dataset.stands_for:
+                changes[directions[direction], rows] += sums.yields
+            if dataset.stands_for:
+                continue
+            yields[rows] += sums.yields
+            variances[rows] += sums.variances
+            for direction in dataset.replaced_in:
+                changes[directions[direction], rows] -= sums.yields
+            for direction, change in zip(sums.directions, sums.changes, strict=True):
+                factor = dataset.rescaling.get(direction, 1.0)
+                changes[directions[direction], rows] += factor * change + (factor - 1) * sums.yields
+            passing |= sums.passing
+            collisions.append(sums.collisions)
+    identity, bins = np.hstack(collisions)
+    order = np.lexsort((identity, bins))
+    is_new = np.ones(len(order), bool)
+    is_new[1:] = (np.diff(identity[order]) != 0) | (np.diff(bins[order]) != 0)
+    yields[-1, layout.relaxed] = np.bincount(bins[order[is_new]].astype(np.intp), minlength=len(passing))
+    return PlotSums(processes, list(directions), yields, variances, changes, passing, collisions[0])

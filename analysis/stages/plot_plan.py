@@ -1,0 +1,91 @@
+"""What the control plots hold: their variables and bins, and while blind the events that they may show."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from analysis.config import Analysis
+from analysis.events.chunk_pass import Pass
+from analysis.events.cut_variables import cut_variables, passing_others, relaxed_cuts
+from analysis.events.open_chunk import open_chunk, reporting
+from analysis.events.plan import Plan
+from analysis.events.readers.files import Chunk
+from analysis.events.region_variables import evaluated
+from analysis.records import Stored
+from analysis.records.classifier import PerformanceRecord
+from analysis.records.distributions import PlotAxis, PlotPlan
+from analysis.stages.scored import ScoredDatasets
+from analysis.study.plot_axes import AUTOMATIC, choose_edges
+
+PROBED_EVENTS = 1_000
+"""The selected events of each dataset that decide the ranges."""
+
+
+class Probe(NamedTuple):
+    """One simulated dataset: its plan, and each chunk with the table of its selected events."""
+
+    plan: Plan
+    chunks: Sequence[tuple[Chunk, Stored[pa.Table]]]
+
+
+def plan_plots(
+    config: Analysis, probes: Sequence[Probe], performance: PerformanceRecord, events: ScoredDatasets
+) -> PlotPlan:
+    """Choose the bins from the first events of each dataset.
+
+    Args:
+        config: The variables to plot.
+        probes: The simulated datasets.
+        performance: For the bins of the highest score, and which of them are blinded.
+        events: For their channels.
+    """
+    listed = {name: each.expression or name for name, each in config.plots.variables.items()}
+    found = [each for probe in probes if (each := _probed(probe, listed))]
+    values = {name: np.concatenate([each.values[name] for each in found]) for name in found[0].values}
+    # The same numbers under a second name, such as the pT of a jet that is also in a list of objects, need no plot.
+    distinct = {each.tobytes() if np.ptp(each) else name: name for name, each in reversed(values.items())}
+    variables = [
+        PlotAxis(name, choose_edges(each, config.plots.variables.get(name, AUTOMATIC)), listed.get(name))
+        for name, each in values.items()
+        if name in listed or name in distinct.values()
+    ]
+    cuts: dict[str, list[PlotAxis]] = {}
+    for key in found[0].cuts:
+        if all(key in each.cuts for each in found):
+            (cut, name), thresholds = key, found[0].thresholds[key]
+            sample, wanted = (
+                np.concatenate([each.cuts[key] for each in found]),
+                config.plots.variables.get(name, AUTOMATIC),
+            )
+            cuts.setdefault(cut, []).append(PlotAxis(name, choose_edges(sample, wanted, thresholds), None, thresholds))
+    stacks = performance.stacks
+    return PlotPlan(variables, cuts, performance.classes, stacks.edges, list(events.channels), stacks.sidebands)
+
+
+class _Probed(NamedTuple):
+    values: dict[str, NDArray]
+    cuts: dict[tuple[str, str], NDArray]
+    thresholds: dict[tuple[str, str], list[float]]
+
+
+def _probed(probe: Probe, listed: Mapping[str, str]) -> _Probed | None:
+    """From the first chunk that has selected events, as far as it takes to find enough of them."""
+    for chunk, selected in probe.chunks:
+        if len(entries := selected.load(columns=["entry"])["entry"]):  # type: ignore[call-arg]
+            if not probe.plan.process_column:  # whose file may be sorted by process
+                chunk = chunk._replace(stop=entries[:PROBED_EVENTS][-1].as_py() + 1)
+            break
+    else:
+        return None
+    with reporting(probe.plan, chunk), open_chunk(probe.plan, chunk) as opened:
+        run = Pass(opened, opened.nominal)
+        values = {name: evaluated(run, text, f"plots.variables.{name}") for name, text in listed.items()}
+        probed = _Probed(values | {name: each for name, each in run.features.items() if name not in values}, {}, {})
+        for cut in relaxed_cuts(run):
+            rows = passing_others(run, cut)
+            for name, variable in cut_variables(run, cut).items():
+                probed.cuts[cut, name], probed.thresholds[cut, name] = variable.values[rows], variable.thresholds
+    return probed

@@ -1,0 +1,91 @@
+"""The fit's model in bins that it was not fitted in, such as those of a control plot."""
+
+from collections.abc import Mapping
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from analysis.inference.interpolation import Factors, even_response
+from analysis.inference.templates import Shape
+from analysis.inference.workspace import POI
+from analysis.records.distributions import Predicted
+from analysis.records.totals import FittedValues
+from analysis.study.histograms import Histograms
+from analysis.study.model import Search
+from analysis.study.scored import Channel
+
+
+class Forecast:
+    """The sum of some channels that have the same bins, before or after a fit. Errors are to first order.
+
+    A parameter that the fit does not have keeps its value and its error. The MC error of these bins is independent of
+    all that the fit has learnt.
+
+    Args:
+        search: The model.
+        n_bins: Of each channel.
+        fit: None for the prediction before it.
+    """
+
+    def __init__(self, search: Search, n_bins: int, fit: FittedValues | None) -> None:
+        self.search, self.fit = search, fit
+        self.values = dict(zip(fit.names, fit.values, strict=True)) if fit else {}
+        self.mu = fit and fit.mu
+        self.counted = ~search.is_signal | (self.mu is not None)  # the processes that the error is of
+        self.yields, self.variance = np.zeros((len(search.processes), n_bins)), np.zeros(n_bins)
+        self.slopes: dict[str, NDArray] = {}
+
+    def add(self, channel: Channel, sums: Histograms, shapes: Mapping[str, Shape]) -> Self:
+        """Add one channel, with the shapes that `Nuisances.shapes_in` gives for its sums."""
+        factors, log_slopes = self._factors(channel)
+        templates, levers = sums.yields.copy(), self.counted * factors
+        for name, shape in shapes.items():
+            value = np.array(self.values.get(name, 0.0))
+            (response, slope, _), odd, even = (
+                even_response(value),
+                (shape.up - shape.down) / 2,
+                (shape.up + shape.down) / 2 - sums.yields,
+            )
+            templates += value * odd + response * even
+            self._add_slope(name, levers @ (odd + slope * even))
+        templates = templates.clip(0)
+        for name, log_slope in log_slopes.items():
+            self._add_slope(name, (levers * log_slope) @ templates)
+        self.yields += factors[:, None] * templates
+        self.variance += levers**2 @ sums.variances
+        return self
+
+    def result(self) -> Predicted:
+        names, slopes = list(self.slopes), np.reshape(list(self.slopes.values()), (-1, len(self.variance)))
+        free = {each.name for each in self.search.nuisances.floating}
+        covariance = np.diag([float(name not in free) for name in names])
+        if self.fit:
+            own = [index for index, name in enumerate(names) if name in self.values]
+            theirs = [self.fit.names.index(names[index]) for index in own]
+            covariance[np.ix_(own, own)] = np.array(self.fit.covariance)[np.ix_(theirs, theirs)]
+        variance = ((covariance @ slopes) * slopes).sum(axis=0) + self.variance
+        yields = dict(zip(self.search.processes, self.yields.tolist(), strict=True))
+        return Predicted(yields, np.sqrt(variance.clip(0)).tolist(), self.mu)
+
+    def _add_slope(self, name: str, slope: NDArray) -> None:
+        self.slopes[name] = self.slopes.get(name, 0.0) + slope
+
+    def _factors(self, channel: Channel) -> tuple[NDArray, dict[str, NDArray]]:
+        """Each process's normalisation, and for each parameter the slope of its logarithm."""
+        nuisances, processes = self.search.nuisances, self.search.processes
+        entries = [(processes[row], POI, 0.0, 0.0) for row in self.search.signals if self.mu is not None]
+        for each in [*nuisances.rates, *nuisances.floating]:
+            if each.channels is None or channel.name in each.channels:
+                ends = getattr(each, "down", 0.0), getattr(each, "up", 0.0)  # a free factor has none
+                entries += [(process, each.name, *ends) for process in each.processes]
+        if not entries:
+            return np.ones(len(processes)), {}
+        start = {name: 0.0 if up else 1.0 for _, name, _, up in entries}
+        names = list(start)
+        rows = sorted((processes.index(process), names.index(name), *ends) for process, name, *ends in entries)
+        table = Factors(rows, len(processes), len(names))  # type: ignore[arg-type]
+        factor, slope, _ = table.each(np.array([self.values.get(name, value) for name, value in start.items()]))
+        log_slopes = np.zeros((len(names), len(processes)))
+        np.add.at(log_slopes, (table.parameter, table.row), slope / factor)
+        return table.product_by_row(factor), dict(zip(names, log_slopes, strict=True))

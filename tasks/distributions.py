@@ -1,0 +1,150 @@
+"""Control plots and N-1 plots: their plan, one more read of the files, and the comparison with the data."""
+
+from functools import cached_property
+from typing import Any
+
+from tasks.bins import LIKELIHOOD, BinnedTask
+from tasks.blinding import BLINDING, Blindable
+from tasks.fingerprint import fingerprint
+from tasks.hypothesis import UnderHypothesis
+from tasks.outputs import Input, Output
+from tasks.performance import EvaluateScores
+from tasks.pieces import PieceWorkflow
+from tasks.project import Piece
+from tasks.review import SummariseYields
+from tasks.score import ScoreEvents
+from tasks.scored import scored_events, scorings
+from tasks.select import selection
+from tasks.stage import Stage
+from tasks.workflow import Outputs
+
+SUMS = "analysis.records.plot_sums:PlotSums.load"
+
+
+class PlanDistributions(UnderHypothesis, Blindable):
+    """Choose the bins of the control plots, and while blind the events that they may show."""
+
+    stage = Stage("analysis.stages.plot_plan:plan_plots", ["plots.variables"])
+
+    def requires(self) -> dict[str, Any]:
+        performance = EvaluateScores.req(self)
+        return {"selected": selection(self), "performance": performance, "scores": scorings(self, shapes=False)}
+
+    def input(self) -> list[Any]:
+        required, names = self.requires(), [name for name, each in self.analysis.sources.items() if each.is_nominal]
+
+        def probes() -> list[Any]:
+            from analysis.stages.plot_plan import Probe
+
+            return [
+                Probe(
+                    self.project.plan(name),
+                    [
+                        (each.chunk, required["selected"].branch_output(each)["events"])
+                        for each in self.project.pieces(name)
+                    ],
+                )
+                for name in names
+            ]
+
+        probed = Input(fingerprint([self.project.plan_identity(name) for name in names]), probes)
+        return [probed, required["performance"].output(), scored_events(self, required["scores"], data=False)]
+
+    def output(self) -> Output:
+        return self.target("plan.json", "analysis.records.distributions:PlotPlan")
+
+    def run(self) -> None:
+        self.output().dump(self.stage(*(each.load() for each in self.input())))
+
+
+class FillDistributions(UnderHypothesis, Blindable, PieceWorkflow):
+    """Fill the control plots and the N-1 plots of each chunk under all its variations, and add up each era."""
+
+    fill = Stage("analysis.stages.plot_filling:fill_plots")
+    add_up = Stage("analysis.stages.plot_filling:add_up_plots")
+
+    @cached_property
+    def scoring(self) -> ScoreEvents:
+        return ScoreEvents.req(self, varied=False)
+
+    @cached_property
+    def planning(self) -> PlanDistributions:
+        return PlanDistributions.req(self)
+
+    def requires(self) -> list[Any]:
+        return [self.planning, *scorings(self, shapes=True), *ScoreEvents.requires(self.scoring).values()]
+
+    def input(self) -> list[Any]:
+        return [self._events, [self._piece_fingerprint(piece) for piece in self.pieces(self.sources)]]
+
+    @cached_property
+    def _events(self) -> Input:
+        return scored_events(self, scorings(self, shapes=True), data=True)
+
+    @cached_property
+    def _dataset_fingerprints(self) -> dict[str, str]:
+        common, scored = [self.recipe(self.fill), self.planning.output()], self.scoring.dataset_fingerprints
+        return {name: fingerprint(common, scored[name], self.project.identities(name)) for name in self.sources}
+
+    def _piece_fingerprint(self, piece: Piece) -> str:
+        return fingerprint(self._dataset_fingerprints[piece.source], piece.key)
+
+    def branch_output(self, item: Piece) -> Outputs:
+        return {"sums": self.piece_target(item, self._piece_fingerprint(item), "npz", SUMS)}
+
+    def merged_output(self) -> Outputs:
+        return {f"era {era}": self.target(f"era_{index}.npz", SUMS) for index, era in enumerate(self.analysis.periods)}
+
+    @cached_property
+    def _plan_and_view(self) -> tuple[Any, Any]:
+        from analysis.study.hypothesis_scores import ScoreView
+
+        return self.planning.output().load(), ScoreView.of(self.analysis, self.hypothesis, self.scoring.scorer.classes)
+
+    def run(self) -> None:
+        from analysis.stages.plot_filling import ChunkToPlot
+
+        piece, project, shared = self.branch_data, self.project, self.as_workflow()
+        scoring, (plots, view) = shared.scoring, shared._plan_and_view
+        work = ChunkToPlot(
+            project.plan(piece.source),
+            piece.chunk,
+            list(project.variations(piece.source).values()),
+            scoring.branch_output(piece)["events"].load(),
+            scoring.duplicates(piece),
+            scoring.scale(piece.source),
+        )
+        sums = self.fill(plots, work, scoring.scorer, view)
+        project.check_unchanged(piece)
+        self.output()["sums"].dump(sums)
+
+    def merge(self) -> None:
+        plots, events = self.planning.output().load(), self._events.load()
+        for era, target in zip(self.analysis.periods, self.merged_output().values(), strict=True):
+            names = [name for name in self.sources if self.analysis.sources[name].era == era]
+            chunks = {name: [self.branch_output(piece)["sums"] for piece in self.pieces([name])] for name in names}
+            target.dump(self.add_up(plots, era, events, chunks))
+
+
+class CompareDistributions(BinnedTask, Blindable):
+    """Data against the prediction in every plotted variable, with all uncertainties, before and after the fit."""
+
+    stage = Stage("analysis.stages.distributions:compare_distributions", (*LIKELIHOOD, *BLINDING))
+
+    def requires(self) -> list[Any]:
+        return [PlanDistributions.req(self), FillDistributions.req(self), SummariseYields.req(self)]
+
+    def input(self) -> list[Any]:
+        planning, filling, totals = self.requires()
+        return [
+            planning.output(),
+            dict(zip(self.analysis.periods, filling.merged_output().values(), strict=True)),
+            totals.output(),
+        ]
+
+    def output(self) -> Output:
+        return self.target("distributions.json", "analysis.records.distributions:DistributionsRecord")
+
+    def run(self) -> None:
+        plots, eras, totals = self.input()
+        self.output().dump(self.stage(plots.load(), eras, totals.load()))
