@@ -84,8 +84,11 @@ def pulls_and_impacts(workspace: Workspace) -> Impacts:
 
     unbounded = model.with_mu_between(-math.inf, math.inf)
     profile = Profile(unbounded, model.data, physical.values)
-    profile.at(float(physical.values[poi]))
-    best = profile.likelihood(profile.best(floor=-math.inf).values)
+    if physical.values[poi] > 0:  # the bound has not mattered
+        best = profile.likelihood(physical.values)
+    else:
+        profile.at(0.0)
+        best = profile.likelihood(profile.best(floor=-math.inf).values)
     matrix = covariance(unbounded, best)
     shown = np.flatnonzero(model.with_mu(parameters.floating & ~model.per_bin, False))
     before, after = parameters.width[shown], np.sqrt(matrix.diagonal()[shown])
