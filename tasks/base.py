@@ -186,7 +186,7 @@ class Task(law.Task):
         """Damage to what the user has asked for is an error. Any other file is checked when it is read."""
         for target in self.results() if is_asked_for(self) else ():
             if isinstance(target, Output):
-                target.read()
+                target.verify()
 
     def deps(self) -> list[luigi.Task]:
         with terminal.exit_on_error(), session.loading_with_one_thread():

@@ -52,6 +52,13 @@ class Output(law.FileSystemFileTarget):
         except (ValueError, OSError) as error:
             raise self._damaged(str(error)) from error
 
+    def verify(self) -> None:
+        """Raise if it is damaged. A record must also load, for there may be no checksum to tell."""
+        if self.reader and self.basename.endswith(".json"):
+            self.load()
+        else:
+            self.read()
+
     def read(self) -> bytes:
         """Its bytes, if they are those that were written."""
         try:
