@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from analysis.binning.bins import Bins
 from analysis.binning.sample import as_numbers, as_scores
 from analysis.config import Analysis
 from analysis.config.loader import from_content
@@ -18,7 +17,7 @@ from analysis.inference import Limit, upper_limit
 from analysis.inference.spec import Workspace
 from analysis.study.clustering import fill, signal_columns
 from analysis.study.fitting import fit_bins
-from analysis.study.model import Filled, Search
+from analysis.study.model import AnyBins, Filled, Search
 from analysis.study.scored import Batch, Channel, Scored, Varied, batches_of
 
 
@@ -32,7 +31,7 @@ class Analysed:
         limit: The expected limit with its bands.
     """
 
-    bins: dict[str, Bins]
+    bins: dict[str, AnyBins]
     workspace: Workspace
     limit: Limit
 

@@ -41,7 +41,7 @@ def differences(before: Run, after: Run) -> list[Difference]:
     return [
         Difference(part, name, old[part].get(name), new[part].get(name))
         for part in old
-        for name in old[part] | new[part]
+        for name in {**old[part], **new[part]}
         if old[part].get(name) != new[part].get(name)
     ]
 

@@ -5,10 +5,10 @@ import functools
 import importlib
 import inspect
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import law
 import luigi
@@ -27,6 +27,7 @@ from tasks.stage import BoundStage, Stage
 
 WORKFLOWS = ("local", *SYSTEMS)
 _THIS_PROCESS = os.urandom(8).hex()
+Found = TypeVar("Found")
 PLUMBING = ("law.", "tasks.batch")  # the modules whose parameters only say where and how a task runs
 
 
@@ -171,7 +172,7 @@ class Task(law.Task):
         """luigi asks this first. A task object that an earlier `luigi.build` has used forgets what it found then."""
         if (build := session.current_build()) is not self._build and super().initialized():
             parameters = self.param_kwargs
-            vars(self).clear()
+            self.__dict__ = {}
             type(self).__init__(self, **parameters)
             self._build = build
         return super().initialized()
@@ -209,13 +210,17 @@ class Task(law.Task):
         return super().on_failure(exception)
 
 
-@functools.cache  # which also keeps a class alive, and so its id unique
-def _foreign_classes(task: type[Task]) -> list[type]:
+def _by_class(function: Callable[[Any], Found]) -> Callable[[type], Found]:
+    return functools.cache(function)
+
+
+@_by_class  # which also keeps a class alive, and so its id unique
+def _foreign_classes(task: type) -> list[type]:
     known = ("tasks", "law", "luigi", "builtins", "abc")
     return [owner for owner in task.__mro__ if owner.__module__.partition(".")[0] not in known]
 
 
-@functools.cache
+@_by_class
 def _own_parameters(task: type[Task]) -> dict[str, luigi.Parameter]:
     """The significant ones, without those that only say where and how it runs."""
     plumbing = [each for each in task.__mro__ if each is Task or each.__module__.startswith(PLUMBING)]

@@ -35,7 +35,7 @@ LIKELIHOOD = (
 class BinnedTask(UnderHypothesis):
     """A task with the options --method and --k."""
 
-    k = luigi.OptionalIntParameter(
+    k: Any = luigi.OptionalIntParameter(  # a number once `modify_param_values` has run
         default=None, description="the number of bins asked for in each channel; default: binning.k, 250"
     )
     method = luigi.Parameter(

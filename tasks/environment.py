@@ -15,7 +15,7 @@ LIBRARIES = (
 def refuse_shadows() -> None:
     """law's own example has a package `analysis` too, and an LCG view puts its libraries on PYTHONPATH."""
     ours, spec = Path(__file__).resolve().parents[1] / "analysis", importlib.util.find_spec("analysis")
-    found = Path(next(iter(spec.submodule_search_locations or [spec.origin]))) if spec else ours  # type: ignore[arg-type]
+    found = Path(next(iter(spec.submodule_search_locations or [str(spec.origin)]))) if spec else ours
     if found.resolve() != ours:
         sys.exit(f"error: {found} hides clusterbin's package 'analysis'; rename it, or take its folder off PYTHONPATH")
 

@@ -83,8 +83,8 @@ class Output(law.FileSystemFileTarget):
 
     @without_collection()
     def _decode(self, content: bytes, **options: Any) -> Any:
-        reader = pkgutil.resolve_name(self.reader) if isinstance(self.reader, str) else self.reader
-        if isinstance(reader, type) and issubclass(reader, Record):
+        reader: Any = pkgutil.resolve_name(self.reader) if isinstance(self.reader, str) else self.reader
+        if hasattr(reader, "from_bytes"):  # a record's class
             return reader.from_bytes(content)
         if reader:
             with tempfile.TemporaryDirectory() as scratch:
@@ -127,7 +127,7 @@ def output(folder: storage.Folder, name: str, reader: Reader = None) -> Output:
 
 
 @functools.cache
-def _output_class(file_class: type) -> type[Output]:
+def _output_class(file_class: type) -> type[Any]:
     return type(file_class.__name__, (Output, file_class), {})
 
 

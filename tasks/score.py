@@ -29,7 +29,7 @@ class ScoreEvents(PieceWorkflow):
     def requires(self) -> dict[str, Any]:
         from tasks.scored import scorings  # which needs this class
 
-        required = {"selected": selection(self), "training": training_task(self)}
+        required: dict[str, Any] = {"selected": selection(self), "training": training_task(self)}
         required["scored"] = scorings(self, shapes=True) if self.varied and self.is_workflow() else None
         return {name: task for name, task in required.items() if task}
 

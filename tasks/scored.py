@@ -25,7 +25,8 @@ def scored_events(task: UnderHypothesis, required: list[Any], data: bool) -> Inp
 
     With the collisions come the signals of the other hypotheses, so that blinding covers them.
     """
-    nominal, varying = required[0], required[1] if len(required) > 1 else None
+    nominal = required[0]
+    varying: Any = required[1] if len(required) > 1 else None
     project, config, processes = task.project, task.analysis, list(task.analysis.processes)
     eras = {name: source.era for name, source in config.sources.items() if data or not source.dataset.data}
     varied = {name: each for name, each in varying.dataset_fingerprints.items() if name in eras} if varying else {}

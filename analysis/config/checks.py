@@ -168,8 +168,8 @@ def _processes(config: Analysis) -> None:
 
 def _selection(config: Analysis) -> None:
     selection, classifier = config.selection, config.classifier
-    for path in classifier.files:
-        require_file(config, ("classifier", "model" if isinstance(classifier, Onnx) else "kind"), str(path))
+    for file in classifier.files:
+        require_file(config, ("classifier", "model" if isinstance(classifier, Onnx) else "kind"), str(file))
     if isinstance(classifier, External | Onnx) and len(set(classifier.scores)) < max(len(classifier.scores), 1):
         raise Mistake(("classifier", "scores"), "name each score column once")
     if isinstance(classifier, External):

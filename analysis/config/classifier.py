@@ -243,7 +243,10 @@ def _tag(value: Any) -> str:
 
 
 _TAGGED = [Annotated[kind, Tag(name)] for name, kind in (KINDS | {_CUSTOM: Custom}).items()]
-Classifier = Annotated[functools.reduce(operator.or_, _TAGGED), Discriminator(_tag)]  # type: ignore[valid-type]
+if TYPE_CHECKING:
+    Classifier = Kind
+else:
+    Classifier = Annotated[functools.reduce(operator.or_, _TAGGED), Discriminator(_tag)]
 
 
 class Comparison(Section):

@@ -89,8 +89,8 @@ def significance(result: SignificanceRecord, style: Style) -> Figure:
     """The significances on the curve that turns them into p-values."""
     figure = new_figure()
     axes = figure.subplots()
-    marks = [("Expected for μ = 1", result.expected, "white"), ("Observed", result.observed, "black")]
-    marks = [mark for mark in marks if mark[1] is not None]
+    given = [("Expected for μ = 1", result.expected, "white"), ("Observed", result.observed, "black")]
+    marks = [(name, value, face) for name, value, face in given if value is not None]
     z = np.linspace(0, min(max(5.5, *(1.1 * value for _, value, _ in marks)), MAX_DRAWN_SIGMA), 100)
     axes.plot(z, ndtr(-z), color=UP)
     for level in (3, 5):

@@ -2,6 +2,7 @@
 
 import functools
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Protocol, Self, TypeVar
 
@@ -77,6 +78,4 @@ class Record:
             raise AnalysisError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
 
 
-@functools.cache
-def _adapter(record: type) -> TypeAdapter[Any]:
-    return TypeAdapter(record)
+_adapter: Callable[[type], TypeAdapter[Any]] = functools.cache(TypeAdapter)

@@ -32,7 +32,7 @@ class Answer:
         tests = {(bias.method, test.k): test for test in bias.tests}
 
         def judged(point: Point) -> Point:
-            if test := tests.get(_choice(point)):
+            if test := tests.get((point.method, point.k)):
                 return replace(
                     point,
                     bias_ratio=test.ratio,

@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from analysis.classifiers import compare
 from analysis.config import Analysis
+from analysis.config.classifier import Comparison
 from analysis.errors import AnalysisError, suggestion
 from analysis.events.bookkeeping.summary import expand_features
 from analysis.records.classifier import ComparedClassifier, ComparisonRecord
@@ -24,12 +25,13 @@ def compare_on_feature_sets(
         luminosity: What to scale the weights to, in 1/fb.
         progress: Called with the fraction done.
     """
-    sets, rows = _feature_sets(config, sample), []
+    settings = config.comparison or Comparison()
+    sets, rows = _feature_sets(settings, sample, config.where("comparison", "feature_sets")), []
     for name, features in sets.items():
-        row = compare(kind, training_set(config, sample, features, luminosity), config.comparison)
+        row = compare(kind, training_set(config, sample, features, luminosity), settings)
         rows.append(ComparedClassifier(**vars(row), feature_set=name))
         progress(len(rows) / len(sets))
-    return ComparisonRecord(rows, config.comparison.background_uncertainty)
+    return ComparisonRecord(rows, settings.background_uncertainty)
 
 
 def join_comparisons(kinds: Sequence[ComparisonRecord]) -> ComparisonRecord:
@@ -42,8 +44,8 @@ def join_comparisons(kinds: Sequence[ComparisonRecord]) -> ComparisonRecord:
     return ComparisonRecord(rows, kinds[0].background_uncertainty)
 
 
-def _feature_sets(config: Analysis, sample: pa.Table) -> dict[str, list[str]]:
-    asked, place = config.comparison.feature_sets, config.where("comparison", "feature_sets")
+def _feature_sets(settings: Comparison, sample: pa.Table, place: str) -> dict[str, list[str]]:
+    asked = settings.feature_sets
     features, sets = known_features(sample)
     if asked and isinstance(asked, dict):
         return {name: expand_features(members, features, sets, place) for name, members in asked.items()}

@@ -43,7 +43,7 @@ def add_up_cutflow(
     shown = [name for name in datasets if unblind or not config.sources[name].dataset.data]
     counts = {name: as_rows(add_counts(chunk.record.counts for chunk in datasets[name])) for name in shown}
     record = CutflowRecord(
-        **dict(summary) | {"sources": {name: summary.sources[name] for name in shown}},
+        **dict(summary.model_copy(update={"sources": {name: summary.sources[name] for name in shown}})),
         counts={name: [] if config.sources[name].dataset.replaces else rows for name, rows in counts.items()},
     )
     duplicates = {

@@ -69,7 +69,7 @@ class FitInput:
             data = AFTER_CONTROL_FIT
         if self.injected is not None:
             data = f"Asimov data with mu = {self.injected:g}"
-        fields = (vars(result) if result else {}) | more | {"blind": self.blind, "data": data}
+        fields: dict[str, Any] = (vars(result) if result else {}) | more | {"blind": self.blind, "data": data}
         fields |= {"injected": self.injected, "fixed": dict(self.fixed), "masked": list(self.masked)}
         warnings = list(fields.get("warnings", ()))
         if (toys := fields.get("toys")) and toys.failed:
@@ -79,7 +79,8 @@ class FitInput:
                 name: getattr(self.histograms, name) for name in ("method", "k", "n_bins", "n_merged", "added_yield")
             }
             warnings = [*self.histograms.warnings, *warnings]
-        return kind(**fields | {"warnings": warnings})
+        fields["warnings"] = warnings
+        return kind(**fields)
 
 
 def compute_limit(fitted: FitInput, confidence_level: float, backend: str, **toys: Any) -> records.LimitRecord:
@@ -185,7 +186,7 @@ def read_toys(files: Iterable[bytes]) -> dict[str, np.ndarray]:
     Args:
         files: What `throw_toys` gave.
     """
-    fits = {}
+    fits: dict[Any, Any] = {}
     for share in (np.load(io.BytesIO(content)) for content in files):
         names, starts, sizes = np.unique(share["names"], return_index=True, return_counts=True)
         rows = share["rows"]

@@ -2,11 +2,13 @@
 
 import json
 from collections.abc import Callable, Sequence
+from typing import cast
 
 import pyarrow as pa
 
 from analysis.classifiers import Model, TrainingSet, train
 from analysis.config import Analysis
+from analysis.config.classifier import Trained
 from analysis.events.bookkeeping.summary import expand_features
 from analysis.records.classifier import TrainingRecord
 from analysis.stages.training_sample import FEATURES_KEY
@@ -56,7 +58,7 @@ def train_fold(
         luminosity: What to scale the weights to, in 1/fb.
         progress: Called with the fraction done.
     """
-    settings = config.classifier
+    settings = cast(Trained, config.classifier)
     features = expand_features(settings.features, *known_features(sample), config.where("classifier", "features"))
     return train(settings, training_set(config, sample, features, luminosity), fold, progress)
 

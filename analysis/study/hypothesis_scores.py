@@ -41,9 +41,8 @@ class ScoreView:
         else:
             points = config.hypotheses.points
             foreign = {score for point in points.values() for score in point.scores} - set(points[hypothesis].scores)
-            kept = {
-                column: classes[column] for column, name in enumerate(config.classifier.scores) if name not in foreign
-            }
+            scores = config.classifier.scores  # type: ignore[attr-defined]
+            kept = {column: classes[column] for column, name in enumerate(scores) if name not in foreign}
             if not foreign:
                 return None
         names = list(kept.values())

@@ -73,7 +73,8 @@ def _squared_impacts(search: Search, sample: ChannelBatches, columns: list[int])
         for channel, batch in batches.items():
             sums[channel].fill(batch, slice_of)
 
-    information, shifts = 0.0, {}
+    information = 0.0
+    shifts: dict[str, NDArray] = {}
     for each in sums.values():
         signal, variance = each.yields[search.is_signal].sum(0), np.add(*search.background(each))
         weight = np.divide(signal, variance, out=np.zeros(SLICES), where=variance > 0)
