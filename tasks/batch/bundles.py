@@ -99,9 +99,8 @@ def _split(installed: dict[str, Path]) -> tuple[dict[str, dict[str, Path]], dict
         if name in links and (library := name.rpartition(".so")[0]) in linked:
             part_of[name] = library
         else:
-            part_of[name] = _module(
-                name, costly=name in links and (bool(links[name]) or path.stat().st_size > MEGABYTE)
-            )
+            costly = name in links and (bool(links[name]) or path.stat().st_size > MEGABYTE)
+            part_of[name] = _module(name, costly)
     parts: dict[str, dict[str, Path]] = defaultdict(dict)
     modules: dict[str, set[str]] = defaultdict(set)
     for name, part in part_of.items():

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from tasks.batch.workflow import BatchWorkflow
 
 JOB_SECONDS = 600  # long enough for the start not to count, and short enough to lose little
+MOST_CHUNKS = 1000  # their numbers must fit on a command line
 DEFAULT_MEMORY_GB = 2.0
 LEAST_MEMORY_MB = 1024
 MEMORY_MARGIN = 1.5
@@ -43,7 +44,7 @@ def size_jobs(task: "BatchWorkflow") -> tuple[int, Request]:
     memory_mb, seconds = math.ceil((batch.memory_gb or DEFAULT_MEMORY_GB) * 1024), math.ceil(batch.hours * 3600)
     if len(entries) > 1 and not (branches and batch.memory_gb):
         took, used_mb = _cost(task.as_branch(max(entries, key=entries.__getitem__)))
-        branches = branches or batch.cores * max(1, int(min(JOB_SECONDS, seconds / 4) / took))
+        branches = branches or min(MOST_CHUNKS, batch.cores * max(1, int(min(JOB_SECONDS, seconds / 4) / took)))
         if not batch.memory_gb:
             memory_mb = max(LEAST_MEMORY_MB, math.ceil(MEMORY_MARGIN * used_mb * batch.cores))
         terminal.say(

@@ -61,9 +61,8 @@ class BatchSystem(BaseJobManager):
     def query_batch(self, job_ids: list[Any], **options: Any) -> dict[Any, Any]:
         """law sends a held job again, but would leave the first in the queue."""
         states = super().query_batch(job_ids, **options)
-        self.cancel_batch(
-            [id for id, state in states.items() if isinstance(state, dict) and state["status"] == self.FAILED]
-        )
+        answered = {job: state for job, state in states.items() if not isinstance(state, Exception)}
+        self.cancel_batch([job for job, state in answered.items() if state["status"] == self.FAILED])
         return states
 
 

@@ -18,15 +18,15 @@ from law.workflow.remote import BaseRemoteWorkflow, BaseRemoteWorkflowProxy
 
 from analysis.errors import AnalysisError
 from tasks import storage, terminal
-from tasks.batch import SYSTEMS
+from tasks.batch import SYSTEMS, credentials
 from tasks.batch.sizing import Request, size_jobs
 from tasks.batch.system import BatchSystem, Job, Payload
 from tasks.fingerprint import fingerprint
 from tasks.workflow import MergingProxy, Workflow
 
-ERROR_LINE = re.compile(
-    rf"^(?:{terminal.ERROR_PREFIX}|slurmstepd.*?: error: (?=.*(?:memory|oom))|(?=\S*Error\b))(.*)", re.M
-)
+# In a job's log: our own message, the end of a traceback, or Slurm's report of too much memory.
+ERROR_STARTS = (terminal.ERROR_PREFIX, r"(?=\S*Error\b)", r"slurmstepd.*?: error: (?=.*(?:memory|oom))")
+ERROR_LINE = re.compile(rf"^(?:{'|'.join(ERROR_STARTS)})(.*)", re.MULTILINE)
 
 
 class _BatchProxy(BaseRemoteWorkflowProxy, MergingProxy):
@@ -51,6 +51,8 @@ class _BatchProxy(BaseRemoteWorkflowProxy, MergingProxy):
                     self._forget_jobs()
                     message = f"{task.title}: a job failed at every attempt: {_cause(failed[0])}"
                     raise AnalysisError(f"{message} (log: {failed[0]['extra'].get('log')})") from error
+                if type(error) is Exception:  # law's, when the queue does not answer or --walltime is over
+                    raise AnalysisError(f"{task.title}: {error}; the same command finds the jobs again") from error
                 raise
             if task.is_controlling_remote_jobs() or not outputs["collection"].exists():
                 return
@@ -101,6 +103,10 @@ class _BatchProxy(BaseRemoteWorkflowProxy, MergingProxy):
         return super().submit(retry_jobs)
 
     def create_job_file(self, jobs: dict[int, list[int]]) -> dict[str, Any]:
+        """law hands "job" to the batch system, and then "config" to the next method, once for each job."""
+        if self.payload.proxy or self.payload.token:  # they may have run out since the first jobs went
+            credentials.valid_proxy()
+            credentials.valid_token()
         folder = Path(tempfile.mkdtemp(dir=self.payload.script.parent))
         sent = [
             Job("+".join(map(str, branches)), *self._request(number), folder / f"job_{number}.log")

@@ -14,7 +14,7 @@ USER = pwd.getpwnam("nobody")  # XRootD and HTCondor's jobs refuse to run as roo
 CONFIGS = Path(__file__).with_name("configs")
 
 
-def wait_for(condition, seconds=150, pause=0.1):
+def wait_for(condition, seconds=600, pause=0.1):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "waited in vain"

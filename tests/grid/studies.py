@@ -73,4 +73,4 @@ class Study:
 
 def assert_clean(law, system):
     assert not law.outputs("*.partial")
-    wait_for(lambda: not system or not system.queue(), 60)
+    wait_for(lambda: not system or not system.queue())

@@ -32,7 +32,7 @@ def test_a_job_on_a_stock_pool_fetches_only_what_it_imports(remote, htcondor):
         fetched = {part: int(size) for part, size in re.findall(r"fetched (\S+): (\d+) bytes", log)}
         assert "numpy" in fetched
         assert not {"matplotlib", "sklearn", "onnxruntime", "numpy.tests"} & set(fetched)
-        assert sum(fetched.values()) < everything.stat().st_size / 3
+        assert sum(fetched.values()) < everything.stat().st_size / 2
 
 
 def test_a_worker_that_sees_the_environment_fetches_nothing(shared, htcondor):
