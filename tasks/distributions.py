@@ -31,23 +31,20 @@ class PlanDistributions(UnderHypothesis, Blindable):
         return {"selected": selection(self), "performance": performance, "scores": scorings(self, shapes=False)}
 
     def input(self) -> list[Any]:
-        required, names = self.requires(), [name for name, each in self.analysis.sources.items() if each.is_nominal]
+        required = self.requires()
+        datasets = {name: each.dataset for name, each in self.analysis.sources.items() if each.is_nominal}
+        options = {name: list(each.selection_options) if each.from_data else [] for name, each in datasets.items()}
 
-        def probes() -> list[Any]:
+        def probe(name: str) -> Any:
             from analysis.stages.plot_plan import Probe
 
-            return [
-                Probe(
-                    self.project.plan(name),
-                    [
-                        (each.chunk, required["selected"].branch_output(each)["events"])
-                        for each in self.project.pieces(name)
-                    ],
-                )
-                for name in names
+            chunks = [
+                (each.chunk, required["selected"].branch_output(each)["events"]) for each in self.project.pieces(name)
             ]
+            return Probe(self.project.plan(name), chunks, options[name])
 
-        probed = Input(fingerprint([self.project.plan_identity(name) for name in names]), probes)
+        plans = [self.project.plan_identity(name) for name in datasets]
+        probed = Input(fingerprint(plans, options), lambda: [probe(name) for name in datasets])
         return [probed, required["performance"].output(), scored_events(self, required["scores"], data=False)]
 
     def output(self) -> Output:

@@ -101,7 +101,7 @@ def area_under_roc(signal: Weighted, background: Weighted) -> tuple[float, float
     for (values, weight), others in ((background, signal), (signal, background)):
         order, share = np.argsort(others.values), weight / weight.sum()
         below = np.append(0, others.weight[order].cumsum()) / others.weight.sum()
-        beaten = sum(below[np.searchsorted(others.values[order], values, side)] for side in ("left", "right")) / 2  # type: ignore[call-overload]
+        beaten = sum(below[np.searchsorted(others.values[order], values, side)] for side in ("left", "right")) / 2
         area = float(share @ beaten)
         variance += share**2 @ (beaten - area) ** 2
     return area, float(np.sqrt(variance))
@@ -123,17 +123,19 @@ def check_folds(models: Sequence[Model], events: TrainingSet) -> ClassifierCheck
     def sides(scores: NDArray, rows: NDArray | bool = True) -> list[Weighted]:
         return [Weighted(scores[each & rows], events.weight[each & rows]) for each in (is_signal, ~is_signal)]
 
-    def responses(samples: list[Weighted]) -> list[Response]:
-        return [_response(each, edges) for each in samples]
+    def responses(samples: list[Weighted]) -> tuple[Response, Response]:
+        return _response(samples[0], edges), _response(samples[1], edges)
 
     folds = []
     for index in range(len(models)):
         own, seen, others = sides(test, fold == index), sides(train, trained_by == index), sides(test, fold != index)
         pair = np.array([test, train])[:, fold == index]
+        area, error = area_under_roc(*own)
         folds.append(
             FoldCheck(
                 area_under_roc(*seen)[0],
-                *area_under_roc(*own),
+                area,
+                error,
                 Agreement(*map(same_distribution, seen, own)),
                 Agreement(*map(same_distribution, own, others)),
                 float(np.corrcoef(pair)[0, 1]) if pair.size and np.ptp(pair, axis=1).all() else 0.0,
@@ -141,7 +143,7 @@ def check_folds(models: Sequence[Model], events: TrainingSet) -> ClassifierCheck
             )
         )
     importance = _importance(models, _drawn(events, SHUFFLED_EVENTS))
-    return ClassifierChecks(edges.tolist(), *responses(sides(train)), *responses(sides(test)), folds, importance)  # type: ignore[call-arg]
+    return ClassifierChecks(edges.tolist(), *responses(sides(train)), *responses(sides(test)), folds, importance)
 
 
 def _drawn(events: TrainingSet, count: int) -> TrainingSet:

@@ -3,12 +3,12 @@
 import ast
 import contextlib
 import copy
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from analysis.config.expression import parse
+from analysis.config.expression import names_behind, parse
 from analysis.config.inputs import Expressions
 from analysis.errors import AnalysisError
 from analysis.events.bookkeeping.cutflow import ALL_EVENTS, DATASET_CUT, GOLDEN_JSON
@@ -27,9 +27,22 @@ class CutVariable(NamedTuple):
     thresholds: list[float]
 
 
-def relaxed_cuts(run: Pass) -> list[str]:
-    """The cuts that have an N-1 plot. Those that define a dataset always apply."""
-    return [name for name in run.cuts if name not in (ALL_EVENTS, GOLDEN_JSON, DATASET_CUT)]
+def relaxed_cuts(run: Pass, own_options: Collection[str] = ()) -> list[str]:
+    """The cuts that can have an N-1 plot. Those that define a dataset always apply.
+
+    Args:
+        run: One run of the selection.
+        own_options: For an estimate from data, the options of the selection that set its collisions apart. Without the
+            cuts that they act through, it would take in the blinded collisions; if those are unknown, none is relaxed.
+    """
+    cuts, plan = [name for name in run.cuts if name not in (ALL_EVENTS, GOLDEN_JSON, DATASET_CUT)], run.chunk.plan
+    if not own_options:
+        return cuts
+    if not isinstance(plan.selection, Expressions):
+        return []
+    define, expressions = plan.selection.define, plan.filters | plan.selection.cuts
+    defining = [name for name, text in expressions.items() if names_behind(text, define) & set(own_options)]
+    return [name for name in cuts if name not in defining] if defining else []
 
 
 def cut_variables(run: Pass, cut: str) -> dict[str, CutVariable]:
@@ -39,7 +52,8 @@ def cut_variables(run: Pass, cut: str) -> dict[str, CutVariable]:
         run: One run of the selection.
         cut: One of its `relaxed_cuts`.
     """
-    plan, variables = run.chunk.plan, {}
+    plan = run.chunk.plan
+    variables: dict[str, CutVariable] = {}
     expressions = plan.filters | (plan.selection.cuts if isinstance(plan.selection, Expressions) else {})
     if cut in expressions:
         for comparison in _comparisons(parse(expressions[cut])):

@@ -55,11 +55,10 @@ class Propagation:
         """
         whole = self.model
         part = model_with_mu(mask_channels(workspace, [name for name in whole.channels if name not in fitted]), mu)
-        point, places = best_point(part), [whole.names.index(name) for name in part.names]
+        point, places = best_point(part), np.array([whole.names.index(name) for name in part.names])
         bins = np.concatenate([np.arange(len(whole.counts))[whole.channels[name]] for name in part.channels])
-        after = replace(
-            self, **{name: each.copy() for name, each in vars(self).items() if isinstance(each, np.ndarray)}
-        )
+        arrays = self.values, self.covariance, self.gamma, self.gamma_slopes, self.gamma_variance
+        after = type(self)(whole, *(each.copy() for each in arrays))
         after.values[places], after.covariance[np.ix_(places, places)] = point.values, covariance(part, point)
         after.gamma[bins] = point.gamma
         after.gamma_slopes[np.ix_(places, bins)], after.gamma_variance[bins] = point.gamma_response()

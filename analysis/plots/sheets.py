@@ -27,6 +27,8 @@ SMALL: Any = {
     "axes.linewidth": 0.8,
     "axes.titley": 1.0,
     "hatch.linewidth": 0.6,
+    "xtick.top": False,  # ticks take most of the time
+    "ytick.right": False,
     **{f"{axis}tick.major.{key}": value for axis in "xy" for key, value in (("size", 3.5), ("pad", 3), ("width", 0.8))},
 }
 
@@ -89,7 +91,7 @@ def few_ticks(axes: Axes, name: str, count: int, integer: bool = False, without_
     axis = getattr(axes, f"{name}axis")
     low, high = axis.get_view_interval()
     ticks = MaxNLocator(count, steps=[1, 2, 2.5, 5, 10], integer=integer, min_n_ticks=1).tick_values(low, high)
-    ticks = [tick for tick in ticks.tolist() if low <= tick <= high and not (without_first and tick == low)]
+    ticks = [float(tick) for tick in ticks if low <= tick <= high and not (without_first and tick == low)]
     unit, suffix = next((each for each in ((1e9, "G"), (1e6, "M"), (1e3, "k")) if high >= 10 * each[0]), (1, ""))
     labels = [f"{round(tick / unit, 9):z.5g}{suffix}" if tick else "0" for tick in ticks]
     axis.set_ticks(ticks, [label.replace("-", "\N{MINUS SIGN}") for label in labels])

@@ -30,7 +30,7 @@ class Stack(NamedTuple):
     data: NDArray | None
 
     @classmethod
-    def of(cls, edges: ArrayLike, predicted: Predicted, data: ArrayLike | None, style: Style) -> "Stack":
+    def of(cls, edges: ArrayLike, predicted: Predicted, data: list[float | None] | None, style: Style) -> "Stack":
         """A negative yield becomes zero, as in the fit."""
         stacked = {name: np.clip(values, 0, None) for name, values in predicted.yields.items()}
         lines = {name: stacked.pop(name) for name in style.signals} if predicted.mu is None else {}

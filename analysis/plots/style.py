@@ -77,7 +77,7 @@ class Style:
     """
 
     processes: Mapping[str, Process] = field(default_factory=dict)
-    plots: Plots = field(default_factory=Plots)
+    plots: Plots = field(default_factory=Plots.model_construct)
     luminosities: Mapping[str, float | None] = field(default_factory=dict)
     labels: Mapping[str, str] = field(default_factory=dict)
     invented: bool = False

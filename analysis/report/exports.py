@@ -95,7 +95,8 @@ def export_tables(
         has_data: Whether there are collision data.
     """
     yields: list[Sequence[object]] = [("region", "region_kind", "stage", "process", "process_kind", "yield", "error")]
-    tables, regions = [], [_tex(each.name) for each in summary.regions]
+    tables: list[str] = []
+    regions = [_tex(each.name) for each in summary.regions]
     for stage, (title, columns) in zip(("before", "after"), stages(config, summary), strict=False):
         for region, rows in zip(summary.regions, columns, strict=True):
             yields += [

@@ -125,8 +125,8 @@ def _range(name: str, signal: _Events, background: _Events) -> Iterator[Conditio
     ends = np.quantile(values[known], [TAIL, 1 - TAIL], weights=np.abs(signal.weight[known]), method="inverted_cdf")
     low, high = (float(f"{end:.3g}") if end != round(end) else float(end) for end in ends.tolist())
     closed, *half_open = (
-        Condition(name, *pair, float(background.weight[_within(background.features[name], *pair)].sum()))
-        for pair in ((low, high), (low, None), (None, high))
+        Condition(name, start, end, float(background.weight[_within(background.features[name], start, end)].sum()))
+        for start, end in ((low, high), (low, None), (None, high))
     )
     simpler = min(half_open, key=lambda each: each.passed)
     yield simpler if simpler.passed <= OPEN_END * closed.passed and low != high else closed

@@ -42,10 +42,16 @@ class _Summed:
         self.nominal.data += data
         return Histograms(yields, variances, data)
 
+    def part(self, columns: slice) -> Histograms:
+        return Histograms(
+            self.nominal.yields[:, columns], self.nominal.variances[:, columns], self.nominal.data[columns]
+        )
+
     def whole(self, visible: NDArray[np.bool_] | None) -> Distribution:
         """All its columns; `visible` is None without any data."""
         data = None if visible is None else np.where(visible, self.nominal.data, None).tolist()  # type: ignore[call-overload]
-        return Distribution("", [], data, *(forecast.result() for forecast in self.forecasts))
+        before, *after = (forecast.result() for forecast in self.forecasts)
+        return Distribution("", [], data, before, after[0] if after else None)
 
 
 def compare_distributions(
@@ -91,12 +97,7 @@ def compare_distributions(
         """For each of some sums that are shown side by side, which of its columns may have data."""
         found = np.ones((len(parts), max((place.stop for place in places), default=0)), bool)
         for place in places if is_blind else ():
-            plot = [
-                Histograms(
-                    *(sums[..., place] for sums in (each.nominal.yields, each.nominal.variances, each.nominal.data))
-                )
-                for each in parts
-            ]
+            plot = [each.part(place) for each in parts]
             found[:, place] = visible_bins(plot, search.is_signal, config.fit.blind_above, whole=whole_sensitivity)
         return found
 
@@ -117,7 +118,7 @@ def compare_distributions(
         for cut, axis, place in layout.cuts:
             cuts.setdefault(cut, []).append(_plot(whole, axis, place))
 
-    whole = scores.whole(np.all([np.ones(n_cells, bool), *plots.sidebands.values()], axis=0) if has_data else None)
+    whole = scores.whole(np.all([[True] * n_cells, *plots.sidebands.values()], axis=0) if has_data else None)
     size = len(plots.score_edges) - 1
     highest = [
         _plot(whole, PlotAxis(name, plots.score_edges), slice(index * size, (index + 1) * size))

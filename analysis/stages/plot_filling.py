@@ -56,21 +56,24 @@ def fill_plots(plots: PlotPlan, work: ChunkToPlot, scorer: Scorer, view: Callabl
         first = Pass(opened, opened.nominal)
         relaxed = {cut: RelaxedWeights(first, cut) for cut in plots.cuts}
 
-        def binned(run: Pass, rows: NDArray[np.intp], scores: Scores) -> _Binned:
+        repeated = first.rows[np.array(work.duplicates, np.intp)]
+
+        def binned(run: Pass) -> _Binned:
+            rows = np.flatnonzero(~np.isin(run.rows, repeated))
+            if run is first:
+                scores = matrix(work.scored, [name for name in work.scored.column_names if name.startswith("score_")])
+            else:
+                features = np.stack([run.features[name][rows] for name in scorer.feature_names]).T
+                scores = scorer.score(features, opened.ids[run.rows[rows]])
             return _Binned(layout, run, rows, view(scores) if view else scores, relaxed)
 
-        stored = matrix(work.scored, [name for name in work.scored.column_names if name.startswith("score_")])
-        nominal = binned(first, np.delete(np.arange(len(first.rows)), work.duplicates), stored)
+        nominal = binned(first)
         yields, variances = (work.scale**power * nominal.sums(NO_CHANGE, power) for power in (1, 2))
         changes = np.empty((len(directions), *yields.shape), np.float32)
         for change, direction in zip(changes, directions.values(), strict=True):
-            events = nominal
-            if direction.moves_events:
-                run = Pass(opened, opened.varied(direction), first)
-                features = np.stack([run.features[name] for name in scorer.feature_names]).T
-                events = binned(run, np.arange(len(run.rows)), scorer.score(features, opened.ids[run.rows]))
+            events = binned(Pass(opened, opened.varied(direction), first)) if direction.moves_events else nominal
             change[:] = work.scale * events.sums(direction) - yields
-        processes = [DATA] if plan.data else opened.processes
+        processes = [DATA] if nominal.is_observed else opened.processes
         return PlotSums(
             processes, list(directions), yields, variances, changes, nominal.passing(), nominal.collisions()
         )
@@ -84,6 +87,7 @@ class _Binned:
     ) -> None:
         self.layout, self.run, self.relaxed = layout, run, relaxed
         plots, plan, categories = layout.plan, run.chunk.plan, layout.categories
+        self.counted, self.is_observed = rows, plan.data and not plan.process  # an estimate from data has a process
         known = np.array([categories.index(name) if name in categories else -1 for name in run.channels])
         channel, cells = known[run.channel[rows]], score_cells(scores, plots.score_edges)
         # The last row answers for a channel that only a shift reaches, and that no figure has.
@@ -92,7 +96,7 @@ class _Binned:
         for index, category in enumerate(categories):
             may_show[index] = plots.sidebands.get(Channel(plan.era, category).name, True)
         is_shown = may_show[channel, cells]
-        has_cell = is_shown if plan.data else channel >= 0
+        has_cell = is_shown if self.is_observed else channel >= 0
         group = run.chunk.process[run.rows[rows]] * len(categories) + channel
 
         self.cell_rows, self.cell_slots = rows[has_cell], (group * may_show.shape[1] + cells)[has_cell]
@@ -105,7 +109,7 @@ class _Binned:
         self.cuts = list(self._relaxed_plots())
 
     def _relaxed_plots(self) -> Iterator["_RelaxedPlot"]:
-        run, hides = self.run, self.run.chunk.plan.data and bool(self.layout.plan.sidebands)
+        run, hides = self.run, self.is_observed and bool(self.layout.plan.sidebands)
         for cut, axis, place in self.layout.cuts:
             rows = passing_others(run, cut)
             passes = run.cuts[cut][rows] if cut in run.cuts else np.ones(len(rows), bool)
@@ -132,8 +136,9 @@ class _Binned:
 
         size = layout.relaxed.stop - layout.relaxed.start
         relaxed, of_selected = np.zeros(n_processes * size), np.full(run.chunk.length, np.nan)
-        of_selected[run.rows] = weight
-        for plot in self.cuts if not run.chunk.plan.data else ():
+        of_selected[run.rows] = 0.0  # stays for a collision that was seen before
+        of_selected[run.rows[self.counted]] = weight[self.counted]
+        for plot in self.cuts if not self.is_observed else ():
             weights = of_selected[plot.rows]
             if (others := np.isnan(weights)).any():
                 weights[others] = self.relaxed[plot.cut].of(run, plot.rows[others], direction)
@@ -148,7 +153,7 @@ class _Binned:
 
     def collisions(self) -> NDArray[np.uint64]:
         chunk = self.run.chunk
-        pairs = [[chunk.ids[plot.rows], plot.bins.astype(np.uint64)] for plot in self.cuts if chunk.plan.data]
+        pairs = [[chunk.ids[plot.rows], plot.bins.astype(np.uint64)] for plot in self.cuts if self.is_observed]
         return np.hstack([np.empty((2, 0), np.uint64), *pairs])
 
 

@@ -25,10 +25,14 @@ PROBED_EVENTS = 1_000
 
 
 class Probe(NamedTuple):
-    """One simulated dataset: its plan, and each chunk with the table of its selected events."""
+    """One dataset of the prediction: its plan, and each chunk with the table of its selected events.
+
+    `own_options` are those of the selection that an estimate from data sets.
+    """
 
     plan: Plan
     chunks: Sequence[tuple[Chunk, Stored[pa.Table]]]
+    own_options: Sequence[str]
 
 
 def plan_plots(
@@ -38,7 +42,7 @@ def plan_plots(
 
     Args:
         config: The variables to plot.
-        probes: The simulated datasets.
+        probes: The datasets of the prediction.
         performance: For the bins of the highest score, and which of them are blinded.
         events: For their channels.
     """
@@ -84,7 +88,7 @@ def _probed(probe: Probe, listed: Mapping[str, str]) -> _Probed | None:
         run = Pass(opened, opened.nominal)
         values = {name: evaluated(run, text, f"plots.variables.{name}") for name, text in listed.items()}
         probed = _Probed(values | {name: each for name, each in run.features.items() if name not in values}, {}, {})
-        for cut in relaxed_cuts(run):
+        for cut in relaxed_cuts(run, probe.own_options):
             rows = passing_others(run, cut)
             for name, variable in cut_variables(run, cut).items():
                 probed.cuts[cut, name], probed.thresholds[cut, name] = variable.values[rows], variable.thresholds

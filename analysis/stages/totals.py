@@ -73,7 +73,9 @@ def summarise_yields(
 
     def distribution(name: str, edges: NDArray, groups: NDArray[np.intp]) -> Distribution:
         counts = _known(np.bincount(groups[groups >= 0], data[groups >= 0])) if has_data else None
-        return Distribution(name, edges.tolist(), counts, before.in_groups(groups), after and after.in_groups(groups))
+        return Distribution(
+            name, edges.tolist(), counts, before.in_groups(groups), after.in_groups(groups) if after else None
+        )
 
     every_bin = distribution("", np.arange(size + 1), np.arange(size))
     signal, background = (
@@ -89,13 +91,19 @@ def summarise_yields(
         for name in names:
             region_of_bin[places[name]], is_searched[places[name]] = index, name in searched
     counts, n_bins = _known(np.bincount(region_of_bin, data)), np.bincount(region_of_bin).tolist()
-    fitted = after.totals(region_of_bin) if after else [None] * len(regions)
+    predicted, fitted = before.totals(region_of_bin), after.totals(region_of_bin) if after else None
     return YieldSummary(
         regions=[
-            RegionTotals(name, histograms.channels[channels[0]].kind, channels, *numbers)
-            for (name, channels), *numbers in zip(
-                regions.items(), n_bins, counts, before.totals(region_of_bin), fitted, strict=True
+            RegionTotals(
+                name,
+                histograms.channels[channels[0]].kind,
+                channels,
+                n_bins[index],
+                counts[index],
+                predicted[index],
+                fitted[index] if fitted else None,
             )
+            for index, (name, channels) in enumerate(regions.items())
         ],
         channels={
             name: _part(every_bin, name, places[name], histograms.channels[name].edges)

@@ -26,8 +26,10 @@ def choose_edges(values: NDArray, wanted: Variable = AUTOMATIC, thresholds: Sequ
         wanted: What the user has given.
         thresholds: Cuts on the variable, which the plot shows from both sides. The first lies on an edge.
     """
-    if wanted.edges or wanted.range:
-        return wanted.edges or np.linspace(*wanted.range, (wanted.bins or BINS) + 1).tolist()  # type: ignore[misc]
+    if wanted.edges:
+        return wanted.edges
+    if wanted.range:
+        return np.linspace(*wanted.range, (wanted.bins or BINS) + 1).tolist()
     values = np.append(values[np.isfinite(values)].astype(float), thresholds)
     if not len(values):
         return [-0.5, 0.5]

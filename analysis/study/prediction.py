@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from analysis.inference.interpolation import Factors, even_response
-from analysis.inference.templates import Shape
+from analysis.inference.templates import Floating, Rate, Shape
 from analysis.inference.workspace import POI
 from analysis.records.distributions import Predicted
 from analysis.records.totals import FittedValues
@@ -31,7 +31,7 @@ class Forecast:
     def __init__(self, search: Search, n_bins: int, fit: FittedValues | None) -> None:
         self.search, self.fit = search, fit
         self.values = dict(zip(fit.names, fit.values, strict=True)) if fit else {}
-        self.mu = fit and fit.mu
+        self.mu = fit.mu if fit else None
         self.counted = ~search.is_signal | (self.mu is not None)  # the processes that the error is of
         self.yields, self.variance = np.zeros((len(search.processes), n_bins)), np.zeros(n_bins)
         self.slopes: dict[str, NDArray] = {}
@@ -75,9 +75,10 @@ class Forecast:
         """Each process's normalisation, and for each parameter the slope of its logarithm."""
         nuisances, processes = self.search.nuisances, self.search.processes
         entries = [(processes[row], POI, 0.0, 0.0) for row in self.search.signals if self.mu is not None]
-        for each in [*nuisances.rates, *nuisances.floating]:
+        factors: list[Rate | Floating] = [*nuisances.rates, *nuisances.floating]
+        for each in factors:
             if each.channels is None or channel.name in each.channels:
-                ends = getattr(each, "down", 0.0), getattr(each, "up", 0.0)  # a free factor has none
+                ends = (each.down, each.up) if isinstance(each, Rate) else (0.0, 0.0)  # a free factor has none
                 entries += [(process, each.name, *ends) for process in each.processes]
         if not entries:
             return np.ones(len(processes)), {}

@@ -97,6 +97,23 @@ def test_weighted_collisions_count_once_and_simulation_is_subtracted(study):
     assert cutflow["sources"]["Fakes"]["channels"]["top"]["yield"] == approx(loose["data"].eval(FAKE_FACTOR).sum())
 
 
+@pytest.mark.slow
+def test_a_control_plot_has_the_estimates_and_the_alternative_samples_of_the_fit(study):
+    settings = SETTINGS | {"plots": {"variables": {"mass": {"edges": [0, *EDGES, 999]}}}}
+    settings["regions"] = {"top": {"control": True, "variable": "mass", "edges": EDGES}}
+    settings["processes"] = {name: each for name, each in SETTINGS["processes"].items() if name != "Ready"}
+    settings["fit"] = {"smooth_shapes": False, "prune": 0}
+    study.write(configuration(**settings), "plots.yaml")
+    options = "--config", "plots.yaml"
+    record, fitted = study.result("CompareDistributions", *options), study.result("SummariseYields", *options)
+    plot, channel = record["regions"][1]["variables"][0], fitted["channels"]["top"]
+    assert plot["data"][1:-1] == channel["data"]
+    for process, yields in channel["before"]["yields"].items():
+        assert plot["before"]["yields"][process][1:-1] == approx(yields)
+    assert plot["before"]["error"][1:-1] == approx(channel["before"]["error"], rel=0.01)
+    assert record["cuts"] == {}  # without its one cut, the estimate would hold the blinded collisions
+
+
 def test_the_uncertainties_of_simulation_leave_estimates_alone(study):
     names = {name: set(sample_of(study.workspace, "top", name)[1]) for name in ("A", "Fakes", "Ready")}
     assert names["A"] == {"luminosity", "trigger", "staterror_top"}
