@@ -126,7 +126,7 @@ class FillDistributions(UnderHypothesis, Blindable, PieceWorkflow):
 class CompareDistributions(BinnedTask, Blindable):
     """Data against the prediction in every plotted variable, with all uncertainties, before and after the fit."""
 
-    stage = Stage("analysis.stages.distributions:compare_distributions", (*LIKELIHOOD, *BLINDING))
+    stage = Stage("analysis.stages.distributions:compare_distributions", (*LIKELIHOOD, *BLINDING, "hypotheses"))
 
     def requires(self) -> list[Any]:
         return [PlanDistributions.req(self), FillDistributions.req(self), SummariseYields.req(self)]

@@ -41,7 +41,7 @@ class Freeze(BinnedTask):
 
     def requires(self) -> dict[str, Any]:
         names = self.analysis.hypotheses.points if self.analysis.hypotheses else [""]
-        required = {"selected": selection(self), "training": training_task(self)}
+        required: dict[str, Any] = {"selected": selection(self), "training": training_task(self)}
         required["bins"] = {name: ClusterScores.req(self, hypothesis=name) for name in names}
         return {name: task for name, task in required.items() if task}
 

@@ -31,7 +31,7 @@ class UnderHypothesis(Task):
         return params | {"hypothesis": chosen_hypothesis(config, str(params["hypothesis"]))}
 
     @cached_property
-    def analysis(self) -> Analysis:  # type: ignore[override]
+    def analysis(self) -> Analysis:
         return under_hypothesis(self.project.config, self.hypothesis)
 
     def labelled(self, label: str) -> str:

@@ -3,6 +3,7 @@
 from analysis.config import Analysis
 from analysis.config.hypotheses import class_name
 from analysis.config.inputs import Era
+from analysis.config.statistics import Process
 from analysis.errors import AnalysisError, suggestion
 
 
@@ -78,7 +79,8 @@ def with_classes_as_processes(config: Analysis) -> Analysis:
     """
     if config.hypotheses is None:
         return config
-    present, processes = set(signal_classes(config).values()), {}
+    present = set(signal_classes(config).values())
+    processes: dict[str, Process] = {}
     for name, process in config.processes.items():
         classes = [each for point in config.hypotheses.points if (each := class_name(name, point)) in present]
         processes |= dict.fromkeys(classes or [name], process)

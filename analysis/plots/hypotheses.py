@@ -50,8 +50,8 @@ def limit_against_parameter(scan: HypothesisScan, style: Style) -> Figure:
     else:
         axes.set_xticks(x, [shorten(point.name) for point in points], rotation=90 if len(points) > 4 else 0)
     axes.set_yscale("log")
-    low, high = axes.get_ylim()
-    axes.set_ylim(10 ** np.floor(np.log10(low)), max(high, 10 ** np.ceil(np.log10(low))))  # at least two labels
+    bottom, top = axes.get_ylim()
+    axes.set_ylim(10 ** np.floor(np.log10(bottom)), max(top, 10 ** np.ceil(np.log10(bottom))))  # at least two labels
     top_legend(axes, handles)
     log_ticks(axes.yaxis)
     axes.yaxis.set_minor_locator(LogLocator(subs="auto", numticks=20))

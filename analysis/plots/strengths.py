@@ -10,7 +10,7 @@ from analysis.inference import PairScan
 from analysis.plots.parts import top_legend
 from analysis.plots.style import SIGNAL_COLORS, Style, new_figure, shorten, styled
 
-CONTOURS = {0.6827: ("68% CL", "-"), 0.95: ("95% CL", "--")}
+CONTOURS: dict[float, tuple[str, Any]] = {0.6827: ("68% CL", "-"), 0.95: ("95% CL", "--")}
 
 
 @styled

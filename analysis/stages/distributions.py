@@ -88,6 +88,7 @@ def compare_distributions(
         passing |= sums.passing
 
     has_data, is_blind = any(each.dataset.data for each in config.sources.values()), bool(plots.sidebands)
+    has_several_signals = bool(config.strengths or (config.hypotheses and len(config.hypotheses.points) > 1))
     of_the_score = sum(
         sum_of_sensitivity(each.yields[search.is_signal].sum(0), *search.background(each)) for each in cells
     )
@@ -96,6 +97,8 @@ def compare_distributions(
     def visible(parts: Sequence[_Summed], places: Sequence[slice]) -> NDArray[np.bool_]:
         """For each of some sums that are shown side by side, which of its columns may have data."""
         found = np.ones((len(parts), max((place.stop for place in places), default=0)), bool)
+        if is_blind and has_several_signals:  # these sums cannot judge a bin for each of them
+            return ~found
         for place in places if is_blind else ():
             plot = [each.part(place) for each in parts]
             found[:, place] = visible_bins(plot, search.is_signal, config.fit.blind_above, whole=whole_sensitivity)

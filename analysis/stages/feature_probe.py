@@ -127,7 +127,7 @@ def _require_same_values(config: Analysis, features: Sequence[str], then: NDArra
     spread = np.subtract(*np.quantile(np.nan_to_num(then).astype(float), [0.75, 0.25], axis=0))
     differs = ~np.isclose(now, then, rtol=ROUNDING, atol=ROUNDING * spread, equal_nan=True)
     if len(changed := np.flatnonzero(differs.mean(axis=0) > ROUNDED_SHARE)):
-        first = changed[0]
+        first = int(changed[0])
         row = differs[:, first].argmax()
         raise AnalysisError(
             f"{config.where('frozen')}: the same events now have other values of "

@@ -33,7 +33,8 @@ def visible_bins(
     hypotheses = [yields]
     for name in dict.fromkeys(name for channel in channels for name in channel.rivals):
         hypotheses.append(np.hstack([c.rivals[name].yields if name in c.rivals else 0 * c.yields for c in channels]))
-    signals = [each[rows].sum(0) for each in hypotheses for rows in (is_signal, *map(list, strengths))]
+    groups = [np.flatnonzero(is_signal), *map(np.array, strengths)]
+    signals = [each[rows].sum(0) for each in hypotheses for rows in groups]
     background, variance = yields[~is_signal].sum(0), variances[~is_signal].sum(0)
     is_empty = ~variances.any(axis=0) & ~yields.any(axis=0) & ~np.any(signals, axis=0)
     visible = np.all([_visible(each, background, variance, is_empty, blind_above, whole) for each in signals], axis=0)
