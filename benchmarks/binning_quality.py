@@ -60,17 +60,19 @@ def expected_limit(yields, variances, events, mc_statistics):
     ]
     channel = ChannelTemplates("channel", yields, variances)
     built = build_workspace([channel], names, signals, rates=rates, mc_statistics=mc_statistics)
-    return upper_limit(built.workspace).expected[2]
+    return upper_limit(built.workspace, calculator="asymptotic").expected[2]
 
 
 def filled(bins, events, cells, guard_again):
     """The templates. Without the guard, a bin that holds no background at all is left out."""
-    sums = templates(bins.bin_of_cell[cells], events.process, events.weight)
-    background, variance = (np.delete(values, events.signal, axis=0) for values in sums)
-    if not guard_again:
-        return [values[:, (background > 0).any(axis=0)] for values in sums]
-    mapping = guard(background.sum(axis=0), variance.sum(axis=0), bins.centres[: background.shape[1]])
-    return [np.array([np.bincount(mapping, row) for row in values]) for values in sums]
+    sums = templates(bins.bin_of_cell[cells], events.process, events.weight, bins.n_bins)
+    background = [np.delete(values, events.signal, axis=0) for values in sums]
+    if guard_again:
+        signal = [values[list(events.signal)].sum(axis=0) for values in sums]
+        mapping = guard(*(values.sum(axis=0) for values in background), bins.centres, *signal)
+        bins, sums = bins.merged(mapping), [np.array([np.bincount(mapping, row) for row in values]) for values in sums]
+    kept = (np.delete(sums[0], events.signal, axis=0) > 0).any(axis=0)
+    return sums[0][:, kept], bins.mc_variances(*sums, events.signal)[:, kept]
 
 
 def limits(folds, ks_by_method, guard_again=False):

@@ -28,9 +28,9 @@ def class_yields(n_classes):
     return np.append(50, 2e5 * backgrounds / backgrounds.sum())
 
 
-def templates(bins, process, weight):
+def templates(bins, process, weight, n_bins=None):
     """Sums of the weights and of their squares, each of shape (processes, bins)."""
-    shape = process.max() + 1, bins.max() + 1
+    shape = process.max() + 1, n_bins or bins.max() + 1
     index = np.ravel_multi_index((process, bins), shape)
     return [np.bincount(index, values, np.prod(shape)).reshape(shape) for values in (weight, weight**2)]
 
