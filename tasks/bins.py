@@ -65,7 +65,7 @@ class BinnedTask(UnderHypothesis):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         NamedBinning.check(self.method, "--method")
-        if not 1 <= self.k <= MAX_BINS:
+        if self.k not in range(1, MAX_BINS + 1):
             raise AnalysisError(f"--k {self.k}: give a number of bins from 1 to {MAX_BINS:,}")
 
     @property
