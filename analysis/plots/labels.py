@@ -4,6 +4,8 @@
 import re
 
 from analysis.config import Analysis
+from analysis.config.inputs import split_selection
+from analysis.events.user_code import user_code
 
 _JETS = {"b1": "Best-tagged jet", "b2": "Second-best-tagged jet", "jet3": "Leading other jet"}
 _FIELDS = {"pt": "pT [GeV]", "eta": "η", "phi": "φ", "mass": "mass [GeV]", "tag": "b-tag score"}
@@ -63,7 +65,15 @@ def labels_of(config: Analysis) -> dict[str, str]:
     """
     labelled = [each for each in config.regions.values() if each.variable and each.label]
     of_regions = {str(name): str(each.label) for each in labelled for name in (each.variable, each.label)}
-    return (_VH_BB if config.selection == "vh_bb" else {}) | of_regions | config.plots.labels
+    return (_VH_BB if _uses_vh_bb(config) else {}) | of_regions | config.plots.labels
+
+
+def _uses_vh_bb(config: Analysis) -> bool:
+    """By name, or through a user's function that builds on it."""
+    if not (isinstance(config.selection, str) and split_selection(config.selection)):
+        return config.selection == "vh_bb"
+    code = user_code(config.selection, config.path.parent, config.selection_files)
+    return any(name.startswith("analysis.events.vh_bb") for name in code.own_modules)
 
 
 def split_unit(label: str) -> tuple[str, str]:

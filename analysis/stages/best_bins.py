@@ -124,6 +124,10 @@ def _range(name: str, signal: _Events, background: _Events) -> Iterator[Conditio
     known = ~np.isnan(values)
     ends = np.quantile(values[known], [TAIL, 1 - TAIL], weights=np.abs(signal.weight[known]), method="inverted_cdf")
     low, high = (float(f"{end:.3g}") if end != round(end) else float(end) for end in ends.tolist())
+    if low == high and name.endswith(
+        (".eta", ".phi", ".mass")
+    ):  # the zero of an absent object says nothing to a reader
+        return
     closed, *half_open = (
         Condition(name, start, end, float(background.weight[_within(background.features[name], start, end)].sum()))
         for start, end in ((low, high), (low, None), (None, high))

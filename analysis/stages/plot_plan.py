@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from analysis.config import Analysis
 from analysis.events.chunk_pass import Pass
-from analysis.events.cut_variables import cut_variables, passing_others, relaxed_cuts
+from analysis.events.cut_variables import PASSES, cut_variables, passing_others, relaxed_cuts
 from analysis.events.open_chunk import open_chunk, reporting
 from analysis.events.plan import Plan
 from analysis.events.readers.files import Chunk
@@ -64,6 +64,7 @@ def plan_plots(
                 np.concatenate([each.cuts[key] for each in found]),
                 config.plots.variables.get(name, AUTOMATIC),
             )
+            sample = np.array([0, 1]) if name == PASSES else sample
             cuts.setdefault(cut, []).append(PlotAxis(name, choose_edges(sample, wanted, thresholds), None, thresholds))
     stacks = performance.stacks
     return PlotPlan(variables, cuts, performance.classes, stacks.edges, list(events.channels), stacks.sidebands)

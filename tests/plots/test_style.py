@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from analysis.config import load_config
 from analysis.config.plots import Plots
 from analysis.config.statistics import Process
 from analysis.errors import AnalysisError
@@ -13,6 +14,7 @@ from analysis.plots.stacks import bin_stack
 from analysis.plots.style import COLORS, MAX_LABEL, Style, log_ticks, new_figure, render, shorten, styled
 from analysis.records.yields import ChannelYields
 from tests.report.results import make_config
+from tests.tasks.law_runner import ROOT
 
 
 @styled
@@ -107,3 +109,8 @@ def test_labels_are_one_short_line(text):
 def test_importing_the_tasks_loads_no_heavy_library():
     code = "import sys, tasks; assert not {'numpy', 'matplotlib', 'jinja2'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True, cwd=__file__.rpartition("tests")[0])
+
+
+@pytest.mark.parametrize(("example", "label"), [("vh", "pT(V) [GeV]"), ("ttbar", "v_pt")])
+def test_a_selection_that_builds_on_vh_bb_has_its_labels(example, label):
+    assert Style.of(load_config(ROOT / "analysis/demo/examples" / example / "analysis.yaml")).title("v_pt") == label
