@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pytest
 
 from tests.grid.conftest import GridLaw
@@ -14,7 +15,8 @@ pytestmark = pytest.mark.grid
 def run_demo(law, task, workflow):
     jes = {"jes": {"shift": {"Jet_pt": {"up": "Jet_pt * 1.03", "down": "Jet_pt * 0.97"}}, "processes": "TT"}}
     batch = {"worker_cache": str(law.site.make_folder("cache"))}
-    law.write(small_demo(uncertainties=jes, scan={"k": [20], "splits": 2, "methods": "fisher"}, batch=batch))
+    scan = {"k": [20], "splits": 2, "methods": "fisher"}
+    law.write(small_demo(uncertainties=jes, scan=scan, batch=batch, plots={"control_plots": False}))
     return law.run(task, "--k", 20, "--method", "fisher", "--workflow", workflow)
 
 
@@ -48,11 +50,15 @@ def test_the_demo_on_slurm(shared, slurm, local):
     assert_clean(shared, slurm)
 
 
-def test_toys_shared_among_slurm_jobs(shared, slurm):
+def test_toys_and_control_plots_on_slurm(shared, slurm):
     local = GridLaw(shared.storage)
     for law, workflow in ((local, "local"), (shared, "slurm")):
         Study(law)
         law.run("BuildHistograms", "--k", 5)
-        log = law.run("ComputeLimit", "--k", 5, "--calculator=toys", "--toys=1000", "--jobs=2", "--workflow", workflow)
-    assert "going to submit 2" in log
+        toys = law.run("ComputeLimit", "--k", 5, "--calculator=toys", "--toys=1000", "--jobs=2", "--workflow", workflow)
+        plots = law.run("FillDistributions", "--workflow", workflow)
+    assert "going to submit 2" in toys
+    assert "going to submit 2" in plots
     assert shared.stored("limit.json") == local.stored("limit.json") != {}
+    (ours,), (theirs,) = shared.outputs("era_0.npz"), local.outputs("era_0.npz")
+    np.testing.assert_equal(dict(np.load(ours)), dict(np.load(theirs)))
