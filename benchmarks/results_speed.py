@@ -21,8 +21,11 @@ RESULTS = {
     "`uncertainty_breakdown`": lambda ws, names: inference.uncertainty_breakdown(ws),
     "`scan_parameter`": lambda ws, names: inference.scan_parameter(ws, names[1]),
     "`scan_pair`, 11 x 11": lambda ws, names: inference.scan_pair(ws, *names, points=11),
-    "`cls`, 500 toys": lambda ws, names: inference.cls(ws, 2.0, "toys", toys=250),
 }
+
+
+def published(name):
+    return json.loads((data_folder() / "public" / "workspaces" / f"{name}.json").read_text())
 
 
 def seconds(function):
@@ -37,23 +40,21 @@ def against_cabinetry(name, workspace):
     return [name, len(ranking.labels), f"{ours * 1e3:.1f} ms", f"{theirs:.1f} s", f"{theirs / ours:,.0f}"]
 
 
-def main():
+def ranking():
     logging.disable(logging.WARNING)
-    folder = data_folder() / "public" / "workspaces"
-    published = {
-        name: json.loads((folder / f"{name}.json").read_text())
-        for name in ("cabinetry_tutorial_built", "sbottom_A_1300_205_60")
-    }
     small = {
-        "cabinetry's tutorial": published["cabinetry_tutorial_built"],
+        "cabinetry's tutorial": published("cabinetry_tutorial_built"),
         "10 bins, 3 shapes": search_workspace(10, 3, mu=1.0),
     }
     rows = (against_cabinetry(*each) for each in small.items())
     print_table(["workspace", "parameters that it ranks", "our impacts", "cabinetry's ranking", "ratio"], rows)
     print()
+
+
+def every_result():
     workspaces = {
         "25 bins, 9 parameters": search_workspace(25, mu=1.0),
-        "sbottom_A, 65 parameters": published["sbottom_A_1300_205_60"],
+        "ATLAS sbottom A": published("sbottom_A_1300_205_60"),
         "250 bins, 59 parameters": search_workspace(250, 50, mu=1.0, one_sided=True),
         "250 bins, 300 parameters": search_workspace(250, 291, mu=1.0, one_sided=True),
     }
@@ -67,4 +68,5 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    ranking()
+    every_result()
