@@ -191,6 +191,7 @@ class Task(law.Task):
 
     def deps(self) -> list[luigi.Task]:
         with terminal.exit_on_error(), session.loading_with_one_thread():
+            session.reveal_tasks()
             if workers() < 1:
                 raise AnalysisError("--workers must be 1 or more")
             for name in [*(each.stage.function.partition(":")[0] for each in self.stages()), *self.preload]:

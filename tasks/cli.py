@@ -13,7 +13,9 @@ import law.cli
 
 from analysis.errors import AnalysisError
 from tasks import cli_runs
+from tasks.base import Task
 from tasks.project import DEMO_CONFIG
+from tasks.session import hide_unnamed_tasks
 
 EXAMPLES = DEMO_CONFIG.with_name("examples")
 OWN_CHOICES = """\
@@ -58,6 +60,8 @@ def run_law() -> None:
     gc.freeze()  # the launcher has switched collection off, since the imports leave no garbage and it slows them
     gc.enable()
     sys.path.append(str(Path(os.environ.get("LAW_CONFIG_FILE") or "law.cfg").absolute().parent))
+    if sys.argv[1:2] == ["run"] and "--help-all" not in sys.argv:
+        hide_unnamed_tasks(Task, sys.argv[2:])
     sys.exit(law.cli.run())
 
 

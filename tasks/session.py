@@ -4,7 +4,8 @@ import contextlib
 import functools
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import luigi
 
@@ -34,6 +35,29 @@ def configure_luigi() -> None:
         if not config.has_option(section, option):
             config.set(section, option, str(value))
     logging.getLogger("luigi-interface").addFilter(terminal.without_traceback)
+
+
+_hidden: list[Any] = []
+
+
+def hide_unnamed_tasks(base: type, arguments: Sequence[str]) -> None:
+    """luigi builds the options of every task nine times over, which would be half of a finished run's time.
+
+    Args:
+        base: Its subclasses are hidden from luigi's registry, until `reveal_tasks`.
+        arguments: The command line. A task that it names stays.
+    """
+    for task in base.__subclasses__():
+        if vars(task).get("_visible_in_registry") and not any(task.__name__ in each for each in arguments):
+            task._visible_in_registry = False  # type: ignore[attr-defined]
+            _hidden.append(task)
+        hide_unnamed_tasks(task, arguments)
+
+
+def reveal_tasks() -> None:
+    """Once there is work: luigi looks up by name the tasks that a running one yields."""
+    while _hidden:
+        _hidden.pop()._visible_in_registry = True
 
 
 @contextlib.contextmanager
