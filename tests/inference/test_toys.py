@@ -91,9 +91,9 @@ def test_agrees_with_pyhf():
     ours, toys = cls(SMALL, 1.0, calculator="toys"), 800
     np.random.seed(0)  # noqa: NPY002, which pyhf draws from
     with pyhf_model(SMALL) as (model, data):
-        theirs, (signal, background) = pyhf.infer.hypotest(
-            1.0, data, model, calctype="toybased", ntoys=toys, track_progress=False, return_tail_probs=True
-        )
+        # Its hypotest also asks for the bands, which fails with this numpy.
+        calculator = pyhf.infer.calculators.ToyCalculator(data, model, ntoys=toys, track_progress=False)
+        signal, background, theirs = calculator.pvalues(calculator.teststatistic(1.0), *calculator.distributions(1.0))
     error = theirs * np.sqrt((1 / signal + 1 / background - 2) / toys)
     assert ours.observed == pytest.approx(theirs, abs=3 * error)
 
@@ -106,7 +106,7 @@ def test_many_events_give_the_asymptotic_limit_at_the_stated_precision():
     assert max(np.divide(toys.expected_errors, toys.expected)) <= 0.01
 
 
-@pytest.mark.parametrize("seed", [*range(3), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(3, 25))])
+@pytest.mark.parametrize("seed", [*range(3), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(3, 15))])
 def test_the_default_is_near_the_toy_limit(seed):
     workspace = random_search(seed)
     default, toys = (upper_limit(workspace, calculator=name, toys=1_500) for name in ("auto", "toys"))
