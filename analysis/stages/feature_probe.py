@@ -126,8 +126,8 @@ def _same_events(probe: pa.Table, datasets: Datasets) -> tuple[pa.Table, pa.Tabl
 def _require_same_values(config: Analysis, features: Sequence[str], then: NDArray, now: NDArray) -> None:
     spread = np.subtract(*np.quantile(np.nan_to_num(then).astype(float), [0.75, 0.25], axis=0))
     differs = ~np.isclose(now, then, rtol=ROUNDING, atol=ROUNDING * spread, equal_nan=True)
-    if len(changed := np.flatnonzero(differs.mean(axis=0) > ROUNDED_SHARE)):
-        first = int(changed[0])
+    if changed := np.flatnonzero(differs.mean(axis=0) > ROUNDED_SHARE).tolist():
+        first = changed[0]
         row = differs[:, first].argmax()
         raise AnalysisError(
             f"{config.where('frozen')}: the same events now have other values of "
