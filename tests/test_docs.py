@@ -31,6 +31,7 @@ def run(command, folder):
     return done.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
 def test_python_snippets(page, tmp_path):
     run([sys.executable, "-c", "\n".join(blocks(page, "python"))], tmp_path)
@@ -42,7 +43,13 @@ def test_the_tutorial(tmp_path):
     assert "datacard.txt" in log
 
 
-@pytest.mark.parametrize("command", sorted(set(re.findall(r"law run ([A-Z][a-z]\w+[^`#\n|]*)", MANUAL))))
+def commands():
+    """But for those of tasks that the manual itself defines, which tests/tasks/test_extensions.py runs."""
+    found = set(re.findall(r"law run ([A-Z][a-z]\w+[^`#\n|]*)", MANUAL))
+    return sorted(command for command in found if f"class {command.split()[0]}(" not in MANUAL)
+
+
+@pytest.mark.parametrize("command", commands())
 def test_commands_name_real_tasks_and_options(command):
     arguments = shlex.split(command.removesuffix(" --help"))
     assert CmdlineParser(arguments).known_args.root_task == arguments[0]

@@ -82,13 +82,6 @@ class Style:
     labels: Mapping[str, str] = field(default_factory=dict)
     invented: bool = False
 
-    @classmethod
-    def of(cls, config: Analysis) -> "Style":
-        if config.plots.tex:
-            _check_tex(config)
-        luminosities = {name: era.luminosity for name, era in config.periods.items()}
-        return cls(config.processes, config.plots, luminosities, labels_of(config), config.simulation is not None)
-
     def in_era(self, era: str) -> "Style":
         return replace(self, luminosities={era: self.luminosities[era]})
 
@@ -145,6 +138,18 @@ class Style:
             axes.annotate(status, (x, 1), (gap, mpl.rcParams["axes.titlepad"]), xycoords=anchor, **options)
         parts = [(self.luminosity, "fb⁻¹"), (self.plots.energy, "TeV")]
         (right or axes).set_title(", ".join(f"{value:.4g} {unit}" for value, unit in parts if value), loc="right")
+
+
+def style_of(config: Analysis) -> Style:
+    """An analysis's processes, luminosities and labels.
+
+    Args:
+        config: The analysis.
+    """
+    if config.plots.tex:
+        _check_tex(config)
+    luminosities = {name: era.luminosity for name, era in config.periods.items()}
+    return Style(config.processes, config.plots, luminosities, labels_of(config), config.simulation is not None)
 
 
 def _further_colors(lightness: float) -> Iterator[str]:

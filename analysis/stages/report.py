@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from analysis.config import Analysis
 from analysis.names import safe_name
-from analysis.plots.style import Style, render
+from analysis.plots.style import render, style_of
 from analysis.records import Record
 from analysis.records.report import FigureEntry, ReportSummary
 from analysis.report import figures
@@ -25,7 +25,7 @@ def draw_figures(
         group: One of `analysis.report.GROUPS`.
         results: The records that this group takes.
     """
-    for drawing in getattr(figures, group)(Style.of(config), **results):
+    for drawing in getattr(figures, group)(style_of(config), **results):
         stem = safe_name(drawing.name)
         files = {f"{stem}.{suffix}": content for suffix, content in render(drawing.figure).items()}
         yield FigureEntry(drawing.section, stem, drawing.caption), files

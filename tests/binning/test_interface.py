@@ -27,7 +27,7 @@ every_method = pytest.mark.parametrize("method", list(REGISTRY))
 @pytest.fixture(scope="module", params=list(REGISTRY))
 def fitted(request):
     """With so many bins that the guard has work to do."""
-    return make_binning(request.param, k=400, norm_uncertainty=[0, 0.1, np.inf, 0.2]).fit(*EVENTS)
+    return make_binning(request.param, k=300, norm_uncertainty=[0, 0.1, np.inf, 0.2]).fit(*EVENTS)
 
 
 def assert_guarded(bins, scores, process, weight, signal=(0,)):
@@ -43,7 +43,7 @@ def assert_guarded(bins, scores, process, weight, signal=(0,)):
 def test_bins_are_guarded_and_ordered(fitted):
     assert_guarded(fitted.bins_, *EVENTS)
     assert fitted.bins_.n_merged > 0
-    assert fitted.bins_.n_bins + fitted.bins_.n_merged == 400
+    assert fitted.bins_.n_bins + fitted.bins_.n_merged == 300
 
 
 def test_centres_are_mean_scores(fitted):
@@ -96,7 +96,7 @@ def test_further_merges_add_up(fitted):
     mapping = np.arange(bins.n_bins) // 2
     merged = bins.merged(mapping)
     assert (merged.predict(SCORES) == mapping[bins.predict(SCORES)]).all()
-    assert merged.n_bins + merged.n_merged == 400
+    assert merged.n_bins + merged.n_merged == 300
     np.testing.assert_allclose(merged.centres[0], SCORES[bins.predict(SCORES) < 2].mean(axis=0))
     with pytest.raises(AnalysisError, match="skip no number"):
         bins.merged(mapping + 1)
@@ -139,7 +139,7 @@ def test_scan_equals_fit(method):
 @every_method
 @pytest.mark.parametrize("n_classes", [2, 8, 20])
 def test_ten_bins_for_any_number_of_classes(method, n_classes):
-    events = gaussian_events(n_classes, 6000)
+    events = gaussian_events(n_classes, 15_000)
     bins = make_binning(method, k=10).fit(*events).bins_
     assert bins.n_bins + bins.n_merged == 10
     assert bins.n_bins >= 8

@@ -13,7 +13,7 @@ from analysis.events.bookkeeping.cutflow import Cutflow, merge
 from analysis.events.bookkeeping.repeats import find_repeats
 from analysis.events.bookkeeping.summary import summarise
 from analysis.events.plan import make_plan
-from analysis.events.readers.files import Chunk, find_files
+from analysis.events.readers.files import Chunk, find_files, friends_of
 from analysis.events.readers.opening import inspect_file
 from analysis.events.select import select_chunk
 from analysis.events.variations import plan_variations, rescaling
@@ -48,7 +48,7 @@ def select(config, name="d", chunk_size=10**9):
 def chunks_of(config, name="d", chunk_size=10**9):
     source = config.sources[name]
     for file in find_files(source, config):
-        entries, identity = inspect_file(file.path, source.dataset.tree)
+        entries, identity = inspect_file(file.path, source.dataset.tree, friends_of(source, config))
         for start in range(0, max(entries, 1), chunk_size):
             yield Chunk(file.path, identity, start, min(start + chunk_size, entries))
 

@@ -11,7 +11,7 @@ from analysis.config.plots import Plots
 from analysis.config.statistics import Process
 from analysis.errors import AnalysisError
 from analysis.plots.stacks import bin_stack
-from analysis.plots.style import COLORS, MAX_LABEL, Style, log_ticks, new_figure, render, shorten, styled
+from analysis.plots.style import COLORS, MAX_LABEL, Style, log_ticks, new_figure, render, shorten, style_of, styled
 from analysis.records.yields import ChannelYields
 from tests.report.results import make_config
 from tests.tasks.law_runner import ROOT
@@ -48,12 +48,12 @@ def test_dollars_are_not_mathtext():
 def test_tex_on_request_is_for_labels_alone():
     processes = {"S": {"signal": True, "label": r"$t\bar{t}H$"}, r"$x_$ \nosuch": {}}
     config = make_config(list(processes), plots={"tex": True})
-    style = Style.of(config.model_copy(update={"processes": {k: Process(**each) for k, each in processes.items()}}))
+    style = style_of(config.model_copy(update={"processes": {k: Process(**each) for k, each in processes.items()}}))
     figure = bin_stack(ChannelYields([[1], [9]], [[1], [1]], None, [[1]]), style)
     render(figure)
     assert {text.get_text(): text.get_parse_math() for text in figure.legends[0].get_texts()}[r"$t\bar{t}H$"]
     with pytest.raises(AnalysisError, match=r"plots\.labels\.m.*cannot read this TeX"):
-        Style.of(make_config(plots={"tex": True, "labels": {"m": r"$\nosuch$"}}))
+        style_of(make_config(plots={"tex": True, "labels": {"m": r"$\nosuch$"}}))
 
 
 @pytest.mark.parametrize(
@@ -113,4 +113,4 @@ def test_importing_the_tasks_loads_no_heavy_library():
 
 @pytest.mark.parametrize(("example", "label"), [("vh", "pT(V) [GeV]"), ("ttbar", "v_pt")])
 def test_a_selection_that_builds_on_vh_bb_has_its_labels(example, label):
-    assert Style.of(load_config(ROOT / "analysis/demo/examples" / example / "analysis.yaml")).title("v_pt") == label
+    assert style_of(load_config(ROOT / "analysis/demo/examples" / example / "analysis.yaml")).title("v_pt") == label

@@ -12,7 +12,7 @@ from analysis.classifiers.checks import Agreement, FoldCheck
 from analysis.config import Analysis
 from analysis.events.bookkeeping.cutflow import Cutflow
 from analysis.events.bookkeeping.summary import summarise
-from analysis.plots.style import Style, render
+from analysis.plots.style import render, style_of
 from analysis.records.bins import ChannelBins, FittedBins
 from analysis.records.checks import (
     BestBins,
@@ -168,7 +168,7 @@ def make_workspace(config, channels, blind):
         if p.norm_uncertainty
     ]
     floating = [name for name, process in config.processes.items() if process.floating]
-    return inference.build_workspace(templates, processes, Style.of(config).signals, rates, floating)
+    return inference.build_workspace(templates, processes, style_of(config).signals, rates, floating)
 
 
 def make_cutflow(config):
@@ -229,7 +229,7 @@ def make_results(config, k=30, channels=("inclusive",), blind=True, compare=None
 
 def drawings(config, results):
     for group, needs in groups_for({name for name, each in vars(results).items() if each}).items():
-        yield from getattr(figures, group)(Style.of(config), **{name: getattr(results, name) for name in needs})
+        yield from getattr(figures, group)(style_of(config), **{name: getattr(results, name) for name in needs})
 
 
 def draw_pictures(config, results):

@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from analysis.plots.style import Style
+from analysis.plots.style import style_of
 from analysis.report import figures
 from analysis.report.answer import Answer
 from analysis.report.page import Picture
@@ -95,7 +95,7 @@ def test_an_unblinded_page_compares_like_with_like_and_recommends_nothing():
     assert "fisher at k" not in text
     assert "--method fisher" not in text
     assert f"before any fit to the data, where this report's is {before[2]:#.3g}" in text
-    bands, gains, *curves, _ = figures.limits(Style.of(config), results.limit, results.bias, results.scan)
+    bands, gains, *curves, _ = figures.limits(style_of(config), results.limit, results.bias, results.scan)
     assert len(bands.figure.axes[0].get_yticks()) == 1
     assert "Recommended" not in [each.get_text() for each in gains.figure.axes[0].get_legend().get_texts()]
     assert [each.name for each in curves] == ["limit against k kmeans"]

@@ -137,7 +137,8 @@ def test_the_scan_reuses_limits_and_the_report_gathers_all(demo):
 
 def test_anyones_workspace(law, shared_data):
     folder = shared_data / "public" / "workspaces"
-    limit = law.result("ComputeLimit", "--workspace", folder / "cabinetry_tutorial_built.json")
+    workspace = folder / "cabinetry_tutorial_built.json"
+    limit = law.result("ComputeLimit", "--workspace", workspace, "--calculator", "asymptotic")
     assert (limit["observed"], limit["expected"][2]) == pytest.approx((3.1082, 1.9838), rel=2e-3)
     message = law.fail("ComputeLimit", "--workspace", folder / "1Lbb_simplified_BkgOnly.json")
     assert "1Lbb_simplified_BkgOnly.json" in message
