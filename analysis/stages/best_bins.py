@@ -117,17 +117,14 @@ def _conditions(signal: _Events, background: _Events) -> tuple[list[Condition], 
 
 
 def _range(name: str, signal: _Events, background: _Events) -> Iterator[Condition]:
-    """The range that holds most of the signal, with the background's yield in it; none if the feature is often NaN."""
+    """The range that holds most of the signal, with the background's yield in it; none if it is often absent."""
     values = signal.features[name]
-    if np.isnan(values).mean() > TAIL:
+    absent = np.isnan(values) | (values == 0 if name.endswith((".eta", ".phi", ".mass")) else False)
+    if absent.mean() > TAIL:  # the zero of an absent object says nothing to a reader
         return
     known = ~np.isnan(values)
     ends = np.quantile(values[known], [TAIL, 1 - TAIL], weights=np.abs(signal.weight[known]), method="inverted_cdf")
     low, high = (float(f"{end:.3g}") if end != round(end) else float(end) for end in ends.tolist())
-    if low == high and name.endswith(
-        (".eta", ".phi", ".mass")
-    ):  # the zero of an absent object says nothing to a reader
-        return
     closed, *half_open = (
         Condition(name, start, end, float(background.weight[_within(background.features[name], start, end)].sum()))
         for start, end in ((low, high), (low, None), (None, high))
