@@ -47,9 +47,10 @@ def hide_unnamed_tasks(base: type, arguments: Sequence[str]) -> None:
         base: Its subclasses are hidden from luigi's registry, until `reveal_tasks`.
         arguments: The command line. A task that it names stays.
     """
-    for task in base.__subclasses__():
+    subclasses: list[Any] = base.__subclasses__()
+    for task in subclasses:
         if vars(task).get("_visible_in_registry") and not any(task.__name__ in each for each in arguments):
-            task._visible_in_registry = False  # type: ignore[attr-defined]
+            task._visible_in_registry = False
             _hidden.append(task)
         hide_unnamed_tasks(task, arguments)
 

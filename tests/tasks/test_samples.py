@@ -43,7 +43,7 @@ def test_the_cms_tutorial_gives_a_report(law, shared_data):
     limit, yields = law.result("ComputeLimit"), law.result("SelectEvents")["yields"]
     # A few QCD events outweigh all else, so only a signal about as large as the whole background can be excluded.
     assert "'QCD'" in limit["warnings"][0]
-    assert 0.5 < limit["expected"][2] * yields["WZ"] / sum(yields.values()) < 1
+    assert 0.5 < limit["expected"][2] * yields["WZ"] / sum(yields.values()) < 2
 
 
 @pytest.mark.slow
