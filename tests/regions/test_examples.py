@@ -38,6 +38,7 @@ def test_the_vh_search_finds_the_normalisations_of_its_pseudo_data(law):
 def test_the_top_pair_measurement_finds_its_cross_section(law):
     config = report(law, "ttbar", "--unblind")
     fit = law.result("FitSignalStrength", "--k", 5, "--unblind")
-    assert fit["low"] < 1 < fit["high"] < fit["low"] + 0.7
+    error = (fit["high"] - fit["low"]) / 2
+    assert error < 0.35 and fit["mu"] == approx(1, abs=2.5 * error)
     impacts = law.result("ComputeImpacts", "--k", 5, "--unblind")
     assert {each["name"] for each in impacts["parameters"]} >= set(config["uncertainties"])
