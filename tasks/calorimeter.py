@@ -13,14 +13,14 @@ from tasks.fingerprint import fingerprint
 from tasks.manifest import InputFile, input_files
 from tasks.parallel import workers
 from tasks.project import Project, config_path, load_project
-from tasks.stage import Stage
+from tasks.stage import BoundStage, Stage
 from tasks.workflow import Outputs, Workflow
 
 if TYPE_CHECKING:
     from analysis.config.calorimeter import Calorimeter
 
 EVENTS_PER_BRANCH = 500
-CLUSTERING = ("calorimeter.min_hit_energy", "calorimeter.dbscan", "calorimeter.cone")
+THRESHOLD = "calorimeter.min_hit_energy"
 Item = InputFile | range
 """A file of hits, or some simulated events."""
 
@@ -51,10 +51,10 @@ class ClusterHits(CalorimeterTask, Workflow):
         "or without any, simulate the highest pile-up of calorimeter.simulation",
     )
 
-    read = Stage("analysis.stages.calorimeter:cluster_file", (*CLUSTERING, "calorimeter.tree", "calorimeter.columns"))
+    read = Stage("analysis.stages.calorimeter:cluster_file", (THRESHOLD, "calorimeter.tree", "calorimeter.columns"))
     simulate = Stage(
         "analysis.stages.calorimeter:cluster_showers",
-        (*CLUSTERING, "calorimeter.simulation.energy", "calorimeter.simulation.seed"),
+        (THRESHOLD, "calorimeter.simulation.energy", "calorimeter.simulation.seed"),
     )
 
     @property
@@ -75,8 +75,10 @@ class ClusterHits(CalorimeterTask, Workflow):
     def options(self) -> dict[str, Any]:
         return super().options() | {"pileup": self.collisions}
 
-    def stages(self) -> list[Any]:
-        return [self.read if self.collisions is None else self.simulate]
+    def stages(self) -> list[BoundStage]:
+        """The one that applies, with the settings of this algorithm alone."""
+        stage = (self.read if self.collisions is None else self.simulate).stage
+        return [BoundStage(Stage(stage.function, (*stage.settings, f"calorimeter.{self.algorithm}")), self)]
 
     def create_branch_map(self) -> list[Item]:
         if self.collisions is None:
@@ -93,11 +95,12 @@ class ClusterHits(CalorimeterTask, Workflow):
 
     def run(self) -> None:
         item, threads = self.branch_data, max(1, workers() // len(self.branch_map))
+        (cluster,) = self.stages()
         if self.collisions is None:
-            tables = self.read(item.path, self.algorithm, threads)
+            tables = cluster(item.path, self.algorithm, threads)
             item.check_unchanged()
         else:
-            tables = self.simulate(item, self.collisions, self.algorithm, threads)
+            tables = cluster(item, self.collisions, self.algorithm, threads)
         for name, table in tables.items():
             self.output()[name].dump(table)
         labels = tables["hits"]["cluster"].to_numpy()
@@ -107,7 +110,10 @@ class ClusterHits(CalorimeterTask, Workflow):
 class PileupStudy(CalorimeterTask):
     """Width, length and energy response of simulated photons against pile-up, for DBSCAN and the cone."""
 
-    stage = Stage("analysis.stages.calorimeter:study_pileup", (*CLUSTERING, "calorimeter.simulation"))
+    stage = Stage(
+        "analysis.stages.calorimeter:study_pileup",
+        (THRESHOLD, "calorimeter.dbscan", "calorimeter.cone", "calorimeter.simulation"),
+    )
 
     def output(self) -> Outputs:
         figures = [f"{name}.{suffix}" for name in ("pileup", "distributions", "event") for suffix in ("pdf", "png")]
