@@ -23,8 +23,8 @@ from analysis.classifiers.inputs import ObjectInputs, training_inputs
 from analysis.classifiers.performance import roc
 from analysis.classifiers.weights import balanced, class_weights, positive_weights
 from analysis.config import load_config
-from analysis.config.checks import list_of
 from analysis.config.classifier import TRAINED
+from analysis.config.mentions import list_of
 from analysis.events.bookkeeping.cutflow import Cutflow, merge
 from analysis.events.bookkeeping.summary import summarise
 from analysis.events.plan import make_plan

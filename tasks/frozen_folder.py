@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from analysis.config import Analysis
-from analysis.config.checks import local_path
 from analysis.config.classifier import Onnx
 from analysis.config.frozen import MANIFEST
+from analysis.config.requirements import local_path
 from analysis.errors import AnalysisError
 from analysis.events.user_source import read_bytes
 from analysis.records.frozen import FrozenAnalysis

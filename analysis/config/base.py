@@ -1,5 +1,9 @@
 """What all sections of analysis.yaml share."""
 
+import itertools
+import os
+import re
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
@@ -8,6 +12,8 @@ from analysis.config.expression import parse
 from analysis.errors import suggestion
 
 Key = tuple[str | int, ...]
+NAME = re.compile(r"[^\s/:\x00-\x1f](?:[^/:\x00-\x1f]*[^\s/:\x00-\x1f])?")
+NAME_RULE = "a name cannot be empty, hold '/' or ':', or start or end with a space"
 
 
 class Mistake(ValueError):
@@ -32,6 +38,18 @@ class Section(BaseModel):
                 hint = suggestion(str(key), valid) or f"; the keys here are {', '.join(valid)}"
                 raise Mistake((key,), f"unknown key{hint}")
         return content
+
+
+def expanded(path: str) -> str:
+    """A path with `~` and environment variables filled in."""
+    return os.path.expandvars(os.path.expanduser(path))
+
+
+def require_rising(key: str, values: Sequence[float] | None) -> None:
+    """Raise a `Mistake` at the key unless each of the values is above the one before."""
+    for lower, upper in itertools.pairwise(values or ()):
+        if upper <= lower:
+            raise Mistake((key,), f"the edges must rise, but {upper:g} follows {lower:g}")
 
 
 def _no_flag(value: Any) -> Any:

@@ -1,13 +1,9 @@
 """The checks that span the sections of analysis.yaml."""
 
-import ast
 import itertools
-import os
-import re
-from collections.abc import Collection, Iterable, Iterator
 
-from analysis.config.base import Key, Mistake
-from analysis.config.classifier import OWN_FOLDS, External, Onnx, Trained
+from analysis.config.base import NAME, NAME_RULE, Key, Mistake
+from analysis.config.classifier import External, Onnx
 from analysis.config.expression import names_behind, parse
 from analysis.config.inputs import (
     BUILT_IN_SELECTIONS,
@@ -17,92 +13,18 @@ from analysis.config.inputs import (
     era_key,
     split_selection,
 )
+from analysis.config.mentions import list_of, named_channels, named_features, scoped_names, valid_features
 from analysis.config.model import Analysis
-from analysis.config.regions import INCLUSIVE
+from analysis.config.requirements import require_file, require_free_name, require_known
+from analysis.config.stored_scores import may_compute_scores, shifts_that_miss_scores, unshifted_scores
 from analysis.config.uncertainties import SCOPES
 from analysis.errors import AnalysisError, suggestion
-
-NAME = re.compile(r"[^\s/:\x00-\x1f](?:[^/:\x00-\x1f]*[^\s/:\x00-\x1f])?")
-NAME_RULE = "a name cannot be empty, hold '/' or ':', or start or end with a space"
 
 
 def check_analysis(config: Analysis) -> None:
     """Raise a `Mistake` for the first key that does not fit with the others."""
     for check in (_names, _eras, _datasets, _processes, _selection, _weights, _uncertainties, _shifts):
         check(config)
-
-
-def named_channels(config: Analysis) -> Iterator[tuple[Key, str]]:
-    """Each mention of a channel that the selection must have, with its key."""
-    yield from ((("regions", name), name) for name in config.regions if name != INCLUSIVE)
-    yield from ((key, name) for key, scope, name in _scoped_names(config) if scope == "channels")
-
-
-def _scoped_names(config: Analysis) -> Iterator[tuple[Key, str, str]]:
-    for section in ("uncertainties", "normalisations"):
-        for entry, scoped in getattr(config, section).items():
-            yield from (((section, entry, *key), scope, name) for key, scope, name in scoped.named())
-
-
-def named_features(config: Analysis) -> Iterator[tuple[Key, str]]:
-    """Each mention of a feature or feature set that the selection must have, with its key."""
-    if isinstance(config.classifier, Trained):
-        yield from ((("classifier", "features"), name) for name in config.classifier.features or ())
-    if isinstance(config.classifier, Onnx):
-        yield from ((("classifier", "features"), name) for name in config.classifier.features)
-        if config.classifier.fold not in (None, OWN_FOLDS):
-            yield ("classifier", "fold"), str(config.classifier.fold)
-    sets = config.comparison.feature_sets if config.comparison else None
-    for names in sets.values() if isinstance(sets, dict) else [sets or []]:
-        yield from ((("comparison", "feature_sets"), name) for name in names)
-
-
-def list_of(feature: str) -> str:
-    """The list of objects to which a feature belongs: `jets` for `jets[0].pt` and `jets.count`; else its own name."""
-    return re.sub(r"(\[\d+\]\.[^.]+|\.count)$", "", feature)
-
-
-def valid_features(config: Analysis, key: Key, features: Iterable[str], sets: Iterable[str]) -> list[str]:
-    """The names that may stand at one of the keys of `named_features`.
-
-    Args:
-        config: The analysis.
-        key: The key.
-        features: The selection's features.
-        sets: The names of its feature sets.
-    """
-    if key[0] == "classifier" and isinstance(config.classifier, Onnx):  # the model's inputs, one by one
-        return list(features)
-    if key[0] == "comparison" and config.comparison and isinstance(config.comparison.feature_sets, list):
-        return list(sets)
-    return [*features, *sets]
-
-
-def local_path(config: Analysis, path: str) -> str:
-    """A path of the configuration as an absolute one, with `~` and variables expanded."""
-    return os.path.realpath(config.path.parent / os.path.expandvars(os.path.expanduser(path)))
-
-
-def require_known(key: Key, names: Iterable[str] | None, known: Collection[str], what: str) -> None:
-    """Raise a `Mistake` for a name that is not known, with the nearest that is.
-
-    Args:
-        key: Where the names stand.
-        names: The names.
-        known: The valid ones.
-        what: What they name.
-    """
-    for name in names or ():
-        if name not in known:
-            hint = suggestion(name, known) or (f"; there are {', '.join(known)}" if known else "; there is none")
-            raise Mistake(key, f"unknown {what} {name!r}{hint}")
-
-
-def require_file(config: Analysis, key: Key, path: str | None) -> None:
-    """Raise a `Mistake` at the key if a path is given and is no file."""
-    if path is not None and not os.path.isfile(whole := local_path(config, path)):
-        folder, name = os.path.split(whole)
-        raise Mistake(key, f"no file {whole}{suggestion(name, os.listdir(folder) if os.path.isdir(folder) else [])}")
 
 
 def _names(config: Analysis) -> None:
@@ -230,19 +152,6 @@ def _weights(config: Analysis) -> None:
                     raise Mistake((*key, "weight"), cause)
 
 
-def require_free_name(config: Analysis, key: Key, name: str) -> None:
-    """Raise a `Mistake` at the key if the fit has its own parameter of this name."""
-    if (
-        name == "mu"
-        or name.startswith(("staterror", "mc_statistics_signal"))
-        or name in (f"norm_{process}" for process in config.processes)
-    ):
-        raise Mistake(
-            key,
-            "the fit has its own parameters: mu, norm_<process>, mc_statistics_signal, staterror...; rename this",
-        )
-
-
 def _uncertainties(config: Analysis) -> None:
     for name in config.uncertainties:
         require_free_name(config, ("uncertainties", name), name)
@@ -250,7 +159,7 @@ def _uncertainties(config: Analysis) -> None:
         for name, entry in getattr(config, section).items():
             if getattr(entry, scope) == []:
                 raise Mistake((section, name, scope), "the list is empty; leave the key out to mean all")
-    for key, scope, name in _scoped_names(config):
+    for key, scope, name in scoped_names(config):
         if scope != "channels":
             require_known(key, [name], getattr(config, scope), "era" if scope == "eras" else "process")
     for name, each in config.normalisations.items():
@@ -269,49 +178,3 @@ def _shifts(config: Analysis) -> None:
     if isinstance(config.classifier, External) and not may_compute_scores(config):
         for name in shifts_that_miss_scores(config):
             raise Mistake(("uncertainties", name, "shift"), unshifted_scores(config.classifier.scores[0]))
-
-
-def may_compute_scores(config: Analysis) -> bool:
-    """Whether external scores may come from the selection, which shows only when it runs."""
-    return isinstance(config.selection, str) and split_selection(config.selection) is not None
-
-
-def unshifted_scores(score: str) -> str:
-    """What is wrong with a shift that leaves a stored score alone."""
-    return (
-        "the external scores cannot follow this shift, so its impact would be understated; shift the score "
-        f"columns too ({score}: {{up: ..., down: ...}}), or say "
-        "'scores_unaffected: true' if they do not depend on what is shifted"
-    )
-
-
-def shifts_that_miss_scores(config: Analysis) -> Iterator[str]:
-    """Stored scores cannot follow a shifted input, and its impact would be that on the acceptance alone."""
-    if not isinstance(config.classifier, External):
-        return
-    selection = config.selection if isinstance(config.selection, Expressions) else NO_SELECTION
-    scores = _spelt(name for score in config.classifier.scores for name in names_behind(f"`{score}`", selection.define))
-    weights = [selection.weight]
-    for source in config.sources.values():
-        weights += [source.dataset.weight, source.dataset.generator_weight or GENERATOR_WEIGHT]
-    factors = _spelt(name for weight in weights if weight for name in _factors(parse(weight), selection.define))
-    for name, uncertainty in config.uncertainties.items():
-        shifted = _spelt(uncertainty.shift or ())
-        if shifted - factors and not shifted & scores and not uncertainty.scores_unaffected:
-            yield name
-
-
-def _spelt(columns: Iterable[str]) -> set[str]:
-    return {name.replace(".", "_").casefold() for name in columns}
-
-
-def _factors(node: ast.expr, define: dict[str, str]) -> list[str]:
-    """The columns that a product multiplies as they are."""
-    match node:
-        case ast.Name(id=name) if name in define:
-            return _factors(parse(define[name]), {key: text for key, text in define.items() if key != name})
-        case ast.Name(id=name):
-            return [name]
-        case ast.BinOp(left=left, op=ast.Mult() | ast.Div(), right=right):
-            return _factors(left, define) + _factors(right, define)
-    return []

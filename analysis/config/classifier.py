@@ -2,14 +2,13 @@
 
 import functools
 import operator
-import os
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Discriminator, Field, PrivateAttr, Tag, ValidationInfo, model_validator
 
-from analysis.config.base import Fraction, Mistake, Names, OneOrMore, Section
+from analysis.config.base import Fraction, Mistake, Names, OneOrMore, Section, expanded
 
 if TYPE_CHECKING:
     from analysis.events.user_code import UserCode
@@ -51,8 +50,7 @@ class Kind(Section):
         return moved
 
     def _resolved(self, *paths: str) -> list[Path]:
-        expanded = (os.path.expandvars(os.path.expanduser(path)) for path in paths)
-        return self._copies or [(self._folder / path).absolute() for path in expanded]
+        return self._copies or [(self._folder / expanded(path)).absolute() for path in paths]
 
     @model_validator(mode="after")
     def _remember_folder(self, info: ValidationInfo) -> Self:

@@ -2,21 +2,14 @@
 
 import re
 
-from analysis.config.base import Key, Mistake
-from analysis.config.checks import (
-    NAME,
-    NAME_RULE,
-    local_path,
-    may_compute_scores,
-    require_file,
-    require_free_name,
-    require_known,
-)
+from analysis.config.base import NAME, NAME_RULE, Key, Mistake
 from analysis.config.classifier import External
 from analysis.config.corrections import Correction, Jets
 from analysis.config.inputs import era_key
 from analysis.config.jet_sources import jet_sources
 from analysis.config.model import Analysis
+from analysis.config.requirements import local_path, require_file, require_free_name, require_known
+from analysis.config.stored_scores import may_compute_scores
 from analysis.errors import AnalysisError
 
 

@@ -20,7 +20,7 @@ KeepYield = Annotated[Annotated[bool, Tag("<text>")] | Annotated[Before, Tag("<s
 """Which yield a weight must not change: that of all generated events, or of those that reach a cut."""
 
 
-class Varied(Section):
+class VariedInput(Section):
     """An input of a correction that differs among the nominal weight and its two variations."""
 
     nominal: str
@@ -47,7 +47,9 @@ class Lookup(Section):
 class Correction(Lookup):
     """A factor on the weight of simulated events."""
 
-    inputs: dict[str, Annotated[Annotated[str, Tag("<text>")] | Annotated[Varied, Tag("<section>")], text_or(Varied)]]
+    inputs: dict[
+        str, Annotated[Annotated[str, Tag("<text>")] | Annotated[VariedInput, Tag("<section>")], text_or(VariedInput)]
+    ]
     where: Expression | None = None
     processes: Names | None = Field(None, min_length=1)
     varies: str | None = None
@@ -69,7 +71,7 @@ class Correction(Lookup):
 
     @property
     def has_varied_input(self) -> bool:
-        return any(isinstance(value, Varied) for value in self.inputs.values())
+        return any(isinstance(value, VariedInput) for value in self.inputs.values())
 
     def uncertainties(self, own_name: str) -> list[str]:
         """The names of its nuisance parameters; varied inputs make one that is named as the correction itself."""

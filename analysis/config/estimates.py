@@ -1,9 +1,9 @@
 """The checks of what is not plain simulation: backgrounds from data, ready histograms and alternative samples."""
 
 from analysis.config.base import Mistake
-from analysis.config.checks import require_free_name, require_known
 from analysis.config.inputs import Source
 from analysis.config.model import Analysis
+from analysis.config.requirements import require_free_name, require_known
 
 
 def check_estimates(config: Analysis) -> None:

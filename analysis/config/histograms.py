@@ -1,12 +1,11 @@
 """Ready histograms, which stand for a process in a region. They are read with the configuration and travel in it."""
 
-import os
 from pathlib import Path
 from typing import Any
 
 from pydantic import NonNegativeFloat
 
-from analysis.config.base import Key, Mistake, Section
+from analysis.config.base import Key, Mistake, Section, expanded
 from analysis.errors import suggestion
 
 
@@ -64,7 +63,7 @@ def _from_file(text: str, folder: Path, edges: list[float] | None, overflow: boo
     file, _, name = text.rpartition(":")
     if not file:
         raise ValueError(f"expected FILE.root:HISTOGRAM, or 'yields' and 'errors', but found {text!r}")
-    with uproot.open(folder / os.path.expandvars(os.path.expanduser(file))) as opened:
+    with uproot.open(folder / expanded(file)) as opened:
         names = opened.keys(cycle=False, filter_classname="TH1*")
         if name not in names:
             raise ValueError(f"{file} has no one-dimensional histogram {name!r}{suggestion(name, names)}")

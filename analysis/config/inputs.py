@@ -194,6 +194,7 @@ class Source(NamedTuple):
 
 
 def era_key(era: str) -> Key:
+    """The key of an era's section; an analysis without eras has the entries at its top level."""
     return ("eras", era) if era else ()
 
 

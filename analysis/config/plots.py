@@ -1,11 +1,10 @@
 """The `plots` section: what is written on the figures, and which variables are drawn."""
 
-import itertools
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 
-from analysis.config.base import Expression, Mistake, Names, Section
+from analysis.config.base import Expression, Names, Section, require_rising
 
 MAX_PLOT_BINS = 200
 
@@ -22,10 +21,8 @@ class Variable(Section):
     def _one_binning(self) -> Self:
         if self.edges and (self.range or self.bins):
             raise ValueError("give either 'edges', or 'range' and 'bins'")
-        for key in ("edges", "range"):
-            for lower, upper in itertools.pairwise(getattr(self, key) or ()):
-                if upper <= lower:
-                    raise Mistake((key,), f"the values must rise, but {upper:g} follows {lower:g}")
+        require_rising("edges", self.edges)
+        require_rising("range", self.range)
         return self
 
 

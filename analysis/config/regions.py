@@ -1,13 +1,12 @@
 """The `regions` section: what each channel is for, and how it is binned."""
 
-import itertools
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from analysis.config.base import Expression, Mistake, Section
+from analysis.config.base import Expression, Mistake, Section, require_rising
 from analysis.config.histograms import ReadyHistogram, spelt_out
 from analysis.config.statistics import MAX_BINS
 
@@ -51,9 +50,7 @@ class Region(Section):
         for key in () if self.edges else ("overflow", "label"):
             if getattr(self, key):
                 raise Mistake((key,), "this has no effect without 'variable' and 'edges'")
-        for lower, upper in itertools.pairwise(self.edges or ()):
-            if upper <= lower:
-                raise Mistake(("edges",), f"the edges must rise, but {upper:g} follows {lower:g}")
+        require_rising("edges", self.edges)
         return self
 
     @model_validator(mode="after")

@@ -2,11 +2,11 @@
 
 import math
 
-from analysis.config.base import Key, Mistake
-from analysis.config.checks import NAME, NAME_RULE, require_free_name, require_known
+from analysis.config.base import NAME, NAME_RULE, Key, Mistake
 from analysis.config.classifier import External, Onnx
 from analysis.config.hypotheses import Hypotheses
 from analysis.config.model import Analysis
+from analysis.config.requirements import require_free_name, require_known
 
 MAX_STRENGTHS = 20
 

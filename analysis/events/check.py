@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from analysis.config.checks import named_channels, named_features, valid_features
 from analysis.config.inputs import Source
+from analysis.config.mentions import named_channels, named_features, valid_features
 from analysis.config.model import Analysis
 from analysis.errors import AnalysisError, suggestion
 from analysis.events.bookkeeping.cutflow import Cutflow, loss, merge, remarks

@@ -9,7 +9,7 @@ import awkward as ak
 import numpy as np
 import pyarrow as pa
 
-from analysis.config.checks import NAME, NAME_RULE
+from analysis.config.base import NAME, NAME_RULE
 from analysis.config.corrections import Before, KeepYield
 from analysis.config.inputs import Expressions
 from analysis.errors import AnalysisError, suggestion
@@ -18,7 +18,7 @@ from analysis.events.changes import ChangedColumns, ReusingScope
 from analysis.events.corrections.weights import check_finite, generator_weights
 from analysis.events.expressions import operations as ops
 from analysis.events.functions import run_function
-from analysis.events.object_lists import evaluated, object_features
+from analysis.events.object_lists import object_features, object_list
 from analysis.events.open_chunk import OpenChunk
 from analysis.events.readers.columns import without_placeholders
 from analysis.events.readers.event_file import plain_column
@@ -178,8 +178,7 @@ class Pass:
     def _select(self) -> Selected:
         plan, raw = self.chunk.plan, self.raw
         if not isinstance(selection := plan.selection, Expressions):
-            metadata = {"is_data": plan.data, "dataset": plan.dataset, "era": plan.era}
-            return run_function(selection, self.columns, metadata)
+            return run_function(selection, self.columns, plan.labels)
         weighted = selection.weight and not plan.data
         return Selected(
             cuts={name: raw.condition(text, f"cut {name!r}") for name, text in selection.cuts.items()},
@@ -189,7 +188,7 @@ class Pass:
             channels={name: raw.condition(text, f"channel {name!r}") for name, text in selection.channels.items()},
             weight=self._weighing.per_event(str(selection.weight), "selection.weight") if weighted else None,
             feature_sets=selection.feature_sets,
-            objects={name: evaluated(name, each, self._masked, raw) for name, each in selection.objects.items()},
+            objects={name: object_list(name, each, self._masked, raw) for name, each in selection.objects.items()},
         )
 
     def _all_cuts(self, own: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -40,7 +40,7 @@ def relaxed_cuts(run: Pass, own_options: Collection[str] = ()) -> list[str]:
         return cuts
     if not isinstance(plan.selection, Expressions):
         return []
-    define, expressions = plan.selection.define, plan.filters | plan.selection.cuts
+    define, expressions = plan.selection.define, plan.cut_expressions
     defining = [name for name, text in expressions.items() if names_behind(text, define) & set(own_options)]
     return [name for name in cuts if name not in defining] if defining else []
 
@@ -52,11 +52,9 @@ def cut_variables(run: Pass, cut: str) -> dict[str, CutVariable]:
         run: One run of the selection.
         cut: One of its `relaxed_cuts`.
     """
-    plan = run.chunk.plan
     variables: dict[str, CutVariable] = {}
-    expressions = plan.filters | (plan.selection.cuts if isinstance(plan.selection, Expressions) else {})
-    if cut in expressions:
-        for comparison in _comparisons(parse(expressions[cut])):
+    if expression := run.chunk.plan.cut_expressions.get(cut):
+        for comparison in _comparisons(parse(expression)):
             operands = {_text(each, quoted=False): _text(each) for each in (comparison.left, *comparison.comparators)}
             values = {name: np.asarray(run.full_scope.value(text, f"cut {cut!r}")) for name, text in operands.items()}
             varying = [name for name, each in values.items() if each.ndim]

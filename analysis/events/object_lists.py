@@ -6,7 +6,7 @@ from typing import Any
 import awkward as ak
 import numpy as np
 
-from analysis.config.checks import NAME, NAME_RULE
+from analysis.config.base import NAME, NAME_RULE
 from analysis.config.inputs import MAX_KEPT_OBJECTS, ObjectExpressions
 from analysis.errors import AnalysisError, suggestion
 from analysis.events.expressions import operations as ops
@@ -17,7 +17,7 @@ from analysis.events.selection import ObjectList
 KEPT_OF_A_LIST = 4
 
 
-def evaluated(name: str, section: ObjectExpressions, scope: Scope, cut_scope: Scope) -> ObjectList:
+def object_list(name: str, section: ObjectExpressions, scope: Scope, cut_scope: Scope) -> ObjectList:
     """One entry of `selection.objects`.
 
     Args:

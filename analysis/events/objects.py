@@ -138,6 +138,7 @@ def _momentum_squared(p4: np.ndarray) -> np.ndarray:
 
 
 def mass(p4: np.ndarray) -> np.ndarray:
+    """The invariant mass of (E, px, py, pz); 0 where rounding makes its square negative."""
     return np.sqrt(np.maximum(p4[0] ** 2 - _momentum_squared(p4), 0))
 
 

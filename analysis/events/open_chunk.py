@@ -70,10 +70,9 @@ class OpenChunk:
         self._define = plan.selection.define if isinstance(plan.selection, Expressions) else {}
         self._memory: Memory = {}
         self._correctors: dict[str, JetCorrector] = {}
-        labels = {"dataset": plan.dataset, "era": plan.era, "is_data": plan.data}
         self._labels = {
             name: np.broadcast_to(np.array(value, bool if name == "is_data" else object), self.length)
-            for name, value in labels.items()
+            for name, value in plan.labels.items()
             if name not in stored
         }
         jets = self._corrector(plan.jets).columns() if plan.jets else None

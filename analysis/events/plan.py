@@ -4,12 +4,12 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from analysis.config.base import Section
-from analysis.config.checks import local_path
 from analysis.config.classifier import External
-from analysis.config.corrections import Correction, Varied
+from analysis.config.corrections import Correction, VariedInput
 from analysis.config.friends import Friend
 from analysis.config.inputs import NO_SELECTION, Expressions, Source, split_selection
 from analysis.config.model import Analysis
+from analysis.config.requirements import local_path
 from analysis.events.portable import Portable, digest
 from analysis.events.readers.files import friends_of
 from analysis.events.user_code import UserCode, user_code
@@ -57,6 +57,16 @@ class Plan(Portable):
     @property
     def code(self) -> UserCode | None:
         return self.selection.code if isinstance(self.selection, Function) else None
+
+    @property
+    def labels(self) -> dict[str, Any]:
+        """What a selection may know about the dataset."""
+        return {"is_data": self.data, "dataset": self.dataset, "era": self.era}
+
+    @property
+    def cut_expressions(self) -> dict[str, str]:
+        """The filters, and the selection's cuts if they are expressions."""
+        return self.filters | (self.selection.cuts if isinstance(self.selection, Expressions) else {})
 
     def files(self) -> list[Path]:
         """The local files that selecting needs, apart from the events."""
@@ -126,7 +136,9 @@ def make_plan(config: Analysis, source: Source) -> Plan:
 def _central(config: Analysis, source: Source, correction: Correction) -> Correction:
     update = {
         "file": local_path(config, correction.file),
-        "inputs": {key: each.nominal if isinstance(each, Varied) else each for key, each in correction.inputs.items()},
+        "inputs": {
+            key: each.nominal if isinstance(each, VariedInput) else each for key, each in correction.inputs.items()
+        },
         "processes": processes_within(source, correction.processes),
         "varies": None,
         "variations": {},

@@ -16,6 +16,8 @@ LABELS = ("dataset", "era")
 
 
 class Portable(Section):
+    """Its fields named in `PATH_FIELDS`, at any depth, are local files that it needs."""
+
     dataset: str = ""
     era: str = ""
     lookups: dict[str, Lookup] = {}
@@ -55,6 +57,7 @@ class Portable(Section):
 
 
 def digest(content: Any) -> str:
+    """A hash of JSON values."""
     return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:32]
 
 

@@ -82,9 +82,7 @@ def _cutflow(events: Pass, weight: np.ndarray, out_of_range: dict[str, int]) -> 
 def _stages(events: Pass) -> tuple[dict[str, np.ndarray], dict[str, int]]:
     """The events left after each cut, and how many each cut loses that have NaN in one of its columns."""
     plan, alive = events.chunk.plan, np.ones(events.chunk.length, bool)
-    expressions = plan.filters | (plan.selection.cuts if isinstance(plan.selection, Expressions) else {})
-    if plan.cut:
-        expressions[DATASET_CUT] = plan.cut
+    expressions = plan.cut_expressions | ({DATASET_CUT: plan.cut} if plan.cut else {})
     stages, undecided = {}, {}
     for name, passes in events.cuts.items():
         if name in expressions and (lost := int((alive & ~passes & events.raw.undefined(expressions[name])).sum())):

@@ -103,4 +103,5 @@ def any_trigger(events: ak.Array | Branches, triggers: Sequence[str]) -> np.ndar
 
 
 def trigger_branch(name: str, branches: Branches) -> str | None:
+    """The file's column for a trigger that is named with or without HLT_; None if it has none."""
     return next((branch for branch in (f"HLT_{name}", name) if branch in branches), None)

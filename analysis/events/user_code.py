@@ -17,7 +17,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
-from analysis.config.base import Section
+from analysis.config.base import Section, expanded
 from analysis.errors import AnalysisError, suggestion
 from analysis.events.user_loading import OWN_PACKAGES, Origin, is_library, running
 from analysis.events.user_source import read_bytes, source_file, syntax_digest
@@ -83,7 +83,7 @@ def user_code(reference: str, folder: Path, files: Iterable[str] = ()) -> UserCo
         files: Further files that the code opens or imports, by names that it computes as it runs.
     """
     file, _, name = reference.rpartition(":")
-    found = dict.fromkeys(os.path.realpath(folder / os.path.expandvars(os.path.expanduser(p))) for p in (file, *files))
+    found = dict.fromkeys(os.path.realpath(folder / expanded(p)) for p in (file, *files))
     folders = dict.fromkeys([os.path.dirname(next(iter(found)))])
     variables, own_modules, libraries = set(), set(), {}
     size = 0

@@ -5,12 +5,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from analysis.config.base import Section
-from analysis.config.checks import local_path, shifts_that_miss_scores
 from analysis.config.classifier import External
-from analysis.config.corrections import Correction, KeepYield, Lookup, Varied
+from analysis.config.corrections import Correction, KeepYield, Lookup, VariedInput
 from analysis.config.inputs import Era, Source
 from analysis.config.jet_sources import jet_sources
 from analysis.config.model import Analysis
+from analysis.config.requirements import local_path
+from analysis.config.stored_scores import shifts_that_miss_scores
 from analysis.config.uncertainties import Uncertainty
 from analysis.errors import AnalysisError
 from analysis.events.portable import Portable
@@ -149,7 +150,9 @@ def _of_jets(config: Analysis, source: Source, side: str) -> Iterator[tuple[str,
 def _of_corrections(config: Analysis, source: Source, side: str) -> Iterator[tuple[str, str, FactorChange]]:
     for name, correction in corrections_of(config, source).items():
         if correction.has_varied_input:
-            inputs = {key: getattr(each, side) for key, each in correction.inputs.items() if isinstance(each, Varied)}
+            inputs = {
+                key: getattr(each, side) for key, each in correction.inputs.items() if isinstance(each, VariedInput)
+            }
             yield name, name, FactorChange(inputs=inputs)
         for own_name, each in correction.variations.items():
             followed = config.uncertainties.get(own_name)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from analysis.config.checks import unshifted_scores
+from analysis.config.stored_scores import unshifted_scores
 from analysis.errors import AnalysisError
 from analysis.events.chunk_pass import NO_CHANGE, Pass
 from analysis.events.kept_yields import varied_sums
@@ -64,19 +64,6 @@ class VariedEvents:
         for column, name in zip(matrix, names, strict=True):
             column[:] = self.features[name] if len(rows) == len(self.changed) else self.features[name][rows]
         return matrix.T
-
-    def all_scores(self, nominal_scores: np.ndarray, changed_scores: np.ndarray) -> np.ndarray:
-        """The scores of all these events.
-
-        Args:
-            nominal_scores: Those of the chunk's nominal events.
-            changed_scores: Those of the events that are `changed`.
-        """
-        if self.changed.all():
-            return changed_scores
-        scores = nominal_scores[self.nominal_row]
-        scores[self.changed] = changed_scores
-        return scores
 
 
 def vary_chunk(plan: Plan, chunk: Chunk, variations: Iterable[Variation]) -> Iterator[VariedEvents]:

@@ -9,7 +9,7 @@ import numpy as np
 from analysis.binning.bins import Bins
 from analysis.binning.merging import BinSums, effective_events, is_starved
 from analysis.config import Analysis
-from analysis.config.checks import named_channels
+from analysis.config.mentions import named_channels
 from analysis.config.regions import INCLUSIVE, Region, region_of
 from analysis.errors import AnalysisError, suggestion
 from analysis.inference import BuiltWorkspace, ChannelTemplates, build_workspace

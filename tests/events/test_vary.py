@@ -64,7 +64,9 @@ def test_a_shift_gives_the_events_of_a_file_with_shifted_values(tmp_path, select
         assert events.weight.tolist() == column(table, "event_weight").tolist()
         assert events.channel.to_pylist() == table["channel"].to_pylist()
         expected = np.stack([column(table, f"feature:{each}") for each in names], axis=1)
-        np.testing.assert_equal(events.all_scores(nominal_scores, events.changed_features(names)), expected)
+        scores = nominal_scores[events.nominal_row]
+        scores[events.changed] = events.changed_features(names)
+        np.testing.assert_equal(scores, expected)
         assert not events.same_events
     assert 0 < found["Muon_pt:up"].changed.sum() < len(found["Muon_pt:up"].entry)
     for name in FACTORS:

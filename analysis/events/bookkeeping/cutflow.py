@@ -60,8 +60,8 @@ class Cutflow:
         return cls.from_dict(json.loads(schema.metadata[METADATA_KEY]))
 
     def to_dict(self) -> dict[str, Any]:
-        # Rows are lists, so that a writer that sorts keys keeps the order of the cuts.
         """As JSON values, with the format's version."""
+        # Rows are lists, so that a writer that sorts keys keeps the order of the cuts.
         rows = {name: list(map(list, getattr(self, name).items())) for name in ("cuts", "selected", "feature_sets")}
         return {"format_version": FORMAT_VERSION, **asdict(self), **rows}
 

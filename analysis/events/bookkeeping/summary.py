@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 from pydantic import BaseModel, ConfigDict
 
-from analysis.config.checks import list_of
 from analysis.config.inputs import FB_PER_PB, Source
+from analysis.config.mentions import list_of
 from analysis.config.model import Analysis
 from analysis.errors import AnalysisError, suggestion
 from analysis.events.bookkeeping.cutflow import GOLDEN_JSON, Cutflow, Tally, add_tallies, loss, remarks, total_of

@@ -37,6 +37,7 @@ class JetCorrector:
         self._energy, self._stored, self._event_ids = energy, stored, event_ids
         self._jets = Objects.of(stored, {"pt": "Jet_pt"})
         self._stored_pt = self._jets["pt"].astype(np.float64)
+        self._positions = self._jets.ranks
         self._uncertainty = functools.lru_cache(maxsize=1)(self._source)  # the two sides follow each other
 
     def columns(self, change: JetChange | None = None) -> dict[str, Callable[[], Column]]:
@@ -128,10 +129,6 @@ class JetCorrector:
         distance[has_one] = np.where(is_near, pt[has_one] - partner["pt"], np.nan)
         distance[np.abs(distance) >= MATCH_SIGMAS * width] = np.nan
         return distance, width * jet_noise(self._event_ids()[self._jets.event], self._positions)
-
-    @functools.cached_property
-    def _positions(self) -> np.ndarray:
-        return np.arange(len(self._stored_pt)) - self._jets.starts[self._jets.event]
 
     def _order(self, pt: np.ndarray) -> np.ndarray:
         """By falling pT. Where the nominal jets are the file's, an event that has them in another order keeps that."""

@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from analysis.config.base import expanded
 from analysis.config.friends import Friend
 from analysis.config.inputs import Source
 from analysis.config.model import Analysis
@@ -84,7 +85,7 @@ def friends_of(source: Source, config: Analysis) -> list[Friend]:
     """
     friends = []
     for friend in source.dataset.friends:
-        file = os.path.expandvars(os.path.expanduser(friend.file))
+        file = expanded(friend.file)
         if not (file.startswith("{folder}") or "://" in file):
             file = os.path.join(config.path.parent, file)
         friends.append(friend.model_copy(update={"file": file}))
@@ -102,7 +103,7 @@ class _Finder:
         return RemoteFolders()
 
     def expand(self, entry: str, folder: Path, lists: bool = True) -> Iterator[_Found]:
-        entry = os.path.expandvars(os.path.expanduser(entry))
+        entry = expanded(entry)
         if "://" in entry and (options := re.search(r"\?(?=[^/]*=)|(?<=://)[^/@]*:[^/@]*@", entry)):
             # Paths go into manifests, logs and jobs; so does this message.
             raise AnalysisError(
