@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -10,6 +11,8 @@ from numpy.typing import NDArray
 from analysis.binning.sample import require_probabilities
 
 BLOCK_VALUES = 2**16  # intermediate arrays of this size stay in the processor's cache
+LARGEST_SINGLE_EXPONENT = 40  # single precision ends at 87, and the densities are yet to be multiplied
+UNCLEAR = -1
 
 
 def frozen_array(values: object, dtype: type = float) -> NDArray:
@@ -21,7 +24,7 @@ def frozen_array(values: object, dtype: type = float) -> NDArray:
 
 
 @dataclass(frozen=True, eq=False)
-class Arrays:
+class FrozenArrays:
     """Every field is an immutable array of numbers, stored under its name."""
 
     def __post_init__(self) -> None:
@@ -34,7 +37,7 @@ class Arrays:
 
 
 @dataclass(frozen=True, eq=False)
-class Rule(Arrays, ABC):
+class Rule(FrozenArrays, ABC):
     """Puts each score vector into one of `n_cells` cells."""
 
     kind: ClassVar[str]
@@ -112,10 +115,11 @@ class WinningScore(Rule):
         return np.searchsorted(self.edges, self.values(scores), side="right")
 
 
-def log_scores(scores: NDArray, offsets: NDArray) -> NDArray[np.float64]:
+def log_scores(scores: NDArray, offsets: NDArray, dtype: type = float) -> NDArray:
     """One row of log(score + offset) for each entry of `offsets`, and a row of ones; one column for each event."""
-    logs = np.ones((offsets.size + 1, len(scores)))
-    np.add(np.ascontiguousarray(scores.T, float), offsets[:, :, None], out=logs[:-1].reshape(*offsets.shape, -1))
+    logs: NDArray = np.ones((offsets.size + 1, len(scores)), dtype)
+    columns: NDArray = np.ascontiguousarray(scores.T, dtype)
+    np.add(columns, offsets.astype(dtype)[:, :, None], out=logs[:-1].reshape(*offsets.shape, -1))
     np.log(logs[:-1], out=logs[:-1])
     return logs
 
@@ -147,12 +151,45 @@ class Discriminant(Rule):
     def cells(self, scores: NDArray) -> NDArray[np.intp]:
         require_probabilities(scores)
         cells = np.empty(len(scores), np.intp)
-        for rows in blocks(len(scores), 2 * len(self.slopes)):
-            exponents = self.slopes @ log_scores(scores[rows], self.offsets)
-            cells[rows] = self.cells_of_densities(bounded_exp(exponents))
+        with np.errstate(all="ignore"):
+            for rows in blocks(len(scores), len(self.slopes)):
+                cells[rows] = self._clear_cells(scores[rows])
+        unclear = np.flatnonzero(cells == UNCLEAR)
+        for rows in blocks(len(unclear), 2 * len(self.slopes)):
+            exponents = self.slopes @ log_scores(scores[unclear[rows]], self.offsets)
+            cells[unclear[rows]] = self.cells_of_densities(bounded_exp(exponents))
         return cells
 
+    def _clear_cells(self, scores: NDArray) -> NDArray[np.intp]:
+        """The cells in single precision, which is much faster; `UNCLEAR` wherever its rounding could matter."""
+        exponents = self.slopes.astype(np.float32) @ log_scores(scores, self.offsets, np.float32)
+        is_clear = np.abs(exponents).max(axis=0) < LARGEST_SINGLE_EXPONENT
+        sums = self._single_sums @ np.exp(exponents, out=exponents)
+        (numerator, doubt, denominator), shares = sums[:3], sums[3:]
+        lowest, highest = (numerator - doubt) / denominator, (numerator + doubt) / denominator
+        interval = np.searchsorted(self.edges, lowest, side="right")
+        is_clear &= highest < np.append(self.edges, np.inf)[interval]
+        may_lead = (shares >= shares.max(axis=0) * (1 - self._single_error)).astype(np.float32)
+        n_leading, region = np.array([np.ones(len(shares)), np.arange(len(shares))], np.float32) @ may_lead
+        return np.where(is_clear & (n_leading == 1), interval * len(shares) + region.astype(np.intp), UNCLEAR)
+
+    @cached_property
+    def _single_error(self) -> float:
+        """A bound on the relative error of a ratio of two densities in single precision."""
+        largest_logs = np.append(np.abs(np.log(self.offsets)).ravel() + 1, 1)
+        roundings = sum(self.slopes.shape) + 8
+        single = np.finfo(np.float32)
+        precision = single.eps * max(1, single.tiny / self.offsets.min())  # subnormal numbers have fewer digits
+        return float(roundings * precision * (1 + (np.abs(self.slopes) @ largest_logs).max()))
+
+    @cached_property
+    def _single_sums(self) -> NDArray[np.float32]:
+        """Coefficients of the densities: for the numerator, its error, the denominator, and then each region."""
+        ratio = np.array([self.numerator, self._single_error * np.abs(self.numerator), self.denominator])
+        return np.vstack([ratio / self.denominator.max(), self.regions / self.regions.max()]).astype(np.float32)
+
     def cells_of_densities(self, densities: NDArray) -> NDArray[np.intp]:
+        """The cells of points with these densities, of shape (densities, points)."""
         sensitivity = (self.numerator @ densities) / (self.denominator @ densities)
         region = (densities.T @ self.regions.T).argmax(axis=1)
         return np.searchsorted(self.edges, sensitivity, side="right") * len(self.regions) + region

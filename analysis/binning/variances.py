@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from analysis.binning.rules import Arrays
+from analysis.binning.rules import FrozenArrays
 
 NEIGHBOURHOOD = 0.5  # in ln(S / B): the bins within about this distance correct the model for each other
 MODEL_EVENTS = 20  # against those neighbours, the model counts as this many effective events
@@ -21,7 +21,7 @@ LEAST_SHARE = 0.25  # of that sum, so that a heavy event which did fall into a b
 
 
 @dataclass(frozen=True, eq=False)
-class VarianceModel(Arrays):
+class VarianceModel(FrozenArrays):
     """How a smooth model of the scores shares out each process among the bins."""
 
     yields: NDArray  # (processes, bins): shares of the sum of |w|; zero for a process that the model never saw

@@ -5,6 +5,7 @@ from scipy.special import softmax
 from analysis.binning import FisherBinning, TransfoDBinning
 from analysis.binning.densities import fit_densities
 from analysis.binning.information import Grouping, sum_rows
+from analysis.binning.rules import bounded_exp, log_scores
 from analysis.binning.sample import ScoredEvents
 from analysis.errors import AnalysisError
 from tests.binning.toys import class_yields, gaussian_events, uncertainty_of_mu
@@ -140,3 +141,19 @@ def test_a_quarter_of_the_bins_beat_transfod_without_flattery(n_classes):
 def test_bad_options(options, message):
     with pytest.raises(AnalysisError, match=message):
         FisherBinning(**options).fit(*TRAIN)
+
+
+@pytest.mark.parametrize("power", [1, 30])
+def test_the_pass_in_single_precision_changes_no_cell_not_even_at_an_edge(power):
+    scores = softmax(power * np.log(TRAIN[0][:8000]), axis=1)
+    rule = FisherBinning(k=5).fit(scores, TRAIN[1][:8000], TRAIN[2][:8000]).bins_.rule
+
+    def in_double_precision(points):
+        return rule.cells_of_densities(bounded_exp(rule.slopes @ log_scores(points, rule.offsets)))
+
+    first, second = scores[:4000].copy(), scores[4000:].copy()
+    for _ in range(30):  # bisection, to both sides of an edge
+        middle = (first + second) / 2
+        is_first = in_double_precision(middle) == in_double_precision(first)
+        first[is_first], second[~is_first] = middle[is_first], middle[~is_first]
+        np.testing.assert_array_equal(rule.cells(middle), in_double_precision(middle))
