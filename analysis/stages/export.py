@@ -18,10 +18,10 @@ def export_model(
     Args:
         config: The sections `classifier` and `hypotheses`.
         models: One for each fold; none for a classifier that is not trained here.
-        bins: The bins of each channel, of which the learned ones are exported.
+        bins: The bins of each channel. Events of one without learned bins get the bin -1.
         cutflow: Says how the events are numbered.
         hypothesis: The one that the bins are for, if there are several.
     """
-    by_channel = {name: channel.bins for name, channel in bins.channels.items() if channel.bins}
+    by_channel = {name: channel.bins for name, channel in bins.channels.items()}
     view = ScoreView.of(config, hypothesis, models[0].classes) if models else None
     return to_onnx(models, by_channel, bins.classes, cutflow.numbering, view).SerializeToString()

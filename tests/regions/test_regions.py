@@ -138,3 +138,14 @@ def test_control_regions_stay_out_of_the_training(study, copy):
     copy.write(configuration(regions=regions, **settings))
     done = tasks_done(copy.run("ComputeLimit"))
     assert "ScoreEvents" in done and "TrainDNN" not in done
+
+
+@pytest.mark.slow
+def test_the_exported_model_knows_every_region(study, copy):
+    import onnxruntime
+
+    session = onnxruntime.InferenceSession(named_file(copy.run("ExportModel"), ".onnx"))
+    names = json.loads(session.get_modelmeta().custom_metadata_map["channel"])
+    scores = np.full((len(names), 3), 1 / 3, np.float32)
+    (found,) = session.run(["bin"], {"scores": scores, "channel": np.arange(len(names))})
+    assert [name for name, index in zip(names, found, strict=True) if index < 0] == ["check", "count", "top"]
