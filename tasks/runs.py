@@ -14,6 +14,7 @@ import law
 import analysis
 from analysis.libraries import installed_versions
 from analysis.records.runs import Run
+from analysis.runs import superseded
 from tasks import outputs, storage
 from tasks.fingerprint import fingerprint
 
@@ -30,10 +31,16 @@ def note(task: "Task") -> None:
     entry, now = _entry(task.fingerprint[:8]), datetime.datetime.now().astimezone().isoformat(timespec="seconds")
     if not entry.exists():
         entry.dump(_describe(task, now))
-    elif task.tag:
-        entry.dump(dataclasses.replace(entry.load(), tag=task.tag, date=now))
+    elif task.tag or _is_outdated(entry):
+        known = entry.load()
+        entry.dump(dataclasses.replace(known, tag=task.tag or known.tag, date=now))
     for page in (each for each in results if each.basename == "report.html"):
         _link_as_newest(page)
+
+
+def _is_outdated(entry: outputs.Output) -> bool:
+    """Whoever goes back to an earlier configuration wants its result kept, and not the one that has superseded it."""
+    return entry.load() in superseded(all_runs())
 
 
 def all_runs() -> list[Run]:
@@ -47,7 +54,8 @@ def all_runs() -> list[Run]:
 def needed_only_by(dropped: Sequence[Run], runs: Sequence[Run]) -> list[str]:
     """The files and folders that no other of the runs needs. What no run has entered is never among them."""
     kept = {path for run in runs if run not in dropped for path in run.needs}
-    return sorted({path for run in dropped for path in run.needs} - kept)
+    unneeded = {path for run in dropped for path in run.needs} - kept - {os.path.dirname(path) for path in kept}
+    return sorted(path for path in unneeded if os.path.dirname(path) not in kept)  # a folder stands for its files
 
 
 def remove(dropped: Sequence[Run], paths: Sequence[str]) -> None:

@@ -14,7 +14,7 @@ class Run(Record):
         id: The start of its task's fingerprint.
         name: Of the analysis.
         task: The task and its label, such as "Report fisher_k25".
-        date: When it was last asked for under a new tag, or else first, in ISO format.
+        date: When it was first asked for, or again with a tag or after a newer one, in ISO format.
         tag: The user's own name for it.
         blind: None for a task that has no --unblind.
         expected: The median expected limit, if one was computed on the way.

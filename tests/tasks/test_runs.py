@@ -4,13 +4,15 @@ import os
 import pty
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
 from analysis.config import load_config
 from analysis.notebook import analyse
 from tasks import terminal
-from tests.tasks.law_runner import Law, tasks_done
+from tasks.runs import needed_only_by
+from tests.tasks.law_runner import Law, named_file, tasks_done
 from tests.tasks.studies import own_scores, write_scores
 
 UNCERTAINTIES = {
@@ -80,6 +82,21 @@ def test_clean_asks_first_and_leaves_all_that_a_kept_result_needs(study):
     ) == chunks - 2
     assert "Nothing to remove" in clusterbin(study, "clean")
     assert tasks_done(study.run("ComputeSignificance", "--k", 5, "--method", "fisher")) == {"ComputeSignificance"}
+
+
+@pytest.mark.slow
+def test_going_back_to_an_earlier_configuration_keeps_its_result(law):
+    write_scores(law.folder / "scores.parquet")
+    for level in (0.95, 0.9, 0.95):
+        law.write(own_scores(fit={"confidence_level": level}))
+        wanted = named_file(law.run("ComputeLimit", "--k", 5), ".json")
+    clusterbin(law, "clean", "--yes")
+    assert list(law.output.rglob("limit.json")) == [wanted]
+
+
+def test_a_folder_and_its_files_stand_for_each_other():
+    dropped, kept = (SimpleNamespace(needs=each) for each in (["A/1/x", "B/1", "C/1"], ["A/1", "B/1/x"]))
+    assert needed_only_by([dropped], [dropped, kept]) == ["C/1"]
 
 
 def test_a_terminal_keeps_one_line_of_progress_and_help_starts_with_the_own_options(study):
