@@ -28,9 +28,13 @@ def dbscan(
 ) -> Integers:
     """Each point's cluster, numbered from 0 as scikit-learn's DBSCAN does; -1 is noise.
 
-    `points` has shape (hits, 2). A point is core if `min_points` points, itself included, lie within `radius` or on
-    it; with `weights`, if their weights sum to `min_points` or more. With `event`, one identifier a point, each event
-    is clustered and numbered on its own, on `threads` threads.
+    Args:
+        points: Of shape (hits, 2).
+        radius: Points within this distance, or on it, are neighbours.
+        min_points: A point is core if it has so many neighbours, itself included.
+        weights: With them, a point is core if its neighbours' weights sum to `min_points` or more.
+        event: Each point's event. Each event is clustered and numbered on its own.
+        threads: How many share the events.
     """
     columns = _density_input(points, radius, min_points, weights)
     return _each_event(
@@ -41,7 +45,11 @@ def dbscan(
 def core_points(
     points: ArrayLike, radius: float = 1.0, min_points: float = 5, weights: ArrayLike | None = None
 ) -> NDArray[np.bool_]:
-    """Which points `dbscan` takes as core."""
+    """Which points `dbscan` takes as core.
+
+    Args:
+        points, radius, min_points, weights: As for `dbscan`.
+    """
     x, y, weight = _density_input(points, radius, min_points, weights)
     return _label_by_density(x, y, weight, radius, min_points)[1] if len(x) else np.zeros(0, bool)
 
@@ -57,8 +65,12 @@ def cone(
 ) -> Integers:
     """Each point's cone, numbered from 0 in order of falling seed energy; -1 is outside all cones.
 
-    Points of `seed_energy` or more are seeds. Each seed that no earlier cone has taken takes all free points within
-    `radius`. `event` and `threads` are as in `dbscan`.
+    Args:
+        points: Of shape (hits, 2).
+        energy: Each point's.
+        radius: Each seed that no earlier cone has taken takes all free points within this distance.
+        seed_energy: Points of this energy or more are seeds.
+        event, threads: As for `dbscan`.
     """
     x, y = _coordinates(points, radius)
     if not np.isfinite(seed_energy):

@@ -3,13 +3,17 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from analysis.calorimeter.clustering import group_by_event
 from analysis.calorimeter.grid import Floats, Integers
+from analysis.errors import AnalysisError
 
 
 @dataclass(frozen=True)
 class Hits:
+    """Columns with one entry a hit. Indexing takes some of the hits."""
+
     event: np.ndarray
     x: Floats
     y: Floats
@@ -40,14 +44,23 @@ class Clusters:
     length: Floats  # standard deviation of the layer
 
 
-def measure_clusters(hits: Hits, labels: Integers) -> Clusters:
-    """For hits of positive energy, with labels that count from 0 in each event."""
+def measure_clusters(hits: Hits, labels: ArrayLike) -> Clusters:
+    """The energy, position and shape of each cluster.
+
+    Args:
+        hits: Of positive energy.
+        labels: Each hit's cluster within its event, as from `dbscan` or `cone`; negative for noise.
+    """
+    if (labels := np.asarray(labels)).shape != hits.energy.shape or (labels.size and labels.dtype.kind not in "iu"):
+        raise AnalysisError(f"labels must be one whole number for each of the {len(hits.energy)} hits")
     member = np.flatnonzero(labels >= 0)
     order, edges = group_by_event(hits.event[member])
-    hits, labels = hits[member[order]], labels[member[order]]
+    hits, labels = hits[member[order]], labels[member[order]].astype(np.int64)
     counts = np.maximum.reduceat(labels, edges[:-1]) + 1
     first = np.cumsum(counts) - counts
     index = labels + np.repeat(first, np.diff(edges))
+    is_found = np.bincount(index) > 0  # a cut on the hits may have left a label without any
+    index = (is_found.cumsum() - 1)[index]
     energy = np.bincount(index, hits.energy)
 
     def mean(values: np.ndarray) -> Floats:
@@ -55,8 +68,8 @@ def measure_clusters(hits: Hits, labels: Integers) -> Clusters:
 
     x, y, depth = mean(hits.x), mean(hits.y), mean(hits.layer)
     return Clusters(
-        event=np.repeat(hits.event[edges[:-1]], counts),
-        cluster=np.arange(counts.sum()) - np.repeat(first, counts),
+        event=np.repeat(hits.event[edges[:-1]], counts)[is_found],
+        cluster=(np.arange(counts.sum()) - np.repeat(first, counts))[is_found],
         hits=np.bincount(index),
         energy=energy.astype(np.float64),
         x=x,

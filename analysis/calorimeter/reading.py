@@ -13,7 +13,13 @@ from analysis.events.readers.opening import read_columns
 
 
 def read_hits(path: str | Path, columns: HitColumns | None = None, tree: str | None = None) -> Hits:
-    """All hits of a file, in the file's order."""
+    """All hits of a file, in the file's order.
+
+    Args:
+        path: A ROOT, Parquet or CSV file.
+        columns: The names of its columns, if they are not event, x, y, layer and energy.
+        tree: That of a ROOT file.
+    """
     names = {role: name for role, name in (columns or HitColumns()).model_dump().items() if name is not None}
     read = read_columns(path, dict.fromkeys(names.values()), tree)
     x = read[names["x"]]

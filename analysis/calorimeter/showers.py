@@ -8,6 +8,7 @@ import numpy as np
 
 from analysis.calorimeter.grid import Floats
 from analysis.calorimeter.hits import Hits
+from analysis.errors import AnalysisError
 
 LAYERS = 28  # of one radiation length each
 CELLS = 60  # of 1 cm, along each side; the photon enters anywhere in the cell that is centred on (0, 0)
@@ -22,11 +23,21 @@ PILEUP_ENERGY = 1.2  # their mean energy
 
 
 def simulate_showers(events: int | range, pileup: int, energy: float = 50.0, seed: int = 0) -> Hits:
-    """The hits of so many events, or of a range of them: a photon of this energy and Poisson(`pileup`) collisions.
+    """The hits of events with one photon each, on top of pile-up.
 
     An event's photon depends only on the seed and the event's number, so levels of pile-up compare pair by pair.
+
+    Args:
+        events: How many, or a range of their numbers.
+        pileup: The mean number of collisions.
+        energy: The photon's, in GeV.
+        seed: Of all random numbers.
     """
     numbers = events if isinstance(events, range) else range(events)
+    if not (numbers and pileup >= 0 and energy > 0):
+        raise AnalysisError(
+            f"showers need an event, a pile-up of 0 or more and a positive energy, not {events}, {pileup} and {energy}"
+        )
     cells, energies = [], []
     for event in numbers:
         photon, soft = np.random.default_rng([seed, event, 0]), np.random.default_rng([seed, event, 1])

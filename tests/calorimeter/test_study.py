@@ -7,6 +7,7 @@ import pytest
 from analysis.calorimeter import Hits, measure_clusters, simulate_showers
 from analysis.calorimeter.study import cluster_hits, photon_labels, pileup_study
 from analysis.config.calorimeter import Calorimeter
+from analysis.errors import AnalysisError
 from analysis.plots.calorimeter import shape_distributions, shapes_against_pileup
 
 
@@ -22,6 +23,13 @@ def test_cluster_shapes_by_hand():
     clusters = measure_clusters(hits, np.array([1, 0, 1, -1, 0, -1]))
     expected = [(2, 0, 1, 2, 5, 6, 0, 7, 0), (8, 0, 1, 5, 1, 1, 0, 2, 0), (8, 1, 2, 4, 1, 0, 3**0.5, 3, 12**0.5)]
     np.testing.assert_allclose(np.column_stack(list(vars(clusters).values())), expected)
+
+    with_gaps = measure_clusters(hits, [3, 2, 3, -1, 0, -1])
+    assert with_gaps.cluster.tolist() == [2, 0, 3] and with_gaps.width.tolist() == clusters.width.tolist()
+    with pytest.raises(AnalysisError, match="each of the 6 hits"):
+        measure_clusters(hits, [0, 0])
+    with pytest.raises(AnalysisError, match="need an event"):
+        simulate_showers(0, pileup=0)
 
 
 def test_showers_have_their_energy_resolution_and_moliere_radius():
