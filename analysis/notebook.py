@@ -1,13 +1,16 @@
 """From a data frame of scored events to bins, a workspace and a limit, in one call."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from analysis.binning.sample import as_numbers, as_scores
+from analysis.classifiers.imported import with_complement
 from analysis.config import Analysis
 from analysis.config.loader import from_content
 from analysis.errors import AnalysisError, suggestion
@@ -15,9 +18,10 @@ from analysis.events.expressions.evaluate import Scope
 from analysis.events.variations import SIDES
 from analysis.inference import Limit, upper_limit
 from analysis.inference.spec import Workspace
+from analysis.names import counted
 from analysis.study.clustering import fill, signal_columns
 from analysis.study.fitting import fit_bins
-from analysis.study.model import AnyBins, Filled, Search
+from analysis.study.model import AnyBins, Filled, Search, require_background_events
 from analysis.study.scored import Batch, Channel, Scored, Varied, batches_of
 
 
@@ -68,38 +72,48 @@ def analyse(
     columns = {str(name): np.asarray(frame[name]) for name in frame}
     for name in (name for name in [*scores, process, weight, channel] if name and name not in columns):
         raise AnalysisError(f"the frame has no column {name!r}{suggestion(name, columns)}")
-    names, category = np.unique(
-        columns[channel].astype(str) if channel else [""] * len(columns[weight]), return_inverse=True
-    )
+    for name in (name for name in columns if columns[name].shape[:1] != columns[weight].shape[:1]):
+        raise AnalysisError(f"the columns {name!r} and {weight!r} of the frame differ in length")
+    names, category = _labels(columns[channel], channel) if channel else ([""], np.zeros(len(columns[weight]), np.intp))
     content = {
         "processes": dict(processes),
         "uncertainties": dict(uncertainties or {}),
         "classifier": {"kind": "external", "scores": list(scores)},
         "datasets": {"frame": {"files": "frame", "process_column": process, "weight": f"`{weight}`"}},
-        "selection": {"channels": {name: "true" for name in names.tolist() if name}},
+        "selection": {"channels": {name: "true" for name in names if name}},
     }
     config = from_content(content | sections, "analyse")
-    index, sample = _process_index(columns[process], config), {}
-    for position, name in enumerate(names.tolist()):
+    search = Search(config, [Channel("", name) for name in names])
+    index, sample = _process_index(*_labels(columns[process], process), search.processes), {}
+    for position, each in enumerate(search.channels):
         rows = category == position
-        own = {key: values[rows] for key, values in columns.items()}
-        sample[Channel("", name)] = [_batch(own, index[rows], scores, weight, config)]
-    search = Search(config, list(sample))
+        require_background_events(config, each, int((~search.is_signal[index[rows]]).sum()))
+        own = {key: values[rows] for key, values in columns.items()} if channel else columns
+        sample[each] = [_batch(own, index[rows], scores, weight, config)]
     bins = fit_bins(search, sample, method, [k], signal_columns(sample, search.is_signal))[k]
     sums = fill(search, bins, batches_of(sample))
+    for text in filter(None, (search.scarcity_warning(each, sums[each]) for each in sums)):
+        warnings.warn(text, stacklevel=2)
     workspace = search.workspace({each: Filled(sums[each], bins[each]) for each in bins}).workspace
-    return Analysed(
-        {each.name: bins[each] for each in bins}, workspace, upper_limit(workspace, config.fit.confidence_level)
-    )
+    limit = upper_limit(workspace, config.fit.confidence_level)
+    return Analysed({each.name: bins[each] for each in bins}, workspace, limit)
 
 
-def _process_index(column: NDArray, config: Analysis) -> NDArray[np.intp]:
-    names, index = np.unique(column.astype(str), return_inverse=True)
-    for name in (name for name in names.tolist() if name not in config.processes):
+def _labels(column: NDArray, name: str) -> tuple[list[str], NDArray[np.intp]]:
+    """The distinct values of a column as text, in order, and which of them each row has."""
+    encoded = pa.array(column, from_pandas=True).dictionary_encode()  # sorting the rows' strings would be far slower
+    if encoded.null_count:
+        raise AnalysisError(f"the column {name!r} of the frame has no value in {counted(encoded.null_count, 'row')}")
+    names, place = np.unique([str(each) for each in encoded.dictionary.to_pylist()], return_inverse=True)
+    return names.tolist(), place[encoded.indices.to_numpy()]
+
+
+def _process_index(names: list[str], index: NDArray[np.intp], processes: list[str]) -> NDArray[np.intp]:
+    for name in (name for name in names if name not in processes):
         raise AnalysisError(
-            f"the frame has a process {name!r} that is not among `processes`{suggestion(name, config.processes)}"
+            f"the frame has a process {name!r} that is not among `processes`{suggestion(name, processes)}"
         )
-    return np.array([list(config.processes).index(name) for name in names.tolist()], np.intp)[index]
+    return np.array([processes.index(name) for name in names], np.intp)[index]
 
 
 def _batch(
@@ -109,11 +123,9 @@ def _batch(
     rows, scope = np.arange(len(process)), Scope(columns, len(process))
 
     def events(values: Mapping[str, NDArray]) -> Scored:
-        table = as_scores(np.column_stack([values[name] for name in scores])).astype(np.float32)
-        table = table if len(scores) > 1 else np.hstack([table, 1 - table])
-        return Scored(
-            rows.astype(np.uint64), process, 0 * rows, table, as_numbers(values[weight], weight).astype(float)
-        )
+        table = with_complement(as_scores(np.column_stack([values[name] for name in scores])).astype(np.float32))
+        weights = as_numbers(values[weight], weight).astype(float)
+        return Scored(rows.astype(np.uint64), process, np.zeros_like(rows), table, weights)
 
     nominal, varied = events(columns), {}
     for name, entry in config.uncertainties.items():
@@ -125,8 +137,10 @@ def _batch(
         for side in SIDES:
             texts = {column: text for column, sides in changes.items() if (text := getattr(sides, side))}
             values = {column: scope.per_event(text, f"uncertainty {name!r}") for column, text in texts.items()}
+            for column in (column for column in values if not np.isfinite(values[column]).all()):
+                raise AnalysisError(f"uncertainty {name!r}: {texts[column]!r} is not finite for some events")
             if entry.weight and values:
-                values[weight] = values[weight] * nominal.weight
-            if values:
+                varied[f"{name}:{side}"] = Varied(nominal.weight * values[weight], nominal.take(rows[:0]), rows[:0])
+            elif values:
                 varied[f"{name}:{side}"] = Varied(np.zeros(len(rows)), events(columns | values), rows)
     return Batch(nominal, varied)

@@ -78,9 +78,8 @@ class Smoother:
                 mean = _ratio(((values - rates) * weights).sum(axis=1, keepdims=True), weights.sum(axis=0))
             mean_level = None
             if level is not None:
-                mean_level = (level[rows] @ _ratio(weights, weights.sum(axis=0))[:, weights.any(axis=0)]).mean(axis=1)[
-                    :, None
-                ]
+                shares = _ratio(weights, weights.sum(axis=0))[:, weights.any(axis=0)]
+                mean_level = (level[rows] @ shares).mean(axis=1, keepdims=True)
             common[rows] = _Regression(self.functions, weights.sum(axis=0, keepdims=True))(mean, mean_level)
         return common
 

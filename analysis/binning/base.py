@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from analysis.binning.bins import Bins
 from analysis.binning.densities import N_POINTS, Densities, fit_densities
+from analysis.binning.merging import require_positive_background
 from analysis.binning.partition import Partition, guarded
 from analysis.binning.rules import RULES, NearestPoint, Rule
 from analysis.binning.sample import ScoredEvents, as_indices
@@ -21,8 +22,8 @@ MAX_BINS = 20_000
 POINTS_A_BIN = 100  # of the smooth model, for the variance of a bin to about 10%
 
 Indices = int | Sequence[int]
-Varied = tuple[ArrayLike, ArrayLike, ArrayLike]  # the scores, processes and weights of a whole varied sample
-Variations = Iterable[tuple[Varied, Varied]]  # up and down, for each shape uncertainty
+VariedSample = tuple[ArrayLike, ArrayLike, ArrayLike]  # the scores, processes and weights of a whole varied sample
+Variations = Iterable[tuple[VariedSample, VariedSample]]  # up and down, for each shape uncertainty
 
 
 class Binning(BaseEstimator):
@@ -105,8 +106,7 @@ class Binning(BaseEstimator):
         ks = list(dict.fromkeys(_checked_k(k, len(sample.scores)) for k in ks))
         if self.random_state is not None and not (isinstance(self.random_state, Integral) and self.random_state >= 0):
             raise AnalysisError(f"random_state must be None or a whole number from 0, not {self.random_state!r}")
-        if (total := sample.background_weight.sum()) <= 0:
-            raise AnalysisError(f"the total background is {total:.4g}; bins need a positive one")
+        require_positive_background(sample.background_weight)
         return ks
 
     def with_variance_model(self, partition: Partition, sample: ScoredEvents) -> Partition:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from analysis.binning.base import Binning, Indices, Variations, Varied
+from analysis.binning.base import Binning, Indices, Variations, VariedSample
 from analysis.binning.bins import Bins
 from analysis.binning.joint import Changes, OpenChannel, joint_partitions
 from analysis.binning.partition import Partition
@@ -96,7 +96,7 @@ def _changes(cells: Bins, nominal: ScoredEvents, variations: Variations) -> Chan
     """Half the difference between the two sides of each variation."""
     size = max(nominal.process.max(), nominal.signal.max()) + 1, cells.n_bins
 
-    def filled(varied: Varied) -> NDArray:
+    def filled(varied: VariedSample) -> NDArray:
         events = ScoredEvents.checked(*varied, nominal.signal, nominal.scores.shape[1])
         slots = events.process * size[1] + cells.predict(events.scores)
         return np.bincount(slots, events.weight, np.prod(size))[: np.prod(size)].reshape(size)

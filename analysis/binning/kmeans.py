@@ -32,5 +32,5 @@ class KMeansBinning(Binning):
         if self.signal_scores is not None:
             return super()._signal_columns(sample)
         is_signal = np.isin(np.arange(sample.process.max() + 1), sample.signal)
-        columns = leading_columns(*sample.score_sums(len(is_signal)), is_signal)
+        columns = leading_columns([sample], is_signal)
         return np.isin(np.arange(sample.scores.shape[1]), columns)

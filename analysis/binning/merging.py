@@ -34,6 +34,12 @@ def is_starved(background: NDArray, variance: NDArray) -> NDArray[np.bool_]:
     return effective_events(background, variance) < MIN_EFFECTIVE_EVENTS * (1 - 1e-9)
 
 
+def require_positive_background(weights: NDArray) -> None:
+    """No binning can mend a background whose signed weights sum to nothing."""
+    if (total := weights.sum()) <= 0:
+        raise AnalysisError(f"the total background is {total:.4g}; bins need a positive one")
+
+
 def guard(
     background: ArrayLike,
     variance: ArrayLike,
@@ -84,8 +90,7 @@ class _Merger:
             raise AnalysisError("the guard needs one yield, one variance and one centre for each bin")
         if not all(np.isfinite(values).all() for values in sums) or (sums.background_variance < 0).any():
             raise AnalysisError("the guard needs finite yields and centres, and finite variances of zero or more")
-        if sums.background.sum() <= 0:
-            raise AnalysisError(f"the total background is {sums.background.sum():.4g}; bins need a positive one")
+        require_positive_background(sums.background)
         self.sums, self.centres = np.array(sums[:-1], float), sums.centres
         self.owner, self.alive = np.arange(len(self.centres)), np.arange(len(self.centres))
 

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Method:
+class Registration:
     """An estimator class in the module of this package that has the method's name."""
 
     class_name: str
@@ -19,14 +19,15 @@ class Method:
 
 
 REGISTRY = {
-    "kmeans": Method("KMeansBinning"),
-    "maxscore": Method("MaxScoreBinning"),
-    "transfod": Method("TransfoDBinning"),
-    "fisher": Method("FisherBinning", uses_uncertainties=True),
+    "kmeans": Registration("KMeansBinning"),
+    "maxscore": Registration("MaxScoreBinning"),
+    "transfod": Registration("TransfoDBinning"),
+    "fisher": Registration("FisherBinning", uses_uncertainties=True),
 }
 
 
 def estimator_class(method: str) -> type["Binning"]:
+    """The class of the built-in method of this name."""
     if method not in REGISTRY:
         raise AnalysisError(
             f"unknown binning method {method!r}, not one of {', '.join(REGISTRY)}{suggestion(method, REGISTRY)}"
@@ -47,4 +48,9 @@ def make_binning(method: "str | type[Binning]", **options: Any) -> "Binning":
     if not (isinstance(chosen, type) and issubclass(chosen, Binning)):
         raise AnalysisError(f"a binning method must be a subclass of analysis.binning.Binning, and {chosen!r} is not")
     estimator = chosen()
-    return estimator.set_params(**{name: options[name] for name in estimator.get_params() if name in options})
+    own = estimator.get_params()
+    if foreign := options.keys() - own.keys():
+        known = own.keys() | estimator_class("fisher")().get_params().keys()  # it has those of all built-in methods
+        for name in sorted(foreign - known):
+            raise AnalysisError(f"no binning method has the option {name!r}{suggestion(name, known)}")
+    return estimator.set_params(**{name: options[name] for name in own if name in options})

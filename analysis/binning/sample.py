@@ -1,5 +1,6 @@
 """The events that a binning is fitted on, checked once for every method."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -60,9 +61,19 @@ def require_probabilities(scores: NDArray) -> None:
         )
 
 
-def leading_columns(score_sums: NDArray, totals: NDArray, is_signal: NDArray[np.bool_]) -> list[int]:
-    """The score columns in which a signal ranks highest, from sums over |w| of shape (scores, processes)."""
-    means = np.divide(score_sums, totals, out=np.full(score_sums.shape, -np.inf), where=totals > 0)
+def leading_columns(parts: Iterable[Any], is_signal: NDArray[np.bool_]) -> list[int]:
+    """The score columns in which a signal has the highest mean, weighted by |w|.
+
+    Args:
+        parts: Events, each with `scores`, `process` and `weight`.
+        is_signal: Which processes are signals.
+    """
+    sums, totals = np.zeros((1, len(is_signal))), np.zeros(len(is_signal))
+    for events in parts:
+        size = np.abs(events.weight)
+        totals = totals + np.bincount(events.process, size, len(is_signal))
+        sums = sums + np.array([np.bincount(events.process, size * s, len(is_signal)) for s in events.scores.T])
+    means = np.divide(sums, totals, out=np.full(sums.shape, -np.inf), where=totals > 0)
     lead = means[:, is_signal].max(1) - means[:, ~is_signal].max(1)
     return np.flatnonzero(lead > 0).tolist() or [int(lead.argmax())]
 
@@ -127,9 +138,3 @@ class ScoredEvents:
     def background_weight(self) -> NDArray[np.float64]:
         """The weights, with zero for the signal."""
         return self.weight - self.signal_weight
-
-    def score_sums(self, n_processes: int) -> tuple[NDArray, NDArray]:
-        """For each process, the sums of |w| x score, of shape (scores, processes), and of |w|."""
-        size = np.abs(self.weight)
-        sums = [np.bincount(self.process, size * column, n_processes) for column in self.scores.T]
-        return np.array(sums), np.bincount(self.process, size, n_processes)

@@ -10,8 +10,8 @@ from analysis.binning.sample import ScoredEvents
 class TransfoDBinning(CategoryBinning):
     """Each bin of a class has z_s x its share of the signal + z_b x its share of the background = 1.
 
-    A signal class has z_s = z_b and four times the bins of another class, which has z_s = 0. With eight classes,
-    k = 110 gives 20 + 20 and seven times 0 + 10.
+    A signal class has z_s = z_b and four times the bins of another class, which has z_s = 0. With one signal
+    and seven backgrounds, k = 110 gives the signal's class 40 bins and each other class 10.
     """
 
     signal_class_share = 4

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from analysis.classifiers.comparison import Response
 from analysis.classifiers.data import TrainingSet, fold_of, keep_probability
 from analysis.classifiers.model import Model
+from analysis.classifiers.performance import roc
 from analysis.hashing import uniform
 
 RESPONSE_BINS = 20
@@ -124,7 +125,7 @@ def check_folds(models: Sequence[Model], events: TrainingSet) -> ClassifierCheck
         return [Weighted(scores[each & rows], events.weight[each & rows]) for each in (is_signal, ~is_signal)]
 
     def responses(samples: list[Weighted]) -> tuple[Response, Response]:
-        return _response(samples[0], edges), _response(samples[1], edges)
+        return Response.of(*samples[0], edges), Response.of(*samples[1], edges)
 
     folds = []
     for index in range(len(models)):
@@ -165,21 +166,13 @@ def _signal_scores(models: Sequence[Model], features: NDArray[np.float32], which
     return scores
 
 
-def _response(sample: Weighted, edges: NDArray) -> Response:
-    share = sample.weight / (sample.weight.sum() or 1.0)
-    values, variances = (np.histogram(sample.values, edges, weights=share**power)[0] for power in (1, 2))
-    return Response(values.tolist(), np.sqrt(variances.clip(0)).tolist())
-
-
 def _importance(models: Sequence[Model], events: TrainingSet) -> dict[str, float]:
     fold, is_signal = fold_of(events.event_id, len(models)), events.is_signal
     shuffle = np.random.default_rng(0).permutation(len(fold))
 
     def area(features: NDArray[np.float32]) -> float:
         scores = _signal_scores(models, features, fold)
-        return (
-            area_under_roc(*(Weighted(scores[side], events.weight[side]) for side in (is_signal, ~is_signal)))[0] or 0.0
-        )
+        return roc(scores, is_signal, events.weight).auc or 0.0
 
     whole, lost = area(events.features), {}
     for column, name in enumerate(events.feature_names):

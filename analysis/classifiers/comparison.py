@@ -1,6 +1,7 @@
 """One row of the comparison of classifiers: the yields and significance after the best cut."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +23,13 @@ class Response:
 
     values: list[float]
     errors: list[float]
+
+    @classmethod
+    def of(cls, response: NDArray, weight: NDArray, edges: NDArray) -> Self:
+        """From the responses and signed weights of a class's events."""
+        shares = weight / (weight.sum() or 1.0)
+        values, variances = (np.histogram(response, edges, weights=part)[0] for part in (shares, shares**2))
+        return cls(values.tolist(), np.sqrt(variances.clip(min=0)).tolist())
 
 
 @dataclass(frozen=True)
@@ -87,7 +95,7 @@ def compare(kind: str, events: TrainingSet, settings: Comparison) -> ComparisonR
         thresholds,
         edges.tolist(),
         *(
-            _histogram(response[half & members], weight[half & members], edges)
+            Response.of(response[half & members], weight[half & members], edges)
             for half in (~test, test)
             for members in (is_signal, ~is_signal)
         ),
@@ -100,9 +108,3 @@ def _signal_probability(scores: NDArray, events: TrainingSet) -> NDArray[np.floa
     is_signal = np.isin(np.arange(len(yields)), events.signals)
     signal, background = (scores[:, side] @ (yields[side] / yields[side].sum()) for side in (is_signal, ~is_signal))
     return signal / np.maximum(signal + background, np.finfo(float).tiny)
-
-
-def _histogram(response: NDArray, weight: NDArray, edges: NDArray) -> Response:
-    shares = weight / (weight.sum() or 1.0)
-    values, variances = (np.histogram(response, edges, weights=part)[0] for part in (shares, shares**2))
-    return Response(values.tolist(), np.sqrt(variances.clip(min=0)).tolist())

@@ -37,8 +37,11 @@ class TrainingSet:
     signals: Sequence[int]
 
     def __post_init__(self) -> None:
+        for name, dtype in ("features", np.float32), ("process", None), ("weight", float), ("event_id", None):
+            object.__setattr__(self, name, np.asarray(getattr(self, name), dtype))  # a frame would be indexed by label
+        object.__setattr__(self, "feature_names", list(self.feature_names))
         n_events, indices = len(self.process), range(len(self.processes))
-        if not len(self.feature_names):
+        if not self.feature_names:
             raise AnalysisError("classifier.features: there is no feature to train on")
         if self.features.shape != (n_events, len(self.feature_names)):
             raise AnalysisError(
@@ -55,9 +58,11 @@ class TrainingSet:
 
     @property
     def is_signal(self) -> NDArray[np.bool_]:
+        """Which events belong to a signal."""
         return np.isin(self.process, self.signals)
 
     def take(self, rows: NDArray) -> Self:
+        """Some of the events, given by a mask or by their indices."""
         return replace(
             self,
             features=self.features[rows],

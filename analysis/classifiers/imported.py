@@ -23,7 +23,8 @@ def _classes(columns: list[str]) -> list[str]:
     return names if len(set(names)) == len(names) else columns
 
 
-def _with_complement(scores: NDArray[np.float32]) -> NDArray[np.float32]:
+def with_complement(scores: NDArray[np.float32]) -> NDArray[np.float32]:
+    """A single column of scores gets one minus itself as a second."""
     return scores if scores.shape[1] > 1 else np.hstack([scores, 1 - scores])
 
 
@@ -38,7 +39,7 @@ class GivenScores:
         self.feature_names, self.classes = list(settings.scores), _classes(settings.scores)
 
     def score(self, features: ArrayLike, event_id: ArrayLike) -> NDArray[np.float32]:
-        return _with_complement(np.ascontiguousarray(features, np.float32))
+        return with_complement(np.ascontiguousarray(features, np.float32))
 
 
 class OnnxScorer:
@@ -64,7 +65,7 @@ class OnnxScorer:
             for start in range(0, len(events), file.block_events):
                 block = events[start : start + file.block_events]
                 scores[block] = file.run(columns[: len(self.settings.features), block].T)
-        return _with_complement(scores)
+        return with_complement(scores)
 
     def _folds(self, columns: NDArray, event_id: ArrayLike) -> NDArray:
         n_files = len(self._files)

@@ -10,7 +10,7 @@ Word = Annotated[str, Field(pattern=r"^[\w.:/@+=-]+$")]
 Line = Annotated[str, Field(pattern=r"^[^\r\n]*[^\r\n\\]$")]
 
 
-class Batch(Section):
+class BatchSettings(Section):
     chunk_size: int = Field(250_000, ge=1)
     chunks_per_job: PositiveInt | None = None  # measured
     memory_gb: PositiveFloat | None = None  # measured

@@ -6,7 +6,7 @@ from typing import Any, Self
 from pydantic import PrivateAttr, ValidationInfo, field_validator, model_validator
 
 from analysis.config.base import Key, Mistake, Names
-from analysis.config.batch import Batch
+from analysis.config.batch import BatchSettings
 from analysis.config.calorimeter import Calorimeter
 from analysis.config.classifier import DNN, Classifier, Comparison
 from analysis.config.document import locate
@@ -35,7 +35,7 @@ class Analysis(Inputs):
     scan: Scan = Scan.model_construct()
     bias_test: BiasTest = BiasTest.model_construct()
     fit: Fit = Fit.model_construct()
-    batch: Batch = Batch.model_construct()
+    batch: BatchSettings = BatchSettings.model_construct()
     plots: Plots = Plots.model_construct()
     simulation: Simulation | None = None
     calorimeter: Calorimeter = Calorimeter.model_construct()

@@ -49,12 +49,12 @@ def cluster_scores(
 
 
 def guarded_bins(
-    model: Search, sample: ScoreSample, simulation: ScoredDatasets, estimator: Estimators, ks: Sequence[int]
+    search: Search, sample: ScoreSample, simulation: ScoredDatasets, estimator: Estimators, ks: Sequence[int]
 ) -> dict[int, dict[Channel, AnyBins]]:
     """The bins of each channel, for each k.
 
     Args:
-        model: The likelihood.
+        search: The likelihood.
         sample: The events to fit on.
         simulation: All simulated events, read only if the sample lacks some.
         estimator: The method for `make_binning`.
@@ -62,12 +62,12 @@ def guarded_bins(
     """
     if max(ks) > sample.record.events:
         raise AnalysisError(
-            f"{model.config.path}: k = {max(ks)} is above the {sample.record.events:,} selected simulated events; "
+            f"{search.config.path}: k = {max(ks)} is above the {sample.record.events:,} selected simulated events; "
             "lower --k, or the lists scan.k and bias_test.k"
         )
-    fitted = bin_regions(model, sample.batches, estimator, ks, signal_columns(sample.batches, model.is_signal))
+    fitted = bin_regions(search, sample.batches, estimator, ks, signal_columns(sample.batches, search.is_signal))
     if sample.record.whole:
         return fitted
-    sums = fill_together(model, list(fitted.values()), simulation.stream(varied=False))
-    guarded = {k: guard_again(model, bins, each) for (k, bins), each in zip(fitted.items(), sums, strict=True)}
+    sums = fill_together(search, list(fitted.values()), simulation.stream(varied=False))
+    guarded = {k: guard_again(search, bins, each) for (k, bins), each in zip(fitted.items(), sums, strict=True)}
     return {k: {channel: each.bins for channel, each in filled.items()} for k, filled in guarded.items()}

@@ -38,34 +38,34 @@ def build_histograms(config: Analysis, fitted: FittedBins, events: ScoredDataset
         unblind: Whether the data go into the workspace, and are shown in all bins.
     """
     bins = fitted.by_channel()
-    model = Search(config, list(bins))
-    histograms = fill(model, bins, events.stream())
-    require_background(model, histograms)
+    search = Search(config, list(bins))
+    histograms = fill(search, bins, events.stream())
+    require_background(search, histograms)
     filled = {channel: Filled(histograms[channel], each) for channel, each in bins.items()}
-    built, shown = model.workspace(filled, unblind), model.shown_in_regions(histograms, unblind)
-    control = [channel for channel in bins if model.region(channel).control and model.has_data and not unblind]
-    observed = model.workspace_of(model.fitted(filled), control).workspace if control else built.workspace
+    built, shown = search.workspace(filled, unblind), search.shown_in_regions(histograms, unblind)
+    control = [channel for channel in bins if search.region(channel).control and search.has_data and not unblind]
+    observed = search.workspace_of(search.fitted(filled), control).workspace if control else built.workspace
     from_control_fit = bool(control) and config.fit.expected_from == "control_fit"
-    warnings = [text for channel, sums in histograms.items() if (text := model.scarcity_warning(channel, sums))]
+    warnings = [text for channel, sums in histograms.items() if (text := search.scarcity_warning(channel, sums))]
     yields = BinnedYields(
         fitted.method,
         fitted.k,
         fitted.n_bins,
         fitted.n_merged,
         fitted.classes,
-        model.processes,
+        search.processes,
         blind=not unblind,
         from_control_fit=from_control_fit,
         added_yield=built.added_yield,
         pruned=built.pruned,
-        warnings=[*warnings, *region_warnings(model, histograms, blind=model.has_data and not unblind)],
+        warnings=[*warnings, *region_warnings(search, histograms, blind=search.has_data and not unblind)],
         channels={
             channel.name: ChannelYields(
                 sums.yields.tolist(),
                 sums.variances.tolist(),
                 shown[channel],
                 bins[channel].centres.tolist(),
-                **vars(described(model.region(channel))),
+                **vars(described(search.region(channel))),
             )
             for channel, sums in histograms.items()
         },
@@ -75,15 +75,15 @@ def build_histograms(config: Analysis, fitted: FittedBins, events: ScoredDataset
     )
     strengths = None
     if config.strengths:
-        separate = model.workspace_of(model.fitted(filled), observed=(), separately=True).workspace
+        separate = search.workspace_of(search.fitted(filled), observed=(), separately=True).workspace
         strengths = separate | {"observations": workspace["observations"]}
-    return BuiltHistograms(yields, workspace, _with_validation(model, filled, observed), strengths)
+    return BuiltHistograms(yields, workspace, _with_validation(search, filled, observed), strengths)
 
 
-def _with_validation(model: Search, filled: Mapping[Channel, Filled], workspace: Workspace) -> Workspace:
+def _with_validation(search: Search, filled: Mapping[Channel, Filled], workspace: Workspace) -> Workspace:
     """The channels of the fit stay exactly as they are. The validation regions get Asimov data, which nothing fits."""
-    if not (added := {channel.name for channel in filled if model.region(channel).validation}):
+    if not (added := {channel.name for channel in filled if search.region(channel).validation}):
         return workspace
-    whole = model.workspace_of(filled, observed=()).workspace
+    whole = search.workspace_of(filled, observed=()).workspace
     parts = ("channels", "observations")
     return whole | {key: [*workspace[key], *(each for each in whole[key] if each["name"] in added)] for key in parts}

@@ -7,13 +7,12 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from analysis.binning.merging import MIN_EFFECTIVE_EVENTS
 from analysis.config import Analysis
 from analysis.config.regions import region_of
-from analysis.errors import AnalysisError
 from analysis.hashing import uniform
 from analysis.records.events import SampleRecord, add_counts
 from analysis.stages.scored import ScoredDatasets
+from analysis.study.model import require_background_events
 from analysis.study.packing import pack, packed_table, unpack
 from analysis.study.scored import Channel, Labels, Rows, Scored, Varied
 from analysis.study.tables import draw_sample, sampling_fractions
@@ -66,9 +65,8 @@ class ScoreSampler:
             varied = unpack(table, direction, nominal, labels)
             moved_rows, moved_fraction = self._kept(varied.moved, labels)
             kept = varied.within(rows, moved_rows)
-            yield Varied(
-                kept.weight / fraction, replace(kept.moved, weight=kept.moved.weight / moved_fraction), kept.origin
-            )
+            moved = replace(kept.moved, weight=kept.moved.weight / moved_fraction)
+            yield Varied(kept.weight / fraction, moved, kept.origin)
 
     def _kept(self, events: Scored, labels: Labels) -> tuple[Rows, np.ndarray]:
         groups = [[self.fractions.get((c, p), 1.0) for p in labels.processes] for c in labels.categories]
@@ -78,14 +76,10 @@ class ScoreSampler:
 
 
 def _require_background(config: Analysis, events: ScoredDatasets) -> None:
-    """No merging can save a channel with next to no simulated background: its limit would be far too good."""
     background: Counter[Channel] = Counter()
     for dataset in events.datasets.values():
         for category, process, count in dataset.counts or ():
             background[Channel(dataset.era, category)] += 0 if config.processes[process].signal else count
     for channel, count in background.items():
-        if count < MIN_EFFECTIVE_EVENTS and not region_of(config.regions, channel.category).histograms:
-            raise AnalysisError(
-                f"{config.path}: channel {channel.name!r} has {count} simulated background events, and a "
-                f"fit needs {MIN_EFFECTIVE_EVENTS}; join it with another, loosen the selection or add simulation"
-            )
+        if not region_of(config.regions, channel.category).histograms:
+            require_background_events(config, channel, count)

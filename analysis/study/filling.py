@@ -14,15 +14,15 @@ Stream = Iterable[Mapping[Channel, Batch]]
 Binnings = Sequence[Mapping[Channel, AnyBins]]
 
 
-def fill_together(model: Search, binnings: Binnings, stream: Stream) -> list[dict[Channel, Histograms]]:
+def fill_together(search: Search, binnings: Binnings, stream: Stream) -> list[dict[Channel, Histograms]]:
     """The sums of weights in each binning, from one pass.
 
     Args:
-        model: The search.
+        search: The search.
         binnings: Each has the bins of the channels to fill.
         stream: The events.
     """
-    n_processes = len(model.processes)
+    n_processes = len(search.processes)
     filled = [{c: Histograms.empty(n_processes, each.n_bins) for c, each in bins.items()} for bins in binnings]
     for batches in stream:
         for channel, batch in batches.items():
@@ -31,20 +31,20 @@ def fill_together(model: Search, binnings: Binnings, stream: Stream) -> list[dic
                     histograms[channel].fill(batch, own if isinstance(own, FixedBins) else own.predict)
     for histograms in filled:
         for channel, sums in histograms.items():
-            for process, ready in model.region(channel).histograms_in(channel.era).items():
-                sums.take_ready(model.processes.index(process), ready)
+            for process, ready in search.region(channel).histograms_in(channel.era).items():
+                sums.take_ready(search.processes.index(process), ready)
     return filled
 
 
-def fill_each(model: Search, binnings: Binnings, stream: Callable[[], Stream]) -> Iterator[dict[Channel, Histograms]]:
+def fill_each(search: Search, binnings: Binnings, stream: Callable[[], Stream]) -> Iterator[dict[Channel, Histograms]]:
     """The same, one binning after the other. Only an analysis too large for memory needs more than one pass.
 
     Args:
-        model: The search.
+        search: The search.
         binnings: Each has the bins of all channels.
         stream: Starts a pass over the events.
     """
-    sums_a_bin = len(model.processes) * (2 + 4 * len(model.nuisances.shapes))
+    sums_a_bin = len(search.processes) * (2 + 4 * len(search.nuisances.shapes))
     groups: list[list[Mapping[Channel, AnyBins]]] = []
     room = 0
     for bins in binnings:
@@ -55,6 +55,6 @@ def fill_each(model: Search, binnings: Binnings, stream: Callable[[], Stream]) -
         groups[-1].append(bins)
         room -= size
     for group in groups:
-        filled = fill_together(model, group, stream())
+        filled = fill_together(search, group, stream())
         while filled:
             yield filled.pop(0)

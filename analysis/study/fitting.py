@@ -13,12 +13,12 @@ from analysis.binning.partition import Partition, guarded
 from analysis.binning.registry import make_binning
 from analysis.binning.sample import ScoredEvents, require_probabilities
 from analysis.study.clustering import fill, naming, nominal_arrays
+from analysis.study.filling import MAX_SUMS
 from analysis.study.histograms import Histograms
 from analysis.study.model import AnyBins, Search
 from analysis.study.scored import Channel, ChannelBatches, batches_of
 
 FISHER = "fisher"
-MAX_SUMS = 40_000_000  # in memory at once, while fine cells are filled with every variation
 
 
 class OwnBinning(NamedTuple):

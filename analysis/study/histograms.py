@@ -78,7 +78,6 @@ class Histograms:
 
     def merged(self, mapping: NDArray[np.integer]) -> "Histograms":
         """These sums after bin i has joined bin mapping[i]."""
-
         if np.array_equal(mapping, np.arange(len(mapping))):
             return self
         joins = sparse.csr_array((np.ones(len(mapping)), (mapping, np.arange(len(mapping)))))

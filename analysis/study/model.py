@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from analysis.binning.bins import Bins
-from analysis.binning.merging import BinSums, effective_events, is_starved
+from analysis.binning.merging import MIN_EFFECTIVE_EVENTS, BinSums, effective_events, is_starved
 from analysis.config import Analysis
 from analysis.config.mentions import named_channels
 from analysis.config.regions import INCLUSIVE, Region, region_of
@@ -34,14 +34,15 @@ class Filled:
 
 
 class Search:
+    """An analysis in the channels that its selection has filled."""
+
     def __init__(self, config: Analysis, channels: Sequence[Channel]) -> None:
         self.config, self.channels = config, channels
         self.processes = list(config.processes)
         self.is_signal = np.array([process.signal for process in config.processes.values()])
         self.signals: list[int] = np.flatnonzero(self.is_signal).tolist()
-        self.strengths = [sorted(set(map(self.processes.index, each))) for each in config.strengths.values()] or [
-            self.signals
-        ]
+        named = [sorted(set(map(self.processes.index, each))) for each in config.strengths.values()]
+        self.strengths = named or [self.signals]
         categories = {channel.category for channel in channels}
         for key, name in named_channels(config):
             if name not in categories:
@@ -150,6 +151,15 @@ class Search:
             variances = filled.bins.mc_variances(sums.yields, variances, self.signals)
         data = sums.data if unblind else None
         return ChannelTemplates(channel.name, sums.yields, variances, shapes, filled.bins.centres, data)
+
+
+def require_background_events(config: Analysis, channel: Channel, count: int) -> None:
+    """No merging can save a channel with next to no simulated background: its limit would be far too good."""
+    if count < MIN_EFFECTIVE_EVENTS:
+        raise AnalysisError(
+            f"{config.path}: channel {channel.name!r} has {count} simulated background events, and a "
+            f"fit needs {MIN_EFFECTIVE_EVENTS}; join it with another, loosen the selection or add simulation"
+        )
 
 
 def _within(parameters: Iterable[Parameter], channels: Iterable[Channel]) -> list[Parameter]:

@@ -62,30 +62,30 @@ def _half(sample: ChannelBatches, purpose: str, first: bool) -> ChannelBatches:
     return {channel: [batch.thinned(keeps, 2.0) for batch in batches] for channel, batches in sample.items()}
 
 
-def _expected(model: Search, workspace: Workspace) -> Sequence[float]:
-    return quick_expected_limits(workspace, model.config.fit.confidence_level)
+def _expected(search: Search, workspace: Workspace) -> Sequence[float]:
+    return quick_expected_limits(workspace, search.config.fit.confidence_level)
 
 
 def _direction(
-    model: Search,
+    search: Search,
     bins: Mapping[Channel, AnyBins],
     own: Mapping[Channel, Histograms],
     other: Mapping[Channel, Histograms],
 ) -> SplitLimits:
     """One direction of a split: the sums of the half that fitted the bins, and those of the other half."""
-    trained = model.workspace({channel: Filled(own[channel], bins[channel]) for channel in bins}).workspace
-    tested = _expected(model, model.workspace(guard_again(model, bins, other)).workspace)
+    trained = search.workspace({channel: Filled(own[channel], bins[channel]) for channel in bins}).workspace
+    tested = _expected(search, search.workspace(guard_again(search, bins, other)).workspace)
     # The training half stands for the simulation, and the background of both halves for the truth.
-    truth = {c.name: (model.background(own[c])[0] + model.background(other[c])[0]).clip(0) / 2 for c in bins}
+    truth = {c.name: (search.background(own[c])[0] + search.background(other[c])[0]).clip(0) / 2 for c in bins}
     for channel in bins:  # only a fixed bin can be empty in one half, and then it has no likelihood
-        truth[channel.name] *= (own[channel].yields[~model.is_signal] > 0).any(axis=0)
+        truth[channel.name] *= (own[channel].yields[~search.is_signal] > 0).any(axis=0)
     observations = [{"name": name, "data": counts.tolist()} for name, counts in truth.items()]
     spurious = HALF_TO_WHOLE * signed_significance(trained | {"observations": observations})
-    return SplitLimits(list(_expected(model, trained)), list(tested), [tested[MEDIAN]], spurious)
+    return SplitLimits(list(_expected(search, trained)), list(tested), [tested[MEDIAN]], spurious)
 
 
 def split_limits(
-    model: Search,
+    search: Search,
     sample: ChannelBatches,
     method: Estimators | Estimator,
     ks: Sequence[int],
@@ -94,15 +94,15 @@ def split_limits(
 ) -> dict[int, SplitLimits]:
     """For each k, the results of one random split. Each direction has its own seed, so that errors cover the seed."""
     halves = [
-        _half(model.fitted(sample), f"split {model.config.binning.seed} {split}", first) for first in (True, False)
+        _half(search.fitted(sample), f"split {search.config.binning.seed} {split}", first) for first in (True, False)
     ]
     directions: dict[int, list[SplitLimits]] = {k: [] for k in ks}
     try:
         for seed, (train, test) in enumerate((halves, halves[::-1]), 2 * split):
-            fitted = bin_regions(model, train, method, ks, signal_scores, seed)
-            own, other = (fill_each(model, list(fitted.values()), partial(batches_of, half)) for half in (train, test))
+            fitted = bin_regions(search, train, method, ks, signal_scores, seed)
+            own, other = (fill_each(search, list(fitted.values()), partial(batches_of, half)) for half in (train, test))
             for k, bins in fitted.items():
-                directions[k].append(_direction(model, bins, next(own), next(other)))
+                directions[k].append(_direction(search, bins, next(own), next(other)))
     except AnalysisError as error:
         name = method.default if isinstance(method, Estimators) else method
         raise AnalysisError(f"{error} (in a test of {name!r} on half of the simulated events)") from error

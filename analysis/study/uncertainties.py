@@ -31,9 +31,8 @@ class Nuisances:
 
     def affected(self, scope: Any, channel: Channel) -> NDArray[np.bool_]:
         """The processes that an entry with `processes`, `channels` and `eras` changes in this channel."""
-        applies = channel.era in (scope.eras or [channel.era]) and channel.category in (
-            scope.channels or [channel.category]
-        )
+        eras, categories = scope.eras or [channel.era], scope.channels or [channel.category]
+        applies = channel.era in eras and channel.category in categories
         return np.array([applies and name in (scope.processes or [name]) for name in self.processes])
 
     def shapes_in(self, channel: Channel, sums: Histograms) -> dict[str, Shape]:
@@ -71,9 +70,8 @@ class Nuisances:
         for each in factors:
             if each.channels is None or channel.name in each.channels:
                 size = np.log(each.up / each.down) / 2 if isinstance(each, Rate) else np.inf
-                changes.setdefault(each.name, np.zeros(len(self.processes)))[
-                    np.isin(self.processes, each.processes)
-                ] += size
+                change = changes.setdefault(each.name, np.zeros(len(self.processes)))
+                change[np.isin(self.processes, each.processes)] += size
         return changes
 
     def _parameters(self, name: str, split: Sequence[str], affected: NDArray, channel: Channel) -> dict[str, NDArray]:
@@ -92,9 +90,8 @@ class Nuisances:
     def _in_channels(self, entries: Mapping[str, Any]) -> Iterator[tuple[str, Any, Channel, list[str]]]:
         for name, entry in entries.items():
             for channel in self.channels:
-                for parameter, rows in self._parameters(
-                    name, entry.split, self.affected(entry, channel), channel
-                ).items():
+                parameters = self._parameters(name, entry.split, self.affected(entry, channel), channel)
+                for parameter, rows in parameters.items():
                     yield parameter, entry, channel, [self.processes[row] for row in np.flatnonzero(rows)]
 
     def _rates(self) -> Iterator[Rate]:

@@ -1,11 +1,9 @@
 """From the changes that the members of a list of weights make, to the two sides of one uncertainty."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from analysis.config.weight_lists import Combination
-
-Array = NDArray[np.float64]
+from analysis.study.histograms import Array
 
 
 def combined(combination: Combination, change: Array, noise: Array) -> tuple[Array, Array]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from law.contrib.htcondor import HTCondorJobManager
 
-from analysis.config.batch import Batch
+from analysis.config.batch import BatchSettings
 from analysis.errors import AnalysisError
 from tasks.batch.system import BatchSystem, Job, Payload, run
 
@@ -27,7 +27,7 @@ class HTCondor(BatchSystem, HTCondorJobManager):
     def map_status(cls, status_flag: str) -> str:
         return cls.RUNNING if status_flag in (SENDING_OUTPUT, SUSPENDED) else super().map_status(status_flag)
 
-    def starts_image(self, settings: Batch) -> bool:
+    def starts_image(self, settings: BatchSettings) -> bool:
         return not settings.grid_resource
 
     def send(self, payload: Payload, jobs: list[Job]) -> list[Any]:

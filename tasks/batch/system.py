@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from law.job.base import BaseJobManager
 
-from analysis.config.batch import Batch
+from analysis.config.batch import BatchSettings
 from analysis.errors import AnalysisError
 
 
@@ -26,7 +26,7 @@ class Payload(NamedTuple):
     proxy: Path | None
     token: Path | None
     owner: str  # marks the jobs in the queue
-    settings: Batch
+    settings: BatchSettings
 
 
 class BatchSystem(BaseJobManager):
@@ -48,7 +48,7 @@ class BatchSystem(BaseJobManager):
     def cancel_all(self, owner: str) -> None:
         """Remove a workflow's jobs from the queue, with those whose ids a killed run has lost."""
 
-    def starts_image(self, settings: Batch) -> bool:
+    def starts_image(self, settings: BatchSettings) -> bool:
         """Whether `send` has the system start `batch.image`. Otherwise the job's script does."""
         return False
 

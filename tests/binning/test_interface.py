@@ -238,3 +238,5 @@ def test_registry():
     assert "mc_statistics" not in make_binning("kmeans", mc_statistics=False).get_params()
     with pytest.raises(AnalysisError, match="did you mean 'fisher'"):
         make_binning("fischer")
+    with pytest.raises(AnalysisError, match="did you mean 'norm_uncertainty'"):
+        make_binning("kmeans", norm_uncertainties=[0, 0.1])

@@ -1,12 +1,13 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import chisquare
 
-from analysis.classifiers import fold_of
+from analysis.classifiers import TrainingSet, fold_of
 from analysis.classifiers.data import keep_probability
 from analysis.classifiers.weights import class_weights, positive_weights
 from analysis.errors import AnalysisError
@@ -73,3 +74,10 @@ def test_the_shift_of_the_logits_undoes_the_class_shares_except_for_tiny_classes
     assert shares[0] > shares[1] > shares[3]
     priors = shares * np.exp(shift)
     np.testing.assert_allclose(priors / priors[0], [1, 1, 0, 0.01])
+
+
+def test_the_columns_of_a_shuffled_frame_are_taken_by_position():
+    frame = pd.DataFrame({"x": [5, 6, 7], "process": [0, 1, 1], "weight": [1, 2, 3]}, index=[2, 0, 1])
+    events = TrainingSet(frame[["x"]], frame.columns[:1], frame.process, frame.weight, frame.index, ["s", "b"], [0])
+    first = events.take(np.array([0]))
+    assert (first.features.tolist(), first.weight.tolist(), first.feature_names) == ([[5]], [1], ["x"])
