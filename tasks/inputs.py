@@ -4,6 +4,8 @@ import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from analysis.config.mentions import list_of
+from analysis.config.regions import INCLUSIVE
 from analysis.errors import AnalysisError
 from tasks import storage, terminal
 from tasks.base import Task
@@ -53,7 +55,7 @@ class CheckInputs(Task):
         return self.checked
 
     def run(self) -> None:
-        from analysis.events.check import check_source, unknown_names
+        from analysis.events.check import channels_of, check_source, distinct_problems, unknown_names
         from analysis.events.readers.files import FileStat, find_files
 
         rows, problems, checks = [], [], []
@@ -68,13 +70,17 @@ class CheckInputs(Task):
                 problems.append(str(error))
                 continue
             checks.append(check)
-            rows.append((name, check.files, check.format, check.entries, check.sum_of_weights or ""))
-            problems += [f"{name}: {problem}" for problem in check.problems]
+            # In files that are already selected, the total less the visible bins gives away the blinded ones.
+            entries = "blind" if source.dataset.data else f"{check.entries:,}"
+            rows.append((name, check.files, check.format, entries, check.sum_of_weights or ""))
             for note in check.notes:
                 terminal.say(f"note: {name}: {note}")
         terminal.show_table("Input files", ["dataset", "files", "format", "entries", "sum of weights"], rows)
-        problems += unknown_names(self.analysis, checks)
+        problems += distinct_problems(checks) + unknown_names(self.analysis, checks)
         if problems:
             raise AnalysisError("\n  ".join([f"{len(problems)} problem(s) with the input files:", *problems]))
+        features = next((check.cutflow.features for check in checks if check.cutflow), [])
+        terminal.say(f"Channels: {', '.join(channels_of(checks)) or INCLUSIVE}")
+        terminal.say(f"Features: {', '.join(dict.fromkeys(map(list_of, features)))}")
         terminal.say("Nothing is missing.")
         self.checked = True

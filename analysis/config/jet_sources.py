@@ -13,7 +13,7 @@ from analysis.errors import AnalysisError, suggestion
 SUM_OF_SOURCES = re.compile(r"(^|_)(Sub)?Total")
 # The levels of the correction itself, and sources that repeat or replace others.
 NO_SOURCE = re.compile(
-    r"_L[123][A-Z]|PtResolution|ScaleFactor|CorrelationGroup|Flavor(Pure|ZJet|PhotonJet)|PileUpMuZero"
+    r"_L[123][A-Z]|PtResolution|ScaleFactor|SFUncertainty|CorrelationGroup|Flavor(Pure|ZJet|PhotonJet)|PileUpMuZero"
 )
 
 

@@ -25,7 +25,10 @@ def load_config(path: str | Path) -> Analysis:
     Args:
         path: The analysis.yaml; paths in it are relative to its folder.
     """
-    return load_as(path, Analysis, _check)
+    config = load_as(path, Analysis, _check)
+    if config.simulation and all(source.dataset.files for source in config.sources.values()):
+        return config.model_copy(update={"simulation": None})  # or the report would call real events invented
+    return config
 
 
 def from_content(content: dict[str, Any], origin: str) -> Analysis:

@@ -34,15 +34,12 @@ class SourceCheck:
 
     name: str
     files: int
-    size: int
-    opened: int
-    """The files that were opened; `entries` and `sum_of_weights` are of these."""
     format: str
     entries: int
+    """Of the files that were opened, as is `sum_of_weights`."""
     sum_of_weights: float | None
-    tried: int
-    """The events that went through the selection, of which `selected` passed."""
-    selected: int
+    tried: list[str]
+    """The files whose first events went through the selection."""
     problems: list[str]
     """What would stop the analysis."""
     notes: list[str]
@@ -89,7 +86,7 @@ def check_source(config: Analysis, source: Source, files: list[FileStat]) -> Sou
             problem = str(error).removeprefix(f"dataset {source.name!r}: ")
             if not any(known.endswith(problem.removeprefix(chunk.path)) for known in problems):
                 problems.append(problem)
-    tried, selected, cutflow = 0, 0, None
+    cutflow = None
     if tables:
         cutflow = merge(Cutflow.of(table.schema) for table in tables)
         try:
@@ -98,8 +95,7 @@ def check_source(config: Analysis, source: Source, files: list[FileStat]) -> Sou
             notes += [each.removeprefix(f"dataset {source.name}: ") for each in repeats.warnings]
         except AnalysisError as error:
             problems.append(str(error))
-        tried, selected = cutflow.entries, cutflow.events
-        notes += remarks(cutflow) + ([] if selected else [f"of the events tried, {loss(source.name, cutflow)}"])
+        notes += remarks(cutflow) + ([] if cutflow.events else [f"of the events tried, {loss(source.name, cutflow)}"])
     if dataset.data and not nominal.golden_json and not config.simulation:
         notes.append("there is no 'golden_json', so all luminosity blocks count")
     if len(sample) < len([file for file in files if file.size]):
@@ -108,17 +104,37 @@ def check_source(config: Analysis, source: Source, files: list[FileStat]) -> Sou
     return SourceCheck(
         name=source.name,
         files=len(files),
-        size=sum(file.size for file in files),
-        opened=len(sums),
         format=", ".join(formats),
         entries=entries,
         sum_of_weights=dataset.sum_of_weights or recorded,
-        tried=tried,
-        selected=selected,
+        tried=[chunk.path for chunk in chunks],
         problems=problems,
         notes=notes,
         cutflow=cutflow,
     )
+
+
+def distinct_problems(checks: Sequence[SourceCheck]) -> list[str]:
+    """The problems of all datasets. One that the selection has with several of them is given once, for the first.
+
+    Args:
+        checks: Those of the analysis's datasets.
+    """
+    by_cause: dict[str, list[tuple[str, str]]] = {}
+    for check in checks:
+        for problem in check.problems:
+            path = next((path for path in check.tried if problem.startswith(f"{path}: ")), "")
+            by_cause.setdefault(problem.removeprefix(path), []).append((check.name, problem))
+    return [
+        f"{name}: {problem}" + (f" (likewise in {', '.join(other for other, _ in others)})" if others else "")
+        for (name, problem), *others in by_cause.values()
+    ]
+
+
+def channels_of(checks: Sequence[SourceCheck]) -> list[str]:
+    """The channels that the selection has defined in any of these checks."""
+    cutflows = [check.cutflow for check in checks if check.cutflow]
+    return list(dict.fromkeys(name for cutflow in cutflows for name in cutflow.selected if name))
 
 
 def unknown_names(config: Analysis, checks: Sequence[SourceCheck]) -> list[str]:
@@ -131,9 +147,10 @@ def unknown_names(config: Analysis, checks: Sequence[SourceCheck]) -> list[str]:
     cutflows = [check.cutflow for check in checks if check.cutflow]
     if len(cutflows) < len(config.sources):  # a dataset that failed may have had the name
         return []
-    channels = [name for cutflow in cutflows for name in cutflow.selected if name]
+    channels = channels_of(checks)
+    known = f"; it has {', '.join(channels)}" if channels else "; its function must return Selected(channels={...})"
     problems = [
-        f"{config.where(*key)}: the selection has no channel {name!r}{suggestion(name, channels)}"
+        f"{config.where(*key)}: the selection has no channel {name!r}{suggestion(name, channels) or known}"
         for key, name in named_channels(config)
         if name not in channels
     ]

@@ -189,6 +189,10 @@ def test_invented_events_never_stand_beside_real_files(tmp_path, files):
         load(tmp_path, TEXT.replace(", files: b.root", files) + "simulation: {events: 1000}")
 
 
+def test_a_simulation_section_that_was_left_in_makes_no_real_event_invented(tmp_path):
+    assert load(tmp_path, TEXT + "simulation: {events: 1000}").simulation is None
+
+
 @pytest.mark.parametrize(
     ("columns", "more", "accepted"),
     [

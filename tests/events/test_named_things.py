@@ -3,7 +3,7 @@
 import pytest
 
 from analysis.events.bookkeeping.summary import expand_features
-from analysis.events.check import check_source, unknown_names
+from analysis.events.check import check_source, distinct_problems, unknown_names
 from analysis.events.readers.files import find_files
 from tests.events.helpers import configure, nano_columns, write_root
 
@@ -13,6 +13,7 @@ from tests.events.helpers import configure, nano_columns, write_root
     [
         ({"uncertainties": {"u": {"rate": 0.1, "channels": "1mu_1b"}}, "classifier": {"features": "subset"}}, None),
         ({"uncertainties": {"u": {"rate": 0.1, "channels": "1muon_1b"}}}, "no channel '1muon_1b'; did you mean '1mu"),
+        ({"regions": {"top": {"control": True}}}, "no channel 'top'; it has 1e_1b, 1e_2b, "),
         ({"classifier": {"features": "bb_mas"}}, "classifier.features: the selection has no feature or set 'bb_mas'"),
         ({"comparison": {"feature_sets": "met"}}, "'met' that this key takes"),
         (
@@ -28,6 +29,16 @@ def test_the_check_knows_the_selections_names(tmp_path, keys, message):
     config = configure(tmp_path, dataset, selection_options={"categories": True}, **keys)
     checks = [check_source(config, source, find_files(source, config)) for source in config.sources.values()]
     assert [message in problem for problem in unknown_names(config, checks)] == ([True] if message else [])
+
+
+def test_a_problem_of_several_datasets_is_given_once(tmp_path):
+    for name in ("a.root", "unused.root"):
+        write_root(tmp_path / name, nano_columns(20))
+    config = configure(tmp_path, {"files": "a.root", "weight": 1}, selection={"features": "nothing"})
+    checks = [check_source(config, source, find_files(source, config)) for source in config.sources.values()]
+    (problem,) = distinct_problems(checks)
+    assert problem.startswith(f"d: {tmp_path / 'a.root'}: feature 'nothing'")
+    assert problem.endswith("(likewise in B)")
 
 
 def test_features_and_sets_mix():

@@ -1,6 +1,7 @@
 """Files that are not NanoAOD: ATLAS-style trees, Parquet from pandas, and large files."""
 
 import gzip
+import os
 import shutil
 import tempfile
 from unittest.mock import Mock
@@ -167,6 +168,20 @@ def test_csv_errors_beyond_the_first_block(tmp_path, monkeypatch):
     shutil.rmtree(next(tmp_path.glob("clusterbin-csv-*")))  # as on another machine
     with pytest.raises(AnalysisError, match="has changed"):
         open_file(path, identity=identity)
+
+
+def test_conversions_that_are_no_longer_used_are_removed(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    for name in "ab":
+        (tmp_path / f"{name}.csv").write_text(f"{name}\n1\n")
+        kept = inspect_file(tmp_path / f"{name}.csv").identity
+    (folder,) = tmp_path.glob("clusterbin-csv-*")
+    (folder / "killed").mkdir()
+    for path in folder.iterdir():
+        os.utime(path, (0, 0))
+    monkeypatch.delattr(pyarrow.csv, "open_csv")
+    assert read_columns(tmp_path / "b.csv", ["b"])["b"].tolist() == [1]
+    assert [path.name.partition("_")[0] for path in folder.iterdir()] == [kept]
 
 
 @pytest.mark.parametrize("text", ["x,y", "x,y\n", "# a title\nx,y\n\n"])

@@ -185,7 +185,13 @@ def test_check_reports_each_problem_and_a_misread_weight(tmp_path):
         return check_source(config, config.sources["d"], find_files(config.sources["d"], config))
 
     good = check()
-    assert (good.format, good.entries, good.sum_of_weights, good.selected, good.problems) == ("TTree", 4, 10, 3, [])
+    assert (good.format, good.entries, good.sum_of_weights, good.cutflow.events, good.problems) == (
+        "TTree",
+        4,
+        10,
+        3,
+        [],
+    )
     assert [note[:33] for note in good.notes] == ["scale:up scales the yield by 3: a"]
     (tmp_path / "b.root").write_text("<html>")
     write_root(tmp_path / "c.root", EVENTS)

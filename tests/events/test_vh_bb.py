@@ -214,3 +214,17 @@ def test_v15_is_read_with_options_but_has_no_isolated_lepton(shared_data, tmp_pa
     assert not passes_vh_bb(branches(path), jet_id=False, triggers=[]).any()
     with pytest.raises(AnalysisError, match="the cut 'one or two leptons' rejects all 200 events"):
         summary_of(configure(tmp_path, {"files": path, **UNSKIMMED}, selection_options=options))
+
+
+def test_met_filters_where_the_file_has_them(tmp_path):
+    columns = nano_columns()
+    flags = {"Flag_goodVertices": columns["event"] % 2 == 0, "Flag_BadPFMuonFilter": columns["event"] % 3 > 0}
+    write_root(tmp_path / "a.root", columns | flags | {"Flag_ecalLaserCorrFilter": columns["event"] < 0})
+    passed = passes_vh_bb(columns)
+    for option, expected in [
+        (None, passed & flags["Flag_goodVertices"] & flags["Flag_BadPFMuonFilter"]),
+        ("goodVertices", passed & flags["Flag_goodVertices"]),
+        ([], passed),
+    ]:
+        config = configure(tmp_path, {"files": "a.root", "data": True}, selection_options={"met_filters": option})
+        assert column(select(config)[0], "entry").tolist() == np.flatnonzero(expected).tolist()

@@ -7,7 +7,7 @@ import pytest
 import uproot
 
 from tests.events.helpers import configure, summary_of, vary
-from tests.events.test_real_corrections import JETS, LISTS, LOOSE, PILEUP, SHAPE, VETO
+from tests.events.manual_corrections import JETS, LISTS, LOOSE, PILEUP, SHAPE, VETO
 from tests.tasks.law_runner import Law
 
 

@@ -1,8 +1,10 @@
 """Each mistake ends in one message, no traceback and a non-zero exit."""
 
+import re
 import shutil
 
 import pytest
+import yaml
 
 from tests.tasks.studies import own_scores, write_scores
 
@@ -62,6 +64,18 @@ def test_a_truncated_file_is_named_and_finished_work_is_kept(study):
     broken.write_bytes(whole)
     assert "1 of 2 chunks to do" in study.run("SelectEvents")
     assert "Nothing is missing" in study.run("CheckInputs")
+
+
+@pytest.mark.slow
+def test_the_check_does_not_give_away_the_total_of_selected_data(study):
+    write_scores(study.folder / "data.parquet", events=777, seed=1)
+    config = yaml.safe_load(own_scores())
+    config["datasets"]["data"] = {"files": "data.parquet", "data": True}
+    (study.folder / "analysis.yaml").write_text(yaml.safe_dump(config))
+    log = study.run("CheckInputs")
+    assert re.search(r"data +1 +Parquet +blind", log)
+    assert re.search(r"all +1 +Parquet +\d", log)
+    assert "Features: s, a, b" in log
 
 
 def test_an_output_folder_that_cannot_be_made(study):

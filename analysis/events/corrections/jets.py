@@ -19,6 +19,10 @@ from analysis.hashing import mix, uniform
 USUAL_MET = ("MET", "PFMET", "PuppiMET")
 USUAL_RHO = ("Rho_fixedGridRhoFastjetAll", "fixedGridRhoFastjetAll")
 INPUT_COLUMNS = {"JetEta": "Jet_eta", "JetPhi": "Jet_phi", "JetA": "Jet_area"}
+NEEDED_COLUMNS = {
+    "correction": ("Jet_rawFactor",),
+    "resolution": ("Jet_genJetIdx", "GenJet_pt", "GenJet_eta", "GenJet_phi"),
+}
 MATCH_DELTA_R, MATCH_SIGMAS = 0.2, 3
 LEAST_ENERGY = 0.01  # GeV; smearing must not turn a jet round
 MET_LEAST_PT, MET_MOST_EM_FRACTION = 15, 0.9  # the jets that enter the type-1 correction of MET
@@ -34,6 +38,12 @@ class JetCorrector:
     """
 
     def __init__(self, energy: JetEnergy, stored: ChunkColumns, event_ids: Callable[[], np.ndarray]) -> None:
+        for key, needed in NEEDED_COLUMNS.items():
+            if getattr(energy, key) and (absent := [name for name in needed if name not in stored]):
+                raise AnalysisError(
+                    f"jets.{key} needs {', '.join(absent)}, which the file lacks; 'sources' alone vary the jets as "
+                    "they are stored"
+                )
         self._energy, self._stored, self._event_ids = energy, stored, event_ids
         self._jets = Objects.of(stored, {"pt": "Jet_pt"})
         self._stored_pt = self._jets["pt"].astype(np.float64)
@@ -68,6 +78,11 @@ class JetCorrector:
     def _evaluate(self, name: str, pt: np.ndarray, flow: str, systematic: str = "nom") -> np.ndarray:
         try:
             correction = stored_correction(self._energy.file, name)
+            if systematic != "nom" and "systematic" not in correction.types:
+                raise AnalysisError(
+                    f"{name} has no input 'systematic', so it cannot be varied; name a 'resolution_factor' that has "
+                    "one, or do without the uncertainty by 'resolution_uncertainty: null'"
+                )
             given = {"JetPt": pt, "systematic": systematic}
             inputs: Any = {key: given[key] if key in given else self._input(key) for key in correction.types}
             return correction.evaluate(inputs, len(pt), flow)

@@ -4,7 +4,9 @@ import csv
 import io
 import os
 import re
+import shutil
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import reduce
@@ -24,6 +26,7 @@ SEPARATORS = ",;\t|"
 EMPTY_ROW = r'[,;\t| "]*$'  # as spreadsheets write it
 MISSING = pyarrow.csv.ConvertOptions().null_values
 BLOCK_BYTES = 2**22  # also the most that one line may have
+KEPT_SECONDS = 24 * 3600  # after a conversion was last used
 HEADER_RULE = "the first line must name the columns; remove any title above it, or start that with #"
 
 
@@ -56,8 +59,11 @@ class CsvFile(EventFile):
             self._read_header()
         except UnicodeDecodeError:
             raise FileError(f"{path}: not UTF-8 text; save the file as UTF-8") from None
-        if not converted.exists():
+        try:
+            os.utime(converted)
+        except FileNotFoundError:
             self._convert(converted)
+        _remove_unused(converted.parent)
         self._table = ParquetFile(str(converted))
         self.entries = self._table.entries
 
@@ -164,6 +170,14 @@ def _scratch_folder() -> Path:
     if folder.lstat().st_uid != os.getuid():
         raise FileError(f"{folder}: CSV files are converted there, but it is another user's; set TMPDIR")
     return folder
+
+
+def _remove_unused(folder: Path) -> None:
+    """Conversions, and the folders of those that were killed. A process that has one open can go on reading it."""
+    for path in folder.iterdir():
+        with suppress(FileNotFoundError):  # another worker was first
+            if time.time() - path.stat().st_mtime > KEPT_SECONDS:
+                (shutil.rmtree if path.is_dir() else os.remove)(path)
 
 
 def _numerals(text: pa.ChunkedArray) -> pa.ChunkedArray:
