@@ -1,6 +1,8 @@
 """The guard: no bin may rest on too little simulated background, and noise in the signal may not pass for a shape."""
 
+import heapq
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 from analysis.errors import AnalysisError
 
 MIN_EFFECTIVE_EVENTS = 10
+STARVED_BELOW = MIN_EFFECTIVE_EVENTS * (1 - 1e-9)  # ten events of equal weight pass, however their sums were rounded
+FEW_BINS = 1000  # among fewer, trying each neighbour is faster than a search
 MAX_NOISE_SHARE = 0.05  # of the information on the signal, which flatters a limit by half as much
 BACKGROUND_NOISE = 0.25  # it counts for less than the signal's, as every bin of the likelihood allows for it
 
@@ -30,8 +34,8 @@ def effective_events(background: NDArray, variance: NDArray) -> NDArray[np.float
 
 
 def is_starved(background: NDArray, variance: NDArray) -> NDArray[np.bool_]:
-    """Which bins have too few effective events. Ten of equal weight are enough, however their sums were rounded."""
-    return effective_events(background, variance) < MIN_EFFECTIVE_EVENTS * (1 - 1e-9)
+    """Which bins have too few effective events."""
+    return effective_events(background, variance) < STARVED_BELOW
 
 
 def require_positive_background(weights: NDArray) -> None:
@@ -79,7 +83,7 @@ def guard_channels(channels: Sequence[BinSums]) -> list[NDArray[np.intp]]:
         channel = noise.argmax()
         mergers[channel].merge_least_precise_bin()
         noise[channel], information[channel] = mergers[channel].signal_noise()
-    return [np.searchsorted(merger.alive, merger.owner) for merger in mergers]
+    return [merger.mapping() for merger in mergers]
 
 
 class _Merger:
@@ -91,40 +95,86 @@ class _Merger:
         if not all(np.isfinite(values).all() for values in sums) or (sums.background_variance < 0).any():
             raise AnalysisError("the guard needs finite yields and centres, and finite variances of zero or more")
         require_positive_background(sums.background)
-        self.sums, self.centres = np.array(sums[:-1], float), sums.centres
-        self.owner, self.alive = np.arange(len(self.centres)), np.arange(len(self.centres))
+        self.sums, self.neighbours = np.array(sums[:-1], float), _Neighbours(sums.centres)
+        self.is_alive, self.merges = self.neighbours.is_alive, list[tuple[int, int]]()
+
+    def mapping(self) -> NDArray[np.intp]:
+        """The new number of each bin."""
+        number = self.is_alive.cumsum() - 1
+        for joining, joined in reversed(self.merges):
+            number[joining] = number[joined]
+        return number
 
     def merge_starved_bins(self) -> None:
-        while len(self.alive) > 1 and is_starved(*self.sums[2:, self.alive]).any():
-            self._merge(self.alive[effective_events(*self.sums[2:, self.alive]).argmin()])
+        """The poorest first."""
+        events = effective_events(*self.sums[2:])
+        queue = sorted((events[index], index) for index in np.flatnonzero(is_starved(*self.sums[2:])).tolist())
+        while queue and self.neighbours.n_alive > 1:
+            when_queued, poorest = heapq.heappop(queue)
+            if self.is_alive[poorest] and events[poorest] == when_queued:
+                joined = self._merge(poorest)
+                events[joined] = effective_events(*self.sums[2:, joined])
+                if events[joined] < STARVED_BELOW:
+                    heapq.heappush(queue, (events[joined], joined))
 
     def merge_least_precise_bin(self) -> None:
         """Chosen by relative errors alone: a choice by what the bins hold would collect their fluctuations."""
-        signal, signal_variance, flat, flat_variance, _ = self._shape()
-        self._merge(self.alive[((signal_variance + BACKGROUND_NOISE * flat_variance) / (signal**2 + flat**2)).argmax()])
+        signal, signal_variance, flat, flat_variance, _ = self._shape
+        error = (signal_variance + BACKGROUND_NOISE * flat_variance) / (signal**2 + flat**2)
+        self._merge(np.flatnonzero(self.is_alive)[error.argmax()])
+        del self._shape
 
     def signal_noise(self) -> tuple[float, float]:
         """The information on mu that noise alone would give, and the information beyond that.
 
         The total rate is left out, since any uncertainty may take it away: then noise would be all that is left.
         """
-        if len(self.alive) == 1 or not self.sums[0].any():
+        if self.neighbours.n_alive == 1 or not self.sums[0].any():
             return 0.0, 0.0
-        signal, signal_variance, flat, flat_variance, variance = self._shape()
+        signal, signal_variance, flat, flat_variance, variance = self._shape
         of_signal, of_background = (signal_variance / variance).sum(), (flat_variance / variance).sum()
         information = ((signal - flat) ** 2 / variance).sum() - of_signal - of_background
         return of_signal + BACKGROUND_NOISE * of_background, information
 
+    @cached_property
     def _shape(self) -> tuple[NDArray, NDArray, NDArray, NDArray, NDArray]:
         """The signal, and its best imitation by the background, each with its MC variance; the variance of a fit."""
-        signal, signal_variance, background, background_variance = self.sums[:, self.alive]
+        signal, signal_variance, background, background_variance = self.sums.compress(self.is_alive, axis=1)
         variance = background + background_variance
         share = background**2 / variance / (background**2 / variance).sum()
         purity, free = share @ (signal / background), 1 - share
         return signal, free * signal_variance, purity * background, free * purity**2 * background_variance, variance
 
-    def _merge(self, joining: int) -> None:
-        self.alive = self.alive[self.alive != joining]
-        nearest = self.alive[np.square(self.centres[self.alive] - self.centres[joining]).sum(axis=1).argmin()]
+    def _merge(self, joining: int) -> int:
+        nearest = self.neighbours.remove(joining)
         self.sums[:, nearest] += self.sums[:, joining]
-        self.owner[self.owner == joining] = nearest
+        self.merges.append((joining, nearest))
+        return nearest
+
+
+class _Neighbours:
+    """Points that are removed one by one. A tree finds their neighbours, or 20,000 bins would take many seconds."""
+
+    def __init__(self, points: NDArray) -> None:
+        self.points, self.is_alive, self.n_alive = points, np.ones(len(points), bool), len(points)
+        self._in_tree = np.zeros(0, np.intp)
+
+    def remove(self, index: int) -> int:
+        """Remove a point, and give the nearest that is left; of several, the first."""
+        self.is_alive[index], self.n_alive = False, self.n_alive - 1
+        near = np.flatnonzero(self.is_alive) if self.n_alive < FEW_BINS else self._nearest_few(self.points[index])
+        return int(near[np.square(self.points[near] - self.points[index]).sum(axis=1).argmin()])
+
+    def _nearest_few(self, point: NDArray) -> NDArray[np.intp]:
+        from scipy.spatial import KDTree
+
+        if not 0 < len(self._in_tree) < 1.2 * self.n_alive:
+            self._in_tree = np.flatnonzero(self.is_alive)
+            self._tree = KDTree(self.points[self._in_tree])
+        for count in (8, 64):
+            distance, places = self._tree.query(point, count)
+            near = self._in_tree[places]
+            # Unless a farther point was found too, one that ties with the nearest may be missing.
+            if (self.is_alive[near] & (distance * (1 + 1e-9) < distance[-1])).any():
+                return np.sort(near[self.is_alive[near]])
+        return np.flatnonzero(self.is_alive)

@@ -51,3 +51,12 @@ def test_no_starved_bin_remains(n_bins, seed):
 def test_bad_input(background, variance, message):
     with pytest.raises(AnalysisError, match=message):
         guard(background, variance, LINE[:2])
+
+
+@pytest.mark.parametrize("decimals", [1, 9])
+def test_the_search_tree_of_many_bins_finds_the_same_neighbours(decimals, monkeypatch):
+    rng = np.random.default_rng(0)
+    background, centres = rng.exponential(1, 1500), rng.random((1500, 3)).round(decimals)  # rounded ones tie
+    with_tree = guard(background, background / 10, centres)
+    monkeypatch.setattr("analysis.binning.merging.FEW_BINS", 2000)
+    np.testing.assert_array_equal(with_tree, guard(background, background / 10, centres))
