@@ -41,6 +41,7 @@ class Plots(Section):
     status: str = Field(default="", max_length=40)  # such as "Work in progress"
     energy: PositiveFloat | None = None  # centre-of-mass, in TeV
     tex: bool = False
+    measurement: bool = False  # the signal is known to exist, and the result is its strength
     labels: dict[str, Annotated[str, Field(max_length=200)]] = {}
     log: Names = []
     variables: Annotated[dict[str, Variable], BeforeValidator(_spelt_out)] = {}

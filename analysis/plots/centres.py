@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from analysis.plots.parts import integer_ticks, top_legend
+from analysis.plots.parts import integer_ticks, joined, top_legend
 from analysis.plots.stacks import BIN_LABEL, signal_and_sensitivity
 from analysis.plots.style import Style, new_figure, shorten, styled
 from analysis.records.yields import ChannelYields
@@ -31,7 +31,7 @@ def radars(channel: ChannelYields, classes: Sequence[str], style: Style, name: s
     grid = figure.add_gridspec(1 + rows, columns, height_ratios=[0.01, *[1] * rows])
     header = figure.add_subplot(grid[0, :], xticks=[], yticks=[], frame_on=False)
     style.stamp(header)
-    header.set_xlabel(", ".join(filter(None, ["Mean scores", shorten(name, 40)])), loc="center")
+    header.set_xlabel(joined("Mean scores", shorten(name, 40)), loc="center")
     for position, (index, centre) in enumerate(zip(bins, centres, strict=True), columns):
         axes = figure.add_subplot(grid[position])
         _radar(axes, centre, span, classes, style)
@@ -79,7 +79,7 @@ def centre_lines(channel: ChannelYields, classes: Sequence[str], style: Style, n
     axes = figure.subplots()
     columns = zip(classes, style.class_colors(classes), np.transpose(channel.centres), strict=True)
     lines = [axes.plot(scores, "o", ms=4, c=color, label=style.label(each))[0] for each, color, scores in columns]
-    axes.set(xlabel=BIN_LABEL, ylabel=", ".join(filter(None, ["Mean score", shorten(name)])))
+    axes.set(xlabel=BIN_LABEL, ylabel=joined("Mean score", shorten(name)))
     integer_ticks(axes)
     top_legend(axes, lines)
     style.stamp(axes)

@@ -6,9 +6,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from analysis.classifiers.checks import ClassifierChecks
-from analysis.plots.classifier import BACKGROUND, SIGNAL, draw_responses
-from analysis.plots.parts import top_legend
-from analysis.plots.stacking import step
+from analysis.plots.classifier import BACKGROUND, SIGNAL, draw_responses, share_axes
+from analysis.plots.stacking import steps
 from analysis.plots.style import Style, new_figure, styled
 
 MAX_FEATURES = 25
@@ -41,12 +40,12 @@ def folds(checks: ClassifierChecks, style: Style) -> Figure:
         band = axes.stairs(whole.values + error, edges, baseline=whole.values - error, **look)
         for fold in checks.folds:
             values = np.array(getattr(fold, name).values)
-            line = step(axes, edges, values, color=color, linewidth=1, label=f"{name.capitalize()}, each fold")
-            axes.update_datalim([(edges[0], values.max())])
+            line = axes.add_line(
+                steps(edges, values, color=color, linewidth=1, label=f"{name.capitalize()}, each fold")
+            )
         handles += [line, band]
-    axes.autoscale()
-    axes.set(xlim=(edges[0], edges[-1]), ylim=(0, None), xlabel=SCORE, ylabel="Share of the yield / bin")
-    top_legend(axes, handles)
+    share_axes(axes, checks, handles)
+    axes.set_xlabel(SCORE)
     style.stamp(axes)
     return figure
 

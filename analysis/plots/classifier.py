@@ -1,6 +1,7 @@
 """How the classifier was trained, and how well it separates the processes."""
 # ruff: noqa: RUF001
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from matplotlib.figure import Figure
 
 from analysis.classifiers.checks import ClassifierChecks
 from analysis.plots.parts import integer_ticks, side_legend, top_legend
+from analysis.plots.stacking import centres
 from analysis.plots.style import Style, log_ticks, new_figure, shorten, styled
 from analysis.records.classifier import ComparedClassifier, PerformanceRecord, TrainingRecord
 
@@ -117,14 +119,22 @@ def response(row: ComparedClassifier, style: Style) -> Figure:
 def draw_responses(axes: Axes, scores: ComparedClassifier | ClassifierChecks) -> None:
     """Signal and background, on training events as areas and on test events as dots."""
     edges = np.array(scores.edges)
-    centres, handles = (edges[1:] + edges[:-1]) / 2, []
+    x, handles = centres(edges), []
     for name, color, train, test in (
         ("Signal", SIGNAL, scores.train_signal, scores.test_signal),
         ("Background", BACKGROUND, scores.train_background, scores.test_background),
     ):
         handles += [
             axes.stairs(train.values, edges, fill=True, color=color, alpha=0.25, label=f"{name}, training"),
-            axes.errorbar(centres, test.values, test.errors, fmt="o", ms=5, color=color, label=f"{name}, test"),
+            axes.errorbar(x, test.values, test.errors, fmt="o", ms=5, color=color, label=f"{name}, test"),
         ]
-    axes.set(xlim=(edges[0], edges[-1]), ylim=(0, None), ylabel="Share of the yield / bin")
+    share_axes(axes, scores, handles)
+
+
+def share_axes(axes: Axes, scores: ComparedClassifier | ClassifierChecks, handles: Sequence[Any]) -> None:
+    """Logarithmic, since the few background events of high score are those that matter."""
+    shares = np.concatenate([scores.test_signal.values, scores.test_background.values])
+    low = max(shares[shares > 0].min(initial=0.1) / 3, 1e-5)
+    axes.set(yscale="log", xlim=(scores.edges[0], scores.edges[-1]), ylim=(low, 1), ylabel="Share of the yield / bin")
+    log_ticks(axes.yaxis)
     top_legend(axes, handles)

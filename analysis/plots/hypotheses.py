@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.patches import Patch
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from analysis.plots.limits import INNER, OUTER
+from analysis.plots.limits import INNER, OUTER, band_keys
 from analysis.plots.parts import limit_label, top_legend
 from analysis.plots.style import SIGNAL_COLORS, Style, log_ticks, new_figure, shorten, styled
 from analysis.records.hypotheses import HypothesisScan
@@ -38,7 +37,7 @@ def limit_against_parameter(scan: HypothesisScan, style: Style) -> Figure:
         handles += axes.plot(*observed, "o-" if is_curve else "-", color="black", ms=5, label="Observed", zorder=4)
     handles += axes.plot(*line(expected[2]), "--", color="black", label="Median expected")
     handles += axes.plot(*line(1.0), color=SIGNAL_COLORS[0], label="Theory")
-    handles += [Patch(color=INNER, label="68% expected"), Patch(color=OUTER, label="95% expected")]
+    handles += band_keys()
 
     label = limit_label(scan.confidence_level)
     axes.set(

@@ -7,10 +7,36 @@ from analysis.config import Analysis
 from analysis.config.inputs import split_selection
 from analysis.events.user_code import user_code
 
+_FIELDS = {
+    "pt": "pT [GeV]",
+    "eta": "η",
+    "phi": "φ",
+    "mass": "mass [GeV]",
+    "tag": "b-tag score",
+    "charge": "charge",
+    "iso": "isolation",
+    "is_muon": "is a muon",
+}
 _JETS = {"b1": "Best-tagged jet", "b2": "Second-best-tagged jet", "jet3": "Leading other jet"}
-_FIELDS = {"pt": "pT [GeV]", "eta": "η", "phi": "φ", "mass": "mass [GeV]", "tag": "b-tag score"}
+_OBJECTS = {
+    "leptons": ["Leading lepton", "Second lepton"],
+    "b_jets": [_JETS["b1"], _JETS["b2"]],
+    "other_jets": ["First loose jet", "Second loose jet", "Third loose jet"],
+    "missing_pt": ["Missing momentum"],
+}
 _VH_BB = {
     **{f"{jet}_{name}": f"{words} {title}" for jet, words in _JETS.items() for name, title in _FIELDS.items()},
+    **{f"{jet}_eta": f"{words} η × sign of η(ℓ)" for jet, words in _JETS.items()},
+    **{
+        f"{objects}[{position}].{name}": f"{words} {title}"
+        for objects, each in _OBJECTS.items()
+        for position, words in enumerate(each)
+        for name, title in _FIELDS.items()
+    },
+    "leptons.count": "Number of leptons",
+    "b_jets.count": "Number of candidate b jets",
+    "other_jets.count": "Number of loose jets",
+    "loose_leptons.count": "Number of loose leptons",
     "n_leptons": "Number of leptons",
     "n_muons": "Number of muons",
     "lepton_charge": "Sum of lepton charges",
@@ -48,12 +74,6 @@ _VH_BB = {
     "lepton_met_delta_phi": "|Δφ(ℓ, missing pT)|",
     "b_met_delta_phi": "Smallest |Δφ(b, missing pT)|",
     "ht": "HT [GeV]",
-    **{
-        f"{objects}[{position}].{name}": f"{objects}[{position}] {title}"
-        for objects in ("leptons", "b_jets", "other_jets")
-        for position in range(3)
-        for name, title in _FIELDS.items()
-    },
 }
 
 

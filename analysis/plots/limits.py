@@ -26,7 +26,7 @@ def limit_bands(rows: Sequence[tuple[str, Mapping[str, Any]]], level: float, sty
     """A row for each label and its limit, which has `expected` and perhaps `observed` as in limit.json."""
     figure = new_figure(8, 2.6 + 1.0 * len(rows))
     axes = figure.subplots()
-    handles: list[Any] = [Line2D([], [], color="black", linestyle="--", label="Median expected"), *_band_keys()]
+    handles: list[Any] = [Line2D([], [], color="black", linestyle="--", label="Median expected"), *band_keys()]
     for position, (_, limit) in enumerate(rows):
         expected, observed = limit["expected"], limit.get("observed")
         y = [-position - 0.32, -position + 0.32]
@@ -63,7 +63,7 @@ def limit_against_k(scan: ScanRecord, method: str, level: float, style: Style) -
         handles += axes.plot([point.k for point in rival], medians, label="Standard at equal k", **look)
     _k_axis(axes, [point.k for point in scan.points], ks)
     axes.set(ylabel=f"Expected {limit_label(level)}", ylim=(0, None))
-    top_legend(axes, [*handles, line, *_band_keys()])
+    top_legend(axes, [*handles, line, *band_keys()])
     style.stamp(axes)
     return figure
 
@@ -130,7 +130,7 @@ def _look(method: str) -> dict[str, Any]:
     return {"color": METHOD_COLORS[index], "marker": MARKERS[index]}
 
 
-def _band_keys() -> list[Patch]:
+def band_keys() -> list[Patch]:
     return [Patch(color=INNER, label="68% expected"), Patch(color=OUTER, label="95% expected")]
 
 

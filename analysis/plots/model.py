@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from numpy.typing import NDArray
 
 from analysis.plots.fit import DOWN, UP
 from analysis.plots.parts import top_legend
-from analysis.plots.sheets import Sheet, few_ticks
-from analysis.plots.stacking import MANY_BINS, fill, step
+from analysis.plots.sheets import Horizontal, Sheet
+from analysis.plots.stacking import MANY_BINS, Plot, area, centres, steps
 from analysis.plots.style import Style, new_figure, shorten, styled
 from analysis.records.checks import Template
 from analysis.records.fit import BreakdownRecord, InjectionRecord, ParametersRecord
@@ -22,35 +23,37 @@ MAX_CORRELATED, MAX_GROUPS = 20, 16
 @styled
 def template_sheet(templates: Sequence[Template], style: Style) -> Figure:
     """The relative change of each template: raw as dots within their MC error, and as the fit takes it as lines."""
-    sheet = Sheet(len(templates), 5, "Templates at ±1σ", style, data=False)
-    for index, template in enumerate(templates):
-        nominal = np.array(template.nominal)
-        edges, percent = (
-            np.array(template.edges or np.arange(len(nominal) + 1) - 0.5),
-            100 / np.where(nominal > 0, nominal, np.nan),
-        )
-        where = f"{'Variable' if template.edges else 'Bin'} of {shorten(template.channel, 22)}"
-        (axes,) = sheet.panel(index, where, "Change [%]")
-        noise, size = np.nan_to_num(template.noise * percent), 1.6 if len(nominal) > MANY_BINS else 3.5
-        handles: list[Any] = [fill(axes, edges, -noise, noise, facecolor="#e4e4e4", linewidth=0, label="MC error")]
-        reach = []
-        for side, color in (("up", UP), ("down", DOWN)):
-            raw, fitted = ((getattr(template, key) - nominal) * percent for key in (f"raw_{side}", side))
-            dots: Any = {"marker": "o", "linestyle": "", "ms": size, "mew": 0, "label": f"{side.capitalize()}, raw"}
-            handles.append(axes.add_artist(Line2D((edges[1:] + edges[:-1]) / 2, raw, color=color, **dots)))
-            handles.append(
-                step(axes, edges, fitted, color=color, linewidth=size / 2.8, label=f"{side.capitalize()}, in the fit")
-            )
-            # A few bins with next to no events must not decide the range.
-            reach += [np.quantile(np.abs(np.nan_to_num(each)), share) for each, share in ((raw, 0.9), (fitted, 0.98))]
-        extent = 1.25 * max(reach) or 1.0
-        axes.set(xlim=(edges[0], edges[-1]), ylim=(-extent, 1.7 * extent))
-        few_ticks(axes, "x", 5, integer=not template.edges)
-        few_ticks(axes, "y", 5)
-        words = f"{shorten(template.parameter, 32)}\n{style.label(template.process)}"
-        axes.text(0.04, 0.96, words, transform=axes.transAxes, va="top", size="small")
-    sheet.legend(handles)
+    plots = [_template_plot(template) for template in templates]
+    sheet = Sheet(len(templates), plots[0].entries, "Templates at ±1σ", style, data=False)
+    for index, (template, plot) in enumerate(zip(templates, plots, strict=True)):
+        edges, where = _edges(template), f"{'Variable' if template.edges else 'Bin'} of {shorten(template.channel, 22)}"
+        note = f"{shorten(template.parameter, 32)}\n{style.label(template.process)}"
+        sheet.panel(index, Horizontal(where, edges[0], edges[-1], not template.edges), {"Change [%]": plot}, note)
     return sheet.figure
+
+
+def _edges(template: Template) -> NDArray:
+    return np.array(template.edges or np.arange(len(template.nominal) + 1) - 0.5)
+
+
+def _template_plot(template: Template) -> Plot:
+    edges, nominal = _edges(template), np.array(template.nominal)
+    percent, size = 100 / np.where(nominal > 0, nominal, np.nan), 1.6 if len(nominal) > MANY_BINS else 3.5
+    noise, reach = np.nan_to_num(template.noise * percent), []
+    artists: list[Any] = [area(edges, -noise, noise, facecolor="#e4e4e4", linewidth=0, label="MC error")]
+    for side, color, *pair in (
+        ("Up", UP, template.raw_up, template.up),
+        ("Down", DOWN, template.raw_down, template.down),
+    ):
+        raw, fitted = (np.array(pair) - nominal) * percent
+        artists += [
+            Line2D(centres(edges), raw, color=color, marker="o", linestyle="", ms=size, mew=0, label=f"{side}, raw"),
+            steps(edges, fitted, color=color, linewidth=size / 2.8, label=f"{side}, in the fit"),
+        ]
+        # A few bins with next to no events must not decide the range.
+        reach += [np.quantile(np.abs(np.nan_to_num(each)), share) for each, share in ((raw, 0.9), (fitted, 0.98))]
+    extent = 1.25 * float(max(reach)) or 1.0
+    return Plot((-extent, 1.7 * extent), artists, artists)
 
 
 @styled

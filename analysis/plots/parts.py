@@ -29,17 +29,19 @@ def top_legend(axes: Axes, handles: Sequence[Any], columns: int = 2) -> None:
     """Inside the axes, which grow upwards to make room for it."""
     labels = [handle.get_label() for handle in handles]
     axes.legend(handles, labels, loc="upper center", ncols=columns, borderaxespad=0.8, columnspacing=1.2)
-    headroom(axes, 0.06 + 0.062 * math.ceil(len(handles) / columns))
-
-
-def headroom(axes: Axes, share: float) -> None:
-    """Leave this share of the height free above what is drawn."""
-    scale = axes.yaxis.get_transform()
+    share, scale = 0.06 + 0.062 * math.ceil(len(handles) / columns), axes.yaxis.get_transform()
     low, high = scale.transform(axes.get_ylim())
     axes.set_ylim(*scale.inverted().transform([low, low + (high - low) / (1 - share)]))
 
 
-def note(axes: Axes, text: str) -> None:
+def joined(*parts: str) -> str:
+    """Those that are not empty, with commas between them."""
+    return ", ".join(filter(None, parts))
+
+
+def note(axes: Axes, *parts: str) -> None:
+    """Write in the upper left corner."""
+    text = joined(*parts)
     axes.annotate(text, (0, 1), (12, -11), xycoords="axes fraction", textcoords="offset points", va="top", size="small")
 
 

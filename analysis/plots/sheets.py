@@ -1,4 +1,7 @@
-"""Many small panels on one figure. Their places are fixed: laying them out would cost more than drawing them."""
+"""Many small panels on one figure.
+
+A report may hold a thousand. So they have fixed places, and no matplotlib axes, which cost more than all they show.
+"""
 
 import math
 from collections.abc import Sequence
@@ -6,14 +9,17 @@ from typing import Any, NamedTuple
 
 import matplotlib as mpl
 import numpy as np
-from matplotlib.axes import Axes
+from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.scale import LogTransform
+from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import Affine2D, Bbox, IdentityTransform, TransformedBbox, blended_transform_factory
 
-from analysis.plots.stacking import Look, Stack, draw_ratio, draw_stack
-from analysis.plots.stacks import events_per_bin
-from analysis.plots.style import Style, log_ticks, shorten, styled
+from analysis.plots.stacking import Look, Plot, Stack, ratio_plot, stack_plot
+from analysis.plots.stacks import events_per_bin, has_whole_numbers, wants_log
+from analysis.plots.style import Style, power_of_ten, shorten, styled
 from analysis.records.distributions import Distribution
 
 PANELS = 12
@@ -21,16 +27,17 @@ COLUMNS = 4
 DPI = 100
 # In inches.
 CELL, LEFT, RIGHT, BELOW, ABOVE, LOWER = (3.55, 3.0), 0.74, 0.14, 0.54, 0.08, 0.62
-STAMP, LEGEND_ROW = 0.42, 0.25
-SMALL: Any = {
-    "font.size": 11.5,
-    "axes.linewidth": 0.8,
-    "axes.titley": 1.0,
-    "hatch.linewidth": 0.6,
-    "xtick.top": False,  # ticks take most of the time
-    "ytick.right": False,
-    **{f"{axis}tick.major.{key}": value for axis in "xy" for key, value in (("size", 3.5), ("pad", 3), ("width", 0.8))},
-}
+STAMP, LEGEND_ROW, TICK, GAP = 0.42, 0.25, 0.05, 0.04
+SMALL: Any = {"font.size": 11.5, "hatch.linewidth": 0.6}
+
+
+class Horizontal(NamedTuple):
+    """The x axis of a panel."""
+
+    label: str
+    low: float
+    high: float
+    integer: bool = False
 
 
 class Sheet:
@@ -38,63 +45,94 @@ class Sheet:
 
     Args:
         n_panels: At most `PANELS`.
-        entries: How many the legend will have, at most.
-        title: Written between the experiment's name and the luminosity.
+        entries: Those of the legend.
+        title: Written above the legend.
+        style: The experiment's name and the luminosity.
+        data: Whether it shows collision data.
     """
 
-    def __init__(self, n_panels: int, entries: int, title: str, style: Style, data: bool) -> None:
+    def __init__(self, n_panels: int, entries: Sequence[Artist], title: str, style: Style, data: bool) -> None:
         self.columns = min(COLUMNS, max(2, n_panels))
-        self.legend_columns = 2 * self.columns
         self.rows = math.ceil(n_panels / self.columns)
-        self.width, panels_height = self.columns * CELL[0], self.rows * CELL[1]
-        self.top = panels_height + LEGEND_ROW * (1 + math.ceil(entries / self.legend_columns)) + 0.12
-        self.height = self.top + STAMP
-        self.figure = Figure(figsize=(self.width, self.height), dpi=DPI)
-        header = self._axes(LEFT, self.top - 0.01, self.width - LEFT - RIGHT, 0.01)
+        top = self.rows * CELL[1] + LEGEND_ROW * (1 + math.ceil(len(entries) / (2 * self.columns))) + 0.12
+        width, height = self.columns * CELL[0], top + STAMP
+        self.figure = Figure(figsize=(width, height), dpi=DPI)
+        self.inches = self.figure.dpi_scale_trans
+        header = self.figure.add_axes((LEFT / width, (top - 0.01) / height, 1 - (LEFT + RIGHT) / width, 0.01 / height))
         header.set_axis_off()
         style.stamp(header, data=data)
         mpl.rcParams.update(SMALL)
-        self.figure.text(
-            LEFT / self.width, (self.top - 0.03) / self.height, shorten(title, 70), va="top", weight="bold"
+        self._text(LEFT, top - 0.03, shorten(title, 70), "left", "top", "medium", weight="bold")
+        labels = [str(entry.get_label()) for entry in entries]
+        self.figure.legend(
+            entries,
+            labels,
+            loc="upper left",
+            bbox_to_anchor=(LEFT / width, (top - LEGEND_ROW) / height),
+            fontsize="medium" if max(map(len, labels)) <= 14 else "x-small",
+            ncols=2 * self.columns,
+            borderaxespad=0,
+            columnspacing=1.2,
+            handlelength=1.4,
         )
 
-    def panel(self, index: int, xlabel: str, ylabel: str, lower_label: str | None = None) -> list[Axes]:
-        """The axes of one panel, and with a `lower_label` smaller ones beneath them."""
+    def panel(self, index: int, axis: Horizontal, plots: dict[str, Plot], note: str = "") -> None:
+        """Draw one plot, or one with a smaller one beneath it. Each is given under the label of its y axis."""
         row, column = divmod(index, self.columns)
-        x, y = column * CELL[0] + LEFT, (self.rows - 1 - row) * CELL[1] + BELOW
-        width, height = CELL[0] - LEFT - RIGHT, CELL[1] - BELOW - ABOVE
-        parts = [(y + LOWER, height - LOWER, ylabel), (y, LOWER, lower_label)] if lower_label else [(y, height, ylabel)]
-        panels = []
-        for bottom, size, label in parts:
-            panels.append(axes := self._axes(x, bottom, width, size))
-            axes.set_ylabel(label, loc="center", size="x-small" if size == LOWER else "small")
-            axes.yaxis.set_label_coords(-0.5 / width, 0.5)
-        panels[-1].set_xlabel(xlabel, size="medium" if len(xlabel) < 32 else "small")
-        panels[-1].xaxis.set_label_coords(1, -0.24 / parts[-1][1])
-        if lower_label:
-            panels[0].xaxis.set_visible(False)
-        return panels
+        left, right = column * CELL[0] + LEFT, (column + 1) * CELL[0] - RIGHT
+        bottom, top = (self.rows - 1 - row) * CELL[1] + BELOW, (self.rows - row) * CELL[1] - ABOVE
+        levels = [top, bottom] if len(plots) == 1 else [top, bottom + LOWER, bottom]
+        strokes = [((x, bottom), (x, top)) for x in (left, right)] + [((left, y), (right, y)) for y in levels]
+        for (label, plot), upper, lower in zip(plots.items(), levels, levels[1:], strict=False):
+            self._place(plot, axis, Bbox.from_extents(left, lower, right, upper))
+            size = "small" if upper == top else "x-small"
+            self._text(left - 0.5, (lower + upper) / 2, label, "right", "center", size, rotation=90)
+            for share, text in _y_ticks(plot).items():
+                if share > 0 or lower == bottom:  # or it would run into the plot beneath
+                    y = lower + share * (upper - lower)
+                    strokes.append(((left, y), (left + TICK, y)))
+                    self._text(left - GAP, y, text, "right", "center_baseline")
+        for share, text in _ticks(axis.low, axis.high, 5, axis.integer).items():
+            x = left + share * (right - left)
+            strokes.append(((x, bottom), (x, bottom + TICK)))
+            self._text(x, bottom - GAP, text, "center", "top")
+        self._text(right, bottom - 0.24, axis.label, "right", "top", "medium" if len(axis.label) < 32 else "small")
+        if note:
+            self._text(left + 0.11, top - 0.08, note, "left", "top")
+        xs, ys = np.transpose([point for stroke in strokes for point in (*stroke, (np.nan, np.nan))])
+        self.figure.add_artist(Line2D(xs, ys, color="black", linewidth=0.8, transform=self.inches, zorder=2.5))
 
-    def legend(self, handles: Sequence[Any]) -> None:
-        labels = [handle.get_label() for handle in handles]
-        place = (LEFT / self.width, (self.top - LEGEND_ROW) / self.height)
-        size = "medium" if max(map(len, labels)) <= 14 else "x-small"
-        options: Any = {"ncols": self.legend_columns, "borderaxespad": 0, "columnspacing": 1.2, "handlelength": 1.4}
-        self.figure.legend(handles, labels, loc="upper left", bbox_to_anchor=place, fontsize=size, **options)
+    def _place(self, plot: Plot, axis: Horizontal, frame: Bbox) -> None:
+        low, high = np.log10(plot.ylim) if plot.log else plot.ylim
+        stretch = frame.width / (axis.high - axis.low), frame.height / (high - low)
+        transform = Affine2D().translate(-axis.low, -low).scale(*stretch).translate(frame.x0, frame.y0) + self.inches
+        if plot.log:
+            transform = blended_transform_factory(IdentityTransform(), LogTransform(10)) + transform
+        clip = TransformedBbox(frame, self.inches)
+        for artist in plot.artists:
+            artist.set_transform(transform)
+            artist.set_clip_box(clip)
+            self.figure.add_artist(artist)
 
-    def _axes(self, x: float, y: float, width: float, height: float) -> Axes:
-        return self.figure.add_axes((x / self.width, y / self.height, width / self.width, height / self.height))
+    def _text(self, x: float, y: float, text: str, ha: str, va: str, size: str = "small", **more: Any) -> None:
+        place: Any = {"horizontalalignment": ha, "verticalalignment": va, "transform": self.inches}
+        self.figure.add_artist(Text(x, y, text, fontsize=size, **place, **more))
 
 
-def few_ticks(axes: Axes, name: str, count: int, integer: bool = False, without_first: bool = False) -> None:
-    """Fixed ticks, found once and not at each drawing, with labels that are short enough for a small panel."""
-    axis = getattr(axes, f"{name}axis")
-    low, high = axis.get_view_interval()
+def _ticks(low: float, high: float, count: int, integer: bool = False) -> dict[float, str]:
+    """Labels that are short enough for a small panel, by their place as a share of the axis."""
     ticks = MaxNLocator(count, steps=[1, 2, 2.5, 5, 10], integer=integer, min_n_ticks=1).tick_values(low, high)
-    ticks = [float(tick) for tick in ticks if low <= tick <= high and not (without_first and tick == low)]
     unit, suffix = next((each for each in ((1e9, "G"), (1e6, "M"), (1e3, "k")) if high >= 10 * each[0]), (1, ""))
-    labels = [f"{round(tick / unit, 9):z.5g}{suffix}" if tick else "0" for tick in ticks]
-    axis.set_ticks(ticks, [label.replace("-", "\N{MINUS SIGN}") for label in labels])
+    labels = {tick: f"{round(tick / unit, 9):z.5g}{suffix}" if tick else "0" for tick in ticks if low <= tick <= high}
+    return {(tick - low) / (high - low): label.replace("-", "\N{MINUS SIGN}") for tick, label in labels.items()}
+
+
+def _y_ticks(plot: Plot) -> dict[float, str]:
+    low, high = np.log10(plot.ylim) if plot.log else plot.ylim
+    if plot.log:
+        exponents = range(math.floor(high), math.floor(low + 0.05 * (high - low)), -math.ceil((high - low) / 4))
+        return {(each - low) / (high - low): power_of_ten(each) for each in exponents}
+    return {(tick - low) / (high - low): f"{tick:g}" for tick in plot.ticks} if plot.ticks else _ticks(low, high, 4)
 
 
 class Panel(NamedTuple):
@@ -103,7 +141,6 @@ class Panel(NamedTuple):
     shown: Distribution
     note: str = ""
     fitted: bool = False
-    log: bool = False
 
 
 @styled
@@ -115,37 +152,23 @@ def distribution_sheet(panels: Sequence[Panel], title: str, style: Style) -> Fig
         title: Says which events these are.
         style: The labels and colours.
     """
-    stacks = [
-        Stack.of(shown.edges, shown.after if fitted and shown.after else shown.before, shown.data, style)
-        for shown, _, fitted, _ in panels
-    ]
+    stacks = [Stack.of(shown.edges, shown.prediction(fitted), shown.data, style) for shown, _, fitted in panels]
     has_data = any(stack.data is not None for stack in stacks)
-    shows_data = any(stack.shows_data for stack in stacks)
-    sheet = Sheet(len(panels), len(style.processes) + 4, title, style, shows_data)
     common = Look.of(stacks[0], style, size=0.7, factor=min(stack.magnification for stack in stacks))
-    entries: dict[str, Any] = {}
-    for index, (panel, stack) in enumerate(zip(panels, stacks, strict=True)):
-        shown, edges = panel.shown, stack.edges
-        look = common._replace(log=panel.log or shown.name in style.plots.log)
-        ratio = "Data / bkg." if stack.lines else "Data / fit"
-        axes, *lower = sheet.panel(
-            index, style.title(shown.name), events_per_bin(shown, style), ratio if has_data else None
-        )
-        handles = draw_stack(axes, stack, style, look)
-        for each in (axes, *lower):
-            each.set_xlim(edges[0], edges[-1])
-        handles += draw_ratio(lower[0], stack, look) if lower else []
+    contents = []
+    for (shown, *_), stack in zip(panels, stacks, strict=True):
+        look = common._replace(log=wants_log(shown, style))
+        main = stack_plot(stack, style, look)
         for threshold in shown.thresholds:
-            line = Line2D([threshold] * 2, [0, 0.86], color="black", linestyle="--", linewidth=1.1, label="Cut")
-            line.set_transform(axes.get_xaxis_transform())
-            handles.append(axes.add_artist(line))
-        entries |= {handle.get_label(): handle for handle in handles}
-        few_ticks([axes, *lower][-1], "x", 5, integer=bool(np.all(np.diff(edges) == 1)))
-        if look.log:
-            log_ticks(axes.yaxis, most=4)
-        else:
-            few_ticks(axes, "y", 4, without_first=bool(lower))
-        if panel.note:
-            axes.text(0.04, 0.95, style.title(panel.note, 36), transform=axes.transAxes, va="top", size="small")
-    sheet.legend(sorted(entries.values(), key=lambda handle: handle.get_label() != "Data"))
+            line = Line2D([threshold] * 2, main.below_note, color="black", linestyle="--", linewidth=1.1, label="Cut")
+            main.artists.append(line)
+            main.entries.append(line)
+        lower = {stack.ratio_label: ratio_plot(stack, look)} if has_data else {}
+        contents.append({events_per_bin(shown, style): main} | lower)
+    entries = {entry.get_label(): entry for plots in contents for plot in plots.values() for entry in plot.entries}
+    legend = sorted(entries.values(), key=lambda entry: entry.get_label() != "Data")
+    sheet = Sheet(len(panels), legend, title, style, any(stack.shows_data for stack in stacks))
+    for index, ((shown, note, _), plots) in enumerate(zip(panels, contents, strict=True)):
+        axis = Horizontal(style.title(shown.name), shown.edges[0], shown.edges[-1], has_whole_numbers(shown))
+        sheet.panel(index, axis, plots, style.title(note, 36))
     return sheet.figure

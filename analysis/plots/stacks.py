@@ -1,5 +1,7 @@
 """Stacked yields at full size: in a variable, in the bins of the fit, and in order of S / B."""
 
+from dataclasses import replace
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -9,7 +11,7 @@ from numpy.typing import NDArray
 from analysis.names import counted
 from analysis.plots.labels import split_unit
 from analysis.plots.parts import integer_ticks, note, side_legend
-from analysis.plots.stacking import MANY_BINS, Look, Stack, draw_ratio, draw_stack, fill, step
+from analysis.plots.stacking import MANY_BINS, Look, Stack, area, ratio_plot, stack_plot, steps
 from analysis.plots.style import Style, new_figure, shorten, styled
 from analysis.records.classifier import PerformanceRecord
 from analysis.records.distributions import Distribution, Predicted
@@ -17,6 +19,7 @@ from analysis.records.yields import ChannelYields, Sums
 
 BIN_LABEL = "Bin, in order of signal yield"
 MC_ONLY = "MC statistics"
+FEW_BINS, SPIKE = 5, 4
 
 
 @styled
@@ -30,18 +33,28 @@ def distribution(
         style: The labels and colours.
         where: A note on the events, such as their region.
         fitted: Whether to draw the prediction after the fit.
-        log: Whether the axis of the events is logarithmic; by default, if `plots.log` lists the variable.
+        log: Whether the axis of the events is logarithmic; by default, `wants_log` decides.
     """
-    predicted = shown.after if fitted and shown.after else shown.before
-    stack = Stack.of(shown.edges, predicted, shown.data, style)
-    look = Look.of(stack, style, log=shown.name in style.plots.log if log is None else log)
+    stack = Stack.of(shown.edges, shown.prediction(fitted), shown.data, style)
+    look = Look.of(stack, style, log=wants_log(shown, style) if log is None else log)
     figure, panels = _figure(stack, style, look, width=7.0)
-    note(panels[0], ", ".join(filter(None, [shorten(where, 26), stage(shown, fitted)])))
+    note(panels[0], shorten(where, 26), stage(shown, fitted))
     panels[-1].set_xlabel(style.title(shown.name))
     panels[0].set_ylabel(events_per_bin(shown, style))
-    if shown.name == BIN_LABEL or np.array_equal(np.diff(stack.edges), np.ones(len(stack.error))):
+    if has_whole_numbers(shown):
         integer_ticks(panels[-1])
     return figure
+
+
+def wants_log(shown: Distribution, style: Style) -> bool:
+    """On request, for learned bins, and where one bin would flatten all others, as that of absent objects does."""
+    heights = np.sort(np.sum(list(shown.before.yields.values()), axis=0))
+    has_spike = len(heights) > FEW_BINS and heights[-1] > SPIKE * heights[-2] > 0
+    return bool(shown.name in (*style.plots.log, BIN_LABEL) or has_spike)
+
+
+def has_whole_numbers(shown: Distribution) -> bool:
+    return bool(np.all(np.diff(shown.edges) == 1))
 
 
 def stage(shown: Distribution, fitted: bool) -> str:
@@ -60,22 +73,19 @@ def events_per_bin(shown: Distribution, style: Style) -> str:
 @styled
 def ranked_bins(ranked: Distribution, style: Style) -> Figure:
     """The bins of all signal regions joined by S / B, with the signal on top: as fitted, or else as predicted."""
-    predicted = ranked.after or ranked.before
-    stack = Stack.of(ranked.edges, Predicted(predicted.yields, predicted.error, mu=1.0), ranked.data, style)
+    predicted = ranked.prediction(fitted=True)
+    stack = Stack.of(ranked.edges, replace(predicted, mu=1.0), ranked.data, style)
     background = stack._replace(stacked={k: each for k, each in stack.stacked.items() if k not in style.signals})
+    excess = np.divide(stack.total, background.total, out=np.ones(len(stack.error)), where=background.total > 0)
     look = Look.of(stack, style)
     figure, (axes, lower) = _panels(1, stack, style, width=7.0)
-    handles = draw_stack(axes, stack, style, look)
-    excess = np.divide(stack.total, background.total, out=np.ones(len(stack.error)), where=background.total > 0)
-    handles += draw_ratio(lower, background, look, least_reach=excess.max() - 1)
-    if excess.max() > lower.get_ylim()[1]:
-        lower.set(ylim=(0, 1.2 * excess.max()), yticks=[1, int(excess.max())], yticklabels=[1, int(excess.max())])
-    color = style.colors[style.signals[0]]
-    handles.append(step(lower, stack.edges, excess, color=color, label="(S + B) / B"))
+    handles = stack_plot(stack, style, look).draw_on(axes) + ratio_plot(background, look, excess.max()).draw_on(lower)
+    handles.append(
+        lower.add_artist(steps(stack.edges, excess, color=style.colors[style.signals[0]], label="(S + B) / B"))
+    )
     lower.set_ylabel("Data / bkg." if stack.shows_data else "Ratio", loc="center", size="x-small")
     lower.set_xlabel("log₁₀(S / B) of the bin")
-    words = ", ".join(filter(None, [stage(ranked, fitted=True), "μ = 1" if predicted.mu is None else ""]))
-    note(axes, words[0].upper() + words[1:] if ranked.after else f"Signal at {words}")
+    note(axes, stage(ranked, fitted=True), "signal at μ = 1" if predicted.mu is None else "")
     figure.align_ylabels([axes, lower])
     side_legend(figure, handles)
     return figure
@@ -112,12 +122,12 @@ def bin_stack(
     look = Look.of(stack, style, band=MC_ONLY) if error is None else Look.of(stack, style)
     figure, panels = _figure(stack, style, look, width=7.8, extra_panels=1)
     sensitivity = signal_and_sensitivity(channel, style)[1][bins]
-    fill(panels[-1], stack.edges, 0, sensitivity, facecolor=style.colors[style.signals[0]], linewidth=0)
+    panels[-1].add_artist(area(stack.edges, 0, sensitivity, facecolor=style.colors[style.signals[0]], linewidth=0))
     panels[-1].set_ylim(0, 1.25 * sensitivity.max() or 1)
     panels[-1].set_ylabel("S / √B", loc="center", size="small")
     panels[-1].yaxis.set_major_locator(MaxNLocator(3, prune="upper"))
     count = f"{len(sensitivity)} of {n_bins} bins" if bins.start else counted(n_bins, "bin")
-    note(panels[0], ", ".join(filter(None, [count, shorten(name, 30)])))
+    note(panels[0], count, shorten(name, 30))
     panels[-1].set_xlabel(BIN_LABEL)
     integer_ticks(panels[-1])
     return figure
@@ -133,17 +143,18 @@ def signal_and_sensitivity(channel: ChannelYields, style: Style) -> tuple[NDArra
 
 def _before_fit(sums: Sums, style: Style) -> Stack:
     """In the bins' numbers, with the MC error."""
-    error = np.sqrt(np.array(sums.variances)[~np.isin(list(style.processes), style.signals)].sum(0))
-    predicted = Predicted(dict(zip(style.processes, sums.yields, strict=True)), error.tolist())
+    is_stacked = [style.plots.measurement or not each.signal for each in style.processes.values()]
+    error = np.sqrt(np.array(sums.variances)[is_stacked].sum(0)).tolist()
+    predicted = Predicted(dict(zip(style.processes, sums.yields, strict=True)), error, None, style.plots.measurement)
     return Stack.of(np.arange(len(error) + 1) - 0.5, predicted, sums.data, style)
 
 
 def _figure(stack: Stack, style: Style, look: Look, width: float, extra_panels: int = 0) -> tuple[Figure, list[Axes]]:
     figure, panels = _panels(stack.shows_data + extra_panels, stack, style, width)
-    handles = draw_stack(panels[0], stack, style, look)
+    handles = stack_plot(stack, style, look).draw_on(panels[0])
     if stack.shows_data:
-        handles += draw_ratio(panels[1], stack, look)
-        panels[1].set_ylabel("Data / bkg." if stack.lines else "Data / fit", loc="center", size="x-small")
+        handles += ratio_plot(stack, look).draw_on(panels[1])
+        panels[1].set_ylabel(stack.ratio_label, loc="center", size="x-small")
     figure.align_ylabels(panels)
     side_legend(figure, handles, "Data are blinded" if stack.data is not None and not stack.shows_data else None)
     return figure, panels

@@ -45,11 +45,14 @@ RC: Any = {key: value for key, value in mplhep.style.CMS.items() if not key.star
     "font.family": ["Fira Sans", "DejaVu Sans"],  # mplhep ships the first, which has Greek and all superscripts
     "font.size": 17,
     "text.parse_math": False,
+    "text.hinting": "none",
     "mathtext.default": "regular",
     "axes.formatter.useoffset": False,
+    "axes.formatter.limits": (-7, 12),  # a common power of ten would stand where the experiment does
     "axes.linewidth": 1.2,
     "axes.prop_cycle": cycler(color=COLORS),
     "axes.titlesize": "small",
+    "axes.titley": 1.0,  # or each drawing would search for its place
     "axes.unicode_minus": True,
     "figure.constrained_layout.h_pad": 0.06,
     "figure.constrained_layout.w_pad": 0.09,
@@ -198,15 +201,15 @@ def new_figure(width: float = 8.0, height: float = 6.0) -> Figure:
     return Figure(figsize=(width, height), dpi=DPI, layout="constrained")
 
 
-def log_ticks(axis: Axis, most: int = 9) -> None:
-    """Label a logarithmic axis at powers of ten; matplotlib's own labels are mathtext."""
+def power_of_ten(exponent: int) -> str:
+    """As the label of a tick; matplotlib's own are mathtext."""
+    return str(10**exponent) if exponent in (0, 1) else "10" + str(exponent).translate(_SUPERSCRIPTS)
 
-    def power(value: float, _: object) -> str:
-        exponent = int(f"{value:e}".partition("e")[2])
-        return f"{value:g}" if exponent in (0, 1) else "10" + str(exponent).translate(_SUPERSCRIPTS)
 
-    axis.set_major_locator(LogLocator(numticks=most))
-    axis.set_major_formatter(FuncFormatter(power))
+def log_ticks(axis: Axis) -> None:
+    """Label a logarithmic axis at powers of ten."""
+    axis.set_major_locator(LogLocator(numticks=9))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: power_of_ten(int(f"{value:e}".partition("e")[2]))))
     axis.set_minor_locator(NullLocator())
 
 

@@ -1,6 +1,6 @@
 """Data against the prediction, in the bins of any variable."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from analysis.config.regions import Kind
 from analysis.records.base import Record
@@ -10,16 +10,22 @@ from analysis.records.base import Record
 class Predicted:
     """The yields of each process, before or after a fit.
 
-    With `mu` None the signal is as predicted, and `error` is that of the background. Otherwise the signal is as
-    fitted, and `error` is that of the sum of all.
+    The signal is as fitted, or with `mu` None as predicted. `error` is that of the sum of all if this
+    `includes_signal`, and else that of the background.
     """
 
     yields: dict[str, list[float]]
     error: list[float]
     mu: float | None = None
+    measurement: bool = False
+
+    @property
+    def includes_signal(self) -> bool:
+        """Whether the data are compared with the sum of all processes, and not with the background."""
+        return self.measurement or self.mu is not None
 
     def part(self, bins: slice) -> "Predicted":
-        return Predicted({name: values[bins] for name, values in self.yields.items()}, self.error[bins], self.mu)
+        return replace(self, yields={name: each[bins] for name, each in self.yields.items()}, error=self.error[bins])
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,10 @@ class Distribution:
     before: Predicted
     after: Predicted | None = None
     thresholds: list[float] = field(default_factory=list)
+
+    def prediction(self, fitted: bool) -> Predicted:
+        """The one after the fit, if that is wanted and there is one."""
+        return self.after if fitted and self.after else self.before
 
     def part(self, bins: slice) -> "Distribution":
         """Some bins in a row."""

@@ -5,13 +5,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from matplotlib.colors import to_hex
+from matplotlib.text import Text
 from scipy import stats
 
 from analysis.config.statistics import Process
 from analysis.inference import Impact
 from analysis.plots import centres, classifier, fit, limits, stacks
+from analysis.plots.sheets import Panel, distribution_sheet
 from analysis.plots.style import Style
 from analysis.records.classifier import ScoreStacks
+from analysis.records.distributions import Distribution, Predicted
 from analysis.records.yields import ChannelYields
 from tests.report.results import HOSTILE, drawings, make_case, make_scan, make_training
 
@@ -51,13 +54,13 @@ def test_bin_stack_shows_the_templates_of_the_fit():
     assert [extent(artist(main, "MC statistics"), x) for x in range(3)] == [(96, 104), (34, 38), (8, 10)]
     assert [extent(sensitivity.collections[0], x)[1] for x in range(3)] == pytest.approx([1 / 10, 2 / 6, 6 / 3])
     np.testing.assert_array_equal(artist(main, "Data").get_ydata(), [0, 40, np.nan])
-    np.testing.assert_allclose(ratio.lines[1].get_ydata(), [0, 40 / 36, np.nan])
-    assert [extent(artist(ratio, "Blinded"), x)[1] for x in range(3)] == [0, 0, 1]
+    np.testing.assert_allclose(artist(ratio, "Data").get_ydata(), [0, 40 / 36, np.nan])
+    assert [np.ptp(extent(artist(ratio, "Blinded"), x)) for x in range(3)] == [0, 0, np.ptp(ratio.get_ylim())]
 
 
 def test_data_have_poisson_intervals_but_not_in_empty_or_blinded_bins():
-    (bar,) = stacks.bin_stack(CHANNEL, STYLE).axes[0].collections[-1].get_segments()
-    assert bar[:, 1] == pytest.approx(stats.chi2.ppf([0.158655, 0.841345], [80, 82]) / 2, rel=1e-5)
+    *bar, _ = stacks.bin_stack(CHANNEL, STYLE).axes[0].lines[-2].get_ydata()
+    assert bar == pytest.approx(stats.chi2.ppf([0.158655, 0.841345], [80, 82]) / 2, rel=1e-5)
 
 
 def test_an_excess_beyond_the_ratio_panel_gets_an_arrow():
@@ -87,6 +90,19 @@ def test_a_class_that_never_wins_gives_an_empty_figure():
         stacks.score_stack(replace(RESULTS.performance, classes=["S"], stacks=sums), 0, STYLE).axes[0].get_ylim()
     )
     assert 0 < low < high < np.inf
+
+
+@pytest.mark.parametrize(("yields", "is_log"), [([40, 30, 20, 10, 5, 2], False), ([900, 30, 20, 10, 5, 2], True)])
+def test_a_sheet_puts_each_number_where_its_ticks_say(yields, is_log):
+    """A spike, such as that of absent objects, makes the axis logarithmic."""
+    predicted = Predicted({"S": [0] * 6, "big": yields}, [0] * 6)
+    shown = Distribution("x", list(range(100, 800, 100)), [10] * 6, predicted)
+    figure = distribution_sheet([Panel(shown)], "", STYLE)
+    places = {each.get_text(): each.get_transform().transform(each.get_position()) for each in figure.findobj(Text)}
+    counts, ratios = (each for each in figure.artists if each.get_label() == "Data")
+    label, height = ("10³", 1000) if is_log else ("20", 20)
+    assert counts.get_transform().transform((400, height)) == pytest.approx([places["400"][0], places[label][1]])
+    assert ratios.get_ydata() == pytest.approx(10 / np.array(yields))
 
 
 def test_radars_start_with_the_most_signal():
