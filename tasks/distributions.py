@@ -126,7 +126,10 @@ class FillDistributions(UnderHypothesis, Blindable, PieceWorkflow):
 class CompareDistributions(BinnedTask, Blindable):
     """Data against the prediction in every plotted variable, with all uncertainties, before and after the fit."""
 
-    stage = Stage("analysis.stages.distributions:compare_distributions", (*LIKELIHOOD, *BLINDING, "hypotheses"))
+    stage = Stage(
+        "analysis.stages.distributions:compare_distributions",
+        (*LIKELIHOOD, *BLINDING, "hypotheses", "plots.measurement"),
+    )
 
     def requires(self) -> list[Any]:
         return [PlanDistributions.req(self), FillDistributions.req(self), SummariseYields.req(self)]

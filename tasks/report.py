@@ -28,7 +28,6 @@ from tasks.toys import WithCalculator
 from tasks.train import TrainClassifier, training_task
 from tasks.workflow import Outputs, Workflow
 
-INJECTED_TOYS = 200
 TABLES = ("yields.csv", "yields.tex", "cutflow.csv", "cutflow.tex", "hepdata.zip")
 Results = dict[str, tuple[Task, str | None]]
 """For each field of `analysis.report.page.Results`, the task that gives it and which of its outputs that is."""
@@ -48,6 +47,7 @@ class Report(BinnedTask, Blindable, WithCalculator, Workflow):
         if self.is_branch():
             return {name: self.as_workflow()._results[name] for name in self.as_workflow()._groups[self.branch_data]}
         config = self.analysis
+        injected = "1" if config.plots.measurement and not self.unblind else ""
         results: Results = {
             "cutflow": (SelectEvents.req(self, dataset="", unblind=self.unblind), "cutflow"),
             "performance": (EvaluateScores.req(self), None),
@@ -57,15 +57,15 @@ class Report(BinnedTask, Blindable, WithCalculator, Workflow):
             "best_bins": (review.DescribeBins.req(self), None),
             "limit": (fit.ComputeLimit.req(self, workspace="", confidence_level=0.0), None),
             "significance": (fit.ComputeSignificance.req(self, workspace=""), None),
-            "best_fit": (fit.FitSignalStrength.req(self, workspace=""), None),
+            "best_fit": (fit.FitSignalStrength.req(self, workspace="", inject=injected), None),
             "impacts": (fit.ComputeImpacts.req(self, workspace=""), None),
             "goodness_of_fit": (fit.GoodnessOfFit.req(self, workspace=""), None),
             "parameters": (toolbox.FitParameters.req(self, workspace=""), None),
             "breakdown": (toolbox.ComputeBreakdown.req(self, workspace=""), None),
-            "injection": (toolbox.InjectSignal.req(self, workspace="", toys=INJECTED_TOYS), None),
-            "bias": (BiasTestSplit.req(self), "result"),
-            "scan": (KScan.req(self), "result"),
+            "injection": (toolbox.InjectSignal.req(self, workspace="", toys=0), None),
         }
+        if not config.frozen:  # they fit bins of their own, and no other can be chosen any more
+            results |= {"bias": (BiasTestSplit.req(self), "result"), "scan": (KScan.req(self), "result")}
         if training := training_task(self):
             results["training"] = training, "training"
         if isinstance(training, TrainClassifier):
@@ -91,14 +91,11 @@ class Report(BinnedTask, Blindable, WithCalculator, Workflow):
         return required if self.is_branch() else [*required, fit.WriteDatacard.req(self)]
 
     def input(self) -> Outputs:
-        return {
-            name: task.merged_output()[key]
-            if isinstance(task, Workflow)
-            else task.output()[key]
-            if key
-            else task.output()
-            for name, (task, key) in self._results.items()
-        }
+        def output(task: Task, key: str | None) -> Any:
+            outputs = task.merged_output() if isinstance(task, Workflow) else task.output()
+            return outputs[key] if key else outputs
+
+        return {name: output(*source) for name, source in self._results.items()}
 
     def options(self) -> dict[str, Any]:
         files = {name: [list(vars(file).values()) for file in each] for name, each in self.files.datasets.items()}
@@ -176,7 +173,8 @@ class Report(BinnedTask, Blindable, WithCalculator, Workflow):
         output = self.merged_output()
         summary = output["summary"].load()
         terminal.say("\n".join(["", *summary.sentences]))
-        terminal.show_table("Expected limits before the fit, on background-only Asimov data", *summary.table)
+        if summary.table:
+            terminal.show_table("Expected limits before the fit, on background-only Asimov data", *summary.table)
         if summary.recommended:
             terminal.say(f"For the recommended binning: {summary.recommended}")
         terminal.say(f"Report: {output['page'].abspath}")

@@ -18,7 +18,7 @@ from tasks.train import SampleEvents, TrainClassifier, training_task
 class SummariseYields(BinnedTask, Blindable):
     """The yields of each region and process with their errors, before and after the fit that blinding allows."""
 
-    stage = Stage("analysis.stages.totals:summarise_yields", ["processes.*.signal"])
+    stage = Stage("analysis.stages.totals:summarise_yields", ["processes.*.signal", "plots.measurement"])
 
     def requires(self) -> list[Task]:
         return [ClusterScores.req(self), BuildHistograms.req(self)]

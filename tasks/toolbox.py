@@ -80,7 +80,7 @@ class InjectSignal(FitTask):
     """Fit Asimov data and toys with known signal strengths, to see whether they come back."""
 
     mus = luigi.Parameter(default="0,1,2", description="the signal strengths to inject; default: 0,1,2")
-    toys = luigi.IntParameter(default=1_000, description="for each of them; default: 1000")
+    toys = luigi.IntParameter(default=1_000, description="for each of them, or 0 for a quick test; default: 1000")
     seed = WithToys.seed
 
     stage = Stage("analysis.stages.toolbox:inject_signals")

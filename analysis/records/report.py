@@ -35,8 +35,8 @@ class InputList(Record):
 
 @dataclass(frozen=True)
 class ReportSummary(Record):
-    """summary.json: what the terminal shows. `recommended` is the command for a better binning, if there is one."""
+    """summary.json: for the terminal. `table` compares binnings; `recommended` is the command for a better one."""
 
     sentences: list[str]
-    table: tuple[list[str], list[list[str | int | float]]]
+    table: tuple[list[str], list[list[str | int | float]]] | None
     recommended: str | None

@@ -1,6 +1,6 @@
 """The yields of each region and process, before and after the fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from analysis.config.regions import Kind
 from analysis.records.base import Record
@@ -60,6 +60,7 @@ class YieldSummary(Record):
         ranked: The bins of all signal regions, joined by their log10(S / B).
         sensitivity: The sum of S^2 / B over the bins of each signal channel.
         fit: None if no data were fitted.
+        warnings: Of that fit.
     """
 
     regions: list[RegionTotals]
@@ -67,3 +68,4 @@ class YieldSummary(Record):
     ranked: Distribution
     sensitivity: dict[str, float]
     fit: FittedValues | None
+    warnings: list[str] = field(default_factory=list)

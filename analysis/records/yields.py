@@ -39,3 +39,8 @@ class BinnedYields(Record):
     pruned: dict[str, dict[str, list[str]]] = field(default_factory=dict)
     """For each uncertainty, and in each channel, the processes on which it was left out as negligible."""
     from_control_fit: bool = False  # whether the blind workspace holds the control regions' data and their prediction
+
+    @property
+    def has_learned_bins(self) -> bool:
+        """Otherwise the method and k have no effect."""
+        return any(channel.learned for channel in self.channels.values())

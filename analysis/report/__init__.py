@@ -13,7 +13,7 @@ GROUPS = {
     "comparison": ("comparison",),
     "hypotheses": ("hypotheses",),
     "strengths": ("strengths",),
-    "limits": ("limit", "bias", "scan"),
+    "limits": ("limit", "histograms", "bias?", "scan?"),
 }
 """Each function of `analysis.report.figures`, and the results that it takes; it can do without one that ends in ?."""
 

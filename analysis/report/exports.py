@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from analysis.config import Analysis
 from analysis.events.bookkeeping.summary import DatasetSummary
 from analysis.records.totals import Estimate, RegionTotals, Totals, YieldSummary
-from analysis.report.answer import number, with_error
+from analysis.report.rounding import number, with_error
 
 SELECTED = "selected"
 TEX_COLUMNS = 4
@@ -26,18 +26,18 @@ _TEX = {
 _GREEK_CAPITALS = ("Gamma", "Delta", "Theta", "Lambda", "Xi", "Pi", "Sigma", "Upsilon", "Phi", "Psi", "Omega")
 
 
-def yield_rows(config: Analysis, totals: Totals, fitted_signal: bool) -> dict[tuple[str, str], Estimate]:
+def yield_rows(config: Analysis, totals: Totals, with_signal: bool) -> dict[tuple[str, str], Estimate]:
     """The rows of a table of yields, each by its kind and its name: backgrounds, their sum, and signals.
 
     Args:
         config: For the order of the processes.
         totals: Of one region.
-        fitted_signal: Whether the signal's strength was fitted, so that the sum of all means something.
+        with_signal: Whether to add the sum of all, which means something in a measurement or once μ is fitted.
     """
     rows = {("background", name): totals.processes[name] for name, each in config.processes.items() if not each.signal}
     rows["sum", "Total background"] = totals.background
     rows |= {("signal", name): totals.processes[name] for name, each in config.processes.items() if each.signal}
-    return rows | ({("sum", "Signal and background"): totals.total} if fitted_signal else {})
+    return rows | ({("sum", "Signal and background"): totals.total} if with_signal else {})
 
 
 def stages(config: Analysis, summary: YieldSummary) -> Iterator[tuple[str, list[dict[tuple[str, str], Estimate]]]]:
@@ -49,13 +49,14 @@ def stages(config: Analysis, summary: YieldSummary) -> Iterator[tuple[str, list[
     """
     yield (
         "Yields before the fit, with the signal at μ = 1",
-        [yield_rows(config, each.before, False) for each in summary.regions],
+        [yield_rows(config, each.before, config.plots.measurement) for each in summary.regions],
     )
     if fit := summary.fit:
         title = "Yields after the background-only fit to the control regions, with the signal at μ = 1"
         if fit.mu is not None:
             title = f"Yields after the fit, with the signal at μ = {round(fit.mu, 4):.3g}"
-        yield title, [yield_rows(config, each.after, fit.mu is not None) for each in summary.regions if each.after]
+        with_signal = config.plots.measurement or fit.mu is not None
+        yield title, [yield_rows(config, each.after, with_signal) for each in summary.regions if each.after]
 
 
 def data_cell(region: RegionTotals) -> str:
@@ -100,14 +101,14 @@ def export_tables(
     for stage, (title, columns) in zip(("before", "after"), stages(config, summary), strict=False):
         for region, rows in zip(summary.regions, columns, strict=True):
             yields += [
-                (region.name, region.kind, stage, name, kind, *vars(each).values())
+                (region.name, region.kind, stage, name, kind, each.value, each.error)
                 for (kind, name), each in rows.items()
             ]
         lines = [
             (
                 kind,
                 _process_in_tex(config, kind, name),
-                [_tex(with_error(*vars(each[kind, name]).values())) for each in columns],
+                [_tex(with_error(each[kind, name].value, each[kind, name].error)) for each in columns],
             )
             for kind, name in columns[0]
         ]

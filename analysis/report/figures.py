@@ -12,6 +12,7 @@ from analysis.plots import checks as check_plots
 from analysis.plots import fit as fit_plots
 from analysis.plots import limits as limit_plots
 from analysis.plots.hypotheses import limit_against_parameter
+from analysis.plots.parts import joined
 from analysis.plots.sheets import PANELS, Panel, distribution_sheet
 from analysis.plots.strengths import strength_contours
 from analysis.plots.style import Style
@@ -25,7 +26,7 @@ from analysis.records.scan import BiasRecord, ScanRecord
 from analysis.records.strengths import StrengthsRecord
 from analysis.records.totals import YieldSummary
 from analysis.records.yields import BinnedYields, ChannelYields
-from analysis.report.answer import Answer
+from analysis.report.binnings import BinningStudy
 
 TOP_BINS = 25
 FULL_SIZE = 6
@@ -51,8 +52,9 @@ def _sheets(panels: Sequence[Item]) -> Iterator[tuple[int, Sequence[Item]]]:
 
 
 def regions(all_eras: Style, totals: YieldSummary, binning: FittedBins, histograms: BinnedYields) -> Iterator[Drawing]:
-    caption = "The bins of all signal regions, joined in order of log(S / B). The first also holds all below it."
-    yield Drawing("result", "ranked bins", stacks.ranked_bins(totals.ranked, all_eras), caption)
+    if not all_eras.plots.measurement:
+        caption = "The bins of all signal regions, joined in order of log(S / B). The first also holds all below it."
+        yield Drawing("result", "ranked bins", stacks.ranked_bins(totals.ranked, all_eras), caption)
     shown = {name: replace(each, name=_axis_of(histograms.channels[name])) for name, each in totals.channels.items()}
     others = [name for name in shown if name not in totals.sensitivity]
     large = [*list(totals.sensitivity)[:FULL_SIZE], *others[:FULL_SIZE]]
@@ -62,10 +64,10 @@ def regions(all_eras: Style, totals: YieldSummary, binning: FittedBins, histogra
         for kind, figure, caption in _channel(style, channel, shown[key], name, histograms.classes):
             yield Drawing(f"channel {key}", _numbered(kind, index, name), figure, caption)
     for fitted in [False, True][: 1 + bool(totals.fit)] if len(large) < len(shown) else ():
-        panels = [Panel(each, name, fitted, histograms.channels[name].learned) for name, each in shown.items()]
+        panels = [Panel(each, name, fitted) for name, each in shown.items()]
         stage = stacks.stage(totals.ranked, fitted)
         for page, some in _sheets(panels):
-            figure = distribution_sheet(some, ", ".join(filter(None, ["All channels", stage])), all_eras)
+            figure = distribution_sheet(some, joined("All channels", stage), all_eras)
             name = f"channels {'postfit' if fitted else 'prefit'} {page}"
             yield Drawing("channels", name, figure, f"The bins of each channel {stage}".strip() + ".")
 
@@ -83,7 +85,7 @@ def _channel(
     else:
         yield "bins", stacks.distribution(shown, style, name), "Before the fit."
     if shown.after:
-        figure = stacks.distribution(shown, style, name, fitted=True, log=channel.learned or None)
+        figure = stacks.distribution(shown, style, name, fitted=True)
         words = "the background-only fit to the control regions" if shown.after.mu is None else "the fit, with μ ≥ 0"
         yield "postfit", figure, f"After {words}."
     if not channel.learned:
@@ -116,14 +118,14 @@ def control_after_fit(style: Style, distributions: DistributionsRecord) -> Itera
 
 def _control(style: Style, index: int, region: RegionDistributions, fitted: bool) -> Iterator[Drawing]:
     section, kind = f"control {region.name}", "postfit" if fitted else "prefit"
-    where = ", ".join([region.name, *(["low S / B"] if region.sideband else [])])
+    where = joined(region.name, "low S / B" if region.sideband else "")
     listed = [each for each in region.variables if each.name in style.plots.variables]
     for number, each in enumerate(listed[:FULL_SIZE] if index < FULL_SIZE else []):
         figure, stage = stacks.distribution(each, style, where, fitted), stacks.stage(each, fitted)
         name = f"variable {kind} {index} {number} {each.name} {region.name}"
         yield Drawing(f"{section} listed", name, figure, f"{each.name} {stage}".strip() + ".")
     for page, some in _sheets([Panel(each, fitted=fitted) for each in region.variables]):
-        title = ", ".join(filter(None, [where, stacks.stage(some[0].shown, fitted)]))
+        title = joined(where, stacks.stage(some[0].shown, fitted))
         caption = f"{title}: {', '.join(panel.shown.name for panel in some)}."
         name = f"control {kind} {index} {page} {region.name}"
         yield Drawing(f"{section} {kind}", name, distribution_sheet(some, title, style), caption)
@@ -179,10 +181,11 @@ def fit(
         asimov = "" if result.injected is None else f" The Asimov data hold a signal with μ = {result.injected:g}."
         return asimov + "".join(f" {warning}" for warning in result.warnings)
 
+    first = "result" if style.plots.measurement else "fit"
     caption = "The profile likelihood of the signal strength, which may be negative here."
-    yield Drawing("fit", "likelihood scan", fit_plots.likelihood_scan(best_fit, style), caption)
+    yield Drawing(first, "likelihood scan", fit_plots.likelihood_scan(best_fit, style), caption + note(best_fit))
     caption = "What the error of μ loses, in quadrature, when each group of parameters is held."
-    yield Drawing("fit", "breakdown", model.breakdown(breakdown, style), caption + note(breakdown))
+    yield Drawing(first, "breakdown", model.breakdown(breakdown, style), caption + note(breakdown))
     if count := len(impacts.parameters):
         shown = f"the {fit_plots.MAX_IMPACTS} largest of " if count > fit_plots.MAX_IMPACTS else ""
         caption = f"Pulls and impacts of {shown}{counted(count, 'nuisance parameter')}."
@@ -195,7 +198,9 @@ def fit(
     yield Drawing("fit", "injection", model.injection(injection, style), caption)
     if significance.blind:
         return
-    yield Drawing("fit", "significance", fit_plots.significance(significance, style), "The discovery significance.")
+    if not style.plots.measurement:
+        caption = "The discovery significance."
+        yield Drawing("fit", "significance", fit_plots.significance(significance, style), caption)
     if goodness_of_fit.p_value is not None:
         caption = "Goodness of fit. The χ² distribution holds if most bins have several events."
         if goodness_of_fit.toys:
@@ -229,21 +234,31 @@ def comparison(style: Style, comparison: ComparisonRecord) -> Iterator[Drawing]:
         yield Drawing("comparison", name, classifier.response(row, style), caption)
 
 
-def limits(style: Style, limit: fits.LimitRecord, bias: BiasRecord, scan: ScanRecord) -> Iterator[Drawing]:
-    answer, level = Answer.of(limit, bias, scan), limit.confidence_level
-    rows = [(f"This report\n{limit.method}, k = {limit.k}", vars(limit))]
-    caption = "The limit. The expected limits follow the background-only fit to the data."
-    if limit.blind:  # the limits of other binnings are from before any fit to data, so only then do they compare
-        others = {"Standard": answer.scan.standard, "Recommended": answer.alternative or answer.asked}
-        rows += [(f"{role}\n{p.method}, k = {p.k}", vars(p)) for role, p in others.items() if p != answer.asked]
-        caption = "The limits from all simulated events."
-    yield Drawing("result", "limit", limit_plots.limit_bands(rows, level, style), caption)
+def limits(
+    style: Style,
+    limit: fits.LimitRecord,
+    histograms: BinnedYields,
+    bias: BiasRecord | None = None,
+    scan: ScanRecord | None = None,
+) -> Iterator[Drawing]:
+    study, level = BinningStudy.of(limit, histograms, bias, scan), limit.confidence_level
+    label = f"This report\n{limit.method}, k = {limit.k}" if histograms.has_learned_bins else "This report"
+    rows, caption = [(label, vars(limit))], "The limit from all simulated events."
+    if not limit.blind:
+        caption = "The limit. The expected limits follow the background-only fit to the data."
+    elif study:  # the limits of other binnings are from before any fit to data, so only while blind do they compare
+        others = {"Standard": study.scan.standard, "Recommended": study.alternative or study.asked}
+        rows += [(f"{role}\n{p.method}, k = {p.k}", vars(p)) for role, p in others.items() if p != study.asked]
+    if not style.plots.measurement:
+        yield Drawing("result", "limit", limit_plots.limit_bands(rows, level, style), caption)
+    if not (study and bias):
+        return
     caption = "Each method's gain over the standard binning, with an error that covers the seed and the sample."
-    yield Drawing("limits", "methods", limit_plots.method_comparison(answer.scan, style, answer.recommends), caption)
-    for method in dict.fromkeys([answer.asked.method, (answer.alternative or answer.asked).method]):
+    yield Drawing("limits", "methods", limit_plots.method_comparison(study.scan, style, study.recommends), caption)
+    for method in dict.fromkeys([study.asked.method, (study.alternative or study.asked).method]):
         caption = f"The expected limit of {method} against k, before any fit to data."
         caption += " The line and the bands are the standard binning's."
-        figure = limit_plots.limit_against_k(scan, method, level, style)
+        figure = limit_plots.limit_against_k(study.scan, method, level, style)
         yield Drawing("limits", f"limit against k {method}", figure, caption)
     caption = f"Expected limits from both halves, as means over {bias.splits} splits in both directions."
     yield Drawing("bias", "bias test", limit_plots.bias_test(bias, level, style), caption)

@@ -8,7 +8,7 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from analysis.config import Analysis
-from analysis.records.fit import LimitRecord
+from analysis.records.fit import BestFitRecord, LimitRecord
 from analysis.records.hypotheses import HypothesisScan
 from analysis.records.totals import YieldSummary
 from analysis.report.exports import stages
@@ -16,25 +16,31 @@ from analysis.report.exports import stages
 Content = dict[str, Any]
 
 
-def submission(config: Analysis, limit: LimitRecord, scan: HypothesisScan | None, summary: YieldSummary) -> bytes:
-    """A zip archive to upload. While blind it has no observed limit, and data only where they are all shown.
+def submission(
+    config: Analysis, result: LimitRecord | BestFitRecord, scan: HypothesisScan | None, summary: YieldSummary
+) -> bytes:
+    """A zip archive to upload. While blind it has no observed result, and data only where they are all shown.
 
     Args:
         config: The analysis.
-        limit: Of the report's binning.
+        result: The limit of a search, or the signal strength of a measurement.
         scan: The limits on all hypotheses, if there are several.
         summary: The yields.
     """
-    level = f"{100 * limit.confidence_level:g}% CL upper limit"
     signal = _column("Signal", ", ".join(name for name, process in config.processes.items() if process.signal))
-    tables = {"limit": (f"{level} on the signal strength.", _limits(signal, "Signal strength", "", [(1.0, limit)]))}
+    if isinstance(result, BestFitRecord):
+        tables = {"signal_strength": ("The signal's rate over its prediction.", _strength(signal, result))}
+    else:
+        content = _limits(signal, "Signal strength", "", [(1.0, result)])
+        tables = {"limit": (f"{100 * result.confidence_level:g}% CL upper limit on the signal strength.", content)}
     if scan:
         axis = _column(
             scan.parameter, *(each.value if scan.is_numeric else each.name for each in scan.points), units=scan.unit
         )
         quantity, units = ("Cross section", "pb") if scan.in_pb else ("Signal strength", "")
         content = _limits(axis, quantity, units, [(scan.scale(each), each) for each in scan.points])
-        tables["limits_by_hypothesis"] = f"{level}s against {scan.parameter}.", content
+        title = f"{100 * scan.confidence_level:g}% CL upper limits against {scan.parameter}."
+        tables["limits_by_hypothesis"] = title, content
     for name, (title, columns) in zip(("yields_before_fit", "yields_after_fit"), stages(config, summary), strict=False):
         variables = [
             {
@@ -75,6 +81,13 @@ def _column(name: str, *values: Any, units: str = "") -> Content:
         "header": {"name": name} | ({"units": units} if units else {}),
         "values": [{"value": each} for each in values],
     }
+
+
+def _strength(axis: Content, fit: BestFitRecord) -> Content:
+    column = _column(f"Signal strength, {'expected' if fit.blind else 'observed'}", fit.mu)
+    error = {"asymerror": {"minus": fit.low - fit.mu, "plus": fit.high - fit.mu}, "label": "total"}
+    column["values"][0]["errors"] = [error]
+    return {"independent_variables": [axis], "dependent_variables": [column]}
 
 
 def _limits(axis: Content, quantity: str, units: str, rows: Sequence[tuple[float, Any]]) -> Content:

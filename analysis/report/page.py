@@ -18,6 +18,7 @@ from ruamel.yaml import YAML
 from analysis.config import Analysis
 from analysis.events.bookkeeping.summary import DatasetSummary
 from analysis.libraries import installed_versions
+from analysis.names import counted
 from analysis.records import fit
 from analysis.records.bins import FittedBins
 from analysis.records.checks import BestBinsRecord, ClassifierChecksRecord, TemplatesRecord
@@ -31,7 +32,8 @@ from analysis.records.strengths import StrengthsRecord
 from analysis.records.totals import YieldSummary
 from analysis.records.yields import BinnedYields
 from analysis.report import exports, hypotheses, strengths, words
-from analysis.report.answer import Answer, number, spurious_signal, with_error
+from analysis.report.binnings import BinningStudy, spurious_signal
+from analysis.report.rounding import number, with_error
 from analysis.stages.hypothesis_events import cutflow_of
 from analysis.study.scan import Point
 
@@ -68,7 +70,7 @@ class Origin:
     files: Mapping[str, Sequence[ListedFile]]
     code: Mapping[str, str] = field(default_factory=dict)
 
-    def command_for(self, point: Point, unblind: bool = False) -> str:
+    def command_for(self, point: Point | BinnedYields, unblind: bool = False) -> str:
         options = ["--method", point.method, "--k", str(point.k)]
         return shlex.join([*self.command, *options, *(["--unblind"] if unblind else [])])
 
@@ -91,8 +93,8 @@ class Results:
     totals: YieldSummary
     best_bins: BestBinsRecord
     goodness_of_fit: fit.GoodnessOfFitRecord
-    bias: BiasRecord
-    scan: ScanRecord
+    bias: BiasRecord | None = None
+    scan: ScanRecord | None = None
     training: TrainingRecord | None = None
     checks: ClassifierChecksRecord | None = None
     comparison: ComparisonRecord | None = None
@@ -100,6 +102,15 @@ class Results:
     templates: TemplatesRecord | None = None
     hypotheses: HypothesisScan | None = None
     strengths: StrengthsRecord | None = None
+
+    @property
+    def study(self) -> BinningStudy | None:
+        return BinningStudy.of(self.limit, self.histograms, self.bias, self.scan)
+
+    def headline(self, config: Analysis) -> str:
+        if config.plots.measurement:
+            return words.strength_sentence(self.best_fit)
+        return words.limit_sentence(self.limit, self.histograms)
 
     def shown_datasets(self, config: Analysis) -> dict[str, DatasetSummary]:
         """With the visible bins, the number of selected collisions would give away the blinded ones."""
@@ -128,6 +139,7 @@ def render_page(config: Analysis, results: Results, pictures: Iterable[Picture],
     environment.filters |= {"number": number, "count": "{:,}".format, "cell": _cell}
     environment.globals |= {
         "with_error": with_error,
+        "counted": counted,
         "spurious_signal": spurious_signal,
         "data_cell": exports.data_cell,
         "process_name": functools.partial(words.process_name, config),
@@ -138,7 +150,9 @@ def render_page(config: Analysis, results: Results, pictures: Iterable[Picture],
     datasets = results.shown_datasets(config)
     return environment.get_template("page.html.jinja").render(
         vars(results),
-        answer=Answer.of(results.limit, results.bias, results.scan, config.frozen is not None),
+        study=results.study,
+        headline=results.headline(config),
+        measurement=config.plots.measurement,
         blind=results.limit.blind,
         config=config,
         cuts=exports.cuts_of(datasets.values()),

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from analysis.records.scan import BiasRecord, ScanRecord
-from analysis.report.answer import passes, spurious_signal
+from analysis.report.binnings import passes, spurious_signal
 from analysis.study.scan import Point
 from analysis.study.splits import MEDIAN, Bias
 

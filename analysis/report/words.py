@@ -1,12 +1,43 @@
-"""What the best bins hold, in words."""
+"""The result, and what the best bins hold, in words."""
 
 from analysis.config import Analysis
 from analysis.names import counted
 from analysis.plots.labels import labels_of, split_unit
 from analysis.records.checks import BestBins, Condition
-from analysis.report.answer import number
+from analysis.records.fit import BestFitRecord, LimitRecord
+from analysis.records.yields import BinnedYields
+from analysis.report.binnings import describe
+from analysis.report.rounding import number, with_interval
+from analysis.study.splits import MEDIAN
 
 LISTED_BINS, LISTED_BACKGROUNDS = 8, 3
+
+
+def limit_sentence(limit: LimitRecord, histograms: BinnedYields) -> str:
+    """The result of a search.
+
+    Args:
+        limit: Observed, or else only expected.
+        histograms: For their binning.
+    """
+    kind, value, remark = "expected", number(limit.expected[MEDIAN]), ""
+    if limit.observed is not None:
+        kind, value, remark = "observed", number(limit.observed), f" ({value} expected)"
+    bins = describe(histograms) if histograms.has_learned_bins else counted(histograms.n_bins, "fixed bin")
+    return (
+        f"With {bins}, the {kind} {100 * limit.confidence_level:g}% CL upper limit is "
+        f"{value} times the predicted signal{remark}."
+    )
+
+
+def strength_sentence(fit: BestFitRecord) -> str:
+    """The result of a measurement.
+
+    Args:
+        fit: To the data, or while blind to Asimov data with the predicted signal.
+    """
+    verb = "is expected to be measured" if fit.blind else "is measured"
+    return f"The signal {verb} as {with_interval(fit.mu, fit.low, fit.high)} times its prediction."
 
 
 def process_name(config: Analysis, name: str) -> str:

@@ -8,7 +8,6 @@ from analysis.plots.style import render, style_of
 from analysis.records import Record
 from analysis.records.report import FigureEntry, ReportSummary
 from analysis.report import figures
-from analysis.report.answer import Answer
 from analysis.report.exports import export_tables
 from analysis.report.hepdata import submission
 from analysis.report.page import Origin, Picture, Results, has_data, render_page
@@ -49,12 +48,20 @@ def write_page(
     """
     results = Results(**records)  # type: ignore[arg-type]
     pictures = [Picture(**vars(entry), png=read(f"{entry.file_stem}.png")) for entry in entries]
-    answer = Answer.of(results.limit, results.bias, results.scan, config.frozen is not None)
-    command = origin.command_for(answer.alternative) if answer.alternative else None
-    summary = ReportSummary(answer.sentences(), scan_table([answer.asked], answer.scan, answer.recommends), command)
+    result = results.best_fit if config.plots.measurement else results.limit
     files: dict[str, str | bytes] = {
         **export_tables(config, results.totals, results.shown_datasets(config), has_data(config)),
-        "hepdata.zip": submission(config, results.limit, results.hypotheses, results.totals),
+        "hepdata.zip": submission(config, result, results.hypotheses, results.totals),
         "report.html": render_page(config, results, pictures, origin),
     }
-    return files, summary
+    return files, _summary(config, results, origin)
+
+
+def _summary(config: Analysis, results: Results, origin: Origin) -> ReportSummary:
+    sentences = [results.headline(config), *results.limit.warnings, *results.totals.warnings]
+    if not (study := results.study):
+        return ReportSummary(sentences, None, None)
+    command = origin.command_for(study.alternative) if study.alternative else None
+    return ReportSummary(
+        sentences + study.sentences(), scan_table([study.asked], study.scan, study.recommends), command
+    )

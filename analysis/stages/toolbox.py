@@ -8,9 +8,12 @@ from analysis import inference
 from analysis.config import Analysis
 from analysis.config.uncertainties import parameter_groups
 from analysis.inference.patchsets import Mapper
+from analysis.inference.reader import read_model
 from analysis.inference.spec import Workspace, read_spec
 from analysis.records import fit as records
 from analysis.stages.fit import FitInput
+
+QUICK_INJECTION = 10_000_000  # toys x bins x parameters
 
 
 def fit_parameters(fitted: FitInput) -> records.ParametersRecord:
@@ -63,10 +66,14 @@ def inject_signals(fitted: FitInput, mus: Sequence[float], toys: int, seed: int)
     Args:
         fitted: The workspace, whose own data are not used.
         mus: The signal strengths.
-        toys: For each of them.
+        toys: For each of them; 0 chooses from 20 to 200, by the size of the model.
         seed: Decides the toys.
     """
-    injections = inference.injection_test(fitted.edited(), mus, toys, seed)
+    workspace = fitted.edited()
+    if not toys:
+        model = read_model(workspace)
+        toys = min(max(QUICK_INJECTION // (len(model.counts) * len(model.names)), 20), 200)
+    injections = inference.injection_test(workspace, mus, toys, seed)
     return replace(fitted.record(records.InjectionRecord, injections=injections), data="Asimov data and toys")
 
 

@@ -14,7 +14,7 @@ from analysis.records.bins import FittedBins
 from analysis.records.distributions import Distribution, Predicted
 from analysis.records.totals import Estimate, FittedValues, RegionTotals, Totals, YieldSummary
 from analysis.records.yields import BinnedYields
-from analysis.stages.regions import fitted_channels
+from analysis.stages.regions import AllowedFit, allowed_fit
 
 KINDS = ("signal", "control", "validation")
 RANKED_BINS = 12
@@ -28,13 +28,15 @@ class _Prediction:
     propagation: Propagation
     signals: list[str]
     backgrounds: list[str]
+    measurement: bool
     mu: float | None = None
 
     def in_groups(self, groups: NDArray[np.intp]) -> Predicted:
         everything = self.signals + self.backgrounds
         yields = {name: self.propagation.total([name], groups)[0].tolist() for name in everything}
-        _, error = self.propagation.total(self.backgrounds if self.mu is None else everything, groups)
-        return Predicted(yields, error.tolist(), self.mu)
+        predicted = Predicted(yields, [], self.mu, self.measurement)
+        _, error = self.propagation.total(everything if predicted.includes_signal else self.backgrounds, groups)
+        return replace(predicted, error=error.tolist())
 
     def totals(self, groups: NDArray[np.intp]) -> list[Totals]:
         def estimates(names: Sequence[str]) -> list[Estimate]:
@@ -56,15 +58,16 @@ def summarise_yields(
     """Blind, the fit is the background-only one to the control regions, if they have data; else it is the whole fit.
 
     Args:
-        config: The processes.
+        config: The processes, and whether this is a measurement.
         bins: For each channel's era and region.
         histograms: The data, as far as they may be shown.
         workspace: Of all regions.
     """
     signals = [name for name, process in config.processes.items() if process.signal]
     backgrounds = [name for name in config.processes if name not in signals]
-    before = _Prediction(Propagation.before_fit(workspace), signals, backgrounds)
-    after, fit = _fitted(before, histograms, workspace)
+    allowed = allowed_fit(workspace, histograms)
+    before = _Prediction(allowed.before.with_mu(1.0), signals, backgrounds, config.plots.measurement)
+    after, fit = _fitted(before, allowed, histograms.blind) if allowed.channels else (None, None)
     places, size = before.propagation.model.channels, len(before.propagation.model.counts)
     data, has_data = np.full(size, np.nan), False
     for name, place in places.items():
@@ -113,23 +116,17 @@ def summarise_yields(
         ranked=distribution("log10(S / B)", *_by_purity(purity, is_searched)),
         sensitivity=dict(sorted(sensitivity.items(), key=lambda item: -item[1])),
         fit=fit,
+        warnings=allowed.warnings,
     )
 
 
-def _fitted(
-    before: _Prediction, histograms: BinnedYields, workspace: Workspace
-) -> tuple[_Prediction | None, FittedValues | None]:
-    model, (channels, held) = before.propagation.model, fitted_channels(workspace, histograms)
-    if not channels:
-        return None, None
-    result = before.propagation.after_fit(workspace, channels, held)
-    mu = None if histograms.blind else float(result.values[model.poi])
-    if histograms.blind:
-        result = result.with_mu(1.0)
-    is_free = (model.parameters.width == 0) & (result.covariance.diagonal() > 0)
-    free = [model.names[index] for index in np.flatnonzero(is_free)]
-    values = FittedValues(channels, mu, model.names, result.values.tolist(), result.covariance.tolist(), free)
-    return _Prediction(result, before.signals, before.backgrounds, mu), values
+def _fitted(before: _Prediction, fit: AllowedFit, blind: bool) -> tuple[_Prediction, FittedValues]:
+    """After a background-only fit, the signal is shown as predicted."""
+    model = fit.after.model
+    result, mu = (fit.after.with_mu(1.0), None) if blind else (fit.after, float(fit.after.values[model.poi]))
+    free = [each.name for each in fit.parameters if each.free]
+    values = FittedValues(fit.channels, mu, model.names, result.values.tolist(), result.covariance.tolist(), free)
+    return replace(before, propagation=result, mu=mu), values
 
 
 def _regions(

@@ -32,7 +32,8 @@ class Forecast:
         self.search, self.fit = search, fit
         self.values = dict(zip(fit.names, fit.values, strict=True)) if fit else {}
         self.mu = fit.mu if fit else None
-        self.counted = ~search.is_signal | (self.mu is not None)  # the processes that the error is of
+        self.measurement = search.config.plots.measurement
+        self.counted = ~search.is_signal | (self.measurement or self.mu is not None)  # whose error is wanted
         self.yields, self.variance = np.zeros((len(search.processes), n_bins)), np.zeros(n_bins)
         self.slopes: dict[str, NDArray] = {}
 
@@ -42,11 +43,8 @@ class Forecast:
         templates, levers = sums.yields.copy(), self.counted * factors
         for name, shape in shapes.items():
             value = np.array(self.values.get(name, 0.0))
-            (response, slope, _), odd, even = (
-                even_response(value),
-                (shape.up - shape.down) / 2,
-                (shape.up + shape.down) / 2 - sums.yields,
-            )
+            response, slope, _ = even_response(value)
+            odd, even = (shape.up - shape.down) / 2, (shape.up + shape.down) / 2 - sums.yields
             templates += value * odd + response * even
             self._add_slope(name, levers @ (odd + slope * even))
         templates = templates.clip(0)
@@ -66,7 +64,7 @@ class Forecast:
             covariance[np.ix_(own, own)] = np.array(self.fit.covariance)[np.ix_(theirs, theirs)]
         variance = ((covariance @ slopes) * slopes).sum(axis=0) + self.variance
         yields = dict(zip(self.search.processes, self.yields.tolist(), strict=True))
-        return Predicted(yields, np.sqrt(variance.clip(0)).tolist(), self.mu)
+        return Predicted(yields, np.sqrt(variance.clip(0)).tolist(), self.mu, self.measurement)
 
     def _add_slope(self, name: str, slope: NDArray) -> None:
         self.slopes[name] = self.slopes.get(name, 0.0) + slope

@@ -19,7 +19,8 @@ def report(law, example, *arguments):
     """Gives the configuration that was run."""
     init(law.folder, example)
     config = yaml.safe_load((law.folder / "analysis.yaml").read_text())
-    config |= SMALL | {"luminosity": 0.05, "simulation": config["simulation"] | {"events": 100_000}}
+    config |= SMALL | {"plots": config.get("plots", {}) | SMALL["plots"]}
+    config |= {"luminosity": 0.05, "simulation": config["simulation"] | {"events": 100_000}}
     law.write(yaml.safe_dump(config, sort_keys=False))
     law.run("Report", "--k", 5, *arguments)
     (page,) = law.output.glob("Report/*/report.html")

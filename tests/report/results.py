@@ -267,11 +267,17 @@ def _eras():
     return config, make_results(config, 8, ["17_mu", "18_mu"])
 
 
+def _measurement():
+    config = make_config(plots={"measurement": True})
+    return config, make_results(config, 5, blind=False)
+
+
 CASES = {
     "usual": lambda: (make_config(), make_results(make_config())),
     "crowded": _crowded,
     "bare": _bare,
     "eras": _eras,
+    "measurement": _measurement,
 }
 
 

@@ -5,14 +5,15 @@ import os
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from analysis.plots.style import style_of
 from analysis.report import figures
-from analysis.report.answer import Answer
 from analysis.report.page import Picture
-from tests.report.results import CASES, HOSTILE, SELECTED_DATA, draw_pictures, make_case, make_page
+from tests.report.results import CASES, HOSTILE, SELECTED_DATA, draw_pictures, drawings, make_case, make_page
 
 SECTIONS = ("limits", "bias", "fit", "classifier", "scores", "comparison")
 MEASURE = """
@@ -91,14 +92,43 @@ def test_an_unblinded_page_shows_the_data():
 
 def test_an_unblinded_page_compares_like_with_like_and_recommends_nothing():
     config, results = cached_case("crowded")
-    text, before = text_of(quick_page("crowded")), Answer.of(results.limit, results.bias, results.scan).asked.expected
+    text, before = text_of(quick_page("crowded")), results.study.asked.expected
     assert "fisher at k" not in text
     assert "--method fisher" not in text
     assert f"before any fit to the data, where this report's is {before[2]:#.3g}" in text
-    bands, gains, *curves, _ = figures.limits(style_of(config), results.limit, results.bias, results.scan)
+    bands, gains, *curves, _ = figures.limits(
+        style_of(config), results.limit, results.histograms, results.bias, results.scan
+    )
     assert len(bands.figure.axes[0].get_yticks()) == 1
     assert "Recommended" not in [each.get_text() for each in gains.figure.axes[0].get_legend().get_texts()]
     assert [each.name for each in curves] == ["limit against k kmeans"]
+
+
+@pytest.mark.slow
+def test_a_measurement_leads_with_its_strength_and_compares_the_data_with_all_processes():
+    config, results = cached_case("measurement")
+    text = text_of(quick_page("measurement"))
+    assert re.search(r"The signal is measured as \S+ \+\S+ -\S+ times its prediction", text)
+    assert "upper limit" not in text
+    assert "Expected significance" not in text
+    assert text.count("Signal and background") == 2
+    drawn = {each.name: each for each in drawings(config, replace(results, distributions=None, checks=None))}
+    assert [name for name, each in drawn.items() if each.section == "result"] == ["likelihood scan", "breakdown"]
+    sums = results.histograms.channels["inclusive"]
+    (dots,) = (line for line in drawn["bins"].figure.axes[1].lines if line.get_marker() == "o")
+    assert dots.get_ydata() == pytest.approx(sums.data / np.sum(sums.yields, axis=0))
+
+
+def test_frozen_or_fixed_bins_have_no_study_of_binnings():
+    config, results = cached_case("usual")
+    channels = {name: replace(each, learned=False) for name, each in results.histograms.channels.items()}
+    fixed = replace(results, histograms=replace(results.histograms, channels=channels))
+    for each, bins in (replace(results, bias=None, scan=None), "kmeans at k = 30"), (fixed, "30 fixed bins"):
+        text = text_of(make_page(config, each, []))
+        assert f"With {bins}, the expected" in text
+        assert "binnings" not in text.lower()
+        drawn = figures.limits(style_of(config), each.limit, each.histograms, each.bias, each.scan)
+        assert [drawing.name for drawing in drawn] == ["limit"]
 
 
 def test_users_text_stays_text():
@@ -146,7 +176,8 @@ def test_many_files_do_not_bloat_the_page():
     assert len(page) < len(quick_page("usual")) + 2000
 
 
-@pytest.mark.parametrize("case", [pytest.param(c, marks=[pytest.mark.slow] * (c != "usual")) for c in CASES])
+@pytest.mark.slow
+@pytest.mark.parametrize("case", CASES)
 def test_in_a_browser_at_laptop_and_phone_width(case, tmp_path):
     if not (chromium := shutil.which("chromium")):
         pytest.skip("chromium is not on PATH")

@@ -140,6 +140,14 @@ def test_a_frozen_analysis_only_fills_and_fits(approved, checkout):
 
 
 @pytest.mark.slow
+def test_a_frozen_report_studies_no_other_binning(checkout):
+    checkout.write(study(frozen="frozen"))
+    log = checkout.run("Report")
+    assert not tasks_done(log) & {"TrainDNN", "KScan", "BiasTestSplit"}
+    assert "The classifier and the bins are frozen." in named_file(log, "report.html").read_text()
+
+
+@pytest.mark.slow
 def test_what_does_not_fit_a_frozen_analysis_is_refused(checkout):
     checkout.write(study(frozen="frozen", selection={"features": {"x": "s", "y": "b"}}))
     assert "other values of 'y'" in checkout.fail("ComputeLimit")

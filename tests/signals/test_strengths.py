@@ -88,6 +88,15 @@ def write_study(law, rng, simulated=20_000):
 
 
 @pytest.mark.slow
+def test_the_report_holds_the_strengths(tmp_path):
+    law = Law(tmp_path)
+    write_study(law, np.random.default_rng(0), simulated=4_000)
+    page = named_file(law.run("Report", "--k", 5), "report.html")
+    assert "correlation with mu_Z" in page.read_text()
+    assert page.with_name("strengths_0.pdf").exists()
+
+
+@pytest.mark.slow
 def test_two_known_strengths_come_back(tmp_path):
     law = Law(tmp_path)
     write_study(law, np.random.default_rng(0))

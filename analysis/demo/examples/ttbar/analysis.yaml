@@ -42,6 +42,9 @@ binning: {method: fisher, k: 5}
 scan: {k: [5], methods: [fisher]}
 bias_test: {k: [5]}
 
+plots:
+  measurement: true  # the report leads with mu instead of a limit, and stacks the signal in all figures
+
 simulation:  # invents the datasets above, so long as none has `files`
   events: 300000
   signal_strength: 1

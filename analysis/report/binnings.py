@@ -1,17 +1,18 @@
-"""What the report says first: which binning, what limit, how much better than the standard, and is it biased."""
+"""The study of binnings in words: how much better than the standard this one is, and whether it is biased."""
 
-import math
 from dataclasses import dataclass, replace
+from typing import Self
 
 from scipy.special import stdtrit
 
 from analysis.names import counted
 from analysis.records.fit import LimitRecord
 from analysis.records.scan import BiasRecord, ScanRecord
+from analysis.records.yields import BinnedYields
+from analysis.report.rounding import number
 from analysis.study.scan import Point
 from analysis.study.splits import MEDIAN, TOLERATED_SPURIOUS_SIGNAL, Bias
 
-ROUNDING = 1e-9
 VERDICTS = {
     "unbiased": "The bias test finds no bias that matters",
     "biased": "The bins are biased, so do not publish this limit",
@@ -20,15 +21,19 @@ VERDICTS = {
 
 
 @dataclass(frozen=True)
-class Answer:
+class BinningStudy:
     """`scan` is KScan's result, with the verdicts of the bias test where it has one: that test has more splits."""
 
     limit: LimitRecord
     scan: ScanRecord
-    frozen: bool = False
 
     @classmethod
-    def of(cls, limit: LimitRecord, bias: BiasRecord, scan: ScanRecord, frozen: bool = False) -> "Answer":
+    def of(
+        cls, limit: LimitRecord, histograms: BinnedYields, bias: BiasRecord | None, scan: ScanRecord | None
+    ) -> Self | None:
+        """None if there is no binning to choose: the bins are frozen and so were not studied, or they are all fixed."""
+        if not (bias and scan and histograms.has_learned_bins):
+            return None
         tests = {(bias.method, test.k): test for test in bias.tests}
 
         def judged(point: Point) -> Point:
@@ -45,7 +50,7 @@ class Answer:
 
         points = [judged(point) for point in scan.points]
         scan = replace(scan, points=points, standard=judged(scan.standard), recommended=judged(scan.recommended))
-        return cls(limit, scan, frozen)
+        return cls(limit, scan)
 
     @property
     def asked(self) -> Point:
@@ -54,7 +59,7 @@ class Answer:
     @property
     def recommends(self) -> bool:
         """Not once the data are seen, as choosing a binning then would bias the result, nor if none passes the test."""
-        return self.limit.blind and not self.frozen and passes(self.scan.recommended)
+        return self.limit.blind and passes(self.scan.recommended)
 
     @property
     def alternative(self) -> Point | None:
@@ -73,20 +78,7 @@ class Answer:
             return f"not significantly different from the standard binning's ({_size(point)})"
         return f"{_size(point)} than the standard binning's"
 
-    def headline(self) -> str:
-        limit = self.limit
-        kind, value, remark = "expected", number(limit.expected[MEDIAN]), ""
-        if limit.observed is not None:
-            kind, value, remark = "observed", number(limit.observed), f" ({value} expected)"
-        return (
-            f"With {describe(self.asked)}, the {kind} {100 * limit.confidence_level:g}% CL upper limit is "
-            f"{value} times the predicted signal{remark}."
-        )
-
     def sentences(self) -> list[str]:
-        return [self.headline(), *self.limit.warnings, *self.on_the_binning()]
-
-    def on_the_binning(self) -> list[str]:
         asked = self.asked
         ratio = f"{asked.bias_ratio:.3f} ± {asked.bias_ratio_error:.3f}"
         return [
@@ -103,8 +95,6 @@ class Answer:
                 f"Before the fit to the data, the expected limit is {number(self.asked.expected[MEDIAN])}. "
                 "Binnings are compared by such limits alone, and none is recommended now that the data are seen."
             )
-        if self.frozen:
-            return "The classifier and the bins are frozen, so no other binning is recommended."
         if not self.recommends:
             return (
                 f"The scan recommends no binning: even its best, {describe(best)}, fails the bias test."
@@ -160,19 +150,7 @@ def _choice(point: Point | LimitRecord) -> tuple[str | None, int | None]:
     return point.method, point.k
 
 
-def describe(point: Point) -> str:
+def describe(point: Point | BinnedYields) -> str:
+    """Such as "kmeans at k = 250 (243 bins in the fit)"."""
     bins = "" if point.n_bins == point.k else f" ({counted(point.n_bins, 'bin')} in the fit)"
     return f"{point.method} at k = {point.k}{bins}"
-
-
-def number(value: float, digits: int = 3) -> str:
-    """So many significant digits, zeros at the end included, or all digits of a whole number."""
-    return f"{value:z,.0f}" if abs(value) >= 10 ** (digits - 1) - 0.05 or not value else f"{value:#.{digits}g}"
-
-
-def with_error(value: float, error: float) -> str:
-    """Both to the error's second digit."""
-    if error <= ROUNDING * max(abs(value), 1):
-        return f"{number(value if abs(value) > ROUNDING else 0.0)} ± 0"
-    decimals = max(0, 1 - math.floor(math.log10(error)))
-    return f"{value:z,.{decimals}f} ± {error:,.{decimals}f}"

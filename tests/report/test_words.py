@@ -5,7 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from analysis.records.scan import BiasRecord
-from analysis.report.answer import Answer, number, with_error
+from analysis.report.binnings import BinningStudy
+from analysis.report.rounding import number, with_error, with_interval
+from analysis.report.words import limit_sentence
 from tests.report.results import make_case
 
 RESULTS = make_case("usual")[1]
@@ -36,7 +38,9 @@ def sentences(asked, recommended=None, others=(), tests=(), observed=None, level
     scan = replace(RESULTS.scan, standard=STANDARD, recommended=best, points=[STANDARD, asked, best, *others])
     limit = replace(RESULTS.limit, method=asked.method, k=asked.k, expected=asked.expected, confidence_level=level)
     limit = replace(limit, observed=observed, blind=observed is None)
-    return Answer.of(limit, BiasRecord(asked.method, 5, tests), scan).sentences()
+    histograms = replace(RESULTS.histograms, method=asked.method, k=asked.k, n_bins=asked.n_bins)
+    study = BinningStudy.of(limit, histograms, BiasRecord(asked.method, 5, tests), scan)
+    return [limit_sentence(limit, histograms), *study.sentences()]
 
 
 def test_the_whole_answer():
@@ -99,3 +103,4 @@ def test_numbers_keep_three_digits(size, sign):
 def test_rounding():
     assert [number(x) for x in (12.0, 99.96, 12345.6, -0.0)] == ["12.0", "100", "12,346", "0"]
     assert [with_error(11.009, 0.0731), with_error(22948.2, 188)] == ["11.009 ± 0.073", "22,948 ± 188"]
+    assert with_interval(1.0173, 0.85, 1.2501) == "1.02 +0.23 -0.17"
