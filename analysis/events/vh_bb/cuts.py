@@ -48,7 +48,7 @@ def vh_bb(
     met_filters: list[str] | str | None = None,
     categories: bool = False,
 ) -> Selected:
-    """A single-lepton trigger, one or two leptons, two or more jets and a b tag. docs/inputs.md lists the options."""
+    """A lepton trigger, one or two leptons, two or more jets and a b tag. docs/selections.md lists the options."""
     branches, tagger = branches_of(events), f"Jet_{tagger.removeprefix('Jet_')}"
     ids = {"muon_id": muon_id, "electron_id": electron_id, "jet_id": jet_id}
     _check_branches(branches, tagger, met, ids)
