@@ -121,7 +121,7 @@ class ClusterScores(BinnedTask):
         sample, simulation = (each.load() for each in self.input())
         with self.binning.estimator() as estimator:
             bins = self.stage(sample, simulation, self.method, self.k, estimator)
-        terminal.say(f"  {self.label}: {bins.n_bins} bins, after the guard merged {bins.n_merged}")
+        terminal.say(f"  {self.label}: {bins.n_bins} bins in all channels, after the guard merged {bins.n_merged}")
         self.output().dump(bins)
 
 

@@ -33,7 +33,8 @@ class FitRegions(BinnedTask, Blindable):
         rows = []
         for name, each in fit.channels.items():
             data = shown[name].data
-            total = "none" if data is None else "blind" if each.kind == "signal" and not self.unblind else sum(data)
+            is_hidden = each.kind == "signal" and not self.unblind
+            total = "none" if data is None else "blind" if is_hidden else f"{sum(data):,.0f}"
             rows.append((name, each.kind, sum(each.before.total), sum(each.after.total), total))
         terminal.show_table("Yields", ["channel", "region", "background before", "after the fit", "data"], rows)
         super().show()
