@@ -1,7 +1,7 @@
 """The channels and features that analysis.yaml names, and that the selection must therefore have."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from analysis.config.base import Key
 from analysis.config.classifier import OWN_FOLDS, Onnx, Trained
@@ -40,7 +40,7 @@ def list_of(feature: str) -> str:
     return re.sub(r"(\[\d+\]\.[^.]+|\.count)$", "", feature)
 
 
-def valid_features(config: Analysis, key: Key, features: Iterable[str], sets: Iterable[str]) -> list[str]:
+def valid_features(config: Analysis, key: Key, features: Collection[str], sets: Iterable[str]) -> list[str]:
     """The names that may stand at one of the keys of `named_features`.
 
     Args:
@@ -53,4 +53,4 @@ def valid_features(config: Analysis, key: Key, features: Iterable[str], sets: It
         return list(features)
     if key[0] == "comparison" and config.comparison and isinstance(config.comparison.feature_sets, list):
         return list(sets)
-    return [*features, *sets]
+    return [*features, *map(list_of, features), *sets]

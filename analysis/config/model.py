@@ -64,7 +64,8 @@ class Analysis(Inputs):
         )
 
     @field_validator(
-        "uncertainties", "regions", "selection_options", "corrections", "lookups", "filters", mode="before"
+        *("uncertainties", "normalisations", "regions", "selection_options", "corrections", "lookups", "filters"),
+        mode="before",
     )
     @classmethod
     def _all_commented_out(cls, value: Any) -> Any:

@@ -15,9 +15,12 @@ from analysis.errors import AnalysisError, suggestion
 from analysis.events.bookkeeping.cutflow import Cutflow, loss, merge, remarks
 from analysis.events.bookkeeping.repeats import ChunkReader, find_repeats
 from analysis.events.bookkeeping.summary import check_numberings
-from analysis.events.plan import make_plan
+from analysis.events.chunk_pass import Pass
+from analysis.events.open_chunk import open_chunk, reporting
+from analysis.events.plan import Plan, make_plan
 from analysis.events.readers.files import Chunk, FileStat, friends_of
 from analysis.events.readers.opening import open_file
+from analysis.events.region_variables import evaluated
 from analysis.events.select import select_chunk
 from analysis.events.variations import plan_variations
 from analysis.events.vary import vary_chunk
@@ -81,7 +84,8 @@ def check_source(config: Analysis, source: Source, files: list[FileStat]) -> Sou
         try:
             tables.append(select_chunk(nominal, chunk))
             if len(tables) == 1:
-                notes += _check_variations(config, source, chunk)
+                notes += _check_variations(config, source, nominal, chunk)
+                _check_plots(config, nominal, chunk)
         except AnalysisError as error:
             problem = str(error).removeprefix(f"dataset {source.name!r}: ")
             if not any(known.endswith(problem.removeprefix(chunk.path)) for known in problems):
@@ -173,10 +177,18 @@ def _spread(files: list[FileStat]) -> list[FileStat]:
     return list(dict.fromkeys([*even, min(files, key=lambda file: file.size)]))
 
 
-def _check_variations(config: Analysis, source: Source, chunk: Chunk) -> list[str]:
+def _check_plots(config: Analysis, plan: Plan, chunk: Chunk) -> None:
+    if config.plots.control_plots and config.plots.variables:
+        with reporting(plan, chunk), open_chunk(plan, chunk) as opened:
+            run = Pass(opened, opened.nominal)
+            for name, variable in config.plots.variables.items():
+                evaluated(run, variable.expression or name, f"plots.variables.{name}")
+
+
+def _check_variations(config: Analysis, source: Source, plan: Plan, chunk: Chunk) -> list[str]:
     if not (variations := plan_variations(config, source)):
         return []
-    directions = vary_chunk(make_plan(config, source), chunk, variations.values())
+    directions = vary_chunk(plan, chunk, variations.values())
     notes, size = [], np.abs(next(directions).weight).sum()
     for events in directions:
         notes += [f"in {events.name}, {sentence}" for sentence in events.warnings]

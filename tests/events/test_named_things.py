@@ -13,6 +13,7 @@ from tests.events.helpers import configure, nano_columns, write_root
     [
         ({"uncertainties": {"u": {"rate": 0.1, "channels": "1mu_1b"}}, "classifier": {"features": "subset"}}, None),
         ({"uncertainties": {"u": {"rate": 0.1, "channels": "1muon_1b"}}}, "no channel '1muon_1b'; did you mean '1mu"),
+        ({"classifier": {"features": ["bb_mass", "b_jets", "leptons[0].pt"]}}, None),
         ({"regions": {"top": {"control": True}}}, "no channel 'top'; it has 1e_1b, 1e_2b, "),
         ({"classifier": {"features": "bb_mas"}}, "classifier.features: the selection has no feature or set 'bb_mas'"),
         ({"comparison": {"feature_sets": "met"}}, "'met' that this key takes"),
@@ -39,6 +40,14 @@ def test_a_problem_of_several_datasets_is_given_once(tmp_path):
     (problem,) = distinct_problems(checks)
     assert problem.startswith(f"d: {tmp_path / 'a.root'}: feature 'nothing'")
     assert problem.endswith("(likewise in B)")
+
+
+@pytest.mark.parametrize(("variable", "problems"), [("bb_mass / MET_pt", 0), ("bb_mas", 1)])
+def test_the_check_tries_the_variables_of_plots(tmp_path, variable, problems):
+    dataset = {"files": write_root(tmp_path / "a.root", nano_columns(20)), "weight": 1}
+    config = configure(tmp_path, dataset, plots={"variables": {"mine": variable}})
+    check = check_source(config, config.sources["d"], find_files(config.sources["d"], config))
+    assert ["plots.variables.mine" in problem for problem in check.problems] == [True] * problems
 
 
 def test_features_and_sets_mix():
