@@ -25,12 +25,17 @@ def log_tail(z: float) -> float:
     return -z * z / 2 - math.log(z * math.sqrt(2 * math.pi)) + math.log1p(-1 / z**2 + 3 / z**4)
 
 
+def height_of(q: float, q_asimov: float) -> float:
+    """How many standard deviations above the background the data lie, by their q-tilde."""
+    separation = math.sqrt(q_asimov)
+    return separation - math.sqrt(max(q, 0.0)) if q <= q_asimov else (q_asimov - q) / (2 * separation)
+
+
 def log_cls(q: float, q_asimov: float) -> float:
-    separation = math.sqrt(max(q_asimov, 0.0))
-    if separation == 0:
+    if q_asimov <= 0:
         return 0.0
-    z = math.sqrt(max(q, 0.0)) - separation if q <= q_asimov else (q - q_asimov) / (2 * separation)
-    return log_tail(z + separation) - log_tail(z)
+    height = height_of(q, q_asimov)
+    return log_tail(math.sqrt(q_asimov) - height) - log_tail(-height)
 
 
 def expected_cls(q_asimov: float, band: int) -> float:
@@ -48,6 +53,7 @@ class AsymptoticCLs:
     def __init__(self, model: FitModel) -> None:
         self.model = model
         self.expected_limit = cache(self._expected_limit)
+        self.observed_limit = cache(self._observed_limit)
         self.observed = self.asimov = Profile(model, model.data)
         background = self.observed.at(0.0)
         self.data_are_asimov = background.is_perfect
@@ -88,7 +94,11 @@ class AsymptoticCLs:
         # The parabola's error is of third order in the last move.
         return self._finite(find_root(probe, guess, self.observed.hopeless_mu, 3e-3), f"{band:+d} sigma expected")
 
-    def observed_limit(self, alpha: float, median: float) -> float:
+    def _observed_limit(self, alpha: float) -> float:
+        median = self.expected_limit(alpha, 0)
+        if self.data_are_asimov:
+            return median
+
         def probe(mu: float) -> tuple[float, float]:
             (q, slope), asimov = self.q_observed(mu, COARSE_TOLERANCE), self.asimov.at(mu, COARSE_TOLERANCE)
             step = 1e-6 * mu

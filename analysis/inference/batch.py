@@ -109,25 +109,47 @@ def _fit_within_walls(
 
 
 class _Metric:
-    """Each fit's inverse Hessian: the shared one, plus a term u v + v u from each of its steps."""
+    """Each fit's inverse Hessian: the shared one, plus a term u v + v u from each of its steps.
+
+    With hundreds of parameters, moving the terms through memory is most of a fit's time. So they are rarely copied.
+    """
 
     def __init__(self, shared: NDArray, fits: int) -> None:
-        self.shared = shared
-        self.pairs = np.empty((fits, 0, len(shared)))  # u and v of the first step, of the second, ...
+        self.shared, self.length = shared, 0
+        self.pairs = np.empty((fits, 16, len(shared)))  # u and v of the first step, of the second, ...; then room
 
-    def times(self, vectors: NDArray, rows: NDArray | slice = slice(None)) -> NDArray:
-        product, pairs = vectors @ self.shared, self.pairs[rows]
-        if pairs.size:
-            partners = np.arange(pairs.shape[1]) ^ 1
-            product += ((pairs @ vectors[:, :, None])[:, partners].swapaxes(1, 2) @ pairs)[:, 0]
-        return product
+    def times(self, vectors: NDArray) -> NDArray:
+        pairs = self.pairs[:, : self.length]
+        return vectors @ self.shared + _sum_of_partners((pairs @ vectors[:, :, None])[..., 0], pairs)
 
-    def learn(self, step: NDArray, change: NDArray, usable: NDArray) -> None:
-        """From now on, that `change` in the gradient calls for that `step`."""
-        predicted = self.times(change)
+    def columns(self, rows: NDArray, indices: NDArray) -> NDArray:
+        """For some of the fits, one column each."""
+        pairs = self.pairs[rows, : self.length]
+        return self.shared[indices] + _sum_of_partners(pairs[np.arange(len(rows)), :, indices], pairs)
+
+    def learn(self, step: NDArray, change: NDArray, predicted: NDArray, usable: NDArray) -> NDArray:
+        """From now on, that `change` in the gradient calls for that `step`, not the `predicted`. Returns v; u = step."""
         inverse = np.where(usable, 1 / np.vecdot(step, change), 0.0)[:, None]
         other = inverse * (0.5 * (1 + inverse * np.vecdot(change, predicted)[:, None]) * step - predicted)
-        self.pairs = np.concatenate([self.pairs, step[:, None], other[:, None]], axis=1)
+        if self.length == self.pairs.shape[1]:
+            self.pairs = np.concatenate([self.pairs, np.empty_like(self.pairs)], axis=1)
+        self.pairs[:, self.length], self.pairs[:, self.length + 1] = step, other
+        self.length += 2
+        return other
+
+    def keep(self, going: NDArray) -> NDArray:
+        """Drop the other fits, by moving the last ones into their places. Returns the new order."""
+        order = np.arange(np.count_nonzero(going))
+        gaps = np.flatnonzero(~going[: len(order)])
+        order[gaps] = len(order) + np.flatnonzero(going[len(order) :])
+        self.pairs[gaps] = self.pairs[order[gaps]]
+        self.pairs = self.pairs[: len(order)]
+        return order
+
+
+def _sum_of_partners(amounts: NDArray, pairs: NDArray) -> NDArray:
+    """Each u times the amount of its v, and each v times that of its u."""
+    return (amounts[:, None, np.arange(pairs.shape[1]) ^ 1] @ pairs)[:, 0]
 
 
 @np.errstate(all="ignore")  # a trial without a likelihood is rejected
@@ -140,8 +162,9 @@ def _descend(
     values, nll, gradient, expected = start, point.nlls, point.gradient, point.expected
     results, minima, converged = start.copy(), nll.copy(), np.zeros(len(start), dtype=bool)
     per_width = np.sqrt(parameters.precision + parameters.events) / LONGEST_STEP
+    uphill = metric.times(gradient)
     for _ in range(MAX_STEPS + len(covariance)):
-        step = _bounded_step(metric, gradient, lower - values, upper - values)
+        step = _bounded_step(metric, -uphill, lower - values, upper - values)
         fall = -0.5 * np.vecdot(gradient, step)
         # One steep step can shrink the learnt metric until any gradient seems small, so ask the shared one too.
         pull = np.where(np.where(gradient > 0, values > lower, values < upper), gradient, 0.0)
@@ -150,8 +173,8 @@ def _descend(
         if not going.all():
             results[rows] = np.where(done[:, None], within(values + step, lower, upper), values)
             minima[rows], converged[rows] = np.where(done, nll - fall, nll), done
-            state = rows, values, nll, gradient, length, step, lower, upper, metric.pairs
-            rows, values, nll, gradient, length, step, lower, upper, metric.pairs = (part[going] for part in state)
+            state, order = (rows, values, nll, gradient, uphill, length, step, lower, upper), metric.keep(going)
+            rows, values, nll, gradient, uphill, length, step, lower, upper = (part[order] for part in state)
             if not rows.size:
                 break
             likelihood = everyones.of_toys(rows)
@@ -161,18 +184,20 @@ def _descend(
         step = np.where(better[:, None], trial.values - values, 0.0)
         change = np.where(better[:, None], trial.gradient - gradient, 0.0)
         curved = np.vecdot(step, change) > -1e-3 * np.vecdot(step, gradient)
-        metric.learn(step, change, curved)
+        gradient, before = gradient + change, uphill
+        uphill = metric.times(gradient)
+        other = metric.learn(step, change, uphill - before, curved)
+        uphill += step * np.vecdot(other, gradient)[:, None] + other * np.vecdot(step, gradient)[:, None]
         length = np.where(curved, 1.0, np.where(better, 3 * length, length / 4))
         values = np.where(better[:, None], trial.values, values)
-        nll, gradient = np.minimum(trial.nlls, nll), gradient + change
+        nll = np.minimum(trial.nlls, nll)
         expected[rows[better]] = trial.expected[better]
     results[rows], minima[rows] = values, nll
     return results, minima, converged, expected
 
 
-def _bounded_step(metric: _Metric, gradient: NDArray, least: NDArray, most: NDArray) -> NDArray:
-    """The quasi-Newton step. The parameter that meets its bound first stays there, and the others go on."""
-    step = -metric.times(gradient)
+def _bounded_step(metric: _Metric, step: NDArray, least: NDArray, most: NDArray) -> NDArray:
+    """Bends the quasi-Newton step: the parameter that meets its bound first stays there, and the others go on."""
     rows, reached = np.arange(len(step)), np.zeros_like(step)
     held: list[tuple[NDArray, NDArray]] = []  # in each round, the parameter that stopped and how the others follow it
     while True:
@@ -185,9 +210,7 @@ def _bounded_step(metric: _Metric, gradient: NDArray, least: NDArray, most: NDAr
         rows, aim, reached, fraction = rows[blocked], aim[blocked], reached[blocked], fraction[blocked]
         held = [(index[blocked], follow[blocked]) for index, follow in held]
         each, first = np.arange(len(rows)), fraction.argmin(axis=1)
-        unit = np.zeros_like(aim)
-        unit[each, first] = 1.0
-        follow = metric.times(unit, rows)
+        follow = metric.columns(rows, first)
         for index, earlier in held:
             follow -= earlier * follow[each, index, None]
         follow /= follow[each, first, None]

@@ -117,7 +117,7 @@ def upper_limit(
     settings, alpha = ToySettings(calculator, toys, seed, precision, run), alpha_of(confidence_level)
     asymptotic = AsymptoticCLs(read_model(workspace, needs_background=True))
     expected = tuple(asymptotic.expected_limit(alpha, band) for band in BANDS)
-    observed = expected[2] if asymptotic.data_are_asimov else asymptotic.observed_limit(alpha, expected[2])
+    observed = asymptotic.observed_limit(alpha)
     if backend == "pyhf":
         from analysis.inference.reference import pyhf_limits
 

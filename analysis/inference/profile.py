@@ -71,8 +71,12 @@ class Profile:
     def at(self, mu: float, tolerance: float = TOLERANCE) -> Conditional:
         starts = [self.start, self.model.parameters.start]
         if self.fits:
-            starts = min(reversed(self.fits), key=lambda fit: abs(fit.mu - mu)).starts_for(mu) + starts
+            starts = self.nearest(mu).starts_for(mu) + starts
         return self._fit(starts, mu, mu, tolerance)
+
+    def nearest(self, mu: float) -> Conditional:
+        """Among the fits so far."""
+        return min(reversed(self.fits), key=lambda fit: abs(fit.mu - mu))
 
     def best(self, floor: float = 0.0) -> Conditional:
         """The fit with mu free above `floor`, from the lowest of the fits so far."""

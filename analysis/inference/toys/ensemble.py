@@ -45,8 +45,10 @@ class Ensemble:
         settings: ToySettings,
         name: str = "toys",
         hypotheses: int = 2,
+        block_size: int = BLOCK,
     ) -> None:
         self.model, self.sources, self.settings, self.name = model, sources, settings, name
+        self.block_size = block_size
         self.run, self.observables = settings.run or ToyRun(), Observables(model)
         self.means = np.array([joined(source.means) for source in sources])
         self.effort = (PRECISION / settings.precision) ** 2
@@ -54,14 +56,14 @@ class Ensemble:
         point, fixed = Likelihood(model, typical.means)(typical.values), ~model.parameters.floating
         self.terrain = Terrain.around(point, fixed)
         self.conditional_terrain = Terrain.around(point, model.with_mu(fixed, True))
-        keep = functools.lru_cache(max(KEPT_NUMBERS // (BLOCK * self.means.shape[1]), 1))
+        keep = functools.lru_cache(max(KEPT_NUMBERS // (self.block_size * self.means.shape[1]), 1))
         self._toys, self._best = keep(self._draw), keep(self._fit_best)
         self._log_mixture = functools.cache(self._mix)
         self._outcomes: dict[int, NDArray] = {}
 
     @property
     def blocks(self) -> range:
-        (job, jobs), count = self.run.share, math.ceil(self.size / BLOCK)
+        (job, jobs), count = self.run.share, math.ceil(self.size / self.block_size)
         return range(job % count, count, jobs)
 
     def until_precise(self, estimate: Callable[[], tuple[Result, float]]) -> Result:
@@ -71,7 +73,9 @@ class Ensemble:
             result, error = estimate()
             if self.settings.toys or error <= self.settings.precision or self.size >= most:
                 return result
-            self.size = min(len(self.blocks) * BLOCK * min(1.2 * (error / self.settings.precision) ** 2, 4), most)
+            self.size = min(
+                len(self.blocks) * self.block_size * min(1.2 * (error / self.settings.precision) ** 2, 4), most
+            )
 
     def count(self) -> ToyCount:
         outcomes = np.concatenate([self._outcomes[block] for block in self.blocks])
@@ -100,11 +104,11 @@ class Ensemble:
             if (key := self._key(name, block)) not in self.run.fits:
                 self.run.fits[key] = ((self._toys(block) - self.means[0]) @ slopes - self._log_mixture(block))[None]
             parts.append(self.run.fits[key][0])
-        return np.concatenate(parts) + offset - math.log(BLOCK * len(self.blocks))
+        return np.concatenate(parts) + offset - math.log(self.block_size * len(self.blocks))
 
     def replicas(self, count: int = REPLICAS) -> Iterator[NDArray]:
         """How often each toy counts: first once each, then in bootstrap samples that keep the sources' shares."""
-        rounds = np.arange(BLOCK * len(self.blocks)) // len(self.sources)
+        rounds = np.arange(self.block_size * len(self.blocks)) // len(self.sources)
         yield np.ones(len(rounds))
         rng, size = np.random.default_rng(self.settings.seed), rounds[-1] + 1
         for _ in range(count):
@@ -120,7 +124,7 @@ class Ensemble:
             if key not in self.run.fits:
                 self.run.fits[key] = fit(block)
                 if self.run.progress:
-                    self.run.progress(what, done * BLOCK, len(self.blocks) * BLOCK)
+                    self.run.progress(what, done * self.block_size, len(self.blocks) * self.block_size)
             parts.append(self.run.fits[key][:2])
             self._outcomes[block] = np.maximum(self._outcomes.get(block, FIRST_TRY), self.run.fits[key][2])
         return np.concatenate(parts, axis=1)
@@ -130,7 +134,7 @@ class Ensemble:
         return np.array([fits.nll, fits.values[:, self.model.poi], outcome])
 
     def _source_of_each(self, block: int) -> NDArray:
-        return np.arange(block * BLOCK, (block + 1) * BLOCK) % len(self.sources)
+        return np.arange(block * self.block_size, (block + 1) * self.block_size) % len(self.sources)
 
     def _draw(self, block: int) -> NDArray:
         rng = np.random.default_rng([self.settings.seed, block, *self.name.encode()])
