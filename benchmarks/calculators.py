@@ -12,7 +12,7 @@ from scipy.stats import norm, poisson
 from analysis.inference import cls, quick_expected_limits, upper_limit
 from benchmarks.coverage import fraction
 from benchmarks.timing import print_table
-from tests.inference.models import modifier, random_search, sample, signal, workspace_of
+from tests.inference.models import modifier, random_search, sample, search_workspace, signal, workspace_of
 
 BACKGROUNDS = (0.01, 0.1, 1, 3, 10, 30, 100, 300, 1000)
 SIZES = {"efficiency": 1.1, "rate": 1.2}  # log-normal, on the signal and on the background
@@ -41,11 +41,14 @@ def counts_of(b):
 def without_uncertainties(b):
     """The coverage is a sum over all counts, at the signal where it is lowest."""
     counts = np.arange(poisson.ppf(1e-4, b), b + 5 * math.sqrt(b) + 10)
-    limits = [upper_limit(one_bin(b, n), toys=1_000) for n in counts]
+    limits = [upper_limit(one_bin(b, n)) for n in counts]
     observed = np.array([limit.observed for limit in limits])
-    coverage = min(1 - poisson.pmf(counts[observed < s], s + b).sum() for s in observed[:-5] * (1 + 1e-9))
+    # The coverage drops each time that the signal passes a limit.
+    coverages = [1 - poisson.pmf(counts[observed <= s], s + b).sum() for s in observed[:-5]]
+    worst = int(np.argmin(coverages))
+    error = poisson.pmf(counts[worst], observed[worst] + b) * limits[worst].observed_error
     off = [upper_limit(one_bin(b, n)).observed / exact_limit(b, n) - 1 for n in counts_of(b)]
-    return [limits[len(limits) // 2].calculator, f"{coverage:.1%}", f"{max(off, key=abs):+.1%}"]
+    return [limits[len(limits) // 2].calculator, f"{coverages[worst]:.2%} ± {error:.2%}", f"{max(off, key=abs):+.1%}"]
 
 
 def with_uncertainties(b):
@@ -61,10 +64,14 @@ def with_uncertainties(b):
     return [typical.calculator, fraction(covered), f"{max(off, key=abs):+.1%}"]
 
 
+def one_sided_search(seed):
+    rng = np.random.default_rng(seed)
+    return search_workspace(rng.choice([6, 12, 25]), rng.choice([1, 2, 4, 8]), seed, mu=0.0, one_sided=True)
+
+
 def random_searches():
     offs, chosen, quick = [], [], []
-    for seed in SEARCHES:
-        workspace = random_search(seed)
+    for workspace in (*map(random_search, SEARCHES), *map(one_sided_search, SEARCHES[:20])):
         toys = upper_limit(workspace, calculator="toys", toys=3_000)
         formulae = upper_limit(workspace, calculator="asymptotic")
         offs.append(np.divide((formulae.observed, *formulae.expected), (toys.observed, *toys.expected)) - 1)

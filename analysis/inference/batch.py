@@ -202,20 +202,21 @@ def _bounded_step(metric: _Metric, step: NDArray, least: NDArray, most: NDArray)
     held: list[tuple[NDArray, NDArray]] = []  # in each round, the parameter that stopped and how the others follow it
     while True:
         aim = step[rows]
-        room = np.where(aim > reached, most[rows], least[rows]) - reached
-        fraction = np.where((aim > most[rows]) | (aim < least[rows]), room / (aim - reached), np.inf)
-        blocked = np.flatnonzero((fraction < np.inf).any(axis=1))
+        outside = (aim > most) | (aim < least)
+        blocked = outside.any(axis=1).nonzero()[0]
         if not blocked.size or len(held) == step.shape[1]:
             return step
-        rows, aim, reached, fraction = rows[blocked], aim[blocked], reached[blocked], fraction[blocked]
+        rows, aim, reached, least, most = (part[blocked] for part in (rows, aim, reached, least, most))
+        bound = np.where(aim > most, most, least)
+        fraction = np.where(outside[blocked], (bound - reached) / (aim - reached), np.inf)
         held = [(index[blocked], follow[blocked]) for index, follow in held]
         each, first = np.arange(len(rows)), fraction.argmin(axis=1)
         follow = metric.columns(rows, first)
         for index, earlier in held:
             follow -= earlier * follow[each, index, None]
         follow /= follow[each, first, None]
-        reached = within(reached + fraction[each, first, None] * (aim - reached), least[rows], most[rows])
-        reached[each, first] = np.where(aim > most[rows], most[rows], least[rows])[each, first]
+        reached = within(reached + fraction[each, first, None] * (aim - reached), least, most)
+        reached[each, first] = bound[each, first]
         aim += follow * (reached - aim)[each, first, None]
         aim[each, first] = reached[each, first]
         step[rows] = aim

@@ -80,36 +80,36 @@ def pulls_and_impacts(workspace: Workspace) -> Impacts:
     constrained = parameters.width > 0
     unit = np.where(constrained, parameters.width, 1.0)
     pulls = (physical.values - parameters.centre * constrained) / unit
-    errors = np.sqrt(covariance(model, physical).diagonal()) / unit
+    best, matrix = physical, covariance(model, physical)
+    errors = np.sqrt(matrix.diagonal()) / unit
 
     unbounded = model.with_mu_between(-math.inf, math.inf)
-    profile = Profile(unbounded, model.data, physical.values)
-    if physical.values[poi] > 0:  # the bound has not mattered
-        best = profile.likelihood(physical.values)
-    else:
+    if physical.values[poi] <= 0:
+        profile = Profile(unbounded, model.data, physical.values)
         profile.at(0.0)
         best = profile.likelihood(profile.best(floor=-math.inf).values)
-    matrix = covariance(unbounded, best)
+        matrix = covariance(unbounded, best)
     shown = np.flatnonzero(model.with_mu(parameters.floating & ~model.per_bin, False))
     before, after = parameters.width[shown], np.sqrt(matrix.diagonal()[shown])
     distances = np.column_stack([before, -before, after, -after])
-    shifts = _shifts_of_mu(best, physical, matrix, shown.repeat(4), distances.ravel()).reshape(-1, 4)
+    shifts = _shifts_of_mu(unbounded, best, physical, matrix, shown.repeat(4), distances.ravel()).reshape(-1, 4)
     records = [
         Impact(model.names[index], float(pulls[index]), float(errors[index]), bool(constrained[index]), *row)
         for index, row in zip(shown, shifts.tolist(), strict=True)
     ]
     records.sort(key=lambda record: -max(abs(record.postfit_up), abs(record.postfit_down)))
-    variance = _variance_of_mu(unbounded, best)
+    variance = _variance_of_mu(unbounded, best, matrix)
     without_bin_factors = holding(unbounded, best, model.per_bin, np.ones(len(model.counts), dtype=bool))
     summary = _summary(model, physical, variance - _variance_of_mu(without_bin_factors, best))
     loose = (np.sqrt(matrix.diagonal()) > UNDETERMINED * free_ranges(model)).nonzero()[0]
     return Impacts(float(best.values[poi]), math.sqrt(variance), records, summary, [model.names[i] for i in loose])
 
 
-def _shifts_of_mu(best: Point, physical: Point, matrix: NDArray, indices: NDArray, distances: NDArray) -> NDArray:
+def _shifts_of_mu(
+    model: FitModel, best: Point, physical: Point, matrix: NDArray, indices: NDArray, distances: NDArray
+) -> NDArray:
     """With each of `indices` in turn held that distance from its best value, or at its bound."""
-    likelihood, model = best.likelihood, best.likelihood.model
-    parameters = model.parameters
+    likelihood, parameters = best.likelihood, model.parameters
     moves = np.clip(best.values[indices] + distances, parameters.lower[indices], parameters.upper[indices])
     moves -= best.values[indices]
     held = np.arange(len(model.names)) == indices[:, None]
@@ -141,12 +141,14 @@ def holding(model: FitModel, best: Point, parameters: NDArray, bin_factors: NDAr
     )
 
 
-def _variance_of_mu(model: FitModel, best: Point) -> float:
+def _variance_of_mu(model: FitModel, best: Point, matrix: NDArray | None = None) -> float:
     """From the Hessian, unless a nearly empty bin makes that far too steep; then from the interval's upper half."""
     profile = Profile(model, model.data, best.values)
     if best.expected.min() < 1:
         return half_width(profile, profile.at(float(best.values[model.poi])), +1) ** 2
-    return float(covariance(model, profile.likelihood(best.values))[model.poi, model.poi])
+    if matrix is None:
+        matrix = covariance(model, profile.likelihood(best.values))
+    return float(matrix[model.poi, model.poi])
 
 
 def _summary(model: FitModel, point: Point, variance: float) -> BinFactorSummary:

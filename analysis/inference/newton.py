@@ -12,6 +12,7 @@ from analysis.inference.constraints import NEGLIGIBLE, WALL, Walls
 from analysis.inference.likelihood import Likelihood, Point
 
 TOLERANCE = 1e-10  # on the fall in the negative log-likelihood that one more step promises
+PERFECT = 1e-16  # a negative log-likelihood below this is the saturated model's
 MAX_ITERATIONS = 300
 # With the softest wall, which does the travelling: a negative signal against a floating background is a long valley.
 LONGEST_WAY = 10 * MAX_ITERATIONS
@@ -41,6 +42,8 @@ class Fit(NamedTuple):
 
 
 def minimize(likelihood: Likelihood, point: Point, lower: NDArray, upper: NDArray, tolerance: float = TOLERANCE) -> Fit:
+    if abs(point.nll) < PERFECT:  # a step could only add rounding errors
+        return Fit(point.values, point.nll, point.gradient, point)
     if math.isfinite(point.nll):
         with contextlib.suppress(FitError):
             return _descend(likelihood, point, lower, upper, tolerance, PATIENCE)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from analysis.inference.likelihood import Likelihood, Point, nominal_totals
 from analysis.inference.minima import ROUGH_TOLERANCE, WORTHWHILE, lowest_minimum
 from analysis.inference.model import Data, FitModel
-from analysis.inference.newton import TOLERANCE, FitError, minimize, solve_convex, within
+from analysis.inference.newton import PERFECT, TOLERANCE, FitError, minimize, solve_convex, within
 
 # Enough where q is of order one: a fit includes its last step, so its error is about this to the power 1.5.
 COARSE_TOLERANCE = 1e-6
@@ -33,7 +33,7 @@ class Conditional(NamedTuple):
     @property
     def is_perfect(self) -> bool:
         """Whether the data are an Asimov set for this mu."""
-        return abs(self.nll) < 1e-16
+        return abs(self.nll) < PERFECT
 
     def starts_for(self, mu: float) -> list[NDArray]:
         """This fit carried along its tangent; or as it is, should that leave a bin without a likelihood."""
@@ -80,11 +80,15 @@ class Profile:
 
     def best(self, floor: float = 0.0) -> Conditional:
         """The fit with mu free above `floor`, from the lowest of the fits so far."""
-        start = min(self.fits or [self._first_fit()], key=lambda fit: fit.nll)
-        if start.is_perfect:
-            return start
         ceiling = self.model.parameters.upper[self.model.poi]
-        best = self._fit([start.values], floor, ceiling, TOLERANCE)
+        if not self.fits and floor < 0:  # below zero lie long valleys, which a fit from afar may fall into
+            with contextlib.suppress(FitError):
+                self.at(self._first_guesses[0])
+        starts = [fit.values for fit in sorted(self.fits, key=lambda fit: fit.nll)[:1]]
+        starts = starts or [self.model.with_mu(self.start, mu) for mu in self._first_guesses]
+        best = self._fit(starts, floor, ceiling, TOLERANCE)
+        if best.is_perfect:
+            return best
         two_sigma = best.reach(best.nll + 2)
         if not (self.model.may_have_several_minima and two_sigma < min(self.overwhelming_mu, ceiling)):
             return best
@@ -97,16 +101,15 @@ class Profile:
                 return from_above
         return best
 
-    def _first_fit(self) -> Conditional:
-        """At mu = 0, unless the data plainly hold a signal: a measurement may have no minimum without one."""
+    @cached_property
+    def _first_guesses(self) -> list[float]:
+        """mu = 0, unless the data plainly hold a signal: a measurement may have no likelihood without one."""
         background, both = nominal_totals(self.model)
         signal, counts = both - background, self.likelihood.data.counts
         weights = signal / (counts + 1)
         estimate, information = weights @ (counts - background), weights @ signal
-        if estimate <= PLAIN_SIGNAL * math.sqrt(information):
-            with contextlib.suppress(FitError):
-                return self.at(0.0)
-        return self.at(estimate / information if estimate > 0 else self.overwhelming_mu)
+        with_signal = estimate / information if estimate > 0 else self.overwhelming_mu
+        return [with_signal] if estimate > PLAIN_SIGNAL * math.sqrt(information) else [0.0, with_signal]
 
     def undercuts(self, best: Conditional) -> bool:
         """Whether a later fit shows that `best` was only a local minimum."""

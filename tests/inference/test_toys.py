@@ -110,8 +110,29 @@ def test_many_events_give_the_asymptotic_limit_at_the_stated_precision():
 def test_the_default_is_near_the_toy_limit(seed):
     workspace = random_search(seed)
     default, toys = (upper_limit(workspace, calculator=name, toys=1_500) for name in ("auto", "toys"))
-    assert default.observed == pytest.approx(toys.observed, abs=0.03 * toys.observed + 2 * toys.observed_error)
-    assert default.expected[2] == pytest.approx(toys.expected[2], rel=0.04)
+    found, true = (np.array([limit.observed, *limit.expected]) for limit in (default, toys))
+    assert (np.abs(found - true) < 0.03 * true + 2 * np.array([toys.observed_error, *toys.expected_errors])).all()
+
+
+@pytest.mark.parametrize(
+    "workspace",
+    [
+        pytest.param(random_search(3109), id="a wide efficiency moves the lowest band by 16%"),
+        pytest.param(random_search(3024), id="few events move the outer bands by 7%"),
+        pytest.param(search_workspace(25, 6, 2, mu=0.0, one_sided=True), id="one-sided shapes move the limit by 11%"),
+    ],
+)
+def test_the_default_takes_toys_wherever_one_of_the_six_limits_needs_them(workspace):
+    assert cls(workspace, 1.0, toys=1).calculator == "toys"
+
+
+def test_one_sided_shapes_send_the_scan_to_toys():
+    workspace = search_workspace(6, 3, 6, one_sided=True)
+    assert quick_expected_limits(workspace)[2] > 1.02 * upper_limit(workspace, calculator="asymptotic").expected[2]
+
+
+def test_the_default_needs_no_toys_for_more_events_than_can_be_drawn():
+    assert upper_limit(counting([1e9], [1e19], [1e19])).calculator == "asymptotic"
 
 
 def test_no_limit_is_below_three_events():

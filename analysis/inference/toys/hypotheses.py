@@ -5,13 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from analysis.errors import AnalysisError
 from analysis.inference.constraints import NEGLIGIBLE
 from analysis.inference.likelihood import asimov_data
 from analysis.inference.model import Data, FitModel
 from analysis.inference.profile import Conditional, Profile
 
-MOST_EVENTS = 1e18  # that numpy can draw
+MOST_EVENTS = 1e12  # beyond that a count is Gaussian, and numpy's Poisson numbers lose their precision
 STEEPEST_TILT = 3.0  # the logarithm of the largest factor by which a tilt raises a count
 
 
@@ -40,9 +39,10 @@ class Observables:
     def draw(self, means: NDArray, rng: np.random.Generator) -> NDArray:
         """One toy for each row of `means`."""
         drawn, events, gaussian = means.copy(), self.events[self.counted], self.gaussian
-        if not (counts := events * means[:, self.counted]).max() < MOST_EVENTS:
-            raise AnalysisError(f"toys cannot have {counts.max():g} events in a bin; take the asymptotic calculator")
-        drawn[:, self.counted] = rng.poisson(counts) / events
+        expected = events * means[:, self.counted]
+        counts, huge = rng.poisson(expected.clip(max=MOST_EVENTS)).astype(float), expected > MOST_EVENTS
+        counts[huge] = rng.normal(expected[huge], np.sqrt(expected[huge]))
+        drawn[:, self.counted] = counts / events
         drawn[:, gaussian] += rng.standard_normal((len(means), gaussian.sum())) / np.sqrt(self.precision[gaussian])
         return drawn
 
