@@ -85,7 +85,8 @@ def labels_of(config: Analysis) -> dict[str, str]:
     """
     labelled = [each for each in config.regions.values() if each.variable and each.label]
     of_regions = {str(name): str(each.label) for each in labelled for name in (each.variable, each.label)}
-    return (_VH_BB if _uses_vh_bb(config) else {}) | of_regions | config.plots.labels
+    # What one region calls a variable may be wrong in another, so it only fills a gap.
+    return of_regions | (_VH_BB if _uses_vh_bb(config) else {}) | config.plots.labels
 
 
 def _uses_vh_bb(config: Analysis) -> bool:

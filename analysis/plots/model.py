@@ -26,7 +26,8 @@ def template_sheet(templates: Sequence[Template], style: Style) -> Figure:
     plots = [_template_plot(template) for template in templates]
     sheet = Sheet(len(templates), plots[0].entries, "Templates at ±1σ", style, data=False)
     for index, (template, plot) in enumerate(zip(templates, plots, strict=True)):
-        edges, where = _edges(template), f"{'Variable' if template.edges else 'Bin'} of {shorten(template.channel, 22)}"
+        edges, axis = _edges(template), style.title(template.label or "Variable", 20) if template.edges else "Bin"
+        where = f"{axis} in {shorten(template.channel, 20)}"
         note = f"{shorten(template.parameter, 32)}\n{style.label(template.process)}"
         sheet.panel(index, Horizontal(where, edges[0], edges[-1], not template.edges), {"Change [%]": plot}, note)
     return sheet.figure

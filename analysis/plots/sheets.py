@@ -28,6 +28,7 @@ DPI = 100
 # In inches.
 CELL, LEFT, RIGHT, BELOW, ABOVE, LOWER = (3.55, 3.0), 0.74, 0.14, 0.54, 0.08, 0.62
 STAMP, LEGEND_ROW, TICK, GAP = 0.42, 0.25, 0.05, 0.04
+ENTRY, LETTER = 0.52, 0.1  # the width of a legend's entry without its label, and of a letter
 SMALL: Any = {"font.size": 11.5, "hatch.linewidth": 0.6}
 
 
@@ -54,7 +55,10 @@ class Sheet:
     def __init__(self, n_panels: int, entries: Sequence[Artist], title: str, style: Style, data: bool) -> None:
         self.columns = min(COLUMNS, max(2, n_panels))
         self.rows = math.ceil(n_panels / self.columns)
-        top = self.rows * CELL[1] + LEGEND_ROW * (1 + math.ceil(len(entries) / (2 * self.columns))) + 0.12
+        labels = [str(entry.get_label()) for entry in entries]
+        fits_one_row = sum(ENTRY + LETTER * len(label) for label in labels) < self.columns * CELL[0] - LEFT
+        in_a_row = len(labels) if fits_one_row else 2 * self.columns
+        top = self.rows * CELL[1] + LEGEND_ROW * (1 + math.ceil(len(labels) / in_a_row)) + 0.12
         width, height = self.columns * CELL[0], top + STAMP
         self.figure = Figure(figsize=(width, height), dpi=DPI)
         self.inches = self.figure.dpi_scale_trans
@@ -63,14 +67,13 @@ class Sheet:
         style.stamp(header, data=data)
         mpl.rcParams.update(SMALL)
         self._text(LEFT, top - 0.03, shorten(title, 70), "left", "top", "medium", weight="bold")
-        labels = [str(entry.get_label()) for entry in entries]
         self.figure.legend(
             entries,
             labels,
             loc="upper left",
             bbox_to_anchor=(LEFT / width, (top - LEGEND_ROW) / height),
-            fontsize="medium" if max(map(len, labels)) <= 14 else "x-small",
-            ncols=2 * self.columns,
+            fontsize="medium" if fits_one_row or max(map(len, labels)) <= 14 else "x-small",
+            ncols=in_a_row,
             borderaxespad=0,
             columnspacing=1.2,
             handlelength=1.4,

@@ -15,7 +15,7 @@ class ClassifierChecksRecord(Record, ClassifierChecks):
 class Template:
     """One process in one channel under one shape parameter: as the events give it, and as the fit takes it.
 
-    `noise` is the MC error of a raw change, and `edges` is None for bins that are only numbered.
+    `noise` is the MC error of a raw change, and `edges` lie on an axis with a `label`, unless the bins are numbered.
     """
 
     parameter: str
@@ -28,6 +28,7 @@ class Template:
     noise: list[float]
     up: list[float]
     down: list[float]
+    label: str | None = None
 
 
 @dataclass(frozen=True)

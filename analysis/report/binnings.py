@@ -26,6 +26,8 @@ class BinningStudy:
 
     limit: LimitRecord
     scan: ScanRecord
+    follows_data: bool
+    """Whether the report's limit follows a fit to data, as none of the scan's does."""
 
     @classmethod
     def of(
@@ -50,7 +52,7 @@ class BinningStudy:
 
         points = [judged(point) for point in scan.points]
         scan = replace(scan, points=points, standard=judged(scan.standard), recommended=judged(scan.recommended))
-        return cls(limit, scan)
+        return cls(limit, scan, histograms.from_control_fit or not limit.blind)
 
     @property
     def asked(self) -> Point:
@@ -102,8 +104,11 @@ class BinningStudy:
             )
         advice = "The scan over methods and k recommends this binning."
         if self.alternative:
+            expected = number(best.expected[MEDIAN])
+            if self.follows_data:
+                expected += f" before any fit to data, where this binning's is {number(self.asked.expected[MEDIAN])}"
             advice = (
-                f"The scan recommends {describe(best)}: its expected limit is {number(best.expected[MEDIAN])}, "
+                f"The scan recommends {describe(best)}: its expected limit is {expected}, "
                 f"and on held-out events its limit is {self.gain(best)}."
             )
         return advice if best.verdict == "unbiased" else f"{advice} Its bias test, however, says: {best.verdict}."

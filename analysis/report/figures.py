@@ -244,9 +244,10 @@ def limits(
     study, level = BinningStudy.of(limit, histograms, bias, scan), limit.confidence_level
     label = f"This report\n{limit.method}, k = {limit.k}" if histograms.has_learned_bins else "This report"
     rows, caption = [(label, vars(limit))], "The limit from all simulated events."
-    if not limit.blind:
-        caption = "The limit. The expected limits follow the background-only fit to the data."
-    elif study:  # the limits of other binnings are from before any fit to data, so only while blind do they compare
+    if not limit.blind or histograms.from_control_fit:
+        fitted = "the control regions" if limit.blind else "the data"
+        caption = f"The limit. The expected limits follow the background-only fit to {fitted}."
+    elif study:
         others = {"Standard": study.scan.standard, "Recommended": study.alternative or study.asked}
         rows += [(f"{role}\n{p.method}, k = {p.k}", vars(p)) for role, p in others.items() if p != study.asked]
     if not style.plots.measurement:

@@ -1,4 +1,5 @@
 """Numbers as a reader wants them."""
+# ruff: noqa: RUF001, RUF002
 
 import math
 
@@ -13,15 +14,15 @@ def number(value: float, digits: int = 3) -> str:
 def with_error(value: float, error: float) -> str:
     """Both to the error's second digit."""
     if error <= NOISE * max(abs(value), 1):
-        return f"{number(value if abs(value) > NOISE else 0.0)} ± 0"
+        return f"{number(value)} ± 0" if abs(value) > NOISE else "0"
     decimals = _decimals(error)
     return f"{value:z,.{decimals}f} ± {error:,.{decimals}f}"
 
 
 def with_interval(value: float, low: float, high: float) -> str:
-    """Such as "1.02 +0.23 -0.17", to the second digit of half the interval."""
+    """Such as "1.02 +0.23 −0.17", to the second digit of half the interval."""
     decimals = _decimals(max((high - low) / 2, NOISE))
-    return f"{value:z,.{decimals}f} +{high - value:z,.{decimals}f} -{value - low:z,.{decimals}f}"
+    return f"{value:z,.{decimals}f} +{high - value:z,.{decimals}f} −{value - low:z,.{decimals}f}"
 
 
 def _decimals(error: float) -> int:

@@ -94,9 +94,9 @@ def _condition(config: Analysis, condition: Condition) -> str:
     if quantity[:1].isupper() and quantity[1:3].islower() and quantity[1:3].isalpha():  # a word, not a symbol
         quantity = quantity[0].lower() + quantity[1:]
     if low is None or high is None:
-        bounds = f"≤ {high:g}" if low is None else f"≥ {low:g}"
+        bounds = f"≤ {high:zg}" if low is None else f"≥ {low:zg}"
     else:
-        bounds = f"= {low:g}" if low == high else f"from {low:g} to {high:g}"
+        bounds = f"= {low:zg}" if low == high else f"from {low:zg} to {high:zg}"
     return f"{quantity} {bounds} {unit}".strip()
 
 

@@ -14,7 +14,7 @@ from analysis.records.checks import BestBins, BestBinsRecord, Condition
 from analysis.records.events import add_counts
 from analysis.records.totals import YieldSummary
 from analysis.stages.scored import ScoredDatasets
-from analysis.study.tables import codes, draw_sample, matrix, sampling_fractions
+from analysis.study.tables import codes, draw_sample, sampling_fractions, score_matrix
 
 CHANNELS, CONDITIONS, EVENTS = 3, 5, 100_000
 TAIL = 0.05  # of the signal, lost at each end of a range
@@ -50,10 +50,8 @@ def describe_best_bins(
     signals, described = [name for name, process in config.processes.items() if process.signal], []
     learned = [name for name, value in totals.sensitivity.items() if value > 0 and fitted.channels[name].bins]
     for name in learned[:CHANNELS]:
-        channel, yields = (
-            fitted.channels[name],
-            {key: np.array(each) for key, each in totals.channels[name].before.yields.items()},
-        )
+        channel = fitted.channels[name]
+        yields = {key: np.array(each) for key, each in totals.channels[name].before.yields.items()}
         signal = np.sum([yields[each] for each in signals], axis=0)
         background = np.sum(list(yields.values()), axis=0) - signal
         purity = np.divide(signal, background, out=np.zeros(len(signal)), where=background > 0)
@@ -62,7 +60,7 @@ def describe_best_bins(
         best = order[: np.searchsorted(gathered, gathered[-1] / 2) + 1]
 
         table = _sample(events, selected, channel.era, channel.category)
-        scores = matrix(table, [each for each in table.column_names if each.startswith("score_")])
+        scores = score_matrix(table)
         in_best = np.isin(channel.bins.predict(events.view(scores) if events.view else scores), best)  # type: ignore[union-attr]
         features = {
             each.removeprefix("feature:"): table[each].to_numpy()
@@ -89,13 +87,8 @@ def _sample(
         for chunk, stored in zip(dataset.chunks, selected[name], strict=True):
             scored, features = chunk.nominal.load(), stored.load()
             columns = {key: features[key] for key in features.column_names if key.startswith("feature:")}
-            parts.append(
-                draw_sample(
-                    pa.table(dict(zip(scored.column_names, scored.columns, strict=True)) | columns),
-                    fractions,
-                    "best bins",
-                )
-            )
+            table = pa.table(dict(zip(scored.column_names, scored.columns, strict=True)) | columns)
+            parts.append(draw_sample(table, fractions, "best bins"))
     return pa.concat_tables([part for part in parts if len(part)], promote_options="default")
 
 
@@ -119,7 +112,7 @@ def _conditions(signal: _Events, background: _Events) -> tuple[list[Condition], 
 def _range(name: str, signal: _Events, background: _Events) -> Iterator[Condition]:
     """The range that holds most of the signal, with the background's yield in it; none if it is often absent."""
     values = signal.features[name]
-    absent = np.isnan(values) | (values == 0 if name.endswith((".eta", ".phi", ".mass")) else False)
+    absent = np.isnan(values) | (values == 0 if name.endswith(("eta", "phi", "mass")) else False)
     if absent.mean() > TAIL:  # the zero of an absent object says nothing to a reader
         return
     known = ~np.isnan(values)

@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -59,8 +60,9 @@ def compare_templates(config: Analysis, fitted: FittedBins, events: ScoredDatase
                 shape = templates.shapes[parameter]
                 noise = np.sqrt((shape.up_noise[row] + shape.down_noise[row]) / 2)
                 rows = (each.tolist() for each in (sums.yields[row], shape.up[row], shape.down[row], noise, up, down))
-                entry = effect, count, Template(parameter, channel.name, search.processes[row], described.edges, *rows)
-                (heapq.heappush if len(heap) < wanted else heapq.heapreplace)(heap, entry)
+                place = channel.name, search.processes[row], described.edges
+                template = replace(Template(parameter, *place, *rows), label=described.label)
+                (heapq.heappush if len(heap) < wanted else heapq.heapreplace)(heap, (effect, count, template))
     kept = []
     for heaps in largest.values():
         backgrounds, signals = (sorted(heaps[is_signal], reverse=True) for is_signal in (False, True))

@@ -22,7 +22,7 @@ from analysis.stages.scored import ScoredDatasets
 from analysis.study.plot_axes import Layout, bin_numbers
 from analysis.study.scored import Channel
 from analysis.study.stacks import score_cells
-from analysis.study.tables import matrix
+from analysis.study.tables import score_matrix
 
 Scores = NDArray[np.float32]
 DATA = ""
@@ -55,13 +55,12 @@ def fill_plots(plots: PlotPlan, work: ChunkToPlot, scorer: Scorer, view: Callabl
     with reporting(plan, work.chunk), open_chunk(plan, work.chunk, lookups) as opened:
         first = Pass(opened, opened.nominal)
         relaxed = {cut: RelaxedWeights(first, cut) for cut in plots.cuts}
-
         repeated = first.rows[np.array(work.duplicates, np.intp)]
 
         def binned(run: Pass) -> _Binned:
             rows = np.flatnonzero(~np.isin(run.rows, repeated))
             if run is first:
-                scores = matrix(work.scored, [name for name in work.scored.column_names if name.startswith("score_")])
+                scores = score_matrix(work.scored)
             else:
                 features = np.stack([run.features[name][rows] for name in scorer.feature_names]).T
                 scores = scorer.score(features, opened.ids[run.rows[rows]])
@@ -180,10 +179,8 @@ def add_up_plots(
     layout, processes = Layout(plots, era), [*events.processes, DATA]
     datasets = {name: events.datasets[name] for name in chunks}
     names = (name for each in datasets.values() for name in (*each.directions, *each.stands_for, *each.replaced_in))
-    directions, shape = (
-        {name: index for index, name in enumerate(dict.fromkeys(names))},
-        (len(processes), layout.relaxed.stop),
-    )
+    directions = {name: index for index, name in enumerate(dict.fromkeys(names))}
+    shape = len(processes), layout.relaxed.stop
     yields, variances, changes = np.zeros(shape), np.zeros(shape), np.zeros((len(directions), *shape), np.float32)
     passing, collisions = np.zeros(layout.relaxed.stop - layout.relaxed.start, bool), [np.empty((2, 0), np.uint64)]
     for name, dataset in datasets.items():

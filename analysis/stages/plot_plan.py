@@ -60,11 +60,8 @@ def plan_plots(
     for key in found[0].cuts:
         if all(key in each.cuts for each in found):
             (cut, name), thresholds = key, found[0].thresholds[key]
-            sample, wanted = (
-                np.concatenate([each.cuts[key] for each in found]),
-                config.plots.variables.get(name, AUTOMATIC),
-            )
-            sample = np.array([0, 1]) if name == PASSES else sample
+            sample = np.array([0, 1]) if name == PASSES else np.concatenate([each.cuts[key] for each in found])
+            wanted = config.plots.variables.get(name, AUTOMATIC)
             cuts.setdefault(cut, []).append(PlotAxis(name, choose_edges(sample, wanted, thresholds), None, thresholds))
     stacks = performance.stacks
     return PlotPlan(variables, cuts, performance.classes, stacks.edges, list(events.channels), stacks.sidebands)

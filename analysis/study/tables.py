@@ -35,6 +35,10 @@ def feature_matrix(selected: pa.Table, features: Sequence[str]) -> NDArray[np.fl
     return matrix(selected, [f"feature:{name}" for name in features])
 
 
+def score_matrix(scored: pa.Table) -> NDArray[np.float32]:
+    return matrix(scored, [name for name in scored.column_names if name.startswith("score_")])
+
+
 def scored_table(selected: pa.Table, scores: NDArray[np.float32], classes: Sequence[str], scale: float) -> pa.Table:
     """Selected events with their scores and final weights."""
     columns = {name: selected[name] for name in ("event_id", "process", "channel")}

@@ -114,3 +114,8 @@ def test_importing_the_tasks_loads_no_heavy_library():
 @pytest.mark.parametrize(("example", "label"), [("vh", "pT(V) [GeV]"), ("ttbar", "v_pt")])
 def test_a_selection_that_builds_on_vh_bb_has_its_labels(example, label):
     assert style_of(load_config(ROOT / "analysis/demo/examples" / example / "analysis.yaml")).title("v_pt") == label
+
+
+def test_one_regions_label_does_not_rename_a_variable_that_has_its_own():
+    regions = {"inclusive": {"variable": "v_mass", "edges": [0, 1], "label": "mT(W)"}}
+    assert style_of(make_config(regions=regions)).title("v_mass") == style_of(make_config()).title("v_mass")

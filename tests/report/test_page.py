@@ -108,7 +108,7 @@ def test_an_unblinded_page_compares_like_with_like_and_recommends_nothing():
 def test_a_measurement_leads_with_its_strength_and_compares_the_data_with_all_processes():
     config, results = cached_case("measurement")
     text = text_of(quick_page("measurement"))
-    assert re.search(r"The signal is measured as \S+ \+\S+ -\S+ times its prediction", text)
+    assert re.search(r"The signal is measured as \S+ \+\S+ \N{MINUS SIGN}\S+ times its prediction", text)
     assert "upper limit" not in text
     assert "Expected significance" not in text
     assert text.count("Signal and background") == 2

@@ -33,12 +33,12 @@ def point(method, k, gain=0.0, error=0.0, n_bins=None):
 STANDARD = point("maxscore", 80)
 
 
-def sentences(asked, recommended=None, others=(), tests=(), observed=None, level=0.95):
+def sentences(asked, recommended=None, others=(), tests=(), observed=None, level=0.95, **fields):
     best = recommended or asked
     scan = replace(RESULTS.scan, standard=STANDARD, recommended=best, points=[STANDARD, asked, best, *others])
     limit = replace(RESULTS.limit, method=asked.method, k=asked.k, expected=asked.expected, confidence_level=level)
     limit = replace(limit, observed=observed, blind=observed is None)
-    histograms = replace(RESULTS.histograms, method=asked.method, k=asked.k, n_bins=asked.n_bins)
+    histograms = replace(RESULTS.histograms, method=asked.method, k=asked.k, n_bins=asked.n_bins, **fields)
     study = BinningStudy.of(limit, histograms, BiasRecord(asked.method, 5, tests), scan)
     return [limit_sentence(limit, histograms), *study.sentences()]
 
@@ -76,6 +76,11 @@ def test_the_standard_is_not_compared_with_itself():
     assert found[3] == "The scan over methods and k recommends this binning."
 
 
+def test_a_limit_from_the_control_fit_is_not_compared_with_those_from_before_it():
+    advice = sentences(point("kmeans", 250, 0.05, 0.01), point("fisher", 25, 0.15, 0.002), from_control_fit=True)[3]
+    assert "its expected limit is 3.40 before any fit to data, where this binning's is 3.80" in advice
+
+
 def test_an_observed_limit_comes_first():
     headline = sentences(point("kmeans", 25), observed=7.0, level=0.9)[0]
     assert headline.endswith("the observed 90% CL upper limit is 7.00 times the predicted signal (4.00 expected).")
@@ -103,4 +108,4 @@ def test_numbers_keep_three_digits(size, sign):
 def test_rounding():
     assert [number(x) for x in (12.0, 99.96, 12345.6, -0.0)] == ["12.0", "100", "12,346", "0"]
     assert [with_error(11.009, 0.0731), with_error(22948.2, 188)] == ["11.009 ± 0.073", "22,948 ± 188"]
-    assert with_interval(1.0173, 0.85, 1.2501) == "1.02 +0.23 -0.17"
+    assert with_interval(1.0173, 0.85, 1.2501) == "1.02 +0.23 \N{MINUS SIGN}0.17"
