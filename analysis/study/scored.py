@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from analysis.study.tables import codes, matrix
+from analysis.study.tables import codes, score_matrix
 
 DATA = -1
 """The process index of collision data."""
@@ -47,7 +47,7 @@ class Scored:
     @classmethod
     def of(cls, table: pa.Table, labels: Labels) -> Self:
         """From a table of ScoreEvents."""
-        scores = matrix(table, [name for name in table.column_names if name.startswith("score_")])
+        scores = score_matrix(table)
         process, category = codes(table["process"], labels.processes), codes(table["channel"], labels.categories)
         variable = table["variable"].to_numpy() if "variable" in table.column_names else None
         return cls(table["event_id"].to_numpy(), process, category, scores, table["weight"].to_numpy(), variable)

@@ -131,6 +131,11 @@ def test_injected_signals_come_back_and_their_intervals_cover():
         assert row.coverage == pytest.approx(0.683, abs=3 * row.coverage_error)
 
 
+def test_a_quick_injection_test_throws_only_the_toys_that_it_is_asked_for():
+    (row,) = injection_test(counting([40.0], [100.0], [0]), [1], toys=20)
+    assert row.toys.total == 20
+
+
 def test_signed_significance_is_the_root_of_the_deviance():
     for n in (80, 130):
         exact = np.sign(n - 100) * np.sqrt(2 * (100 - n + n * np.log(n / 100)))

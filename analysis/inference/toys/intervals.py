@@ -16,7 +16,7 @@ from analysis.inference.newton import FitError, NoLikelihoodError
 from analysis.inference.profile import Profile
 from analysis.inference.reader import read_model
 from analysis.inference.spec import Workspace
-from analysis.inference.toys.ensemble import REPLICAS, TIE, Ensemble
+from analysis.inference.toys.ensemble import BLOCK, REPLICAS, TIE, Ensemble
 from analysis.inference.toys.hypotheses import hypothesis_of
 from analysis.inference.toys.settings import PRECISION, ToyCount, ToyRun, ToySettings
 
@@ -172,7 +172,7 @@ def injection_test(
         best = profile.best(floor=-math.inf)
         low, high = (best.mu + direction * half_width(profile, best, direction) for direction in (-1, 1))
         truth, typical = (hypothesis_of(profile, profile.at(each)) for each in (mu, high))
-        ensemble = Ensemble(model, [truth], typical, settings, hypotheses=1)
+        ensemble = Ensemble(model, [truth], typical, settings, hypotheses=1, block_size=min(toys or BLOCK, BLOCK))
         quantiles = np.quantile(ensemble.best()[1], [NormalDist().cdf(sigma) for sigma in (-1, 0, 1)])
         covered = ensemble.statistic(float(mu)) <= 1
         coverage = float(covered.mean()), float(covered.std() / math.sqrt(len(covered)))
