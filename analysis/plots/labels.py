@@ -5,6 +5,7 @@ import re
 
 from analysis.config import Analysis
 from analysis.config.inputs import split_selection
+from analysis.config.plots import Plots
 from analysis.events.user_code import user_code
 
 _FIELDS = {
@@ -95,6 +96,16 @@ def _uses_vh_bb(config: Analysis) -> bool:
         return config.selection == "vh_bb"
     code = user_code(config.selection, config.path.parent, config.selection_files)
     return any(name.startswith("analysis.events.vh_bb") for name in code.own_modules)
+
+
+def is_tex(plots: Plots, label: str) -> bool:
+    """Whether a label is to be read as TeX, and not as plain text.
+
+    Args:
+        plots: That section of the configuration.
+        label: Of a process or a variable.
+    """
+    return plots.tex and "$" in label
 
 
 def split_unit(label: str) -> tuple[str, str]:

@@ -28,7 +28,7 @@ from analysis.config import Analysis
 from analysis.config.plots import Plots
 from analysis.config.statistics import Process
 from analysis.errors import AnalysisError
-from analysis.plots.labels import labels_of
+from analysis.plots.labels import is_tex, labels_of
 
 FORMATS = ("png", "pdf")
 DPI = 130
@@ -116,7 +116,7 @@ class Style:
         return self._labelled(name, self.labels.get(name), length)
 
     def _labelled(self, name: str, label: str | None, length: int) -> str:
-        return label if label and self.plots.tex and "$" in label else shorten(label or name, length)
+        return label if label and is_tex(self.plots, label) else shorten(label or name, length)
 
     def class_colors(self, classes: Sequence[str]) -> list[str]:
         """A class that is named after a process has its colour; the others get colours that no process has."""

@@ -2,28 +2,16 @@
 
 import csv
 import io
-import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from analysis.config import Analysis
 from analysis.events.bookkeeping.summary import DatasetSummary
+from analysis.plots.labels import is_tex
 from analysis.records.totals import Estimate, RegionTotals, Totals, YieldSummary
+from analysis.report import latex
 from analysis.report.rounding import number, with_error
 
 SELECTED = "selected"
-TEX_COLUMNS = 4
-_SYMBOLS = {"±": r"\pm", "→": r"\to", "≥": r"\geq", "≤": r"\leq", "ℓ": r"\ell", "′": "'", "⁺": "^+", "⁻": "^-"}  # noqa: RUF001
-_TEX = {
-    **{sign: f"\\{sign}" for sign in "&%$#_{}"},
-    **{sign: f"${sign}$" for sign in "<>|"},
-    **{sign: f"{{{sign}}}" for sign in "[]*"},  # after a line break they would be its options
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "\n": " ",
-    **{sign: f"${tex}$" for sign, tex in _SYMBOLS.items()},
-}
-_GREEK_CAPITALS = ("Gamma", "Delta", "Theta", "Lambda", "Xi", "Pi", "Sigma", "Upsilon", "Phi", "Psi", "Omega")
 
 
 def yield_rows(config: Analysis, totals: Totals, with_signal: bool) -> dict[tuple[str, str], Estimate]:
@@ -95,45 +83,53 @@ def export_tables(
         datasets: The cutflows that may be shown.
         has_data: Whether there are collision data.
     """
-    yields: list[Sequence[object]] = [("region", "region_kind", "stage", "process", "process_kind", "yield", "error")]
-    tables: list[str] = []
-    regions = [_tex(each.name) for each in summary.regions]
-    for stage, (title, columns) in zip(("before", "after"), stages(config, summary), strict=False):
-        for region, rows in zip(summary.regions, columns, strict=True):
-            yields += [
-                (region.name, region.kind, stage, name, kind, each.value, each.error)
-                for (kind, name), each in rows.items()
-            ]
-        lines = [
-            (
-                kind,
-                _process_in_tex(config, kind, name),
-                [_tex(with_error(each[kind, name].value, each[kind, name].error)) for each in columns],
-            )
-            for kind, name in columns[0]
-        ]
-        lines += [("data", "Data", [data_cell(each) for each in summary.regions])] if has_data else []
-        tables += _tex_tables(title, regions, lines)
-    yields += [
-        (each.name, each.kind, "observed", "Data", "data", each.data, None)
-        for each in summary.regions
-        if each.data is not None
-    ]
-
-    cutflow: list[Sequence[object]] = [("dataset", "cut", "events", "yield")]
-    for name, dataset in datasets.items():
-        cutflow += [(name, row.cut, row.events, row.yield_) for row in dataset.cutflow]
-        cutflow.append((name, SELECTED, dataset.events, dataset.yield_))
-    left = [{row.cut: number(row.yield_, 4) for row in each.cutflow} for each in datasets.values()]
-    lines = [("cut", _tex(cut), [each.get(cut, "--") for each in left]) for cut in cuts_of(datasets.values())]
-    lines.append(("sum", SELECTED, [number(each.yield_, 4) for each in datasets.values()]))
-    title = "Yields after each cut, before corrections; the selected events have their whole weight"
     return {
-        "yields.csv": _csv(yields),
-        "yields.tex": "\n".join(tables),
-        "cutflow.csv": _csv(cutflow),
-        "cutflow.tex": "\n".join(_tex_tables(title, [_tex(name) for name in datasets], lines)),
+        "yields.csv": _csv(_yield_lines(config, summary)),
+        "yields.tex": "\n".join(_yields_in_tex(config, summary, has_data)),
+        "cutflow.csv": _csv(_cutflow_lines(datasets)),
+        "cutflow.tex": _cutflow_in_tex(datasets),
     }
+
+
+def _yield_lines(config: Analysis, summary: YieldSummary) -> Iterator[Sequence[object]]:
+    yield "region", "region_kind", "stage", "process", "process_kind", "yield", "error"
+    for stage, (_, columns) in zip(("before", "after"), stages(config, summary), strict=False):
+        for region, rows in zip(summary.regions, columns, strict=True):
+            for (kind, name), each in rows.items():
+                yield region.name, region.kind, stage, name, kind, each.value, each.error
+    for region in summary.regions:
+        if region.data is not None:
+            yield region.name, region.kind, "observed", "Data", "data", region.data, None
+
+
+def _yields_in_tex(config: Analysis, summary: YieldSummary, has_data: bool) -> Iterator[str]:
+    for title, columns in stages(config, summary):
+        rows = []
+        for kind, name in columns[0]:
+            cells = [with_error(each[kind, name].value, each[kind, name].error) for each in columns]
+            label = None if kind == "sum" else config.processes[name].label
+            rows.append(
+                latex.Row(kind, label if label and is_tex(config.plots, label) else latex.escaped(label or name), cells)
+            )
+        if has_data:
+            rows.append(latex.Row("data", "Data", [data_cell(each) for each in summary.regions]))
+        yield latex.tables(title, [each.name for each in summary.regions], rows)
+
+
+def _cutflow_lines(datasets: Mapping[str, DatasetSummary]) -> Iterator[Sequence[object]]:
+    yield "dataset", "cut", "events", "yield"
+    for name, dataset in datasets.items():
+        yield from ((name, row.cut, row.events, row.yield_) for row in dataset.cutflow)
+        yield name, SELECTED, dataset.events, dataset.yield_
+
+
+def _cutflow_in_tex(datasets: Mapping[str, DatasetSummary]) -> str:
+    left = [{row.cut: number(row.yield_, 4) for row in each.cutflow} for each in datasets.values()]
+    cuts = cuts_of(datasets.values())
+    rows = [latex.Row("cut", latex.escaped(cut), [each.get(cut, "--") for each in left]) for cut in cuts]
+    rows.append(latex.Row("sum", SELECTED, [number(each.yield_, 4) for each in datasets.values()]))
+    title = "Yields after each cut, before corrections; the selected events have their whole weight"
+    return latex.tables(title, list(datasets), rows)
 
 
 def _csv(rows: Iterable[Sequence[object]]) -> str:
@@ -144,38 +140,3 @@ def _csv(rows: Iterable[Sequence[object]]) -> str:
             f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell for cell in row
         )
     return text.getvalue()
-
-
-def _tex_tables(title: str, header: Sequence[str], lines: Sequence[tuple[str, str, list[str]]]) -> Iterator[str]:
-    """As many as the columns need. A rule divides lines of different kinds. They need no LaTeX package."""
-    for start in range(0, len(header), TEX_COLUMNS):
-        part, kind = slice(start, start + TEX_COLUMNS), ""
-        text = [r"\begin{table}[htbp]", r"\centering", rf"\caption{{{_tex(title)}.}}"]
-        text += [
-            rf"\begin{{tabular}}{{l{'r' * len(header[part])}}}",
-            r"\hline",
-            " & ".join(["", *header[part]]) + r" \\",
-        ]
-        for own_kind, name, cells in lines:
-            text += [r"\hline"] if own_kind != kind else []
-            text.append(" & ".join([name, *cells[part]]) + r" \\")
-            kind = own_kind
-        yield "\n".join([*text, r"\hline", r"\end{tabular}", r"\end{table}", ""])
-
-
-def _process_in_tex(config: Analysis, kind: str, name: str) -> str:
-    label = None if kind == "sum" else config.processes[name].label
-    return label if label and config.plots.tex and "$" in label else _tex(label or name)
-
-
-def _tex(text: str) -> str:
-    return "".join(_TEX.get(sign) or _greek(sign) or sign for sign in text)
-
-
-def _greek(sign: str) -> str | None:
-    match unicodedata.name(sign, "").lower().replace("lamda", "lambda").split():
-        case ["greek", "small", "letter", letter] if letter != "omicron":
-            return f"$\\{letter}$"
-        case ["greek", "capital", "letter", letter] if letter.capitalize() in _GREEK_CAPITALS:
-            return f"$\\{letter.capitalize()}$"
-    return None

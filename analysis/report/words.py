@@ -2,7 +2,7 @@
 
 from analysis.config import Analysis
 from analysis.names import counted
-from analysis.plots.labels import labels_of, split_unit
+from analysis.plots.labels import is_tex, labels_of, split_unit
 from analysis.records.checks import BestBins, Condition
 from analysis.records.fit import BestFitRecord, LimitRecord
 from analysis.records.yields import BinnedYields
@@ -85,7 +85,7 @@ def describe_best_bins(config: Analysis, best: BestBins, n_bins: int) -> str:
 
 
 def _plain(config: Analysis, name: str, label: str | None) -> str:
-    return name if not label or (config.plots.tex and "$" in label) else label
+    return name if not label or is_tex(config.plots, label) else label
 
 
 def _condition(config: Analysis, condition: Condition) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import yaml
 
+from analysis.report import latex
 from analysis.report.exports import export_tables
 from analysis.report.hepdata import submission
 from tests.report.results import make_config, make_results
@@ -54,6 +55,17 @@ def test_unblinded_tables_keep_names_as_text():
     ]
     observed = hepdata(config, results)["limit.yaml"][0]["dependent_variables"][1]
     assert observed["values"] == [{"value": results.limit.observed}]
+
+
+def test_the_names_of_particles_become_tex():
+    assert latex.escaped("t\N{COMBINING MACRON}t, χ\N{COMBINING TILDE}₁⁰") == (
+        r"$\bar{\mathrm{t}}$t, $\tilde{\chi}$$_1$$^0$"
+    )
+
+
+def test_wide_columns_go_on_in_another_table():
+    text = latex.tables("Title", ["a" * 30, "b" * 20, "c" * 30], [latex.Row("", "name", ["1", "2", "3"])])
+    assert re.findall(r"(?m)^name.*", text) == [r"name & 1 & 2 \\", r"name & 3 \\"]
 
 
 def test_bins_joined_by_purity_keep_every_event_and_end_with_the_best():
