@@ -128,7 +128,7 @@ class _Metric:
         return self.shared[indices] + _sum_of_partners(pairs[np.arange(len(rows)), :, indices], pairs)
 
     def learn(self, step: NDArray, change: NDArray, predicted: NDArray, usable: NDArray) -> NDArray:
-        """From now on, that `change` in the gradient calls for that `step`, not the `predicted`. Returns v; u = step."""
+        """From now on, that `change` in the gradient calls for `step`, not `predicted`. Returns v, as u is the step."""
         inverse = np.where(usable, 1 / np.vecdot(step, change), 0.0)[:, None]
         other = inverse * (0.5 * (1 + inverse * np.vecdot(change, predicted)[:, None]) * step - predicted)
         if self.length == self.pairs.shape[1]:
@@ -203,7 +203,7 @@ def _bounded_step(metric: _Metric, step: NDArray, least: NDArray, most: NDArray)
     while True:
         aim = step[rows]
         outside = (aim > most) | (aim < least)
-        blocked = outside.any(axis=1).nonzero()[0]
+        blocked = np.flatnonzero(outside.any(axis=1))
         if not blocked.size or len(held) == step.shape[1]:
             return step
         rows, aim, reached, least, most = (part[blocked] for part in (rows, aim, reached, least, most))

@@ -62,7 +62,9 @@ class Observables:
     def _change(self, hypothesis: Hypothesis, base: Hypothesis) -> tuple[NDArray, NDArray]:
         """The difference of the means, and the logarithm of their ratio where they are counts."""
         new, old = joined(hypothesis.means), joined(base.means)
-        return new - old, self.counted * np.log(np.maximum(new, NEGLIGIBLE) / np.maximum(old, NEGLIGIBLE))
+        larger, smaller = (pick(new, old).clip(NEGLIGIBLE) for pick in (np.maximum, np.minimum))
+        # Not the logarithm of the ratio, which would lose a small change of a very large count.
+        return new - old, self.counted * np.sign(new - old) * np.log1p((larger - smaller) / smaller)
 
 
 def joined(data: Data) -> NDArray:
