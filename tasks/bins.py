@@ -6,6 +6,7 @@ import luigi
 
 from analysis.binning.registry import REGISTRY
 from analysis.config import Analysis, load_config
+from analysis.config.classifier import Trained
 from analysis.config.statistics import MAX_BINS, Binning
 from analysis.errors import AnalysisError
 from analysis.names import safe_name
@@ -27,7 +28,7 @@ LIKELIHOOD = (
     *("processes.*.signal", "processes.*.norm_uncertainty", "processes.*.floating"),
     *("regions", "uncertainties", "normalisations", "periods.*.corrections", "periods.*.jets", "processes_from_data"),
     *("fit.mc_statistics", "fit.model_variances", "fit.smooth_shapes", "fit.factorise_shapes", "fit.prune"),
-    *("binning.seed", "binning.joint", "strengths"),
+    *("binning.seed", "binning.joint", "strengths", "classifier.kind"),
 )
 """The keys of the configuration that define the likelihood, given the events."""
 
@@ -121,7 +122,10 @@ class ClusterScores(BinnedTask):
         sample, simulation = (each.load() for each in self.input())
         with self.binning.estimator() as estimator:
             bins = self.stage(sample, simulation, self.method, self.k, estimator)
-        terminal.say(f"  {self.label}: {bins.n_bins} bins in all channels, after the guard merged {bins.n_merged}")
+        if any(each.learned for each in bins.channels.values()):
+            terminal.say(f"  {self.label}: {bins.n_bins} bins in all channels, after the guard merged {bins.n_merged}")
+        elif isinstance(self.analysis.classifier, Trained):
+            terminal.say("note: no region has learned bins, so 'classifier: none' gives the same fit with no training")
         self.output().dump(bins)
 
 

@@ -1,4 +1,4 @@
-"""Scores from a classifier that was trained elsewhere: an ONNX model, or columns that hold them already."""
+"""Scores from a classifier that was trained elsewhere: an ONNX model, or columns that hold them; or from none."""
 
 from pathlib import Path
 
@@ -40,6 +40,17 @@ class GivenScores:
 
     def score(self, features: ArrayLike, event_id: ArrayLike) -> NDArray[np.float32]:
         return with_complement(np.ascontiguousarray(features, np.float32))
+
+
+class EqualScores:
+    """The scorer of `kind: none`. Its scores say nothing, and let events travel as in any other analysis."""
+
+    def __init__(self) -> None:
+        self.feature_names: list[str] = []
+        self.classes = _classes(["signal"])
+
+    def score(self, features: ArrayLike, event_id: ArrayLike) -> NDArray[np.float32]:
+        return np.full((np.size(event_id), 2), 0.5, np.float32)
 
 
 class OnnxScorer:

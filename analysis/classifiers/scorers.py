@@ -6,9 +6,9 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from analysis.classifiers.imported import GivenScores, OnnxScorer
+from analysis.classifiers.imported import EqualScores, GivenScores, OnnxScorer
 from analysis.classifiers.model import Model, score
-from analysis.config.classifier import External, Kind, Onnx
+from analysis.config.classifier import External, Kind, NoClassifier, Onnx
 
 
 class Scorer(Protocol):
@@ -39,4 +39,4 @@ def make_scorer(settings: Kind, models: Sequence[Model] = ()) -> Scorer:
         return OnnxScorer(settings)
     if isinstance(settings, External):
         return GivenScores(settings)
-    return _Folds(models)
+    return EqualScores() if isinstance(settings, NoClassifier) else _Folds(models)

@@ -230,7 +230,25 @@ class External(Kind):
         return max(2, len(self.scores))
 
 
-KINDS: dict[str, type[Kind]] = {"dnn": DNN, "bdt": BDT, "svm": SVM, "onnx": Onnx, "external": External}
+class NoClassifier(Kind):
+    """For an analysis in which every region has fixed bins."""
+
+    code: ClassVar[str] = "analysis.classifiers.imported:EqualScores"
+
+    kind: Literal["none"] = "none"
+
+    def n_scores(self, n_processes: int) -> int:
+        return 2
+
+
+KINDS: dict[str, type[Kind]] = {
+    "dnn": DNN,
+    "bdt": BDT,
+    "svm": SVM,
+    "onnx": Onnx,
+    "external": External,
+    "none": NoClassifier,
+}
 TRAINED = {name: kind for name, kind in KINDS.items() if issubclass(kind, Trained)}
 _CUSTOM = "my_file.py:Class"
 

@@ -106,8 +106,8 @@ class Pass:
             features[name] = np.where(infinite, np.float32(np.nan), values) if infinite.any() else values
         if not scores:
             self._add_objects(features)
-        if not features:
-            raise AnalysisError("the selection returns no features")
+        if plan.needs_features and not features:
+            raise AnalysisError("the selection returns no features; with fixed bins, say 'classifier: none'")
         return features
 
     @cached_property

@@ -45,6 +45,7 @@ class Plan(Portable):
     filters: dict[str, str] = {}
     selection: Function | Expressions = NO_SELECTION
     scores: list[str] = []
+    needs_features: bool = True
     variables: dict[str, str] = {}  # by channel, for the regions with fixed edges
     placeholders: dict[str, list[float]] | list[float] = []
     # Where the sum of generator weights comes from; None where the weights are final.
@@ -123,6 +124,7 @@ def make_plan(config: Analysis, source: Source) -> Plan:
         filters=period.filters,
         selection=_selection(config, period.selection_options | dataset.selection_options),
         scores=config.classifier.scores if isinstance(config.classifier, External) else [],
+        needs_features=config.classifier.kind != "none",
         variables={name: region.variable for name, region in config.regions.items() if region.variable},
         placeholders=config.placeholders,
         sum_from=sum_from if dataset.cross_section else None,

@@ -60,7 +60,7 @@ def guarded_bins(
         estimator: The method for `make_binning`.
         ks: The numbers of bins asked for.
     """
-    if max(ks) > sample.record.events:
+    if max(ks) > sample.record.events and any(search.region(each).is_learned for each in sample.batches):
         raise AnalysisError(
             f"{search.config.path}: k = {max(ks)} is above the {sample.record.events:,} selected simulated events; "
             "lower --k, or the lists scan.k and bias_test.k"

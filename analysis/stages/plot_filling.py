@@ -62,7 +62,7 @@ def fill_plots(plots: PlotPlan, work: ChunkToPlot, scorer: Scorer, view: Callabl
             if run is first:
                 scores = score_matrix(work.scored)
             else:
-                features = np.stack([run.features[name][rows] for name in scorer.feature_names]).T
+                features = np.array([run.features[name][rows] for name in scorer.feature_names]).T
                 scores = scorer.score(features, opened.ids[run.rows[rows]])
             return _Binned(layout, run, rows, view(scores) if view else scores, relaxed)
 

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from analysis.binning.base import Binning
+from analysis.config.regions import INCLUSIVE
+from analysis.errors import AnalysisError
 from analysis.study.fitting import OwnBinning, fit_bins
 from analysis.study.fixed_bins import FixedBins
 from analysis.study.model import AnyBins, Search
@@ -43,6 +45,11 @@ def bin_regions(
     own: dict[Channel, OwnBinning | FixedBins] = {}
     for channel in sample:
         region = search.region(channel)
+        if region.is_learned and search.config.classifier.kind == "none":
+            raise AnalysisError(
+                f"{search.config.where('classifier')}: with no classifier there are no scores to bin, so give "
+                f"{channel.category or INCLUSIVE!r} a 'variable' and 'edges', or 'k: 1', under 'regions'"
+            )
         if region.is_learned:
             own[channel] = OwnBinning(region.method and methods.classes.get(region.method, region.method), region.k)
         else:

@@ -1,0 +1,30 @@
+"""An analysis with fixed bins alone needs neither features nor a training."""
+
+import pytest
+
+from tests.regions import ntuples
+
+pytestmark = pytest.mark.slow
+REGIONS = {name: {"variable": "mass", "edges": ntuples.EDGES} for name in ntuples.REGIONS}
+REGIONS["top"] |= {"control": True}
+SHIFT = {"scale": {"shift": {"mass": {"up": "mass * 1.1"}}, "scores_unaffected": True}}
+SMALL_SCAN = {"scan": {"k": [6], "splits": 2, "methods": ["fisher"]}, "bias_test": {"k": [6], "splits": 2}}
+
+
+@pytest.fixture
+def study(law):
+    ntuples.simulation(0).to_parquet(law.folder / "simulation.parquet")
+    ntuples.collisions(1, [0, 1, 1]).to_parquet(law.folder / "data.parquet")
+    return law
+
+
+def test_the_limit_is_that_with_any_scores(study):
+    study.write(ntuples.configuration(regions=REGIONS, uncertainties=SHIFT))
+    with_scores = study.result("ComputeLimit")["expected"]
+    study.write(ntuples.configuration(regions=REGIONS, uncertainties=SHIFT, classifier="none", **SMALL_SCAN))
+    assert study.result("ComputeLimit")["expected"] == pytest.approx(with_scores, rel=1e-9)
+
+
+def test_a_region_with_learned_bins_is_refused(study):
+    study.write(ntuples.configuration(classifier="none"))
+    assert "give 'main' a 'variable' and 'edges'" in study.fail("ClusterScores")
