@@ -50,7 +50,6 @@ class Report(BinnedTask, Blindable, WithCalculator, Workflow):
         injected = "1" if config.plots.measurement and not self.unblind else ""
         results: Results = {
             "cutflow": (SelectEvents.req(self, dataset="", unblind=self.unblind), "cutflow"),
-            "performance": (EvaluateScores.req(self), None),
             "binning": (ClusterScores.req(self), None),
             "histograms": (BuildHistograms.req(self), "histograms"),
             "totals": (review.SummariseYields.req(self), None),
@@ -64,7 +63,9 @@ class Report(BinnedTask, Blindable, WithCalculator, Workflow):
             "breakdown": (toolbox.ComputeBreakdown.req(self, workspace=""), None),
             "injection": (toolbox.InjectSignal.req(self, workspace="", toys=0), None),
         }
-        if not config.frozen:  # they fit bins of their own, and no other can be chosen any more
+        if has_scores := config.classifier.kind != "none":
+            results["performance"] = EvaluateScores.req(self), None
+        if has_scores and not config.frozen:  # a frozen analysis can choose no other bins
             results |= {"bias": (BiasTestSplit.req(self), "result"), "scan": (KScan.req(self), "result")}
         if training := training_task(self):
             results["training"] = training, "training"

@@ -80,7 +80,6 @@ class Results:
     """All that the page reports. The template knows each by its name here."""
 
     cutflow: CutflowRecord
-    performance: PerformanceRecord
     binning: FittedBins
     histograms: BinnedYields
     limit: fit.LimitRecord
@@ -95,6 +94,7 @@ class Results:
     goodness_of_fit: fit.GoodnessOfFitRecord
     bias: BiasRecord | None = None
     scan: ScanRecord | None = None
+    performance: PerformanceRecord | None = None
     training: TrainingRecord | None = None
     checks: ClassifierChecksRecord | None = None
     comparison: ComparisonRecord | None = None

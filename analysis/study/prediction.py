@@ -55,7 +55,10 @@ class Forecast:
         return self
 
     def result(self) -> Predicted:
-        names, slopes = list(self.slopes), np.reshape(list(self.slopes.values()), (-1, len(self.variance)))
+        names, slopes = (
+            list(self.slopes),
+            np.reshape(list(self.slopes.values()), (len(self.slopes), len(self.variance))),
+        )
         free = {each.name for each in self.search.nuisances.floating}
         covariance = np.diag([float(name not in free) for name in names])
         if self.fit:

@@ -3,12 +3,12 @@
 import pytest
 
 from tests.regions import ntuples
+from tests.tasks.law_runner import named_file
 
 pytestmark = pytest.mark.slow
 REGIONS = {name: {"variable": "mass", "edges": ntuples.EDGES} for name in ntuples.REGIONS}
 REGIONS["top"] |= {"control": True}
 SHIFT = {"scale": {"shift": {"mass": {"up": "mass * 1.1"}}, "scores_unaffected": True}}
-SMALL_SCAN = {"scan": {"k": [6], "splits": 2, "methods": ["fisher"]}, "bias_test": {"k": [6], "splits": 2}}
 
 
 @pytest.fixture
@@ -18,11 +18,13 @@ def study(law):
     return law
 
 
-def test_the_limit_is_that_with_any_scores(study):
+def test_the_limit_is_that_with_any_scores_and_the_report_shows_none(study):
     study.write(ntuples.configuration(regions=REGIONS, uncertainties=SHIFT))
     with_scores = study.result("ComputeLimit")["expected"]
-    study.write(ntuples.configuration(regions=REGIONS, uncertainties=SHIFT, classifier="none", **SMALL_SCAN))
+    study.write(ntuples.configuration(regions=REGIONS, uncertainties=SHIFT, classifier="none"))
     assert study.result("ComputeLimit")["expected"] == pytest.approx(with_scores, rel=1e-9)
+    page = named_file(study.run("Report"), ".html").read_text()
+    assert 'id="classifier"' not in page and 'id="binnings"' not in page
 
 
 def test_a_region_with_learned_bins_is_refused(study):
