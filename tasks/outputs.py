@@ -4,7 +4,7 @@ import functools
 import pkgutil
 import tempfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -124,6 +124,17 @@ def output(folder: storage.Folder, name: str, reader: Reader = None) -> Output:
     target = _output_class(folder.file_class)(f"{folder.path}/{name}", fs=folder.fs)
     target.reader = reader
     return target
+
+
+def remove(folder: storage.Folder, names: Collection[str]) -> None:
+    """Remove some files with their checksums, and their folder if nothing else is in it."""
+    checksums = folder.child(CHECKSUMS, type="d")
+    for parent, file_of in (checksums, lambda entry: entry.rpartition(".")[0]), (folder, str):
+        if parent.exists():
+            for entry in (entry for entry in parent.listdir() if file_of(entry) in names):
+                storage.file(parent, entry).remove(silent=True)
+            if not parent.listdir():
+                parent.remove(silent=True)
 
 
 @functools.cache

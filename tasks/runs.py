@@ -52,17 +52,19 @@ def all_runs() -> list[Run]:
 
 
 def needed_only_by(dropped: Sequence[Run], runs: Sequence[Run]) -> list[str]:
-    """The files and folders that no other of the runs needs. What no run has entered is never among them."""
+    """The files that no other of the runs needs. What no run has entered is never among them."""
     kept = {path for run in runs if run not in dropped for path in run.needs}
     unneeded = {path for run in dropped for path in run.needs} - kept - {os.path.dirname(path) for path in kept}
-    return sorted(path for path in unneeded if os.path.dirname(path) not in kept)  # a folder stands for its files
+    return sorted(path for path in unneeded if os.path.dirname(path) not in kept)  # older entries name whole folders
 
 
 def remove(dropped: Sequence[Run], paths: Sequence[str]) -> None:
-    """Remove these files and folders, and then the runs' entries."""
-    for path in paths:
-        parent, name = os.path.split(path)
-        storage.file(storage.folder(parent), name).remove(silent=True)
+    """Remove these files, and then the runs' entries."""
+    by_folder: dict[str, set[str]] = {}
+    for parent, name in map(os.path.split, paths):
+        by_folder.setdefault(parent, set()).add(name)
+    for parent, names in by_folder.items():
+        outputs.remove(storage.folder(parent), names)
     for run in dropped:
         _entry(run.id).remove(silent=True)
 
@@ -111,11 +113,13 @@ def _lineage(task: "Task", seen: set[str]) -> Iterator["Task"]:
 
 
 def _stored_by(task: Any) -> Iterator[str]:
-    """A task's own folder stands for all that is in it."""
+    """File by file, since a user may put others beside them, such as what Combine makes of a datacard."""
     targets = [outputs for _, outputs in task.branch_outputs()] if hasattr(task, "branch_outputs") else task.output()
-    own = _relative(task.folder)
-    for path in map(_relative, law.util.flatten([targets, task.results()])):
-        yield own if path.startswith(own) else path
+    for target in law.util.flatten([targets, task.results()]):
+        if isinstance(target, storage.Folder):  # of a report, whose figures are not known in advance
+            yield from (f"{_relative(target)}/{name}" for name in target.listdir() if name != outputs.CHECKSUMS)
+        else:
+            yield _relative(target)
 
 
 def _relative(target: Any) -> str:

@@ -24,7 +24,7 @@ class Run(Record):
         code: A checksum of each source file, ours and the user's, and the version of each library.
         inputs: For each dataset, its number of files and a checksum of their identities.
         result: The path of its main file, within the output folder.
-        needs: All files and folders there that it was made from.
+        needs: All files there that it was made from.
     """
 
     id: str

@@ -69,7 +69,8 @@ def test_one_call_in_a_notebook_gives_the_limit_of_the_workflow(study):
 
 
 def test_clean_asks_first_and_leaves_all_that_a_kept_result_needs(study):
-    (study.output / "ComputeLimit/notes.txt").write_text("not ours")
+    for folder in (study.output / "ComputeLimit").iterdir():
+        (folder / "notes.txt").write_text("not ours")
 
     def count(name):
         return len(list(study.output.rglob(name)))
@@ -77,9 +78,9 @@ def test_clean_asks_first_and_leaves_all_that_a_kept_result_needs(study):
     chunks = count("all_*.parquet")
     assert "Nothing was removed" in clusterbin(study, "clean", answer="n\n") and count("limit.json") == 3
     assert "Removed." in clusterbin(study, "clean", answer="y\n")
-    assert (count("limit.json"), count("bins.json"), count("notes.txt")) == (2, 2, 1) and count(
-        "all_*.parquet"
-    ) == chunks - 2
+    assert (count("limit.json"), count("bins.json"), count("notes.txt")) == (2, 2, 3)
+    assert count("all_*.parquet") == count("all_*.parquet.*") == chunks - 2
+    assert len(list((study.output / "ClusterScores").iterdir())) == 2
     assert "Nothing to remove" in clusterbin(study, "clean")
     assert tasks_done(study.run("ComputeSignificance", "--k", 5, "--method", "fisher")) == {"ComputeSignificance"}
 
