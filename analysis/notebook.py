@@ -101,7 +101,10 @@ def analyse(
 
 def _labels(column: NDArray, name: str) -> tuple[list[str], NDArray[np.intp]]:
     """The distinct values of a column as text, in order, and which of them each row has."""
-    encoded = pa.array(column, from_pandas=True).dictionary_encode()  # sorting the rows' strings would be far slower
+    try:
+        encoded = pa.array(column, from_pandas=True).dictionary_encode()  # far faster than sorting the rows' strings
+    except (pa.ArrowInvalid, pa.ArrowTypeError):  # numbers and text in one column
+        return _labels(column.astype(str), name)
     if encoded.null_count:
         raise AnalysisError(f"the column {name!r} of the frame has no value in {counted(encoded.null_count, 'row')}")
     names, place = np.unique([str(each) for each in encoded.dictionary.to_pylist()], return_inverse=True)

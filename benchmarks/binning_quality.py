@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow.parquet as pq
 
-from analysis.binning import METHODS, guard, make_binning
+from analysis.binning import REGISTRY, guard, make_binning
 from analysis.inference import ChannelTemplates, Rate, build_workspace, upper_limit
 from benchmarks.timing import data_folder, print_table
 from tests.binning.toys import gaussian_events, templates
@@ -82,7 +82,7 @@ def limits(folds, ks_by_method, guard_again=False):
         for method, ks in ks_by_method.items():
             scan = None
             for mc_statistics in False, True:
-                if scan is None or METHODS[method].uses_uncertainties:
+                if scan is None or REGISTRY[method].uses_uncertainties:
                     options = {"signal": train.signal, "norm_uncertainty": train.norm, "mc_statistics": mc_statistics}
                     scan = make_binning(method, **options).scan(ks, train.scores, train.process, train.weight)
                     rules = {bins.rule for bins in scan.values()}

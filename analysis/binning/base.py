@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from numbers import Integral
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -38,8 +38,6 @@ class Binning(BaseEstimator):
     Attributes:
         bins_: The result of `fit`.
     """
-
-    uses_uncertainties: ClassVar[bool] = False
 
     def __init__(
         self, k: int = 25, *, signal: Indices = 0, signal_scores: Indices | None = None, random_state: int | None = 0

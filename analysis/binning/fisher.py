@@ -24,8 +24,6 @@ class FisherBinning(Binning):
         strengths: For a fit of several signal strengths, the signal processes of each.
     """
 
-    uses_uncertainties = True
-
     def __init__(
         self,
         k: int = 25,

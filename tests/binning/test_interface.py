@@ -233,7 +233,8 @@ def test_other_values_than_probabilities_are_refused(method, scores):
 
 
 def test_registry():
-    assert [name for name, estimator in METHODS.items() if estimator.uses_uncertainties] == ["fisher"]
+    for name, estimator in METHODS.items():
+        assert REGISTRY[name].uses_uncertainties == ("norm_uncertainty" in estimator().get_params())
     assert make_binning("fisher", k=7, mc_statistics=False).get_params()["mc_statistics"] is False
     assert "mc_statistics" not in make_binning("kmeans", mc_statistics=False).get_params()
     with pytest.raises(AnalysisError, match="did you mean 'fisher'"):

@@ -18,7 +18,7 @@ FRAME = pd.DataFrame({"s": SCORES[:, 0], "process": np.array(["S", "B"])[PROCESS
     [
         ({"side": np.arange(2000) < 15}, {"channel": "side"}, "channel 'True' has 7 simulated background events"),
         ({"side": ["a"] * 1999 + [None]}, {"channel": "side"}, "'side' of the frame has no value in 1 row"),
-        ({"process": "C"}, {}, "process 'C' that is not among"),
+        ({"process": [1, "C"] * 1000}, {}, "process '1' that is not among"),
         ({}, {"uncertainties": {"u": {"weight": {"up": "1 / x"}}}}, "'1 / x' is not finite"),
     ],
 )
