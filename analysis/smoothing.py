@@ -52,18 +52,26 @@ class Smoother:
         relative = changes * self.inverse
         rate = self._mean(relative)
         relative = (relative - rate) * self.filled
-        level = None
-        if noise is not None:
-            noise = self._noise_of_ratio(noise, relative, rate)
-            level = np.maximum(_ratio(np.vecdot(noise, self.weights), self.filled.sum(axis=1)), EXACT)
-        smooth = self._common(relative, changes.any(axis=2) & ~self.is_signal, level)
-        smooth += self.each(relative - smooth, level)
-        if noise is not None and level is not None:
-            # A change that noise would reach in none of the bins is real, however lonely.
-            bin_noise = np.maximum(noise, _ratio(level[..., None], self.weights))
-            residual = relative - smooth - self._mean(relative - smooth)
-            smooth += residual * (residual**2 > (2 * np.log(changes.shape[2]) + 6) * bin_noise)
+        pooled = changes.any(axis=2) & ~self.is_signal
+        if noise is None:
+            smooth = self._common(relative, pooled, None)
+            smooth += self.each(relative - smooth, None)
+        else:
+            smooth = self._above_noise(relative, pooled, self._noise_of_ratio(noise, relative, rate))
         return np.where(self.filled, self.yields * (rate + smooth - self._mean(smooth)), changes)
+
+    def _above_noise(self, relative: NDArray, pooled: NDArray[np.bool_], noise: NDArray) -> NDArray:
+        level = np.maximum(_ratio(np.vecdot(noise, self.weights), self.filled.sum(axis=1)), EXACT)
+        common = self._common(relative, pooled, level)
+        # One heavy event makes both a bump and a large noise in its bin. So a shape must also stand out of the noise
+        # where it lies, and not only out of the average.
+        place = self.each(relative - common, level) ** 2 * self.weights
+        local = np.maximum(level, _ratio(np.vecdot(noise * self.weights, place), place.sum(axis=2)))
+        smooth = common + self.each(relative - common, local)
+        # A change that noise would reach in none of the bins is real, however lonely.
+        bin_noise = np.maximum(noise, _ratio(level[..., None], self.weights))
+        residual = relative - smooth - self._mean(relative - smooth)
+        return smooth + residual * (residual**2 > (2 * np.log(relative.shape[2]) + 6) * bin_noise)
 
     def _common(self, relative: NDArray, pooled: NDArray[np.bool_], level: NDArray | None) -> NDArray:
         """The function that the pooled processes of each variation share; zero for the others."""

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from analysis.binning import KMeansBinning
-from analysis.inference import ChannelTemplates, Shape, build_workspace, pulls_and_impacts, upper_limit
+from analysis.inference import ChannelTemplates, Shape, build_workspace, pulls_and_impacts
 from analysis.smoothing import Smoother
 from tests.binning.toys import gaussian_events, shifted_score
+from tests.inference.asymptotic import upper_limit
 from tests.inference.models import PROCESSES, RATES, search_templates
 
 TEMPLATES = search_templates(250)
@@ -40,6 +41,22 @@ def test_pure_noise_fakes_a_constraint_unless_smoothed(positions):
 def test_real_effect_survives_the_smoothing(change):
     truth = postfit_error(TEMPLATES.yields * (1 + change), TEMPLATES.yields * (1 - change), 0 * NOISE, smooth=False)
     assert postfit_error(noisy(change, 0), noisy(-change, 1), NOISE, smooth=True) == pytest.approx(truth, rel=0.15)
+
+
+def test_a_few_heavy_events_of_an_alternative_sample_are_no_shape():
+    rng, means, kept, raw = np.random.default_rng(0), np.geomspace(400, 4, 25), 0.0, 0.0
+
+    def histogram():
+        bins = np.repeat(np.arange(25), rng.poisson(means))
+        weights = rng.lognormal(0, 1.5, len(bins))
+        return np.bincount(bins, weights, 25)[None], np.bincount(bins, weights**2, 25)[None]
+
+    for _ in range(100):
+        (yields, variances), (other, other_variances) = histogram(), histogram()
+        smooth = smoothed(yields, variances, rng.normal(size=(25, 4)), other, variances + other_variances)
+        flat = yields * other.sum() / yields.sum()
+        kept, raw = kept + ((smooth - flat) ** 2 / means).sum(), raw + ((other - flat) ** 2 / means).sum()
+    assert kept < 0.03 * raw
 
 
 def test_a_shifted_score_gives_the_limit_of_a_far_larger_simulation():
