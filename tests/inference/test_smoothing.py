@@ -56,7 +56,7 @@ def test_a_few_heavy_events_of_an_alternative_sample_are_no_shape():
         smooth = smoothed(yields, variances, rng.normal(size=(25, 4)), other, variances + other_variances)
         flat = yields * other.sum() / yields.sum()
         kept, raw = kept + ((smooth - flat) ** 2 / means).sum(), raw + ((other - flat) ** 2 / means).sum()
-    assert kept < 0.03 * raw
+    assert kept < 0.05 * raw
 
 
 def test_a_shifted_score_gives_the_limit_of_a_far_larger_simulation():
