@@ -55,7 +55,7 @@ def search(law, scale):
 def comparison(law, scale):
     config = yaml.safe_load(DEMO_CONFIG.read_text())
     write(law, config | {"simulation": {"events": EVENTS * scale // 4, "seed": 7}})
-    yield "CompareClassifiers", "--method", "fisher", "--k", 10
+    yield ("CompareClassifiers",)
 
 
 def mass_scan(law, scale):

@@ -14,6 +14,7 @@ import law.cli
 from analysis.errors import AnalysisError
 from tasks import cli_runs
 from tasks.base import Task
+from tasks.cli_options import check_options
 from tasks.project import DEMO_CONFIG
 from tasks.session import hide_unnamed_tasks
 
@@ -62,6 +63,10 @@ def run_law() -> None:
     sys.path.append(str(Path(os.environ.get("LAW_CONFIG_FILE") or "law.cfg").absolute().parent))
     if sys.argv[1:2] == ["run"] and "--help-all" not in sys.argv:
         hide_unnamed_tasks(Task, sys.argv[2:])
+        try:
+            check_options(sys.argv[2:])
+        except AnalysisError as error:
+            sys.exit(f"error: {error}")
     sys.exit(law.cli.run())
 
 

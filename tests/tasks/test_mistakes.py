@@ -6,6 +6,8 @@ import shutil
 import pytest
 import yaml
 
+from analysis.errors import AnalysisError
+from tasks.cli_options import check_options
 from tests.tasks.studies import own_scores, write_scores
 
 
@@ -85,3 +87,22 @@ def test_an_output_folder_that_cannot_be_made(study):
 
 def test_a_branch_that_does_not_exist(study):
     assert "branches 0 to 0" in study.fail("SelectEvents", "--branch", 9)
+
+
+@pytest.mark.parametrize(
+    "arguments, message",
+    [
+        (["--methd", "fisher"], "no option --methd; did you mean '--method'"),
+        (["--k", "ten"], "--k cannot be 'ten': give a whole number"),
+        (["--precision=1%"], "give a number"),
+        (["--calculator", "exact"], "asymptotic"),
+    ],
+)
+def test_a_mistyped_option_gets_one_line(arguments, message):
+    with pytest.raises(AnalysisError, match=message):
+        check_options(["tasks.ComputeLimit", *arguments])
+
+
+def test_options_that_luigi_understands_pass(law):
+    options = "--unbl", "--worker-wait-interval=0.1", "--log-level", "INFO", "--SelectEvents-workflow", "local"
+    assert "did you mean '--k'" in law.fail("ComputeLimit", *options, "--kk", 5)
