@@ -18,6 +18,7 @@ from analysis.records.checks import Template
 from analysis.records.fit import BreakdownRecord, InjectionRecord, ParametersRecord
 
 MAX_CORRELATED, MAX_GROUPS = 20, 16
+LEAST_CHANGE = 0.1  # in percent: the smallest range of a template's axis
 
 
 @styled
@@ -51,9 +52,10 @@ def _template_plot(template: Template) -> Plot:
             Line2D(centres(edges), raw, color=color, marker="o", linestyle="", ms=size, mew=0, label=f"{side}, raw"),
             steps(edges, fitted, color=color, linewidth=size / 2.8, label=f"{side}, in the fit"),
         ]
-        # A few bins with next to no events must not decide the range.
+        # A few bins with next to no events must not decide the range, but a change in a full one must show.
         reach += [np.quantile(np.abs(np.nan_to_num(each)), share) for each, share in ((raw, 0.9), (fitted, 0.98))]
-    extent = 1.25 * float(max(reach)) or 1.0
+        reach.append(np.abs(fitted[nominal > nominal.mean()]).max(initial=0))
+    extent = max(1.25 * float(max(reach)), LEAST_CHANGE)
     return Plot((-extent, 1.7 * extent), artists, artists)
 
 

@@ -1,5 +1,6 @@
 """Which figures the report holds, and what their captions say. One function for each of `GROUPS`."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
@@ -195,6 +196,8 @@ def fit(
         caption = f"The correlations of {shown} parameters."
         yield Drawing("fit", "correlations", model.correlations(parameters, style), caption + note(parameters))
     caption = "The injection test: data drawn with a known signal should give that signal back."
+    toys = injection.injections[0].toys.total
+    caption += f" The median of {toys} toys scatters by about {1.25 / math.sqrt(toys):.2g} times the error of μ."
     yield Drawing("fit", "injection", model.injection(injection, style), caption)
     if significance.blind:
         return

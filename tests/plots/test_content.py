@@ -10,9 +10,10 @@ from scipy import stats
 
 from analysis.config.statistics import Process
 from analysis.inference import Impact
-from analysis.plots import centres, classifier, fit, limits, stacks
+from analysis.plots import centres, classifier, fit, limits, model, stacks
 from analysis.plots.sheets import Panel, distribution_sheet
 from analysis.plots.style import Style
+from analysis.records.checks import Template
 from analysis.records.classifier import ScoreStacks
 from analysis.records.distributions import Distribution, Predicted
 from analysis.records.yields import ChannelYields
@@ -103,6 +104,13 @@ def test_a_sheet_puts_each_number_where_its_ticks_say(yields, is_log):
     label, height = ("10³", 1000) if is_log else ("20", 20)
     assert counts.get_transform().transform((400, height)) == pytest.approx([places["400"][0], places[label][1]])
     assert ratios.get_ydata() == pytest.approx(10 / np.array(yields))
+
+
+def test_a_template_shows_a_change_in_one_full_bin_of_many():
+    nominal = [1.0] * 99 + [50.0]
+    up = [*nominal[:-1], 55.0]
+    template = Template("jes", "all", "big", None, nominal, up, nominal, [0.0] * 100, up, nominal)
+    assert "10" in [text.get_text() for text in model.template_sheet([template], STYLE).findobj(Text)]
 
 
 def test_radars_start_with_the_most_signal():
