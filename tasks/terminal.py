@@ -32,6 +32,7 @@ def say(message: str) -> None:
 
 
 def detail(message: str) -> None:
+    """Print a line that only a verbose run shows."""
     if is_verbose():
         say(message)
 
@@ -63,6 +64,7 @@ def _cell(value: object, largest: float) -> str:
 
 
 def show_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print a table under its title, with its numbers rounded."""
     from rich.box import SIMPLE_HEAD
     from rich.console import Console
     from rich.table import Column, Table
@@ -97,6 +99,7 @@ def report_error(error: BaseException) -> None:
 
 
 def forget_error() -> None:
+    """Let the next run in this process report an error again."""
     _first_error.acquire(block=False)
     _first_error.release()
 

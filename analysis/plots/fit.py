@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from scipy.special import chdtri, gammaln, ndtr
 
 from analysis.names import counted
-from analysis.plots.parts import top_legend
+from analysis.plots.parts import top_legend, with_minus
 from analysis.plots.style import Style, log_ticks, new_figure, shorten, styled
 from analysis.records.fit import BestFitRecord, FitRecord, GoodnessOfFitRecord, ImpactsRecord, SignificanceRecord
 
@@ -32,16 +32,17 @@ def _level(axes: Axes, y: float, name: str) -> None:
 
 @styled
 def likelihood_scan(fit: BestFitRecord, style: Style) -> Figure:
+    """The profile likelihood of the signal strength, with its 68% interval."""
     figure = new_figure()
     axes = figure.subplots()
     mu, q = np.array([fit.scan_mu, fit.scan_q])[:, np.less(fit.scan_q, MAX_DRAWN_Q)]
     best = f"{_data_name(fit)}: μ = {round(fit.mu, 4):z.3g}"
     _level(axes, 1, "68%")
     _level(axes, 3.84, "95%")
-    handles: list[Any] = axes.plot(mu, q, color="black", linewidth=2.2, label=best)
+    handles: list[Any] = axes.plot(mu, q, color="black", linewidth=2.2, label=with_minus(best))
     interval = f"68%: {fit.low:.3g}{' (boundary)' if fit.at_boundary else ''} to {fit.high:.3g}"
     span = [fit.low, fit.high]
-    handles.append(axes.fill_between(span, 0, 1, color=UP, alpha=0.25, linewidth=0, label=interval))
+    handles.append(axes.fill_between(span, 0, 1, color=UP, alpha=0.25, linewidth=0, label=with_minus(interval)))
     axes.set(xlabel="Signal strength μ", ylabel="−2 Δ ln L", xlim=(mu[0], mu[-1]), ylim=(0, max(4.5, q.max())))
     top_legend(axes, handles)
     style.stamp(axes, data=not fit.blind)

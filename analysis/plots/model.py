@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 from numpy.typing import NDArray
 
 from analysis.plots.fit import DOWN, UP
-from analysis.plots.parts import top_legend
+from analysis.plots.parts import top_legend, with_minus
 from analysis.plots.sheets import Horizontal, Sheet
 from analysis.plots.stacking import MANY_BINS, Plot, area, centres, steps
 from analysis.plots.style import Style, new_figure, shorten, styled
@@ -72,7 +72,7 @@ def correlations(fit: ParametersRecord, style: Style) -> Figure:
     figure.colorbar(mesh, pad=0.02, label="Correlation [%]")
     for row, column in np.argwhere((np.abs(matrix) >= 5) & ~np.eye(size, dtype=bool)):
         look: Any = {"color": "white" if abs(matrix[row, column]) > 60 else "black", "size": 10, "in_layout": False}
-        axes.text(column, row, f"{matrix[row, column]:.0f}".replace("-", "−"), ha="center", va="center", **look)
+        axes.text(column, row, with_minus(f"{matrix[row, column]:.0f}"), ha="center", va="center", **look)
     axes.set_xticks(range(size), labels, rotation=45, ha="right", rotation_mode="anchor", size="x-small")
     axes.set_yticks(range(size), labels, size="x-small")
     axes.set_ylim(size - 0.5, -0.5)

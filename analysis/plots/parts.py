@@ -39,6 +39,11 @@ def joined(*parts: str) -> str:
     return ", ".join(filter(None, parts))
 
 
+def with_minus(numbers: str) -> str:
+    """With minus signs in place of hyphens."""
+    return numbers.replace("-", "\N{MINUS SIGN}")
+
+
 def note(axes: Axes, *parts: str) -> None:
     """Write in the upper left corner."""
     text = joined(*parts)

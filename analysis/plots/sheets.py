@@ -17,6 +17,7 @@ from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import Affine2D, Bbox, IdentityTransform, TransformedBbox, blended_transform_factory
 
+from analysis.plots.parts import with_minus
 from analysis.plots.stacking import Look, Plot, Stack, ratio_plot, stack_plot
 from analysis.plots.stacks import events_per_bin, has_whole_numbers, wants_log
 from analysis.plots.style import Style, power_of_ten, shorten, styled
@@ -127,7 +128,7 @@ def _ticks(low: float, high: float, count: int, integer: bool = False) -> dict[f
     ticks = MaxNLocator(count, steps=[1, 2, 2.5, 5, 10], integer=integer, min_n_ticks=1).tick_values(low, high)
     unit, suffix = next((each for each in ((1e9, "G"), (1e6, "M"), (1e3, "k")) if high >= 10 * each[0]), (1, ""))
     labels = {tick: f"{round(tick / unit, 9):z.5g}{suffix}" if tick else "0" for tick in ticks if low <= tick <= high}
-    return {(tick - low) / (high - low): label.replace("-", "\N{MINUS SIGN}") for tick, label in labels.items()}
+    return {(tick - low) / (high - low): with_minus(label) for tick, label in labels.items()}
 
 
 def _y_ticks(plot: Plot) -> dict[float, str]:

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from analysis.inference import PairScan
-from analysis.plots.parts import top_legend
+from analysis.plots.parts import top_legend, with_minus
 from analysis.plots.style import SIGNAL_COLORS, Style, new_figure, shorten, styled
 
 CONTOURS: dict[float, tuple[str, Any]] = {0.6827: ("68% CL", "-"), 0.95: ("95% CL", "--")}
@@ -23,7 +23,7 @@ def strength_contours(pair: PairScan, style: Style, data: bool = False) -> Figur
     for probability, (label, dashes) in CONTOURS.items():
         axes.contour(pair.x, pair.y, q, [-2 * np.log1p(-probability)], colors="black", linestyles=dashes)
         handles.append(Line2D([], [], color="black", linestyle=dashes, label=label))
-    best = f"Best fit, correlation {pair.correlation:+.2f}".replace("-", "\N{MINUS SIGN}")
+    best = with_minus(f"Best fit, correlation {pair.correlation:+.2f}")
     handles += axes.plot(pair.first.value, pair.second.value, "+", color="black", ms=16, mew=2, label=best, zorder=4)
     handles += axes.plot(1, 1, "D", color=SIGNAL_COLORS[0], ms=8, label="Prediction")
     axes.set(xlabel=_symbol(pair.first.name), ylabel=_symbol(pair.second.name))

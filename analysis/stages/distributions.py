@@ -87,7 +87,7 @@ def compare_distributions(
             relaxed.add(Channel(era, ALL_CHANNELS), sums, own.relaxed)
         passing |= sums.passing
 
-    has_data, is_blind = any(each.dataset.data for each in config.sources.values()), bool(plots.sidebands)
+    has_data, is_blind = search.has_data, bool(plots.sidebands)
     has_several_signals = bool(config.strengths or (config.hypotheses and len(config.hypotheses.points) > 1))
     of_the_score = sum(
         sum_of_sensitivity(each.yields[search.is_signal].sum(0), *search.background(each)) for each in cells

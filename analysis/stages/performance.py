@@ -2,7 +2,7 @@
 
 from analysis.classifiers import evaluate
 from analysis.config import Analysis
-from analysis.records.classifier import PerformanceRecord, ScoreStacks
+from analysis.records.classifier import PerformanceRecord
 from analysis.stages.scored import ScoredDatasets, ScoreSample
 from analysis.study.clustering import nominal_arrays, signal_columns
 from analysis.study.model import Search
@@ -18,15 +18,15 @@ def evaluate_scores(config: Analysis, sample: ScoreSample, events: ScoredDataset
         events: Simulation and collision data.
         unblind: Whether the data are shown in all bins.
     """
-    model = Search(config, list(sample.batches))
-    channels = [each for each in sample.batches if model.region(each).kind == "signal"] or list(sample.batches)
+    search = Search(config, list(sample.batches))
+    channels = [each for each in sample.batches if search.region(each).kind == "signal"] or list(sample.batches)
     stream = ({c: batch for c, batch in batches.items() if c in channels} for batches in events.stream(varied=False))
     scores, process, weight = nominal_arrays(batch for channel in channels for batch in sample.batches[channel])
-    columns = signal_columns(sample.batches, model.is_signal)
+    columns = signal_columns(sample.batches, search.is_signal)
     return PerformanceRecord(
-        **vars(evaluate(scores, process, weight, model.signals, columns, len(model.processes))),
+        **vars(evaluate(scores, process, weight, search.signals, columns, len(search.processes))),
         classes=sample.record.classes,
         signal_classes=columns,
-        processes=model.processes,
-        stacks=ScoreStacks(**score_stacks(model, stream, scores, unblind)),
+        processes=search.processes,
+        stacks=score_stacks(search, stream, scores, unblind),
     )

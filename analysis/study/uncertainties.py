@@ -77,14 +77,16 @@ class Nuisances:
     def _parameters(self, name: str, split: Sequence[str], affected: NDArray, channel: Channel) -> dict[str, NDArray]:
         """The parameters that an entry has in this channel, each with its processes."""
         parameters: dict[str, NDArray] = {}
-        for row in np.flatnonzero(affected):
-            parts = {"era": channel.era, "channel": channel.category, "process": self.processes[row]}
+        if not len(rows := np.flatnonzero(affected)):
+            return parameters
+        for group in rows[:, None] if "process" in split else [rows]:
+            parts = {"era": channel.era, "channel": channel.category, "process": self.processes[group[0]]}
             parameter = "_".join([name, *(part for key, part in parts.items() if key in split and part)])
             if (owner := self._owners.setdefault(parameter, name)) != name:
                 raise AnalysisError(
                     f"{self.config.path}: {owner!r} and {name!r} both give a parameter {parameter!r}; rename one"
                 )
-            parameters.setdefault(parameter, np.zeros(len(affected), bool))[row] = True
+            parameters.setdefault(parameter, np.zeros(len(affected), bool))[group] = True
         return parameters
 
     def _in_channels(self, entries: Mapping[str, Any]) -> Iterator[tuple[str, Any, Channel, list[str]]]:
