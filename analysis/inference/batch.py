@@ -72,7 +72,9 @@ def fit_together(
 ) -> Fits:
     """Minimise from each row of `start`. The data and the bounds are either shared or have a row for each."""
     lower, upper = (np.broadcast_to(bound, start.shape) for bound in bounds)
-    start, turn = within(start, lower, upper), max(MAX_NUMBERS // model.numbers_in_a_fit, 1)
+    # Each step reads all templates, so a large model needs enough fits at once to be worth that.
+    room = max(MAX_NUMBERS, 2 * model.numbers_in_shapes)
+    start, turn = within(start, lower, upper), max(room // model.numbers_in_a_fit, 1)
     turns = [
         _fit_within_walls(model, data.of_toys(rows), start[rows], (lower[rows], upper[rows]), terrain, tolerance)
         for rows in (slice(first, first + turn) for first in range(0, max(len(start), 1), turn))

@@ -58,11 +58,8 @@ def limit_needs_toys(asymptotic: AsymptoticCLs) -> bool:
     deficit = asymptotic.observed.fits[0].slope * median / SEPARATION  # of the data, in standard deviations
     # Steps move a limit by only a fifth of this, but they also cost it coverage.
     rough = max(0.38, 0.07 * deficit) * skewness + steps
-    if rough > TOLERATED:
-        return True
-    if any(rough + _probed_error(asymptotic, band) > TOLERATED for band in (-2, 2)):
-        return True
-    return rough + _probed_error(asymptotic, 0 if asymptotic.is_blind else None) > TOLERATED
+    probed = (-2, 2) if asymptotic.is_blind else (-2, 2, None)  # the inner bands do better than the outer
+    return rough > TOLERATED or any(rough + _probed_error(asymptotic, band) > TOLERATED for band in probed)
 
 
 def median_needs_toys(asymptotic: AsymptoticCLs) -> bool:

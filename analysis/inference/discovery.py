@@ -49,7 +49,7 @@ def discovery_significance(
 
     Args:
         workspace: A pyhf workspace.
-        calculator: `asymptotic`, `toys`, or `auto`, which takes toys where there are few events.
+        calculator: `asymptotic`, `toys`, or `auto`, which takes toys where the formulae would be off.
         toys: A fixed number of toys for each of the two hypotheses, in place of a precision.
         seed: Decides the toys.
         precision: Toys are added until the significance has this relative error; below 1 sigma, this absolute one.

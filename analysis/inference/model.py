@@ -116,10 +116,13 @@ class FitModel:
         return 8 * (len(self.counts) + len(self.factors.row) + 4 * len(self.names)) + shifts
 
     @cached_property
+    def numbers_in_shapes(self) -> int:
+        return sum(stack.shifts.size for stack in self.stacks)
+
+    @cached_property
     def is_costly(self) -> bool:
         """Whether a limit from toys would take minutes. A fit's steps grow with the parameters, so this is its work."""
-        shifts = sum(stack.shifts.size for stack in self.stacks)
-        return len(self.names) * (len(self.counts) + len(self.factors.row) + shifts / 30) > 1e5
+        return len(self.names) * (len(self.counts) + len(self.factors.row) + self.numbers_in_shapes / 30) > 1e5
 
     def with_mu(self, values: NDArray, mu: float | NDArray) -> NDArray:
         changed = values.copy()

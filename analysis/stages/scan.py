@@ -39,7 +39,7 @@ def limits_of_split(
 def limits_of_all_events(
     config: Analysis, sample: ScoreSample, simulation: ScoredDatasets, estimator: Estimators, ks: Sequence[int]
 ) -> dict[int, ExpectedLimit]:
-    """For each k the expected limit that a blind ComputeLimit gives.
+    """For each k the expected limit from all events, whose median is that of a blind ComputeLimit.
 
     Args:
         config: The keys that define the likelihood.
