@@ -73,7 +73,7 @@ def describe_best_bins(config: Analysis, best: BestBins, n_bins: int) -> str:
     text = (
         f"{subject} {best.share:.0%} of the search's sensitivity, out of {counted(n_bins, 'bin')} in this channel: "
         f"{number(sum(best.yields.values()) - background)} signal events over {number(background)} of background, "
-        f"which is mostly {_listed(shares)}."
+        f"led by {_listed(shares)}."
     )
     if best.conditions:
         cuts = _listed([_condition(config, each) for each in best.conditions])
