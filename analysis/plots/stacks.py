@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from analysis.names import counted
 from analysis.plots.labels import split_unit
-from analysis.plots.parts import integer_ticks, note, side_legend
+from analysis.plots.parts import integer_ticks, joined, note, side_legend
 from analysis.plots.stacking import MANY_BINS, Look, Stack, area, ratio_plot, stack_plot, steps
 from analysis.plots.style import Style, new_figure, shorten, styled
 from analysis.records.classifier import PerformanceRecord
@@ -73,7 +73,12 @@ def events_per_bin(shown: Distribution, style: Style) -> str:
 @styled
 def ranked_bins(ranked: Distribution, style: Style) -> Figure:
     """The bins of all signal regions joined by S / B, with the signal on top: as fitted, or else as predicted."""
-    predicted = ranked.prediction(fitted=True)
+    predicted, words = ranked.prediction(fitted=True), stage(ranked, fitted=True)
+    if predicted.mu is None:
+        words = joined(words, "signal at μ = 1")
+    elif round(predicted.mu, 3) == 0:  # it would be invisible
+        signals = {name: ranked.before.yields[name] for name in style.signals}
+        predicted, words = replace(predicted, yields=predicted.yields | signals), "μ = 0 fitted, signal drawn at μ = 1"
     stack = Stack.of(ranked.edges, replace(predicted, mu=1.0), ranked.data, style)
     background = stack._replace(stacked={k: each for k, each in stack.stacked.items() if k not in style.signals})
     excess = np.divide(stack.total, background.total, out=np.ones(len(stack.error)), where=background.total > 0)
@@ -85,7 +90,7 @@ def ranked_bins(ranked: Distribution, style: Style) -> Figure:
     )
     lower.set_ylabel("Data / bkg." if stack.shows_data else "Ratio", loc="center", size="x-small")
     lower.set_xlabel("log₁₀(S / B) of the bin")
-    note(axes, stage(ranked, fitted=True), "signal at μ = 1" if predicted.mu is None else "")
+    note(axes, words)
     figure.align_ylabels([axes, lower])
     side_legend(figure, handles)
     return figure

@@ -39,6 +39,10 @@ class Distribution:
     after: Predicted | None = None
     thresholds: list[float] = field(default_factory=list)
 
+    @property
+    def has_events(self) -> bool:
+        return any(self.data or ()) or any(any(each) for each in self.before.yields.values())
+
     def prediction(self, fitted: bool) -> Predicted:
         """The one after the fit, if that is wanted and there is one."""
         return self.after if fitted and self.after else self.before

@@ -120,12 +120,13 @@ def control_after_fit(style: Style, distributions: DistributionsRecord) -> Itera
 def _control(style: Style, index: int, region: RegionDistributions, fitted: bool) -> Iterator[Drawing]:
     section, kind = f"control {region.name}", "postfit" if fitted else "prefit"
     where = joined(region.name, "low S / B" if region.sideband else "")
-    listed = [each for each in region.variables if each.name in style.plots.variables]
+    variables = [each for each in region.variables if each.has_events]
+    listed = [each for each in variables if each.name in style.plots.variables]
     for number, each in enumerate(listed[:FULL_SIZE] if index < FULL_SIZE else []):
         figure, stage = stacks.distribution(each, style, where, fitted), stacks.stage(each, fitted)
         name = f"variable {kind} {index} {number} {each.name} {region.name}"
         yield Drawing(f"{section} listed", name, figure, f"{each.name} {stage}".strip() + ".")
-    for page, some in _sheets([Panel(each, fitted=fitted) for each in region.variables]):
+    for page, some in _sheets([Panel(each, fitted=fitted) for each in variables]):
         title = joined(where, stacks.stage(some[0].shown, fitted))
         caption = f"{title}: {', '.join(panel.shown.name for panel in some)}."
         name = f"control {kind} {index} {page} {region.name}"

@@ -107,10 +107,16 @@ class Results:
     def study(self) -> BinningStudy | None:
         return BinningStudy.of(self.limit, self.histograms, self.bias, self.scan)
 
-    def headline(self, config: Analysis) -> str:
+    def sentences(self, config: Analysis) -> list[str]:
+        """The result in words, the most important first."""
         if config.plots.measurement:
-            return words.strength_sentence(self.best_fit)
-        return words.limit_sentence(self.limit, self.histograms)
+            result = words.strength_sentence(self.best_fit)
+        else:
+            result = words.limit_sentence(self.limit, self.histograms)
+        if not (self.hypotheses and config.hypotheses):
+            return [result]
+        shown = f"{self.hypotheses.parameter} {config.hypotheses.shown} {self.hypotheses.unit}".strip()
+        return [*hypotheses.sentences(self.hypotheses), f"All else is for {shown}.", result]
 
     def shown_datasets(self, config: Analysis) -> dict[str, DatasetSummary]:
         """With the visible bins, the number of selected collisions would give away the blinded ones."""
@@ -151,7 +157,7 @@ def render_page(config: Analysis, results: Results, pictures: Iterable[Picture],
     return environment.get_template("page.html.jinja").render(
         vars(results),
         study=results.study,
-        headline=results.headline(config),
+        sentences=results.sentences(config),
         measurement=config.plots.measurement,
         blind=results.limit.blind,
         config=config,

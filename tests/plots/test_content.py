@@ -113,6 +113,13 @@ def test_a_template_shows_a_change_in_one_full_bin_of_many():
     assert "10" in [text.get_text() for text in model.template_sheet([template], STYLE).findobj(Text)]
 
 
+def test_a_signal_that_the_fit_does_not_find_is_drawn_as_predicted():
+    before, after = Predicted({"S": [1, 2], "big": [9, 4]}, [1, 1]), Predicted({"S": [0, 0], "big": [10, 4]}, [1, 1], 0)
+    axes, lower = stacks.ranked_bins(Distribution("", [-2, -1, 0], [11, 3], before, after), STYLE).axes
+    assert artist(lower, "(S + B) / B").get_ydata()[:2] == pytest.approx([1.1, 1.5])
+    assert "signal drawn at μ = 1" in axes.texts[-1].get_text()
+
+
 def test_radars_start_with_the_most_signal():
     first = centres.radars(CHANNEL, list(STYLE.processes), STYLE).axes[1]
     assert first.get_title() == "Bin 2: S = 6, S / √B = 2"

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from analysis.plots.style import style_of
+from analysis.records.distributions import Distribution, Predicted, RegionDistributions
 from analysis.report import figures
 from analysis.report.page import Picture
 from tests.report.results import CASES, HOSTILE, SELECTED_DATA, draw_pictures, drawings, make_case, make_page
@@ -129,6 +130,15 @@ def test_frozen_or_fixed_bins_have_no_study_of_binnings():
         assert "binnings" not in text.lower()
         drawn = figures.limits(style_of(config), each.limit, each.histograms, each.bias, each.scan)
         assert [drawing.name for drawing in drawn] == ["limit"]
+
+
+def test_a_region_without_a_sideband_gets_a_sentence_and_no_empty_plots():
+    config, results = cached_case("usual")
+    empty = Distribution("met", [0, 1], [0], Predicted({name: [0] for name in config.processes}, [0]))
+    distributions = replace(results.distributions, regions=[RegionDistributions("sr", "signal", True, [empty])])
+    assert not list(figures.control(style_of(config), distributions))
+    text = text_of(make_page(config, replace(results, distributions=distributions), []))
+    assert "sr has no events of low S / B to show while blind" in text
 
 
 def test_users_text_stays_text():
