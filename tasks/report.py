@@ -48,14 +48,16 @@ class Report(BinnedTask, Blindable, WithCalculator, Workflow):
             return {name: self.as_workflow()._results[name] for name in self.as_workflow()._groups[self.branch_data]}
         config = self.analysis
         injected = "1" if config.plots.measurement and not self.unblind else ""
+        # A measurement's page shows no limit or significance, so they are not worth any toys.
+        calculator = "asymptotic" if config.plots.measurement else self.calculator
         results: Results = {
             "cutflow": (SelectEvents.req(self, dataset="", unblind=self.unblind), "cutflow"),
             "binning": (ClusterScores.req(self), None),
             "histograms": (BuildHistograms.req(self), "histograms"),
             "totals": (review.SummariseYields.req(self), None),
             "best_bins": (review.DescribeBins.req(self), None),
-            "limit": (fit.ComputeLimit.req(self, workspace="", confidence_level=0.0), None),
-            "significance": (fit.ComputeSignificance.req(self, workspace=""), None),
+            "limit": (fit.ComputeLimit.req(self, workspace="", confidence_level=0.0, calculator=calculator), None),
+            "significance": (fit.ComputeSignificance.req(self, workspace="", calculator=calculator), None),
             "best_fit": (fit.FitSignalStrength.req(self, workspace="", inject=injected), None),
             "impacts": (fit.ComputeImpacts.req(self, workspace=""), None),
             "goodness_of_fit": (fit.GoodnessOfFit.req(self, workspace=""), None),

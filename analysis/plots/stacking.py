@@ -18,7 +18,8 @@ from analysis.records.distributions import Predicted
 DECADES = 7
 MANY_BINS = 100
 HEADROOM = 0.16  # the share of the height that stays free for a note
-BAND: Any = {"facecolor": "none", "edgecolor": "#00000080", "hatch": "/////", "linewidth": 0}
+# A PDF ignores the transparency of a hatch.
+BAND: Any = {"facecolor": "none", "edgecolor": "#666666", "hatch": "/////", "linewidth": 0}
 BLINDED = "#d5d5e5"
 
 
