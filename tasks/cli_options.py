@@ -16,7 +16,7 @@ def check_options(arguments: Sequence[str]) -> None:
         arguments: What follows `law run`.
     """
     name = arguments[0].removeprefix("tasks.") if arguments else ""
-    if name not in Register.task_names():
+    if name not in Register.task_names() or any(each.startswith("--mod") for each in arguments):  # it may add options
         return
     known = {}
     for task, is_global, option, parameter in Register.get_all_params():

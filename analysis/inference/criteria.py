@@ -22,6 +22,7 @@ from analysis.inference.toys.probes import excess_departure, exclusion_departure
 
 TOLERATED = 0.03  # the estimated relative error of a limit
 ALPHA = 0.05  # limits are judged at 95%, so that every confidence level and CLs itself take the same calculator
+DISCOVERY = 5.0  # standard deviations
 SEPARATION = 1.96  # of the hypotheses at the median limit, in standard deviations
 
 
@@ -59,7 +60,8 @@ def limit_needs_toys(asymptotic: AsymptoticCLs) -> bool:
     # Steps move a limit by only a fifth of this, but they also cost it coverage.
     rough = max(0.38, 0.07 * deficit) * skewness + steps
     probed = (-2, 2) if asymptotic.is_blind else (-2, 2, None)  # the inner bands do better than the outer
-    return rough > TOLERATED or any(rough + _probed_error(asymptotic, band) > TOLERATED for band in probed)
+    errors = (_probed_error(asymptotic, band) for band in probed)
+    return rough > TOLERATED or (not _is_measurement(asymptotic) and any(rough + each > TOLERATED for each in errors))
 
 
 def median_needs_toys(asymptotic: AsymptoticCLs) -> bool:
@@ -69,7 +71,9 @@ def median_needs_toys(asymptotic: AsymptoticCLs) -> bool:
     if rough > TOLERATED:
         return True
     # Minutes of toys are worth it for a result, but not for each of a scan's hundreds of limits.
-    return not asymptotic.model.is_costly and rough + _probed_error(asymptotic, 0) > TOLERATED
+    if asymptotic.model.is_costly or _is_measurement(asymptotic):
+        return False
+    return rough + _probed_error(asymptotic, 0) > TOLERATED
 
 
 def significance_needs_toys(model: FitModel, excess: Excess) -> bool:
@@ -80,6 +84,8 @@ def significance_needs_toys(model: FitModel, excess: Excess) -> bool:
     tolerated = max(0.04, 0.015 * sigmas)
     if skewness / 6 + steps / 2 > tolerated:
         return True
+    if sigmas > 2 * DISCOVERY:
+        return False
     departure = excess_departure(model, excess)
     return abs(departure.bias) + sigmas * departure.lost_power > tolerated
 
@@ -95,6 +101,11 @@ def _at_median_limit(asymptotic: AsymptoticCLs) -> tuple[float, Roughness]:
     median = asymptotic.expected_limit(ALPHA, 0)
     fits = asymptotic.asimov.fits[0], asymptotic.asimov.nearest(median)  # the search for that limit has made them
     return median, roughness(asymptotic.model, *(Hypothesis(fit.values, fit.means) for fit in fits))
+
+
+def _is_measurement(asymptotic: AsymptoticCLs) -> bool:
+    """Whether the data reject the background. Fits with little signal are then torn far from anything plausible."""
+    return 2 * (asymptotic.observed.fits[0].nll - asymptotic.best.nll) > DISCOVERY**2
 
 
 def _probed_error(asymptotic: AsymptoticCLs, band: int | None) -> float:

@@ -123,7 +123,7 @@ def upper_limit(
 
         return Limit(*pyhf_limits(workspace, alpha, observed, expected))
     if settings.wants_toys(lambda: limit_needs_toys(asymptotic)):
-        return Limit(*_from_toys(toy_limits(asymptotic, alpha, [observed, *expected], settings)))
+        return Limit(*_from_toys(toy_limits(asymptotic, alpha, settings)))
     return Limit(observed, expected)
 
 
@@ -137,8 +137,7 @@ def quick_expected_limits(workspace: Workspace, confidence_level: float = 0.95) 
         confidence_level: From 0.5 to below 1.
     """
     alpha, asymptotic = alpha_of(confidence_level), AsymptoticCLs(read_model(workspace, needs_background=True))
-    expected = [asymptotic.expected_limit(alpha, band) for band in BANDS]
+    expected = tuple(asymptotic.expected_limit(alpha, band) for band in BANDS)
     if median_needs_toys(asymptotic):
-        settings = ToySettings("toys", SCAN_TOYS)
-        expected = toy_limits(asymptotic, alpha, [expected[2], *expected], settings, coarse=True).values[1:]
-    return tuple(expected)
+        return tuple(toy_limits(asymptotic, alpha, ToySettings("toys", SCAN_TOYS), coarse=True).values)
+    return expected

@@ -33,8 +33,11 @@ from tests.inference.models import (
     modifier,
     random_search,
     random_workspace,
+    sample,
     search_workspace,
+    signal,
     sparse_workspace,
+    workspace_of,
 )
 from tests.inference.peers import pyhf_model
 
@@ -124,6 +127,25 @@ def test_the_default_is_near_the_toy_limit(seed):
 )
 def test_the_default_takes_toys_wherever_one_of_the_six_limits_needs_them(workspace):
     assert cls(workspace, 1.0, toys=1).calculator == "toys"
+
+
+def with_excess(count):
+    efficiency = modifier("normsys", "efficiency", {"lo": 1 / 1.3, "hi": 1.3})
+    return workspace_of({"SR": ([signal([100.0], efficiency), sample("background", [1e4])], [count])})
+
+
+def test_expected_limits_hold_where_an_excess_pulls_the_signals_efficiency():
+    """Each limit must be where toys that are thrown for that one signal strength give 5%."""
+    limit = upper_limit(with_excess(11_000), calculator="toys", toys=5_000)
+    assert sorted(limit.expected) == list(limit.expected)
+    assert cls(with_excess(11_000), limit.expected[2], "toys", 10_000).expected[2] == pytest.approx(0.05, abs=0.015)
+
+
+def test_a_measurement_with_many_events_takes_no_toys():
+    workspace = counting([1e5, 2e4], [1e3, 1e4], [101_000, 30_000], modifier("normsys", "b", {"lo": 0.8, "hi": 1.2}))
+    limit = upper_limit(workspace)
+    assert limit.calculator == discovery_significance(workspace).calculator == "asymptotic"
+    assert quick_expected_limits(workspace) == limit.expected
 
 
 def test_one_sided_shapes_send_the_scan_to_toys():

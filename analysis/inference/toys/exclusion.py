@@ -1,6 +1,8 @@
 """CLs and upper limits from toys. The nuisance parameters of a hypothesis are those of its fit to the data."""
 
+import collections
 import copy
+import itertools
 import math
 from statistics import NormalDist
 from typing import NamedTuple
@@ -21,6 +23,8 @@ COARSE_STEP = math.log(2) / 2
 STEEPNESS = 1.3  # typical of ln(-ln CLs) against ln mu: 1 without background, and up to 2.5 with much of it
 HALVINGS = 5  # of a step, at most
 DEFICITS = -np.append(np.linspace(1.5, 15, 10), np.geomspace(18, 100, 8))  # to try, in standard deviations
+WIDEST_GAP = 3.0  # between neighbouring sources, in standard deviations
+MOST_SOURCES = 24  # to fill gaps with
 FURTHEST = 1e3  # from the asymptotic limit, as a factor
 
 
@@ -33,11 +37,16 @@ class Estimates(NamedTuple):
 
 
 class _ToyCLs:
-    def __init__(self, asymptotic: AsymptoticCLs, mus: list[float], settings: ToySettings, replicas: int) -> None:
-        """The toys are drawn without a signal, with each of `mus`, and below the background as far as the data lie."""
+    def __init__(
+        self, asymptotic: AsymptoticCLs, mus: list[float], settings: ToySettings, replicas: int, span: int = 0
+    ) -> None:
+        """The toys are drawn without a signal, with each of `mus`, and below the background as far as the data lie.
+
+        They can stand for any mu up to the first `span` of those.
+        """
         self.asymptotic, self.replicas, self.first_fits = asymptotic, replicas, list(asymptotic.observed.fits)
         self.background, *signals = (self._hypothesis(mu) for mu in (0.0, *mus))
-        sources = [self.background, *signals, *self._deficits(signals[0])]
+        sources = [self.background, *signals, *self._deficits(signals[0]), *self._between([0.0, *mus[:span]])]
         self.ensemble = Ensemble(asymptotic.model, sources, signals[0], settings)
         self._known: dict[tuple[float, int], NDArray] = {}
 
@@ -46,6 +55,18 @@ class _ToyCLs:
         profile = copy.copy(self.asymptotic.observed)
         profile.fits = list(self.first_fits)
         return hypothesis_of(profile, profile.at(mu))
+
+    def _between(self, mus: list[float]) -> list[Hypothesis]:
+        """Sources for the wide gaps. An excess that pulls the signal's uncertainties puts close mus far apart."""
+        observables, sources = Observables(self.asymptotic.model), []
+        gaps = collections.deque(itertools.pairwise((mu, self._hypothesis(mu)) for mu in mus))
+        while gaps and len(sources) < MOST_SOURCES:
+            low, high = gaps.popleft()
+            if -2 * observables.log_ratio(high[1], low[1])[1] > WIDEST_GAP**2:
+                middle = (mu := (low[0] + high[0]) / 2), self._hypothesis(mu)
+                sources.append(middle[1])
+                gaps += (low, middle), (middle, high)
+        return sources
 
     def _deficits(self, signal: Hypothesis) -> list[Hypothesis]:
         """Sources that lie 1.5 sigma below the background, and where the data lie if that is further."""
@@ -99,21 +120,22 @@ def toy_cls(asymptotic: AsymptoticCLs, mu: float, settings: ToySettings) -> Esti
     return cls.ensemble.until_precise(estimate)
 
 
-def toy_limits(
-    asymptotic: AsymptoticCLs, alpha: float, guesses: list[float], settings: ToySettings, coarse: bool = False
-) -> Estimates:
-    """From the asymptotic limits as `guesses`. A `coarse` search fits at fewer values of mu, and gives no errors."""
-    observed, _, _, median, _, highest = guesses
-    beyond = [asymptotic.best.mu, observed] if observed > highest else []
-    cls = _ToyCLs(asymptotic, [median, highest, *beyond], settings, 0 if coarse else REPLICAS)
+def toy_limits(asymptotic: AsymptoticCLs, alpha: float, settings: ToySettings, coarse: bool = False) -> Estimates:
+    """A `coarse` search fits at fewer values of mu, and gives only the five expected limits, without errors."""
+    guesses = {column: asymptotic.expected_limit(alpha, band) for column, band in enumerate(BANDS, 1)}
+    median, highest = guesses[3], guesses[5]
+    if not coarse:
+        guesses = {0: asymptotic.observed_limit(alpha)} | guesses
+    beyond = [asymptotic.best.mu, guesses[0]] if guesses.get(0, 0.0) > highest else []
+    cls = _ToyCLs(asymptotic, [median, highest, *beyond], settings, 0 if coarse else REPLICAS, span=2)
     search = _Search(cls, median, COARSE_STEP if coarse or asymptotic.model.is_costly else FINE_STEP, alpha)
 
     def estimate() -> tuple[Estimates, float]:
-        found = np.array([search.crossing(column, guess) for column, guess in enumerate(guesses)])
-        guesses[:], relative = found.T.tolist()
-        return Estimates(list(guesses), found.prod(axis=1).tolist(), cls.ensemble.count()), max(relative)
+        found = np.array([search.crossing(column, guess) for column, guess in guesses.items()])
+        limits, relative = found.T.tolist()
+        guesses.update(zip(guesses, limits, strict=True))
+        return Estimates(limits, found.prod(axis=1).tolist(), cls.ensemble.count()), max(relative)
 
-    guesses = list(guesses)
     return cls.ensemble.until_precise(estimate)
 
 
