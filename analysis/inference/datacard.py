@@ -124,7 +124,7 @@ def _histograms(channel: ChannelSpec, columns: list[Column], shapes: list[str], 
     histograms = [Histogram("data_obs", channel.counts, channel.counts)]
     for sample in (sample for owner, sample in columns if owner is channel):
         process = names.processes[sample.name]
-        histograms.append(Histogram(process, sample.nominal, _variance(sample)))
+        histograms.append(Histogram(process, sample.nominal, sample.variance))
         # One line is either a shape or a lnN, so a rate that shares its name with a shape becomes a template.
         own = [name for name in shapes if name in sample.shapes or name in sample.factors]
         for shape, (down, up) in zip(own, _templates(sample, own), strict=True):
@@ -145,10 +145,6 @@ def _templates(sample: SampleSpec, shapes: list[str]) -> NDArray:
     )
     rates = np.reshape([sample.factors.get(name, (1, 1)) for name in shapes], (-1, 2, 1))
     return np.where(varied.sum(axis=2, keepdims=True) > 0, rates * varied, EMPTY_VARIATION * sample.nominal)
-
-
-def _variance(sample: SampleSpec) -> NDArray:
-    return sum((errors**2 for errors in sample.per_bin.values()), np.zeros_like(sample.nominal))
 
 
 def _lines(spec: Spec, columns: list[Column], ids: dict[str, int], names: _Names) -> list[str]:

@@ -1,7 +1,8 @@
 """The yield of any set of samples in any group of bins, with its error to first order, before or after a fit."""
 
 import copy
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -15,7 +16,7 @@ from analysis.inference.edits import mask_channels
 from analysis.inference.likelihood import Yields
 from analysis.inference.model import FitModel
 from analysis.inference.reader import read_model
-from analysis.inference.spec import Workspace
+from analysis.inference.spec import Workspace, read_spec
 
 
 @dataclass(frozen=True)
@@ -23,10 +24,11 @@ class Propagation:
     """What is known of a model's parameters, in the order of `model.names`.
 
     Each bin's own factor is `gamma`. It follows the parameters with `gamma_slopes`, and apart from that has the
-    variance `gamma_variance`.
+    variance `gamma_variance`. `mc_variances` says for each sample how much it adds to the MC variance of each bin.
     """
 
     model: FitModel
+    mc_variances: Mapping[str, NDArray]
     values: NDArray
     covariance: NDArray
     gamma: NDArray
@@ -43,7 +45,12 @@ class Propagation:
         model = read_model(workspace, needs_signal=False)
         parameters, factors = model.parameters, model.bin_factors
         values, slopes = model.with_mu(parameters.nominal, 1.0), np.zeros((len(model.names), len(model.counts)))
-        return cls(model, values, np.diag(parameters.width**2), factors.nominal, slopes, factors.width**2)
+        variances: dict[str, NDArray] = defaultdict(lambda: np.zeros(len(model.counts)))
+        for channel in read_spec(workspace).channels:
+            for sample in channel.samples:
+                variances[sample.name][model.channels[channel.name]] = sample.variance
+        matrix = np.diag(parameters.width**2)
+        return cls(model, dict(variances), values, matrix, factors.nominal, slopes, factors.width**2)
 
     def after_fit(self, workspace: Workspace, fitted: Sequence[str], mu: float | None = None) -> Self:
         """After a fit to some channels. What they do not depend on keeps its value and its error.
@@ -58,7 +65,7 @@ class Propagation:
         point, places = best_point(part), np.array([whole.names.index(name) for name in part.names])
         bins = np.concatenate([np.arange(len(whole.counts))[whole.channels[name]] for name in part.channels])
         arrays = self.values, self.covariance, self.gamma, self.gamma_slopes, self.gamma_variance
-        after = type(self)(whole, *(each.copy() for each in arrays))
+        after = type(self)(whole, self.mc_variances, *(each.copy() for each in arrays))
         after.values[places], after.covariance[np.ix_(places, places)] = point.values, covariance(part, point)
         after.gamma[bins] = point.gamma
         after.gamma_slopes[np.ix_(places, bins)], after.gamma_variance[bins] = point.gamma_response()
@@ -85,9 +92,20 @@ class Propagation:
 
         bins = np.flatnonzero(groups >= 0)
         add_up = sparse.csr_array((np.ones(len(bins)), (groups[bins], bins)), (groups.max() + 1, len(groups)))
-        slopes = add_up @ (of_rest + self.gamma * of_scaled + scaled * self.gamma_slopes).T
-        variance = ((slopes @ self.covariance) * slopes).sum(axis=1) + add_up @ (scaled**2 * self.gamma_variance)
+        # A bin's factor stands for the sum of its samples' MC errors. Each sample takes its share of what the fit says
+        # about that sum, and keeps the rest of its own error.
+        share, whole = self._share_of_variance(samples, scaled), self._yields.parts[1]
+        slopes = add_up @ (of_rest + self.gamma * of_scaled + share * whole * self.gamma_slopes).T
+        own = share**2 * self.gamma_variance + share * (1 - share) * self.model.bin_factors.width**2
+        variance = ((slopes @ self.covariance) * slopes).sum(axis=1) + add_up @ (whole**2 * own)
         return add_up @ (rest + self.gamma * scaled), np.sqrt(variance.clip(0))
+
+    def _share_of_variance(self, samples: Collection[str], scaled: NDArray) -> NDArray:
+        """In each bin. Without an MC error it is their share of the yield that the bin's factor scales."""
+        variances, whole = np.array(list(self.mc_variances.values())), self._yields.parts[1]
+        chosen, total = np.isin(list(self.mc_variances), list(samples)) @ variances, variances.sum(axis=0)
+        of_yield = np.divide(scaled, whole, out=np.zeros_like(whole), where=whole != 0)
+        return np.divide(chosen, total, out=of_yield, where=total > 0)
 
     @cached_property
     def _yields(self) -> Yields:

@@ -27,6 +27,11 @@ class SampleSpec:
     shapes: dict[str, dict[str, Any]] = field(default_factory=dict)  # histosys data; large, so converted later
     per_bin: dict[str, NDArray] = field(default_factory=dict)  # absolute uncertainties; 0 for a shapefactor
 
+    @property
+    def variance(self) -> NDArray:
+        """From all its uncertainties of single bins."""
+        return sum((errors**2 for errors in self.per_bin.values()), np.zeros_like(self.nominal))
+
     def variations(self) -> NDArray:
         """The yields at -1 and at +1 sigma: (shapes, 2, bins)."""
         size, sides = len(self.nominal), ("lo_data", "hi_data")

@@ -17,6 +17,19 @@ def test_before_the_fit_rates_add_linearly_and_mc_errors_in_quadrature():
         assert errors[group] == pytest.approx(np.sqrt((np.log(1.1) * top) ** 2 + variance), rel=1e-3)
 
 
+def test_each_process_has_its_own_mc_error_as_in_a_fit_with_a_factor_for_each():
+    variances = np.array([12.0, 100.0])
+    rare, common = (modifier("staterror", "mc", [error]) for error in np.sqrt(variances))
+    workspace = workspace_of(
+        {"all": ([signal([1]), sample("rare", [6], rare), sample("common", [994], common)], [1000])}
+    )
+    before = Propagation.before_fit(workspace)
+    covariance = np.linalg.inv(np.diag(1 / variances) + 1 / 1000)  # of the two yields, once the data measure their sum
+    for known, expected in ((before, variances), (before.after_fit(workspace, ["all"], mu=0), covariance.diagonal())):
+        errors = [known.total([name], np.array([0]))[1][0] for name in ("rare", "common")]
+        assert errors == pytest.approx(np.sqrt(expected))
+
+
 def test_single_bins_after_the_fit_are_those_of_postfit_yields():
     workspace = search_workspace(12, shapes=3, mu=20)
     (channel,) = postfit_yields(workspace).channels

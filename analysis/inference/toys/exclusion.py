@@ -58,7 +58,8 @@ class _ToyCLs:
 
     def _between(self, mus: list[float]) -> list[Hypothesis]:
         """Sources for the wide gaps. An excess that pulls the signal's uncertainties puts close mus far apart."""
-        observables, sources = Observables(self.asymptotic.model), []
+        observables = Observables(self.asymptotic.model)
+        sources: list[Hypothesis] = []
         gaps = collections.deque(itertools.pairwise((mu, self._hypothesis(mu)) for mu in mus))
         while gaps and len(sources) < MOST_SOURCES:
             low, high = gaps.popleft()
@@ -134,6 +135,7 @@ def toy_limits(asymptotic: AsymptoticCLs, alpha: float, settings: ToySettings, c
         found = np.array([search.crossing(column, guess) for column, guess in guesses.items()])
         limits, relative = found.T.tolist()
         guesses.update(zip(guesses, limits, strict=True))
+        limits[-len(BANDS) :] = sorted(limits[-len(BANDS) :])  # bands that nearly coincide may cross by chance
         return Estimates(limits, found.prod(axis=1).tolist(), cls.ensemble.count()), max(relative)
 
     return cls.ensemble.until_precise(estimate)
