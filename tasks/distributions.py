@@ -41,10 +41,12 @@ class PlanDistributions(UnderHypothesis, Blindable):
             chunks = [
                 (each.chunk, required["selected"].branch_output(each)["events"]) for each in self.project.pieces(name)
             ]
-            return Probe(self.project.plan(name), chunks, options[name])
+            plan = self.project.plan(name)
+            return Probe(plan, self.project.plot_variables(plan.era), chunks, options[name])
 
         plans = [self.project.plan_identity(name) for name in datasets]
-        probed = Input(fingerprint(plans, options), lambda: [probe(name) for name in datasets])
+        listed = [self.project.plot_variables_identity(era) for era in self.analysis.periods]
+        probed = Input(fingerprint(plans, options, listed), lambda: [probe(name) for name in datasets])
         return [probed, required["performance"].output(), scored_events(self, required["scores"], data=False)]
 
     def output(self) -> Output:
@@ -103,8 +105,10 @@ class FillDistributions(UnderHypothesis, Blindable, PieceWorkflow):
 
         piece, project, shared = self.branch_data, self.project, self.as_workflow()
         scoring, (plots, view) = shared.scoring, shared._plan_and_view
+        plan = project.plan(piece.source)
         work = ChunkToPlot(
-            project.plan(piece.source),
+            plan,
+            project.plot_variables(plan.era),
             piece.chunk,
             list(project.variations(piece.source).values()),
             scoring.branch_output(piece)["events"].load(),

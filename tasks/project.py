@@ -17,6 +17,7 @@ from analysis.config.classifier import Custom, Kind
 from analysis.demo.plan import SimulatedFile, planned_files
 from analysis.errors import AnalysisError
 from analysis.events.plan import Plan, make_plan
+from analysis.events.plot_variables import PlotVariables, plot_variables
 from analysis.events.readers.files import Chunk
 from analysis.events.user_code import UserCode, user_code
 from analysis.events.user_source import read_bytes
@@ -56,6 +57,7 @@ class Project:
     _plans: dict[str, Plan] = field(default_factory=dict)
     _variations: dict[str, dict[str, Variation]] = field(default_factory=dict)
     _user_code: dict[str, UserCode] = field(default_factory=dict)
+    _plot_variables: dict[str, PlotVariables] = field(default_factory=dict)
     _pieces: dict[str, list[Piece]] = field(default_factory=dict)
     _plan_identities: dict[tuple[str, bool], str] = field(default_factory=dict)
     _identities: dict[str, dict[str, str]] = field(default_factory=dict)
@@ -107,6 +109,14 @@ class Project:
         if source not in self._identities:
             self._identities[source] = {name: each.identity() for name, each in self.variations(source).items()}
         return self._identities[source]
+
+    def plot_variables(self, era: str) -> PlotVariables:
+        if era not in self._plot_variables:
+            self._plot_variables[era] = plot_variables(self.config, era)
+        return self._plot_variables[era]
+
+    def plot_variables_identity(self, era: str) -> str:
+        return self._watch(f"a look-up of the plots {era}".strip(), self.plot_variables(era).identity)
 
     def yield_keepers(self, source: str) -> list[str]:
         """Those of a dataset's `variations` that change a weight which must keep a yield."""
@@ -196,7 +206,8 @@ class Project:
 
     def used_files(self) -> set[Path]:
         """The user's code, corrections and models that have been asked for."""
-        instructions = [*self._plans.values(), *(each for own in self._variations.values() for each in own.values())]
+        variations = [each for own in self._variations.values() for each in own.values()]
+        instructions = [*self._plans.values(), *variations, *self._plot_variables.values()]
         files = {path for each in instructions for path in each.files()} | set(self.config.classifier.files)
         return files | {Path(path) for code in self._user_code.values() for path in code.files}
 
@@ -210,6 +221,7 @@ class Project:
             "files": {name: self.files(name) for name in self.config.sources},
             "plans": {name: plan.model_dump(mode="json") for name, plan in plans.items()},
             "variations": {name: [each.model_dump(mode="json") for each in own] for name, own in variations.items()},
+            "plot_variables": {era: self.plot_variables(era).model_dump(mode="json") for era in self.config.periods},
             "classifier_files": [os.path.abspath(path) for path in self.config.classifier.files],
             "frozen": self.frozen and vars(self.frozen),
             "user_code": {name: code.model_dump(mode="json") for name, code in self._user_code.items()},
@@ -233,6 +245,7 @@ class Project:
                 for name, own in content["variations"].items()
             },
             codes,
+            {era: PlotVariables.model_validate(own).relocated(root) for era, own in content["plot_variables"].items()},
         )
         project.frozen = content["frozen"] and FrozenAnalysis(**content["frozen"])
         return project

@@ -18,6 +18,7 @@ from analysis.events.bookkeeping.summary import check_numberings
 from analysis.events.chunk_pass import Pass
 from analysis.events.open_chunk import open_chunk, reporting
 from analysis.events.plan import Plan, make_plan
+from analysis.events.plot_variables import plot_variables
 from analysis.events.readers.files import Chunk, FileStat, friends_of
 from analysis.events.readers.opening import open_file
 from analysis.events.region_variables import evaluated
@@ -179,10 +180,11 @@ def _spread(files: list[FileStat]) -> list[FileStat]:
 
 def _check_plots(config: Analysis, plan: Plan, chunk: Chunk) -> None:
     if config.plots.control_plots and config.plots.variables:
-        with reporting(plan, chunk), open_chunk(plan, chunk) as opened:
+        listed = plot_variables(config, plan.era)
+        with reporting(plan, chunk), open_chunk(plan, chunk, listed.lookups) as opened:
             run = Pass(opened, opened.nominal)
-            for name, variable in config.plots.variables.items():
-                evaluated(run, variable.expression or name, f"plots.variables.{name}")
+            for name, expression in listed.expressions.items():
+                evaluated(run, expression, f"plots.variables.{name}")
 
 
 def _check_variations(config: Analysis, source: Source, plan: Plan, chunk: Chunk) -> list[str]:

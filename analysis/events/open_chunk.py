@@ -46,7 +46,7 @@ def reporting(plan: Plan, chunk: Chunk, step: str = "") -> Iterator[list[str]]:
 
 @contextmanager
 def open_chunk(plan: Plan, chunk: Chunk, lookups: Mapping[str, Lookup] | None = None) -> Iterator["OpenChunk"]:
-    """Open a chunk's file; `lookups` are those that its variations call besides the plan's."""
+    """Open a chunk's file; `lookups` are those that variations or plots call besides the plan's."""
     with open_file(chunk.path, plan.tree, chunk.identity, plan.friends) as file:
         if chunk.stop > file.entries:
             raise AnalysisError(f"it has changed: {file.entries:,} events are left of {chunk.stop:,} or more")

@@ -132,7 +132,7 @@ def make_plan(config: Analysis, source: Source) -> Plan:
         weight=dataset.weight,
         jets=jets if jets and (jets.correction or jets.resolution) else None,
         corrections={name: _central(config, source, each) for name, each in corrections_of(config, source).items()},
-    ).with_lookups(lookups_of(config, source))
+    ).with_lookups(lookups_of(config, source.era))
 
 
 def _central(config: Analysis, source: Source, correction: Correction) -> Correction:

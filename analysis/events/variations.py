@@ -104,7 +104,7 @@ def plan_variations(config: Analysis, source: Source) -> dict[str, Variation]:
             del sides["down"]
     for name, number, change in _of_lists(config, source):
         changes.setdefault(name, {})[number] = change
-    lookups = lookups_of(config, source)
+    lookups = lookups_of(config, source.era)
     return {
         name: Variation(
             name=name,
@@ -196,9 +196,9 @@ def corrections_of(config: Analysis, source: Source) -> dict[str, Correction]:
     }
 
 
-def lookups_of(config: Analysis, source: Source) -> dict[str, Lookup]:
-    """The corrections that a dataset's expressions can call, with whole paths."""
-    lookups = config.periods[source.era].lookups
+def lookups_of(config: Analysis, era: str) -> dict[str, Lookup]:
+    """The corrections that expressions can call in one era, with whole paths."""
+    lookups = config.periods[era].lookups
     return {name: each.model_copy(update={"file": local_path(config, each.file)}) for name, each in lookups.items()}
 
 

@@ -12,6 +12,7 @@ from analysis.events.chunk_pass import NO_CHANGE, Pass
 from analysis.events.cut_variables import PASSES, RelaxedWeights, cut_variables, passing_others
 from analysis.events.open_chunk import open_chunk, reporting
 from analysis.events.plan import Plan
+from analysis.events.plot_variables import PlotVariables
 from analysis.events.readers.files import Chunk
 from analysis.events.region_variables import evaluated
 from analysis.events.variations import Direction, Variation
@@ -33,6 +34,7 @@ class ChunkToPlot(NamedTuple):
     """`scored` is its table from `score_events`, which lacks the selected rows that are `duplicates`."""
 
     plan: Plan
+    listed: PlotVariables
     chunk: Chunk
     variations: Sequence[Variation]
     scored: pa.Table
@@ -51,7 +53,7 @@ def fill_plots(plots: PlotPlan, work: ChunkToPlot, scorer: Scorer, view: Callabl
     """
     plan, layout = work.plan, Layout(plots, work.plan.era)
     directions = {name: each for variation in work.variations for name, each in variation.directions.items()}
-    lookups = {name: lookup for each in work.variations for name, lookup in each.lookups.items()}
+    lookups = {name: lookup for each in (work.listed, *work.variations) for name, lookup in each.lookups.items()}
     with reporting(plan, work.chunk), open_chunk(plan, work.chunk, lookups) as opened:
         first = Pass(opened, opened.nominal)
         relaxed = {cut: RelaxedWeights(first, cut) for cut in plots.cuts}

@@ -1,6 +1,6 @@
 """What the control plots hold: their variables and bins, and while blind the events that they may show."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from analysis.events.chunk_pass import Pass
 from analysis.events.cut_variables import PASSES, cut_variables, passing_others, relaxed_cuts
 from analysis.events.open_chunk import open_chunk, reporting
 from analysis.events.plan import Plan
+from analysis.events.plot_variables import PlotVariables
 from analysis.events.readers.files import Chunk
 from analysis.events.region_variables import evaluated
 from analysis.records import Stored
@@ -25,12 +26,13 @@ PROBED_EVENTS = 1_000
 
 
 class Probe(NamedTuple):
-    """One dataset of the prediction: its plan, and each chunk with the table of its selected events.
+    """One dataset of the prediction: its plan, what to plot, and each chunk with the table of its selected events.
 
     `own_options` are those of the selection that an estimate from data sets.
     """
 
     plan: Plan
+    listed: PlotVariables
     chunks: Sequence[tuple[Chunk, Stored[pa.Table]]]
     own_options: Sequence[str]
 
@@ -46,8 +48,8 @@ def plan_plots(
         performance: For the bins of the highest score, and which of them are blinded.
         events: For their channels.
     """
-    listed = {name: each.expression or name for name, each in config.plots.variables.items()}
-    found = [each for probe in probes if (each := _probed(probe, listed))]
+    listed = probes[0].listed.expressions
+    found = [each for probe in probes if (each := _probed(probe))]
     values = {name: np.concatenate([each.values[name] for each in found]) for name in found[0].values}
     # The same numbers under a second name, such as the pT of a jet that is also in a list of objects, need no plot.
     distinct = {each.tobytes() if np.ptp(each) else name: name for name, each in reversed(values.items())}
@@ -73,7 +75,7 @@ class _Probed(NamedTuple):
     thresholds: dict[tuple[str, str], list[float]]
 
 
-def _probed(probe: Probe, listed: Mapping[str, str]) -> _Probed | None:
+def _probed(probe: Probe) -> _Probed | None:
     """From the first chunk that has selected events, as far as it takes to find enough of them."""
     for chunk, selected in probe.chunks:
         if len(entries := selected.load(columns=["entry"])["entry"]):  # type: ignore[call-arg]
@@ -82,9 +84,11 @@ def _probed(probe: Probe, listed: Mapping[str, str]) -> _Probed | None:
             break
     else:
         return None
-    with reporting(probe.plan, chunk), open_chunk(probe.plan, chunk) as opened:
+    with reporting(probe.plan, chunk), open_chunk(probe.plan, chunk, probe.listed.lookups) as opened:
         run = Pass(opened, opened.nominal)
-        values = {name: evaluated(run, text, f"plots.variables.{name}") for name, text in listed.items()}
+        values = {
+            name: evaluated(run, text, f"plots.variables.{name}") for name, text in probe.listed.expressions.items()
+        }
         probed = _Probed(values | {name: each for name, each in run.features.items() if name not in values}, {}, {})
         for cut in relaxed_cuts(run, probe.own_options):
             rows = passing_others(run, cut)
