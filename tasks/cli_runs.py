@@ -30,7 +30,7 @@ def clean(named: Sequence[str], is_confirmed: bool) -> None:
     paths = runs.needed_only_by(dropped, known)
     _show("Results to remove", dropped)
     local = [Path(storage.output_location(), path) for path in paths]
-    size = sum(file.stat().st_size for path in local for file in [path, *path.rglob("*")] if file.is_file())
+    size = sum(file.stat().st_size for file in local if file.is_file())
     terminal.say(f"{len(paths):,} files are needed by no other result" + (f": {size / 1e6:,.1f} MB" if size else ""))
     if is_confirmed or _asks_yes():
         runs.remove(dropped, paths)

@@ -126,6 +126,12 @@ def output(folder: storage.Folder, name: str, reader: Reader = None) -> Output:
     return target
 
 
+def dumped_in(folder: storage.Folder) -> set[str]:
+    """The names of the files that `Output.dump` has written there, as their checksums tell."""
+    checksums = folder.child(CHECKSUMS, type="d")
+    return {entry.rpartition(".")[0] for entry in checksums.listdir()} if checksums.exists() else set()
+
+
 def remove(folder: storage.Folder, names: Collection[str]) -> None:
     """Remove some files with their checksums, and their folder if nothing else is in it."""
     checksums = folder.child(CHECKSUMS, type="d")

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import datetime
+import fnmatch
 import os
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,6 +14,7 @@ import law
 
 import analysis
 from analysis.libraries import installed_versions
+from analysis.records.report import FORMATS, FigureIndex
 from analysis.records.runs import Run
 from analysis.runs import superseded
 from tasks import outputs, storage
@@ -55,7 +57,24 @@ def needed_only_by(dropped: Sequence[Run], runs: Sequence[Run]) -> list[str]:
     """The files that no other of the runs needs. What no run has entered is never among them."""
     kept = {path for run in runs if run not in dropped for path in run.needs}
     unneeded = {path for run in dropped for path in run.needs} - kept - {os.path.dirname(path) for path in kept}
-    return sorted(path for path in unneeded if os.path.dirname(path) not in kept)  # older entries name whole folders
+    return sorted({file for path in unneeded if os.path.dirname(path) not in kept for file in _files_meant_by(path)})
+
+
+def _files_meant_by(path: str) -> list[str]:
+    """Older entries name a task's whole folder, TASK/FINGERPRINT, where the user may have put files as well."""
+    if path.count("/") == 1 and (folder := storage.folder(path)).fs.isdir(folder.path):
+        return _written_in(folder)
+    return [path]
+
+
+def _written_in(folder: storage.Folder) -> list[str]:
+    """The paths of our own files in a folder. A report's figures have no checksums, but its indices name them."""
+    present = set(folder.listdir())
+    dumped = outputs.dumped_in(folder) & present
+    names = fnmatch.filter(dumped, "figures_*.json") if _relative(folder).startswith("Report/") else []
+    indices = [outputs.output(folder, name, FigureIndex).load() for name in names]
+    figures = {f"{each.file_stem}.{suffix}" for index in indices for each in index.figures for suffix in FORMATS}
+    return [f"{_relative(folder)}/{name}" for name in dumped | (figures & present)]
 
 
 def remove(dropped: Sequence[Run], paths: Sequence[str]) -> None:
@@ -117,7 +136,7 @@ def _stored_by(task: Any) -> Iterator[str]:
     targets = [outputs for _, outputs in task.branch_outputs()] if hasattr(task, "branch_outputs") else task.output()
     for target in law.util.flatten([targets, task.results()]):
         if isinstance(target, storage.Folder):  # of a report, whose figures are not known in advance
-            yield from (f"{_relative(target)}/{name}" for name in target.listdir() if name != outputs.CHECKSUMS)
+            yield from _written_in(target)
         else:
             yield _relative(target)
 

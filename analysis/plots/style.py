@@ -29,8 +29,8 @@ from analysis.config.plots import Plots
 from analysis.config.statistics import Process
 from analysis.errors import AnalysisError
 from analysis.plots.labels import is_tex, labels_of
+from analysis.records.report import FORMATS
 
-FORMATS = ("png", "pdf")
 DPI = 130
 MAX_LABEL = 24
 MAX_TITLE = 40

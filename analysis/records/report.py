@@ -4,6 +4,9 @@ from dataclasses import dataclass
 
 from analysis.records.base import Record
 
+FORMATS = ("png", "pdf")
+"""Each figure has a file with each of these suffixes."""
+
 
 @dataclass(frozen=True)
 class FigureEntry:

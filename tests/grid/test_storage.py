@@ -1,5 +1,6 @@
 """Outputs arrive whole or not at all."""
 
+import json
 import subprocess
 
 import pytest
@@ -34,6 +35,26 @@ def test_a_server_that_is_down_is_an_error_and_not_a_missing_file(remote):
     assert "cannot reach root://" in remote.fail("SelectEvents")
     remote.storage.start()
     assert "done " not in remote.run("SelectEvents")
+
+
+def test_clean_leaves_the_users_files_on_the_storage(remote):
+    write_scores(remote.folder / "scores.parquet")
+    for level in (0.8, 0.9, 0.95):
+        remote.write(own_scores(fit={"confidence_level": level}))
+        remote.run("ComputeLimit", "--k", 5)
+    entry = min(remote.outputs("runs/*.json"), key=lambda path: path.stat().st_mtime)
+    run = json.loads(entry.read_text())
+    folder = run["result"].rpartition("/")[0]
+    entry.write_text(json.dumps(run | {"needs": [folder]}))  # as older entries do
+    for checksum in remote.outputs(f"{entry.name}.*"):
+        checksum.unlink()
+    (entry.parents[1] / folder / "higgsCombine.root").touch()
+
+    clean = remote.python("-c", "from tasks.cli import main; main()", "clean", "--yes")
+    subprocess.run(clean, env=remote.environment, check=True)
+    left = sorted(sorted(path.name for path in each.iterdir()) for each in remote.outputs("ComputeLimit/*"))
+    assert left == [[".checksums", "limit.json"], ["higgsCombine.root"]]
+    assert "done " not in remote.run("ComputeLimit", "--k", 5)
 
 
 @pytest.mark.parametrize("place", ["shared", "remote"])

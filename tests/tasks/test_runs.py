@@ -1,5 +1,6 @@
 """Finding a result again, and what the terminal shows."""
 
+import dataclasses
 import os
 import pty
 import subprocess
@@ -10,7 +11,9 @@ import pytest
 
 from analysis.config import load_config
 from analysis.notebook import analyse
-from tasks import terminal
+from analysis.records.report import FigureEntry, FigureIndex
+from analysis.records.runs import Run
+from tasks import cli_runs, outputs, storage, terminal
 from tasks.runs import needed_only_by
 from tests.tasks.law_runner import Law, named_file, tasks_done
 from tests.tasks.studies import own_scores, write_scores
@@ -93,6 +96,27 @@ def test_going_back_to_an_earlier_configuration_keeps_its_result(law):
         wanted = named_file(law.run("ComputeLimit", "--k", 5), ".json")
     clusterbin(law, "clean", "--yes")
     assert list(law.output.rglob("limit.json")) == [wanted]
+
+
+def test_clean_takes_only_our_files_from_a_folder_that_an_older_entry_names(tmp_path, monkeypatch):
+    monkeypatch.setenv("CLUSTERBIN_OUTPUT", str(tmp_path))
+    needs = card, report, limit = ["WriteDatacard/1", "Report/2", "ComputeLimit/3"]
+    fields = {each.name: {} for each in dataclasses.fields(Run)} | dict.fromkeys(["name", "task", "tag", "result"], "")
+    fields |= {"id": "old", "date": "2026-01-01", "blind": True, "expected": None, "observed": None, "needs": needs}
+    for folder, name, content in [
+        ("runs", "old.json", Run(**fields)),
+        (card, "datacard.txt", "imax 1"),
+        (limit, "limit.json", {}),
+        (report, "figures_fit.json", FigureIndex([FigureEntry("fit", "impacts", "")])),
+    ]:
+        outputs.output(storage.folder(folder), name).dump(content)
+    (tmp_path / card / "fits").mkdir()
+    theirs = {f"{card}/higgsCombine.root", f"{card}/fits/datacard.txt", f"{report}/impacts.tex", f"{report}/mine.png"}
+    for path in (*theirs, f"{report}/impacts.png", f"{report}/impacts.pdf"):
+        (tmp_path / path).touch()
+    cli_runs.clean(["old"], is_confirmed=True)
+    assert {str(path.relative_to(tmp_path)) for path in tmp_path.glob("[A-Z]*/**/*") if path.is_file()} == theirs
+    assert not (tmp_path / limit).exists()
 
 
 def test_a_folder_and_its_files_stand_for_each_other():
