@@ -70,8 +70,13 @@ class BinnedTask(UnderHypothesis):
             raise AnalysisError(f"--k {self.k}: give a number of bins from 1 to {MAX_BINS:,}")
 
     @property
+    def binning_label(self) -> str:
+        """Without a classifier no region has learned bins, so the method and k mean nothing."""
+        return "fixed_bins" if self.analysis.classifier.kind == "none" else f"{safe_name(self.method)}_k{self.k}"
+
+    @property
     def label(self) -> str:
-        return self.labelled(f"{safe_name(self.method)}_k{self.k}")
+        return self.labelled(self.binning_label)
 
 
 class ClusterScores(BinnedTask):

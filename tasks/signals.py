@@ -5,7 +5,6 @@ from typing import Any
 from analysis.config.hypotheses import Hypotheses
 from analysis.config.signal_checks import cross_section
 from analysis.errors import AnalysisError
-from analysis.names import safe_name
 from analysis.records.hypotheses import HypothesisScan
 from tasks import terminal
 from tasks.bins import BinnedTask
@@ -23,7 +22,7 @@ class ScanHypotheses(BinnedTask, Blindable, WithCalculator, WithToys):
 
     @property
     def label(self) -> str:
-        return f"{safe_name(self.method)}_k{self.k}"
+        return self.binning_label
 
     @property
     def scan(self) -> Hypotheses:

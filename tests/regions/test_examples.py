@@ -11,7 +11,6 @@ SMALL = {
     "classifier": {"folds": 2, "layers": [16], "epochs": 3},
     "scan": {"k": [5], "methods": ["fisher"], "splits": 2},
     "bias_test": {"k": [5], "splits": 2},
-    "plots": {"control_plots": False, "templates": 2},
 }
 
 
@@ -19,7 +18,8 @@ def report(law, example, *arguments):
     """Gives the configuration that was run."""
     init(law.folder, example)
     config = yaml.safe_load((law.folder / "analysis.yaml").read_text())
-    config |= SMALL | {"plots": config.get("plots", {}) | SMALL["plots"]}
+    config |= {} if config.get("classifier") == "none" else SMALL
+    config["plots"] = config.get("plots", {}) | {"control_plots": False, "templates": 2}
     config |= {"luminosity": 0.05, "simulation": config["simulation"] | {"events": 100_000}}
     law.write(yaml.safe_dump(config, sort_keys=False))
     law.run("Report", "--k", 5, *arguments)

@@ -23,7 +23,10 @@ def test_the_limit_is_that_with_any_scores_and_the_report_shows_none(study):
     with_scores = study.result("ComputeLimit")["expected"]
     study.write(ntuples.configuration(regions=REGIONS, uncertainties=SHIFT, classifier="none"))
     assert study.result("ComputeLimit")["expected"] == pytest.approx(with_scores, rel=1e-9)
-    page = named_file(study.run("Report"), ".html").read_text()
+    log = study.run("Report")
+    assert "ComputeImpacts fixed_bins" in log and "kmeans" not in log
+    page = named_file(log, ".html").read_text()
+    assert "kmeans_k" not in page and "Near μ = 0 the intervals cover more" in page
     assert 'id="classifier"' not in page and 'id="binnings"' not in page
 
 

@@ -37,10 +37,7 @@ uncertainties:
   matrix_element: {sample: TT_matrix_element, group: modelling}
   parton_shower: {sample: TT_shower, group: modelling}
 
-# The fit uses no score until 4j2b gets learned bins, which it does when its entry under `regions` is removed.
-binning: {method: fisher, k: 5}
-scan: {k: [5], methods: [fisher]}
-bias_test: {k: [5]}
+classifier: none  # both regions have fixed bins, so nothing is trained
 
 plots:
   measurement: true  # the report leads with mu instead of a limit, and stacks the signal in all figures
