@@ -76,8 +76,8 @@ def median_needs_toys(asymptotic: AsymptoticCLs) -> bool:
     return rough + _probed_error(asymptotic, 0) > TOLERATED
 
 
-def significance_needs_toys(model: FitModel, excess: Excess) -> bool:
-    """Whether it may be off by more than 0.04 standard deviations and 1.5%."""
+def significance_needs_toys(model: FitModel, excess: Excess, median: bool) -> bool:
+    """Whether the observed or the `median` significance may be off by more than 0.04 standard deviations and 1.5%."""
     if excess.q < 1e-3:
         return False
     (skewness, steps), sigmas = roughness(model, excess.null, excess.signal), math.sqrt(excess.q)
@@ -87,7 +87,7 @@ def significance_needs_toys(model: FitModel, excess: Excess) -> bool:
     if sigmas > 2 * DISCOVERY:
         return False
     departure = excess_departure(model, excess)
-    return abs(departure.bias) + sigmas * departure.lost_power > tolerated
+    return (0.0 if median else abs(departure.bias)) + sigmas * departure.lost_power > tolerated
 
 
 def goodness_needs_toys(expected: NDArray, degrees: int) -> bool:
@@ -114,6 +114,6 @@ def _probed_error(asymptotic: AsymptoticCLs, band: int | None) -> float:
     fit = asymptotic.asimov.at(mu)
     height = height_of(asymptotic.q_observed(mu, COARSE_TOLERANCE)[0], 2 * fit.nll) if band is None else band
     departure = exclusion_departure(asymptotic, fit, float(height))
-    # A bias moves all toys alike, so it leaves their quantiles in place. One sigma moves a limit by a third.
+    # One sigma moves a limit by a third.
     error = departure.lost_power + (abs(departure.bias) / 3 if band is None else 0.0)
     return error * 2 * fit.nll / max(fit.slope * mu, NEGLIGIBLE)  # a likelihood that flattens makes more of it

@@ -68,7 +68,8 @@ def discovery_significance(
     asimov = Profile(model, asimov_data(model, values, gamma), values)
     signal, null = asimov.at(1.0), asimov.at(0.0)
     expected = Excess(hypothesis_of(asimov, null), hypothesis_of(asimov, signal), max(2 * null.nll, 0.0))
-    if not settings.wants_toys(lambda: any(significance_needs_toys(model, each) for each in (observed, expected))):
+    results = (observed, False), (expected, True)
+    if not settings.wants_toys(lambda: any(significance_needs_toys(model, *each) for each in results)):
         return Significance(math.sqrt(q_observed), math.sqrt(expected.q), math.exp(log_tail(math.sqrt(q_observed))))
     z, error, count = toy_significance(model, observed, settings, median=False)
     median, median_error, more = toy_significance(model, expected, settings, median=True)

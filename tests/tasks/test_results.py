@@ -25,7 +25,7 @@ def assign(law, events, channel="inclusive"):
 def test_templates_hold_all_events_though_the_bins_are_fitted_on_a_sample(law):
     events = write_scores(law.folder / "scores.parquet")
     law.write(own_scores(binning={"max_events": 2000}, fit={"model_variances": False}, batch={"chunk_size": 1700}))
-    limit = law.result("ComputeLimit", "--k", 6, "--method", "fisher")
+    limit = law.result("ComputeLimit", "--k", 6, "--method", "fisher", "--calculator", "asymptotic")
 
     workspace, bins = only(law, "workspace.json"), assign(law, events)
     assert [sample["name"] for sample in workspace["channels"][0]["samples"]] == ["S", "A", "B"]
@@ -124,7 +124,8 @@ def test_the_scan_reuses_limits_and_the_report_gathers_all(demo):
     assert "ComputeLimit kmeans_k20" not in log
     scan = only(demo, "scan.json")
     assert {point["method"] for point in scan["points"]} == {"kmeans", "maxscore", "transfod", "fisher"}
-    assert demo.limit["expected"] in [point["expected"] for point in scan["points"]]
+    (same,) = (point for point in scan["points"] if (point["method"], point["k"]) == ("kmeans", 20))
+    assert same["expected"][2] == pytest.approx(demo.limit["expected"][2], rel=0.03)  # only the limit takes toys
     assert (scan["standard"]["method"], scan["standard"]["k"]) == ("maxscore", 30)
     page = named_file(log, "report.html")
     assert f"{demo.limit['expected'][2]:.3g}" in page.read_text()

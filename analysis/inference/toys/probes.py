@@ -23,7 +23,7 @@ PROBE_TOYS = 64
 
 
 class Departure(NamedTuple):
-    """In standard deviations. A `bias` moves an observed result; `noise` also costs the test some of its power."""
+    """In standard deviations. A `bias` moves all toys alike, so it matters only to an observed result."""
 
     bias: float
     noise: float
