@@ -34,6 +34,10 @@ class Fits(NamedTuple):
     converged: NDArray
     retried: NDArray
 
+    def put(self, rows: NDArray, others: "Fits") -> None:
+        for column, new in zip(self, others, strict=True):
+            column[rows] = new
+
 
 class Terrain(NamedTuple):
     """What the fits have in common: the inverse curvature, and for each bin a wall that is stiff in comparison."""
@@ -52,10 +56,17 @@ class Terrain(NamedTuple):
         return cls(covariance, STIFFNESS / np.maximum(point.expected_variance(covariance), STIFFNESS / WALL))
 
 
-def fit_all(model: FitModel, data: Data, start: NDArray, bounds: Bounds, terrain: Terrain) -> Fits:
-    """`fit_together`, and then Newton's method for each fit that has not converged."""
+def fit_all(
+    model: FitModel, data: Data, start: NDArray, bounds: Bounds, terrain: Terrain, safe: NDArray | None = None
+) -> Fits:
+    """`fit_together`, and then Newton's method for each fit that has not converged.
+
+    Where a `start` leaves a bin without a likelihood, the fit begins at its row of `safe` instead.
+    """
     fits = fit_together(model, data, start, bounds, terrain)
     lower, upper = (np.broadcast_to(bound, start.shape) for bound in bounds)
+    if safe is not None and (rows := np.flatnonzero(np.isinf(fits.nll))).size:
+        fits.put(rows, fit_together(model, data.of_toys(rows), safe[rows], (lower[rows], upper[rows]), terrain))
     for row in np.flatnonzero(~fits.converged).tolist():
         fits.retried[row], likelihood = True, Likelihood(model, data.of_toys(row))
         for values in (fits.values[row], model.parameters.start):

@@ -161,8 +161,7 @@ class Ensemble:
             fits.nll[impossible], refit[impossible] = np.inf, False
         rows = np.flatnonzero(refit)
         tangent = self.terrain.covariance[model.poi] / self.terrain.covariance[model.poi, model.poi]
-        start = fits.values[rows] + distance[rows, None] * tangent
-        refitted = fit_all(model, data.of_toys(rows), start, model.bounds(mu, mu), self.conditional_terrain)
-        for column, new in zip(fits, refitted, strict=True):
-            column[rows] = new
+        best, bounds = fits.values[rows], model.bounds(mu, mu)
+        start = best + distance[rows, None] * tangent
+        fits.put(rows, fit_all(model, data.of_toys(rows), start, bounds, self.conditional_terrain, safe=best))
         return fits
