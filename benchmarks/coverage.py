@@ -38,7 +38,7 @@ def run_toys(workspace, mu, toys, seed=0):
     for _ in range(toys):
         drawn = toy(workspace, mu, rng)
         fit = best_fit(drawn)
-        results.append((fit.mu, fit.low <= mu <= fit.high, upper_limit(drawn).observed >= mu))
+        results.append((fit.mu, fit.low <= mu <= fit.high, upper_limit(drawn, calculator="asymptotic").observed >= mu))
     return np.array(results).T
 
 
@@ -50,7 +50,7 @@ def main():
     rows = []
     for seed, (bins, shapes, multiple) in enumerate([(25, 3, 0.5), (25, 3, 2), (250, 0, 2)]):
         workspace = search_workspace(bins, shapes)
-        mu = round(multiple * upper_limit(workspace).expected[2])
+        mu = round(multiple * upper_limit(workspace, calculator="asymptotic").expected[2])
         fitted, inside, below_limit = run_toys(workspace, mu, TOYS, seed)
         mean = f"{fitted.mean():.2f} ± {fitted.std(ddof=1) / math.sqrt(TOYS):.2f}"
         rows.append(

@@ -1,4 +1,4 @@
-"""How fast is a whole limit, from the workspace dict, against one hypothesis test of pyhf? And do they agree?
+"""How fast is a whole asymptotic limit, from the workspace dict, against one hypothesis test of pyhf? And do they agree?
 
 The comparison uses K-means bins of the scores sample; the growth with the number of bins, generated templates.
 """
@@ -25,7 +25,11 @@ def pyhf_test(workspace, mu):
 
 
 def limit_time(workspace, repeats=20):
-    return best_time(lambda: upper_limit(workspace), repeats)
+    return best_time(lambda: upper_limit(workspace, calculator="asymptotic"), repeats)
+
+
+def by_default(workspace):
+    return f"{best_time(lambda: upper_limit(workspace), 2) * 1e3:,.0f} ms, {upper_limit(workspace).calculator}"
 
 
 def main():
@@ -37,9 +41,11 @@ def main():
             channel = ChannelTemplates("all", yields, variances, data=data)
             workspace = build_workspace([channel], PROCESSES, ["VH"], RATES).workspace
             ours = limit_time(workspace)
-            cls, theirs = pyhf_test(workspace, upper_limit(workspace).observed)
-            rows.append([bins, name, f"{ours * 1e3:.2f} ms", f"{theirs:.2f} s", f"{theirs / ours:,.0f}", f"{cls:.5f}"])
-    print_table(["bins", "data", "our six limits", "one pyhf test (numpy)", "ratio", "pyhf's CLs at our limit"], rows)
+            cls, theirs = pyhf_test(workspace, upper_limit(workspace, calculator="asymptotic").observed)
+            against = f"{theirs:.2f} s", f"{theirs / ours:,.0f}", f"{cls:.5f}"
+            rows.append([bins, name, f"{ours * 1e3:.2f} ms", *against, by_default(workspace)])
+    header = ["our six limits", "one pyhf test (numpy)", "ratio", "pyhf's CLs at our limit", "by default"]
+    print_table(["bins", "data", *header], rows)
     print()
     times = {bins: limit_time(search_workspace(bins), 5) for bins in (250, 1_000, 5_000, 50_000)}
     rows = [[bins, f"{seconds * 1e3:.1f} ms", f"{seconds / bins * 1e6:.1f}"] for bins, seconds in times.items()]

@@ -11,6 +11,7 @@ from benchmarks.timing import best_time, data_folder, print_table
 from tests.inference.models import search_workspace
 
 RESULTS = {
+    "`upper_limit`, default": lambda ws, names: inference.upper_limit(ws),
     "`upper_limit`, asymptotic": lambda ws, names: inference.upper_limit(ws, calculator="asymptotic"),
     "`discovery_significance`, asymptotic": lambda ws, names: inference.discovery_significance(ws, "asymptotic"),
     "`goodness_of_fit`, asymptotic": lambda ws, names: inference.goodness_of_fit(ws, calculator="asymptotic"),
@@ -19,6 +20,8 @@ RESULTS = {
     "`postfit_yields`": lambda ws, names: inference.postfit_yields(ws),
     "`pulls_and_impacts`": lambda ws, names: inference.pulls_and_impacts(ws),
     "`uncertainty_breakdown`": lambda ws, names: inference.uncertainty_breakdown(ws),
+    "`injection_test`, 20 toys": lambda ws, names: inference.injection_test(ws, [1.0], 20),
+    "`with_asimov_data`": lambda ws, names: inference.with_asimov_data(ws),
     "`scan_parameter`": lambda ws, names: inference.scan_parameter(ws, names[1]),
     "`scan_pair`, 11 x 11": lambda ws, names: inference.scan_pair(ws, *names, points=11),
 }

@@ -35,7 +35,7 @@ def pyhf_toy(workspace, mu, toys):
 
 def main():
     blind = search_workspace(250)
-    yardstick = best_time(lambda: upper_limit(blind), 50)
+    yardstick = best_time(lambda: upper_limit(blind, calculator="asymptotic"), 50)
     print(f"The asymptotic limit at 250 bins takes {yardstick * 1e3:.2f} ms.\n")
     rows = []
     for name, theirs in COMBINE.items():
