@@ -52,8 +52,8 @@ class StoredCorrection:
         try:
             return np.array(np.broadcast_to(self._evaluator(flow, texts).evaluate(*arguments), count))
         except (RuntimeError, ValueError, IndexError) as error:
-            keys = sorted(map(str, _keys(self._definition)))[:60]
-            raise AnalysisError(f"{str(error).strip()}; its keys are {', '.join(keys)}") from None
+            keys = ", ".join(sorted(map(str, _keys(self._definition)))[:60])
+            raise AnalysisError(str(error).strip() + (f"; its keys are {keys}" if keys else "")) from None
 
     def evaluate_within(self, inputs: Inputs, count: int, outside: str) -> tuple[np.ndarray, int]:
         """Its values, with the configured rule `outside` beyond its bins, and the number of rows that lie there."""
