@@ -70,8 +70,8 @@ class Origin:
     files: Mapping[str, Sequence[ListedFile]]
     code: Mapping[str, str] = field(default_factory=dict)
 
-    def command_for(self, point: Point | BinnedYields, unblind: bool = False) -> str:
-        options = ["--method", point.method, "--k", str(point.k)]
+    def command_for(self, point: Point | BinnedYields | None, unblind: bool = False) -> str:
+        options = ["--method", point.method, "--k", str(point.k)] if point else []
         return shlex.join([*self.command, *options, *(["--unblind"] if unblind else [])])
 
 

@@ -26,7 +26,7 @@ def test_the_limit_is_that_with_any_scores_and_the_report_shows_none(study):
     log = study.run("Report")
     assert "ComputeImpacts fixed_bins" in log and "kmeans" not in log
     page = named_file(log, ".html").read_text()
-    assert "kmeans_k" not in page and "Near μ = 0 the intervals cover more" in page
+    assert "--method" not in page and "Near μ = 0 the intervals cover more" in page
     assert 'id="classifier"' not in page and 'id="binnings"' not in page
 
 
