@@ -1,4 +1,4 @@
-"""How fast is a whole asymptotic limit, from the workspace dict, against one hypothesis test of pyhf? And do they agree?
+"""How fast is a whole asymptotic limit, against one hypothesis test of pyhf? And do they agree?
 
 The comparison uses K-means bins of the scores sample; the growth with the number of bins, generated templates.
 """
