@@ -199,9 +199,9 @@ class Point:
         return ((covariance @ slopes) * slopes).sum(axis=0) + scaled**2 * gamma_variance
 
 
-def nominal_totals(model: FitModel) -> list[NDArray]:
+def nominal_totals(model: FitModel) -> NDArray:
     """Each bin's expectation before any fit, at mu = 0 and at mu = 1."""
-    return [Yields(model, model.with_mu(model.parameters.start, mu)).total() for mu in (0.0, 1.0)]
+    return Yields(model, model.with_mu(np.array([model.parameters.start] * 2), np.arange(2.0))).total()
 
 
 def asimov_data(model: FitModel, values: NDArray, gamma: NDArray, lowest: float = 1 / WALL) -> Data:

@@ -125,8 +125,8 @@ def _bounded_step(point: Point, lower: NDArray, upper: NDArray, far: bool) -> tu
     least, most = lower - point.values, upper - point.values
     all_convex = True
     while free.size:
-        substitute = point.linearised[free][:, free] if far else None
-        move, convex = solve_convex(point.hessian[free][:, free], -gradient[free], substitute)
+        block = free[:, None], free
+        move, convex = solve_convex(point.hessian[block], -gradient[free], point.linearised[block] if far else None)
         all_convex &= convex
         room = np.where(move > 0, most[free], least[free]) - step[free]
         blocked = (np.abs(move) > np.abs(room)).nonzero()[0]
