@@ -25,6 +25,7 @@ from analysis.inference.toys.settings import MAX_TOYS, PRECISION, ToyCount, ToyR
 BLOCK = 500
 FIRST_TOYS = 2_000  # at the default precision
 MOST_TOYS = 50_000  # likewise; a quantile that falls between two counts is never pinned down
+MOST_COSTLY_TOYS = 4_000  # of a large model, where 50,000 would take hours
 TIE = 1e-3  # values of a test statistic that differ by less are equal; a fit is good to a tenth of this
 REPLICAS = 40
 MOST_FAILED = 0.01
@@ -68,7 +69,7 @@ class Ensemble:
 
     def until_precise(self, estimate: Callable[[], tuple[Result, float]]) -> Result:
         """Add toys until the error that `estimate` returns beside its result is within the precision."""
-        most = min(MOST_TOYS * self.effort, MAX_TOYS)
+        most = min((MOST_COSTLY_TOYS if self.model.is_costly else MOST_TOYS) * self.effort, MAX_TOYS)
         while True:
             result, error = estimate()
             if self.settings.toys or error <= self.settings.precision or self.size >= most:
