@@ -84,7 +84,8 @@ def test_a_model_of_the_first_release_scores_the_same(kind, tmp_path):
     folder = Path(__file__).with_name("released")
     expected, model = np.load(folder / "scores.npz"), load_model(folder / f"{kind}.npz")
     # The last bits depend on the processor.
-    np.testing.assert_allclose(model.predict(expected["features"]), expected[kind], rtol=1e-5)
+    scores = model.predict(expected["features"])
+    np.testing.assert_allclose(scores, expected[kind], rtol=1e-5)
     assert (model.kind, model.fold, model.folds) == (kind, 1, 2) and model.history
     model.save(tmp_path / "again.npz")
-    np.testing.assert_array_equal(load_model(tmp_path / "again.npz").predict(expected["features"]), expected[kind])
+    np.testing.assert_array_equal(load_model(tmp_path / "again.npz").predict(expected["features"]), scores)
