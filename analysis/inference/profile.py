@@ -84,8 +84,10 @@ class Profile:
         if not self.fits and floor < 0:  # below zero lie long valleys, which a fit from afar may fall into
             with contextlib.suppress(FitError):
                 self.at(self._first_guesses[0])
-        starts = [fit.values for fit in sorted(self.fits, key=lambda fit: fit.nll)[:1]]
-        starts = starts or [self.model.with_mu(self.start, mu) for mu in self._first_guesses]
+        if self.fits:
+            starts = [min(self.fits, key=lambda fit: fit.nll).values]
+        else:
+            starts = [self.model.with_mu(self.start, mu) for mu in self._first_guesses]
         best = self._fit(starts, floor, ceiling, TOLERANCE)
         if best.is_perfect:
             return best

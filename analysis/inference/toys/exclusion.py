@@ -2,6 +2,7 @@
 
 import collections
 import copy
+import functools
 import itertools
 import math
 from statistics import NormalDist
@@ -45,12 +46,13 @@ class _ToyCLs:
         They can stand for any mu up to the first `span` of those.
         """
         self.asymptotic, self.replicas, self.first_fits = asymptotic, replicas, list(asymptotic.observed.fits)
+        self._hypothesis = functools.cache(self._fit_hypothesis)
         self.background, *signals = (self._hypothesis(mu) for mu in (0.0, *mus))
         sources = [self.background, *signals, *self._deficits(signals[0]), *self._between([0.0, *mus[:span]])]
         self.ensemble = Ensemble(asymptotic.model, sources, signals[0], settings)
         self._known: dict[tuple[float, int], NDArray] = {}
 
-    def _hypothesis(self, mu: float) -> Hypothesis:
+    def _fit_hypothesis(self, mu: float) -> Hypothesis:
         """Always fitted from the same start, so that every job finds the same one, and its weights can be reused."""
         profile = copy.copy(self.asymptotic.observed)
         profile.fits = list(self.first_fits)
