@@ -9,6 +9,7 @@ from analysis.records.bins import FittedBins
 from analysis.records.regions import described
 from analysis.records.yields import BinnedYields, ChannelYields
 from analysis.stages.scored import ScoredDatasets
+from analysis.study.blinding import shown_in_regions
 from analysis.study.clustering import fill
 from analysis.study.control_fit import with_fitted_background
 from analysis.study.model import Filled, Search
@@ -42,7 +43,7 @@ def build_histograms(config: Analysis, fitted: FittedBins, events: ScoredDataset
     histograms = fill(search, bins, events.stream())
     require_background(search, histograms)
     filled = {channel: Filled(histograms[channel], each) for channel, each in bins.items()}
-    built, shown = search.workspace(filled, unblind), search.shown_in_regions(histograms, unblind)
+    built, shown = search.workspace(filled, unblind), shown_in_regions(search, histograms, unblind)
     control = [channel for channel in bins if search.region(channel).control and search.has_data and not unblind]
     observed = search.workspace_of(search.fitted(filled), control).workspace if control else built.workspace
     from_control_fit = bool(control) and config.fit.expected_from == "control_fit"

@@ -1,14 +1,37 @@
 """Which collision data may be shown while an analysis is blind."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from analysis.binning.merging import is_starved
 from analysis.study.histograms import Histograms
+from analysis.study.model import Search
+from analysis.study.scored import Channel
 
 VISIBLE_SENSITIVITY = 0.02
+
+
+def shown_in_regions(
+    search: Search, histograms: Mapping[Channel, Histograms], unblind: bool
+) -> dict[Channel, list[float | None] | None]:
+    """Return each channel's collision data as they may be stored and shown. Only signal regions are ever blinded.
+
+    A blinded bin has None, and so has a whole channel if the analysis has no data.
+    """
+    if not search.has_data:
+        return dict.fromkeys(histograms)
+    shown: dict[Channel, list[float | None] | None] = {
+        channel: sums.data.tolist() for channel, sums in histograms.items()
+    }
+    blinded = {channel: sums for channel, sums in histograms.items() if search.region(channel).kind == "signal"}
+    if unblind or not blinded:
+        return shown
+    visible = visible_bins(list(blinded.values()), search.is_signal, search.config.fit.blind_above, search.strengths)
+    for (channel, sums), is_visible in zip(blinded.items(), visible, strict=True):
+        shown[channel] = [count if ok else None for count, ok in zip(sums.data.tolist(), is_visible, strict=True)]
+    return shown
 
 
 def visible_bins(

@@ -14,7 +14,6 @@ from analysis.config.regions import INCLUSIVE, Region, region_of
 from analysis.errors import AnalysisError, suggestion
 from analysis.inference import BuiltWorkspace, ChannelTemplates, build_workspace
 from analysis.inference.templates import Floating, Rate
-from analysis.study.blinding import visible_bins
 from analysis.study.fixed_bins import FixedBins
 from analysis.study.histograms import Array, Histograms
 from analysis.study.scored import Channel
@@ -93,27 +92,6 @@ class Search:
             f"simulated events, mostly for the heavy weights of {worst!r}. So it is one bin, known to "
             f"{np.sqrt(variance) / total:.0%}, and the limit is only that good: cut those events or simulate more."
         )
-
-    def shown_data(self, channels: Sequence[Histograms], unblind: bool) -> list[list[float | None] | None]:
-        """Each channel's collision data as they may be stored and shown: None for a blinded bin, or without data."""
-        if not self.has_data:
-            return [None] * len(channels)
-        visible = visible_bins(channels, self.is_signal, self.config.fit.blind_above, self.strengths)
-        return [
-            [
-                count if unblind or is_visible else None
-                for count, is_visible in zip(sums.data.tolist(), shown, strict=True)
-            ]
-            for sums, shown in zip(channels, visible, strict=True)
-        ]
-
-    def shown_in_regions(
-        self, histograms: Mapping[Channel, Histograms], unblind: bool
-    ) -> dict[Channel, list[float | None] | None]:
-        """The same for the channels of the analysis, of which only the signal regions are ever blinded."""
-        blinded = {channel: sums for channel, sums in histograms.items() if self.region(channel).kind == "signal"}
-        shown = dict(zip(blinded, self.shown_data(list(blinded.values()), unblind), strict=True)) if blinded else {}
-        return {c: sums.data.tolist() if self.has_data else None for c, sums in histograms.items()} | shown
 
     def workspace(self, filled: Mapping[Channel, Filled], unblind: bool = False) -> BuiltWorkspace:
         """That of the fit, with the collision data or else with background-only Asimov data."""

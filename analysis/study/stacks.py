@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from analysis.records.classifier import ScoreStacks
+from analysis.study.blinding import shown_in_regions
 from analysis.study.histograms import Histograms
 from analysis.study.model import Search
 from analysis.study.scored import Batch, Channel
@@ -36,7 +37,7 @@ def score_stacks(
         for channel, batch in batches.items():
             sums[channel].fill(batch, lambda scores: score_cells(scores, edges))
     # Blinded channel by channel: a large channel that is shown elsewhere could be subtracted from a sum.
-    shown = {channel: each for channel, each in search.shown_in_regions(sums, unblind).items() if each is not None}
+    shown = {channel: each for channel, each in shown_in_regions(search, sums, unblind).items() if each is not None}
     blinded = [channel for channel in shown if search.region(channel).kind == "signal" and not unblind]
     return ScoreStacks(
         yields=np.sum([each.yields for each in sums.values()], axis=0).tolist(),
