@@ -28,7 +28,7 @@ LIKELIHOOD = (
     *("processes.*.signal", "processes.*.norm_uncertainty", "processes.*.floating"),
     *("regions", "uncertainties", "normalisations", "periods.*.corrections", "periods.*.jets", "processes_from_data"),
     *("fit.mc_statistics", "fit.model_variances", "fit.smooth_shapes", "fit.factorise_shapes", "fit.prune"),
-    *("binning.seed", "binning.joint", "strengths", "classifier.kind"),
+    *("binning.seed", "binning.joint", "strengths", "classifier.gives_scores"),
 )
 """The keys of the configuration that define the likelihood, given the events."""
 
@@ -72,7 +72,9 @@ class BinnedTask(UnderHypothesis):
     @property
     def binning_label(self) -> str:
         """Without a classifier no region has learned bins, so the method and k mean nothing."""
-        return "fixed_bins" if self.analysis.classifier.kind == "none" else f"{safe_name(self.method)}_k{self.k}"
+        if not self.analysis.classifier.gives_scores:
+            return "fixed_bins"
+        return f"{safe_name(self.method)}_k{self.k}"
 
     @property
     def label(self) -> str:

@@ -65,7 +65,7 @@ class Report(BinnedTask, Blindable, WithCalculator, Workflow):
             "breakdown": (toolbox.ComputeBreakdown.req(self, workspace=""), None),
             "injection": (toolbox.InjectSignal.req(self, workspace="", toys=0), None),
         }
-        if has_scores := config.classifier.kind != "none":
+        if has_scores := config.classifier.gives_scores:
             results["performance"] = EvaluateScores.req(self), None
         if has_scores and not config.frozen:  # a frozen analysis can choose no other bins
             results |= {"bias": (BiasTestSplit.req(self), "result"), "scan": (KScan.req(self), "result")}

@@ -97,12 +97,12 @@ def _selection(config: Analysis) -> None:
     if isinstance(classifier, External):
         if isinstance(selection, Expressions) and (selection.features or selection.objects):
             raise Mistake(("selection", "features"), "an external classifier takes no features, only its 'scores'")
-    elif selection is None and classifier.kind != "none":
+    elif selection is None and classifier.gives_scores:
         raise Mistake(
             (), "the key 'selection' is missing: give vh_bb, my_file.py:my_function, or 'cuts' and 'features'"
         )
     elif isinstance(selection, Expressions):
-        if not selection.features and not selection.objects and classifier.kind != "none":
+        if not selection.features and not selection.objects and classifier.gives_scores:
             raise Mistake(("selection",), "the classifier needs 'features'; with fixed bins, say 'classifier: none'")
         sets = [*selection.objects, *selection.feature_sets, "all"]
         for key, name in named_features(config):

@@ -20,6 +20,9 @@ USER_KIND = re.compile(r"(.+\.py):\w+")
 class Kind(Section):
     """The settings of any kind of classifier."""
 
+    gives_scores: ClassVar[bool] = True
+    """Whether the scores tell events apart, so that bins can be learnt from them."""
+
     kind: str
     _folder: Path = PrivateAttr(Path())
     _copies: list[Path] = PrivateAttr([])
@@ -234,6 +237,7 @@ class NoClassifier(Kind):
     """For an analysis in which every region has fixed bins."""
 
     code: ClassVar[str] = "analysis.classifiers.imported:EqualScores"
+    gives_scores: ClassVar[bool] = False
 
     kind: Literal["none"] = "none"
 

@@ -124,7 +124,7 @@ def make_plan(config: Analysis, source: Source) -> Plan:
         filters=period.filters,
         selection=_selection(config, period.selection_options | dataset.selection_options),
         scores=config.classifier.scores if isinstance(config.classifier, External) else [],
-        needs_features=config.classifier.kind != "none",
+        needs_features=config.classifier.gives_scores,
         variables={name: region.variable for name, region in config.regions.items() if region.variable},
         placeholders=config.placeholders,
         sum_from=sum_from if dataset.cross_section else None,

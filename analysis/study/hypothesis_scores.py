@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from analysis.config import Analysis
-from analysis.config.classifier import NoClassifier, Trained
+from analysis.config.classifier import Trained
 
 SMALLEST_SCORE = 1e-30  # an event that is certain to be another hypothesis's signal may have nothing left
 
@@ -33,7 +33,7 @@ class ScoreView:
             hypothesis: The name of one of its hypotheses, if it has any.
             classes: The classifier's.
         """
-        if config.hypotheses is None or isinstance(config.classifier, NoClassifier):
+        if config.hypotheses is None or not config.classifier.gives_scores:
             return None
         if isinstance(config.classifier, Trained):
             parts = (name.partition(":") for name in classes)

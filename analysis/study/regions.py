@@ -45,7 +45,7 @@ def bin_regions(
     own: dict[Channel, OwnBinning | FixedBins] = {}
     for channel in sample:
         region = search.region(channel)
-        if region.is_learned and search.config.classifier.kind == "none":
+        if region.is_learned and not search.config.classifier.gives_scores:
             raise AnalysisError(
                 f"{search.config.where('classifier')}: with no classifier there are no scores to bin, so give "
                 f"{channel.category or INCLUSIVE!r} a 'variable' and 'edges', or 'k: 1', under 'regions'"
