@@ -13,13 +13,13 @@ from typing import Any, TypeVar
 import law
 import luigi
 
-from analysis.code import method_digest
+from analysis.cache.fingerprints import fingerprint
+from analysis.cache.reachable_code import method_digest
+from analysis.cache.user_code import UserCode
 from analysis.config import Analysis, load_config
 from analysis.errors import AnalysisError
-from analysis.events.user_code import UserCode
 from tasks import outputs, runs, session, storage, terminal
 from tasks.batch import SYSTEMS
-from tasks.fingerprint import fingerprint
 from tasks.outputs import Output
 from tasks.parallel import workers
 from tasks.project import Project, config_path, load_project, original_of
@@ -112,7 +112,7 @@ class Task(law.Task):
         owners = [owner for owner in _foreign_classes(type(self)) if owner.__module__ != "__main__"]
         return [self.project.user_code(f"{original_of(inspect.getfile(each))}:{each.__name__}") for each in owners]
 
-    def recipe(self, *stages: BoundStage, method: str = "run", ignoring: Iterable[str] = ()) -> str:
+    def work_fingerprint(self, *stages: BoundStage, method: str = "run", ignoring: Iterable[str] = ()) -> str:
         """The fingerprint of what one method does with its inputs, if it calls these stages."""
         ours = [each for each in type(self).__mro__ if each.__module__.startswith("tasks.") and method in vars(each)]
         theirs = self.user_classes()
@@ -125,7 +125,7 @@ class Task(law.Task):
 
     @cached_property
     def fingerprint(self) -> str:
-        return fingerprint(self.task_family, self.recipe(*self.stages()), self.input())
+        return fingerprint(self.task_family, self.work_fingerprint(*self.stages()), self.input())
 
     @property
     def label(self) -> str:

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import luigi
 
+from analysis.cache.fingerprints import fingerprint
 from analysis.errors import AnalysisError
 from analysis.names import safe_name
 from tasks import terminal
 from tasks.base import Task
-from tasks.fingerprint import fingerprint
 from tasks.manifest import InputFile, input_files
 from tasks.parallel import workers
 from tasks.project import Project, config_path, load_project

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from analysis.cache.fingerprints import code_fingerprint
 from analysis.config import Analysis
 from analysis.config.classifier import TRAINED, Comparison, External
 from analysis.config.hypothesis_views import with_classes_as_processes
@@ -9,7 +10,6 @@ from analysis.errors import AnalysisError
 from analysis.stages.planning import total_luminosity
 from tasks import terminal
 from tasks.batch.workflow import BatchWorkflow
-from tasks.fingerprint import code_fingerprint
 from tasks.stage import Stage
 from tasks.train import SampleEvents
 from tasks.workflow import Outputs

@@ -3,9 +3,9 @@
 from functools import cached_property
 from typing import Any
 
+from analysis.cache.fingerprints import fingerprint
 from tasks.bins import LIKELIHOOD, BinnedTask
 from tasks.blinding import BLINDING, Blindable
-from tasks.fingerprint import fingerprint
 from tasks.hypothesis import UnderHypothesis
 from tasks.outputs import Input, Output
 from tasks.performance import EvaluateScores
@@ -44,8 +44,8 @@ class PlanDistributions(UnderHypothesis, Blindable):
             plan = self.project.plan(name)
             return Probe(plan, self.project.plot_variables(plan.era), chunks, options[name])
 
-        plans = [self.project.plan_identity(name) for name in datasets]
-        listed = [self.project.plot_variables_identity(era) for era in self.analysis.periods]
+        plans = [self.project.plan_fingerprint(name) for name in datasets]
+        listed = [self.project.plot_variables_fingerprint(era) for era in self.analysis.periods]
         probed = Input(fingerprint(plans, options, listed), lambda: [probe(name) for name in datasets])
         return [probed, required["performance"].output(), scored_events(self, required["scores"], data=False)]
 
@@ -82,8 +82,10 @@ class FillDistributions(UnderHypothesis, Blindable, PieceWorkflow):
 
     @cached_property
     def _dataset_fingerprints(self) -> dict[str, str]:
-        common, scored = [self.recipe(self.fill), self.planning.output()], self.scoring.dataset_fingerprints
-        return {name: fingerprint(common, scored[name], self.project.identities(name)) for name in self.sources}
+        common, scored = [self.work_fingerprint(self.fill), self.planning.output()], self.scoring.dataset_fingerprints
+        return {
+            name: fingerprint(common, scored[name], self.project.variation_fingerprints(name)) for name in self.sources
+        }
 
     def _piece_fingerprint(self, piece: Piece) -> str:
         return fingerprint(self._dataset_fingerprints[piece.source], piece.key)

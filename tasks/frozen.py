@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Any
 
+from analysis.cache.fingerprints import fingerprint
 from analysis.errors import AnalysisError
 from analysis.records.frozen import PROBE, FeatureCheck, FrozenAnalysis
 from tasks import frozen_folder, terminal
 from tasks.base import Task
-from tasks.fingerprint import fingerprint
 from tasks.outputs import Input, Output
 from tasks.select import SelectEvents, selection
 from tasks.stage import Stage

@@ -6,12 +6,12 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
+from analysis.cache.checksums import read_bytes
 from analysis.config import Analysis
 from analysis.config.classifier import Onnx
 from analysis.config.frozen import MANIFEST
 from analysis.config.requirements import local_path
 from analysis.errors import AnalysisError
-from analysis.events.user_source import read_bytes
 from analysis.records.frozen import FrozenAnalysis
 
 GIT_ATTRIBUTES = b"# These files have checksums, so git must leave their line endings alone.\n* -text\n"

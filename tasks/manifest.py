@@ -4,11 +4,11 @@ import itertools
 import os
 from typing import TYPE_CHECKING, NamedTuple
 
+from analysis.cache.fingerprints import code_fingerprint, fingerprint
 from analysis.errors import AnalysisError
 from analysis.events.readers.files import find_files, friends_of, is_remote
 from analysis.names import safe_name
 from tasks import outputs, storage, terminal
-from tasks.fingerprint import code_fingerprint, fingerprint
 from tasks.parallel import parallel_map
 
 if TYPE_CHECKING:

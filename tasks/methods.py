@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from analysis.binning.registry import REGISTRY
+from analysis.cache.fingerprints import fingerprint
+from analysis.cache.user_code import UserCode
 from analysis.errors import AnalysisError, suggestion
-from analysis.events.user_code import UserCode
-from tasks.fingerprint import fingerprint
 from tasks.project import Project
 
 

@@ -12,6 +12,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import analysis
+from analysis.cache.checksums import read_bytes
+from analysis.cache.fingerprints import code_fingerprint, fingerprint
+from analysis.cache.user_code import UserCode, user_code
 from analysis.config import Analysis
 from analysis.config.classifier import Custom, Kind
 from analysis.demo.plan import SimulatedFile, planned_files
@@ -19,13 +22,10 @@ from analysis.errors import AnalysisError
 from analysis.events.plan import Plan, make_plan
 from analysis.events.plot_variables import PlotVariables, plot_variables
 from analysis.events.readers.files import Chunk
-from analysis.events.user_code import UserCode, user_code
-from analysis.events.user_source import read_bytes
 from analysis.events.variations import Variation, plan_variations
 from analysis.names import safe_name
 from analysis.records.frozen import FrozenAnalysis
 from tasks import storage, terminal
-from tasks.fingerprint import code_fingerprint, fingerprint
 from tasks.frozen_folder import read_manifest
 from tasks.manifest import InputFile, input_files
 
@@ -59,7 +59,7 @@ class Project:
     _user_code: dict[str, UserCode] = field(default_factory=dict)
     _plot_variables: dict[str, PlotVariables] = field(default_factory=dict)
     _pieces: dict[str, list[Piece]] = field(default_factory=dict)
-    _plan_identities: dict[tuple[str, bool], str] = field(default_factory=dict)
+    _plan_fingerprints: dict[tuple[str, bool], str] = field(default_factory=dict)
     _identities: dict[str, dict[str, str]] = field(default_factory=dict)
     _watched: dict[str, tuple[Callable[[], str], str]] = field(default_factory=dict)
 
@@ -93,10 +93,10 @@ class Project:
             self._plans[source] = make_plan(self.config, self.config.sources[source])
         return self._plans[source]
 
-    def plan_identity(self, source: str, cut_names: bool = True) -> str:
-        if (source, cut_names) not in self._plan_identities:
-            self._plan_identities[source, cut_names] = _identity(self.plan(source), cut_names)
-        return self._plan_identities[source, cut_names]
+    def plan_fingerprint(self, source: str, cut_names: bool = True) -> str:
+        if (source, cut_names) not in self._plan_fingerprints:
+            self._plan_fingerprints[source, cut_names] = _identity(self.plan(source), cut_names)
+        return self._plan_fingerprints[source, cut_names]
 
     def variations(self, source: str) -> dict[str, Variation]:
         """The shape uncertainties that affect a dataset."""
@@ -104,10 +104,10 @@ class Project:
             self._variations[source] = plan_variations(self.config, self.config.sources[source])
         return self._variations[source]
 
-    def identities(self, source: str) -> dict[str, str]:
+    def variation_fingerprints(self, source: str) -> dict[str, str]:
         """Of each of a dataset's `variations`."""
         if source not in self._identities:
-            self._identities[source] = {name: each.identity() for name, each in self.variations(source).items()}
+            self._identities[source] = {name: each.fingerprint() for name, each in self.variations(source).items()}
         return self._identities[source]
 
     def plot_variables(self, era: str) -> PlotVariables:
@@ -115,8 +115,8 @@ class Project:
             self._plot_variables[era] = plot_variables(self.config, era)
         return self._plot_variables[era]
 
-    def plot_variables_identity(self, era: str) -> str:
-        return self._watch(f"a look-up of the plots {era}".strip(), self.plot_variables(era).identity)
+    def plot_variables_fingerprint(self, era: str) -> str:
+        return self._watch(f"a look-up of the plots {era}".strip(), self.plot_variables(era).fingerprint)
 
     def yield_keepers(self, source: str) -> list[str]:
         """Those of a dataset's `variations` that change a weight which must keep a yield."""
@@ -130,10 +130,11 @@ class Project:
     def check_unchanged(self, piece: Piece, uncertainty: str | None = None) -> None:
         """Refuse to store what was read from a file, or selected by code, that has changed since the start."""
         piece.file.check_unchanged()
-        is_same = _identity(self.plan(piece.source), cut_names=True) == self.plan_identity(piece.source)
+        is_same = _identity(self.plan(piece.source), cut_names=True) == self.plan_fingerprint(piece.source)
         if uncertainty:
             is_same &= (
-                self.variations(piece.source)[uncertainty].identity() == self.identities(piece.source)[uncertainty]
+                self.variations(piece.source)[uncertainty].fingerprint()
+                == self.variation_fingerprints(piece.source)[uncertainty]
             )
         if not is_same:
             raise AnalysisError(f"{self.config.path}: the selection's files changed during this run; run again")
@@ -142,7 +143,7 @@ class Project:
         """The object `my_file.py:Name`, with all that it depends on. Jobs receive what has been asked for here."""
         if reference not in self._user_code:
             self._user_code[reference] = user_code(reference, self.config.path.parent, self.config.selection_files)
-        self._watch(reference, self._user_code[reference].identity)
+        self._watch(reference, self._user_code[reference].fingerprint)
         return self._user_code[reference]
 
     def _watch(self, name: str, identity: Callable[[], str]) -> str:
@@ -172,7 +173,7 @@ class Project:
 
     def pieces(self, source: str) -> list[Piece]:
         if source not in self._pieces:
-            plan, pieces = self.plan_identity(source), []
+            plan, pieces = self.plan_fingerprint(source), []
             for file in self.files(source):
                 count = max(1, math.ceil(file.entries / self.config.batch.chunk_size))
                 for index in range(count):
@@ -253,7 +254,7 @@ class Project:
 
 def _identity(plan: Plan, cut_names: bool) -> str:
     """With the code of ours that a user's selection calls."""
-    return fingerprint(plan.identity(cut_names), plan.code and code_fingerprint(*plan.code.own_modules))
+    return fingerprint(plan.fingerprint(cut_names), plan.code and code_fingerprint(*plan.code.own_modules))
 
 
 def _checksum(path: Path) -> str:

@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, Any
 import law
 
 import analysis
-from analysis.libraries import installed_versions
+from analysis.cache.fingerprints import fingerprint
+from analysis.cache.library_versions import installed_versions
 from analysis.records.report import FORMATS, FigureIndex
 from analysis.records.runs import Run
 from analysis.runs import superseded
 from tasks import outputs, storage
-from tasks.fingerprint import fingerprint
 
 if TYPE_CHECKING:
     from tasks.base import Task

@@ -6,9 +6,9 @@ from typing import Any
 
 import luigi
 
+from analysis.cache.fingerprints import fingerprint
 from tasks import storage
 from tasks.base import Task
-from tasks.fingerprint import fingerprint
 from tasks.hypothesis import UnderHypothesis
 from tasks.outputs import Input
 from tasks.scored import scored_events, scorings

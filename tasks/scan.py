@@ -4,12 +4,12 @@ import abc
 from functools import cached_property
 from typing import Any
 
+from analysis.cache.fingerprints import fingerprint
 from analysis.names import safe_name
 from analysis.stages.planning import scan_grid, standard_binning
 from tasks import storage, terminal
 from tasks.batch.workflow import BatchWorkflow
 from tasks.bins import LIKELIHOOD, BinnedTask
-from tasks.fingerprint import fingerprint
 from tasks.methods import NamedBinning
 from tasks.outputs import Input
 from tasks.sample import sampling
@@ -53,7 +53,7 @@ class SplitWorkflow(BinnedTask, BatchWorkflow):
 
     @cached_property
     def _parts(self) -> storage.Folder:
-        recipe = self.recipe(self.split, self.unsplit, ignoring=("method", "k", "grid"))
+        recipe = self.work_fingerprint(self.split, self.unsplit, ignoring=("method", "k", "grid"))
         return storage.folder("splits", fingerprint(recipe, self.input()))
 
     def branch_output(self, item: Item) -> Outputs:

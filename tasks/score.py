@@ -5,8 +5,8 @@ from typing import Any
 
 import luigi
 
+from analysis.cache.fingerprints import fingerprint
 from analysis.records.events import SimulatedCounts
-from tasks.fingerprint import fingerprint
 from tasks.pieces import PieceWorkflow
 from tasks.project import Piece
 from tasks.select import selection
@@ -41,7 +41,7 @@ class ScoreEvents(PieceWorkflow):
         """Of each dataset's scored events, whatever the chunks."""
         selected, sources, found = selection(self), self.analysis.sources, {}
         models = (training := training_task(self)) and training.models()
-        recipe = fingerprint(self.recipe(self.load_scorer, self.score, ignoring=["varied"]), models)
+        recipe = fingerprint(self.work_fingerprint(self.load_scorer, self.score, ignoring=["varied"]), models)
         variables = {name: region.variable for name, region in self.analysis.regions.items() if region.variable}
         events = {name: selected.events_fingerprint(name) for name in self.sources}
         for name, source in sources.items():

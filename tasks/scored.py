@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from analysis.cache.fingerprints import code_fingerprint, fingerprint
 from analysis.config.hypothesis_views import rival_datasets
 from analysis.events.alternatives import sample_directions
 from tasks.base import Task
-from tasks.fingerprint import code_fingerprint, fingerprint
 from tasks.hypothesis import UnderHypothesis
 from tasks.outputs import Input
 from tasks.score import ScoreEvents

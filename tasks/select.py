@@ -5,10 +5,10 @@ from typing import Any
 
 import luigi
 
+from analysis.cache.fingerprints import code_fingerprint, fingerprint
 from analysis.errors import AnalysisError, suggestion
 from tasks import terminal
 from tasks.blinding import Blindable
-from tasks.fingerprint import code_fingerprint, fingerprint
 from tasks.inputs import SimulateEvents
 from tasks.outputs import Input
 from tasks.pieces import PieceWorkflow
@@ -52,7 +52,7 @@ class SelectEvents(Blindable, PieceWorkflow):
 
     @functools.cached_property
     def _recipe(self) -> str:
-        return self.recipe(self.select, ignoring=("dataset", "unblind"))
+        return self.work_fingerprint(self.select, ignoring=("dataset", "unblind"))
 
     def piece_fingerprint(self, piece: Piece) -> str:
         return fingerprint(self._recipe, piece.key)
@@ -60,7 +60,7 @@ class SelectEvents(Blindable, PieceWorkflow):
     def events_fingerprint(self, source: str) -> str:
         """Of a dataset's selected events and their sum of weights, whatever the chunks and the names of the cuts."""
         files = [file.identity for file in self.project.files(source)]
-        plan = self.project.plan_identity(source, cut_names=False)
+        plan = self.project.plan_fingerprint(source, cut_names=False)
         sum_of_weights = self.analysis.sources[source].dataset.sum_of_weights
         return fingerprint(self._recipe, plan, files, sum_of_weights, code_fingerprint(self.add_up.stage.function))
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from tasks.fingerprint import code_fingerprint, fingerprint
+from analysis.cache.fingerprints import code_fingerprint, fingerprint
 
 if TYPE_CHECKING:
     from tasks.base import Task

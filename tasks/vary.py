@@ -3,9 +3,9 @@
 from functools import cached_property
 from typing import Any
 
+from analysis.cache.fingerprints import fingerprint
 from analysis.records.events import Rescaling
 from tasks import terminal
-from tasks.fingerprint import fingerprint
 from tasks.pieces import PieceWorkflow
 from tasks.project import Piece
 from tasks.score import ScoreEvents
@@ -36,9 +36,12 @@ class VaryEvents(PieceWorkflow):
     @cached_property
     def dataset_fingerprints(self) -> dict[str, dict[str, str]]:
         """Of each dataset's events under each uncertainty, whatever the chunks."""
-        recipe, nominal = self.recipe(self.vary, self.keep_yields), self.scoring.dataset_fingerprints
+        recipe, nominal = self.work_fingerprint(self.vary, self.keep_yields), self.scoring.dataset_fingerprints
         return {
-            name: {key: fingerprint(recipe, nominal[name], each) for key, each in self.project.identities(name).items()}
+            name: {
+                key: fingerprint(recipe, nominal[name], each)
+                for key, each in self.project.variation_fingerprints(name).items()
+            }
             for name in self.sources
         }
 

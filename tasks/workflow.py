@@ -10,10 +10,10 @@ import luigi
 from law.workflow.base import BaseWorkflowProxy
 from law.workflow.local import LocalWorkflowProxy
 
+from analysis.cache.fingerprints import fingerprint
 from analysis.errors import AnalysisError
 from tasks import session, storage, terminal
 from tasks.base import Task
-from tasks.fingerprint import fingerprint
 from tasks.outputs import Output
 
 Outputs = dict[Any, Output]
@@ -94,7 +94,7 @@ class Workflow(Task, law.LocalWorkflow):
     def fingerprint(self) -> str:
         if self.is_branch():
             return self.as_workflow().fingerprint
-        recipes = self.recipe(*self.stages()), self.recipe(method="merge")
+        recipes = self.work_fingerprint(*self.stages()), self.work_fingerprint(method="merge")
         return fingerprint(self.task_family, recipes, self.input())
 
     @property

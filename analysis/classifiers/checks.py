@@ -11,7 +11,7 @@ from analysis.classifiers.comparison import Response
 from analysis.classifiers.data import TrainingSet, fold_of, keep_probability
 from analysis.classifiers.model import Model
 from analysis.classifiers.performance import roc
-from analysis.hashing import uniform
+from analysis.events.random_numbers import uniform
 
 RESPONSE_BINS = 20
 TEST_BINS, TEST_DRAWS = 100, 2_000

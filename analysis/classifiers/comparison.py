@@ -11,7 +11,7 @@ from analysis.classifiers.performance import roc
 from analysis.classifiers.training import train
 from analysis.config.classifier import TRAINED, Comparison
 from analysis.errors import AnalysisError
-from analysis.hashing import uniform
+from analysis.events.random_numbers import uniform
 from analysis.inference import best_cut, evaluate_cut
 
 RESPONSE_BINS = 25

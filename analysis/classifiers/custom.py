@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from analysis.cache.user_code import user_code
 from analysis.classifiers.data import Arrays
 from analysis.classifiers.method import Fitted, Fold
 from analysis.classifiers.weights import balanced
 from analysis.config.classifier import Custom
 from analysis.errors import AnalysisError
-from analysis.events.user_code import user_code
 
 SUM_TOLERANCE = 1e-3
 

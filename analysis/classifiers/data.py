@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from analysis.errors import AnalysisError
-from analysis.hashing import uniform
+from analysis.events.random_numbers import uniform
 
 Arrays = dict[str, NDArray]
 Progress = Callable[[float], None]

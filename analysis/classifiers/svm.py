@@ -16,7 +16,7 @@ from analysis.classifiers.scaling import scale
 from analysis.classifiers.search import SVMSearch
 from analysis.classifiers.weights import balanced
 from analysis.config.classifier import SVM
-from analysis.hashing import uniform
+from analysis.events.random_numbers import uniform
 from analysis.inference import best_cut, evaluate_cut
 
 MAX_MAP_ENTRIES = 250_000_000  # events times landmarks in the refit: 1 GB

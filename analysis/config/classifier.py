@@ -11,7 +11,7 @@ from pydantic import Discriminator, Field, PrivateAttr, Tag, ValidationInfo, mod
 from analysis.config.base import Fraction, Mistake, Names, OneOrMore, Section, expanded
 
 if TYPE_CHECKING:
-    from analysis.events.user_code import UserCode
+    from analysis.cache.user_code import UserCode
 
 OWN_FOLDS = "event_id"
 USER_KIND = re.compile(r"(.+\.py):\w+")

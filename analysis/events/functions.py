@@ -7,12 +7,12 @@ from typing import Any
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
+from analysis.cache.user_loading import CodeError
 from analysis.errors import AnalysisError, suggestion
 from analysis.events.plan import Function
 from analysis.events.readers.columns import ChunkColumns
 from analysis.events.readers.event_file import no_such_column
 from analysis.events.selection import Selected
-from analysis.events.user_loading import CodeError
 from analysis.events.vh_bb import vh_bb
 
 BUILT_IN = {"vh_bb": vh_bb}

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any, Literal, Self
 
+from analysis.cache.user_code import UserCode, user_code
 from analysis.config.base import Section
 from analysis.config.classifier import External
 from analysis.config.corrections import Correction, VariedInput
@@ -12,7 +13,6 @@ from analysis.config.model import Analysis
 from analysis.config.requirements import local_path
 from analysis.events.portable import Portable, digest
 from analysis.events.readers.files import friends_of
-from analysis.events.user_code import UserCode, user_code
 from analysis.events.variations import (
     JetEnergy,
     corrections_of,
@@ -81,7 +81,7 @@ class Plan(Portable):
         selection = self.selection.model_copy(update={"code": self.code.relocated(root)})
         return moved.model_copy(update={"selection": selection})
 
-    def identity(self, cut_names: bool = True) -> str:
+    def fingerprint(self, cut_names: bool = True) -> str:
         """A hash of all that selecting depends on.
 
         Args:
@@ -91,7 +91,7 @@ class Plan(Portable):
         if self.code:  # which gets these names as metadata
             content |= {"dataset": self.dataset, "era": self.era}
         if isinstance(self.selection, Function):
-            content["selection"]["code"] = self.code.identity(cut_names) if self.code else None
+            content["selection"]["code"] = self.code.fingerprint(cut_names) if self.code else None
         elif not cut_names:
             content["selection"]["cuts"] = list(self.selection.cuts.values())
         if not cut_names:

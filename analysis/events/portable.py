@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
+from analysis.cache.checksums import read_bytes
 from analysis.config.base import Section
 from analysis.config.corrections import Lookup
-from analysis.events.user_source import read_bytes
 
 PATH_FIELDS = ("file", "golden_json")
 LABELS = ("dataset", "era")
@@ -37,7 +37,7 @@ class Portable(Section):
         """The same, for copies of its files that lie under `root`."""
         return _with_paths(self, lambda path: str(Path(root, path.lstrip("/"))))
 
-    def identity(self) -> str:
+    def fingerprint(self) -> str:
         """A hash of all that its results depend on."""
         return digest(self.content())
 

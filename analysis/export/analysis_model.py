@@ -10,10 +10,10 @@ import onnx
 
 from analysis.binning.bins import Bins
 from analysis.classifiers.model import Model
+from analysis.events.random_numbers import mix, salt
 from analysis.export.classifiers import LOGITS, scores_of
 from analysis.export.rules import bin_of
 from analysis.export.tensor import Graph
-from analysis.hashing import mix, salt
 from analysis.study.hypothesis_scores import ScoreView
 
 EVENTS = "events"

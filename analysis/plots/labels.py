@@ -3,10 +3,10 @@
 
 import re
 
+from analysis.cache.user_code import user_code
 from analysis.config import Analysis
 from analysis.config.inputs import split_selection
 from analysis.config.plots import Plots
-from analysis.events.user_code import user_code
 
 _FIELDS = {
     "pt": "pT [GeV]",

@@ -8,8 +8,8 @@ from typing import Any, Protocol, Self, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
+from analysis.cache.library_versions import installed_versions
 from analysis.errors import AnalysisError
-from analysis.libraries import installed_versions
 
 FORMAT_VERSION = 1
 Content = TypeVar("Content", covariant=True)

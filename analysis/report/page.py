@@ -15,9 +15,9 @@ from typing import NamedTuple
 import jinja2
 from ruamel.yaml import YAML
 
+from analysis.cache.library_versions import installed_versions
 from analysis.config import Analysis
 from analysis.events.bookkeeping.summary import DatasetSummary
-from analysis.libraries import installed_versions
 from analysis.names import counted
 from analysis.records import fit
 from analysis.records.bins import FittedBins

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from analysis.config import Analysis
 from analysis.config.regions import region_of
-from analysis.hashing import uniform
+from analysis.events.random_numbers import uniform
 from analysis.records.events import SampleRecord, add_counts
 from analysis.stages.scored import ScoredDatasets
 from analysis.study.model import require_background_events

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from analysis.errors import AnalysisError
-from analysis.hashing import uniform
+from analysis.events.random_numbers import uniform
 from analysis.inference import quick_expected_limits, signed_significance
 from analysis.inference.spec import Workspace
 from analysis.study.clustering import guard_again

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from analysis.hashing import uniform
+from analysis.events.random_numbers import uniform
 
 Stratum = tuple[str, str]
 """A channel of the selection and a process."""

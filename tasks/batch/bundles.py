@@ -17,9 +17,9 @@ from pathlib import Path
 import cramjam
 import law
 
+from analysis.cache.fingerprints import fingerprint
 from tasks import storage, terminal
 from tasks.batch.system import run
-from tasks.fingerprint import fingerprint
 
 Members = Mapping[str, Path | bytes]
 NEEDED_FIRST = ("", "XRootD", "pyxrootd", "cramjam")

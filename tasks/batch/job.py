@@ -9,9 +9,9 @@ from pathlib import Path
 
 from luigi.cmdline_parser import CmdlineParser
 
+from analysis.cache.user_code import UserCode
+from analysis.cache.user_loading import Origin, set_variables
 from analysis.errors import AnalysisError
-from analysis.events.user_code import UserCode
-from analysis.events.user_loading import Origin, set_variables
 from tasks import terminal
 from tasks.parallel import parallel_map
 from tasks.project import SNAPSHOT_VARIABLE

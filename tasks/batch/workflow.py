@@ -16,12 +16,12 @@ from law.contrib.htcondor import HTCondorWorkflow
 from law.contrib.slurm import SlurmWorkflow
 from law.workflow.remote import BaseRemoteWorkflow, BaseRemoteWorkflowProxy
 
+from analysis.cache.fingerprints import fingerprint
 from analysis.errors import AnalysisError
 from tasks import storage, terminal
 from tasks.batch import SYSTEMS, credentials
 from tasks.batch.sizing import Request, size_jobs
 from tasks.batch.system import BatchSystem, Job, Payload
-from tasks.fingerprint import fingerprint
 from tasks.workflow import MergingProxy, Workflow
 
 # In a job's log: our own message, the end of a traceback, or Slurm's report of too much memory.

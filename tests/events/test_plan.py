@@ -64,16 +64,16 @@ def test_a_users_selection_sees_edits_and_runs_from_copies(folder, tmp_path):
     for path in plan.files():
         (copy := tmp_path / "job" / path.relative_to("/")).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(path, copy)
-    identity = plan.identity()
+    identity = plan.fingerprint()
     shutil.rmtree(folder / "tools")
     moved = Plan.model_validate_json(plan.model_dump_json()).relocated(tmp_path / "job")
-    assert moved.identity() == identity
+    assert moved.fingerprint() == identity
     assert column(select_chunk(moved, chunk), "entry").tolist() == column(table, "entry").tolist()
 
 
 def test_the_identity_holds_just_what_selecting_depends_on(folder):
     scaled = {"files": "a.root", "cross_section": 1}
-    identity = plan_of(folder, scaled).identity()
+    identity = plan_of(folder, scaled).fingerprint()
     jes = {"shift": {"Jet_pt": {"up": "Jet_pt * 2", "down": "Jet_pt / 2"}}}
     uncertainties = {
         "jes": jes,
@@ -82,14 +82,14 @@ def test_the_identity_holds_just_what_selecting_depends_on(folder):
         "b": jes | {"processes": "B"},
     }
     unchanged = plan_of(folder, {"files": "b.root", "cross_section": 2}, luminosity=9, uncertainties=uncertainties)
-    assert unchanged.identity() == identity
+    assert unchanged.fingerprint() == identity
     others = [
-        plan_of(folder, scaled | change).identity() for change in ({"unskimmed": True}, {"cut": "x"}, {"tree": "t"})
+        plan_of(folder, scaled | change).fingerprint() for change in ({"unskimmed": True}, {"cut": "x"}, {"tree": "t"})
     ]
-    others.append(plan_of(folder, scaled, selection_options={"least": 2}).identity())
+    others.append(plan_of(folder, scaled, selection_options={"least": 2}).fingerprint())
     for name in ("tools/numbers.py", "table.json", "table.json"):
         (folder / name).write_text(f"JET_PT = {len(others)}")
-        others.append(plan_of(folder, scaled, selection_files=[name] * (name == "table.json")).identity())
+        others.append(plan_of(folder, scaled, selection_files=[name] * (name == "table.json")).fingerprint())
     assert len({identity, *others}) == len(others) + 1
 
 
@@ -146,7 +146,8 @@ def test_planning_needs_no_numpy(folder):
         "import sys; from analysis.config import load_config; from analysis.events import plan\n"
         "from analysis.events.bookkeeping import cutflow; from analysis.events.readers import files\n"
         "config = load_config(sys.argv[1]); source = config.sources['d']\n"
-        "files.find_files(source, config); plan.make_plan(config, source).identity(); assert 'numpy' not in sys.modules"
+        "files.find_files(source, config); plan.make_plan(config, source).fingerprint()\n"
+        "assert 'numpy' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code, folder / "analysis.yaml"], check=True)
 

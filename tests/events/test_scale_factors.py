@@ -133,7 +133,7 @@ def test_sources_and_variations_leave_the_nominal_plan_alone(cms_folder):
     def identities(keys):
         config = loose(cms_folder, keys)
         variations = plan_variations(config, config.sources["d"])
-        return make_plan(config, config.sources["d"]).identity(), {n: v.identity() for n, v in variations.items()}
+        return make_plan(config, config.sources["d"]).fingerprint(), {n: v.fingerprint() for n, v in variations.items()}
 
     btag = SHAPE["corrections"]["btag"]
     one = btag | {"variations": {"btag_hf": btag["variations"]["btag_hf"]}}

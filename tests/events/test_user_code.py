@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
+from analysis.cache.user_code import UserCode, user_code
 from analysis.errors import AnalysisError
-from analysis.events.user_code import UserCode, user_code
 
 HEAD = "import importlib.util, os, runpy, site, sys\nfrom pathlib import Path\nHERE = Path(__file__).parent\n"
 LIB = "sys.path.insert(0, str(HERE.parent / 'lib'))\n"
@@ -58,15 +58,15 @@ def test_a_helper_is_tracked_and_a_job_runs_its_copy(folder, tmp_path, monkeypat
         monkeypatch.syspath_prepend(helper.parent)
     text, path = text.replace("{lib}", str(helper.parent)), list(sys.path)
     code = written(folder, text)
-    before, job = code.identity(), in_a_job(code, tmp_path / "job")
+    before, job = code.fingerprint(), in_a_job(code, tmp_path / "job")
     assert value_of(code) == 10
     helper.write_text('"""Limits."""\n\nLEAST = (10)  # GeV\n')
-    assert written(folder, text).identity() == before
+    assert written(folder, text).fingerprint() == before
     helper.write_text("LEAST = 20")
     code = written(folder, text)
-    assert code.identity() != before
+    assert code.fingerprint() != before
     assert value_of(code) == 20
-    assert (value_of(job), job.identity()) == (10, before)
+    assert (value_of(job), job.fingerprint()) == (10, before)
     assert sys.path == path
 
 
@@ -82,10 +82,10 @@ def test_a_helper_is_tracked_and_a_job_runs_its_copy(folder, tmp_path, monkeypat
 def test_a_variable_is_tracked_and_travels(folder, monkeypatch, text):
     unset = written(folder, text)
     monkeypatch.setenv("MY_OTHER", "1")
-    assert written(folder, text).identity() == unset.identity()
+    assert written(folder, text).fingerprint() == unset.fingerprint()
     monkeypatch.setenv("MY_CUT", "50")
     code = written(folder, text)
-    assert code.identity() != unset.identity()
+    assert code.fingerprint() != unset.fingerprint()
     monkeypatch.setenv("MY_CUT", "the worker's")
     assert (value_of(unset), value_of(code), os.environ["MY_CUT"]) == ("", "50", "the worker's")
 
@@ -136,7 +136,7 @@ def test_a_file_that_is_read_counts_but_none_that_is_written_and_nothing_is_run(
 
 def test_a_cuts_name_counts_only_where_it_can_matter(folder):
     def blind(text):
-        first, second = (written(folder, text.replace("NAME", name)).identity(cut_names=False) for name in "ab")
+        first, second = (written(folder, text.replace("NAME", name)).fingerprint(cut_names=False) for name in "ab")
         return first == second
 
     assert blind("value = lambda e: Selected(cuts={'NAME': e.x > 1, 'c': e.y > 1})")

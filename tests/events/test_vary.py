@@ -93,8 +93,8 @@ def test_each_uncertainty_has_an_identity_of_its_own(tmp_path):
         config = configure(tmp_path, DATASET, uncertainties=uncertainties)
         variations = plan_variations(config, config.sources["d"])
         assert all(Variation.model_validate_json(each.model_dump_json()) == each for each in variations.values())
-        return {"": make_plan(config, config.sources["d"]).identity()} | {
-            n: v.identity() for n, v in variations.items()
+        return {"": make_plan(config, config.sources["d"]).fingerprint()} | {
+            n: v.fingerprint() for n, v in variations.items()
         }
 
     before = identities(jes=scaled("Jet_pt", 2))
@@ -188,9 +188,9 @@ def test_a_selection_sees_the_dataset_and_the_era(tmp_path):
             "2018/S": 2,
             "2018/B": 1,
         }
-        assert len({make_plan(config, config.sources[name]).identity() for name in ("2017/S", "2018/S")}) == 2
+        assert len({make_plan(config, config.sources[name]).fingerprint() for name in ("2017/S", "2018/S")}) == 2
     config = configure(tmp_path, {}, selection={"features": "x"}, **eras)
-    assert len({make_plan(config, config.sources[name]).identity() for name in ("2017/S", "2018/S")}) == 1
+    assert len({make_plan(config, config.sources[name]).fingerprint() for name in ("2017/S", "2018/S")}) == 1
 
 
 def test_cuts_that_a_function_knows_nothing_of(tmp_path):

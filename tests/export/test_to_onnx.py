@@ -8,8 +8,8 @@ import pytest
 
 from analysis.binning import REGISTRY, make_binning
 from analysis.classifiers import fold_of, load_model, score, train
+from analysis.events.random_numbers import mix
 from analysis.export.analysis_model import to_onnx
-from analysis.hashing import mix
 from tests.classifiers.samples import QUICK, gaussians, jet_events, true_probabilities
 
 

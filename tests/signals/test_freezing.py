@@ -14,7 +14,7 @@ from analysis.binning import Bins, make_binning
 from analysis.config.classifier import DNN
 from analysis.config.frozen import Frozen
 from analysis.errors import AnalysisError
-from analysis.hashing import mix
+from analysis.events.random_numbers import mix
 from analysis.stages.feature_probe import SelectedPart, check_features, draw_probe
 from tests.binning.toys import templates
 from tests.tasks.law_runner import Law, named_file, tasks_done

@@ -9,7 +9,8 @@ import luigi
 import pytest
 
 import tasks
-from analysis import code, libraries
+from analysis.cache import library_versions as libraries
+from analysis.cache import reachable_code as code
 from tasks import project
 from tasks.base import Task
 from tasks.stage import Stage

@@ -42,9 +42,9 @@ def test_a_changed_file_fills_the_plots_again_and_selects_nothing(study):
 def test_a_job_takes_the_file_along(study, monkeypatch):
     monkeypatch.setenv("CLUSTERBIN_OUTPUT", str(study.output))
     sender, root = Project(load_config(study.folder / "analysis.yaml")), study.folder / "job"
-    (content, (file,)), identity = sender.snapshot(), sender.plot_variables_identity("")
+    (content, (file,)), identity = sender.snapshot(), sender.plot_variables_fingerprint("")
     copy = root / file.relative_to("/")
     copy.parent.mkdir(parents=True)
     shutil.move(file, copy)
     job = Project.from_snapshot(json.loads(content), root)
-    assert job.plot_variables("").files() == [copy] and job.plot_variables_identity("") == identity
+    assert job.plot_variables("").files() == [copy] and job.plot_variables_fingerprint("") == identity

@@ -8,7 +8,7 @@ import pytest
 
 import tasks
 from analysis.events import open_chunk
-from analysis.hashing import uniform
+from analysis.events.random_numbers import uniform
 from tests.tasks.studies import own_scores, write_scores
 
 UNCERTAINTIES = {

@@ -13,10 +13,10 @@ import numpy as np
 from analysis.errors import AnalysisError
 from analysis.events.bookkeeping.repeats import SHARING_TO_REFUSE
 from analysis.events.expressions import operations as ops
+from analysis.events.random_numbers import mix
 from analysis.events.readers.columns import ChunkColumns
 from analysis.events.readers.event_file import EventFile, reading
 from analysis.events.selection import InputWarning
-from analysis.hashing import mix
 
 # The run, luminosity block and event numbers of CMS and of ATLAS.
 NUMBERINGS = (("run", "luminosityBlock", "event"), ("runNumber", "lumiBlock", "eventNumber"))

@@ -11,10 +11,10 @@ from analysis.events.corrections.files import stored_correction
 from analysis.events.expressions import operations as ops
 from analysis.events.expressions.evaluate import Scope
 from analysis.events.objects import Objects
+from analysis.events.random_numbers import mix, uniform
 from analysis.events.readers.columns import ChunkColumns
 from analysis.events.readers.event_file import Column, FileError
 from analysis.events.variations import JetChange, JetEnergy
-from analysis.hashing import mix, uniform
 
 USUAL_MET = ("MET", "PFMET", "PuppiMET")
 USUAL_RHO = ("Rho_fixedGridRhoFastjetAll", "fixedGridRhoFastjetAll")

@@ -6,9 +6,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from analysis.code import reach
-from analysis.events.user_code import UserCode
-from analysis.libraries import minor_versions
+from analysis.cache.library_versions import minor_versions
+from analysis.cache.reachable_code import reach
+from analysis.cache.user_code import UserCode
 
 
 def fingerprint(*parts: Any) -> str:
@@ -24,7 +24,7 @@ def code_fingerprint(*references: str) -> str:
 
 def _plain(part: Any) -> Any:
     if isinstance(part, UserCode):
-        return part.identity(), code_fingerprint(*part.own_modules)
+        return part.fingerprint(), code_fingerprint(*part.own_modules)
     if isinstance(part, BaseModel):  # its methods may compute more than its fields show
         return part.model_dump(mode="json"), reach(f"{type(part).__module__}:{type(part).__name__}").digest
     if "fingerprint" in dir(part):  # hasattr would hide an error in computing it

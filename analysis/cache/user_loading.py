@@ -14,8 +14,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from analysis.cache.checksums import read_bytes
 from analysis.errors import AnalysisError
-from analysis.events.user_source import read_bytes
 
 OWN_PACKAGES = ("analysis", "tasks")
 OWN_FOLDERS = tuple(f"{Path(__file__).resolve().parents[2] / name}/" for name in OWN_PACKAGES)

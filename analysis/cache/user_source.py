@@ -10,6 +10,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from analysis.cache.checksums import read_bytes
 from analysis.errors import AnalysisError
 
 # What a path or a variable's name may be computed with; none of this changes anything.
@@ -21,14 +22,6 @@ PATH_FUNCTIONS = re.compile(
 ENVIRONMENT_READERS = ("environ", "environb", "getenv", "getenvb", "expandvars")
 IMPORTERS = ("import_module", "__import__")
 READERS = re.compile("open|read.*|load.*|.*from_file.*|run_path|InferenceSession")
-
-
-def read_bytes(path: str | Path) -> bytes:
-    """A file's content, or one message that names it."""
-    try:
-        return Path(path).read_bytes()
-    except OSError as error:
-        raise AnalysisError(f"cannot read {path}: {error.strerror}") from None
 
 
 def _parse(code: bytes, path: str) -> ast.Module:

@@ -12,9 +12,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from analysis.outline import EVERY_NAME, MODULE_BODY, Definition, Outline, cached_outline
+from analysis.cache.outline import EVERY_NAME, MODULE_BODY, Definition, Outline, cached_outline
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 PACKAGE = "analysis"
 CONFIG = "analysis.config."
 IMPORTS_BY_NAME = {"importlib.import_module", "__import__"}

@@ -17,10 +17,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
+from analysis.cache.checksums import read_bytes
+from analysis.cache.user_loading import OWN_PACKAGES, Origin, is_library, running
+from analysis.cache.user_source import source_file, syntax_digest
 from analysis.config.base import Section, expanded
 from analysis.errors import AnalysisError, suggestion
-from analysis.events.user_loading import OWN_PACKAGES, Origin, is_library, running
-from analysis.events.user_source import read_bytes, source_file, syntax_digest
 
 
 class UserCode(Section):
@@ -49,7 +50,7 @@ class UserCode(Section):
         """The same code, for copies of its files that lie under `root` with their whole paths."""
         return self.model_copy(update={"root": os.path.abspath(root)})
 
-    def identity(self, cut_names: bool = True) -> str:
+    def fingerprint(self, cut_names: bool = True) -> str:
         """A hash that changes with what the code computes, but not with its comments, docstrings or folder.
 
         Args:
