@@ -188,9 +188,14 @@ class ComputeSignificance(ToyFitTask, WithCalculator):
     stage = Stage("analysis.stages.fit:compute_significance")
     file_name, record = "significance.json", "SignificanceRecord"
 
+    def arguments(self) -> dict[str, Any]:
+        scan = None if self.workspace else self.analysis.hypotheses
+        return super().arguments() | {"local": scan is not None and len(scan.points) > 1}
+
     def table(self, result: Any) -> Table:
         rows = _with_errors(result, [result.observed, result.expected], [result.observed_error, result.expected_error])
-        return "Discovery significance", ["observed", "expected for mu = 1"], rows
+        title = "Local significance; ScanHypotheses gives the global one" if result.local else "Discovery significance"
+        return title, ["observed", "expected for mu = 1"], rows
 
 
 class FitSignalStrength(FitTask):

@@ -23,14 +23,15 @@ def scorings(task: Task, shapes: bool) -> list[Any]:
 def scored_events(task: UnderHypothesis, required: list[Any], data: bool) -> Input:
     """Loads as `ScoredDatasets`: the task's simulation from these `scorings`, and if `data` the collisions too.
 
-    With the collisions come the signals of the other hypotheses, so that blinding covers them.
+    With the collisions come the signals of the other hypotheses, so that blinding covers them and a scan can
+    compare them.
     """
     nominal = required[0]
     varying: Any = required[1] if len(required) > 1 else None
     project, config, processes = task.project, task.analysis, list(task.analysis.processes)
     eras = {name: source.era for name, source in config.sources.items() if data or not source.dataset.data}
     varied = {name: each for name, each in varying.dataset_fingerprints.items() if name in eras} if varying else {}
-    rivals = rival_datasets(project.config, task.hypothesis) if data and project.sources(data=True) else {}
+    rivals = rival_datasets(project.config, task.hypothesis) if data else {}
     names = [*eras, *(name for each in rivals.values() for name in each)]
     samples = {name: sample_directions(project.config, project.config.sources[name]) for name in names}
 

@@ -63,6 +63,7 @@ def _cutflow(events: Pass, weight: np.ndarray, out_of_range: dict[str, int]) -> 
     return Cutflow(
         entries=chunk.length,
         generator_sum=generator_sum(plan, chunk.stored, events.generator_weight),
+        stored_generator_sum=float(events.generator_weight.sum()),
         cuts={name: tally(alive, before[alive]) for name, alive in stages.items()},
         selected={
             name: tally(events.rows[events.channel == index], weight[events.channel == index])

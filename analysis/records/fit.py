@@ -37,10 +37,14 @@ class LimitRecord(FitRecord, inference.Limit):
 
 @dataclass(frozen=True, kw_only=True)
 class SignificanceRecord(FitRecord, inference.Significance):
-    """significance.json. `observed` and `p_value` are None while blind."""
+    """significance.json. `observed` and `p_value` are None while blind.
+
+    It is `local` if the signal is one of several hypotheses. Then hypotheses.json has the global significance.
+    """
 
     observed: float | None  # type: ignore[assignment]
     p_value: float | None  # type: ignore[assignment]
+    local: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -20,6 +20,8 @@ class ChannelYields(Sums, RegionFields):
     """The `centres` of learned bins are their mean scores; those of any others are their numbers."""
 
     centres: list[list[float]]
+    rival_signals: dict[str, list[float]] = field(default_factory=dict, kw_only=True)
+    """In a scan, the signal of each other hypothesis in these bins."""
 
 
 @dataclass(frozen=True)

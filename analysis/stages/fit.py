@@ -97,16 +97,17 @@ def compute_limit(fitted: FitInput, confidence_level: float, backend: str, **toy
     return fitted.record(records.LimitRecord, limit, confidence_level=confidence_level, backend=backend, **hidden)
 
 
-def compute_significance(fitted: FitInput, **toys: Any) -> records.SignificanceRecord:
+def compute_significance(fitted: FitInput, local: bool = False, **toys: Any) -> records.SignificanceRecord:
     """The discovery significance.
 
     Args:
         fitted: The workspace.
+        local: Whether its signal is one of several hypotheses, which the record then says.
         toys: The calculator and the settings of toys.
     """
     hidden = {"observed": None, "p_value": None, "observed_error": 0.0} if fitted.has_no_observation else {}
     significance = inference.discovery_significance(fitted.edited(), **toys)
-    return fitted.record(records.SignificanceRecord, significance, **hidden)
+    return fitted.record(records.SignificanceRecord, significance, local=local, **hidden)
 
 
 def compute_interval(fitted: FitInput, confidence_level: float, **toys: Any) -> records.IntervalRecord:

@@ -66,6 +66,7 @@ def build_histograms(config: Analysis, fitted: FittedBins, events: ScoredDataset
                 sums.variances.tolist(),
                 shown[channel],
                 bins[channel].centres.tolist(),
+                rival_signals={name: rival.yields.sum(axis=0).tolist() for name, rival in sums.rivals.items()},
                 **vars(described(search.region(channel))),
             )
             for channel, sums in histograms.items()

@@ -43,6 +43,8 @@ class Cutflow:
     """Each set of columns from which ids were made."""
     yield_sums: dict[str, tuple[float, float]] = field(default_factory=dict)
     """For each correction that must keep a yield, that yield without it and with it."""
+    stored_generator_sum: float = 0.0
+    """The generator weights of the events in the files. After a skim that is less than `generator_sum`."""
 
     @property
     def by_process(self) -> Tally:
@@ -113,6 +115,7 @@ def merge(cutflows: Iterable[Cutflow]) -> Cutflow:
     return Cutflow(
         entries=sum(part.entries for part in parts),
         generator_sum=math.fsum(part.generator_sum for part in parts),
+        stored_generator_sum=math.fsum(part.stored_generator_sum for part in parts),
         cuts={name: add_tallies(part.cuts[name] for part in parts) for name in first.cuts},
         selected={name: add_tallies(part.selected.get(name, {}) for part in parts) for name in channels},
         features=first.features,

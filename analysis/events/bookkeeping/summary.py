@@ -1,21 +1,33 @@
 """The cutflows of all datasets, normalised to their cross sections."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from pydantic import BaseModel, ConfigDict
 
+from analysis.config.expression import names_in
 from analysis.config.inputs import FB_PER_PB, Source
 from analysis.config.mentions import list_of
 from analysis.config.model import Analysis
 from analysis.errors import AnalysisError, suggestion
-from analysis.events.bookkeeping.cutflow import GOLDEN_JSON, Cutflow, Tally, add_tallies, loss, remarks, total_of
+from analysis.events.bookkeeping.cutflow import (
+    ALL_EVENTS,
+    GOLDEN_JSON,
+    Cutflow,
+    Tally,
+    add_tallies,
+    loss,
+    remarks,
+    total_of,
+)
 from analysis.events.variations import rescaling
 
 if TYPE_CHECKING:
     from analysis.events.bookkeeping.repeats import Repeats
 
 NOT_SEEN_BEFORE = "not seen before"
+SAME_SUM = 1e-3  # a sum of weights in the configuration may be rounded
 
 
 class _Row(BaseModel):
@@ -56,6 +68,8 @@ class DatasetSummary(Count):
     out_of_range: dict[str, int]
     duplicates: int = 0
     """The collisions that were dropped, as they had been seen before."""
+    mean_weight: float | None = None
+    """The factor by which the dataset's `weight` changes its cross section; None if that is not known."""
 
 
 class CutflowSummary(_Row):
@@ -181,7 +195,21 @@ def _summarise_source(config: Analysis, source: Source, cutflow: Cutflow, duplic
         non_finite=cutflow.non_finite,
         out_of_range=cutflow.out_of_range,
         duplicates=dropped[0],
+        mean_weight=_mean_weight(dataset.weight, cutflow, generated) if generated else None,
     )
+
+
+def _mean_weight(weight: str | None, cutflow: Cutflow, generated: float) -> float | None:
+    """The mean of a dataset's `weight` over all generated events, or None if a skim has removed some that matter."""
+    if not weight:
+        return 1.0
+    _, weighted_sum = total_of(cutflow.cuts[ALL_EVENTS])
+    is_constant = not names_in(weight)
+    is_whole = math.isclose(cutflow.stored_generator_sum, generated, rel_tol=SAME_SUM)
+    if cutflow.stored_generator_sum and (is_constant or is_whole):
+        return weighted_sum / cutflow.stored_generator_sum
+    # In a file without genWeight, `weight` may itself be what `sum_of_weights` is the sum of.
+    return 1.0 if math.isclose(weighted_sum, generated, rel_tol=SAME_SUM) else None
 
 
 def check_numberings(config: Analysis, cutflows: Mapping[str, Cutflow]) -> None:
