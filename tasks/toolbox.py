@@ -93,7 +93,11 @@ class InjectSignal(FitTask):
 
     def table(self, result: Any) -> Table:
         header = ["injected", "fitted", "68% from", "to", "toys: 16%", "median", "84%", "covered"]
-        rows = [[e.injected, e.fitted, e.low, e.high, *e.toy_quantiles, e.coverage] for e in result.injections]
+        rows = []
+        for point in result.injections:
+            lower, median, upper = point.toy_quantiles
+            toys = [lower, f"{median:.3g} ± {point.median_error:.2g}", upper, point.coverage]
+            rows.append([point.injected, point.fitted, point.low, point.high, *toys])
         return "Signal injection", header, rows
 
 

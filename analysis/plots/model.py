@@ -104,16 +104,16 @@ def injection(result: InjectionRecord, style: Style) -> Figure:
     """The fitted signal strength against the injected one."""
     figure = new_figure(7.4, 5.8)
     axes = figure.subplots()
-    injected, fitted, low, high = np.transpose([(e.injected, e.fitted, e.low, e.high) for e in result.injections])
-    first, median, last = np.transpose([each.toy_quantiles for each in result.injections])
+    points = result.injections
+    injected, fitted, low, high = np.transpose([(p.injected, p.fitted, p.low, p.high) for p in points])
+    first, median, last = np.transpose([point.toy_quantiles for point in points])
+    median_errors = [point.median_error for point in points]
     gap = 0.015 * (np.ptp(injected) or 1)
+    asimov_errors = [fitted - low, high - fitted]
     handles = [
-        axes.errorbar(
-            injected - gap, fitted, [fitted - low, high - fitted], fmt="o", color="black", label="Asimov data, 68%"
-        ),
-        axes.errorbar(
-            injected + gap, median, [median - first, last - median], fmt="s", color=UP, label="Toys, μ ≥ 0: 68%"
-        ),
+        axes.errorbar(injected - gap, fitted, asimov_errors, fmt="o", color="black", label="Asimov data, 68%"),
+        axes.vlines(injected + gap, first, last, color=UP, alpha=0.35, linewidth=6, label="Toys, μ ≥ 0: 68%"),
+        axes.errorbar(injected + gap, median, median_errors, fmt="s", ms=4, color=UP, capsize=5, label="Their median"),
     ]
     axes.axline((0, 0), slope=1, color="grey", linestyle=":")
     axes.set(xlabel="Injected μ", ylabel="Fitted μ")

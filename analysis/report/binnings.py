@@ -10,7 +10,7 @@ from analysis.records.fit import LimitRecord
 from analysis.records.scan import BiasRecord, ScanRecord
 from analysis.records.yields import BinnedYields
 from analysis.report.rounding import number
-from analysis.study.scan import Point
+from analysis.study.scan import Point, recommend
 from analysis.study.splits import MEDIAN, TOLERATED_SPURIOUS_SIGNAL, Bias
 
 VERDICTS = {
@@ -22,7 +22,7 @@ VERDICTS = {
 
 @dataclass(frozen=True)
 class BinningStudy:
-    """`scan` is KScan's result, with the verdicts of the bias test where it has one: that test has more splits."""
+    """`scan` is KScan's result, with the numbers of the bias test and of the limit where those have the same ones."""
 
     limit: LimitRecord
     scan: ScanRecord
@@ -36,23 +36,23 @@ class BinningStudy:
         """None if there is no binning to choose: the bins are frozen and so were not studied, or they are all fixed."""
         if not (bias and scan and histograms.has_learned_bins):
             return None
+        follows_data = histograms.from_control_fit or not limit.blind
         tests = {(bias.method, test.k): test for test in bias.tests}
-
-        def judged(point: Point) -> Point:
-            if test := tests.get((point.method, point.k)):
-                return replace(
-                    point,
-                    bias_ratio=test.ratio,
-                    bias_ratio_error=test.ratio_error,
-                    verdict=test.verdict,
-                    spurious=test.spurious,
-                    spurious_error=test.spurious_error,
-                )
-            return point
-
-        points = [judged(point) for point in scan.points]
-        scan = replace(scan, points=points, standard=judged(scan.standard), recommended=judged(scan.recommended))
-        return cls(limit, scan, histograms.from_control_fit or not limit.blind)
+        points = {_choice(point): point for point in scan.points}
+        tested = [choice for choice in points if choice in tests]
+        for choice in tested:
+            points[choice] = _with_verdict(points[choice], tests[choice])
+        recommended = _choice(scan.recommended)
+        if list(points.values()) != scan.points:
+            recommended = _choice(recommend(list(points.values())))
+        # Only after the ranking, which needs the same splits for all binnings.
+        for choice in tested:
+            points[choice] = replace(points[choice], held_out=tests[choice].test[MEDIAN])
+        if not follows_data:  # the scan's limit is a quick one, which may differ in its calculator or its toys
+            points[_choice(limit)] = replace(points[_choice(limit)], expected=list(limit.expected))
+        standard = points[_choice(scan.standard)]
+        scan = replace(scan, points=list(points.values()), standard=standard, recommended=points[recommended])
+        return cls(limit, scan, follows_data)
 
     @property
     def asked(self) -> Point:
@@ -61,7 +61,7 @@ class BinningStudy:
     @property
     def recommends(self) -> bool:
         """Not once the data are seen, as choosing a binning then would bias the result, nor if none passes the test."""
-        return self.limit.blind and passes(self.scan.recommended)
+        return self.limit.blind and self.scan.recommended.may_be_recommended
 
     @property
     def alternative(self) -> Point | None:
@@ -85,7 +85,7 @@ class BinningStudy:
         ratio = f"{asked.bias_ratio:.3f} ± {asked.bias_ratio_error:.3f}"
         return [
             f"On held-out events the limit is {self.gain(asked)}{self._at_equal_k()}.",
-            f"{VERDICTS[asked.verdict]}: the limit from the test half is {ratio} times that from the training half."
+            f"{VERDICTS[asked.verdict]}. The limit from the test half is {ratio} times that from the training half."
             + _spurious_sentence(asked),
             self._advice(),
         ]
@@ -98,9 +98,15 @@ class BinningStudy:
                 "Binnings are compared by such limits alone, and none is recommended now that the data are seen."
             )
         if not self.recommends:
+            numbers = "" if best == self.asked else _spurious_sentence(best)
+            if best.verdict == "biased":
+                return (
+                    f"The scan recommends no binning: even its best, {describe(best)}, is biased.{numbers} "
+                    "Simulate more events, or scan smaller values of k."
+                )
             return (
-                f"The scan recommends no binning: even its best, {describe(best)}, fails the bias test."
-                f"{_spurious_sentence(best)} Simulate more events, or scan smaller values of k."
+                f"The scan recommends no binning: even for its best, {describe(best)}, the bias test is inconclusive."
+                f"{numbers} Raise bias_test.splits and scan.splits, or simulate more events."
             )
         advice = "The scan over methods and k recommends this binning."
         if self.alternative:
@@ -111,7 +117,9 @@ class BinningStudy:
                 f"The scan recommends {describe(best)}: its expected limit is {expected}, "
                 f"and on held-out events its limit is {self.gain(best)}."
             )
-        return advice if best.verdict == "unbiased" else f"{advice} Its bias test, however, says: {best.verdict}."
+        if best.verdict == "unbiased":
+            return advice
+        return f"{advice} Before you rely on it, raise bias_test.splits and scan.splits until its verdict is clear."
 
     def _at_equal_k(self) -> str:
         """More bins alone may bring the same gain."""
@@ -122,13 +130,15 @@ class BinningStudy:
         return ""
 
 
-def passes(point: Point) -> bool:
-    """Whether a binning may be recommended.
-
-    Args:
-        point: One of the scan's.
-    """
-    return point.verdict != "biased" and abs(point.spurious or 0.0) <= TOLERATED_SPURIOUS_SIGNAL
+def _with_verdict(point: Point, test: Bias) -> Point:
+    return replace(
+        point,
+        bias_ratio=test.ratio,
+        bias_ratio_error=test.ratio_error,
+        verdict=test.verdict,
+        spurious=test.spurious,
+        spurious_error=test.spurious_error,
+    )
 
 
 def spurious_signal(test: Point | Bias) -> str:
@@ -143,8 +153,8 @@ def spurious_signal(test: Point | Bias) -> str:
 def _spurious_sentence(point: Point) -> str:
     if point.spurious is None:
         return ""
-    limit = TOLERATED_SPURIOUS_SIGNAL
-    return f" Background alone fakes a signal of {spurious_signal(point)} standard deviations, where {limit} may pass."
+    size = f"{spurious_signal(point)} standard deviations"
+    return f" The spurious signal in background alone is {size}, and {TOLERATED_SPURIOUS_SIGNAL} is tolerated."
 
 
 def _size(point: Point) -> str:

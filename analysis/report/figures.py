@@ -1,6 +1,5 @@
 """Which figures the report holds, and what their captions say. One function for each of `GROUPS`."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
@@ -28,6 +27,7 @@ from analysis.records.strengths import StrengthsRecord
 from analysis.records.totals import YieldSummary
 from analysis.records.yields import BinnedYields, ChannelYields
 from analysis.report.binnings import BinningStudy
+from analysis.report.words import injection_caption
 
 TOP_BINS = 25
 FULL_SIZE = 6
@@ -196,10 +196,7 @@ def fit(
         shown = f"μ and the most correlated of {count}" if count > model.MAX_CORRELATED else "the"
         caption = f"The correlations of {shown} parameters."
         yield Drawing("fit", "correlations", model.correlations(parameters, style), caption + note(parameters))
-    caption = "The injection test: data drawn with a known signal should give that signal back."
-    toys = injection.injections[0].toys.total
-    caption += f" The median of {toys} toys scatters by about {1.25 / math.sqrt(toys):.2g} times the error of μ."
-    yield Drawing("fit", "injection", model.injection(injection, style), caption)
+    yield Drawing("fit", "injection", model.injection(injection, style), injection_caption(injection))
     if significance.blind:
         return
     if not style.plots.measurement:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from analysis.records.scan import BiasRecord, ScanRecord
-from analysis.report.binnings import passes, spurious_signal
+from analysis.report.binnings import spurious_signal
 from analysis.study.scan import Point
 from analysis.study.splits import MEDIAN, Bias
 
@@ -61,9 +61,8 @@ def saturation_table(scan: ScanRecord) -> Table:
     Args:
         scan: The whole scan.
     """
-    return scan_table(
-        [point for point in scan.points if scan.saturation[point.method] == point.k], scan, passes(scan.recommended)
-    )
+    saturated = [point for point in scan.points if scan.saturation[point.method] == point.k]
+    return scan_table(saturated, scan, scan.recommended.may_be_recommended)
 
 
 def _spurious(test: Point | Bias) -> str:

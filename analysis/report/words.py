@@ -4,13 +4,15 @@ from analysis.config import Analysis
 from analysis.names import counted
 from analysis.plots.labels import is_tex, labels_of, split_unit
 from analysis.records.checks import BestBins, Condition
-from analysis.records.fit import BestFitRecord, LimitRecord
+from analysis.records.fit import BestFitRecord, InjectionRecord, LimitRecord
 from analysis.records.yields import BinnedYields
 from analysis.report.binnings import describe
-from analysis.report.rounding import number, with_interval
+from analysis.report.rounding import number, with_error, with_interval
 from analysis.study.splits import MEDIAN
 
 LISTED_BINS, LISTED_BACKGROUNDS = 8, 3
+CHANCE_ERRORS = 3  # a median of toys may be off by so many of its errors
+TOLERATED_SHIFT = 0.1  # of the error of mu; counts are skewed, so the median of a sound fit is not exact
 
 
 def limit_sentence(limit: LimitRecord, histograms: BinnedYields) -> str:
@@ -38,6 +40,30 @@ def strength_sentence(fit: BestFitRecord) -> str:
     """
     verb = "is expected to be measured" if fit.blind else "is measured"
     return f"The signal {verb} as {with_interval(fit.mu, fit.low, fit.high)} times its prediction."
+
+
+def injection_caption(test: InjectionRecord) -> str:
+    """Say whether the injected signals come back, allowing for the limited number of toys.
+
+    Args:
+        test: The result of InjectSignal.
+    """
+    misses = []
+    for point in test.injections:
+        median = point.toy_quantiles[1]
+        tolerated = TOLERATED_SHIFT * (point.high - point.low) / 2
+        if abs(point.fitted - point.injected) > tolerated:
+            misses.append(f"for μ = {point.injected:g}, the Asimov data give {number(point.fitted)}")
+        elif abs(median - point.injected) > tolerated + CHANCE_ERRORS * point.median_error:
+            misses.append(f"for μ = {point.injected:g}, the toys give {with_error(median, point.median_error)}")
+    if misses:
+        return f"The injection test. A known signal does not come back: {_listed(misses)}."
+    toys = test.injections[0].toys.total
+    error = max(point.median_error for point in test.injections)
+    return (
+        "The injection test. Every known signal comes back: from Asimov data, and as the median of "
+        f"{toys:,} toys, which scatters by {number(error, 2)} around it by chance."
+    )
 
 
 def process_name(config: Analysis, name: str) -> str:

@@ -66,13 +66,13 @@ def inject_signals(fitted: FitInput, mus: Sequence[float], toys: int, seed: int)
     Args:
         fitted: The workspace, whose own data are not used.
         mus: The signal strengths.
-        toys: For each of them; 0 chooses from 20 to 200, by the size of the model.
+        toys: For each of them; 0 chooses from 20 to 2,000, by the size of the model.
         seed: Decides the toys.
     """
     workspace = fitted.edited()
     if not toys:
         model = read_model(workspace)
-        toys = min(max(QUICK_INJECTION // (len(model.counts) * len(model.names)), 20), 200)
+        toys = min(max(QUICK_INJECTION // (len(model.counts) * len(model.names)), 20), 2_000)
     injections = inference.injection_test(workspace, mus, toys, seed)
     return replace(fitted.record(records.InjectionRecord, injections=injections), data="Asimov data and toys")
 

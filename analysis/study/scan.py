@@ -29,6 +29,11 @@ class Point:
     spurious: float | None = None  # not in results of format 1
     spurious_error: float | None = None
 
+    @property
+    def may_be_recommended(self) -> bool:
+        """The published limit comes from the events that fitted the bins, so bins that flatter them are no choice."""
+        return self.verdict != "biased" and _spurious_size(self) <= TOLERATED_SPURIOUS_SIGNAL
+
 
 @dataclass(frozen=True)
 class ScanResult:
@@ -49,14 +54,24 @@ def summarise_scan(
         tests = bias.ratio, bias.ratio_error, bias.verdict, bias.spurious, bias.spurious_error
         points[method, k] = Point(method, k, n_bins, expected, bias.test[MEDIAN], gain, error, *tests)
 
-    by_method = {method: [p for p in points.values() if p.method == method] for method, _ in points}
-    saturation = {method: _saturated(each).k for method, each in by_method.items()}
-    # The published limit comes from the events that fitted the bins, so a binning that flatters them is no choice.
-    sound = [p for p in points.values() if p.verdict != "biased" and _spurious_size(p) <= TOLERATED_SPURIOUS_SIGNAL]
-    sound = sound or [min(points.values(), key=_spurious_size)]  # the report then says that none passes
+    by_method: dict[str, list[Point]] = {}
+    for point in points.values():
+        by_method.setdefault(point.method, []).append(point)
+    saturation = {method: _saturated(of_method).k for method, of_method in by_method.items()}
+    every_point = list(points.values())
+    return ScanResult(every_point, points[standard], saturation, recommend(every_point))
+
+
+def recommend(points: Sequence[Point]) -> Point:
+    """Choose the best method that may be recommended, at the k where it saturates.
+
+    If there is none, this returns the point that comes closest, and the report says that it recommends nothing.
+    """
+    sound = [point for point in points if point.may_be_recommended]
+    if not sound:
+        return min(points, key=lambda point: (point.verdict == "biased", _spurious_size(point)))
     winner = min(sound, key=lambda point: point.held_out).method
-    recommended = _saturated([point for point in sound if point.method == winner])
-    return ScanResult(list(points.values()), points[standard], saturation, recommended)
+    return _saturated([point for point in sound if point.method == winner])
 
 
 def _gain(splits: Sequence[SplitLimits], standard: Sequence[SplitLimits]) -> tuple[float, float]:

@@ -23,6 +23,9 @@ MEDIAN = 2
 TOLERATED_BIAS = 0.02
 EXCLUDED_BIAS = 0.10
 TOLERATED_SPURIOUS_SIGNAL = 0.2  # in standard deviations of the fitted signal strength
+EXCLUDED_SPURIOUS_SIGNAL = 1.0
+# Student's t asks for 32 errors with two splits, and for 7 with three. No deviation beyond this many is called chance.
+MOST_ERRORS_BY_CHANCE = 5.0
 # Against the whole sample a half shows half of its own bias, which is at least sqrt(2) times the whole sample's.
 HALF_TO_WHOLE = 2**0.5
 
@@ -122,17 +125,27 @@ def _mean_and_error(values: NDArray) -> tuple[float, float]:
 
 
 def judge_bias(k: int, splits: Sequence[SplitLimits]) -> Bias:
-    """The verdict on one binning, from two or more splits."""
-    train, test = np.array([each.train for each in splits]), np.array([each.test for each in splits])
-    ratio, error = _mean_and_error(test[:, MEDIAN] / train[:, MEDIAN])
-    spurious, spurious_error = _mean_and_error(np.array([each.spurious for each in splits]))
-    likely, certain = stdtrit(len(splits) - 1, [0.95, 0.99])  # a scan makes dozens of these tests
-    flatters = ratio - 1 > max(TOLERATED_BIAS, certain * error)
+    """Give the verdict on one binning, from two or more splits."""
+    train = np.array([split.train for split in splits])
+    test = np.array([split.test for split in splits])
+    ratio, ratio_error = _mean_and_error(test[:, MEDIAN] / train[:, MEDIAN])
+    spurious, spurious_error = _mean_and_error(np.array([split.spurious for split in splits]))
+
+    # In units of the errors. A scan makes dozens of these tests, so it takes 99% to call a binning biased.
+    likely, certain = stdtrit(len(splits) - 1, [0.95, 0.99])
+    certain = min(certain, MOST_ERRORS_BY_CHANCE)
+    bias = ratio - 1
+    flatters = bias > max(TOLERATED_BIAS, certain * ratio_error)
     fakes = abs(spurious) > max(TOLERATED_SPURIOUS_SIGNAL, certain * spurious_error)
-    is_fair = ratio - 1 <= max(TOLERATED_BIAS, likely * error) and ratio - 1 + likely * error < EXCLUDED_BIAS
-    verdict = "inconclusive"
+    looks_fair = bias <= max(TOLERATED_BIAS, likely * ratio_error) and abs(spurious) <= TOLERATED_SPURIOUS_SIGNAL
+    largest_bias = bias + likely * ratio_error
+    largest_spurious = abs(spurious) + likely * spurious_error
+
     if flatters or fakes:
         verdict = "biased"
-    elif is_fair and abs(spurious) <= TOLERATED_SPURIOUS_SIGNAL:
+    elif looks_fair and largest_bias < EXCLUDED_BIAS and largest_spurious < EXCLUDED_SPURIOUS_SIGNAL:
         verdict = "unbiased"
-    return Bias(k, train.mean(0).tolist(), test.mean(0).tolist(), ratio, error, verdict, spurious, spurious_error)
+    else:
+        verdict = "inconclusive"
+    mean_train, mean_test = train.mean(axis=0).tolist(), test.mean(axis=0).tolist()
+    return Bias(k, mean_train, mean_test, ratio, ratio_error, verdict, spurious, spurious_error)

@@ -4,10 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from analysis.inference import Injection, ToyCount
 from analysis.records.scan import BiasRecord
 from analysis.report.binnings import BinningStudy
 from analysis.report.rounding import number, with_error, with_interval
-from analysis.report.words import limit_sentence
+from analysis.report.words import injection_caption, limit_sentence
+from analysis.study.splits import SplitLimits, judge_bias
 from tests.report.results import make_case
 
 RESULTS = make_case("usual")[1]
@@ -20,6 +22,7 @@ def point(method, k, gain=0.0, error=0.0, n_bins=None):
         k=k,
         n_bins=n_bins or k,
         expected=[1, 2, 4 * (1 - gain), 5, 6],
+        held_out=5 * (1 - gain),
         gain=gain,
         gain_error=error,
         verdict="unbiased",
@@ -50,8 +53,9 @@ def test_the_whole_answer():
         "signal.",
         "On held-out events the limit is 5.0% ± 1.0% better than the standard binning's; the standard method at the "
         "same k is 6.0% ± 0.4% better.",
-        "The bias test finds no bias that matters: the limit from the test half is 1.004 ± 0.003 times that from the "
-        "training half. Background alone fakes a signal of +0.05 ± 0.02 standard deviations, where 0.2 may pass.",
+        "The bias test finds no bias that matters. The limit from the test half is 1.004 ± 0.003 times that from the "
+        "training half. The spurious signal in background alone is +0.05 ± 0.02 standard deviations, and 0.2 is "
+        "tolerated.",
         "The scan recommends fisher at k = 25: its expected limit is 3.40, and on held-out events its limit is "
         "15.0% ± 0.2% better than the standard binning's.",
     ]
@@ -89,13 +93,44 @@ def test_an_observed_limit_comes_first():
 def test_the_bias_test_overrules_the_scans_fewer_splits():
     tests = [replace(RESULTS.bias.tests[0], k=500, ratio=1.2, ratio_error=0.01, verdict="biased")]
     found = sentences(point("kmeans", 500, 0.1, 0.01), tests=tests)
-    assert found[2].startswith("The bins are biased, so do not publish this limit: the limit from the test half is 1.2")
-    assert found[3].startswith("The scan recommends no binning: even its best, kmeans at k = 500, fails")
+    assert found[2].startswith("The bins are biased, so do not publish this limit. The limit from the test half is 1.2")
+    assert found[3].startswith("The scan recommends maxscore at k = 80")
 
 
-def test_a_binning_that_fakes_a_signal_is_not_recommended():
-    least_bad = replace(point("fisher", 25, 0.1, 0.01), spurious=0.3, verdict="inconclusive")
-    assert "recommends no binning" in sentences(point("kmeans", 250), least_bad)[3]
+@pytest.mark.parametrize(
+    ("spurious", "verdict", "advice"),
+    [
+        ([9.9, 12.1], "The bins are biased", "even its best, maxscore at k = 80, is biased."),
+        ([0.1, 0.5], "The bias test is inconclusive", "maxscore at k = 80, the bias test is inconclusive."),
+    ],
+)
+def test_the_advice_repeats_the_verdict(spurious, verdict, advice):
+    test = judge_bias(80, [SplitLimits([1.0] * 5, [1.0] * 5, [1.0, 1.0], size) for size in spurious])
+    found = sentences(STANDARD, tests=[test])
+    assert found[2].startswith(verdict)
+    assert found[3].startswith("The scan recommends no binning") and advice in found[3]
+
+
+def test_a_binning_has_one_median_and_one_held_out_limit():
+    study = RESULTS.study
+    (test,) = [test for test in RESULTS.bias.tests if test.k == RESULTS.limit.k]
+    assert study.asked.expected not in [point.expected for point in RESULTS.scan.points]
+    assert study.asked.expected == list(RESULTS.limit.expected)
+    longer_test = replace(RESULTS.bias, tests=[replace(test, test=[1, 2, 3, 4, 5])])
+    assert replace(RESULTS, bias=longer_test).study.asked.held_out == 3
+
+
+@pytest.mark.parametrize(
+    ("toys", "fitted", "words"),
+    [
+        (200, 1.0, "comes back: from Asimov data, and as the median of 200 toys, which scatters by 0.34"),
+        (200_000, 1.0, "does not come back: for μ = 1, the toys give 0.520 ± 0.011."),
+        (200, 0.5, "does not come back: for μ = 1, the Asimov data give 0.500."),
+    ],
+)
+def test_the_injection_test_is_judged_by_its_errors(toys, fitted, words):
+    found = Injection(1.0, fitted, -2.8, 4.8, (0, 0.52, 4.8), 0.8, 0.03, ToyCount(toys, 0, 0))
+    assert words in injection_caption(replace(RESULTS.injection, injections=[found]))
 
 
 @given(st.floats(1e-12, 1e12), st.sampled_from([1, -1]))

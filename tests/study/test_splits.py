@@ -73,6 +73,25 @@ def test_a_test_too_noisy_to_tell_says_so():
     assert judge_bias(10, limits(1.0, [0.8, 1.3, 0.95])).verdict == "inconclusive"
 
 
+@pytest.mark.parametrize(
+    ("spurious", "verdict"),
+    [
+        ([9.9, 12.1], "biased"),
+        ([-0.31, -0.29, -0.30], "biased"),
+        ([0.1, 0.5], "inconclusive"),
+        ([-2.0, 2.1], "inconclusive"),
+        ([0.14, 0.16, 0.15], "unbiased"),
+    ],
+)
+def test_the_spurious_signal_alone_decides_between_equal_limits(spurious, verdict):
+    splits = [SplitLimits([1.0] * 5, [1.0] * 5, [1.0, 1.0], size) for size in spurious]
+    assert judge_bias(10, splits).verdict == verdict
+
+
+def test_two_splits_can_show_that_bins_flatter():
+    assert judge_bias(10, limits(1.0, [1.9, 2.1])).verdict == "biased"
+
+
 def test_the_scan_ranks_by_held_out_limits_and_recommends_the_fewest_bins_that_suffice():
     found = {
         ("standard", 80): limits(4.0, [4.0, 4.0]),

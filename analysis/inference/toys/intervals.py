@@ -151,6 +151,12 @@ class Injection:
     coverage_error: float
     toys: ToyCount
 
+    @property
+    def median_error(self) -> float:
+        """The statistical error of the toys' median: that of a normal sample as wide as the 68% interval."""
+        width = (self.high - self.low) / 2
+        return width * math.sqrt(math.pi / 2 / self.toys.total)
+
 
 def injection_test(
     workspace: Workspace, mus: Sequence[float] = (0.0, 1.0, 2.0), toys: int = 1_000, seed: int = 0
