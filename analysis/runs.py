@@ -1,6 +1,8 @@
 """Find a result among those of an output folder, compare two, and choose which to keep."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from analysis.errors import AnalysisError, suggestion
@@ -8,7 +10,7 @@ from analysis.records.runs import Run
 
 
 class Difference(NamedTuple):
-    """`before` or `after` is None where only the other run has this."""
+    """One thing that differs between two runs. `before` or `after` is None where only the other run has it."""
 
     part: str
     name: str
@@ -17,39 +19,46 @@ class Difference(NamedTuple):
 
 
 def find_run(runs: Sequence[Run], wanted: str) -> Run:
-    """The newest run with this tag, or the one whose id starts so.
+    """Return the run that was given the tag `wanted` last, or else the one whose id starts with it."""
+    tagged = [run for run in runs if wanted in run.tags]
+    if tagged:
+        return max(tagged, key=lambda run: datetime.fromisoformat(run.tags[wanted]))
 
-    Args:
-        runs: From the oldest to the newest.
-        wanted: What the user typed.
-    """
-    found = [run for run in runs if run.tag == wanted][-1:] or [run for run in runs if run.id.startswith(wanted)]
-    if len(found) != 1:
-        hint = suggestion(wanted, [name for run in runs for name in (run.id, run.tag) if name])
-        raise AnalysisError(f"{len(found) or 'no'} results match {wanted!r}{hint or '; `clusterbin runs` lists them'}")
-    return found[0]
+    found = [run for run in runs if wanted and run.id.startswith(wanted)]
+    if len(found) == 1:
+        return found[0]
+
+    names = []
+    for run in runs:
+        names += [run.id, *run.tags]
+    hint = suggestion(wanted, names) or "; `clusterbin runs` lists them"
+    raise AnalysisError(f"{len(found) or 'no'} results match {wanted!r}{hint}")
+
+
+def find_only_run(runs: Sequence[Run], wanted: str) -> Run:
+    """Return the same as `find_run`, but refuse a tag that several runs have."""
+    tagged_ids = [run.id for run in runs if wanted in run.tags]
+    if len(tagged_ids) > 1:
+        raise AnalysisError(f"the results {', '.join(tagged_ids)} have the tag {wanted!r}; name one by its id")
+    return find_run(runs, wanted)
 
 
 def differences(before: Run, after: Run) -> list[Difference]:
-    """All that differs between two runs, from the causes to the limit.
-
-    Args:
-        before: One run.
-        after: The other.
-    """
-    old, new = _parts(before), _parts(after)
-    return [
-        Difference(part, name, old[part].get(name), new[part].get(name))
-        for part in old
-        for name in {**old[part], **new[part]}
-        if old[part].get(name) != new[part].get(name)
-    ]
+    """Return all that differs between two runs, in order from the causes to the limit."""
+    parts_after = _parts(after)
+    found = []
+    for part, old in _parts(before).items():
+        new = parts_after[part]
+        for name in old | new:
+            if old.get(name) != new.get(name):
+                found.append(Difference(part, name, old.get(name), new.get(name)))
+    return found
 
 
-def _parts(run: Run) -> dict[str, Mapping[str, Any]]:
+def _parts(run: Run) -> dict[str, dict[str, Any]]:
     return {
         "command": {"task": run.task, "blind": run.blind},
-        "configuration": dict(_flattened(run.settings, "")),
+        "configuration": _flattened(run.settings),
         "input files": run.inputs,
         "code": run.code,
         "yields": run.yields,
@@ -57,16 +66,42 @@ def _parts(run: Run) -> dict[str, Mapping[str, Any]]:
     }
 
 
-def _flattened(section: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+def _flattened(section: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Turn nested settings into one level, with keys such as `fit.prune`."""
+    settings = {}
     for key, value in section.items():
-        yield from _flattened(value, f"{prefix}{key}.") if isinstance(value, Mapping) else [(prefix + key, value)]
+        if isinstance(value, Mapping):
+            settings.update(_flattened(value, f"{prefix}{key}."))
+        else:
+            settings[prefix + key] = value
+    return settings
+
+
+def with_tag(run: Run, tag: str, date: str) -> Run:
+    """Return the run with one more tag."""
+    return replace(run, tag=tag, tag_dates=run.tags | {tag: date}, date=date)
+
+
+def with_request(run: Run, request: str, date: str) -> Run:
+    """Return the run as the answer that a request got on this date."""
+    return replace(run, requests=run.requests | {request: date}, date=date)
+
+
+def is_last_answer(run: Run, request: str, runs: Sequence[Run]) -> bool:
+    """Say whether the request has given this run, and none of the other runs since."""
+    if request not in run.requests:
+        return False
+    dates = [datetime.fromisoformat(other.requests[request]) for other in runs if request in other.requests]
+    return datetime.fromisoformat(run.requests[request]) >= max(dates)
 
 
 def superseded(runs: Sequence[Run]) -> list[Run]:
-    """The blind, untagged runs of which the same analysis has a newer one of the same task and binning.
-
-    Args:
-        runs: From the oldest to the newest.
-    """
-    newest = {(run.name, run.task, run.blind): run for run in runs}
-    return [run for run in runs if not (run.tag or run.blind is False or newest[run.name, run.task, run.blind] is run)]
+    """Return the blind, untagged runs for which every request that gave them has since given another run."""
+    found = []
+    for run in runs:
+        has_seen_data = run.blind is False or run.observed is not None
+        if run.tags or has_seen_data or not run.requests:
+            continue
+        if not any(is_last_answer(run, request, runs) for request in run.requests):
+            found.append(run)
+    return found

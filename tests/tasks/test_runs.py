@@ -1,6 +1,7 @@
 """Finding a result again, and what the terminal shows."""
 
 import dataclasses
+import json
 import os
 import pty
 import subprocess
@@ -10,11 +11,14 @@ from types import SimpleNamespace
 import pytest
 
 from analysis.config import load_config
+from analysis.errors import AnalysisError
 from analysis.notebook import analyse
 from analysis.records.report import FigureEntry, FigureIndex
 from analysis.records.runs import Run
-from tasks import cli_runs, outputs, storage, terminal
-from tasks.runs import needed_only_by
+from analysis.runs import find_only_run, find_run, superseded, with_request, with_tag
+from tasks import cli_runs, outputs, runs, storage, terminal
+from tasks.run_files import needed_only_by
+from tests.inference.models import counting
 from tests.tasks.law_runner import Law, named_file, tasks_done
 from tests.tasks.studies import own_scores, write_scores
 
@@ -28,6 +32,16 @@ def clusterbin(law, *arguments, answer=""):
     command = [sys.executable, "-c", "from tasks.cli import main; main()", *arguments]
     done = subprocess.run(command, cwd=law.folder, env=law.environment, input=answer, capture_output=True, text=True)
     return done.stdout + done.stderr
+
+
+def day(number):
+    return f"2026-01-{number:02}T12:00:00+00:00"
+
+
+def entry(run_id, **fields):
+    texts = {"id": run_id, "name": "analysis", "task": "ComputeLimit", "date": day(1), "tag": "", "result": ""}
+    tables = {"yields": {}, "settings": {}, "code": {}, "inputs": {}, "needs": []}
+    return Run(**texts | tables | {"blind": True, "expected": None, "observed": None} | fields)
 
 
 @pytest.fixture(scope="module")
@@ -98,13 +112,85 @@ def test_going_back_to_an_earlier_configuration_keeps_its_result(law):
     assert list(law.output.rglob("limit.json")) == [wanted]
 
 
+@pytest.mark.slow
+def test_clean_keeps_the_results_of_other_analyses_and_other_commands(law):
+    for name in ("scores.parquet", "others.parquet"):
+        write_scores(law.folder / name)
+    others = {"all": {"files": "others.parquet", "process_column": "process", "weight": "2 * weight"}}
+    law.write(own_scores(fit={"confidence_level": 0.9}), "second.yaml")
+    law.write(own_scores())
+    law.run("ComputeLimit", "--k", 3)
+    law.run("ComputeLimit", "--k", 3, "--config", "second.yaml")
+    law.run("ComputeLimit", "--k", 3, "--confidence-level", 0.68)
+    law.write(own_scores(datasets=others))
+    law.run("ComputeLimit", "--k", 3)
+    for observed in (9000, 9200):
+        law.write(json.dumps(counting([50], [9000], [observed])), "workspace.json")
+        law.run("ComputeLimit", "--workspace", "workspace.json", "--calculator", "asymptotic")
+    assert "Nothing to remove" in clusterbin(law, "clean", "--yes")
+    assert len(list(law.output.rglob("limit.json"))) == 6
+
+
+@pytest.mark.slow
+def test_tags_add_up(law):
+    law.write(json.dumps(counting([50], [9000], [9000])), "workspace.json")
+    for tag in ("approved", "paper", ""):
+        law.run("ComputeLimit", "--workspace", "workspace.json", "--calculator", "asymptotic", "--tag", tag)
+    assert "approved,paper" in clusterbin(law, "runs")
+    assert "0 differences" in clusterbin(law, "diff", "approved", "paper")
+
+
+@pytest.mark.parametrize(
+    ("fields", "is_superseded"),
+    [
+        ({}, True),
+        ({"tag": "mine"}, False),
+        ({"blind": False}, False),
+        ({"blind": None, "observed": 1.0}, False),
+        ({"requests": {"muons": day(1), "electrons": day(1)}}, False),
+        ({"requests": {"muons": day(2)}}, False),
+        ({"requests": {}}, False),
+    ],
+)
+def test_a_result_is_superseded_only_if_each_of_its_requests_has_a_later_one(fields, is_superseded):
+    older = dataclasses.replace(with_request(entry("older"), "muons", day(1)), **fields)
+    newer = with_request(entry("newer"), "muons", day(2))
+    assert superseded([older, newer]) == ([older] if is_superseded else [])
+
+
+def test_the_entries_of_release_0_3_are_read_and_never_superseded(tmp_path, monkeypatch):
+    monkeypatch.setenv("CLUSTERBIN_OUTPUT", str(tmp_path))
+    (tmp_path / "runs").mkdir()
+    for number, tag in enumerate(["approved", "", ""], 1):
+        fields = json.loads(entry(f"run{number}", date=day(number), tag=tag).to_bytes())
+        del fields["requests"], fields["tag_dates"]
+        (tmp_path / f"runs/run{number}.json").write_text(json.dumps(fields))
+    cli_runs.clean([], is_confirmed=True)
+    assert len(runs.all_runs()) == 3
+    approved = find_run(runs.all_runs(), "approved")
+    assert with_tag(approved, "paper", day(9)).tags == {"approved": day(1), "paper": day(9)}
+
+
+def test_a_shared_tag_means_the_result_that_got_it_last_but_removes_nothing():
+    first = with_tag(with_tag(entry("first"), "best", day(1)), "paper", day(3))
+    second = with_tag(entry("second"), "best", day(2))
+    assert find_run([second, first], "best") is second
+    with pytest.raises(AnalysisError, match="name one by its id"):
+        find_only_run([second, first], "best")
+    with pytest.raises(AnalysisError, match="no results match ''"):  # as from a shell variable that is not set
+        find_only_run([entry("untagged")], "")
+
+
+def test_a_file_outside_the_output_folder_is_never_removed():
+    dropped = entry("mine", needs=["../paper/figures/limit.pdf", "ComputeLimit/1/limit.json"])
+    assert needed_only_by([dropped], [dropped]) == ["ComputeLimit/1/limit.json"]
+
+
 def test_clean_takes_only_our_files_from_a_folder_that_an_older_entry_names(tmp_path, monkeypatch):
     monkeypatch.setenv("CLUSTERBIN_OUTPUT", str(tmp_path))
     needs = card, report, limit = ["WriteDatacard/1", "Report/2", "ComputeLimit/3"]
-    fields = {each.name: {} for each in dataclasses.fields(Run)} | dict.fromkeys(["name", "task", "tag", "result"], "")
-    fields |= {"id": "old", "date": "2026-01-01", "blind": True, "expected": None, "observed": None, "needs": needs}
     for folder, name, content in [
-        ("runs", "old.json", Run(**fields)),
+        ("runs", "old.json", entry("old", needs=needs)),
         (card, "datacard.txt", "imax 1"),
         (limit, "limit.json", {}),
         (report, "figures_fit.json", FigureIndex([FigureEntry("fit", "impacts", "")])),
