@@ -71,7 +71,7 @@ class CheckInputs(Task):
                 continue
             checks.append(check)
             # In files that are already selected, the total less the visible bins gives away the blinded ones.
-            entries = "blind" if source.dataset.data else f"{check.entries:,}"
+            entries = "blind" if source.dataset.is_collisions else f"{check.entries:,}"
             rows.append((name, check.files, check.format, entries, check.sum_of_weights or ""))
             for note in check.notes:
                 terminal.say(f"note: {name}: {note}")

@@ -32,6 +32,11 @@ class PieceWorkflow(BatchWorkflow):
         folder = storage.folder(self.task_family, "chunks")
         return self.target_in(folder, f"{safe_name(piece.source)}_{fingerprint}.{suffix}", reader)
 
+    def working_target(self, name: str, reader: outputs.Reader = None) -> outputs.Output:
+        """Return a file of the merge that is not blind. It is no result, so it lies among those of the chunks."""
+        folder = storage.folder(self.task_family, "chunks")
+        return self.target_in(folder, f"{self.fingerprint}_{name}", reader)
+
     def required_branches(self) -> dict[str, Any]:
         return {}
 

@@ -131,8 +131,15 @@ class Report(BinnedTask, Blindable, WithCalculator, Workflow):
 
     @cached_property
     def files(self) -> InputList:
-        found = {name: self.project.files(name) for name in self.analysis.sources}
-        return InputList({name: [ListedFile(f.path, f.size, f.identity) for f in each] for name, each in found.items()})
+        listed = {}
+        for name, source in self.analysis.sources.items():
+            # The size of a file that is already selected tells the number of its collisions.
+            hides_size = source.dataset.is_collisions and not self.unblind
+            listed[name] = [
+                ListedFile(file.path, None if hides_size else file.size, file.identity)
+                for file in self.project.files(name)
+            ]
+        return InputList(listed)
 
     def create_branch_map(self) -> list[str]:
         return list(self._groups)

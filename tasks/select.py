@@ -71,7 +71,7 @@ class SelectEvents(Blindable, PieceWorkflow):
 
     def merged_output(self) -> Outputs:
         cutflow = self.target("cutflow.json", "analysis.records.selection:CutflowRecord")
-        return {"duplicates": self.target("duplicates.parquet"), "cutflow": cutflow}
+        return {"cutflow": cutflow, "duplicates": self.working_target("duplicates.parquet")}
 
     def run(self) -> None:
         piece, output = self.branch_data, self.output()
@@ -110,7 +110,10 @@ class SelectEvents(Blindable, PieceWorkflow):
 
     def show_merged(self) -> None:
         sources = self.merged_output()["cutflow"].load().sources
-        rows = [(name, f"{s.entries:,}", f"{s.events:,}", f"{s.yield_:.6g}") for name, s in sources.items()]
+        rows = []
+        for name, source in sources.items():
+            entries = "blind" if source.entries is None else f"{source.entries:,}"
+            rows.append((name, entries, f"{source.events:,}", f"{source.yield_:.6g}"))
         terminal.show_table("Selected events", ["dataset", "read", "selected", "yield"], rows)
         super().show_merged()
 

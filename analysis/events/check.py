@@ -100,7 +100,9 @@ def check_source(config: Analysis, source: Source, files: list[FileStat]) -> Sou
             notes += [each.removeprefix(f"dataset {source.name}: ") for each in repeats.warnings]
         except AnalysisError as error:
             problems.append(str(error))
-        notes += remarks(cutflow) + ([] if cutflow.events else [f"of the events tried, {loss(source.name, cutflow)}"])
+        notes += remarks(cutflow, dataset.is_collisions)
+        if not cutflow.events:
+            notes.append(f"of the events tried, {loss(source.name, cutflow, of_collisions=dataset.is_collisions)}")
     if dataset.data and not nominal.golden_json and not config.simulation:
         notes.append("there is no 'golden_json', so all luminosity blocks count")
     if len(sample) < len([file for file in files if file.size]):

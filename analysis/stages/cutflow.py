@@ -9,7 +9,7 @@ from analysis.config import Analysis
 from analysis.errors import AnalysisError
 from analysis.events.bookkeeping.cutflow import merge
 from analysis.events.bookkeeping.repeats import find_repeats
-from analysis.events.bookkeeping.summary import summarise
+from analysis.events.bookkeeping.summary import DatasetSummary, summarise
 from analysis.records.events import add_counts, as_rows
 from analysis.records.selection import ChunkRecord, CutflowRecord
 
@@ -40,14 +40,29 @@ def add_up_cutflow(
             raise AnalysisError(f"dataset {name!r}: the selection has read {found:,} of its {expected:,} entries")
     repeats = find_repeats(config, {name: [chunk.read for chunk in chunks] for name, chunks in datasets.items()})
     summary = summarise(config, cutflows, repeats)
-    shown = [name for name in datasets if unblind or not config.sources[name].dataset.data]
-    counts = {name: as_rows(add_counts(chunk.record.counts for chunk in datasets[name])) for name in shown}
-    record = CutflowRecord(
-        **dict(summary.model_copy(update={"sources": {name: summary.sources[name] for name in shown}})),
-        counts={name: [] if config.sources[name].dataset.replaces else rows for name, rows in counts.items()},
-    )
+    shown = summary.sources if unblind else _while_blind(config, summary.sources)
+    counts = {}
+    for name in shown:
+        rows = as_rows(add_counts(chunk.record.counts for chunk in datasets[name]))
+        counts[name] = [] if config.sources[name].dataset.replaces else rows
+    record = CutflowRecord(**dict(summary.model_copy(update={"sources": shown})), counts=counts)
     duplicates = {
         "piece": [chunk.key for name in repeats.rows for chunk in datasets[name]],
         "rows": [rows for chunks in repeats.rows.values() for rows in chunks],
     }
     return record, pa.table(duplicates, pa.schema({"piece": pa.string(), "rows": pa.list_(pa.int64())}))
+
+
+def _while_blind(config: Analysis, summaries: Mapping[str, DatasetSummary]) -> dict[str, DatasetSummary]:
+    """Leave out the collision data, and of a background from data all but its selected events.
+
+    Its files hold the blinded collisions too, and each row of its cutflow counts them until a cut rejects them.
+    """
+    shown = {}
+    for name, summary in summaries.items():
+        source = config.sources[name]
+        if source.collision_group is None:
+            shown[name] = summary
+        elif not source.dataset.data:
+            shown[name] = summary.model_copy(update={"entries": None, "cutflow": []})
+    return shown

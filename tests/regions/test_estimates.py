@@ -95,6 +95,8 @@ def test_weighted_collisions_count_once_and_simulation_is_subtracted(study):
 
     cutflow = json.loads(next(study.output.glob("SelectEvents/*/cutflow.json")).read_text())
     assert cutflow["sources"]["Fakes"]["channels"]["top"]["yield"] == approx(loose["data"].eval(FAKE_FACTOR).sum())
+    # Its files hold the blinded collisions, which every row before the last would count.
+    assert (cutflow["sources"]["Fakes"]["entries"], cutflow["sources"]["Fakes"]["cutflow"]) == (None, [])
 
 
 @pytest.mark.slow

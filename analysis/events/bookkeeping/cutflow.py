@@ -129,42 +129,51 @@ def merge(cutflows: Iterable[Cutflow]) -> Cutflow:
     )
 
 
-def loss(name: str, cutflow: Cutflow, process: str | None = None) -> str:
-    """Why a dataset, or one process in it, has no selected event.
+def loss(name: str, cutflow: Cutflow, process: str | None = None, of_collisions: bool = False) -> str:
+    """Return a sentence that says why a dataset, or one process in it, has no selected event.
 
     Args:
         name: The dataset.
         cutflow: Its cutflow.
         process: The process; None for all.
+        of_collisions: Leaves out the number of events, which may count blinded collisions.
     """
-    counts = {cut: (total_of(tally) if process is None else tally[process])[0] for cut, tally in cutflow.cuts.items()}
-    left = [count for count in counts.values() if count]
-    if not left:
-        return f"dataset {name!r} has no events{' of it' if cutflow.entries else ''}"
-    return f"the cut {list(counts)[len(left)]!r} rejects all {left[-1]:,} events that reach it in dataset {name!r}"
+    reaching = 0
+    for cut, tally in cutflow.cuts.items():
+        left, _ = total_of(tally) if process is None else tally[process]
+        if reaching and not left:
+            events = "events" if of_collisions else f"{reaching:,} events"
+            return f"the cut {cut!r} rejects all {events} that reach it in dataset {name!r}"
+        reaching = left
+    return f"dataset {name!r} has no events{' of it' if cutflow.entries else ''}"
 
 
-def remarks(cutflow: Cutflow) -> list[str]:
-    """What is odd about one dataset. Shares, not counts: the number of selected collisions may be blinded."""
-    found = [
-        sentence if entries == cutflow.entries else f"in {_share(entries, cutflow.entries)} of the events, {sentence}"
-        for sentence, entries in cutflow.warnings.items()
-    ]
+def remarks(cutflow: Cutflow, of_collisions: bool = False) -> list[str]:
+    """Return sentences that say what is odd about one dataset.
+
+    Those about collisions hold no count and no share, since either may give away the blinded ones.
+    """
+
+    def amount(count: int) -> str:
+        return "some" if of_collisions else f"{count:,}"
+
+    def share(part: int, whole: int) -> str:
+        return "some" if of_collisions else f"{100 * part / whole:.3g}%"
+
+    found = []
+    for sentence, entries in cutflow.warnings.items():
+        is_in_all = entries == cutflow.entries
+        found.append(sentence if is_in_all else f"in {share(entries, cutflow.entries)} of the events, {sentence}")
     if cutflow.non_finite:
-        shares = ", ".join(f"{name} ({_share(count, cutflow.events)})" for name, count in cutflow.non_finite.items())
+        shares = ", ".join(f"{name} ({share(count, cutflow.events)})" for name, count in cutflow.non_finite.items())
         found.append(f"events are kept in which a feature is missing, NaN, infinite or a placeholder: {shares}")
-    found += [
-        f"{n:,} events fail the cut {cut!r} with NaN in one of its columns" for cut, n in cutflow.undecided.items()
-    ]
+    for cut, count in cutflow.undecided.items():
+        found.append(f"{amount(count)} events fail the cut {cut!r} with NaN in one of its columns")
     if cutflow.bad_inputs:
-        counts = ", ".join(f"{name} ({count:,})" for name, count in cutflow.bad_inputs.items())
+        counts = ", ".join(f"{name} ({amount(count)})" for name, count in cutflow.bad_inputs.items())
         found.append(f"the selection reads NaN or infinite values, which may fail its cuts: {counts}")
-    found += [
-        f"{count:,} look-ups of correction {name!r} lie beyond its bins; its key 'outside' says what they get"
-        for name, count in cutflow.out_of_range.items()
-    ]
+    for name, count in cutflow.out_of_range.items():
+        found.append(
+            f"{amount(count)} look-ups of correction {name!r} lie beyond its bins; its key 'outside' says what they get"
+        )
     return found
-
-
-def _share(part: int, whole: int) -> str:
-    return f"{100 * part / whole:.3g}%"

@@ -160,7 +160,8 @@ def _judge_differences(config: Analysis, name: str, share: float) -> str:
             f"{config.where(*config.sources[name].key)}: different collisions have the same run and event numbers, "
             f"and would be dropped as duplicates; {advice}"
         )
+    percent = float(f"{100 * share:.1g}")  # more digits would tell the number of blinded collisions
     return (
-        f"dataset {name}: {100 * share:.3g}% of the collisions that are dropped as duplicates have other features "
+        f"dataset {name}: about {percent:g}% of the collisions that are dropped as duplicates have other features "
         f"than their first copy; if they are different collisions, {advice}"
     )

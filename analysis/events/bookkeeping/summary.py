@@ -56,7 +56,8 @@ class CutRow(Count):
 class DatasetSummary(Count):
     """One dataset; `events` and `yield_` are those of its selected events."""
 
-    entries: int
+    entries: int | None
+    """None for a background from data while blind, whose `cutflow` is empty too."""
     sum_of_weights: float | None
     """Of the generator, before any cut; None where the weights are final."""
     scale: float
@@ -248,7 +249,8 @@ def _check_processes(config: Analysis, cutflows: Mapping[str, Cutflow]) -> None:
         for process in config.processes:
             names = [s.name for s in sources if s.dataset.process == process or s.dataset.process_column]
             if _complete(names, cutflows) and not any(cutflows[name].by_process[process][0] for name in names):
-                causes = "; ".join(loss(name, cutflows[name], process) for name in names)
+                from_data = any(config.sources[name].collision_group for name in names)
+                causes = "; ".join(loss(name, cutflows[name], process, from_data) for name in names)
                 raise AnalysisError(f"{config.where('processes', process)}: no event is left of this process: {causes}")
         names = [source.name for source in sources if source.dataset.data]
         golden_json = config.periods[era].golden_json
@@ -267,11 +269,15 @@ def _complete(names: Sequence[str], cutflows: Mapping[str, Cutflow]) -> bool:
 
 def _warnings(config: Analysis, cutflows: Mapping[str, Cutflow]) -> list[str]:
     datasets: dict[str, list[str]] = {}
+    losses = []
     for name, cutflow in cutflows.items():
-        for sentence in remarks(cutflow):
+        of_collisions = config.sources[name].collision_group is not None
+        for sentence in remarks(cutflow, of_collisions):
             datasets.setdefault(sentence, []).append(name)
+        if not cutflow.events:
+            losses.append(loss(name, cutflow, of_collisions=of_collisions))
     warnings = []
     for sentence, names in datasets.items():
         subject = "every dataset" if 1 < len(names) == len(config.sources) else f"dataset {', '.join(names)}"
         warnings.append(f"{subject}: {sentence}")
-    return warnings + [loss(name, cutflow) for name, cutflow in cutflows.items() if not cutflow.events]
+    return warnings + losses
