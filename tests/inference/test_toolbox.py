@@ -131,6 +131,13 @@ def test_injected_signals_come_back_and_their_intervals_cover():
         assert row.coverage == pytest.approx(0.683, abs=3 * row.coverage_error)
 
 
+def test_the_error_of_the_toys_median_is_its_scatter():
+    workspace, seeds = counting([40.0, 10.0], [100.0, 900.0], [0, 0], rate("rate", 0.1)), 60
+    rows = [injection_test(workspace, [2], toys=100, seed=seed)[0] for seed in range(seeds)]
+    scatter = np.std([row.toy_quantiles[1] for row in rows], ddof=1)
+    assert scatter == pytest.approx(rows[0].median_error, rel=3 / np.sqrt(2 * seeds))
+
+
 def test_a_quick_injection_test_throws_only_the_toys_that_it_is_asked_for():
     (row,) = injection_test(counting([40.0], [100.0], [0]), [1], toys=20)
     assert row.toys.total == 20

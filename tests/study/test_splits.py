@@ -10,6 +10,7 @@ from analysis.study.scored import Batch, Channel, Scored
 from analysis.study.splits import SplitLimits, judge_bias, split_limits
 
 CHANNEL = Channel("", "")
+DODGED = 20
 CONFIG = {
     "processes": {"S": {"signal": True}, "A": {"norm_uncertainty": 0.1}, "B": {"norm_uncertainty": 0.1}},
     "classifier": {"kind": "external", "scores": ["s", "a", "b"]},
@@ -63,6 +64,36 @@ def test_a_binning_that_overfits_is_caught(study, monkeypatch):
     found = bias(study, 2)
     assert found.verdict == "biased"
     assert found.ratio > 2
+
+
+class Dodging(Memorised):
+    """Cuts on the signal score, but leaves out a few of the background events that it was fitted on."""
+
+    def __init__(self, events):
+        passing = events.scores[(events.process > 0) & (events.scores[:, 0] > 0.4), 0]
+        self.known = passing[:DODGED]
+
+    def predict(self, scores):
+        return ((scores[:, 0] > 0.4) & ~np.isin(scores[:, 0], self.known)).astype(int)
+
+
+def test_bins_that_dodge_background_show_the_spurious_signal_of_a_counting_experiment(study, monkeypatch):
+    monkeypatch.setattr(splits, "bin_regions", lambda _, half, *rest: {2: {CHANNEL: Dodging(half[CHANNEL][0].nominal)}})
+    config = CONFIG | {"processes": {"S": {"signal": True}, "A": {}, "B": {}}, "fit": {"mc_statistics": False}}
+    sample = study[1]
+    found = bias((Search(Analysis.model_validate(config), [CHANNEL]), sample), 2)
+
+    events = sample[CHANNEL][0].nominal
+    bins = (events.scores[:, 0] > 0.4).astype(int)
+    signal = np.bincount(bins, events.weight * (events.process == 0))
+    background = np.bincount(bins, events.weight * (events.process > 0))
+    # A half counts twice, so it misplaces 2 x DODGED events. The mean of both halves has half of those back.
+    excess = np.array([-DODGED, DODGED])
+    significance = (signal / background) @ excess / np.sqrt((signal / background) @ signal)
+    # The halves differ by 2% in this bin, and the Gaussian formula is good to DODGED / background = 1%.
+    assert found.spurious == pytest.approx(np.sqrt(2) * significance, rel=0.03)
+    assert found.ratio < 1.02  # so the limits alone would pass
+    assert found.verdict == "biased"
 
 
 def limits(train, tests, spurious=0.0):
