@@ -48,6 +48,64 @@ def test_the_label_and_the_zipmap_of_a_converted_classifier_are_understood(tmp_p
     np.testing.assert_array_equal(scorer.score(events.features, events.event_id), events.features)
 
 
+def write_labelled_onnx(path, labels, form):
+    """Column i of the output is feature i. The labels stand where one of the usual converters puts them."""
+    tensor, ml = helper.make_tensor_value_info, {"domain": "ai.onnx.ml"}
+    outputs, tables = [tensor("label", TensorProto.STRING, None), tensor("p", TensorProto.FLOAT, None)], []
+    if form == "zipmap":
+        nodes = [helper.make_node("ZipMap", ["x"], ["p"], classlabels_strings=labels, **ml)]
+        by_label = helper.make_map_type_proto(TensorProto.STRING, helper.make_tensor_type_proto(TensorProto.FLOAT, []))
+        outputs = [helper.make_value_info("p", helper.make_sequence_type_proto(by_label))]
+    elif form == "classifier":
+        weights = {"coefficients": np.eye(3).ravel().tolist(), "intercepts": [0.0] * 3}
+        nodes = [
+            helper.make_node("LinearClassifier", ["x"], ["label", "p"], classlabels_strings=labels, **weights, **ml)
+        ]
+    else:
+        tables = [helper.make_tensor("classes", TensorProto.STRING, [3], labels)]
+        nodes = [
+            helper.make_node("Identity", ["x"], ["p"]),
+            helper.make_node("ArgMax", ["p"], ["winner"], axis=1),
+            helper.make_node("ArrayFeatureExtractor", ["classes", "winner"], ["label"], **ml),
+        ]
+    graph = helper.make_graph(nodes, form, [tensor("x", TensorProto.FLOAT, [None, 3])], outputs, tables)
+    opsets = [helper.make_opsetid("", 17), helper.make_opsetid("ai.onnx.ml", 1)]
+    onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=8), path)
+    return str(path)
+
+
+@pytest.mark.parametrize("form", ["zipmap", "classifier", "table"])
+def test_labelled_outputs_are_read_by_their_labels(tmp_path, events, form):
+    model = write_labelled_onnx(tmp_path / "a.onnx", ["TT", "VH", "DY"], form)
+    features = events.features[:20]
+
+    def scores(names):
+        return make_scorer(Onnx(model=model, features=NAMES["features"], scores=names)).score(features, np.arange(20))
+
+    np.testing.assert_allclose(scores(["VH", "score_DY", "TT"]), features[:, [1, 2, 0]], atol=1e-6)
+    np.testing.assert_allclose(scores(["VH"])[:, 0], features[:, 1], atol=1e-6)
+    with pytest.raises(AnalysisError, match="labels its outputs TT, VH, DY, and 'signal' is none of them"):
+        scores(["signal", "TT", "DY"])
+    with pytest.raises(AnalysisError, match="one of its labels, or all"):
+        scores(["VH", "TT"])
+
+
+@pytest.mark.parametrize(("shape", "axis"), [([3], 0), (["features"], 0), (None, 0), (None, 1)])
+def test_a_model_without_a_batch_axis_scores_each_event_by_itself(tmp_path, events, shape, axis):
+    ends = [helper.make_tensor_value_info(name, TensorProto.FLOAT, shape) for name in "xy"]
+    graph = helper.make_graph([helper.make_node("Softmax", ["x"], ["y"], axis=axis)], "softmax", ends[:1], ends[1:])
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8), tmp_path / "a.onnx")
+    scores = make_scorer(Onnx(model=str(tmp_path / "a.onnx"), **NAMES)).score(events.features[:30], np.arange(30))
+    np.testing.assert_allclose(scores, softmax(events.features[:30], axis=1), atol=1e-6)
+
+
+def test_a_softmax_of_one_logit_is_refused(tmp_path, events):
+    model = write_linear_onnx(tmp_path / "a.onnx", [[1], [-1], [0]])
+    scorer = make_scorer(Onnx(model=model, features=NAMES["features"], scores="VH", activation="softmax"))
+    with pytest.raises(AnalysisError, match="activation: sigmoid"):
+        scorer.score(events.features[:3], np.arange(3))
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -61,4 +119,4 @@ def test_the_label_and_the_zipmap_of_a_converted_classifier_are_understood(tmp_p
 def test_a_mistake_names_the_file(tmp_path, change, message):
     keys = NAMES | {"model": write_linear_onnx(tmp_path / "a.onnx", np.eye(3))} | change
     with pytest.raises(AnalysisError, match=f"{keys['model']}: .*{message}"):
-        make_scorer(Onnx(**keys)).score([[1, np.nan, 1]], [0])
+        make_scorer(Onnx(**keys)).score([[1, 1 if change else np.nan, 1]], [0])
