@@ -12,7 +12,7 @@ from pathlib import Path
 import law.cli
 
 from analysis.errors import AnalysisError
-from tasks import cli_runs
+from tasks import cli_runs, interrupts
 from tasks.base import Task
 from tasks.cli_options import check_options
 from tasks.project import DEMO_CONFIG
@@ -34,9 +34,10 @@ tasks
 
 
 def study_files(example: str | None) -> dict[str, str]:
-    """The texts of a new study by their file names: one of the examples, or else the demo with a selection to edit."""
+    """Return the texts of a new study by file name: one of the examples, or else the demo with a selection to edit."""
     if example:
-        return {path.name: path.read_text() for path in sorted((EXAMPLES / example).iterdir()) if path.is_file()}
+        paths = sorted((EXAMPLES / example).iterdir())
+        return {path.name: path.read_text() for path in paths if path.is_file()}
     return {
         "analysis.yaml": re.sub(r"(?m)^selection:.*$", OWN_CHOICES, DEMO_CONFIG.read_text()),
         "selection.py": DEMO_CONFIG.with_name("selection.py").read_text(),
@@ -44,6 +45,7 @@ def study_files(example: str | None) -> dict[str, str]:
 
 
 def init(folder: Path, example: str | None = None) -> None:
+    """Write a new study into a folder, and let law index its tasks. No file is overwritten."""
     files = study_files(example) | {"law.cfg": LAW_CONFIG}
     for name in files:
         if os.path.lexists(folder / name):
@@ -51,16 +53,21 @@ def init(folder: Path, example: str | None = None) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for name, text in files.items():
         (folder / name).write_text(text)
-    index = [sys.executable, "-P", "-c", "import law.cli; law.cli.run(['index', '--quiet'])"]
-    subprocess.run(index, cwd=folder, env=os.environ | {"LAW_CONFIG_FILE": "law.cfg"}, check=True)
+
+    index_command = [sys.executable, "-P", "-c", "import law.cli; law.cli.run(['index', '--quiet'])"]
+    subprocess.run(index_command, cwd=folder, env=os.environ | {"LAW_CONFIG_FILE": "law.cfg"}, check=True)
     print(f"Wrote {', '.join(files)}. Next:\n  cd {shlex.quote(str(folder))}\n  law run Report")
 
 
 def run_law() -> None:
-    """law, able to import the modules beside the study's law.cfg. They come last, and so can hide no library."""
+    """Run the `law` command, able to import the modules beside the study's law.cfg."""
     gc.freeze()  # the launcher has switched collection off, since the imports leave no garbage and it slows them
     gc.enable()
-    sys.path.append(str(Path(os.environ.get("LAW_CONFIG_FILE") or "law.cfg").absolute().parent))
+    interrupts.end_quietly()
+
+    law_config = Path(os.environ.get("LAW_CONFIG_FILE") or "law.cfg").absolute()
+    sys.path.append(str(law_config.parent))  # last, so that a study's module can hide no library
+
     if sys.argv[1:2] == ["run"] and "--help-all" not in sys.argv:
         hide_unnamed_tasks(Task, sys.argv[2:])
         try:
@@ -71,28 +78,41 @@ def run_law() -> None:
 
 
 def main() -> None:
+    """Run the `clusterbin` command."""
+    interrupts.end_quietly()
+    arguments = vars(_parser().parse_args())
+    command = arguments.pop("run")
+    try:
+        command(**arguments)
+    except AnalysisError as error:
+        sys.exit(f"error: {error}")
+    except OSError as error:
+        sys.exit(f"error: {error.filename}: {error.strerror}")
+
+
+def _parser() -> argparse.ArgumentParser:
+    """Each command stores its function as `run`, and its arguments under that function's names."""
     parser = argparse.ArgumentParser(
         description="Start a clusterbin study, or look after its results. Its tasks run with `law run`."
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
     command = commands.add_parser("init", help="write an analysis.yaml, a selection and a law.cfg that run as they are")
     command.add_argument("folder", type=Path, help="where to write them; created if need be")
     examples = sorted(path.parent.name for path in EXAMPLES.glob("*/analysis.yaml"))
     command.add_argument("--example", choices=examples, help="write this whole analysis instead")
     command.set_defaults(run=init)
-    commands.add_parser("runs", help="list the results in the output folder").set_defaults(run=cli_runs.list_runs)
+
+    command = commands.add_parser("runs", help="list the results in the output folder")
+    command.set_defaults(run=cli_runs.list_runs)
+
     command = commands.add_parser("diff", help="say what differs between two results")
     for name in ("first", "second"):
         command.add_argument(name, help="the id or tag of a result")
     command.set_defaults(run=cli_runs.diff)
+
     command = commands.add_parser("clean", help="remove results, and all that no other result needs")
     command.add_argument("named", nargs="*", metavar="RESULT", help="ids or tags; default: the superseded results")
     command.add_argument("--yes", dest="is_confirmed", action="store_true", help="do not ask first")
     command.set_defaults(run=cli_runs.clean)
-    arguments = vars(parser.parse_args())
-    try:
-        arguments.pop("run")(**arguments)
-    except AnalysisError as error:
-        sys.exit(f"error: {error}")
-    except OSError as error:
-        sys.exit(f"error: {error.filename}: {error.strerror}")
+    return parser

@@ -15,20 +15,23 @@ from analysis.errors import AnalysisError
 
 ERROR_PREFIX = "error: "
 ERASE_LINE = "\r\x1b[K"
-STATUS_SECONDS, LOG_SECONDS = 0.2, 60  # between two reports of progress
+STATUS_SECONDS = 0.2  # between two reports of progress on a terminal
+LOG_SECONDS = 60  # and in a log
+LOG_WIDTH = 220  # of a table in a log
 _START = time.monotonic()
 MAIN_PROCESS = os.getpid()
 _first_error = multiprocessing.Lock()  # shared with the forked workers
 
 
 def is_verbose() -> bool:
-    """Whether every task and branch gets a line, with its time."""
+    """Say whether every task and branch gets a line, with its time."""
     return bool(os.environ.get("CLUSTERBIN_VERBOSE"))
 
 
 def say(message: str) -> None:
     """Print lines that stay."""
-    _write(f"{ERASE_LINE if sys.stdout.isatty() else ''}{message}\n")
+    erase = ERASE_LINE if sys.stdout.isatty() else ""
+    _write(f"{erase}{message}\n")
 
 
 def detail(message: str) -> None:
@@ -41,12 +44,22 @@ def status(message: str) -> None:
     """On a terminal, show what is running in one line that the next output replaces."""
     if sys.stdout.isatty():
         minutes, seconds = divmod(int(time.monotonic() - _START), 60)
-        _write(ERASE_LINE + f"[{minutes}:{seconds:02}] {message}"[: shutil.get_terminal_size().columns - 1])
+        line = f"[{minutes}:{seconds:02}] {message}"
+        width = shutil.get_terminal_size().columns - 1  # a line that wraps could not be erased
+        _write(ERASE_LINE + line[:width])
 
 
 def step(message: str) -> None:
-    """Progress: the status on a terminal, and a line in a log."""
-    (status if sys.stdout.isatty() and not is_verbose() else say)(message)
+    """Show progress: as the status on a terminal, and as a line in a log."""
+    if sys.stdout.isatty() and not is_verbose():
+        status(message)
+    else:
+        say(message)
+
+
+def _erase_status() -> None:
+    if sys.stdout.isatty():
+        _write(ERASE_LINE)
 
 
 def _write(text: str) -> None:
@@ -55,37 +68,45 @@ def _write(text: str) -> None:
 
 
 def _cell(value: object, largest: float) -> str:
-    """Four significant digits, with no exponent in the usual range. What vanishes beside its row is rounding."""
+    """Write a number with four significant digits. `largest` is the largest magnitude in its row."""
     if not isinstance(value, float):
         return str(value)
-    if abs(value) <= 1e-9 * largest:
+    if abs(value) <= 1e-9 * largest:  # only rounding has kept it from zero
         return "0"
-    return format(Decimal(f"{value:.4g}"), ",f") if 1e-6 <= abs(value) < 1e12 else f"{value:.4g}"
+    rounded = f"{value:.4g}"
+    if 1e-6 <= abs(value) < 1e12:
+        return format(Decimal(rounded), ",f")  # without an exponent
+    return rounded
 
 
 def show_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print a table under its title, with its numbers rounded."""
     from rich.box import SIMPLE_HEAD
     from rich.console import Console
-    from rich.table import Column, Table
+    from rich.table import Table
 
-    columns = [Column(name, justify="right" if i else "left", overflow="fold") for i, name in enumerate(header)]
-    table = Table(*columns, box=SIMPLE_HEAD)
+    table = Table(box=SIMPLE_HEAD)
+    for index, name in enumerate(header):
+        table.add_column(name, justify="left" if index == 0 else "right", overflow="fold")
     for row in rows:
-        largest = max((abs(cell) for cell in row if isinstance(cell, float)), default=0.0)
+        magnitudes = [abs(cell) for cell in row if isinstance(cell, float)]
+        largest = max(magnitudes, default=0.0)
         table.add_row(*(_cell(cell, largest) for cell in row))
+
     say("\n" + title)
-    Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 220).print(table)
+    width = None if sys.stdout.isatty() else LOG_WIDTH
+    Console(markup=False, emoji=False, highlight=False, width=width).print(table)
 
 
 def progress(label: str) -> Callable[..., None]:
-    """A callback that takes the fraction done and perhaps of what, and prints it now and then."""
-    last = time.monotonic()
+    """Return a callback that takes the fraction done, and perhaps of what, and prints it now and then."""
+    last_report = time.monotonic()
 
     def report(fraction: float, of_what: str = "") -> None:
-        nonlocal last
-        if time.monotonic() - last > (STATUS_SECONDS if sys.stdout.isatty() else LOG_SECONDS):
-            last = time.monotonic()
+        nonlocal last_report
+        interval = STATUS_SECONDS if sys.stdout.isatty() else LOG_SECONDS
+        if time.monotonic() - last_report > interval:
+            last_report = time.monotonic()
             step(f"{label}: {fraction:.0%} {of_what}".rstrip())
 
     return report
@@ -94,8 +115,14 @@ def progress(label: str) -> Callable[..., None]:
 def report_error(error: BaseException) -> None:
     """Print only the run's first error: parallel branches tend to fail for one and the same reason."""
     if _first_error.acquire(block=False):
-        _write(ERASE_LINE if sys.stdout.isatty() else "")
+        _erase_status()
         print(f"{ERROR_PREFIX}{error}", file=sys.stderr, flush=True)
+
+
+def report_interrupt() -> None:
+    """Say that the user has stopped the run."""
+    _erase_status()
+    print("Interrupted. What was finished is kept.", file=sys.stderr, flush=True)
 
 
 def forget_error() -> None:
@@ -106,13 +133,15 @@ def forget_error() -> None:
 
 def stop_scheduling() -> None:
     """Ask luigi to finish the running tasks and start no more."""
-    if callable(signal.getsignal(signal.SIGUSR1)) and MAIN_PROCESS in (os.getpid(), os.getppid()):
+    luigi_listens = callable(signal.getsignal(signal.SIGUSR1))
+    main_process_lives = MAIN_PROCESS in (os.getpid(), os.getppid())
+    if luigi_listens and main_process_lives:
         os.kill(MAIN_PROCESS, signal.SIGUSR1)
 
 
 @contextlib.contextmanager
 def exit_on_error() -> Iterator[None]:
-    """For the scheduling phase, where luigi would wrap the message in a traceback."""
+    """Print an error and exit. This is for the scheduling phase, where luigi would wrap it in a traceback."""
     try:
         yield
     except AnalysisError as error:
@@ -122,7 +151,7 @@ def exit_on_error() -> Iterator[None]:
 
 @contextlib.contextmanager
 def warning_on_error(consequence: str) -> Iterator[None]:
-    """For what a finished result can do without."""
+    """Print an error as a warning and go on. This is for what a finished result can do without."""
     try:
         yield
     except AnalysisError as error:
@@ -130,7 +159,7 @@ def warning_on_error(consequence: str) -> Iterator[None]:
 
 
 def without_traceback(record: logging.LogRecord) -> bool:
-    """A filter for luigi's log, which turns a user's mistake into its one message."""
+    """Say whether luigi may log a record. For a user's mistake it may not, and its one message is printed instead."""
     error = record.exc_info[1] if record.exc_info else None
     if isinstance(error, AnalysisError):
         report_error(error)
