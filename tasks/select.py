@@ -20,6 +20,7 @@ NORMALISATION = (
     *("sources.*.name", "sources.*.era", "sources.*.luminosity", "periods.*.golden_json", "processes.*.signal"),
     *("sources.*.collision_group", "sources.*.is_nominal", "sources.*.dataset.replaces"),
     *(f"sources.*.dataset.{key}" for key in ("data", "process", "process_column", "cross_section", "sum_of_weights")),
+    "sources.*.dataset.weight",
 )
 
 
