@@ -20,34 +20,36 @@ EXACT = 1e-12  # the least noise, relative to the MC variance
 
 
 class Smoother:
-    """For the variations of one channel. Bins in which a process has no positive yield are left as they are.
+    """Smooths the variations of one channel. Bins in which a process has no yield are left as they are.
 
     Args:
-        yields: The nominal yields, of shape (processes, bins).
+        yields: The signed nominal yields, of shape (processes, bins).
         variances: Their MC variances, to which the noise of a variation is taken to be proportional.
         positions: The bins' mean scores or any other coordinates, of shape (bins, dimensions); None if there are none.
         is_signal: The processes that take no part in the common function.
     """
 
     def __init__(self, yields: NDArray, variances: NDArray, positions: NDArray | None, is_signal: NDArray) -> None:
-        self.yields, self.is_signal = np.maximum(yields, 0.0), is_signal
-        self.filled = self.yields > 0
-        self.inverse = _ratio(self.filled, self.yields)
+        self.yields, self.is_signal = yields, is_signal
+        self.sizes = np.abs(yields)
+        self.filled = self.sizes > 0
+        self.inverse = _ratio(np.sign(yields), self.sizes)
         self.relative_variances = variances * self.inverse**2
         # A variation's own noise estimate fluctuates with it, and would bias a weighted fit. So bins are weighted by
         # their effective events, allowing for events of the process's typical weight that might enter.
-        typical = _ratio(variances.sum(axis=1), self.yields.sum(axis=1))[:, None]
-        spread = variances + typical * (self.yields + typical)
-        self.weights = np.where(spread > 0, _ratio(self.yields**2, spread), self.yields)
-        self.functions = _functions(positions, yields.shape[1])
-        self.each = _Regression(self.functions, self.weights)
+        typical = _ratio(variances.sum(axis=1), self.sizes.sum(axis=1))[:, None]
+        spread = variances + typical * (self.sizes + typical)
+        self.weights = np.where(spread > 0, _ratio(self.sizes**2, spread), self.sizes)
+        self.functions = smooth_functions(positions, yields.shape[1], LENGTH)
+        self.by_process = _Regression(self.functions, self.weights)
 
     def __call__(self, changes: NDArray, noise: NDArray | None = None) -> NDArray:
-        """The changes of the yields without their noise. The sum of each process stays exactly as it is.
+        """Return the changes of the yields without their noise. The signed sum of each process stays as it is.
 
         Args:
             changes: Of shape (variations, processes, bins).
-            noise: Their MC variances. If they are not known, all that is not smooth counts as noise.
+            noise: Their MC variances. A bin without noise keeps its change, so one that no event changes stays at
+                zero. If the noise is not known, all that is not smooth counts as noise.
         """
         relative = changes * self.inverse
         rate = self._mean(relative)
@@ -55,19 +57,26 @@ class Smoother:
         pooled = changes.any(axis=2) & ~self.is_signal
         if noise is None:
             smooth = self._common(relative, pooled, None)
-            smooth += self.each(relative - smooth, None)
+            smooth += self.by_process(relative - smooth, None)
+            is_noisy = self.filled
         else:
             smooth = self._above_noise(relative, pooled, self._noise_of_ratio(noise, relative, rate))
-        return np.where(self.filled, self.yields * (rate + smooth - self._mean(smooth)), changes)
+            is_noisy = self.filled & (noise > 0)
+        cleaned = np.where(is_noisy, self.yields * (rate + smooth - self._mean(smooth)), changes)
+
+        # What the sum has lost goes back into the noisy bins, by their size: a signed total may be close to zero.
+        lost = (changes - cleaned).sum(axis=2, keepdims=True)
+        sizes = self.sizes * is_noisy
+        return cleaned + lost * _ratio(sizes, sizes.sum(axis=-1, keepdims=True))
 
     def _above_noise(self, relative: NDArray, pooled: NDArray[np.bool_], noise: NDArray) -> NDArray:
         level = np.maximum(_ratio(np.vecdot(noise, self.weights), self.filled.sum(axis=1)), EXACT)
         common = self._common(relative, pooled, level)
         # One heavy event makes both a bump and a large noise in its bin. So a shape must also stand out of the noise
         # where it lies, and not only out of the average.
-        place = self.each(relative - common, level) ** 2 * self.weights
+        place = self.by_process(relative - common, level) ** 2 * self.weights
         local = np.maximum(level, _ratio(np.vecdot(noise * self.weights, place), place.sum(axis=2)))
-        smooth = common + self.each(relative - common, local)
+        smooth = common + self.by_process(relative - common, local)
         # A change that noise would reach in none of the bins is real, however lonely.
         bin_noise = np.maximum(noise, _ratio(level[..., None], self.weights))
         residual = relative - smooth - self._mean(relative - smooth)
@@ -92,7 +101,7 @@ class Smoother:
         return common
 
     def _mean(self, relative: NDArray) -> NDArray:
-        return _ratio(np.vecdot(relative, self.yields), self.yields.sum(axis=1))[..., None]
+        return _ratio(np.vecdot(relative, self.sizes), self.sizes.sum(axis=1))[..., None]
 
     def _noise_of_ratio(self, noise: NDArray, relative: NDArray, rate: NDArray) -> NDArray:
         """A change that all events of a bin share fluctuates with the nominal yield, and cancels in the ratio."""
@@ -137,11 +146,20 @@ class _Regression:
         return smooth.transpose(1, 0, 2)
 
 
-def _functions(positions: NDArray | None, bins: int) -> NDArray:
-    """Functions of shape (functions, bins), whose sum with standard normal factors has a Matern-3/2 covariance."""
+def smooth_functions(positions: NDArray | None, bins: int, length: float) -> NDArray:
+    """Return functions of the bins, whose sum with standard normal factors has a Matern-3/2 covariance.
+
+    Args:
+        positions: The bins' coordinates, of shape (bins, dimensions); None if there are none.
+        bins: The number of bins.
+        length: The reach of the correlation, in units of the spread of the positions.
+
+    Returns:
+        An array of shape (functions, bins).
+    """
     if positions is None or not np.ptp(positions, axis=0).any():
         return np.zeros((1, bins))
-    places = (positions - positions.mean(axis=0)) / np.sqrt(positions.var(axis=0).sum()) / LENGTH
+    places = (positions - positions.mean(axis=0)) / np.sqrt(positions.var(axis=0).sum()) / length
     # A Cholesky factor, of which each row adds the bin that the earlier ones describe worst.
     functions, left = np.zeros((min(bins, MAX_FUNCTIONS), bins)), np.ones(bins)
     pivot = (places**2).sum(axis=1).argmax()
