@@ -91,6 +91,7 @@ class Jets(Section):
     resolution: str | None = None
     resolution_factor: str | None = None
     resolution_uncertainty: str | None = "jer"
+    unsmeared_eta: tuple[float, float] | None = None
     sources: Annotated[dict[str, str], BeforeValidator(_sources_by_name)] = {}
     met: Names | None = None
     rho: Expression | None = None
@@ -100,6 +101,12 @@ class Jets(Section):
     def _consistent(self) -> Self:
         if (self.resolution is None) != (self.resolution_factor is None):
             raise ValueError("smearing needs both 'resolution' and 'resolution_factor'")
+        if self.unsmeared_eta:
+            low, high = self.unsmeared_eta
+            if not self.resolution:
+                raise Mistake(("unsmeared_eta",), "this has no effect without a 'resolution'")
+            if not 0 <= low < high:
+                raise Mistake(("unsmeared_eta",), "give the lower and the upper end of |eta|, as in [2.5, 3]")
         if not (self.correction or self.data_correction or self.resolution or self.sources):
             raise ValueError("give a 'correction', a 'resolution' or 'sources'")
         for name, pattern in self.sources.items():

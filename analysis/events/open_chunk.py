@@ -47,7 +47,7 @@ def reporting(plan: Plan, chunk: Chunk, step: str = "") -> Iterator[list[str]]:
 @contextmanager
 def open_chunk(plan: Plan, chunk: Chunk, lookups: Mapping[str, Lookup] | None = None) -> Iterator["OpenChunk"]:
     """Open a chunk's file; `lookups` are those that variations or plots call besides the plan's."""
-    with open_file(chunk.path, plan.tree, chunk.identity, plan.friends) as file:
+    with open_file(chunk.path, plan.tree, chunk.identity, plan.friends, plan.event_id or ()) as file:
         if chunk.stop > file.entries:
             raise AnalysisError(f"it has changed: {file.entries:,} events are left of {chunk.stop:,} or more")
         stored = ChunkColumns(file, chunk.start, chunk.stop)
@@ -78,6 +78,8 @@ class OpenChunk:
         jets = self._corrector(plan.jets).columns() if plan.jets else None
         self.nominal = ChangedColumns(stored, self._memory, self._lookups, derived=jets, is_nominal=True)
         self.processes, self.process, self.has_process = self._processes()
+        if plan.jets:
+            self._corrector(plan.jets).refuse_other_runs(self._in_dataset)
         self.scale_factors = chunk_factors(plan.corrections, self.belongs)
 
     def varied(self, direction: Direction) -> ChangedColumns:
@@ -141,6 +143,13 @@ class OpenChunk:
     @cached_property
     def certified(self) -> np.ndarray:
         return certified(self.stored, str(self.plan.golden_json), self.plan.event_id)
+
+    def _in_dataset(self) -> np.ndarray:
+        """Which events are certified and pass the dataset's own cut."""
+        wanted = self.certified if self.plan.golden_json else np.ones(self.length, bool)
+        if self.plan.cut:
+            wanted = wanted & self.scope(self.nominal).condition(self.plan.cut, "cut")
+        return wanted
 
     def _corrector(self, energy: JetEnergy) -> JetCorrector:
         if (key := energy.model_dump_json()) not in self._correctors:

@@ -32,6 +32,7 @@ class JetEnergy(Section):
     resolution_factor: str | None
     met: list[str] | None
     rho: str | None
+    unsmeared_eta: tuple[float, float] | None = None
 
 
 class JetChange(Section):
@@ -182,6 +183,7 @@ def jet_energy(config: Analysis, source: Source) -> JetEnergy | None:
         resolution_factor=jets.resolution_factor if simulated else None,
         met=jets.met,
         rho=jets.rho,
+        unsmeared_eta=jets.unsmeared_eta if simulated else None,
     )
 
 

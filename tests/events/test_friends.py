@@ -68,6 +68,47 @@ def test_a_friend_that_does_not_fit(folder, friends, replaced, message):
         values(folder, friends, "x")
 
 
+@pytest.mark.parametrize(
+    ("in_file", "in_friend", "event_id", "prefix"),
+    [
+        ("EventNumber", "EventNumber", None, "f_"),
+        ("serial", "serial", ["serial"], "f_"),
+        ("serial", "serial", None, "f_"),
+        ("event", "evt", None, "f_"),
+        ("serial", "event", ["serial"], ""),
+        ("mass", "mass", None, "f_"),
+        ("mass", "mass", None, ""),
+        ("Jet_pt", "Jet_pt", None, "f_"),
+    ],
+)
+def test_a_friend_in_another_order_is_refused_whatever_shows_it(tmp_path, in_file, in_friend, event_id, prefix):
+    rng = np.random.default_rng(0)
+    telling = {"mass": rng.random(60), "Jet_pt": ak.unflatten(rng.random(120), np.full(60, 2))}.get(
+        in_file, np.arange(60)
+    )
+    write_root(tmp_path / "a.root", {in_file: telling, "x": np.arange(60.0)})
+    dataset = {"files": "a.root", "weight": 1, "friends": [{"file": "friend.root", "prefix": prefix}]}
+    config = configure(tmp_path, dataset, selection={"features": {"f": f"x - {prefix}y"}}, event_id=event_id)
+
+    write_root(tmp_path / "friend.root", {in_friend: telling, "y": np.arange(60.0)})
+    assert not column(select(config, chunk_size=40)[0], "feature:f").any()
+
+    order = np.r_[:58, 59, 58]
+    write_root(tmp_path / "friend.root", {in_friend: telling[order], "y": np.arange(60.0)[order]})
+    with pytest.raises(AnalysisError, match="another order") as refusal:
+        select(config, chunk_size=40)
+    assert "prefix" not in str(refusal.value)
+
+
+def test_a_friend_with_corrected_values_is_in_order(tmp_path):
+    mass, jets = np.linspace(1, 2, 50), np.arange(50) % 2
+    write_root(tmp_path / "a.root", {"mass": mass, "jets": jets})
+    write_root(tmp_path / "friend.root", {"mass": mass * 1.1, "jets": 1 - jets})
+    dataset = {"files": "a.root", "weight": 1, "friends": [{"file": "friend.root", "prefix": "new_"}]}
+    table, _ = select(configure(tmp_path, dataset, selection={"features": {"f": "new_mass / mass"}}))
+    assert column(table, "feature:f") == pytest.approx(1.1)
+
+
 def test_a_changed_friend_changes_the_file(folder):
     def state():
         config = study(folder, "{folder}/" + FRIENDS, "x")

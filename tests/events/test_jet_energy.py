@@ -1,19 +1,23 @@
 """The manual's jet energy corrections on CMS's own file, against a plain loop over jets."""
 
+import gzip
+import json
 import math
 
 import numpy as np
 import pytest
+import uproot
 from scipy import stats
 
 from analysis.errors import AnalysisError
-from analysis.events.corrections.jets import jet_noise
+from analysis.events.corrections.jet_calibration import FIRST_SOFT_POSITION, jet_noise
 from analysis.events.variations import shape_uncertainties
 from tests.events.helpers import column, nano_columns, select, vary, write_root
 from tests.events.manual_corrections import (
     DATASET,
     JERC,
     JETS,
+    event_objects,
     loose,
     plain,
 )
@@ -28,67 +32,184 @@ JET_FEATURES = {
 }
 
 
-def plain_jets(jerc, event, noise, level="V3_MC", resolution="nom", source=None, sign=0):
-    """The features above, jet by jet. `noise` has a standard normal number for each jet."""
-    rho, jets, gain = event.Rho_fixedGridRhoFastjetAll, [], 0
-    for jet, normal in zip(event.Jet, noise, strict=True):
-        pt = jet.pt * (1 - jet.rawFactor)
-        corrected = pt = pt * jerc.compound[JERC.format(f"{level}_L1L2L3Res")].evaluate(jet.area, jet.eta, pt, rho)
-        if resolution:
-            width = jerc[JERC.format("JRV1_MC_PtResolution")].evaluate(jet.eta, pt, rho)
-            ratio = jerc[JERC.format("JRV1_MC_ScaleFactor")].evaluate(jet.eta, pt, resolution)
-            gen = event.GenJet[jet.genJetIdx] if 0 <= jet.genJetIdx < len(event.GenJet) else None
-            near = gen and math.hypot(gen.eta - jet.eta, math.remainder(gen.phi - jet.phi, math.tau)) < 0.2
-            if near and abs(pt - gen.pt) < 3 * width * pt:
-                pt = gen.pt + ratio * (pt - gen.pt)
-            else:
+def vector(pt, phi):
+    return pt * np.exp(1j * phi)
+
+
+class PlainRecipe:
+    """CMS's recipe, one jet at a time, with correctionlib itself."""
+
+    def __init__(self, jerc, level="V3_MC", resolution="nom", source=None, sign=0, unsmeared=(0, 0)):
+        self.jerc, self.level, self.resolution = jerc, level, resolution
+        self.source, self.sign, self.unsmeared = source, sign, unsmeared
+
+    def ratio(self, eta, pt):
+        scale_factor = self.jerc[JERC.format("JRV1_MC_ScaleFactor")]
+        if len(scale_factor.inputs) == 3:
+            return scale_factor.evaluate(eta, pt, self.resolution)
+        sign = {"nom": 0, "up": 1, "down": -1}[self.resolution]
+        uncertainty = self.jerc[JERC.format("JRV1_MC_SFUncertainty")].evaluate(eta, pt)
+        return scale_factor.evaluate(eta, pt) * (1 + sign * uncertainty)
+
+    def calibrate(self, jet, raw_pt, rho, generated, normal):
+        """The final pT of a jet, and what the jet takes from the raw MET."""
+        inputs = jet.area, jet.eta, raw_pt, rho
+        corrected = pt = raw_pt * self.jerc.compound[JERC.format(f"{self.level}_L1L2L3Res")].evaluate(*inputs)
+        pileup_corrected = raw_pt * self.jerc[JERC.format(f"{self.level}_L1FastJet")].evaluate(*inputs)
+        if self.resolution:
+            width = self.jerc[JERC.format("JRV1_MC_PtResolution")].evaluate(jet.eta, pt, rho)
+            ratio = self.ratio(jet.eta, pt)
+            near = [
+                g for g in generated if math.hypot(g.eta - jet.eta, math.remainder(g.phi - jet.phi, math.tau)) < 0.2
+            ]
+            if near and abs(pt - near[0].pt) < 3 * width * pt:
+                pt = near[0].pt + ratio * (pt - near[0].pt)
+            elif not self.unsmeared[0] < abs(jet.eta) < self.unsmeared[1]:
                 pt *= 1 + normal * width * math.sqrt(max(ratio**2 - 1, 0))
             pt = max(pt, 0.01 / math.cosh(jet.eta))
-        if source:
-            pt *= 1 + sign * jerc[JERC.format(f"V3_MC_Regrouped_{source}")].evaluate(jet.eta, pt)
-        jets.append({"pt": pt, "mass": jet.mass * pt / jet.pt, "eta": jet.eta})
-        if corrected * (1 - jet.muonSubtrFactor) > 15 and jet.chEmEF + jet.neEmEF < 0.9:
-            gain += (pt - jet.pt) * (1 - jet.muonSubtrFactor) * np.exp(1j * jet.phi)
-    jets.sort(key=lambda jet: -jet["pt"])
-    met = event.PuppiMET_pt * np.exp(1j * event.PuppiMET_phi) - gain
-    index = event.Muon[0].jetIdx if event.Muon else -1
-    return {
-        **{
-            f"{name}{n}": jets[n][name] if n < len(jets) else np.nan
-            for name in ("pt", "mass", "eta")
-            for n in range(12)
-        },
-        "raw": sum(jet.pt * (1 - jet.rawFactor) for jet in event.Jet),
-        "muon_jet_eta": event.Jet[index].eta if 0 <= index < len(jets) else np.nan,
-        "met": abs(met),
-        "met_phi": np.angle(met),
-        "unclustered": abs(event.PuppiMET_ptUnclusteredUp * np.exp(1j * event.PuppiMET_phiUnclusteredUp) - gain),
-    }
+        if self.source:
+            pt *= 1 + self.sign * self.jerc[JERC.format(f"V3_MC_Regrouped_{self.source}")].evaluate(jet.eta, pt)
+        em_fraction = getattr(jet, "chEmEF", 0) + getattr(jet, "neEmEF", 0) + getattr(jet, "EmEF", 0)
+        if corrected * (1 - jet.muonSubtrFactor) <= 15 or em_fraction >= 0.9:
+            return pt, 0
+        phi = jet.phi + getattr(jet, "muonSubtrDeltaPhi", 0)
+        return pt, vector((pt - pileup_corrected) * (1 - jet.muonSubtrFactor), phi)
+
+    def features(self, event, event_id):
+        """The `JET_FEATURES` of one event."""
+
+        def normal(position):
+            return jet_noise(np.array([event_id]), np.array([position]))[0] if self.resolution else 0
+
+        rho = event.Rho_fixedGridRhoFastjetAll
+        met = vector(event.RawPuppiMET_pt, event.RawPuppiMET_phi)
+        jets = []
+        for position, jet in enumerate(event.Jet):
+            generated = event.GenJet[jet.genJetIdx : jet.genJetIdx + 1] if jet.genJetIdx >= 0 else []
+            pt, type_1 = self.calibrate(jet, jet.pt * (1 - jet.rawFactor), rho, generated, normal(position))
+            jets.append({"pt": pt, "mass": jet.mass * pt / jet.pt, "eta": jet.eta})
+            met -= type_1
+        for position, jet in enumerate(event.CorrT1METJet, FIRST_SOFT_POSITION):
+            met -= self.calibrate(jet, jet.rawPt, rho, event.GenJet, normal(position))[1]
+        jets.sort(key=lambda jet: -jet["pt"])
+
+        unclustered = vector(event.PuppiMET_ptUnclusteredUp, event.PuppiMET_phiUnclusteredUp)
+        index = event.Muon[0].jetIdx if event.Muon else -1
+        features = {
+            "raw": sum(jet.pt * (1 - jet.rawFactor) for jet in event.Jet),
+            "muon_jet_eta": event.Jet[index].eta if 0 <= index < len(jets) else np.nan,
+            "met": abs(met),
+            "met_phi": np.angle(met),
+            "unclustered": abs(met + unclustered - vector(event.PuppiMET_pt, event.PuppiMET_phi)),
+        }
+        for name in ("pt", "mass", "eta"):
+            features |= {f"{name}{n}": jets[n][name] if n < len(jets) else np.nan for n in range(12)}
+        return features
+
+    def check(self, found, events, ids):
+        expected = [self.features(event, event_id) for event, event_id in zip(events, ids, strict=True)]
+        for feature, values in found.features.items():
+            np.testing.assert_allclose(values, [event[feature] for event in expected], 2e-6, err_msg=feature)
 
 
-def test_jet_energy(cms_folder, cms_events):
-    keys = {"selection": {"features": JET_FEATURES}, "selection_options": {}}
-    config = loose(cms_folder, JETS, **keys)
-    assert len(shape_uncertainties(config)) == 12
-    assert "jes_Total" not in shape_uncertainties(config)
-    found, ids = vary(config, chunk_size=150), column(select(config)[0], "event_id")
-    found["data"] = vary(loose(cms_folder, JETS, {"files": "tt.root", "data": True}, **keys))["nominal"]
-    jerc = plain(cms_folder / "jet_jerc_Summer22_V3.json.gz")
-    noise = [
-        jet_noise(np.full(len(event.Jet), ids[i]), np.arange(len(event.Jet))) for i, event in enumerate(cms_events)
-    ]
+def run(folder, dataset=DATASET, **changes):
+    """The events of each direction with the manual's `jets` and these changes, and the events' ids."""
+    config = loose(folder, {"jets": JETS["jets"] | changes}, dataset, selection={"features": JET_FEATURES})
+    return vary(config, chunk_size=150), column(select(config)[0], "event_id")
+
+
+@pytest.fixture(scope="module")
+def jerc(cms_folder):
+    return plain(cms_folder / JETS["jets"]["file"])
+
+
+@pytest.mark.slow
+def test_jets_and_met_equal_a_loop_at_the_nominal_and_under_shifts(cms_folder, cms_events, jerc):
+    assert len(shape_uncertainties(loose(cms_folder, JETS))) == 12
+    assert "jes_Total" not in shape_uncertainties(loose(cms_folder, JETS))
+    found, ids = run(cms_folder)
     for name, how in {
         "nominal": {},
-        "data": {"level": "RunCD_V3_DATA", "resolution": None},
         "jer:up": {"resolution": "up"},
         "jer:down": {"resolution": "down"},
         "jes_FlavorQCD:up": {"source": "FlavorQCD", "sign": 1},
         "jes_Absolute_2022:down": {"source": "Absolute_2022", "sign": -1},
     }.items():
-        expected = [plain_jets(jerc, *each, **how) for each in zip(cms_events, noise, strict=True)]
-        for feature, values in found[name].features.items():
-            np.testing.assert_allclose(values, [each[feature] for each in expected], 2e-6, err_msg=f"{name} {feature}")
+        PlainRecipe(jerc, **how).check(found[name], cms_events, ids)
     assert (found["nominal"].features["eta0"] != [np.float32(event.Jet[0].eta) for event in cms_events]).any()
+
+
+def test_collisions_are_corrected_but_not_smeared(cms_folder, cms_events, jerc):
+    found, ids = run(cms_folder, {"files": "tt.root", "data": True})
+    PlainRecipe(jerc, "RunCD_V3_DATA", resolution=None).check(found["nominal"], cms_events, ids)
+
+
+@pytest.mark.slow
+def test_the_pileup_level_stays_out_of_met(cms_folder, cms_events):
+    """PUPPI jets need no such level, so the real file's is 1."""
+    content = json.loads(gzip.decompress((cms_folder / JETS["jets"]["file"]).read_bytes()))
+    level = next(entry for entry in content["corrections"] if entry["name"] == JERC.format("V3_MC_L1FastJet"))
+    level["data"] = formula("1 - 0.1 * x * y / z", "JetA", "Rho", "JetPt")
+    (cms_folder / "pileup.json").write_text(json.dumps(content))
+    found, ids = run(cms_folder, file="pileup.json", sources={}, resolution=None, resolution_factor=None)
+    PlainRecipe(plain(cms_folder / "pileup.json"), resolution=None).check(found["nominal"], cms_events, ids)
+
+
+@pytest.mark.slow
+def test_a_separate_uncertainty_of_the_resolution_and_unsmeared_jets(cms_folder, cms_events, jerc):
+    """As in the files of mid-2026."""
+    content = json.loads(gzip.decompress((cms_folder / JETS["jets"]["file"]).read_bytes()))
+    factor = next(entry for entry in content["corrections"] if entry["name"] == JETS["jets"]["resolution_factor"])
+    factor |= {"inputs": factor["inputs"][:2], "data": formula("1.1 + 0.05 * abs(x)", "JetEta")}
+    uncertainty = {"name": JERC.format("JRV1_MC_SFUncertainty"), "data": formula("0.02 + 1 / x", "JetPt")}
+    content["corrections"].append(factor | uncertainty)
+    (cms_folder / "2026.json").write_text(json.dumps(content))
+    found, ids = run(cms_folder, file="2026.json", sources={}, unsmeared_eta=[2.5, 3])
+    assert list(found) == ["nominal", "jer:up", "jer:down"]
+    for name, side in zip(found, ("nom", "up", "down"), strict=True):
+        PlainRecipe(plain(cms_folder / "2026.json"), resolution=side, unsmeared=(2.5, 3)).check(
+            found[name], cms_events, ids
+        )
+    with pytest.raises(AssertionError):
+        PlainRecipe(plain(cms_folder / "2026.json")).check(found["nominal"], cms_events, ids)
+
+
+def formula(expression, *variables):
+    return {"nodetype": "formula", "expression": expression, "parser": "TFormula", "variables": variables}
+
+
+@pytest.mark.slow
+def test_the_further_fields_of_nanoaod_v15_enter_met(shared_data, cms_folder, jerc):
+    path = shared_data / "public/nanoaod/nano_tt_v15.root"
+    found, ids = run(cms_folder, DATASET | {"files": path}, sources={"jes": JERC.format("V3_MC_Regrouped_FlavorQCD")})
+    events = event_objects(path)
+    PlainRecipe(jerc).check(found["nominal"], events, ids)
+    PlainRecipe(jerc, source="FlavorQCD", sign=1).check(found["jes:up"], events, ids)
+
+
+def test_the_met_of_other_jets_is_not_rebuilt_from_these(cms_folder, cms_events, jerc):
+    jets = {name: JETS["jets"][name] for name in ("file", "correction")}
+    table, cutflow = select(loose(cms_folder, {"jets": jets}, selection={"features": "MET_pt"}))
+    expected = []
+    for event in cms_events:
+        met = vector(event.MET_pt, event.MET_phi)
+        for jet in event.Jet:
+            raw_pt = jet.pt * (1 - jet.rawFactor)
+            pt, type_1 = PlainRecipe(jerc, resolution=None).calibrate(jet, raw_pt, 0.0, [], 0)
+            met -= vector((pt - jet.pt) * (1 - jet.muonSubtrFactor), jet.phi) if type_1 else 0
+        expected.append(abs(met))
+    np.testing.assert_allclose(column(table, "feature:MET_pt"), expected, 2e-6)
+    assert "CMS uses PuppiMET with these jets" in next(iter(cutflow.warnings))
+
+
+def test_met_is_refused_only_if_it_is_used_and_cannot_be_rebuilt(cms_folder):
+    columns = uproot.open(cms_folder / "tt.root")["Events"].arrays(filter_name="/^(Jet_|PuppiMET|Rho|genW)/", how=dict)
+    write_root(cms_folder / "no_raw.root", columns)
+    example = {"jets": {name: JETS["jets"][name] for name in ("file", "correction")}}
+    dataset = DATASET | {"files": "no_raw.root"}
+    assert len(select(loose(cms_folder, example, dataset, selection={"features": "Jet_pt[0]"}))[0]) == 200
+    with pytest.raises(AnalysisError, match=r"PuppiMET must be rebuilt.*lacks RawPuppiMET_pt.*CorrT1METJet_rawPt"):
+        select(loose(cms_folder, example, dataset, selection={"features": "PuppiMET_pt"}))
 
 
 def test_the_smearing_is_normal_and_independent():
@@ -123,6 +244,7 @@ def test_a_python_selection_sees_the_same_jets(cms_folder):
         ({"data_correction": {"e": "x"}}, "unknown dataset of collisions 'e'"),
         ({"data_correction": JERC.format("RunC_V3_DATA_L1L2L3Res")}, "did you mean 'Summer22_22Sep2023_RunCD"),
         ({"resolution": None}, "smearing needs both"),
+        ({"unsmeared_eta": [3, 2.5]}, "unsmeared_eta: give the lower and the upper end"),
         ({"met": "PFMET"}, "the file lacks PFMET_pt"),
     ],
 )
@@ -140,8 +262,7 @@ def test_a_step_that_the_file_does_not_allow_is_named(cms_folder, key, column):
 
 
 def test_a_resolution_that_cannot_be_varied_is_no_uncertainty_of_zero(cms_folder):
-    """Newer files keep the uncertainty of the factor in a correction of its own."""
     jets = JETS["jets"] | {"resolution_factor": JERC.format("V3_MC_L2Relative"), "sources": {}}
-    with pytest.raises(AnalysisError, match=r"no input 'systematic'.*\(in jer:up\)"):
+    with pytest.raises(AnalysisError, match=r"no input 'systematic'.*SFUncertainty.*\(in jer:up\)"):
         vary(loose(cms_folder, {"jets": jets}))
     assert list(vary(loose(cms_folder, {"jets": jets | {"resolution_uncertainty": None}}))) == ["nominal"]

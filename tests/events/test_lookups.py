@@ -10,7 +10,6 @@ from tests.events.manual_corrections import (
     JETS,
     LOOSE,
     VETO,
-    good_jets,
     loose,
     plain,
 )
@@ -20,10 +19,15 @@ from tests.events.manual_corrections import (
 def test_a_veto_map_as_a_cut(cms_folder, cms_events, dataset):
     veto = plain(cms_folder / "jetvetomaps_2018_UL.json.gz")["Summer19UL18_V1"]
     table, cutflow = select(loose(cms_folder, VETO, dataset, selection=LOOSE | {"cuts": {}}))
-    kept = [not any(veto.evaluate("jetvetomap", jet.eta, jet.phi) for jet in good_jets(event)) for event in cms_events]
+
+    def is_vetoed(jet):
+        is_tested = jet.pt > 15 and jet.jetId & 4 and jet.chEmEF + jet.neEmEF < 0.9
+        return is_tested and veto.evaluate("jetvetomap", jet.eta, np.clip(jet.phi, -3.1415, 3.1415))
+
+    kept = [not any(map(is_vetoed, event.Jet)) for event in cms_events]
     assert column(table, "entry").tolist() == np.flatnonzero(kept).tolist()
     assert list(cutflow.cuts) == ["all events", "jet veto"]
-    assert 50 < len(table) < 190
+    assert len(table) == 200 - 44
 
 
 def test_a_compound_correction_as_a_lookup(cms_folder, cms_events):

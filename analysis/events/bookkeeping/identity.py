@@ -1,12 +1,10 @@
 """Which event is which: its number, and whether its luminosity block is certified."""
 
 import hashlib
-import json
 import re
 import warnings
 from collections import Counter
 from functools import reduce
-from pathlib import Path
 
 import numpy as np
 
@@ -15,7 +13,8 @@ from analysis.events.bookkeeping.repeats import SHARING_TO_REFUSE
 from analysis.events.expressions import operations as ops
 from analysis.events.random_numbers import mix
 from analysis.events.readers.columns import ChunkColumns
-from analysis.events.readers.event_file import EventFile, reading
+from analysis.events.readers.event_file import EventFile
+from analysis.events.readers.golden_json import certified_blocks
 from analysis.events.selection import InputWarning
 
 # The run, luminosity block and event numbers of CMS and of ATLAS.
@@ -127,9 +126,10 @@ def certified(columns: ChunkColumns, golden_json: str, event_id: list[str] | Non
         golden_json: The path of a file that holds {"run": [[first, last], ...]}.
         event_id: The dataset's `event_id`.
     """
-    with reading(golden_json, "the golden JSON"):
-        runs = json.loads(Path(golden_json).read_bytes())
-        ranges = sorted((int(run) << 32 | a, int(run) << 32 | b) for run, blocks in runs.items() for a, b in blocks)
+    ranges = []
+    for run_number, first_block, last_block in certified_blocks(golden_json):
+        ranges.append((run_number << 32 | first_block, run_number << 32 | last_block))
+    ranges.sort()
     starts, ends = np.array([(-1, -1), *ranges], np.int64).T
     run, block = (_whole_numbers(columns, name) for name in _run_and_block(columns, event_id or []))
     position = run << 32 | block

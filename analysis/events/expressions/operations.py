@@ -275,6 +275,11 @@ def delta_phi(first: Any, second: Any) -> Any:
     return (real(first) - real(second) + np.pi) % (2 * np.pi) - np.pi
 
 
+def delta_r(first_eta: Any, first_phi: Any, second_eta: Any, second_phi: Any) -> Any:
+    """Return the distance of two directions in eta and phi."""
+    return np.hypot(real(first_eta) - real(second_eta), delta_phi(first_phi, second_phi))
+
+
 _NUMPY_NAMES = {"asin": "arcsin", "acos": "arccos", "atan": "arctan", "asinh": "arcsinh", "atan2": "arctan2"}
 _ELEMENTWISE = "sqrt exp log log10 sin cos tan sinh cosh tanh floor ceil sign isfinite isnan hypot pow"
 _sum, _length = _reducer("sum", ak.sum, _summable), _reducer("len", ak.num, lambda values: values)
@@ -286,7 +291,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "fill": fill,
     "clip": _clip,
     "delta_phi": delta_phi,
-    "delta_r": lambda eta1, phi1, eta2, phi2: np.hypot(real(eta1) - real(eta2), delta_phi(phi1, phi2)),
+    "delta_r": delta_r,
     "sum": _sum,
     "len": _length,
     "count": _count,

@@ -10,8 +10,10 @@ from analysis.events.readers.arrow_files import ParquetFile, checksum
 from analysis.events.readers.csv_files import CsvFile
 from analysis.events.readers.event_file import Column, EventFile, reading
 from analysis.events.readers.files import format_of
-from analysis.events.readers.friends import WithFriends, check_entries
+from analysis.events.readers.friends import Joined, WithFriends, check_entries
 from analysis.events.readers.root_files import inspect_root, open_root
+
+FRIEND_SEPARATOR = "+"  # between the identities of a file and of each of its friends
 
 
 class FileContent(NamedTuple):
@@ -21,70 +23,60 @@ class FileContent(NamedTuple):
     identity: str
 
 
-def _open(path: str, tree: str | None, identity: str) -> EventFile:
-    """By the ending of the name; any other is taken to be ROOT."""
-    with reading(path):
-        match format_of(path):
-            case "Parquet":
-                return ParquetFile(path)
-            case "CSV":
-                return CsvFile(path, identity)
-        return open_root(path, tree)
-
-
 def open_file(
-    path: str | Path, tree: str | None = None, identity: str = "", friends: Sequence[Friend] = ()
+    path: str | Path,
+    tree: str | None = None,
+    identity: str = "",
+    friends: Sequence[Friend] = (),
+    event_id: Sequence[str] = (),
 ) -> "closing[EventFile]":
-    """Open a file of events, for a `with` block.
+    """Open a file of events, and return it for a `with` block.
 
     Args:
         path: A local path or a root:// URL.
         tree: The tree of a ROOT file; by default `Events`, or its only one.
         identity: What `inspect_file` gave, which saves a pass over a CSV file.
         friends: The dataset's friends, from `friends_of`.
+        event_id: The columns that the dataset names as its event numbers, in which friends must agree with the file.
     """
     path = str(path)
-    identities = identity.split("+") if identity else [""] * (1 + len(friends))
-    with ExitStack() as on_error:
-        main = on_error.enter_context(closing(_open(path, tree, identities[0])))
-        opened = [
-            (on_error.enter_context(closing(_open(friend.beside(path), friend.tree, own))), friend.prefix)
-            for friend, own in zip(friends, identities[1:], strict=True)
-        ]
-        file = WithFriends(main, opened) if friends else main
-        on_error.pop_all()
+    identities = identity.split(FRIEND_SEPARATOR) if identity else [""] * (1 + len(friends))
+    with ExitStack() as close_on_error:
+        file = _open(path, tree, identities[0])
+        close_on_error.callback(file.close)
+        joined = []
+        for friend, friend_identity in zip(friends, identities[1:], strict=True):
+            friend_file = _open(friend.beside(path), friend.tree, friend_identity)
+            close_on_error.callback(friend_file.close)
+            joined.append(Joined(friend_file, friend.prefix))
+        if joined:
+            file = WithFriends(file, joined, event_id)
+        close_on_error.pop_all()
     return closing(file)
 
 
 def inspect_file(path: str | Path, tree: str | None = None, friends: Sequence[Friend] = ()) -> FileContent:
-    """Count a file's events, and identify its content together with its friends'.
+    """Return the number of a file's events, and the identity of its content together with its friends'.
 
     Args:
         path: A local path or a root:// URL.
         tree: The tree of a ROOT file; by default `Events`, or its only one.
         friends: The dataset's friends, from `friends_of`.
     """
-    entries, identity = _inspect(path := str(path), tree)
+    path = str(path)
+    entries, identity = _inspect(path, tree)
     for friend in friends:
-        content = _inspect(friend.beside(path), friend.tree)
-        check_entries(path, entries, friend.beside(path), content.entries)
-        identity += f"+{content.identity}"
+        friend_path = friend.beside(path)
+        friend_content = _inspect(friend_path, friend.tree)
+        check_entries(path, entries, friend_path, friend_content.entries)
+        identity += FRIEND_SEPARATOR + friend_content.identity
     return FileContent(entries, identity)
-
-
-def _inspect(path: str, tree: str | None) -> FileContent:
-    with reading(path):
-        if format_of(path) in ("ROOT", None):
-            return FileContent(*inspect_root(path, tree))
-        identity = checksum(path)
-        with closing(_open(path, tree, identity)) as file:
-            return FileContent(file.entries, identity)
 
 
 def read_columns(
     path: str | Path, columns: Iterable[str], tree: str | None = None, start: int | None = None, stop: int | None = None
 ) -> dict[str, Column]:
-    """Read some columns: numpy arrays, or awkward ones where an event has a list.
+    """Return some columns by name: numpy arrays, or awkward ones where an event has a list.
 
     Args:
         path: A ROOT, Parquet or CSV file.
@@ -94,5 +86,26 @@ def read_columns(
         stop: The row after the last; by default the file's end.
     """
     with open_file(path, tree) as file:
-        first, last, _ = slice(start, stop).indices(file.entries)
-        return {name: file.read(name, first, max(first, last)) for name in columns}
+        start, stop, _ = slice(start, stop).indices(file.entries)
+        stop = max(start, stop)
+        return {name: file.read(name, start, stop) for name in columns}
+
+
+def _open(path: str, tree: str | None, identity: str) -> EventFile:
+    """Open a file by the ending of its name; an unknown ending is taken to be ROOT."""
+    with reading(path):
+        match format_of(path):
+            case "Parquet":
+                return ParquetFile(path)
+            case "CSV":
+                return CsvFile(path, identity)
+        return open_root(path, tree)
+
+
+def _inspect(path: str, tree: str | None) -> FileContent:
+    with reading(path):
+        if format_of(path) in ("ROOT", None):
+            return FileContent(*inspect_root(path, tree))
+        identity = checksum(path)
+        with closing(_open(path, tree, identity)) as file:
+            return FileContent(file.entries, identity)
