@@ -173,11 +173,14 @@ class Normalisation(Scoped):
     """A free factor `mu_NAME` on some backgrounds."""
 
     processes: Names = Field(min_length=1)
-    bounds: tuple[float, float] = (0.0, 100.0)
+    bounds: tuple[float, float] | None = None
 
     @model_validator(mode="after")
     def _rising(self) -> Self:
-        if not 0 <= self.bounds[0] <= 1 <= self.bounds[1] or self.bounds[0] == self.bounds[1]:
+        if self.bounds is None:
+            return self
+        lower, upper = self.bounds
+        if not 0 <= lower <= 1 <= upper or lower == upper:
             raise Mistake(("bounds",), "give a lower bound from 0 to 1 and a higher one of 1 or more, as in [0.5, 2]")
         return self
 

@@ -2,37 +2,23 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-
-import numpy as np
-from numpy.typing import NDArray
 
 from analysis.errors import AnalysisError
 from analysis.garbage import without_collection
+from analysis.inference.card_columns import Column, columns_of
+from analysis.inference.first_fit import HEADROOM
 from analysis.inference.root_histograms import Histogram, write_histograms
-from analysis.inference.spec import ChannelSpec, SampleSpec, Spec, Workspace, read_spec
+from analysis.inference.spec import ChannelSpec, Spec, Workspace, read_spec
 
 SHAPES_FILE = "shapes.root"
-# Words that open a line of a datacard, the data's histogram, and Combine's own parameters.
-RESERVED = {
-    "bin",
-    "process",
-    "rate",
-    "observation",
-    "shapes",
-    "imax",
-    "jmax",
-    "kmax",
-    "nuisance",
-    "data_obs",
-    "r",
-    "MH",
-    "CMS_th1x",
-}
-EMPTY_VARIATION = 1e-6  # the fraction of the nominal yield that stands in for a variation without events
-
-Column = tuple[ChannelSpec, SampleSpec]
+MINUS_ONE = "minus_one"  # the fixed factor on subtracted columns
+CARD_WORDS = {"bin", "process", "rate", "observation", "shapes", "imax", "jmax", "kmax", "nuisance", "data_obs"}
+RESERVED = CARD_WORDS | {"r", "MH", "CMS_th1x", MINUS_ONE}
+RULE = "-" * 80
+# What a card can hold, with the settings of each. It needs no `sigmas`: Combine scales the MC errors by itself.
+SUPPORTED = {"normfactor": {"name", "inits", "bounds"}, "normsys": {"name"}, "staterror": {"name", "sigmas"}}
 
 
 @without_collection()
@@ -43,149 +29,186 @@ def write_datacard(workspace: Workspace, folder: Path | str) -> None:
         workspace: As `build_workspace` makes it.
         folder: Where the two files go; it is created if need be.
     """
-    spec, folder = read_spec(workspace), Path(folder)
+    spec = read_spec(workspace)
     _check_supported(spec)
-    columns = [(channel, sample) for channel in spec.channels for sample in _with_yield(channel, spec.poi)]
-    ids = _process_ids(columns, spec.poi)
-    columns.sort(key=lambda column: (spec.channels.index(column[0]), ids[column[1].name]))
-    names = _Names(spec, ids)
-    shapes = _shapes(columns)
-    folders = (
-        (names.channels[channel.name], _histograms(channel, columns, shapes, names)) for channel in spec.channels
-    )
+    card = _Card(spec)
+    folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / SHAPES_FILE).open("wb") as file:
-        write_histograms(file, SHAPES_FILE, folders)
-    (folder / "datacard.txt").write_text("\n".join(_lines(spec, columns, ids, names)) + "\n", encoding="ascii")
-
-
-class _Names:
-    """Legal names for Combine and ROOT: ASCII letters, digits and underscores, and no two alike."""
-
-    def __init__(self, spec: Spec, processes: Iterable[str]) -> None:
-        self.channels = _legal((channel.name for channel in spec.channels), RESERVED)
-        self.processes = _legal(processes, RESERVED)
-        nuisances = [name for name, kind in spec.kinds.items() if kind != "staterror" and name != spec.poi]
-        self.parameters = _legal(nuisances, RESERVED | {f"pdf_bin{name}" for name in self.channels.values()})
-
-
-def _legal(names: Iterable[str], reserved: set[str]) -> dict[str, str]:
-    legal: dict[str, str] = {}
-    for name in sorted(names, key=lambda name: not name.isidentifier()):  # a name that is legal keeps its spelling
-        stem = re.sub(r"[^A-Za-z0-9_]+", "_", name)
-        candidate = stem = stem if stem[:1].isalpha() else f"x{stem}"
-        number = 1
-        while candidate in reserved or candidate in legal.values():
-            number += 1
-            candidate = f"{stem}_{number}"
-        legal[name] = candidate
-    return legal
+        write_histograms(file, SHAPES_FILE, card.histograms())
+    (folder / "datacard.txt").write_text("\n".join(card.lines()) + "\n", encoding="ascii")
 
 
 def _check_supported(spec: Spec) -> None:
     for name, kind in spec.kinds.items():
-        settings = spec.settings.get(name, {}).keys() - {"name"}
-        if kind not in ("normfactor", "normsys", "staterror") or settings - (
-            {"inits", "bounds"} if kind == "normfactor" else set()
-        ):
+        if kind not in SUPPORTED or spec.settings.get(name, {}).keys() - SUPPORTED[kind]:
             raise AnalysisError(
                 f"a datacard cannot express the {kind} {name!r}; export a workspace that clusterbin built"
             )
     for channel in spec.channels:
-        if len({name for sample in channel.samples for name in sample.per_bin}) > 1:
+        staterrors = {name for sample in channel.samples for name in sample.per_bin}
+        if len(staterrors) > 1:
             raise AnalysisError(f"channel {channel.name!r}: a datacard has one staterror in a channel, or none")
-        for sample in channel.samples:
-            if sample.nominal.min() < 0:
-                raise AnalysisError(f"{sample.where}, bin {sample.nominal.argmin()}: a datacard has no negative yields")
 
 
-def _with_yield(channel: ChannelSpec, poi: str) -> list[SampleSpec]:
-    """Combine refuses a process without a yield, so the largest other takes over its MC error and its variations."""
-    kept = [sample for sample in channel.samples if sample.nominal.sum() > 0]
-    for empty in (sample for sample in channel.samples if sample.nominal.sum() <= 0):
-        alike = [sample for sample in kept if (poi in sample.factors) == (poi in empty.factors)]
-        if heir := max(alike, key=lambda sample: sample.nominal.sum(), default=None):
-            for name, errors in empty.per_bin.items():
-                heir.per_bin[name] = np.hypot(heir.per_bin.get(name, 0), errors)
-            for name, sides in empty.shapes.items():
-                own = heir.shapes.get(name, dict.fromkeys(sides, heir.nominal))
-                heir.shapes[name] = {side: np.add(own[side], sides[side]) for side in sides}
-    return kept
+class _Card:
+    """The columns of a workspace, and the names that Combine knows everything by."""
 
-
-def _process_ids(columns: list[Column], poi: str) -> dict[str, int]:
-    """Signals count down from 0, backgrounds up from 1."""
-    is_signal = {sample.name: poi in sample.factors for _, sample in columns}
-    signals, backgrounds = ([name for name in is_signal if is_signal[name] == wanted] for wanted in (True, False))
-    return {name: -index for index, name in enumerate(signals)} | {name: i for i, name in enumerate(backgrounds, 1)}
-
-
-def _histograms(channel: ChannelSpec, columns: list[Column], shapes: list[str], names: _Names) -> list[Histogram]:
-    histograms = [Histogram("data_obs", channel.counts, channel.counts)]
-    for sample in (sample for owner, sample in columns if owner is channel):
-        process = names.processes[sample.name]
-        histograms.append(Histogram(process, sample.nominal, sample.variance))
+    def __init__(self, spec: Spec) -> None:
+        self.spec = spec
+        self.columns: list[tuple[ChannelSpec, Column]] = []
+        for channel in spec.channels:
+            for sample in channel.samples:
+                self.columns += [(channel, column) for column in columns_of(sample)]
+        self.process_ids = self._process_ids()
+        self.columns.sort(key=lambda pair: (spec.channels.index(pair[0]), self.process_ids[_process(pair[1])]))
         # One line is either a shape or a lnN, so a rate that shares its name with a shape becomes a template.
-        own = [name for name in shapes if name in sample.shapes or name in sample.factors]
-        for shape, (down, up) in zip(own, _templates(sample, own), strict=True):
-            stem = f"{process}_{names.parameters[shape]}"
-            histograms += [Histogram(f"{stem}Down", down), Histogram(f"{stem}Up", up)]
-    name, count = Counter(each.name for each in histograms).most_common(1)[0]
-    if count > 1:
-        path = f"{names.channels[channel.name]}/{name}"
-        raise AnalysisError(f"two histograms of the datacard would be called {path}; rename a process or uncertainty")
-    return histograms
+        self.shapes = dict.fromkeys(name for _, column in self.columns for name in column.shapes)
+
+        self.channel_names = _legal_names([channel.name for channel in spec.channels], RESERVED)
+        wishes = [f"{name}_negative" if is_subtracted else name for name, is_subtracted in self.process_ids]
+        self.process_names = dict(zip(self.process_ids, _legal(wishes, RESERVED), strict=True))
+        parameters = [name for name, kind in spec.kinds.items() if kind != "staterror" and name != spec.poi]
+        combines_names = {f"pdf_bin{name}" for name in self.channel_names.values()}
+        self.parameter_names = _legal_names(parameters, RESERVED | combines_names)
+
+    def _process_ids(self) -> dict[tuple[str, bool], int]:
+        """Signals count down from 0, backgrounds up from 1."""
+        is_signal = {_process(column): self.spec.poi in column.sample.factors for _, column in self.columns}
+        signals = [process for process in is_signal if is_signal[process]]
+        backgrounds = [process for process in is_signal if not is_signal[process]]
+        signal_ids = {process: -index for index, process in enumerate(signals)}
+        return signal_ids | {process: index for index, process in enumerate(backgrounds, 1)}
+
+    def _columns_in(self, channel: ChannelSpec) -> list[Column]:
+        return [column for owner, column in self.columns if owner is channel]
+
+    def histograms(self) -> Iterator[tuple[str, list[Histogram]]]:
+        """Give the name of each channel's folder in the ROOT file, and what it holds."""
+        for channel in self.spec.channels:
+            histograms = [Histogram("data_obs", channel.counts, channel.counts)]
+            for column in self._columns_in(channel):
+                process = self.process_names[_process(column)]
+                histograms.append(Histogram(process, column.nominal, column.variance))
+                for name in filter(column.depends_on, self.shapes):
+                    down, up = column.templates(name)
+                    stem = f"{process}_{self.parameter_names[name]}"
+                    histograms += [Histogram(f"{stem}Down", down), Histogram(f"{stem}Up", up)]
+            folder = self.channel_names[channel.name]
+            name, count = Counter(histogram.name for histogram in histograms).most_common(1)[0]
+            if count > 1:
+                raise AnalysisError(
+                    f"two histograms of the datacard would be called {folder}/{name}; rename a process or uncertainty"
+                )
+            yield folder, histograms
+
+    def lines(self) -> list[str]:
+        """Return the text of the card."""
+        channels = [self.channel_names[channel.name] for channel in self.spec.channels]
+        observations = [f"{channel.counts.sum():.12g}" for channel in self.spec.channels]
+        header, uncertainties = self._header_rows(), self._uncertainty_rows()
+        table = _aligned(header + uncertainties)
+        return [
+            f"imax {len(channels)}",
+            f"jmax {len(self.process_ids) - 1}",
+            f"kmax {len(uncertainties)}",
+            RULE,
+            f"shapes * * {SHAPES_FILE} $CHANNEL/$PROCESS $CHANNEL/$PROCESS_$SYSTEMATIC",
+            RULE,
+            " ".join(["bin", *channels]),
+            " ".join(["observation", *observations]),
+            RULE,
+            *table[: len(header)],
+            RULE,
+            *table[len(header) :],
+            *self._free_factor_lines(),
+            *self._sign_lines(),
+            *self._mc_error_lines(),
+        ]
+
+    def _header_rows(self) -> list[list[str]]:
+        channels, processes, ids, rates = ["bin", ""], ["process", ""], ["process", ""], ["rate", ""]
+        for channel, column in self.columns:
+            channels.append(self.channel_names[channel.name])
+            processes.append(self.process_names[_process(column)])
+            ids.append(str(self.process_ids[_process(column)]))
+            rates.append(f"{column.nominal.sum():.12g}")
+        return [channels, processes, ids, rates]
+
+    def _uncertainty_rows(self) -> list[list[str]]:
+        rows = []
+        for name, kind in self.spec.kinds.items():
+            if kind != "normsys":
+                continue
+            effects = [self._effect(column, name) for _, column in self.columns]
+            if set(effects) != {"-"}:
+                rows.append([self.parameter_names[name], "shape" if name in self.shapes else "lnN", *effects])
+        return rows
+
+    def _effect(self, column: Column, name: str) -> str:
+        if not column.depends_on(name):
+            return "-"
+        if name in self.shapes:
+            return "1"
+        down, up = column.sample.factors[name]
+        return f"{down:.8g}/{up:.8g}"
+
+    def _place(self, channel: ChannelSpec, column: Column) -> str:
+        return f"{self.channel_names[channel.name]} {self.process_names[_process(column)]}"
+
+    def _free_factor_lines(self) -> Iterator[str]:
+        for channel, column in self.columns:
+            for name in column.sample.factors:
+                if self.spec.kinds[name] != "normfactor" or name == self.spec.poi:
+                    continue
+                settings = self.spec.settings.get(name, {})
+                (start,) = settings.get("inits", [1])
+                ((lower, upper),) = settings.get("bounds", [[0, 10]])
+                if upper >= HEADROOM * start:  # Minuit does better without a far end
+                    upper = float("inf")
+                place = self._place(channel, column)
+                yield f"{self.parameter_names[name]} rateParam {place} {start:g} [{lower:g},{upper:g}]"
+
+    def _sign_lines(self) -> list[str]:
+        places = [self._place(channel, column) for channel, column in self.columns if column.is_subtracted]
+        if not places:
+            return []
+        return [f"{MINUS_ONE} rateParam {place} -1" for place in places] + [f"nuisance edit freeze {MINUS_ONE}"]
+
+    def _mc_error_lines(self) -> Iterator[str]:
+        for channel in self.spec.channels:
+            name = self.channel_names[channel.name]
+            if any(sample.per_bin for sample in channel.samples):
+                yield f"{name} autoMCStats 0 1"  # a threshold of 0 gives each bin one Gaussian factor, as we have
+            elif any(column.is_subtracted for column in self._columns_in(channel)):
+                yield f"{name} autoMCStats -1"  # no factors, but the sum of histograms that allows a subtraction
 
 
-def _templates(sample: SampleSpec, shapes: list[str]) -> NDArray:
-    """Of shape (shapes, 2, bins): down and up, each with its change of rate."""
-    variations = dict(zip(sample.shapes, sample.variations(), strict=True))
-    varied = np.array([variations.get(name, (sample.nominal,) * 2) for name in shapes]).reshape(
-        -1, 2, len(sample.nominal)
-    )
-    rates = np.reshape([sample.factors.get(name, (1, 1)) for name in shapes], (-1, 2, 1))
-    return np.where(varied.sum(axis=2, keepdims=True) > 0, rates * varied, EMPTY_VARIATION * sample.nominal)
+def _process(column: Column) -> tuple[str, bool]:
+    return column.sample.name, column.is_subtracted
 
 
-def _lines(spec: Spec, columns: list[Column], ids: dict[str, int], names: _Names) -> list[str]:
-    channels = [names.channels[channel.name] for channel in spec.channels]
-    table = [
-        ["bin", "", *(names.channels[channel.name] for channel, _ in columns)],
-        ["process", "", *(names.processes[sample.name] for _, sample in columns)],
-        ["process", "", *(str(ids[sample.name]) for _, sample in columns)],
-        ["rate", "", *(f"{sample.nominal.sum():.12g}" for _, sample in columns)],
-    ]
-    shapes = _shapes(columns)
-    for name in (name for name, kind in spec.kinds.items() if kind == "normsys"):
-        effects = [_effect(sample, name, name in shapes) for _, sample in columns]
-        if set(effects) != {"-"}:
-            table.append([names.parameters[name], "shape" if name in shapes else "lnN", *effects])
-    widths = [max(map(len, cells)) for cells in zip(*table, strict=True)]
-    rows = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
-    rule = "-" * 80
-    lines = [f"imax {len(channels)}", f"jmax {len(ids) - 1}", f"kmax {len(table) - 4}", rule]
-    lines += [f"shapes * * {SHAPES_FILE} $CHANNEL/$PROCESS $CHANNEL/$PROCESS_$SYSTEMATIC", rule]
-    lines += [" ".join(["bin", *channels])]
-    lines += [" ".join(["observation", *(f"{channel.counts.sum():.12g}" for channel in spec.channels)]), rule]
-    lines += [*rows[:4], rule, *rows[4:]]
-    for channel, sample in columns:
-        for name in sample.factors:
-            if spec.kinds[name] == "normfactor" and name != spec.poi:
-                settings = spec.settings.get(name, {})
-                (start,), ((lower, upper),) = settings.get("inits", [1]), settings.get("bounds", [[0, 10]])
-                target = f"{names.channels[channel.name]} {names.processes[sample.name]}"
-                lines.append(f"{names.parameters[name]} rateParam {target} {start:g} [{lower:g},{upper:g}]")
-    # A threshold of 0 gives every bin one Gaussian factor, as in the workspace.
-    with_errors = [channel for channel in spec.channels if any(sample.per_bin for sample in channel.samples)]
-    lines += [f"{names.channels[channel.name]} autoMCStats 0 1" for channel in with_errors]
-    return lines
+def _aligned(rows: list[list[str]]) -> list[str]:
+    widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
-def _shapes(columns: list[Column]) -> list[str]:
-    return list(dict.fromkeys(name for _, sample in columns for name in sample.shapes))
+def _legal_names(names: list[str], reserved: set[str]) -> dict[str, str]:
+    return dict(zip(names, _legal(names, reserved), strict=True))
 
 
-def _effect(sample: SampleSpec, name: str, is_shape: bool) -> str:
-    if name not in sample.shapes and name not in sample.factors:
-        return "-"
-    return "1" if is_shape else "{:.8g}/{:.8g}".format(*sample.factors[name])
+def _legal(wishes: list[str], reserved: Iterable[str]) -> list[str]:
+    """Names that Combine and ROOT accept: ASCII letters, digits and underscores, and no two alike."""
+    legal, taken = list(wishes), set(reserved)
+    # A name that is legal keeps its spelling, so those choose first.
+    for index in sorted(range(len(wishes)), key=lambda index: not wishes[index].isidentifier()):
+        stem = re.sub(r"[^A-Za-z0-9_]+", "_", wishes[index])
+        if not stem[:1].isalpha():
+            stem = f"x{stem}"
+        candidate, number = stem, 1
+        while candidate in taken:
+            number += 1
+            candidate = f"{stem}_{number}"
+        legal[index] = candidate
+        taken.add(candidate)
+    return legal

@@ -42,7 +42,7 @@ def with_asimov_data(
     if counts.min() < -1e-9:
         raise AnalysisError(f"with a signal strength of {mu:g}, {model.describe_bin(int(counts.argmin()))} is negative")
     observations = [{"name": name, "data": counts[bins].clip(0).tolist()} for name, bins in model.channels.items()]
-    return _with_settings(workspace, changes) | {"observations": observations}
+    return with_settings(workspace, changes) | {"observations": observations}
 
 
 def fix_parameters(workspace: Workspace, values: Mapping[str, float]) -> Workspace:
@@ -59,7 +59,7 @@ def fix_parameters(workspace: Workspace, values: Mapping[str, float]) -> Workspa
         if (index := model.index_of(name)) == model.poi:
             raise AnalysisError(f"{name!r} is the parameter of interest, which this result cannot hold fixed")
         changes[name] = {"inits": [_within_bounds(model, index, value)], "fixed": True}
-    return _with_settings(workspace, changes)
+    return with_settings(workspace, changes)
 
 
 def mask_channels(workspace: Workspace, names: Sequence[str]) -> Workspace:
@@ -96,7 +96,8 @@ def _within_bounds(model: FitModel, index: int, value: float) -> float:
     return float(value)
 
 
-def _with_settings(workspace: Workspace, changes: dict[str, dict[str, Any]]) -> Workspace:
+def with_settings(workspace: Workspace, changes: dict[str, dict[str, Any]]) -> Workspace:
+    """Return the workspace with these entries, by parameter, written over those of its measurement."""
     first, *others = workspace["measurements"]
     settings = {entry["name"]: entry for entry in first["config"]["parameters"]}
     settings |= {name: settings.get(name, {"name": name}) | change for name, change in changes.items()}

@@ -14,14 +14,14 @@ def signal_rate_error(signal: NDArray, signal_variance: NDArray, background_vari
     which leaves every bin a single factor with a closed-form optimum.
 
     Args:
-        signal: The signal in every bin of the fit, in any normalisation.
+        signal: The signed signal in every bin of the fit, in any normalisation.
         signal_variance: Its sums of squared weights.
         background_variance: The background plus its MC variance.
     """
-    filled = signal > 0
+    filled = signal != 0
     signal, signal_variance, variance = signal[filled], signal_variance[filled], background_variance[filled]
-    mu = 1 / signal.sum()
+    mu = 1 / np.abs(signal).sum()
     for _ in range(20):  # D holds the signal at about the expected limit, so that its normalisation drops out
-        weight = signal / (variance + mu * signal)
+        weight = signal / (variance + mu * np.abs(signal))
         mu = 2 / np.sqrt(weight @ signal)
     return float(np.sqrt(weight**2 @ signal_variance) / (weight @ signal))

@@ -45,8 +45,16 @@ class ChannelTemplates:
     data: NDArray | None = None
 
 
+class _InChannels:
+    channels: Sequence[str] | None
+
+    def applies_in(self, channel: str) -> bool:
+        """Return whether it acts in the channel of this name."""
+        return self.channels is None or channel in self.channels
+
+
 @dataclass(frozen=True)
-class Rate:
+class Rate(_InChannels):
     """An uncertainty of normalisation.
 
     Args:
@@ -65,17 +73,17 @@ class Rate:
 
 
 @dataclass(frozen=True)
-class Floating:
+class Floating(_InChannels):
     """A free normalisation.
 
     Args:
         name: Of its parameter, which entries of one name share.
         processes: The backgrounds that it multiplies.
         channels: Where it does; None stands for all.
-        bounds: Its lowest and highest value.
+        bounds: Its lowest and highest value. By default it may have any positive value.
     """
 
     name: str
     processes: Sequence[str]
     channels: Sequence[str] | None = None
-    bounds: tuple[float, float] = (0.0, 100.0)
+    bounds: tuple[float, float] | None = None

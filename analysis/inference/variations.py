@@ -1,4 +1,6 @@
-"""From varied histograms to the templates of a shape uncertainty."""
+"""From varied histograms to the two parts of a shape uncertainty: a log-normal rate, and a change of shape."""
+
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,38 +8,68 @@ from numpy.typing import NDArray
 from analysis.inference.templates import ChannelTemplates
 from analysis.smoothing import Smoother
 
-# A signed total that is less than this part of the clipped one is mostly noise, and no measure for a change.
-LEAST_NET_SHARE = 0.5
+LEAST_NET_SHARE = 0.5  # of the sum of |yields|; below it a process's bins cancel, and its total is no measure of it
+LARGEST_FACTOR = 100.0  # a process that appears or vanishes has no log-normal rate
+ROUNDING = 1e-7  # of single-precision weights: a smaller relative change is none
 
 
-def fit_variations(channel: ChannelTemplates, is_signal: NDArray, smooth: bool) -> dict[str, tuple[NDArray, NDArray]]:
-    """Each shape's yields at -1 and +1 sigma. They are never negative, and change each total as the events do."""
+class Factorised(NamedTuple):
+    """Varied yields, written as `factors[..., None] * templates`."""
+
+    factors: NDArray  # (..., 2, processes): on each process's rate, at -1 and at +1 sigma
+    templates: NDArray  # (..., 2, processes, bins): the varied yields without that factor
+
+
+def fit_variations(channel: ChannelTemplates, is_signal: NDArray, smooth: bool) -> dict[str, NDArray]:
+    """Return each shape's signed yields at -1 and +1 sigma, as an array of shape (2, processes, bins).
+
+    Args:
+        channel: The nominal and the varied histograms.
+        is_signal: Which processes are signals.
+        smooth: Whether to remove the simulation's noise. Each process's total stays as its events give it.
+    """
     if not channel.shapes:
         return {}
     shapes = channel.shapes.values()
-    changes = np.array([[shape.down for shape in shapes], [shape.up for shape in shapes]]) - channel.yields
-    cleaned = changes
+    varied = np.array([[shape.down, shape.up] for shape in shapes], dtype=float)
     if smooth:
+        changes = varied.swapaxes(0, 1) - channel.yields
         noise = np.array([shape.down_noise + shape.up_noise for shape in shapes])
-        cleaned = np.where(noise.any(axis=2, keepdims=True), _smoothed(channel, is_signal, changes, noise), changes)
-    down, up = _with_totals(cleaned, changes.sum(axis=3), channel.yields)
-    return dict(zip(channel.shapes, zip(down, up, strict=True), strict=True))
+        smoothed = channel.yields + _smoothed(channel, is_signal, changes, noise).swapaxes(0, 1)
+        has_noise = noise.any(axis=2)
+        varied = np.where(has_noise[:, None, :, None], smoothed, varied)
+    return dict(zip(channel.shapes, varied, strict=True))
 
 
 def _smoothed(channel: ChannelTemplates, is_signal: NDArray, changes: NDArray, noise: NDArray) -> NDArray:
     """Both sides measure the part that changes its sign, and the part that they share is mostly noise."""
-    smoother, (down, up) = Smoother(channel.yields, channel.variances, channel.positions, is_signal), changes
-    odd, even = smoother((up - down) / 2, noise / 4), smoother((up + down) / 2, noise / 4)
+    smoother = Smoother(channel.yields, channel.variances, channel.positions, is_signal)
+    down, up = changes
+    odd = smoother((up - down) / 2, noise / 4)
+    even = smoother((up + down) / 2, noise / 4)
     return np.where(changes.any(axis=3, keepdims=True), [even - odd, even + odd], 0.0)
 
 
-def _with_totals(changes: NDArray, total_changes: NDArray, nominal: NDArray) -> NDArray:
-    """The varied yields, each process scaled to change by the same fraction as its signed sum, however it is binned."""
-    yields = np.maximum(nominal, 0.0)
-    clipped, net = yields.sum(axis=1), nominal.sum(axis=1)
-    inflation = np.divide(clipped, net, out=np.ones(len(net)), where=net > LEAST_NET_SHARE * clipped)
-    wanted = np.maximum(clipped + inflation * total_changes, 0.0)
-    varied = np.maximum(nominal + changes, 0.0)
-    varied = np.where(varied.any(axis=-1, keepdims=True), varied, yields)
-    totals = varied.sum(axis=-1)
-    return varied * np.divide(wanted, totals, out=np.zeros_like(totals), where=totals > 0)[..., None]
+def factorise(nominal: NDArray, varied: NDArray) -> Factorised:
+    """Split varied yields into a factor on each process and templates that keep its total, as Combine does.
+
+    The fit interpolates the factor log-normally and the templates linearly. At one sigma their product is `varied`.
+
+    Args:
+        nominal: The signed yields, of shape (processes, bins).
+        varied: Those at -1 and +1 sigma, of shape (..., 2, processes, bins).
+    """
+    # Where positive and negative bins cancel, as in an interference term, each bin counts with its own sign.
+    cancels = np.abs(nominal.sum(axis=1)) < LEAST_NET_SHARE * np.abs(nominal).sum(axis=1)
+    signs = np.where(cancels[:, None], np.sign(nominal), 1.0)
+    nominal_size = np.vecdot(nominal, signs)
+    factors = np.vecdot(varied, signs) / np.where(nominal_size == 0, np.inf, nominal_size)
+
+    in_range = (factors > 1 / LARGEST_FACTOR) & (factors < LARGEST_FACTOR)
+    is_log_normal = in_range.all(axis=-2, keepdims=True)
+    changes_rate = np.abs(factors - 1) > ROUNDING
+    factors = np.where(is_log_normal & changes_rate, factors, 1.0)
+
+    templates = varied / factors[..., None]
+    changes_shape = (np.abs(templates - nominal) > ROUNDING * np.abs(nominal)).any(axis=-1, keepdims=True)
+    return Factorised(factors, np.where(changes_shape, templates, nominal))

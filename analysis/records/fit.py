@@ -8,7 +8,7 @@ from analysis.records.base import Record
 
 @dataclass(frozen=True, kw_only=True)
 class FitRecord(Record):
-    """`data` names the data in words. The binning and `added_yield` are None for someone else's workspace.
+    """`data` names the data in words. The binning is None for someone else's workspace.
 
     `injected` is the signal strength of Asimov data that have one. `fixed` and `masked` are what the fit left out.
     """
@@ -19,7 +19,9 @@ class FitRecord(Record):
     k: int | None = None
     n_bins: int | None = None
     n_merged: int | None = None
-    added_yield: dict[str, float] | None = None
+    added_yield: dict[str, float] | None = (
+        None  # only in files of releases up to 0.3, which set negative yields to zero
+    )
     warnings: list[str] = field(default_factory=list)
     injected: float | None = None
     fixed: dict[str, float] = field(default_factory=dict)

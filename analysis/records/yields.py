@@ -26,7 +26,7 @@ class ChannelYields(Sums, RegionFields):
 
 @dataclass(frozen=True)
 class BinnedYields(Record):
-    """histograms.json. `added_yield` is what setting each process's negative bins to zero has added."""
+    """histograms.json."""
 
     method: str
     k: int
@@ -35,12 +35,14 @@ class BinnedYields(Record):
     classes: list[str]
     processes: list[str]
     blind: bool
-    added_yield: dict[str, float]
     warnings: list[str]
     channels: dict[str, ChannelYields]
     pruned: dict[str, dict[str, list[str]]] = field(default_factory=dict)
     """For each uncertainty, and in each channel, the processes on which it was left out as negligible."""
     from_control_fit: bool = False  # whether the blind workspace holds the control regions' data and their prediction
+    added_yield: dict[str, float] | None = (
+        None  # only in files of releases up to 0.3, which set negative yields to zero
+    )
 
     @property
     def has_learned_bins(self) -> bool:

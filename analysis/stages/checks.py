@@ -73,7 +73,7 @@ def compare_templates(config: Analysis, fitted: FittedBins, events: ScoredDatase
 
 def _effects(search: Search, channel: ChannelTemplates) -> Iterator[tuple[str, int, float, np.ndarray, np.ndarray]]:
     """Each parameter and process that it changes, the change in units of the data's error, and the fit's templates."""
-    nominal, is_signal = channel.yields.clip(0), search.is_signal
+    nominal, is_signal = channel.yields, search.is_signal
     variance = (nominal + channel.variances)[~is_signal].sum(axis=0)
     precision = np.divide(1, variance, out=np.zeros(len(variance)), where=variance > 0)
     for parameter, (down, up) in fit_variations(channel, is_signal, search.config.fit.smooth_shapes).items():

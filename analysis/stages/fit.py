@@ -75,9 +75,7 @@ class FitInput:
         if (toys := fields.get("toys")) and toys.failed:
             warnings.append(f"The fits of {toys.failed} of {toys.total} toys failed; they count as far as they got.")
         if self.histograms:
-            fields |= {
-                name: getattr(self.histograms, name) for name in ("method", "k", "n_bins", "n_merged", "added_yield")
-            }
+            fields |= {name: getattr(self.histograms, name) for name in ("method", "k", "n_bins", "n_merged")}
             warnings = [*self.histograms.warnings, *warnings]
         fields["warnings"] = warnings
         return kind(**fields)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from analysis.config import Analysis
+from analysis.inference.edits import with_settings
 from analysis.inference.spec import Workspace
 from analysis.records.bins import FittedBins
 from analysis.records.regions import described
@@ -57,7 +58,6 @@ def build_histograms(config: Analysis, fitted: FittedBins, events: ScoredDataset
         search.processes,
         blind=not unblind,
         from_control_fit=from_control_fit,
-        added_yield=built.added_yield,
         pruned=built.pruned,
         warnings=[*warnings, *region_warnings(search, histograms, blind=search.has_data and not unblind)],
         channels={
@@ -84,8 +84,14 @@ def build_histograms(config: Analysis, fitted: FittedBins, events: ScoredDataset
 
 def _with_validation(search: Search, filled: Mapping[Channel, Filled], workspace: Workspace) -> Workspace:
     """The channels of the fit stay exactly as they are. The validation regions get Asimov data, which nothing fits."""
-    if not (added := {channel.name for channel in filled if search.region(channel).validation}):
+    validation = {channel.name for channel in filled if search.region(channel).validation}
+    if not validation:
         return workspace
     whole = search.workspace_of(filled, observed=()).workspace
-    parts = ("channels", "observations")
-    return whole | {key: [*workspace[key], *(each for each in whole[key] if each["name"] in added)] for key in parts}
+    merged = dict(workspace)
+    for section in ("channels", "observations"):
+        merged[section] = workspace[section] + [entry for entry in whole[section] if entry["name"] in validation]
+    # A free factor may act in validation regions alone.
+    settings = {entry["name"]: entry for entry in whole["measurements"][0]["config"]["parameters"]}
+    settings |= {entry["name"]: entry for entry in workspace["measurements"][0]["config"]["parameters"]}
+    return with_settings(merged, settings)

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from analysis.inference.interpolation import Factors, even_response
-from analysis.inference.templates import Floating, Rate, Shape
+from analysis.inference.templates import Rate, Shape
+from analysis.inference.variations import factorise
 from analysis.inference.workspace import POI
 from analysis.records.distributions import Predicted
 from analysis.records.totals import FittedValues
@@ -39,15 +40,24 @@ class Forecast:
 
     def add(self, channel: Channel, sums: Histograms, shapes: Mapping[str, Shape]) -> Self:
         """Add one channel, with the shapes that `Nuisances.shapes_in` gives for its sums."""
-        factors, log_slopes = self._factors(channel)
-        templates, levers = sums.yields.copy(), self.counted * factors
-        for name, shape in shapes.items():
+        rates = [rate for rate in self.search.nuisances.rates if rate.applies_in(channel.name)]
+        parts = {name: factorise(sums.yields, np.array([shape.down, shape.up])) for name, shape in shapes.items()}
+        for name, part in parts.items():
+            for process, (down, up) in zip(self.search.processes, part.factors.T.tolist(), strict=True):
+                if (down, up) != (1, 1):
+                    rates.append(Rate(name, down, up, [process]))
+        factors, log_slopes = self._factors(channel, rates)
+        levers = self.counted * factors
+
+        templates = sums.yields.copy()
+        for name, part in parts.items():
             value = np.array(self.values.get(name, 0.0))
             response, slope, _ = even_response(value)
-            odd, even = (shape.up - shape.down) / 2, (shape.up + shape.down) / 2 - sums.yields
+            down, up = part.templates
+            odd = (up - down) / 2
+            even = (up + down) / 2 - sums.yields
             templates += value * odd + response * even
             self._add_slope(name, levers @ (odd + slope * even))
-        templates = templates.clip(0)
         for name, log_slope in log_slopes.items():
             self._add_slope(name, (levers * log_slope) @ templates)
         self.yields += factors[:, None] * templates
@@ -72,15 +82,16 @@ class Forecast:
     def _add_slope(self, name: str, slope: NDArray) -> None:
         self.slopes[name] = self.slopes.get(name, 0.0) + slope
 
-    def _factors(self, channel: Channel) -> tuple[NDArray, dict[str, NDArray]]:
+    def _factors(self, channel: Channel, rates: list[Rate]) -> tuple[NDArray, dict[str, NDArray]]:
         """Each process's normalisation, and for each parameter the slope of its logarithm."""
-        nuisances, processes = self.search.nuisances, self.search.processes
-        entries = [(processes[row], POI, 0.0, 0.0) for row in self.search.signals if self.mu is not None]
-        factors: list[Rate | Floating] = [*nuisances.rates, *nuisances.floating]
-        for each in factors:
-            if each.channels is None or channel.name in each.channels:
-                ends = (each.down, each.up) if isinstance(each, Rate) else (0.0, 0.0)  # a free factor has none
-                entries += [(process, each.name, *ends) for process in each.processes]
+        processes = self.search.processes
+        free = (0.0, 0.0)  # how `Factors` marks a factor that is the parameter itself
+        entries = [(processes[row], POI, *free) for row in self.search.signals if self.mu is not None]
+        for rate in rates:
+            entries += [(process, rate.name, rate.down, rate.up) for process in rate.processes]
+        for factor in self.search.nuisances.floating:
+            if factor.applies_in(channel.name):
+                entries += [(process, factor.name, *free) for process in factor.processes]
         if not entries:
             return np.ones(len(processes)), {}
         start = {name: 0.0 if up else 1.0 for _, name, _, up in entries}

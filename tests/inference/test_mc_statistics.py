@@ -11,12 +11,14 @@ from tests.inference.asymptotic import upper_limit
 from tests.inference.models import combine_case
 
 
-@pytest.mark.parametrize("name", ["bins_25", "bins_250", "few_events", "two_channels"])
+@pytest.mark.parametrize(
+    "name", ["bins_25", "bins_250", "few_events", "two_channels", "signal_shape", "floating_half", "floating_double"]
+)
 def test_asymptotic_results_are_combines(name, shared_data):
     workspace, combine = combine_case(shared_data, name)
     limit = upper_limit(workspace)
     assert limit.expected[2] == pytest.approx(combine["expected"][2], rel=0.01)
-    assert limit.observed == pytest.approx(combine["observed"], rel=0.03)
+    assert [limit.observed, *limit.expected] == pytest.approx([combine["observed"], *combine["expected"]], rel=0.03)
     assert best_fit(workspace).mu == pytest.approx(combine["mu"], abs=0.1 * combine["mu_up"])
 
 

@@ -7,6 +7,7 @@ import pandas as pd
 import yaml
 from scipy.special import softmax
 
+from tests.inference.sides import sides_of
 from tests.tasks.law_runner import named_file
 
 PROCESSES = ["S", "A", "B"]
@@ -64,10 +65,10 @@ def histograms_and_workspace(law, *arguments):
 
 
 def sample_of(workspace, channel, name):
-    """Its yields, and the data of its modifiers by name."""
+    """Its yields, and by name the sides of its uncertainties or the data of its other modifiers."""
     samples = next(each["samples"] for each in workspace["channels"] if each["name"] == channel)
     sample = next(each for each in samples if each["name"] == name)
-    return sample["data"], {each["name"]: each["data"] for each in sample["modifiers"]}
+    return sample["data"], {each["name"]: each["data"] for each in sample["modifiers"]} | sides_of(sample)
 
 
 def counted(events, edges=EDGES, weight="weight", variable="mass"):

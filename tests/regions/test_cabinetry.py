@@ -98,6 +98,9 @@ def test_the_same_templates_and_the_same_fit(shared_data, law, tmp_path):
         for side in ("hi", "lo"):
             assert template(workspace, name, side) == approx(template(theirs, name, side), rel=1e-7)
 
+    # cabinetry keeps each bin's relative MC error as it is before the fit.
+    config = workspace["measurements"][0]["config"]
+    config["parameters"] = [setting for setting in config["parameters"] if "sigmas" not in setting]
     fit = fit_parameters(workspace)
     their_fit = cabinetry.fit.fit(*cabinetry.model_utils.model_and_data(theirs), tolerance=1e-4)
     for name in ("mu", "Luminosity", "Modeling", "Weights"):

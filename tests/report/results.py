@@ -193,7 +193,7 @@ def make_results(config, k=30, channels=("inclusive",), blind=True, compare=None
         for name in channels
     }
     built, binning = make_workspace(config, sums, blind), ("kmeans", k, k * len(channels), 7, classes)
-    histograms = BinnedYields(*binning, list(config.processes), blind, built.added_yield, [], sums)
+    histograms = BinnedYields(*binning, list(config.processes), blind, [], sums)
     fitted, eras = fit.FitInput(built.workspace, histograms), itertools.cycle(config.periods)
     bins = MaxScoreBinning(2).fit(np.random.default_rng(0).dirichlet([1, 1], 400), np.arange(400) % 2).bins_
     scan, bias = make_scan(k, histograms.n_bins)

@@ -150,14 +150,6 @@ def test_users_text_stays_text():
     assert all(link.startswith(("#", "data:")) for link in re.findall(r'(?:src|href)="([^"]*)', page))
 
 
-def test_yield_added_by_clipping():
-    config, results = make_case("bare")
-    assert "clipping added nothing" in text_of(quick_page("bare"))
-    results.histograms.added_yield.update(S=0.25, B=1.5)
-    pictures = [Picture(name, "stem", name, bytes(24)) for name in (*SECTIONS, "channel inclusive")]
-    assert "added a yield of 1.75 events" in text_of(make_page(config, results, pictures))
-
-
 @pytest.mark.parametrize(
     ("case", "phrases"),
     [

@@ -13,6 +13,7 @@ from analysis.inference import upper_limit, write_datacard
 from analysis.study.histograms import Histograms
 from analysis.study.model import Filled, Search
 from analysis.study.scored import Channel
+from tests.inference.sides import sides_of
 
 CHANNELS = [Channel(era, category) for era in ("2016", "2017") for category in ("e", "mu")]
 YIELDS = np.array([[2.0, 8.0], [300, 100], [100, 20]])
@@ -70,8 +71,9 @@ def test_split(kind, entry):
     ids=["one-sided", "symmetrised", "shape only"],
 )
 def test_templates(options, sides, up, down):
-    found = modifiers(built(sides, uncertainties={"x": {"weight": {"up": "a", "down": "b"}} | options}), "histosys")
-    assert found["2016_e", "TT", "x"] == {"hi_data": pytest.approx(up), "lo_data": pytest.approx(down)}
+    workspace = built(sides, uncertainties={"x": {"weight": {"up": "a", "down": "b"}} | options}).workspace
+    found = sides_of(workspace["channels"][0]["samples"][1])
+    assert found["x"] == {"hi_data": pytest.approx(up), "lo_data": pytest.approx(down)}
 
 
 def test_free_factors_are_shared_split_and_bounded_also_in_the_datacard(tmp_path):

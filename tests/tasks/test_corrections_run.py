@@ -8,6 +8,7 @@ import uproot
 
 from tests.events.helpers import configure, summary_of, vary
 from tests.events.manual_corrections import JETS, LISTS, LOOSE, PILEUP, SHAPE, VETO
+from tests.inference.sides import sides_of
 from tests.tasks.law_runner import Law
 
 
@@ -31,7 +32,8 @@ def test_the_templates_have_the_yields_of_the_varied_events(shared_data, tmp_pat
     Law(tmp_path).run("BuildHistograms", "--k", 1)
     (channel,) = json.loads(next((tmp_path / "output").rglob("workspace.json")).read_text())["channels"]
     sample = next(each for each in channel["samples"] if each["name"] == "TT")
-    shapes = {each["name"]: each["data"] for each in sample["modifiers"] if each["type"] == "histosys"}
+    shapes = sides_of(sample)
+    shapes.pop("mc_statistics_signal", None)
 
     found, scale = vary(config, "TT"), summary_of(config, ["TT"])["sources"]["TT"]["scale"]
     yields = {name: scale * each.weight.sum() for name, each in found.items()}

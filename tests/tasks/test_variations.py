@@ -9,6 +9,7 @@ import pytest
 import tasks
 from analysis.events import open_chunk
 from analysis.events.random_numbers import uniform
+from tests.inference.sides import sides_of
 from tests.tasks.studies import own_scores, write_scores
 
 UNCERTAINTIES = {
@@ -64,8 +65,8 @@ def test_templates_equal_numpys(events):
     for flavour, channel in enumerate(channels):
         bins = fitted.channels[channel["name"]].bins
         for sample in channel["samples"]:
-            shapes = {each["name"]: each["data"] for each in sample["modifiers"] if each["type"] == "histosys"}
-            assert set(shapes) == {"slide", "slope"}  # a shift by nothing gives the nominal template exactly
+            shapes = sides_of(sample)
+            assert shapes.keys() & UNCERTAINTIES.keys() == {"slide", "slope"}  # a shift by nothing is none
             for (name, side), frame in varied.items():
                 own = frame[(frame.s > 0.02) & (frame.flavour == flavour) & (frame.process == sample["name"])]
                 expected = np.bincount(bins.predict(own[list("sab")].to_numpy()), own.weight, bins.n_bins)
@@ -97,10 +98,5 @@ def test_a_weight_keeps_the_yield_of_all_chunks_together(events):
     }
     task = build(tasks.BuildHistograms, kept, {"k": 3}, selection=selection, datasets=datasets)
     (channel,) = task.output()["workspace"].load()["channels"]
-    ups = [
-        each["data"]["hi_data"]
-        for sample in channel["samples"]
-        for each in sample["modifiers"]
-        if each["name"] == "slope"
-    ]
+    ups = [sides_of(sample)["slope"]["hi_data"] for sample in channel["samples"]]
     assert np.sum(ups, axis=1) == pytest.approx(events.groupby("process").weight.sum()[["S", "A", "B"]], rel=1e-9)
