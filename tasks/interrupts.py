@@ -3,7 +3,7 @@
 import os
 import signal
 import sys
-from types import FrameType, TracebackType
+from types import TracebackType
 
 from tasks import terminal
 
@@ -11,7 +11,7 @@ from tasks import terminal
 def end_quietly() -> None:
     """Set this up for the present process and for the workers that it will fork.
 
-    The interrupt still unwinds as an exception, so that a file that is being written is removed.
+    The workers end at once. If one leaves a temporary file, the next run of its task removes that.
     """
     usual_hook = sys.excepthook
 
@@ -23,9 +23,4 @@ def end_quietly() -> None:
 
     sys.excepthook = report
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:  # a job in the background ignores it
-        os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGINT, _end_worker))
-
-
-def _end_worker(number: int, frame: FrameType | None) -> None:
-    """multiprocessing prints the traceback of every exception but this one."""
-    raise SystemExit(128 + number)
+        os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
