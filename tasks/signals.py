@@ -2,21 +2,22 @@
 
 from typing import Any
 
-from analysis.config.hypotheses import Hypotheses
-from analysis.config.signal_checks import cross_section
+from analysis.config.hypotheses import CrossSection, Hypotheses
+from analysis.config.signal_checks import cross_section_parts
 from analysis.errors import AnalysisError
 from analysis.records.hypotheses import HypothesisScan
 from tasks import terminal
-from tasks.bins import BinnedTask
+from tasks.bins import BinnedTask, BuildHistograms
 from tasks.blinding import Blindable
-from tasks.fit import ComputeLimit, FitTask, Table
+from tasks.fit import ComputeLimit, ComputeSignificance, FitTask, Table
 from tasks.outputs import Output
+from tasks.select import selection
 from tasks.stage import Stage
 from tasks.toys import WithCalculator, WithToys
 
 
 class ScanHypotheses(BinnedTask, Blindable, WithCalculator, WithToys):
-    """The limit on every hypothesis, each with its own bins, and the range that they exclude."""
+    """The limit on every hypothesis, each with its own bins, the range that they exclude, and the largest excess."""
 
     gather = Stage("analysis.stages.hypotheses:gather_limits")
 
@@ -31,21 +32,44 @@ class ScanHypotheses(BinnedTask, Blindable, WithCalculator, WithToys):
         return self.project.config.hypotheses
 
     @property
-    def cross_sections(self) -> dict[str, float | None]:
-        return {name: cross_section(self.project.config, name) for name in self.scan.points}
+    def signals(self) -> list[str]:
+        return [name for name, process in self.analysis.processes.items() if process.signal]
+
+    @property
+    def cross_sections(self) -> dict[str, CrossSection | None]:
+        return {name: cross_section_parts(self.project.config, name) for name in self.scan.points}
 
     def options(self) -> dict[str, Any]:
-        return super().options() | {"hypothesis": None, "scan": [self.scan, self.cross_sections]}
+        return super().options() | {"hypothesis": None, "scan": [self.scan, self.signals, self.cross_sections]}
 
-    def requires(self) -> dict[str, ComputeLimit]:
-        return {name: ComputeLimit.req(self, hypothesis=name, workspace="") for name in self.scan.points}
+    def requires(self) -> dict[str, Any]:
+        points = {}
+        for name in self.scan.points:
+            points[name] = {
+                "limit": ComputeLimit.req(self, hypothesis=name, workspace=""),
+                "histograms": BuildHistograms.req(self, hypothesis=name),
+            }
+            if self.unblind:
+                points[name]["significance"] = ComputeSignificance.req(self, hypothesis=name, workspace="")
+        return {"selection": selection(self), "points": points}
+
+    def input(self) -> dict[str, Any]:
+        required, points = self.requires(), {}
+        for name, tasks in required["points"].items():
+            outputs = {kind: task.output() for kind, task in tasks.items()}
+            built = outputs["histograms"]
+            points[name] = outputs | {"histograms": built["histograms"], "workspace": built["workspace"]}
+        return {"cutflow": required["selection"].merged_output()["cutflow"], "points": points}
 
     def output(self) -> Output:
         return self.target("hypotheses.json", HypothesisScan)
 
     def run(self) -> None:
-        limits = {name: each.load() for name, each in self.input().items()}
-        self.output().dump(self.gather(self.scan, limits, self.cross_sections))
+        from analysis.stages.hypotheses import Fitted
+
+        inputs = self.input()
+        fitted = {name: Fitted(**results) for name, results in inputs["points"].items()}
+        self.output().dump(self.gather(self.scan, self.signals, fitted, self.cross_sections, inputs["cutflow"].load()))
 
     def show(self) -> None:
         from analysis.report.hypotheses import limit_table, sentences, title

@@ -1,7 +1,7 @@
 """The `hypotheses` section: signals of which at most one is true, such as the mass points of a scan."""
 
 import math
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import BeforeValidator, Field
 
@@ -15,7 +15,8 @@ class Hypothesis(Section):
 
     Args:
         datasets: The signal datasets, by their names within each era.
-        cross_section: What mu = 1 stands for, in pb; by default the sum of the datasets' cross sections.
+        cross_section: What mu = 1 stands for, in pb; by default the sum of the datasets' cross sections, each times
+            the mean of its `weight`.
         scores: With a classifier from elsewhere, those of its scores that serve this hypothesis alone.
     """
 
@@ -60,6 +61,18 @@ class Hypotheses(Section):
     def owner(self, dataset: str) -> str | None:
         """The hypothesis to which a dataset belongs, given its name within the era; None if it is in all."""
         return next((name for name, point in self.points.items() if dataset in point.datasets), None)
+
+
+class CrossSection(NamedTuple):
+    """What mu = 1 stands for in pb, as far as the configuration tells.
+
+    Args:
+        unweighted: The part that is final.
+        weighted: The part of each dataset that has a `weight`, whose mean it still lacks.
+    """
+
+    unweighted: float
+    weighted: dict[str, float]
 
 
 def as_number(name: str) -> float | None:

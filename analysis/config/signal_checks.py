@@ -4,7 +4,7 @@ import math
 
 from analysis.config.base import NAME, NAME_RULE, Key, Mistake
 from analysis.config.classifier import External, Onnx
-from analysis.config.hypotheses import Hypotheses
+from analysis.config.hypotheses import CrossSection, Hypotheses
 from analysis.config.model import Analysis
 from analysis.config.requirements import require_free_name, require_known
 
@@ -24,7 +24,7 @@ def check_signals(config: Analysis) -> None:
 
 
 def cross_section(config: Analysis, hypothesis: str) -> float | None:
-    """What mu = 1 stands for, in pb; None if a dataset has weights that are final, and the point does not say.
+    """What mu = 1 stands for in pb, before any `weight`; None if a dataset has none, and the point does not say.
 
     Args:
         config: An analysis with hypotheses.
@@ -48,6 +48,32 @@ def cross_section(config: Analysis, hypothesis: str) -> float | None:
             ("hypotheses", "points", hypothesis), f"{cause}; say with 'cross_section' which the limit is quoted for"
         )
     return sums[0]
+
+
+def cross_section_parts(config: Analysis, hypothesis: str) -> CrossSection | None:
+    """Divide `cross_section` among the datasets whose `weight` changes it. Eras count by their luminosity.
+
+    Args:
+        config: An analysis with hypotheses.
+        hypothesis: The name of one.
+    """
+    assert config.hypotheses
+    point, total = config.hypotheses.points[hypothesis], cross_section(config, hypothesis)
+    if total is None:
+        return None
+    sources = [source for source in config.sources.values() if source.own_name in point.datasets]
+    sources = [source for source in sources if source.is_nominal and not source.subtracted]
+    if point.cross_section or not any(source.dataset.weight for source in sources):
+        return CrossSection(total, {})
+    luminosity = sum(era.luminosity or 0.0 for era in config.periods.values())
+    unweighted, weighted = 0.0, {}
+    for source in sources:
+        part = (source.dataset.cross_section or 0.0) * (source.luminosity or 0.0) / luminosity
+        if source.dataset.weight:
+            weighted[source.name] = part
+        else:
+            unweighted += part
+    return CrossSection(unweighted, weighted)
 
 
 def _strengths(config: Analysis) -> None:

@@ -103,7 +103,10 @@ def significance(result: SignificanceRecord, style: Style) -> Figure:
         for x in [min(value, MAX_DRAWN_SIGMA)]
     ]
     axes.set(yscale="log", xlim=(0, z[-1]), ylim=(ndtr(-z[-1]), 1))
-    axes.set(xlabel="Discovery significance [σ]", ylabel="p-value of the background alone")
+    if result.local:
+        axes.set(xlabel="Local significance [σ]", ylabel="Local p-value of the background alone")
+    else:
+        axes.set(xlabel="Discovery significance [σ]", ylabel="p-value of the background alone")
     log_ticks(axes.yaxis)
     top_legend(axes, handles)
     axes.set_yticks([tick for tick in axes.get_yticks() if ndtr(-z[-1]) <= tick <= 1])

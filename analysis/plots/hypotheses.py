@@ -3,7 +3,9 @@
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from analysis.plots.limits import INNER, OUTER, band_keys
@@ -19,7 +21,7 @@ def limit_against_parameter(scan: HypothesisScan, style: Style) -> Figure:
     """The limits with their bands, and the theory. Hypotheses that have no value stand side by side, unconnected."""
     figure = new_figure()
     axes = figure.subplots()
-    points, is_curve = scan.points, scan.is_numeric and len(scan.points) > 1
+    points, is_curve = scan.points, scan.is_curve
     theory = np.array([scan.scale(point) for point in points])
     x = np.array([point.value for point in points], float) if is_curve else np.arange(len(points), dtype=float)
 
@@ -38,6 +40,8 @@ def limit_against_parameter(scan: HypothesisScan, style: Style) -> Figure:
     handles += axes.plot(*line(expected[2]), "--", color="black", label="Median expected")
     handles += axes.plot(*line(1.0), color=SIGNAL_COLORS[0], label="Theory")
     handles += band_keys()
+    if is_curve:
+        handles += _mark_excluded(axes, scan)
 
     label = limit_label(scan.confidence_level)
     axes.set(
@@ -57,3 +61,14 @@ def limit_against_parameter(scan: HypothesisScan, style: Style) -> Figure:
     axes.yaxis.set_minor_formatter(NullFormatter())
     style.stamp(axes, data=scan.observed is not None)
     return figure
+
+
+def _mark_excluded(axes: Axes, scan: HypothesisScan) -> list[Line2D]:
+    """Draw the excluded ranges along the foot of the frame, and return their entry for the legend, if any."""
+    ranges = (scan.observed or scan.expected).ranges
+    if not ranges:
+        return []
+    x = np.column_stack([ranges, np.full(len(ranges), np.nan)]).ravel()  # NaN lifts the pen
+    label = "Excluded" if scan.observed else "Expected exclusion"
+    look: Any = {"color": "#555555", "linewidth": 4, "marker": "|", "ms": 12, "mew": 2.5, "clip_on": False}
+    return axes.plot(x, np.full(len(x), 0.035), transform=axes.get_xaxis_transform(), label=label, **look)

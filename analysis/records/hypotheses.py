@@ -1,6 +1,6 @@
 """The limits on all hypotheses of a scan."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from analysis.records.base import Record
 
@@ -16,6 +16,8 @@ class HypothesisLimit:
         expected: The five expected limits on mu, from -2 to +2 sigma.
         observed: The observed limit on mu; None while blind.
         n_bins: Of its fit.
+        overlap_with_next: How alike its signal and that of the next point look to their fits, 1 at most.
+        local_significance: Of the data's excess for this hypothesis alone; None while blind.
     """
 
     name: str
@@ -24,19 +26,44 @@ class HypothesisLimit:
     expected: list[float]
     observed: float | None
     n_bins: int | None
+    overlap_with_next: float | None = None
+    local_significance: float | None = None
 
 
 @dataclass(frozen=True)
 class Excluded:
-    """The hypotheses whose limit on mu is below 1, and the ranges of the parameter that this excludes."""
+    """What a scan excludes.
+
+    Attributes:
+        points: The hypotheses whose limit on mu is below 1.
+        ranges: Those of the parameter. An excluded point that reaches no further is a range with equal ends.
+        gaps: The ranges between two excluded neighbours in which a signal could have been missed.
+    """
 
     points: list[str]
     ranges: list[tuple[float, float]]
+    gaps: list[tuple[float, float]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class LargestExcess:
+    """The hypothesis with the largest local significance.
+
+    `global_p_value` is the chance that background alone shows as much for any hypothesis of the scan.
+    """
+
+    name: str
+    local_significance: float
+    global_significance: float
+    global_p_value: float
 
 
 @dataclass(frozen=True)
 class HypothesisScan(Record):
-    """hypotheses.json. The points rise in `value` if all have one. `observed` is None while blind."""
+    """hypotheses.json. The points rise in `value` if all have one. `observed` is None while blind.
+
+    `largest_excess` is None while blind, and if no hypothesis shows an excess.
+    """
 
     parameter: str
     unit: str
@@ -45,11 +72,22 @@ class HypothesisScan(Record):
     expected: Excluded
     observed: Excluded | None
     warnings: list[str]
+    largest_excess: LargestExcess | None = None
+
+    @property
+    def has_significances(self) -> bool:
+        """Whether every hypothesis has its local significance."""
+        return all(point.local_significance is not None for point in self.points)
 
     @property
     def is_numeric(self) -> bool:
         """Whether every hypothesis is named by a value of the parameter."""
         return all(point.value is not None for point in self.points)
+
+    @property
+    def is_curve(self) -> bool:
+        """Whether the limits are a function of the parameter."""
+        return self.is_numeric and len(self.points) > 1
 
     @property
     def in_pb(self) -> bool:

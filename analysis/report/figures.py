@@ -201,6 +201,8 @@ def fit(
         return
     if not style.plots.measurement:
         caption = "The discovery significance."
+        if significance.local:
+            caption = "The local significance of this hypothesis. The global one is at the top of the page."
         yield Drawing("fit", "significance", fit_plots.significance(significance, style), caption)
     if goodness_of_fit.p_value is not None:
         caption = "Goodness of fit. The χ² distribution holds if most bins have several events."
@@ -217,7 +219,10 @@ def templates(style: Style, templates: TemplatesRecord) -> Iterator[Drawing]:
 
 def hypotheses(style: Style, hypotheses: HypothesisScan) -> Iterator[Drawing]:
     figure = limit_against_parameter(hypotheses, style)
-    yield Drawing("hypotheses", "hypotheses", figure, f"The limits against {hypotheses.parameter}.")
+    caption = f"The limits against {hypotheses.parameter}."
+    if hypotheses.is_curve:
+        caption += " The lines only join the points: a range is excluded if a signal between them would show too."
+    yield Drawing("hypotheses", "hypotheses", figure, caption)
 
 
 def strengths(style: Style, strengths: StrengthsRecord) -> Iterator[Drawing]:

@@ -12,6 +12,7 @@ from analysis.records.fit import BestFitRecord, LimitRecord
 from analysis.records.hypotheses import HypothesisScan
 from analysis.records.totals import YieldSummary
 from analysis.report.exports import stages
+from analysis.report.hypotheses import excess_sentence, exclusion_sentences
 
 Content = dict[str, Any]
 
@@ -34,13 +35,7 @@ def submission(
         content = _limits(signal, "Signal strength", "", [(1.0, result)])
         tables = {"limit": (f"{100 * result.confidence_level:g}% CL upper limit on the signal strength.", content)}
     if scan:
-        axis = _column(
-            scan.parameter, *(each.value if scan.is_numeric else each.name for each in scan.points), units=scan.unit
-        )
-        quantity, units = ("Cross section", "pb") if scan.in_pb else ("Signal strength", "")
-        content = _limits(axis, quantity, units, [(scan.scale(each), each) for each in scan.points])
-        title = f"{100 * scan.confidence_level:g}% CL upper limits against {scan.parameter}."
-        tables["limits_by_hypothesis"] = title, content
+        tables |= _scan_tables(scan)
     for name, (title, columns) in zip(("yields_before_fit", "yields_after_fit"), stages(config, summary), strict=False):
         variables = [
             {
@@ -74,6 +69,28 @@ def submission(
             yaml.dump_all(documents, text)
             zipped.writestr(zipfile.ZipInfo(name), text.getvalue())  # without a date, so that it is reproducible
     return archive.getvalue()
+
+
+def _scan_tables(scan: HypothesisScan) -> dict[str, tuple[str, Content]]:
+    """The description and the content of each table, by its name."""
+    places = [point.value if scan.is_numeric else point.name for point in scan.points]
+    axis = _column(scan.parameter, *places, units=scan.unit)
+    quantity, units = ("Cross section", "pb") if scan.in_pb else ("Signal strength", "")
+    limits = _limits(axis, quantity, units, [(scan.scale(point), point) for point in scan.points])
+    title = f"{100 * scan.confidence_level:g}% CL upper limits against {scan.parameter}."
+    tables = {"limits_by_hypothesis": (" ".join([title, *exclusion_sentences(scan)]), limits)}
+    if not scan.has_significances:
+        return tables
+
+    excess = scan.largest_excess
+    local_values, global_values = [], []
+    for point in scan.points:
+        local_values.append(point.local_significance)
+        global_values.append(excess.global_significance if excess and excess.name == point.name else "-")
+    variables = [_column("Local significance", *local_values), _column("Global significance", *global_values)]
+    description = f"Observed significances against {scan.parameter}, in standard deviations. {excess_sentence(scan)}"
+    content = {"independent_variables": [axis], "dependent_variables": variables}
+    return tables | {"significances_by_hypothesis": (description, content)}
 
 
 def _column(name: str, *values: Any, units: str = "") -> Content:

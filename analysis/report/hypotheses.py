@@ -7,7 +7,7 @@ BANDS = ["-2 sigma", "-1 sigma", "median", "+1 sigma", "+2 sigma"]
 
 
 def title(scan: HypothesisScan) -> str:
-    """What the numbers of `limit_table` are.
+    """Say what the numbers of `limit_table` are.
 
     Args:
         scan: The result of ScanHypotheses.
@@ -16,43 +16,84 @@ def title(scan: HypothesisScan) -> str:
 
 
 def limit_table(scan: HypothesisScan) -> Table:
-    """A row for each hypothesis.
+    """Give a header, and a row for each hypothesis.
 
     Args:
         scan: The result of ScanHypotheses.
     """
-    return [scan.axis_label, "theory", "observed", *BANDS], [
-        [
-            point.name,
-            scale,
-            "blind" if point.observed is None else scale * point.observed,
-            *(scale * limit for limit in point.expected),
-        ]
-        for point in scan.points
-        for scale in [scan.scale(point)]
-    ]
+    header, rows = [scan.axis_label, "theory", "observed", *BANDS], []
+    if scan.has_significances:
+        header.append("local Z")
+    for point in scan.points:
+        scale = scan.scale(point)
+        row: list[str | int | float] = [point.name, scale]
+        row.append("blind" if point.observed is None else scale * point.observed)
+        row += [scale * limit for limit in point.expected]
+        if scan.has_significances:
+            row.append(f"{point.local_significance:.2f}")
+        rows.append(row)
+    return header, rows
 
 
 def sentences(scan: HypothesisScan) -> list[str]:
-    """What is excluded, and what is expected to be.
+    """Say what is excluded, what is expected to be, and how significant the largest excess is.
+
+    Args:
+        scan: The result of ScanHypotheses.
+    """
+    return [*exclusion_sentences(scan), excess_sentence(scan)] if scan.has_significances else exclusion_sentences(scan)
+
+
+def exclusion_sentences(scan: HypothesisScan) -> list[str]:
+    """Say what is excluded, what is expected to be, and where the points are too far apart to tell.
 
     Args:
         scan: The result of ScanHypotheses.
     """
     level = f"{100 * scan.confidence_level:g}% CL"
-    expected = f"Expected to be excluded at {level}: {_in_words(scan, scan.expected)}."
-    return [f"Excluded at {level}: {_in_words(scan, scan.observed)}.", expected] if scan.observed else [expected]
+    said = [f"Expected to be excluded at {level}: {_in_words(scan, scan.expected)}."]
+    if scan.observed:
+        said.insert(0, f"Excluded at {level}: {_in_words(scan, scan.observed)}.")
+    if gaps := (scan.observed or scan.expected).gaps:
+        where = ", and ".join(f"from {_value(scan, low)} to {_value(scan, high)}" for low, high in gaps)
+        said.append(f"The points are too far apart to exclude a signal between them {where}.")
+    return said
+
+
+def excess_sentence(scan: HypothesisScan) -> str:
+    """Give the local and the global significance of the largest excess.
+
+    Args:
+        scan: The result of ScanHypotheses with --unblind.
+    """
+    excess = scan.largest_excess
+    if excess is None:
+        return "No hypothesis shows an excess."
+    where = f"{scan.parameter} {excess.name} {scan.unit}".strip()
+    return (
+        f"The largest excess, at {where}, has a local significance of {excess.local_significance:.2f} sigma, and a "
+        f"global one of {excess.global_significance:.2f} sigma (p = {excess.global_p_value:.2g}) over all hypotheses."
+    )
 
 
 def _in_words(scan: HypothesisScan, excluded: Excluded) -> str:
     if not excluded.points:
         return "none of the hypotheses"
-    if not excluded.ranges or len(scan.points) == 1:
+    if all(low == high for low, high in excluded.ranges):
         return f"{scan.parameter} {', '.join(excluded.points)} {scan.unit}".strip()
-    first, last = scan.points[0].value, scan.points[-1].value
+    notes = {scan.points[0].value: " (where the scan starts)", scan.points[-1].value: " (where the scan ends)"}
+    pieces = []
+    for low, high in excluded.ranges:
+        start, end = _value(scan, low), _value(scan, high)
+        if start == end:
+            pieces.append(f"at {start}")
+        else:
+            pieces.append(f"from {start}{notes.get(low, '')} to {end}{notes.get(high, '')}")
+    return f"{scan.parameter} {', and '.join(pieces)}"
 
-    def end(value: float) -> str:
-        note = " (where the scan starts)" if value == first else " (where the scan ends)" if value == last else ""
-        return f"{float(f'{value:.4g}'):g} {scan.unit}".strip() + note
 
-    return f"{scan.parameter} " + ", and ".join(f"from {end(low)} to {end(high)}" for low, high in excluded.ranges)
+def _value(scan: HypothesisScan, value: float) -> str:
+    """A point's value is exact. Any other is an interpolation, good to four digits at most."""
+    if all(point.value != value for point in scan.points):
+        value = float(f"{value:.4g}")
+    return f"{value:.12g} {scan.unit}".strip()

@@ -3,8 +3,6 @@
 import numpy as np
 import pytest
 import yaml
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy.special import softmax
 
 from analysis.config import load_config
@@ -13,7 +11,6 @@ from analysis.config.signal_checks import cross_section
 from analysis.demo.plan import planned_files
 from analysis.demo.processes import BOTTOM, Collisions, generate
 from analysis.errors import AnalysisError
-from analysis.stages.hypotheses import excluded_ranges
 from analysis.study.blinding import visible_bins
 from analysis.study.histograms import Histograms
 from analysis.study.hypothesis_scores import ScoreView
@@ -102,19 +99,6 @@ def test_scores_from_elsewhere_are_shared_out(load, scores, expected):
     view = ScoreView.of(config, "300", ["low", "high", "top"][:scores])
     assert view(np.array([[0.2, 0.6, 0.2][:scores]], np.float32))[0] == pytest.approx(expected)
     assert ScoreView.of(load(selection=None, classifier=EXTERNAL), "300", ["low", "high", "top"]) is None
-
-
-def test_the_excluded_range_ends_where_the_limit_crosses_the_theory():
-    masses = np.array([100.0, 200, 300, 500])
-    assert excluded_ranges(masses, np.exp((masses - 420) / 90)) == [(100, pytest.approx(420))]
-    assert excluded_ranges(masses, [2, 0.5, 2, 0.5]) == [(150, 250), (400, 500)]
-    assert excluded_ranges(masses, [1, 2, 3, 4]) == []
-
-
-@given(st.lists(st.floats(0.01, 0.99) | st.floats(1.01, 100), min_size=1, max_size=8))
-def test_a_point_is_in_a_range_just_if_it_is_excluded(limits):
-    ranges = excluded_ranges(range(len(limits)), limits)
-    assert [any(low <= x <= high for low, high in ranges) for x in range(len(limits))] == [x < 1 for x in limits]
 
 
 def test_a_bin_is_visible_only_if_it_is_for_every_hypothesis():

@@ -1,0 +1,56 @@
+"""From the limits at the points of a scan to the ranges of its parameter that they exclude."""
+
+import math
+from collections.abc import Sequence
+from itertools import groupby
+
+Range = tuple[float, float]
+
+
+def covered_ranges(values: Sequence[float], limits: Sequence[float], overlaps: Sequence[float]) -> list[Range]:
+    """Find where a signal is excluded, even if it lies between two points.
+
+    Such a signal resembles each of the two at least as much as they resemble each other. So their fits see at least
+    the share of it that is their overlap, and between them the limits count as weaker by that factor.
+
+    Args:
+        values: The parameter at each point, rising.
+        limits: The limit on mu at each.
+        overlaps: That of each point with the next.
+
+    Returns:
+        The ends of each range. An excluded point that reaches no further is a range with equal ends.
+    """
+    curve = [(values[0], limits[0])]
+    for index, overlap in enumerate(overlaps):
+        low, high = values[index], values[index + 1]
+        spans_zero = low < 0 < high  # where the signal of a coupling may vanish
+        weakening = math.inf if overlap <= 0 or spans_zero else 1 / overlap
+        curve.append((low, limits[index] * weakening))
+        curve.append((high, limits[index + 1] * weakening))
+        curve.append((high, limits[index + 1]))
+    return excluded_ranges(*zip(*curve, strict=True))
+
+
+def excluded_ranges(values: Sequence[float], limits: Sequence[float]) -> list[Range]:
+    """Find where a curve of limits on mu is below 1. Its logarithm is linear between two values, and it ends with them.
+
+    Args:
+        values: The parameter, rising.
+        limits: The limit on mu at each value.
+    """
+
+    def edge(inside: int, outside: int) -> float:
+        if not 0 <= outside < len(values):
+            return values[inside]
+        depth = -math.log(limits[inside])
+        share = depth / (depth + math.log(limits[outside]))
+        return values[inside] + share * (values[outside] - values[inside])
+
+    ranges = []
+    for is_excluded, run in groupby(range(len(values)), lambda index: limits[index] < 1):
+        if is_excluded:
+            indices = list(run)
+            first, last = indices[0], indices[-1]
+            ranges.append((edge(first, first - 1), edge(last, last + 1)))
+    return ranges
