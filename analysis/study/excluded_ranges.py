@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from itertools import groupby
 
 Range = tuple[float, float]
+# Distant signals can overlap this much through an uncertainty of the background, which says nothing of those between.
+LEAST_OVERLAP = 0.2
 
 
 def covered_ranges(values: Sequence[float], limits: Sequence[float], overlaps: Sequence[float]) -> list[Range]:
@@ -25,7 +27,7 @@ def covered_ranges(values: Sequence[float], limits: Sequence[float], overlaps: S
     for index, overlap in enumerate(overlaps):
         low, high = values[index], values[index + 1]
         spans_zero = low < 0 < high  # where the signal of a coupling may vanish
-        weakening = math.inf if overlap <= 0 or spans_zero else 1 / overlap
+        weakening = math.inf if overlap < LEAST_OVERLAP or spans_zero else 1 / overlap
         curve.append((low, limits[index] * weakening))
         curve.append((high, limits[index + 1] * weakening))
         curve.append((high, limits[index + 1]))

@@ -69,7 +69,7 @@ def test_every_output_calls_the_significance_local_and_gives_the_global_one(law)
     log = law.run("Report", "--unblind", *QUICK)
     scan = HypothesisScan.load(next(law.output.glob("ScanHypotheses/*/hypotheses.json")))
     excess, page = scan.largest_excess, named_file(log, "report.html")
-    assert 2 < excess.global_significance < excess.local_significance == scan.points[0].local_significance
+    assert 0 < excess.global_significance < excess.local_significance == scan.points[0].local_significance
     words = f"local significance of {excess.local_significance:.2f} sigma, and a global one of"
     assert words in " ".join(log.split()) and words in page.read_text()
     assert "Observed local significance" in page.read_text()

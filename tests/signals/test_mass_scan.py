@@ -65,11 +65,9 @@ def test_the_report_has_the_limit_of_each_mass_in_pb(scan):
     assert [p.expected for p in result.points] == [
         stored(scan, "ComputeLimit", m, "limit.json")["expected"] for m in MASSES
     ]
-    ((low, high),) = result.expected.ranges
-    assert low == 80 and 200 < high < 400 and result.observed is None
-    assert (
-        "Expected to be excluded at 95% CL: mass from 80" in next(scan.output.glob("Report/*/report.html")).read_text()
-    )
+    assert result.expected.points == ["80", "200"] and result.observed is None
+    assert not any(low <= 140 <= high for low, high in result.expected.ranges)  # many widths from either point
+    assert "Expected to be excluded at 95% CL: mass" in next(scan.output.glob("Report/*/report.html")).read_text()
     assert len(list(scan.output.glob("TrainDNN/*"))) == 1
 
 
@@ -116,3 +114,4 @@ def test_a_frozen_scan_finds_the_excess(scan):
     assert "CheckFrozen" in tasks_done(log) and "SampleScores" not in tasks_done(log)
     result = HypothesisScan.load(named_file(log, ".json"))
     assert result.observed.points == ["80"] and result.points[1].observed > result.points[1].expected[4]
+    assert result.largest_excess.name == "200"

@@ -78,6 +78,7 @@ def test_between_two_points_the_limit_is_weaker_by_their_overlap():
     assert covered_ranges([0, 3], [0.25, 2], [1.0]) == [(0, pytest.approx(2))]
     assert covered_ranges([0, 3], [0.25, 2], [0.5]) == [(0, pytest.approx(1))]
     assert covered_ranges([0, 1, 2], [0.4] * 3, [0.5, 0.3]) == [(0, 1), (2, 2)]
+    assert covered_ranges([0, 1], [0.001, 0.001], [0.1]) == [(0, 0), (1, 1)]
 
 
 def test_no_range_spans_a_coupling_of_zero():
