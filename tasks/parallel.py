@@ -42,6 +42,7 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> I
 
 
 def _start(function: Callable[[Item], Result], items: Sequence[Item]) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C ends the parent, which would complain of a dead worker
     _inherited.update(function=function, items=items)
     threading.Thread(target=_end_with_the_run, args=(os.getppid(),), daemon=True).start()
 
