@@ -16,7 +16,8 @@ from analysis.classifiers.weights import balanced
 from analysis.config.classifier import Custom
 from analysis.errors import AnalysisError
 
-SUM_TOLERANCE = 1e-3
+SUM_TOLERANCE = 1e-3  # by this much an event's scores may miss a sum of one
+RESERVED_NAMES = ("header", "file", "allow_pickle")  # `Model.save` passes these to np.savez beside the arrays
 
 
 class UsersClassifier:
@@ -29,18 +30,24 @@ class UsersClassifier:
     """
 
     def __init__(self, settings: Custom, arrays: Arrays, n_classes: int) -> None:
-        self.settings, self.arrays, self.n_classes = settings, arrays, n_classes
+        self.settings = settings
+        self.arrays = arrays
+        self.n_classes = n_classes
 
     @staticmethod
     def fit(settings: Custom, fold: Fold) -> Fitted:
-        """Train on positive weights with the same sum for each process, so that a plain fit gives our scores."""
-        events = replace(fold.events, weight=balanced(fold.events.process, fold.weight)).take(fold.weight > 0)
+        """Train the user's class, and return its arrays with an empty history.
+
+        It gets positive weights with the same sum for each process, so that a plain fit gives our kind of scores.
+        """
+        weight = balanced(fold.events.process, fold.weight)
+        events = replace(fold.events, weight=weight).take(fold.weight > 0)
         with _instance(settings) as classifier:
             arrays = classifier.fit(events, fold.rng)
         if not isinstance(arrays, dict) or not all(isinstance(name, str) for name in arrays):
             raise AnalysisError(f"{settings.kind}: fit must return arrays by name, not {type(arrays).__name__}")
         for name, array in arrays.items():
-            if name in ("header", "file", "allow_pickle"):
+            if name in RESERVED_NAMES:
                 raise AnalysisError(
                     f"{settings.kind}: the model file needs the name {name!r} itself; rename that array"
                 )
@@ -49,15 +56,18 @@ class UsersClassifier:
         return Fitted({name: np.asarray(array) for name, array in arrays.items()}, {})
 
     def predict(self, features: NDArray[np.float32], events: NDArray[np.intp]) -> NDArray[np.float32]:
-        """As `Method.predict`."""
+        """Return a row of scores for each of the columns `events` of the features, as `Method.predict` does."""
         with _instance(self.settings) as classifier:
             scores = np.asarray(classifier.predict(self.arrays, features.T[events]), np.float32)
-        if scores.shape != (expected := (len(events), self.n_classes)):
+        expected = (len(events), self.n_classes)
+        if scores.shape != expected:
             raise AnalysisError(
                 f"{self.settings.kind}: predict must return one row an event and one column a process, {expected}, "
                 f"not {scores.shape}"
             )
-        if not (valid := (scores >= 0).all(axis=1) & (np.abs(scores.sum(axis=1) - 1) < SUM_TOLERANCE)).all():
+        sums_to_one = np.abs(scores.sum(axis=1) - 1) < SUM_TOLERANCE
+        valid = sums_to_one & (scores >= 0).all(axis=1)
+        if not valid.all():
             raise AnalysisError(
                 f"{self.settings.kind}: predict must return probabilities that sum to one, not {scores[~valid][0]}"
             )
@@ -66,7 +76,9 @@ class UsersClassifier:
 
 @contextmanager
 def _instance(settings: Custom) -> Iterator[Any]:
-    with (settings.shipped or user_code(settings.kind, settings.folder)).loaded() as users_class:
+    """Load the user's file, check the class and its options, and yield an instance of it."""
+    code = settings.shipped or user_code(settings.kind, settings.folder)
+    with code.loaded() as users_class:
         for method, arguments in ("fit", "events, rng"), ("predict", "arrays, features"):
             if not callable(getattr(users_class, method, None)):
                 raise AnalysisError(f"{settings.kind}: a classifier needs the method {method}(self, {arguments})")

@@ -1,5 +1,6 @@
 """The events that a classifier learns from, and how they are divided."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -11,7 +12,7 @@ from analysis.errors import AnalysisError
 from analysis.events.random_numbers import uniform
 
 Arrays = dict[str, NDArray]
-Progress = Callable[[float], None]
+Progress = Callable[[float], None]  # is called with the fraction of the work that is done
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,10 +38,15 @@ class TrainingSet:
     signals: Sequence[int]
 
     def __post_init__(self) -> None:
-        for name, dtype in ("features", np.float32), ("process", None), ("weight", float), ("event_id", None):
-            object.__setattr__(self, name, np.asarray(getattr(self, name), dtype))  # a frame would be indexed by label
+        # Plain arrays, because a column of a data frame would be indexed by label. The class is frozen, hence setattr.
+        object.__setattr__(self, "features", np.asarray(self.features, np.float32))
+        object.__setattr__(self, "process", np.asarray(self.process))
+        object.__setattr__(self, "weight", np.asarray(self.weight, float))
+        object.__setattr__(self, "event_id", np.asarray(self.event_id))
         object.__setattr__(self, "feature_names", list(self.feature_names))
-        n_events, indices = len(self.process), range(len(self.processes))
+
+        n_events = len(self.process)
+        process_indices = range(len(self.processes))
         if not self.feature_names:
             raise AnalysisError("classifier.features: there is no feature to train on")
         if self.features.shape != (n_events, len(self.feature_names)):
@@ -51,18 +57,19 @@ class TrainingSet:
             raise AnalysisError("process, weight and event_id must have one entry an event")
         if not np.isfinite(self.weight).all():
             raise AnalysisError("some event weights are not finite")
-        if not np.isin(self.process, indices).all():
-            raise AnalysisError(f"process must hold indices into the {len(indices)} processes")
-        if not set() < set(self.signals) < set(indices):
+        if not np.isin(self.process, process_indices).all():
+            raise AnalysisError(f"process must hold indices into the {len(process_indices)} processes")
+        leaves_a_background = set(self.signals) < set(process_indices)
+        if len(self.signals) == 0 or not leaves_a_background:
             raise AnalysisError("processes: a classifier needs at least one signal and one background")
 
     @property
     def is_signal(self) -> NDArray[np.bool_]:
-        """Which events belong to a signal."""
+        """A mask of the events that belong to a signal process."""
         return np.isin(self.process, self.signals)
 
     def take(self, rows: NDArray) -> Self:
-        """Some of the events, given by a mask or by their indices."""
+        """Return the events that `rows` picks, which is a mask or an array of indices."""
         return replace(
             self,
             features=self.features[rows],
@@ -73,7 +80,7 @@ class TrainingSet:
 
 
 def feature_columns(features: ArrayLike, names: Sequence[str]) -> NDArray[np.float32]:
-    """Features with one row an event, checked and turned into one column an event."""
+    """Check features that have one row an event, and return them with one column an event."""
     features = np.asarray(features, np.float32)
     if features.shape[1:] != (len(names),):
         raise AnalysisError(
@@ -84,35 +91,50 @@ def feature_columns(features: ArrayLike, names: Sequence[str]) -> NDArray[np.flo
 
 
 def fold_of(event_id: ArrayLike, folds: int) -> NDArray[np.intp]:
-    """The fold of each event: a function of its identity alone.
-
-    Args:
-        event_id: The events' identities.
-        folds: The number of folds.
-    """
+    """Return the fold of each event, from 0 to `folds` - 1. It depends on the event's identity alone."""
     return (uniform(event_id, "fold") * folds).astype(np.intp)
 
 
 def set_aside(label: NDArray, draw: NDArray, fraction: float) -> NDArray[np.bool_]:
-    """The given fraction of every label, to the nearest event: those with the lowest random `draw`."""
-    aside = np.zeros(len(label), bool)
-    for value in np.unique(label):
-        members = label == value
-        aside[members] = draw[members] < np.quantile(draw[members], fraction)
-    return aside
+    """Return a mask that picks `fraction` of each class, to the nearest event.
+
+    Args:
+        label: Each event's class.
+        draw: A random number for each event. Those with the lowest are picked.
+        fraction: Between 0 and 1.
+    """
+    is_aside = np.zeros(len(label), bool)
+    for class_label in np.unique(label):
+        members = label == class_label
+        is_aside[members] = draw[members] < np.quantile(draw[members], fraction)
+    return is_aside
 
 
 def validation_events(events: TrainingSet) -> NDArray[np.bool_]:
-    """The events that decide when to stop: a fortieth of a large sample, up to a fifth of a small one."""
+    """Return a mask of the events that decide when a training stops.
+
+    They are 15 sqrt(n) of n events, but at least a fortieth and at most a fifth.
+    """
     fraction = float(np.clip(15 / np.sqrt(len(events.process)), 0.025, 0.2))
     return set_aside(events.process, uniform(events.event_id, "validation"), fraction)
 
 
 def keep_probability(importance: NDArray, n_events: float) -> NDArray[np.float64]:
-    """Probabilities proportional to `importance`, but at most one, that sum to about `n_events`."""
+    """Return the probability with which to keep each event, so that about `n_events` are kept.
+
+    It is min(1, factor * importance), with one factor for all events.
+    """
     if np.count_nonzero(importance) <= n_events:
         return (importance > 0).astype(float)
+    # If the k most important events are certain, the others must sum to n_events - k, and that gives a factor.
+    # A wrong k overrates the sum of the probabilities, so the right factor is the largest.
     ascending = np.sort(importance.astype(float))
     n_certain = np.arange(len(ascending))[::-1]
-    scale = (n_events - n_certain) / np.maximum(np.cumsum(ascending), np.finfo(np.float32).tiny)
-    return np.minimum(1.0, importance * scale.max())
+    importance_of_others = np.maximum(np.cumsum(ascending), np.finfo(np.float32).tiny)
+    factors = (n_events - n_certain) / importance_of_others
+    return np.minimum(1.0, importance * factors.max())
+
+
+def evenly_spaced(n_events: int, at_most: int) -> slice:
+    """Return the slice that takes every n-th event, with the smallest n that leaves no more than `at_most`."""
+    return slice(None, None, math.ceil(n_events / at_most))

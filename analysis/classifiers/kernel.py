@@ -1,6 +1,7 @@
 """Support vector machines with the kernel exp(-gamma |x - y|^2), for several values of C at once.
 
-Both solvers minimise |w|^2 / 2 + C sum_i weight_i hinge(y_i f(x_i)), and return f as a sum of kernels.
+Both solvers minimise |w|^2 / 2 + C sum_i weight_i hinge(y_i f(x_i)), and return f as a sum of kernels. Here y is 1 for
+signal and -1 for background, and hinge(m) = max(0, 1 - m). C is called the *cost*, and f the *margin*.
 """
 
 from collections.abc import Iterator, Sequence
@@ -11,10 +12,11 @@ from numpy.typing import NDArray
 
 from analysis.errors import AnalysisError
 
-BLOCK_ENTRIES = 2**18
+BLOCK_ENTRIES = 2**18  # of the kernel matrix are held at a time
+BLOCK_ROWS = 2048  # of the feature map are held in double precision at a time
 SMOOTHING = 0.1  # the hinge is a parabola within this distance of its corner
 MAX_NEWTON_STEPS = 200
-MAX_SEEDING_EVENTS = 10_000
+LANDMARK_CANDIDATES = 10_000  # events, or five for each landmark if that is more
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,23 +29,30 @@ class Machine:
     intercept: float
 
     def margin(self, inputs: NDArray) -> NDArray[np.float64]:
+        """Return f for each row of inputs."""
         return kernel_product(inputs, self.centres, self.gamma, self.coefficients) + self.intercept
 
 
 def _kernel_blocks(inputs: NDArray, centres: NDArray, gamma: float) -> Iterator[tuple[slice, NDArray]]:
-    # One product gives the whole exponent. Double precision, because the coefficients cancel by many digits.
+    """Yield the kernel matrix K(inputs, centres) in blocks of rows, each with the slice that says which they are."""
+    # One product gives the whole exponent: -gamma |x - c|^2 = (x, |x|^2, 1) . gamma (2 c, -1, -|c|^2).
+    # It is in double precision, because the coefficients cancel by many digits.
     centres = centres.astype(float)
-    right = gamma * np.vstack([2 * centres.T, -np.ones(len(centres)), -np.square(centres).sum(axis=1)])
-    step = 2 ** int(np.log2(max(BLOCK_ENTRIES // len(centres), 256)))
-    for start in range(0, len(inputs), step):
-        block = inputs[start : start + step].astype(float)
-        exponent = np.column_stack([block, np.square(block).sum(axis=1), np.ones(len(block))]) @ right
+    centre_squares = np.square(centres).sum(axis=1)
+    centre_terms = gamma * np.vstack([2 * centres.T, -np.ones(len(centres)), -centre_squares])
+    block_events = max(BLOCK_ENTRIES // len(centres), 256)
+    block_events = 2 ** int(np.log2(block_events))  # a power of two, to divide the blocks of `Method.predict` evenly
+    for start in range(0, len(inputs), block_events):
+        rows = slice(start, start + block_events)
+        block = inputs[rows].astype(float)
+        input_terms = np.column_stack([block, np.square(block).sum(axis=1), np.ones(len(block))])
+        exponent = input_terms @ centre_terms
         np.maximum(exponent, -40.0, out=exponent)  # smaller values end as subnormal numbers, which are slow
-        yield slice(start, start + step), np.exp(exponent, out=exponent)
+        yield rows, np.exp(exponent, out=exponent)
 
 
 def kernel_product(inputs: NDArray, centres: NDArray, gamma: float, factor: NDArray) -> NDArray[np.float64]:
-    """K(inputs, centres) @ factor, without ever holding the whole of K."""
+    """Return K(inputs, centres) @ factor, without ever holding the whole kernel matrix K."""
     product = np.empty((len(inputs), *factor.shape[1:]))
     for rows, block in _kernel_blocks(inputs, centres, gamma):
         product[rows] = block @ factor
@@ -53,97 +62,150 @@ def kernel_product(inputs: NDArray, centres: NDArray, gamma: float, factor: NDAr
 def exact_machines(
     inputs: NDArray, is_signal: NDArray, weight: NDArray, gamma: float, costs: Sequence[float]
 ) -> list[Machine]:
-    """libsvm, through scikit-learn; the time grows with the square of the number of events."""
+    """Return a machine for each cost, from libsvm. The time grows with the square of the number of events."""
     from sklearn.svm import SVC
 
-    fits = (SVC(C=cost, gamma=gamma).fit(inputs, is_signal, sample_weight=weight) for cost in costs)
-    return [Machine(fit.support_vectors_, gamma, fit.dual_coef_[0], float(fit.intercept_[0])) for fit in fits]
+    machines = []
+    for cost in costs:
+        fitted = SVC(C=cost, gamma=gamma).fit(inputs, is_signal, sample_weight=weight)
+        machines.append(Machine(fitted.support_vectors_, gamma, fitted.dual_coef_[0], float(fitted.intercept_[0])))
+    return machines
 
 
 def choose_landmarks(inputs: NDArray, weight: NDArray, n_landmarks: int, rng: np.random.Generator) -> NDArray:
-    """Events spread over the sample by k-means++ seeding, which also covers the tails, where a search cuts."""
-    pool = inputs[np.unique(rng.choice(len(inputs), max(MAX_SEEDING_EVENTS, 5 * n_landmarks), p=weight / weight.sum()))]
-    columns = np.ascontiguousarray(pool.T, dtype=np.float32)
-    chosen = [int(rng.integers(len(pool)))]
-    distance = np.full(len(pool), np.inf)
+    """Return up to `n_landmarks` rows of the inputs that are spread over the sample.
+
+    This is k-means++ seeding: an event is drawn in proportion to its squared distance from the nearest landmark so far.
+    It also covers the tails, where a search cuts.
+    """
+    n_draws = max(LANDMARK_CANDIDATES, 5 * n_landmarks)
+    drawn = rng.choice(len(inputs), n_draws, p=weight / weight.sum())
+    candidates = inputs[np.unique(drawn)]
+    columns = np.ascontiguousarray(candidates.T, dtype=np.float32)
+
+    chosen = [int(rng.integers(len(candidates)))]
+    squared_distance = np.full(len(candidates), np.inf)
     while len(chosen) < n_landmarks:
-        np.minimum(distance, np.square(columns - columns[:, chosen[-1], None]).sum(axis=0), out=distance)
-        cumulative = np.cumsum(distance)
-        if cumulative[-1] == 0:
+        newest = columns[:, chosen[-1], None]
+        np.minimum(squared_distance, np.square(columns - newest).sum(axis=0), out=squared_distance)
+        cumulative = np.cumsum(squared_distance)
+        if cumulative[-1] == 0:  # every candidate lies on a landmark
             break
         chosen.append(int(np.searchsorted(cumulative, rng.random() * cumulative[-1])))
-    return pool[chosen]
+    return candidates[chosen]
 
 
 def approximate_machines(
     inputs: NDArray, is_signal: NDArray, weight: NDArray, gamma: float, costs: Sequence[float], landmarks: NDArray
 ) -> list[Machine]:
-    """The SVM within the span of the landmarks' kernels (Nystroem); the time grows linearly with the events.
+    """Return a machine for each cost, within the span of the landmarks' kernels (Nystroem's method).
 
-    All costs share one feature map, and each starts from the solution of the one before, so give them in rising order.
+    The time grows linearly with the events. All costs share one feature map, and each starts from the solution of the
+    one before, so give them in rising order.
     """
-    values, vectors = np.linalg.eigh(kernel_product(landmarks, landmarks, gamma, np.eye(len(landmarks))))
-    resolved = values > 1e-9 * values[-1]
-    whitening = vectors[:, resolved] / np.sqrt(values[resolved])
-    # Row i is y_i (phi(x_i), 1), so that its product with the solution is the event's signed margin.
-    rows = np.ones((len(inputs), whitening.shape[1] + 1), np.float32)
-    for block_rows, block in _kernel_blocks(inputs, landmarks, gamma):
-        rows[block_rows, :-1] = block @ whitening
-    rows *= np.where(is_signal, 1, -1).astype(np.float32)[:, None]
+    # The feature map phi(x) = K(x, landmarks) @ whitening has phi(x) . phi(x') close to K(x, x'). So a linear SVM
+    # on phi, f(x) = w . phi(x) + intercept, is close to the exact one.
+    landmark_kernel = kernel_product(landmarks, landmarks, gamma, np.eye(len(landmarks)))
+    eigenvalues, eigenvectors = np.linalg.eigh(landmark_kernel)
+    is_resolved = eigenvalues > 1e-9 * eigenvalues[-1]  # the others are rounding errors
+    whitening = eigenvectors[:, is_resolved] / np.sqrt(eigenvalues[is_resolved])
 
-    machines, solution = [], np.zeros(rows.shape[1])
+    # Row i is y_i (phi(x_i), 1), so its product with the solution (w, intercept) is y_i f(x_i), the signed margin.
+    signed_map = np.ones((len(inputs), whitening.shape[1] + 1), np.float32)
+    for rows, block in _kernel_blocks(inputs, landmarks, gamma):
+        signed_map[rows, :-1] = block @ whitening
+    y = np.where(is_signal, 1, -1).astype(np.float32)
+    signed_map *= y[:, None]
+
+    machines = []
+    solution = np.zeros(signed_map.shape[1])
     for cost in costs:
-        solution = _minimise(rows, cost * weight, solution)
+        solution = _minimise(signed_map, cost * weight, solution)
         machines.append(Machine(landmarks, gamma, whitening @ solution[:-1], float(solution[-1])))
     return machines
 
 
-def _pull(margin: NDArray) -> NDArray:
-    """Minus the slope of the smoothed hinge: one inside the margin, zero beyond it."""
-    return np.clip((1 + SMOOTHING - margin) / (2 * SMOOTHING), 0, 1)
+def _pull(signed_margin: NDArray) -> NDArray:
+    """Return minus the slope of the smoothed hinge. It falls from one to zero around a signed margin of one."""
+    return np.clip((1 + SMOOTHING - signed_margin) / (2 * SMOOTHING), 0, 1)
 
 
-def _minimise(rows: NDArray, cost: NDArray, start: NDArray) -> NDArray:
-    """Newton's method on the primal problem. Only events that enter or leave the parabola change the Hessian."""
-    penalised = np.append(np.ones(len(start) - 1), 0)  # all but the intercept
+def _minimise(signed_map: NDArray, cost: NDArray, start: NDArray) -> NDArray:
+    """Return the (w, intercept) that minimises |w|^2 / 2 + sum_i cost_i hinge(signed_map_i . (w, intercept)).
+
+    This is Newton's method. The gradient and the Hessian are sums over the events, and each step updates them with only
+    those events whose terms have changed.
+    """
+    n_events, n_parameters = signed_map.shape
+    penalised = np.append(np.ones(n_parameters - 1), 0)  # one for w, zero for the intercept
+    # The intercept gets a little curvature, so that the Hessian can be inverted even with no event on the parabola.
     hessian = np.diag(penalised + 1e-6 * (1 - penalised) * cost.sum())
-    solution, margin = start, (rows @ start.astype(np.float32)).astype(float)
-    curved, pull, force = np.zeros(len(rows), bool), np.zeros(len(rows)), np.zeros(len(start))
+    force = np.zeros(n_parameters)  # minus the gradient of the sum of hinges
+    pull = np.zeros(n_events)
+    on_parabola = np.zeros(n_events, bool)
+    solution = start
+    signed_margin = (signed_map @ start.astype(np.float32)).astype(float)
+
     for _ in range(MAX_NEWTON_STEPS):
-        previous_pull, pull = pull, _pull(margin)
-        was_curved, curved = curved, (pull > 0) & (pull < 1)
-        for block_rows, block in _gather(rows, pull != previous_pull):
-            force += (cost[block_rows] * (pull[block_rows] - previous_pull[block_rows])) @ block
-        for sign, changed in (1, curved & ~was_curved), (-1, was_curved & ~curved):
-            for block_rows, block in _gather(rows, changed):
-                block *= np.sqrt(cost[block_rows] / (2 * SMOOTHING))[:, None]
+        previous_pull = pull
+        pull = _pull(signed_margin)
+        for rows, block in _row_blocks(signed_map, pull != previous_pull):
+            pull_change = pull[rows] - previous_pull[rows]
+            force += (cost[rows] * pull_change) @ block
+
+        # Only the parabola is curved, by 1 / (2 SMOOTHING).
+        was_on_parabola = on_parabola
+        on_parabola = (pull > 0) & (pull < 1)
+        entered = on_parabola & ~was_on_parabola
+        left = was_on_parabola & ~on_parabola
+        for sign, changed in (1, entered), (-1, left):
+            for rows, block in _row_blocks(signed_map, changed):
+                block *= np.sqrt(cost[rows] / (2 * SMOOTHING))[:, None]
                 hessian += sign * (block.T @ block)
 
         gradient = penalised * solution - force
         step = -np.linalg.solve(hessian, gradient)
-        objective = penalised @ solution**2 / 2 + cost @ (pull * (1 + SMOOTHING - margin - SMOOTHING * pull))
-        if -gradient @ step <= 1e-6 * objective:
+        hinge = pull * (1 + SMOOTHING - signed_margin - SMOOTHING * pull)
+        objective = penalised @ solution**2 / 2 + cost @ hinge
+        if -gradient @ step <= 1e-6 * objective:  # a full step would gain next to nothing
             return solution
-        shift = (rows @ step.astype(np.float32)).astype(float)
-        length = _line_search(margin, shift, cost, (penalised * step) @ solution, penalised @ step**2)
-        solution, margin = solution + length * step, margin + length * shift
+
+        margin_step = (signed_map @ step.astype(np.float32)).astype(float)
+        penalty_slope = (penalised * step) @ solution
+        penalty_curvature = penalised @ step**2
+        length = _line_search(signed_margin, margin_step, cost, penalty_slope, penalty_curvature)
+        solution = solution + length * step
+        signed_margin = signed_margin + length * margin_step
     raise AnalysisError(f"classifier: the SVM did not converge in {MAX_NEWTON_STEPS} steps")
 
 
-def _gather(rows: NDArray, wanted: NDArray) -> Iterator[tuple[NDArray, NDArray]]:
-    """The wanted rows in double precision, a bounded number at a time."""
-    indices = np.flatnonzero(wanted)
-    for start in range(0, len(indices), 2048):
-        yield indices[start : start + 2048], rows[indices[start : start + 2048]].astype(float)
+def _row_blocks(matrix: NDArray, is_wanted: NDArray) -> Iterator[tuple[NDArray, NDArray]]:
+    """Yield the wanted rows in blocks: their indices, and a copy of them in double precision."""
+    wanted = np.flatnonzero(is_wanted)
+    for start in range(0, len(wanted), BLOCK_ROWS):
+        rows = wanted[start : start + BLOCK_ROWS]
+        yield rows, matrix[rows].astype(float)
 
 
-def _line_search(margin: NDArray, shift: NDArray, cost: NDArray, slope: float, curvature: float) -> float:
-    """A step length near the minimum; `slope` and `curvature` are those of the penalty along the step."""
+def _line_search(
+    signed_margin: NDArray, margin_step: NDArray, cost: NDArray, penalty_slope: float, penalty_curvature: float
+) -> float:
+    """Return the share of a Newton step, at most all of it, after which the objective is near its minimum.
+
+    Args:
+        signed_margin: Each event's, before the step.
+        margin_step: How much the whole step changes it.
+        cost: Each event's.
+        penalty_slope, penalty_curvature: The first and second derivative of |w|^2 / 2 along the step.
+    """
     from scipy.optimize import brentq
 
-    weighted_shift = cost * shift
+    weighted_step = cost * margin_step
 
     def derivative(length: float) -> float:
-        return slope + length * curvature - weighted_shift @ _pull(margin + length * shift)
+        pull = _pull(signed_margin + length * margin_step)
+        return penalty_slope + length * penalty_curvature - weighted_step @ pull
 
-    return 1.0 if derivative(1.0) <= 0 or derivative(0.0) >= 0 else brentq(derivative, 0.0, 1.0, rtol=0.05)
+    if derivative(1.0) <= 0 or derivative(0.0) >= 0:  # no minimum lies in between
+        return 1.0
+    return brentq(derivative, 0.0, 1.0, rtol=0.05)

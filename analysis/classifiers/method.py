@@ -1,4 +1,8 @@
-"""What a kind of classifier implements. `analysis.config.classifier` names the class of each kind."""
+"""What a kind of classifier implements. `analysis.config.classifier` names the class of each kind.
+
+Three words recur in this package. *Features* are what the selection gives. *Inputs* are what a classifier makes of them
+and learns from. *Logits* are its outputs, which `softmax` turns into the scores.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -26,7 +30,7 @@ class Fold:
 
 
 class Fitted(NamedTuple):
-    """The outcome of a training."""
+    """What a training gives: all that was learnt, and an account of how it went that can be written as JSON."""
 
     arrays: Arrays
     history: dict[str, Any]
@@ -41,42 +45,57 @@ class Method(ABC):
     """
 
     def __init__(self, arrays: Arrays, feature_names: Sequence[str]) -> None:
-        self.arrays, self._derive = arrays, ObjectInputs(feature_names)
-        self.n_inputs = len(arrays.get("inputs", feature_names))
+        self.arrays = arrays
+        self._object_inputs = ObjectInputs(feature_names)
+        # A model without the array `inputs` has no objects, and takes the features as they are.
+        self.n_inputs = len(arrays["inputs"]) if "inputs" in arrays else len(feature_names)
 
     @staticmethod
     @abstractmethod
     def fit(settings: Any, fold: Fold) -> Fitted:
-        """Train one model with this kind's settings."""
+        """Train one model with this kind's settings, and return its arrays and history."""
 
     @staticmethod
     def classes(events: TrainingSet) -> tuple[list[str], list[int]]:
-        """The names of the score columns, and the indices of the signal's."""
+        """Return the names of the score columns, and the indices of those that belong to the signal."""
         return list(events.processes), [int(index) for index in events.signals]
 
     @abstractmethod
     def logits(self, inputs: NDArray[np.float32]) -> NDArray:
-        """From inputs to logits, both with one column an event."""
+        """Return a row of logits for each class. They and the inputs have one column an event."""
 
     def inputs(self, features: NDArray[np.float32]) -> NDArray[np.float32]:
-        """From features to inputs, both with one column an event."""
-        return self._derive(features)[self.arrays["inputs"]] if "inputs" in self.arrays else features
+        """Return the inputs that the model was trained on. They and the features have one column an event."""
+        if "inputs" not in self.arrays:
+            return features
+        return self._object_inputs(features)[self.arrays["inputs"]]
 
     def predict(self, features: NDArray[np.float32], events: NDArray[np.intp]) -> NDArray[np.float32]:
-        """The scores of some events, one row each.
+        """Return the scores of some events, with one row an event.
 
         Args:
             features: One column an event.
-            events: The columns to score; at least one.
+            events: The indices of the columns to score; at least one.
         """
         # The last block is filled up, because the order in which numpy adds depends on an array's shape.
-        blocks = np.pad(events, (0, -len(events) % BLOCK_EVENTS), "edge").reshape(-1, BLOCK_EVENTS)
+        n_fillers = -len(events) % BLOCK_EVENTS
+        blocks = np.pad(events, (0, n_fillers), "edge").reshape(-1, BLOCK_EVENTS)
+        block_scores = []
         with np.errstate(all="ignore"):
-            scores = [softmax(self.logits(self.inputs(features.take(block, axis=1)))) for block in blocks]
-        return np.concatenate(scores, axis=1, dtype=np.float32)[:, : len(events)].T
+            for block in blocks:
+                inputs = self.inputs(features.take(block, axis=1))
+                block_scores.append(softmax(self.logits(inputs)))
+        scores = np.concatenate(block_scores, axis=1, dtype=np.float32)
+        return scores[:, : len(events)].T
 
 
 def softmax(logits: NDArray) -> NDArray:
-    """Probabilities from logits, both with one column an event."""
-    powers = np.exp(logits - np.max(logits, axis=0, keepdims=True))
+    """Return the probabilities exp(logit) / sum(exp(logits)). They and the logits have one column an event."""
+    powers = np.exp(logits - np.max(logits, axis=0, keepdims=True))  # the shift cancels, and prevents an overflow
     return powers / np.sum(powers, axis=0, keepdims=True)
+
+
+def cross_entropy(probability: NDArray, label: NDArray) -> NDArray:
+    """Return each event's loss, -log(probability of its true class). The probabilities have one column an event."""
+    true_class_probability = np.take_along_axis(probability, label[None], axis=0)[0]
+    return -np.log(true_class_probability.clip(min=1e-30))

@@ -21,7 +21,7 @@ EPOCHS = 15
 
 
 def learn_metric(inputs: NDArray, is_signal: NDArray, weight: NDArray, rng: np.random.Generator) -> Arrays:
-    """The arrays that `coordinates` takes.
+    """Train the small network, and return the arrays that `coordinates` takes.
 
     Args:
         inputs: One column an event.
@@ -30,7 +30,8 @@ def learn_metric(inputs: NDArray, is_signal: NDArray, weight: NDArray, rng: np.r
         rng: The source of all randomness.
     """
     settings = DNN(layers=[COORDINATES])
-    trainer = Trainer(settings, inputs, is_signal.astype(np.intp), balanced(is_signal, weight), 2, rng)
+    label = is_signal.astype(np.intp)
+    trainer = Trainer(settings, inputs, label, balanced(label, weight), n_classes=2, rng=rng)
     for _ in range(EPOCHS):
         trainer.epoch()
     network = trainer.descent.average
@@ -38,11 +39,18 @@ def learn_metric(inputs: NDArray, is_signal: NDArray, weight: NDArray, rng: np.r
 
 
 def coordinates(arrays: Arrays, inputs: NDArray) -> NDArray[np.float32]:
-    """From inputs with one column an event to coordinates with one row an event."""
-    knots, layer, blocks = arrays["knots"], arrays["metric"], []
-    gaps, (matrix, _) = inverse_gaps(knots), forward.padded(layer)
-    for start in range(0, max(inputs.shape[1], 1), BLOCK_EVENTS):
-        block = np.zeros((len(inputs), BLOCK_EVENTS), np.float32)
-        block[:, : inputs.shape[1] - start] = inputs[:, start : start + BLOCK_EVENTS]
-        blocks.append(forward.untiled(forward.dense(forward.embed(block, knots, gaps, arrays["values"]), matrix)))
-    return np.hstack(blocks)[: layer.shape[1], : inputs.shape[1]].T
+    """Return the coordinates, with one row an event, of inputs with one column an event."""
+    knots, values, layer = arrays["knots"], arrays["values"], arrays["metric"]
+    knot_inverse_gaps = inverse_gaps(knots)
+    matrix, _ = forward.padded(layer)  # a bias would change no distance
+    n_inputs, n_events = inputs.shape
+    n_coordinates = layer.shape[1]
+
+    blocks = []
+    for start in range(0, max(n_events, 1), BLOCK_EVENTS):
+        # The last block is filled up with zeros, because the loops work on whole tiles.
+        block = np.zeros((n_inputs, BLOCK_EVENTS), np.float32)
+        block[:, : n_events - start] = inputs[:, start : start + BLOCK_EVENTS]
+        tiles = forward.embed(block, knots, knot_inverse_gaps, values)
+        blocks.append(forward.untiled(forward.dense(tiles, matrix)))
+    return np.hstack(blocks)[:n_coordinates, :n_events].T

@@ -12,7 +12,7 @@ from analysis.config.classifier import External, Kind, NoClassifier, Onnx
 
 
 class Scorer(Protocol):
-    """From the features named `feature_names` to the scores named `classes`, both with one row an event."""
+    """Turns the features named `feature_names` into the scores named `classes`, both with one row an event."""
 
     feature_names: list[str]
     classes: list[str]
@@ -20,16 +20,20 @@ class Scorer(Protocol):
     def score(self, features: ArrayLike, event_id: ArrayLike) -> NDArray[np.float32]: ...
 
 
-class _Folds:
+class _FoldScorer:
+    """Scores each event with the trained model of its fold."""
+
     def __init__(self, models: Sequence[Model]) -> None:
-        self.models, self.feature_names, self.classes = models, models[0].feature_names, models[0].classes
+        self.models = models
+        self.feature_names = models[0].feature_names
+        self.classes = models[0].classes
 
     def score(self, features: ArrayLike, event_id: ArrayLike) -> NDArray[np.float32]:
         return score(self.models, features, event_id)
 
 
 def make_scorer(settings: Kind, models: Sequence[Model] = ()) -> Scorer:
-    """The scorer of a configured classifier. Build it once, and use it for many chunks.
+    """Return the scorer of a configured classifier. Build it once, and use it for many chunks.
 
     Args:
         settings: The `classifier` section.
@@ -39,4 +43,6 @@ def make_scorer(settings: Kind, models: Sequence[Model] = ()) -> Scorer:
         return OnnxScorer(settings)
     if isinstance(settings, External):
         return GivenScores(settings)
-    return EqualScores() if isinstance(settings, NoClassifier) else _Folds(models)
+    if isinstance(settings, NoClassifier):
+        return EqualScores()
+    return _FoldScorer(models)

@@ -17,11 +17,11 @@ from analysis.classifiers.weights import positive_weights
 from analysis.config.classifier import Custom, Trained
 from analysis.errors import AnalysisError
 
-MIN_EVENTS = 10
+MIN_EVENTS = 10  # of signal, and as many of background
 
 
 def train(settings: Trained, events: TrainingSet, fold: int, progress: Progress | None = None) -> Model:
-    """Train the model that will score one fold, on the events outside it.
+    """Return the model that will score one fold, trained on the events outside it.
 
     Args:
         settings: A `DNN`, `BDT`, `SVM` or `Custom` of `analysis.config.classifier`.
@@ -39,54 +39,69 @@ def train(settings: Trained, events: TrainingSet, fold: int, progress: Progress 
 
 @contextmanager
 def _interruptible(progress: Progress | None) -> Iterator[Progress]:
-    """Remember Ctrl-C, and raise it again at the next report of progress.
+    """Yield a function that reports progress, and that raises again any Ctrl-C which was swallowed meanwhile.
 
     scikit-learn's networks catch it and return what they have, and numba may lose it or turn it into another error.
     """
-    usual, raised = signal.getsignal(signal.SIGINT), list[BaseException]()
+    usual_handler = signal.getsignal(signal.SIGINT)
+    interrupts: list[BaseException] = []
 
     def remember(number: int, frame: FrameType | None) -> None:
         try:
-            usual(number, frame)  # type: ignore[operator, misc]
+            usual_handler(number, frame)  # type: ignore[operator, misc]
         except BaseException as interrupt:
-            raised.append(interrupt)
+            interrupts.append(interrupt)
             raise
 
     def report(fraction: float) -> None:
-        if raised:
-            raise raised[0]
+        if interrupts:
+            raise interrupts[0]
         if progress:
             progress(fraction)
 
-    if watching := callable(usual) and threading.current_thread() is threading.main_thread():
+    # Python lets only the main thread set a handler. One that is not callable means "ignore" or "end the process".
+    is_watching = callable(usual_handler) and threading.current_thread() is threading.main_thread()
+    if is_watching:
         signal.signal(signal.SIGINT, remember)
     try:
         yield report
     finally:
-        if watching:
-            signal.signal(signal.SIGINT, usual)
-        if raised:
-            raise raised[0] from None
+        if is_watching:
+            signal.signal(signal.SIGINT, usual_handler)
+        if interrupts:
+            raise interrupts[0] from None
 
 
 def _train(settings: Trained, events: TrainingSet, fold: int, progress: Progress) -> Model:
-    held_out = fold_of(events.event_id, settings.folds) == fold
-    own = events.take(~held_out & (events.weight != 0))
-    weight = positive_weights(own.features, own.process, own.weight)
-    for name, members in ("signal", own.is_signal), ("background", ~own.is_signal):
-        if (found := np.count_nonzero(weight[members])) < MIN_EVENTS:
+    is_held_out = fold_of(events.event_id, settings.folds) == fold
+    training = events.take(~is_held_out & (events.weight != 0))
+    weight = positive_weights(training.features, training.process, training.weight)
+    for side, members in ("signal", training.is_signal), ("background", ~training.is_signal):
+        n_events = np.count_nonzero(weight[members])
+        if n_events < MIN_EVENTS:
             raise AnalysisError(
-                f"classifier: fold {fold} has {found} {name} events with a positive yield to train on, "
+                f"classifier: fold {fold} has {n_events} {side} events with a positive yield to train on, "
                 f"and needs {MIN_EVENTS}; add events or loosen the selection"
             )
 
-    prepared = Fold(own, weight, events.take(held_out), np.random.default_rng([settings.seed, fold]), progress)
+    rng = np.random.default_rng([settings.seed, fold])
+    prepared = Fold(training, weight, events.take(is_held_out), rng, progress)
     custom = settings if isinstance(settings, Custom) else None
     if custom:
-        (arrays, history), classes = UsersClassifier.fit(custom, prepared), Method.classes(events)
+        fitted = UsersClassifier.fit(custom, prepared)
+        classes, signal_classes = Method.classes(events)
     else:
-        method = pkgutil.resolve_name(settings.code)
-        (arrays, history), classes = method.fit(settings, prepared), method.classes(events)
+        method_class = pkgutil.resolve_name(settings.code)
+        fitted = method_class.fit(settings, prepared)
+        classes, signal_classes = method_class.classes(events)
     return Model(
-        settings.kind, int(fold), settings.folds, *classes, list(events.feature_names), history, arrays, custom
+        kind=settings.kind,
+        fold=int(fold),
+        folds=settings.folds,
+        classes=classes,
+        signal_classes=signal_classes,
+        feature_names=list(events.feature_names),
+        history=fitted.history,
+        arrays=fitted.arrays,
+        custom=custom,
     )

@@ -8,22 +8,26 @@ from numpy.typing import NDArray
 from analysis.classifiers import tree_growth as growth
 from analysis.classifiers.data import Arrays, validation_events
 from analysis.classifiers.inputs import training_inputs
-from analysis.classifiers.method import Fitted, Fold, Method, softmax
+from analysis.classifiers.method import Fitted, Fold, Method, cross_entropy, softmax
 from analysis.classifiers.tree_walk import sum_leaves
 from analysis.classifiers.weights import class_weights
 from analysis.config.classifier import BDT
 
 MAX_BINS = growth.MISSING
-MAX_EDGE_EVENTS = 100_000
-ABSENT_LOGIT = -30.0
+MAX_EDGE_EVENTS = 100_000  # from which the bins' edges are taken
+ABSENT_LOGIT = -30.0  # of a class without events
 PENALTY = 10.0  # on the square of a leaf's value, for weights of mean one
-INPUT_SHARE = 0.4  # of the inputs, on which one tree may cut
-DRAWN_SHARE, MIN_DRAWN = 0.1, 20_000.0  # of the events, which choose one tree's cuts
+# A tree may cut on this share of the inputs, but at least on so many.
+INPUT_SHARE = 0.4
+MIN_INPUTS = 8
+# Its cuts are chosen on this share of the events, but at least on so many.
+DRAWN_SHARE = 0.1
+MIN_DRAWN = 20_000.0
 TABLE = ("baseline", "root", "depth", "output", "feature", "threshold", "missing_right", "children", "value")
 
 
 class Trees(Method):
-    """`arrays` holds the nodes of all trees in one table, which `tree_walk.sum_leaves` reads."""
+    """Trained boosted trees. The arrays in `TABLE` hold the nodes of all trees, as `tree_walk.sum_leaves` explains."""
 
     def __init__(self, arrays: Arrays, feature_names: Sequence[str]) -> None:
         super().__init__(arrays, feature_names)
@@ -31,31 +35,37 @@ class Trees(Method):
 
     @staticmethod
     def fit(settings: BDT, fold: Fold) -> Fitted:
-        events = fold.events.take(fold.weight > 0)
-        weight, rebalancing = class_weights(events.process, fold.weight[fold.weight > 0], len(events.processes))
-        validation = validation_events(events)
-        inputs, kept = training_inputs(events.features, events.feature_names)
-        booster = Booster(inputs, events.process, weight * ~validation, len(events.processes))
-        del inputs
+        """Train the trees, and return those up to the round with the lowest validation loss."""
+        has_weight = fold.weight > 0
+        events = fold.events.take(has_weight)
+        n_classes = len(events.processes)
+        weight, logit_shift = class_weights(events.process, fold.weight[has_weight], n_classes)
+        is_validation = validation_events(events)
+        inputs, input_arrays = training_inputs(events.features, events.feature_names)
+        booster = Booster(inputs, events.process, weight * ~is_validation, n_classes)
+        del inputs  # frees their memory; the booster keeps their bins
 
         train_loss, validation_loss = [], []
         for step in range(settings.rounds):
             booster.add_round(settings.leaves, settings.learning_rate, fold.rng)
-            loss = booster.losses()
+            loss = cross_entropy(booster.probability, events.process)
             train_loss.append(float(np.average(loss, weights=booster.weight)))
-            validation_loss.append(float(np.average(loss[validation], weights=weight[validation])))
+            validation_loss.append(float(np.average(loss[is_validation], weights=weight[is_validation])))
             best_step = int(np.argmin(validation_loss))
             if step - best_step >= settings.patience:
                 break
             fold.progress((step + 1) / settings.rounds)
 
-        arrays = kept | booster.table(best_step + 1)
-        arrays["baseline"] += rebalancing
-        return Fitted(arrays, {"train_loss": train_loss, "validation_loss": validation_loss, "best_step": best_step})
+        arrays = input_arrays | booster.table(best_step + 1)
+        arrays["baseline"] += logit_shift
+        history = {"train_loss": train_loss, "validation_loss": validation_loss, "best_step": best_step}
+        return Fitted(arrays, history)
 
     def logits(self, inputs: NDArray[np.float32]) -> NDArray:
-        known = np.ascontiguousarray(np.where(np.isfinite(inputs), inputs, np.nan).T)
-        return np.ascontiguousarray(sum_leaves(known, *(self.arrays[name] for name in TABLE)).T)
+        inputs = np.where(np.isfinite(inputs), inputs, np.nan)  # infinity is missing too
+        table = [self.arrays[name] for name in TABLE]
+        logits = sum_leaves(np.ascontiguousarray(inputs.T), *table)
+        return np.ascontiguousarray(logits.T)
 
 
 class Booster:
@@ -72,43 +82,61 @@ class Booster:
         self.edges = np.array([_edges(row) for row in inputs])
         self.bins = growth.bins_of(inputs, self.edges)
         self.bins_by_event = np.ascontiguousarray(self.bins.T)
-        self.label, self.weight = label, weight.astype(np.float32)
-        totals = np.bincount(label, weight, n_classes)
-        present = np.flatnonzero(totals)
+        self.label = label
+        self.weight = weight.astype(np.float32)
+
+        class_sums = np.bincount(label, weight, minlength=n_classes)
+        present = np.flatnonzero(class_sums)
         self.baseline = np.full(n_classes, ABSENT_LOGIT)
-        self.baseline[present] = np.log(totals[present] / totals.max())
-        self.outputs = present[1:] if len(present) == 2 else present  # two classes have only one difference to learn
+        self.baseline[present] = np.log(class_sums[present] / class_sums.max())
+        # The classes that get trees. Two classes have only one difference to learn.
+        self.outputs = present[1:] if len(present) == 2 else present
+
         self.logits = np.repeat(self.baseline[:, None].astype(np.float32), len(label), axis=1)
         self.probability = softmax(self.logits)
         self.trees: list[NDArray] = []
-        self.values: list[NDArray] = []
+        self.values: list[NDArray] = []  # of each tree's nodes
 
     def add_round(self, leaves: int, rate: float, rng: np.random.Generator) -> None:
+        """Add one tree for each class, and update the probabilities.
+
+        Args:
+            leaves: The most leaves in a tree.
+            rate: The factor on the values of its leaves.
+            rng: Draws its events and its inputs.
+        """
         n_inputs, n_events = self.bins.shape
-        min_count = float(np.clip(n_events // 50, 5, 200))
+        n_drawn = max(DRAWN_SHARE * n_events, MIN_DRAWN)
+        n_columns = max(round(INPUT_SHARE * n_inputs), MIN_INPUTS)
+        min_leaf_events = float(np.clip(n_events // 50, 5, 200))
         for output in self.outputs:
-            sample = (self.label == output).astype(np.float32), self.weight, self.probability[output]
-            rows, sums = growth.draw(*sample, max(DRAWN_SHARE * n_events, MIN_DRAWN), rng.random())
-            columns = np.sort(rng.permutation(n_inputs)[: max(round(INPUT_SHARE * n_inputs), 8)])
-            tree = growth.grow(growth.gather(self.bins_by_event, rows, columns), sums, leaves, min_count, PENALTY)
-            tree[:, growth.COLUMN] = columns[tree[:, growth.COLUMN]]
+            is_member = (self.label == output).astype(np.float32)
+            probability = self.probability[output]
+            rows, sums = growth.draw(is_member, self.weight, probability, n_drawn, rng.random())
+            columns = np.sort(rng.permutation(n_inputs)[:n_columns])
+            drawn_bins = growth.gather(self.bins_by_event, rows, columns)
+            tree = growth.grow(drawn_bins, sums, leaves, min_leaf_events, PENALTY)
+            tree[:, growth.COLUMN] = columns[tree[:, growth.COLUMN]]  # it has counted among the drawn inputs
+
             leaf = growth.leaves_of(tree, self.bins)
-            values = (rate * growth.leaf_values(leaf, len(tree), *sample, PENALTY)).astype(np.float32)
+            newton_steps = growth.leaf_values(leaf, len(tree), is_member, self.weight, probability, PENALTY)
+            values = (rate * newton_steps).astype(np.float32)
             self.logits[output] += values.take(leaf)
             self.trees.append(tree)
             self.values.append(values)
         self.probability = softmax(self.logits)
 
-    def losses(self) -> NDArray:
-        """Each event's cross entropy."""
-        return -np.log(np.take_along_axis(self.probability, self.label[None], axis=0)[0].clip(min=1e-30))
-
     def table(self, rounds: int) -> Arrays:
-        """The nodes of the first rounds in one table, with thresholds on the inputs instead of their bins."""
-        trees = self.trees[: rounds * len(self.outputs)]
+        """Return the arrays in `TABLE` for the first rounds. Their cuts are on the inputs, and not on their bins."""
+        n_trees = rounds * len(self.outputs)
+        trees = self.trees[:n_trees]
+        nodes = np.concatenate(trees)
         sizes = [len(tree) for tree in trees]
-        nodes, root = np.concatenate(trees), np.cumsum(sizes) - sizes
-        children = (nodes[:, growth.LEFT] + np.repeat(root, sizes))[:, None] + [0, 1]
+        root = np.cumsum(sizes) - sizes
+
+        # A tree counts its nodes from its root, and the table counts through all trees.
+        left_child = nodes[:, growth.LEFT] + np.repeat(root, sizes)
+        children = np.column_stack([left_child, left_child + 1])
         leaves = np.flatnonzero(nodes[:, growth.LEFT] == 0)
         children[leaves] = leaves[:, None]
         return {
@@ -120,33 +148,45 @@ class Booster:
             "threshold": self.edges[nodes[:, growth.COLUMN], nodes[:, growth.BIN]],
             "missing_right": nodes[:, growth.MISSING_RIGHT] > 0,
             "children": children.astype(np.uint32),
-            "value": np.concatenate(self.values[: len(trees)], dtype=float),
+            "value": np.concatenate(self.values[:n_trees], dtype=float),
         }
 
 
 def _edges(values: NDArray) -> NDArray[np.float32]:
-    """The inclusive upper edges of bins with about equal numbers of events; those left over are infinite."""
+    """Return the inclusive upper edges of bins with about equal numbers of events. Those left over are infinite."""
     values = values[np.isfinite(values)]
-    values = np.sort(values[:: len(values) // MAX_EDGE_EVENTS + 1])
+    stride = len(values) // MAX_EDGE_EVENTS + 1
+    values = np.sort(values[::stride])
     distinct = np.unique(values).astype(float)
-    below = np.arange(len(distinct) - 1)
+    # The indices of the distinct values after which a bin ends: all but the last, or those at the quantiles.
+    last_in_bin = np.arange(len(distinct) - 1)
     if len(distinct) > MAX_BINS:
-        quantiles = values[np.arange(1, MAX_BINS) * len(values) // MAX_BINS - 1]
-        below = np.intersect1d(below, np.searchsorted(distinct, quantiles))
+        events_below = np.arange(1, MAX_BINS) * len(values) // MAX_BINS
+        quantiles = values[events_below - 1]
+        last_in_bin = np.intersect1d(last_in_bin, np.searchsorted(distinct, quantiles))
     # Halfway between two values, so that another program's rounding sends no event the other way.
-    edges = (distinct[below] + distinct[below + 1]) / 2
+    edges = (distinct[last_in_bin] + distinct[last_in_bin + 1]) / 2
     return np.pad(edges, (0, MAX_BINS - len(edges)), constant_values=np.inf).astype(np.float32)
 
 
-def _check(arrays: Arrays, n_features: int) -> None:
-    """Refuse a table that would make the compiled walk, which checks no index, leave its arrays."""
+def _check(arrays: Arrays, n_inputs: int) -> None:
+    """Raise a ValueError if the table's arrays do not fit together. The compiled walk would read beyond them."""
     n_nodes, n_trees = len(arrays["value"]), len(arrays["root"])
-    shapes = dict.fromkeys(["feature", "threshold", "missing_right", "value"], (n_nodes,))
-    shapes |= dict.fromkeys(["root", "depth", "output"], (n_trees,))
-    limits = {"root": n_nodes, "children": n_nodes, "feature": n_features, "output": len(arrays["baseline"])}
-    if (
-        arrays["children"].shape != (n_nodes, 2)
-        or any(arrays[name].shape != shape for name, shape in shapes.items())
-        or any(arrays[name].dtype != np.uint32 or arrays[name].max() >= limit for name, limit in limits.items())
-    ):
-        raise ValueError("its trees are damaged")
+    shapes = {
+        "root": (n_trees,),
+        "depth": (n_trees,),
+        "output": (n_trees,),
+        "feature": (n_nodes,),
+        "threshold": (n_nodes,),
+        "missing_right": (n_nodes,),
+        "children": (n_nodes, 2),
+        "value": (n_nodes,),
+    }
+    for name, shape in shapes.items():
+        if arrays[name].shape != shape:
+            raise ValueError("its trees are damaged")
+
+    index_limits = {"root": n_nodes, "children": n_nodes, "feature": n_inputs, "output": len(arrays["baseline"])}
+    for name, limit in index_limits.items():
+        if arrays[name].dtype != np.uint32 or arrays[name].max() >= limit:
+            raise ValueError("its trees are damaged")

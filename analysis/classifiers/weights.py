@@ -8,65 +8,83 @@ feature space, and the capped absolute weights in a cell are scaled to that cell
 import numpy as np
 from numpy.typing import NDArray
 
-CAP_QUANTILE = 0.95
+from analysis.classifiers.data import evenly_spaced
+
+CAP_QUANTILE = 0.95  # of a process's absolute weights
+MAX_CELLS = 32
 MIN_CELL_EVENTS = 50
-MAX_TREE_EVENTS = 20_000
-SPLIT_CHI2 = 20.0  # above what the best of all cuts gains by chance
-FULL_CLASS_EVENTS = 50
-SHARE_EXPONENT = 0.75
+MAX_TREE_EVENTS = 20_000  # the tree that finds the cells sees no more than these
+SPLIT_CHI2 = 20.0  # a cut must gain this much, which is above what the best of all cuts gains by chance
+FULL_CLASS_EVENTS = 50  # a class with fewer events gets a lower prior
+SHARE_EXPONENT = 0.75  # a class's share of the loss is its effective number of events to this power
 
 
 def positive_weights(features: NDArray, process: NDArray, weight: NDArray) -> NDArray[np.float64]:
-    """Weights that are never negative, and sum to each process's yield if that is positive."""
+    """Return weights that are never negative. They sum to each process's yield, or are zero if that is not positive."""
     result = np.zeros(len(weight))
-    for index in np.unique(process):
-        rows = np.flatnonzero((process == index) & (weight != 0))
+    for process_index in np.unique(process):
+        rows = np.flatnonzero((process == process_index) & (weight != 0))
         signed = weight[rows].astype(float)
         if signed.sum() <= 0:
             continue
-        capped = np.minimum(np.abs(signed), np.quantile(np.abs(signed), CAP_QUANTILE))
+        absolute = np.abs(signed)
+        capped = np.minimum(absolute, np.quantile(absolute, CAP_QUANTILE))
         cell = _cells(features[rows], signed / capped, capped)
-        positive = capped * (np.bincount(cell, signed).clip(0) / np.bincount(cell, capped))[cell]
+        cell_factor = np.bincount(cell, signed).clip(min=0) / np.bincount(cell, capped)
+        positive = capped * cell_factor[cell]
+        # Cells with a negative sum were set to zero, which has raised the yield.
         result[rows] = positive * (signed.sum() / positive.sum())
     return result
 
 
 def _cells(features: NDArray, ratio: NDArray, weight: NDArray) -> NDArray[np.intp]:
-    """Number the regions between which the mean of `ratio` differs significantly."""
+    """Return each event's cell, counted from 0. The weighted mean of `ratio` differs significantly between cells."""
     from sklearn.tree import DecisionTreeRegressor
 
-    sample = slice(None, None, -(-len(ratio) // MAX_TREE_EVENTS))
-    target, weight = ratio[sample], weight[sample] / weight[sample].sum()
-    chance_gain = np.sum((weight * (target - weight @ target)) ** 2)
+    sample = evenly_spaced(len(ratio), MAX_TREE_EVENTS)
+    target = ratio[sample]
+    share = weight[sample] / weight[sample].sum()
+    # The variance of the mean is also what one cut gains by chance, so it is the unit of the chi-square.
+    variance_of_mean = np.sum((share * (target - share @ target)) ** 2)
     tree = DecisionTreeRegressor(
-        max_leaf_nodes=32,
+        max_leaf_nodes=MAX_CELLS,
         min_samples_leaf=MIN_CELL_EVENTS,
-        min_impurity_decrease=SPLIT_CHI2 * chance_gain,
+        min_impurity_decrease=SPLIT_CHI2 * variance_of_mean,
         random_state=0,
     )
+    # scikit-learn takes NaN as missing, but refuses infinity and numbers whose sum overflows.
     features = np.where(np.isfinite(features), features.clip(-1e30, 1e30), np.nan)
-    leaf = tree.fit(features[sample], target, sample_weight=weight).apply(features)
-    return np.unique(leaf, return_inverse=True)[1]
+    tree.fit(features[sample], target, sample_weight=share)
+    _, cell = np.unique(tree.apply(features), return_inverse=True)
+    return cell
 
 
 def balanced(label: NDArray, weight: NDArray) -> NDArray[np.float64]:
-    """Scale positive weights to a mean of one, with the same sum in each class."""
+    """Return positive weights scaled to the same sum in each class, and to a mean of one."""
     label = label.astype(np.intp)
-    total = np.bincount(label, weight)
-    scaled = weight / np.where(total > 0, total, 1)[label]
+    class_sum = np.bincount(label, weight)
+    scaled = weight / np.where(class_sum > 0, class_sum, 1)[label]
     return scaled / scaled.mean()
 
 
 def class_weights(label: NDArray, weight: NDArray, n_classes: int) -> tuple[NDArray, NDArray]:
-    """Weights to train a multi-class model with, and what to add to its logits to get those of balanced classes.
+    """Return the weights to train a multi-class model with, and what to add to its logits to balance the classes.
 
     A class's share of the loss only shifts its logit by a known constant, so the shares are free. Equal ones let the
     noise of the poorest sample drown all others. Here a share grows with the class's effective number of events.
     """
-    label, weight = label.astype(np.intp), balanced(label, weight)
-    count, total, squares = (np.bincount(label, each, n_classes) for each in (weight > 0, weight, weight**2))
-    share = np.divide(total**2, squares, out=np.ones(n_classes), where=total > 0) ** SHARE_EXPONENT
+    label = label.astype(np.intp)
+    weight = balanced(label, weight)
+    n_events = np.bincount(label, weight > 0, minlength=n_classes)
+    sum_weights = np.bincount(label, weight, minlength=n_classes)
+    sum_squares = np.bincount(label, weight**2, minlength=n_classes)
+    effective_events = np.divide(sum_weights**2, sum_squares, out=np.ones(n_classes), where=sum_weights > 0)
+    share = effective_events**SHARE_EXPONENT
+
     # The score of a class of a handful of events is mostly noise, so it is kept small.
-    prior = np.clip(count / np.minimum(FULL_CLASS_EVENTS, count.max()), 1e-6, 1) ** 2
+    enough_events = np.minimum(FULL_CLASS_EVENTS, n_events.max())
+    prior = np.clip(n_events / enough_events, 1e-6, 1) ** 2
+    logit_shift = np.log(prior * share.max() / share)
+
     weight = weight * share[label]
-    return weight / weight.mean(), np.log(prior * share.max() / share)
+    return weight / weight.mean(), logit_shift
