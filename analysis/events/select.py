@@ -13,7 +13,7 @@ from analysis.events.bookkeeping.cutflow import DATASET_CUT, IN_A_CHANNEL, METAD
 from analysis.events.bookkeeping.summary import expand_features
 from analysis.events.chunk_pass import Pass
 from analysis.events.corrections.chunk_factors import check_factors
-from analysis.events.corrections.weights import generator_sum
+from analysis.events.corrections.weights import generator_sum, refuse_generator_weight_twice
 from analysis.events.kept_yields import nominal_sums
 from analysis.events.open_chunk import open_chunk, reporting
 from analysis.events.plan import Plan
@@ -32,6 +32,7 @@ def select_chunk(plan: Plan, chunk: Chunk) -> pa.Table:
         events = Pass(opened, opened.nominal)
         out_of_range = check_factors(opened.scale_factors, events.full_scope, events.rows) if plan.corrections else {}
         weight, (process, channel) = events.weight(), events.labels()
+        refuse_generator_weight_twice(plan, opened.nominal, events.selected.weight)
         table = pa.table(
             {
                 "event_id": opened.ids[events.rows],

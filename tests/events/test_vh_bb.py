@@ -216,6 +216,35 @@ def test_v15_is_read_with_options_but_has_no_isolated_lepton(shared_data, tmp_pa
         summary_of(configure(tmp_path, {"files": path, **UNSKIMMED}, selection_options=options))
 
 
+NEW_LAYOUT = {"Rho_fixedGridRhoFastjetAll": np.ones(400)}
+
+
+@pytest.mark.parametrize(
+    ("run", "more_columns", "is_run_3"),
+    [
+        (1, {}, False),
+        (1, NEW_LAYOUT, True),
+        (1, NEW_LAYOUT | {"L1PreFiringWeight_Nom": np.ones(400)}, False),
+        (325_000, NEW_LAYOUT, False),
+        (356_000, {}, True),
+    ],
+)
+def test_the_recipes_of_run_3_apply_to_it_alone(tmp_path, nano, run, more_columns, is_run_3):
+    """It has dropped the HBHE filters, and its forward jets fail the tight ID if they are all neutral."""
+    quiet = {"Flag_HBHENoiseFilter": np.arange(400) % 2 == 0, "Flag_HBHENoiseIsoFilter": np.arange(400) % 3 == 0}
+    neutral = dict.fromkeys(["Jet_neHEF", "Jet_neEmEF"], ak.ones_like(nano[0]["Jet_pt"]))
+    write_root(tmp_path / "a.root", nano[0] | quiet | neutral | more_columns | {"run": np.full(400, run)})
+    dataset = {"files": "a.root", "weight": 1}
+    passed = passes_vh_bb(nano[0])
+
+    table, _ = select(configure(tmp_path, dataset))
+    assert column(table, "entry").tolist() == np.flatnonzero(passed & (is_run_3 | (np.arange(400) % 6 == 0))).tolist()
+    table, _ = select(configure(tmp_path, dataset, selection_options={"met_filters": "HBHENoiseFilter"}))
+    assert column(table, "entry").tolist() == np.flatnonzero(passed & quiet["Flag_HBHENoiseFilter"]).tolist()
+    other_eta = np.abs([column(table, f"feature:other_jets[{position}].eta") for position in range(3)])
+    assert (other_eta > 2.7).any() != is_run_3
+
+
 def test_met_filters_where_the_file_has_them(tmp_path):
     columns = nano_columns()
     flags = {"Flag_goodVertices": columns["event"] % 2 == 0, "Flag_BadPFMuonFilter": columns["event"] % 3 > 0}
