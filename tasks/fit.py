@@ -17,7 +17,7 @@ from tasks.blinding import Blindable
 from tasks.fit_options import checked_level, json_file, listed, number, pairs
 from tasks.outputs import Input, Output
 from tasks.stage import Stage
-from tasks.toys import TOYS_PER_JOB, ThrowToys, WithCalculator, WithToys, toy_progress
+from tasks.toys import TOYS_PER_JOB, ThrowToys, WithCalculator, WithToys, toy_progress, without_range_warnings
 from tasks.workflow import Outputs
 
 BANDS = ["-2 sigma", "-1 sigma", "median", "+1 sigma", "+2 sigma"]
@@ -79,7 +79,8 @@ class FitTask(BinnedTask, Blindable):
         inputs = self.input()
         fitted = FitInput(**{name: each.load() for name, each in inputs.items()}, **self.edits())
         try:
-            result = self.stage(fitted, **self.arguments(), **more)
+            with without_range_warnings():
+                result = self.stage(fitted, **self.arguments(), **more)
         except AnalysisError as error:
             raise AnalysisError(f"{self.workspace or inputs['workspace'].abspath}: {error}") from error
         self.output().dump(result)

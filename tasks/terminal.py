@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import math
 import multiprocessing
 import os
 import shutil
@@ -71,6 +72,8 @@ def _cell(value: object, largest: float) -> str:
     """Write a number with four significant digits. `largest` is the largest magnitude in its row."""
     if not isinstance(value, float):
         return str(value)
+    if value == math.inf:
+        return "unbounded"
     if abs(value) <= 1e-9 * largest:  # only rounding has kept it from zero
         return "0"
     rounded = f"{value:.4g}"
@@ -89,7 +92,7 @@ def show_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object
     for index, name in enumerate(header):
         table.add_column(name, justify="left" if index == 0 else "right", overflow="fold")
     for row in rows:
-        magnitudes = [abs(cell) for cell in row if isinstance(cell, float)]
+        magnitudes = [abs(cell) for cell in row if isinstance(cell, float) and math.isfinite(cell)]
         largest = max(magnitudes, default=0.0)
         table.add_row(*(_cell(cell, largest) for cell in row))
 

@@ -15,7 +15,7 @@ from tasks.fit_options import checked_level, json_file, listed, number, pairs
 from tasks.outputs import Input, Output
 from tasks.parallel import parallel_map
 from tasks.stage import Stage
-from tasks.toys import WithCalculator, WithToys
+from tasks.toys import WithCalculator, WithToys, without_range_warnings
 
 
 class FitParameters(FitTask):
@@ -133,7 +133,8 @@ class ComputePatchsetLimits(WithCalculator, WithToys):
 
         (background, patchset), level = (each.load() for each in self.input()), checked_level(self.confidence_level)
         try:
-            result = self.stage(background, patchset, mapper, level, **self.toy_arguments())
+            with without_range_warnings():
+                result = self.stage(background, patchset, mapper, level, **self.toy_arguments())
         except AnalysisError as error:
             raise AnalysisError(f"{self.patchset}: {error}") from error
         self.output().dump(result)
@@ -142,6 +143,8 @@ class ComputePatchsetLimits(WithCalculator, WithToys):
         result, rows = self.output().load(), []
         for patch in result.patches:
             if limit := patch.limit:
+                for warning in limit.warnings:
+                    terminal.say(f"warning: {patch.name}: {warning}")
                 rows.append([patch.name, *patch.values.values(), limit.observed, *limit.expected, limit.calculator])
             else:
                 terminal.say(f"warning: {patch.name} has no limit: {patch.problem}")

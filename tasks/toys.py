@@ -1,6 +1,7 @@
 """The options of toys, and the jobs among which a large run of them is shared."""
 
 import pkgutil
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -43,6 +44,13 @@ class WithToys(Task):
         return arguments | ({"calculator": self.calculator} if isinstance(self, WithCalculator) else {})
 
 
+def without_range_warnings() -> warnings.catch_warnings:
+    """A task prints the warnings of its record, so Python need not print them too."""
+    from analysis.inference import RangeWarning
+
+    return warnings.catch_warnings(action="ignore", category=RangeWarning)
+
+
 def toy_progress(title: str) -> Callable[[str, int, int], None]:
     report = terminal.progress(title)
     return lambda what, done, total: report(done / total, f"of {total:,} {what}")
@@ -77,4 +85,6 @@ class ThrowToys(BatchWorkflow):
 
         order, run = self.order_file.load(), ToyRun(toy_progress(self.title), (self.branch_data, self.jobs))
         stage = pkgutil.resolve_name(order["stage"])
-        self.output()["fits"].dump(self.stage(stage, FitInput(**order["fitted"]), order["arguments"], run))
+        with without_range_warnings():
+            fits = self.stage(stage, FitInput(**order["fitted"]), order["arguments"], run)
+        self.output()["fits"].dump(fits)

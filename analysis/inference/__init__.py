@@ -11,6 +11,7 @@ from analysis.inference.limits import HypothesisTest, Limit, cls, quick_expected
 from analysis.inference.measurement import BestFit, PairScan, ParameterScan, best_fit, scan_pair, scan_parameter
 from analysis.inference.newton import FitError
 from analysis.inference.patchsets import PatchLimit, patchset_limits
+from analysis.inference.ranges import RangeWarning
 from analysis.inference.significance import Cut, asimov_significance, best_cut, evaluate_cut
 from analysis.inference.templates import ChannelTemplates, Floating, Rate, Shape
 from analysis.inference.toys.intervals import Injection, Interval, feldman_cousins, injection_test
@@ -40,6 +41,7 @@ __all__ = [
     "PatchLimit",
     "Postfit",
     "PostfitChannel",
+    "RangeWarning",
     "Rate",
     "Shape",
     "Significance",

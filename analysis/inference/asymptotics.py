@@ -1,13 +1,17 @@
 """CLs from the test statistic q-tilde and its Asimov value (Cowan, Cranmer, Gross and Vitells, arXiv:1007.1727)."""
 
 import math
+from collections.abc import Iterable
 from functools import cache, cached_property
 from statistics import NormalDist
 
+from numpy.typing import NDArray
+
 from analysis.errors import AnalysisError
-from analysis.inference.likelihood import asimov_data
+from analysis.inference.likelihood import asimov_data, nominal_totals
 from analysis.inference.model import FitModel
-from analysis.inference.profile import COARSE_TOLERANCE, Conditional, Profile, find_root
+from analysis.inference.profile import COARSE_TOLERANCE, Conditional, Profile, bindings_of, find_root
+from analysis.inference.ranges import Binding
 
 BANDS = (-2, -1, 0, 1, 2)
 
@@ -71,6 +75,11 @@ class AsymptoticCLs:
     def best(self) -> Conditional:
         return self.observed.best()
 
+    @property
+    def q_background(self) -> float:
+        """The square of the significance with which the data reject the background."""
+        return 2 * (self.observed.fits[0].nll - self.best.nll)
+
     def q_observed(self, mu: float, tolerance: float) -> tuple[float, float]:
         """q-tilde and its slope."""
         if mu <= self.best.mu:
@@ -81,41 +90,75 @@ class AsymptoticCLs:
             return self.q_observed(mu, tolerance)
         return 2 * (fit.nll - self.best.nll), 2 * fit.slope
 
+    @cached_property
+    def negative_signal(self) -> NDArray:
+        """Marks the bins that a signal lowers."""
+        background, both = nominal_totals(self.model)
+        return both < background
+
+    def is_impossible(self, mu: float) -> bool:
+        """Whether so much signal makes a bin's total negative, whatever the other parameters. It is then excluded."""
+        return bool(self.negative_signal.any()) and self.asimov.at_if_possible(mu, COARSE_TOLERANCE) is None
+
+    def bounded_limit(self, alpha: float, band: int) -> float:
+        """Return a band's limit. In place of an unbounded one, return the highest below it, or else the observed."""
+        for lower_band in range(band, BANDS[0] - 1, -1):
+            limit = self.expected_limit(alpha, lower_band)
+            if math.isfinite(limit):
+                return limit
+        return self.observed_limit(alpha)
+
+    def bindings(self, observed: float, expected: Iterable[float]) -> list[Binding]:
+        """Return the ranges that bind in the fits behind an observed result at one mu, and expected ones at others."""
+        fits = [self.observed.fits[0]]
+        if not self.data_are_asimov:
+            fits += [self.best, self.observed.nearest(observed)]
+        fits += [self.asimov.nearest(mu) for mu in (observed, *expected) if math.isfinite(mu)]
+        return bindings_of(fits)
+
     def _expected_limit(self, alpha: float, band: int) -> float:
+        """It is infinite if other parameters can absorb any signal at less than the cost that this band needs."""
         target = separation_at_limit(alpha, band) ** 2 / 2
 
         def probe(mu: float) -> tuple[float, float]:
-            fit = self.asimov.at(mu, COARSE_TOLERANCE)
+            fit = self.asimov.at_if_possible(mu, COARSE_TOLERANCE)
+            if fit is None:
+                return math.inf, math.nan
             return fit.nll / target, fit.reach(target)
 
         guess = self.asimov.fits[-1].reach(target)
         if not 0 < guess < self.observed.overwhelming_mu:
             guess = max(self.observed.overwhelming_mu, self.asimov.fits[-1].mu)
         # The parabola's error is of third order in the last move.
-        return self._finite(find_root(probe, guess, self.observed.hopeless_mu, 3e-3), f"{band:+d} sigma expected")
+        return find_root(probe, guess, self.observed.hopeless_mu, 3e-3)
 
     def _observed_limit(self, alpha: float) -> float:
         median = self.expected_limit(alpha, 0)
         if self.data_are_asimov:
-            return median
+            return self.require_bounded(median)
+        target = math.sqrt(-math.log(alpha))
 
         def probe(mu: float) -> tuple[float, float]:
-            (q, slope), asimov = self.q_observed(mu, COARSE_TOLERANCE), self.asimov.at(mu, COARSE_TOLERANCE)
+            """Follow sqrt(-ln CLs), which is nearly linear in mu, unlike CLs itself."""
+            asimov = self.asimov.at_if_possible(mu, COARSE_TOLERANCE)
+            if asimov is None:
+                return math.inf, math.nan
+            q, slope = self.q_observed(mu, COARSE_TOLERANCE)
             step = 1e-6 * mu
-            # Nearly linear in mu, unlike CLs itself.
-            here, there = (
-                math.sqrt(abs(log_cls(q + move * slope, 2 * (asimov.nll + move * asimov.slope)))) for move in (0, step)
-            )
-            target = math.sqrt(-math.log(alpha))
-            return here / target, mu + step * (target - here) / (there - here) if there > here else math.nan
+            here = math.sqrt(abs(log_cls(q, 2 * asimov.nll)))
+            there = math.sqrt(abs(log_cls(q + step * slope, 2 * (asimov.nll + step * asimov.slope))))
+            estimate = mu + step * (target - here) / (there - here) if there > here else math.nan
+            return here / target, estimate
 
-        guess = median + self.best.mu
-        return self._finite(find_root(probe, guess, self.observed.hopeless_mu, 2e-4), "observed")
+        guess = self.best.mu + (median if math.isfinite(median) else self.observed.overwhelming_mu)
+        return self.require_bounded(find_root(probe, guess, self.observed.hopeless_mu, 2e-4))
 
-    def _finite(self, limit: float, which: str) -> float:
+    def require_bounded(self, limit: float) -> float:
+        """Return a limit without which there is no result, or raise if it is infinite."""
         if math.isinf(limit):
+            name = self.model.names[self.model.poi]
             raise AnalysisError(
-                f"there is no {which} limit: the uncertainties can absorb any value of "
-                f"{self.model.names[self.model.poi]!r}, as happens when the signal's bins hold too few simulated events"
+                f"there is no limit: the other parameters can absorb any value of {name!r}, "
+                "as a free factor or a very wide uncertainty does if nothing else measures it"
             )
         return limit

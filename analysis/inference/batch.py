@@ -57,22 +57,29 @@ class Terrain(NamedTuple):
 
 
 def fit_all(
-    model: FitModel, data: Data, start: NDArray, bounds: Bounds, terrain: Terrain, safe: NDArray | None = None
+    model: FitModel,
+    data: Data,
+    start: NDArray,
+    bounds: Bounds,
+    terrain: Terrain,
+    safe: NDArray | None = None,
+    tolerance: float = TOLERANCE,
 ) -> Fits:
     """`fit_together`, and then Newton's method for each fit that has not converged.
 
     Where a `start` leaves a bin without a likelihood, the fit begins at its row of `safe` instead.
     """
-    fits = fit_together(model, data, start, bounds, terrain)
+    fits = fit_together(model, data, start, bounds, terrain, tolerance)
     lower, upper = (np.broadcast_to(bound, start.shape) for bound in bounds)
     if safe is not None and (rows := np.flatnonzero(np.isinf(fits.nll))).size:
-        fits.put(rows, fit_together(model, data.of_toys(rows), safe[rows], (lower[rows], upper[rows]), terrain))
+        row_bounds = lower[rows], upper[rows]
+        fits.put(rows, fit_together(model, data.of_toys(rows), safe[rows], row_bounds, terrain, tolerance))
     for row in np.flatnonzero(~fits.converged).tolist():
         fits.retried[row], likelihood = True, Likelihood(model, data.of_toys(row))
         for values in (fits.values[row], model.parameters.start):
             with contextlib.suppress(FitError):  # it stays marked as not converged
                 point = likelihood(within(values, lower[row], upper[row]))
-                fit = minimize(likelihood, point, lower[row], upper[row], TOLERANCE / 10)
+                fit = minimize(likelihood, point, lower[row], upper[row], tolerance / 10)
                 fits.values[row], fits.nll[row], fits.converged[row] = fit.values, fit.nll, True
                 break
     return fits

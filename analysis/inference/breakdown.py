@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 import numpy as np
@@ -14,7 +14,8 @@ from analysis.inference.impacts import holding
 from analysis.inference.mc_statistics import SIGNAL_MC_ERROR
 from analysis.inference.measurement import half_width
 from analysis.inference.model import FitModel
-from analysis.inference.profile import Profile
+from analysis.inference.profile import Profile, bindings_of
+from analysis.inference.ranges import bindings_at, range_warnings
 from analysis.inference.spec import Workspace
 
 UNGROUPED = "other systematics"
@@ -40,6 +41,7 @@ class Breakdown:
         systematics: All constrained parameters, the simulation's statistics included.
         mc_statistics: The constrained factors of single bins, and the signal's own MC error.
         groups: Largest first. Correlated groups do not add up to `systematics`.
+        warnings: What a reader must know, first of all whether a parameter's range binds.
     """
 
     mu: float
@@ -48,6 +50,7 @@ class Breakdown:
     systematics: ErrorPart
     mc_statistics: ErrorPart
     groups: list[ErrorPart]
+    warnings: list[str] = field(default_factory=list)
 
 
 def uncertainty_breakdown(workspace: Workspace, groups: Mapping[str, Sequence[str]] | None = None) -> Breakdown:
@@ -66,10 +69,14 @@ def uncertainty_breakdown(workspace: Workspace, groups: Mapping[str, Sequence[st
     if (rest := constrained & ~np.any([simulation, *members.values()], axis=0)).any():
         members[UNGROUPED] = rest | members.get(UNGROUPED, False)
 
+    mu, bindings = float(best.values[model.poi]), bindings_at(best)
+
     def widths(parameters: NDArray, bin_factors: NDArray) -> NDArray:
         profile = Profile(holding(model, best, parameters, bin_factors), model.data, best.values)
-        fit = profile.at(float(best.values[model.poi]))
-        return np.array([half_width(profile, fit, direction) for direction in (-1, 1)])
+        fit = profile.at(mu)
+        below, above = half_width(profile, fit, -1), half_width(profile, fit, +1)
+        bindings.extend(bindings_of([profile.nearest(mu - below), profile.nearest(mu + above)]))
+        return np.array([below, above])
 
     total, statistical = widths(np.zeros_like(constrained), no_bins), widths(constrained, constrained_bins)
 
@@ -78,12 +85,13 @@ def uncertainty_breakdown(workspace: Workspace, groups: Mapping[str, Sequence[st
 
     parts = [lost(name, widths(held, no_bins)) for name, held in members.items()]
     return Breakdown(
-        float(best.values[model.poi]),
+        mu,
         ErrorPart("total", *total.tolist()),
         ErrorPart("data statistics", *statistical.tolist()),
         lost("all systematics", statistical),
         lost("MC statistics", widths(simulation, constrained_bins)),
         sorted(parts, key=lambda part: -part.down - part.up),
+        range_warnings(bindings),
     )
 
 

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,7 @@ from analysis.inference.likelihood import Point
 from analysis.inference.model import FitModel
 from analysis.inference.newton import RIDGE, FitError, is_positive_definite
 from analysis.inference.profile import Profile
+from analysis.inference.ranges import bindings_at, range_warnings
 from analysis.inference.reader import read_model
 from analysis.inference.spec import Workspace, read_spec
 
@@ -27,12 +28,14 @@ class ParameterFit:
         errors: Their errors; 0 for a fixed parameter.
         correlation: The correlation matrix, in the order of `values`.
         deviance: Twice the log-likelihood ratio to the saturated model.
+        warnings: What a reader must know, first of all whether a parameter's range binds.
     """
 
     values: dict[str, float]
     errors: dict[str, float]
     correlation: list[list[float]]
     deviance: float
+    warnings: list[str] = field(default_factory=list)
 
 
 def fit_parameters(workspace: Workspace, fixed: Mapping[str, float] | None = None) -> ParameterFit:
@@ -51,10 +54,13 @@ def fit_parameters(workspace: Workspace, fixed: Mapping[str, float] | None = Non
     scale = np.where(errors > 0, errors, 1.0)
     correlation = matrix / np.outer(scale, scale)
     np.fill_diagonal(correlation, 1.0)
-    values, errors_by_name = (
-        dict(zip(names, column.tolist(), strict=True)) for column in (point.values[shown], errors)
+    return ParameterFit(
+        values=dict(zip(names, point.values[shown].tolist(), strict=True)),
+        errors=dict(zip(names, errors.tolist(), strict=True)),
+        correlation=correlation.tolist(),
+        deviance=max(2 * point.nll, 0.0),
+        warnings=range_warnings(bindings_at(point)),
     )
-    return ParameterFit(values, errors_by_name, correlation.tolist(), max(2 * point.nll, 0.0))
 
 
 def model_with_mu(workspace: Workspace, mu: float | None, lowest: float = 0.0) -> FitModel:

@@ -59,9 +59,13 @@ def limit_needs_toys(asymptotic: AsymptoticCLs) -> bool:
     deficit = asymptotic.observed.fits[0].slope * median / SEPARATION  # of the data, in standard deviations
     # Steps move a limit by only a fifth of this, but they also cost it coverage.
     rough = max(0.38, 0.07 * deficit) * skewness + steps
-    probed = (-2, 2) if asymptotic.is_blind else (-2, 2, None)  # the inner bands do better than the outer
+    probed: list[int | None] = [-2, 2]  # the inner bands do better than the outer
+    # Beside a discovery, the observed limit is the end of an interval around the best fit, and the background's toys
+    # play no part in it. The bands still rest on them.
+    if not asymptotic.is_blind and asymptotic.q_background < DISCOVERY**2:
+        probed.append(None)
     errors = (_probed_error(asymptotic, band) for band in probed)
-    return rough > TOLERATED or (not _is_measurement(asymptotic) and any(rough + each > TOLERATED for each in errors))
+    return rough > TOLERATED or any(rough + error > TOLERATED for error in errors)
 
 
 def median_needs_toys(asymptotic: AsymptoticCLs) -> bool:
@@ -71,7 +75,7 @@ def median_needs_toys(asymptotic: AsymptoticCLs) -> bool:
     if rough > TOLERATED:
         return True
     # Minutes of toys are worth it for a result, but not for each of a scan's hundreds of limits.
-    if asymptotic.model.is_costly or _is_measurement(asymptotic):
+    if asymptotic.model.is_costly:
         return False
     return rough + _probed_error(asymptotic, 0) > TOLERATED
 
@@ -98,19 +102,14 @@ def goodness_needs_toys(expected: NDArray, degrees: int) -> bool:
 
 
 def _at_median_limit(asymptotic: AsymptoticCLs) -> tuple[float, Roughness]:
-    median = asymptotic.expected_limit(ALPHA, 0)
+    median = asymptotic.bounded_limit(ALPHA, 0)
     fits = asymptotic.asimov.fits[0], asymptotic.asimov.nearest(median)  # the search for that limit has made them
     return median, roughness(asymptotic.model, *(Hypothesis(fit.values, fit.means) for fit in fits))
 
 
-def _is_measurement(asymptotic: AsymptoticCLs) -> bool:
-    """Whether the data reject the background. Fits with little signal are then torn far from anything plausible."""
-    return 2 * (asymptotic.observed.fits[0].nll - asymptotic.best.nll) > DISCOVERY**2
-
-
 def _probed_error(asymptotic: AsymptoticCLs, band: int | None) -> float:
     """The relative error of one expected limit, or without a `band` of the observed one."""
-    mu = asymptotic.observed_limit(ALPHA) if band is None else asymptotic.expected_limit(ALPHA, band)
+    mu = asymptotic.observed_limit(ALPHA) if band is None else asymptotic.bounded_limit(ALPHA, band)
     fit = asymptotic.asimov.at(mu)
     height = height_of(asymptotic.q_observed(mu, COARSE_TOLERANCE)[0], 2 * fit.nll) if band is None else band
     departure = exclusion_departure(asymptotic, fit, float(height))

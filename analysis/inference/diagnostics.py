@@ -1,7 +1,7 @@
 """How well the model describes the data: post-fit yields and goodness of fit, from the best fit with mu >= 0."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,7 @@ from analysis.inference.constraints import NEGLIGIBLE
 from analysis.inference.covariance import best_point, covariance, model_with_mu
 from analysis.inference.criteria import goodness_needs_toys
 from analysis.inference.likelihood import Point, asimov_data
+from analysis.inference.ranges import bindings_at, range_warnings
 from analysis.inference.spec import Workspace
 from analysis.inference.toys.ensemble import TIE, Ensemble
 from analysis.inference.toys.hypotheses import Hypothesis
@@ -29,6 +30,7 @@ class PostfitChannel:
 class Postfit:
     mu: float
     channels: list[PostfitChannel]
+    warnings: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class GoodnessOfFit:
         calculator: `asymptotic` or `toys`, whichever was used.
         p_value_error: The statistical error from the number of toys; 0 without toys.
         toys: How many toys there were, if any.
+        warnings: What a reader must know, first of all whether a parameter's range binds.
     """
 
     statistic: float
@@ -50,6 +53,7 @@ class GoodnessOfFit:
     calculator: str = "asymptotic"
     p_value_error: float = 0.0
     toys: ToyCount | None = None
+    warnings: list[str] = field(default_factory=list)
 
 
 def postfit_yields(workspace: Workspace, mu: float | None = None) -> Postfit:
@@ -72,7 +76,7 @@ def postfit_yields(workspace: Workspace, mu: float | None = None) -> Postfit:
                     samples.setdefault(sample, []).extend(_plain(row))
         total, data = _plain(point.expected[bins]), model.counts[bins].tolist()
         channels.append(PostfitChannel(name, samples, total, errors[bins].tolist(), data))
-    return Postfit(float(point.values[model.poi]), channels)
+    return Postfit(float(point.values[model.poi]), channels, range_warnings(bindings_at(point)))
 
 
 def goodness_of_fit(
@@ -100,13 +104,14 @@ def goodness_of_fit(
     free = sum(np.count_nonzero(group.floating & (group.width == 0)) for group in (model.parameters, model.bin_factors))
     could_be_filled = point.yields.jacobians().any(axis=(0, 1)) | (point.expected > 0)
     degrees, statistic = int(np.count_nonzero(could_be_filled) - free), max(2 * point.nll, 0.0)
+    warnings = range_warnings(bindings_at(point))
     if degrees <= 0:
-        return GoodnessOfFit(statistic, degrees, None)
+        return GoodnessOfFit(statistic, degrees, None, warnings=warnings)
     if settings.wants_toys(lambda: statistic > TIE and goodness_needs_toys(point.expected[could_be_filled], degrees)):
-        return _goodness_from_toys(point, statistic, degrees, settings)
+        return replace(_goodness_from_toys(point, statistic, degrees, settings), warnings=warnings)
     from scipy.special import chdtrc
 
-    return GoodnessOfFit(statistic, degrees, float(chdtrc(degrees, statistic)))
+    return GoodnessOfFit(statistic, degrees, float(chdtrc(degrees, statistic)), warnings=warnings)
 
 
 def _goodness_from_toys(point: Point, statistic: float, degrees: int, settings: ToySettings) -> GoodnessOfFit:

@@ -1,17 +1,20 @@
 """The significance of an excess, from the test statistic q0."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from analysis.inference.asymptotics import log_tail
 from analysis.inference.criteria import significance_needs_toys
-from analysis.inference.likelihood import asimov_data
-from analysis.inference.profile import Profile
+from analysis.inference.likelihood import Yields, asimov_data
+from analysis.inference.profile import Conditional, Profile, bindings_of
+from analysis.inference.ranges import range_warnings
 from analysis.inference.reader import read_model
 from analysis.inference.spec import Workspace
 from analysis.inference.toys.excess import Excess, toy_significance
 from analysis.inference.toys.hypotheses import hypothesis_of
 from analysis.inference.toys.settings import PRECISION, Calculator, ToyCount, ToyRun, ToySettings
+
+WALL_DEPTH = 1e-3  # events; a fit leaves an empty bin less negative than this
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class Significance:
         observed_error: The statistical error from the number of toys; 0 without toys.
         expected_error: The same for `expected`.
         toys: How many toys there were, if any.
+        warnings: What a reader must know, first of all whether a parameter's range binds.
     """
 
     observed: float
@@ -35,6 +39,7 @@ class Significance:
     observed_error: float = 0.0
     expected_error: float = 0.0
     toys: ToyCount | None = None
+    warnings: list[str] = field(default_factory=list)
 
 
 def discovery_significance(
@@ -62,18 +67,33 @@ def discovery_significance(
     best = profile.best()
     q_observed = max(2 * (background.nll - best.nll), 0.0) if best.mu > 0 else 0.0
     observed = Excess(hypothesis_of(profile, background), hypothesis_of(profile, best), q_observed)
-    # On blind data, a fit with a signal that is known to be absent would drag the background down.
-    source = background if background.is_perfect else profile.at(1.0)
-    values, gamma = model.with_mu(source.values, 1.0), profile.likelihood(source.values).gamma
-    asimov = Profile(model, asimov_data(model, values, gamma), values)
-    signal, null = asimov.at(1.0), asimov.at(0.0)
-    expected = Excess(hypothesis_of(asimov, null), hypothesis_of(asimov, signal), max(2 * null.nll, 0.0))
-    results = (observed, False), (expected, True)
-    if not settings.wants_toys(lambda: any(significance_needs_toys(model, *each) for each in results)):
-        return Significance(math.sqrt(q_observed), math.sqrt(expected.q), math.exp(log_tail(math.sqrt(q_observed))))
+    asimov, is_physical = _asimov_with_signal(profile, background)
+    signal = asimov.at(1.0) if is_physical else asimov.best()
+    null = asimov.at(0.0)
+    expected = Excess(hypothesis_of(asimov, null), hypothesis_of(asimov, signal), max(2 * (null.nll - signal.nll), 0.0))
+    warnings = range_warnings(bindings_of([background, best, null]))
+    if not is_physical:
+        warnings.append("The predicted signal makes the total of a bin negative; the expected significance takes zero.")
+
+    def needs_toys() -> bool:
+        return significance_needs_toys(model, observed, False) or significance_needs_toys(model, expected, True)
+
+    if not settings.wants_toys(needs_toys):
+        z = math.sqrt(q_observed)
+        return Significance(z, math.sqrt(expected.q), math.exp(log_tail(z)), warnings=warnings)
     z, error, count = toy_significance(model, observed, settings, median=False)
     median, median_error, more = toy_significance(model, expected, settings, median=True)
-    return Significance(z, median, math.exp(log_tail(z)), "toys", error, median_error, count + more)
+    return Significance(z, median, math.exp(log_tail(z)), "toys", error, median_error, count + more, warnings)
+
+
+def _asimov_with_signal(profile: Profile, background: Conditional) -> tuple[Profile, bool]:
+    """Return the profile of Asimov data with mu = 1, and whether no bin of theirs had to be raised to zero."""
+    model = profile.model
+    # On blind data, a fit with a signal that is known to be absent would drag the background down.
+    source = background if background.is_perfect else profile.at_if_possible(1.0) or background
+    values, gamma = model.with_mu(source.values, 1.0), profile.likelihood(source.values).gamma
+    is_physical = Yields(model, values).total(gamma).min() > -WALL_DEPTH
+    return Profile(model, asimov_data(model, values, gamma), values), bool(is_physical)
 
 
 def signed_significance(workspace: Workspace) -> float:

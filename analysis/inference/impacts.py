@@ -1,26 +1,22 @@
 """Where the fit moves each nuisance parameter, and how much each moves mu."""
 
-import contextlib
 import dataclasses
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
-from analysis.inference.batch import Terrain, fit_together
 from analysis.inference.covariance import best_point, covariance, free_ranges
+from analysis.inference.held_fits import HeldFits
 from analysis.inference.likelihood import Point
 from analysis.inference.measurement import half_width
 from analysis.inference.model import FitModel
-from analysis.inference.newton import NoLikelihoodError, minimize
-from analysis.inference.profile import Profile, first_with_likelihood
+from analysis.inference.profile import Profile
+from analysis.inference.ranges import Binding, binding_of, bindings_at, range_warnings
 from analysis.inference.reader import read_model
 from analysis.inference.spec import Workspace
 
-# Tried in turn: a floating process at zero, say, may leave a bin that has data without any expected events.
-SHORTER_SHIFTS = (1.0, 0.999, 0.9, 0.5, 0.1)
-TOLERANCE = 1e-9  # mu is then good to 1e-4 of its error
 UNDETERMINED = 0.25  # an error of this fraction of a parameter's range
 
 
@@ -28,8 +24,9 @@ UNDETERMINED = 0.25  # an error of this fraction of a parameter's range
 class Impact:
     """A constrained parameter's value and error are in units of its pre-fit uncertainty, from its nominal value.
 
-    The impacts are the shifts of mu with the parameter held one pre-fit or post-fit error from its best value. A free
-    parameter has no pre-fit error, so those two are 0.
+    The impacts are the shifts of mu with the parameter held elsewhere: one pre-fit error from its best value, or at an
+    end of its 68% profile interval. Those ends lie `error_up` above and `error_down` below the best value, while
+    `error` comes from the Hessian. A free parameter has no pre-fit error, so those two impacts are 0.
     """
 
     name: str
@@ -40,6 +37,8 @@ class Impact:
     prefit_down: float
     postfit_up: float
     postfit_down: float
+    error_up: float | None = None
+    error_down: float | None = None
 
 
 @dataclass(frozen=True)
@@ -57,7 +56,7 @@ class Impacts:
     """`parameters` come with the largest post-fit impact first; the impacts are shifts from `mu`.
 
     `undetermined` names the free parameters that the data hardly confine within their bounds. If there are any,
-    the errors and impacts reflect those bounds.
+    the errors and impacts reflect those bounds. `warnings` says so, after any range that binds.
     """
 
     mu: float
@@ -65,6 +64,7 @@ class Impacts:
     parameters: list[Impact]
     bin_factors: BinFactorSummary
     undetermined: list[str]
+    warnings: list[str] = field(default_factory=list)
 
 
 def pulls_and_impacts(workspace: Workspace) -> Impacts:
@@ -75,61 +75,63 @@ def pulls_and_impacts(workspace: Workspace) -> Impacts:
             without one, no uncertainty of the signal has an impact.
     """
     model = read_model(workspace)
-    parameters, poi = model.parameters, model.poi
     physical = best_point(model)
-    constrained = parameters.width > 0
-    unit = np.where(constrained, parameters.width, 1.0)
-    pulls = (physical.values - parameters.centre * constrained) / unit
-    best, matrix = physical, covariance(model, physical)
-    errors = np.sqrt(matrix.diagonal()) / unit
+    physical_matrix = covariance(model, physical)
 
     unbounded = model.with_mu_between(-math.inf, math.inf)
-    if physical.values[poi] <= 0:
+    best, matrix = physical, physical_matrix
+    if physical.values[model.poi] <= 0:
         profile = Profile(unbounded, model.data, physical.values)
         profile.at(0.0)
         best = profile.likelihood(profile.best(floor=-math.inf).values)
         matrix = covariance(unbounded, best)
-    shown = np.flatnonzero(model.with_mu(parameters.floating & ~model.per_bin, False))
-    before, after = parameters.width[shown], np.sqrt(matrix.diagonal()[shown])
-    distances = np.column_stack([before, -before, after, -after])
-    shifts = _shifts_of_mu(unbounded, best, physical, matrix, shown.repeat(4), distances.ravel()).reshape(-1, 4)
-    records = [
-        Impact(model.names[index], float(pulls[index]), float(errors[index]), bool(constrained[index]), *row)
-        for index, row in zip(shown, shifts.tolist(), strict=True)
-    ]
-    records.sort(key=lambda record: -max(abs(record.postfit_up), abs(record.postfit_down)))
+    impacts, bindings = _impacts(HeldFits(unbounded, best, matrix), physical, physical_matrix)
+    impacts.sort(key=lambda impact: -max(abs(impact.postfit_up), abs(impact.postfit_down)))
+
     variance = _variance_of_mu(unbounded, best, matrix)
     without_bin_factors = holding(unbounded, best, model.per_bin, np.ones(len(model.counts), dtype=bool))
     summary = _summary(model, physical, variance - _variance_of_mu(without_bin_factors, best))
-    loose = (np.sqrt(matrix.diagonal()) > UNDETERMINED * free_ranges(model)).nonzero()[0]
-    return Impacts(float(best.values[poi]), math.sqrt(variance), records, summary, [model.names[i] for i in loose])
+
+    is_loose = np.sqrt(matrix.diagonal()) > UNDETERMINED * free_ranges(model)
+    undetermined = [model.names[index] for index in is_loose.nonzero()[0]]
+    warnings = range_warnings([*bindings_at(physical), *bindings_at(best), *bindings])
+    for name in undetermined:
+        warnings.append(f"{name!r} is confined only by its bounds, which therefore decide the errors and impacts.")
+    return Impacts(float(best.values[model.poi]), math.sqrt(variance), impacts, summary, undetermined, warnings)
 
 
-def _shifts_of_mu(
-    model: FitModel, best: Point, physical: Point, matrix: NDArray, indices: NDArray, distances: NDArray
-) -> NDArray:
-    """With each of `indices` in turn held that distance from its best value, or at its bound."""
-    likelihood, parameters = best.likelihood, model.parameters
-    moves = np.clip(best.values[indices] + distances, parameters.lower[indices], parameters.upper[indices])
-    moves -= best.values[indices]
-    held = np.arange(len(model.names)) == indices[:, None]
-    variances = matrix.diagonal()[indices]
-    slopes = np.where(held, 1.0, matrix[indices] / np.where(variances > 0, variances, np.inf)[:, None])
-    starts = best.values + slopes * moves[:, None]
-    bounds = np.where(held, starts, parameters.lower), np.where(held, starts, parameters.upper)
-    fits = fit_together(model, model.data, starts, bounds, Terrain.around(best, ~parameters.floating), TOLERANCE)
-    mus = np.where(fits.converged & (moves != 0), fits.values[:, model.poi], best.values[model.poi])
-    for row in np.flatnonzero(~fits.converged & (moves != 0)):
-        for fraction in SHORTER_SHIFTS:  # if none has a likelihood, it is as at a bound
-            start = best.values + slopes[row] * moves[row] * fraction
-            holds = parameters.holding(held[row], start)
-            with contextlib.suppress(NoLikelihoodError):
-                point = first_with_likelihood(
-                    likelihood, [start, best.values, physical.values], holds.lower, holds.upper
-                )
-                mus[row] = minimize(likelihood, point, holds.lower, holds.upper).values[model.poi]
-                break
-    return mus - best.values[model.poi]
+def _impacts(held: HeldFits, physical: Point, physical_matrix: NDArray) -> tuple[list[Impact], list[Binding]]:
+    """Return each nuisance parameter's pull and impacts, and the ranges that cut a profile interval short."""
+    model = held.model
+    parameters, widths = model.parameters, model.parameters.width
+    shown = np.flatnonzero(model.with_mu(parameters.floating & ~model.per_bin, False))
+    # Each parameter has two rows: up, then down.
+    indices, directions = shown.repeat(2), np.tile([1.0, -1.0], len(shown))
+    postfit = held.at_interval_ends(indices, directions)
+    prefit_shifts = held.shifts_of_mu(indices, directions * widths[indices])
+
+    impacts = []
+    for position, index in enumerate(shown.tolist()):
+        up, down = 2 * position, 2 * position + 1
+        constrained = bool(widths[index] > 0)
+        origin, unit = (parameters.centre[index], widths[index]) if constrained else (0.0, 1.0)
+        impact = Impact(
+            name=model.names[index],
+            value=float((physical.values[index] - origin) / unit),
+            error=float(math.sqrt(physical_matrix[index, index]) / unit),
+            constrained=constrained,
+            prefit_up=float(prefit_shifts[up]),
+            prefit_down=float(prefit_shifts[down]),
+            postfit_up=float(postfit.shifts_of_mu[up]),
+            postfit_down=float(postfit.shifts_of_mu[down]),
+            error_up=float(postfit.distances[up] / unit),
+            error_down=float(postfit.distances[down] / unit),
+        )
+        impacts.append(impact)
+    bindings = []
+    for row in postfit.at_bound.nonzero()[0]:
+        bindings += binding_of(model, indices[row], upper=directions[row] > 0)
+    return impacts, bindings
 
 
 def holding(model: FitModel, best: Point, parameters: NDArray, bin_factors: NDArray) -> FitModel:

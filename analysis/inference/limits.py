@@ -1,29 +1,33 @@
 """CLs tests and upper limits with the test statistic q-tilde."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from analysis.errors import AnalysisError
 from analysis.inference.asymptotics import BANDS, AsymptoticCLs, alpha_of, expected_cls, log_cls
 from analysis.inference.criteria import limit_needs_toys, median_needs_toys
 from analysis.inference.newton import TOLERANCE
+from analysis.inference.ranges import range_warnings
 from analysis.inference.reader import read_model
 from analysis.inference.spec import Workspace
 from analysis.inference.toys.exclusion import Estimates, toy_cls, toy_limits
 from analysis.inference.toys.settings import PRECISION, Calculator, ToyCount, ToyRun, ToySettings
+from analysis.unbounded import MaybeUnbounded
 
 NO_ERRORS = (0.0,) * len(BANDS)
 SCAN_TOYS = 500  # of each hypothesis
+EMPTIED = 0.01  # the fraction of its background below which a negative signal has emptied a bin
 
 
 @dataclass(frozen=True)
 class _WithBands:
     observed: float
-    expected: tuple[float, ...]
+    expected: tuple[MaybeUnbounded, ...]
     calculator: str = "asymptotic"
     observed_error: float = 0.0
     expected_errors: tuple[float, ...] = NO_ERRORS
     toys: ToyCount | None = None
+    warnings: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -32,11 +36,12 @@ class Limit(_WithBands):
 
     Args:
         observed: The limit from the data. For Asimov data it is the median.
-        expected: The limits without a signal, from -2 to +2 sigma.
+        expected: The limits without a signal, from -2 to +2 sigma. One that is unbounded is infinite.
         calculator: `asymptotic` or `toys`, whichever was used.
         observed_error: The statistical error from the number of toys; 0 without toys.
         expected_errors: The same for each expected limit.
         toys: How many toys there were, if any.
+        warnings: What a reader must know, first of all whether a parameter's range binds.
     """
 
 
@@ -74,11 +79,16 @@ def cls(
         raise AnalysisError(f"the signal strength to test must be a number of 0 or more, not {mu}")
     settings = ToySettings(calculator, toys, seed, precision, run)
     asymptotic = AsymptoticCLs(read_model(workspace, needs_background=True))
-    if mu and settings.wants_toys(lambda: _test_needs_toys(asymptotic)):
-        return HypothesisTest(*_from_toys(toy_cls(asymptotic, float(mu), settings)))
+    if mu and asymptotic.is_impossible(mu):
+        warning = f"A signal strength of {mu:g} makes the total of a bin negative, which excludes it."
+        return HypothesisTest(0.0, (0.0,) * len(BANDS), warnings=[warning])
     q_asimov = 2 * asymptotic.asimov.at(mu).nll if mu else 0.0
     q = q_asimov if asymptotic.data_are_asimov else asymptotic.q_observed(mu, TOLERANCE)[0]
-    return HypothesisTest(math.exp(log_cls(q, q_asimov)), tuple(expected_cls(q_asimov, band) for band in BANDS))
+    warnings = range_warnings(asymptotic.bindings(mu, expected=[]))
+    if mu and settings.wants_toys(lambda: _test_needs_toys(asymptotic)):
+        return HypothesisTest(*_from_toys(toy_cls(asymptotic, float(mu), settings)), warnings=warnings)
+    expected = tuple(expected_cls(q_asimov, band) for band in BANDS)
+    return HypothesisTest(math.exp(log_cls(q, q_asimov)), expected, warnings=warnings)
 
 
 def _test_needs_toys(asymptotic: AsymptoticCLs) -> bool:
@@ -118,13 +128,44 @@ def upper_limit(
     asymptotic = AsymptoticCLs(read_model(workspace, needs_background=True))
     expected = tuple(asymptotic.expected_limit(alpha, band) for band in BANDS)
     observed = asymptotic.observed_limit(alpha)
+    warnings = range_warnings(asymptotic.bindings(observed, expected))
+    warnings += _emptied_bins(asymptotic, [observed, *expected])
     if backend == "pyhf":
         from analysis.inference.reference import pyhf_limits
 
-        return Limit(*pyhf_limits(workspace, alpha, observed, expected))
-    if settings.wants_toys(lambda: limit_needs_toys(asymptotic)):
-        return Limit(*_from_toys(toy_limits(asymptotic, alpha, settings)))
-    return Limit(observed, expected)
+        limit = Limit(*pyhf_limits(workspace, alpha, observed, expected))
+    elif settings.wants_toys(lambda: limit_needs_toys(asymptotic)):
+        limit = Limit(*_from_toys(toy_limits(asymptotic, alpha, settings)))
+    else:
+        limit = Limit(observed, expected)
+    return replace(limit, warnings=warnings + _unbounded_bands(asymptotic, limit))
+
+
+def _emptied_bins(asymptotic: AsymptoticCLs, limits: list[float]) -> list[str]:
+    """Return a warning if a limit lies where a negative signal uses up a bin's background, since that alone sets it."""
+    highest = max(filter(math.isfinite, limits))
+    background = asymptotic.asimov.fits[0].means.counts
+    remaining = asymptotic.asimov.nearest(highest).means.counts
+    emptied = (asymptotic.negative_signal & (remaining <= EMPTIED * background)).nonzero()[0]
+    if not emptied.size:
+        return []
+    model = asymptotic.model
+    return [
+        f"At {model.names[model.poi]} = {highest:.3g} the negative signal of {model.describe_bin(int(emptied[0]))} "
+        "cancels its background, and no limit can lie much higher. If that signal is noise, merge the bin with another."
+    ]
+
+
+def _unbounded_bands(asymptotic: AsymptoticCLs, limit: Limit) -> list[str]:
+    model = asymptotic.model
+    for band, expected in zip(BANDS, limit.expected, strict=True):
+        if math.isinf(expected):
+            where = f"{band:+d} sigma" if band else "the median"
+            return [
+                f"The expected limit is unbounded from {where} on: with such data, the other parameters could absorb "
+                f"any value of {model.names[model.poi]!r}."
+            ]
+    return []
 
 
 def quick_expected_limits(workspace: Workspace, confidence_level: float = 0.95) -> tuple[float, ...]:
@@ -138,6 +179,7 @@ def quick_expected_limits(workspace: Workspace, confidence_level: float = 0.95) 
     """
     alpha, asymptotic = alpha_of(confidence_level), AsymptoticCLs(read_model(workspace, needs_background=True))
     expected = tuple(asymptotic.expected_limit(alpha, band) for band in BANDS)
+    asymptotic.require_bounded(expected[BANDS.index(0)])
     if median_needs_toys(asymptotic):
         return tuple(toy_limits(asymptotic, alpha, ToySettings("toys", SCAN_TOYS), coarse=True).values)
     return expected

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -11,14 +11,16 @@ from analysis.inference.batch import Terrain, fit_all
 from analysis.inference.constraints import NEGLIGIBLE
 from analysis.inference.covariance import covariance, model_with_mu
 from analysis.inference.model import FitModel
-from analysis.inference.newton import FitError, NoLikelihoodError
-from analysis.inference.profile import COARSE_TOLERANCE, Conditional, Profile, find_root
+from analysis.inference.newton import FitError
+from analysis.inference.profile import COARSE_TOLERANCE, Conditional, Profile, bindings_of, find_root
+from analysis.inference.ranges import Binding, binding_of, range_warnings
 from analysis.inference.spec import Workspace
 
 SCAN_POINTS = 20  # on each side of the best fit
 SCAN_REACH = 2.5  # times the distance to each end of the 68% interval
 SCAN_HEIGHT = 25.0  # the q beyond which it ends early
-PAIR_REACH = 3.2  # likewise for two parameters, whose 95% contour lies at 2.45
+Q_95 = 3.84  # a range that binds only beyond this changes nothing that is read off a scan
+PAIR_REACH = 3.2  # as SCAN_REACH, for two parameters, whose 95% contour lies at 2.45
 MAX_PAIR_POINTS = 201
 EMPTIED = 0.01  # the fraction of its count below which a bin has run out of expected events
 
@@ -33,7 +35,8 @@ class BestFit:
         high: The upper end.
         scan_mu: Values around the best one.
         scan_q: q at each of them.
-        at_boundary: Whether `low` is held up by a bin with next to no data, whose expectation may not fall below zero.
+        at_boundary: Whether the interval ends at a bin with next to no data, whose expectation may not fall below zero.
+        warnings: What a reader must know, first of all whether a parameter's range binds.
     """
 
     mu: float
@@ -42,6 +45,7 @@ class BestFit:
     scan_mu: tuple[float, ...]
     scan_q: tuple[float, ...]
     at_boundary: bool
+    warnings: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,7 @@ class ParameterScan:
     scan_values: tuple[float, ...]
     scan_q: tuple[float, ...]
     at_boundary: bool
+    warnings: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -68,6 +73,7 @@ class PairScan:
         x: The values of the first parameter on the grid.
         y: Those of the second.
         q: `q[i][j]` belongs to `x[i]` and `y[j]`. It is None where the data have no likelihood.
+        warnings: Those of both scans.
     """
 
     first: ParameterScan
@@ -76,6 +82,7 @@ class PairScan:
     x: list[float]
     y: list[float]
     q: list[list[float | None]]
+    warnings: list[str] = field(default_factory=list)
 
 
 def best_fit(workspace: Workspace) -> BestFit:
@@ -86,7 +93,7 @@ def best_fit(workspace: Workspace) -> BestFit:
     """
     model = model_with_mu(workspace, None, lowest=-math.inf)
     scan = _scan(model, model.poi)[0]
-    return BestFit(scan.value, scan.low, scan.high, scan.scan_values, scan.scan_q, scan.at_boundary)
+    return BestFit(scan.value, scan.low, scan.high, scan.scan_values, scan.scan_q, scan.at_boundary, scan.warnings)
 
 
 def scan_parameter(workspace: Workspace, name: str) -> ParameterScan:
@@ -132,7 +139,9 @@ def scan_pair(workspace: Workspace, first: str, second: str, points: int = 31) -
     q = np.maximum(2 * (found.nll - best.nll), 0.0).astype(object)
     q[~found.converged] = None
     correlation = float(block[0, 1] / (math.sqrt(block[0, 0] * block[1, 1]) or 1.0))
-    return PairScan(scans[0], scans[1], correlation, axes[0].tolist(), axes[1].tolist(), q.reshape(points, -1).tolist())
+    x, y = axes[0].tolist(), axes[1].tolist()
+    warnings = list(dict.fromkeys(scans[0].warnings + scans[1].warnings))
+    return PairScan(scans[0], scans[1], correlation, x, y, q.reshape(points, -1).tolist(), warnings)
 
 
 def _scan(model: FitModel, index: int) -> tuple[ParameterScan, Conditional]:
@@ -144,38 +153,49 @@ def _scan(model: FitModel, index: int) -> tuple[ParameterScan, Conditional]:
         profile = Profile(dataclasses.replace(model, poi=index), model.data, best.values)
         best = profile.at(float(best.values[index]))
     while True:
-        scan = _around(profile, best)
+        scan, bindings = _around(profile, best)
         if not profile.undercuts(best):
-            return scan, best
+            return dataclasses.replace(scan, warnings=range_warnings(bindings)), best
         best = profile.best(floor=model.parameters.lower[index])
 
 
-def _around(profile: Profile, best: Conditional) -> ParameterScan:
+def _around(profile: Profile, best: Conditional) -> tuple[ParameterScan, list[Binding]]:
+    """Return the scan, and the ranges that bind within its 95% interval."""
     model, centre = profile.model, best.mu
     lower, upper = model.parameters.lower[model.poi], model.parameters.upper[model.poi]
-    below, above = (half_width(profile, best, direction) for direction in (-1, 1))
-    at_boundary = below >= centre - lower or above >= upper - centre or _empties_a_bin(profile, centre - below)
+    below, above = half_width(profile, best, -1), half_width(profile, best, +1)
+    low, high = centre - below, centre + above
+    bindings = bindings_of([best, profile.nearest(low), profile.nearest(high)])
+    ends_at_lower, ends_at_upper = below >= centre - lower, above >= upper - centre
+    if ends_at_lower:
+        bindings += binding_of(model, model.poi, upper=False)
+    if ends_at_upper:
+        bindings += binding_of(model, model.poi, upper=True)
+    at_boundary = ends_at_lower or ends_at_upper or _empties_a_bin(profile, low) or _empties_a_bin(profile, high)
+
     scan = {centre: 0.0}
     for end in (max(centre - SCAN_REACH * below, lower), min(centre + SCAN_REACH * above, upper)):
         for trial in np.linspace(centre, end, SCAN_POINTS + 1)[1:].tolist():
             try:
-                q = 2 * (profile.at(trial, COARSE_TOLERANCE).nll - best.nll)
+                fit = profile.at(trial, COARSE_TOLERANCE)
             except FitError:  # the scan is only drawn, so it may end early
                 break
+            q = 2 * (fit.nll - best.nll)
             if q > SCAN_HEIGHT:
                 break
+            if q < Q_95:
+                bindings += fit.bindings
             scan[trial] = max(q, 0.0)
     points, heights = zip(*sorted(scan.items()), strict=True)
-    name = model.names[model.poi]
-    return ParameterScan(name, centre, centre - below, centre + above, points, heights, bool(at_boundary))
+    return ParameterScan(model.names[model.poi], centre, low, high, points, heights, bool(at_boundary)), bindings
 
 
 def _empties_a_bin(profile: Profile, mu: float) -> bool:
     """Asimov data are never quite zero, but a bin with far less than one event ends the interval all the same."""
-    try:
-        expected = profile.likelihood(profile.at(mu).values).expected
-    except NoLikelihoodError:
+    fit = profile.at_if_possible(mu)
+    if fit is None:
         return True
+    expected = profile.likelihood(fit.values).expected
     return bool((expected < EMPTIED * profile.model.counts - NEGLIGIBLE).any())
 
 
@@ -186,9 +206,8 @@ def half_width(profile: Profile, best: Conditional, direction: int, q: float = 1
     room = float(abs((model.parameters.upper if direction > 0 else model.parameters.lower)[model.poi] - mu))
 
     def probe(distance: float) -> tuple[float, float]:
-        try:
-            fit = profile.at(mu + direction * min(distance, room))
-        except NoLikelihoodError:  # a negative signal has emptied a bin that has data
+        fit = profile.at_if_possible(mu + direction * min(distance, room))
+        if fit is None:
             return math.inf, math.nan
         return 2 * (fit.nll - best.nll) / q, direction * (fit.reach(target, direction) - mu)
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from analysis.inference.likelihood import Likelihood, Point, nominal_totals
 from analysis.inference.minima import ROUGH_TOLERANCE, WORTHWHILE, lowest_minimum
 from analysis.inference.model import Data, FitModel
-from analysis.inference.newton import PERFECT, TOLERANCE, FitError, minimize, solve_convex, within
+from analysis.inference.newton import PERFECT, TOLERANCE, FitError, NoLikelihoodError, minimize, solve_convex, within
+from analysis.inference.ranges import Binding, bindings_at
 
 # Enough where q is of order one: a fit includes its last step, so its error is about this to the power 1.5.
 COARSE_TOLERANCE = 1e-6
@@ -29,6 +30,7 @@ class Conditional(NamedTuple):
     values: NDArray
     tangent: NDArray
     means: Data  # what it expects, before its last small step
+    bindings: list[Binding]
 
     @property
     def is_perfect(self) -> bool:
@@ -73,6 +75,13 @@ class Profile:
         if self.fits:
             starts = self.nearest(mu).starts_for(mu) + starts
         return self._fit(starts, mu, mu, tolerance)
+
+    def at_if_possible(self, mu: float, tolerance: float = TOLERANCE) -> Conditional | None:
+        """Return the fit at mu, or None if a negative signal leaves a bin that has data without expected events."""
+        try:
+            return self.at(mu, tolerance)
+        except NoLikelihoodError:
+            return None
 
     def nearest(self, mu: float) -> Conditional:
         """Among the fits so far."""
@@ -128,8 +137,17 @@ class Profile:
         tangent[free] = solve_convex(hessian[free][:, free], -hessian[poi, free])[0]
         slope, curvature = float(fit.gradient[poi]), float(hessian[poi] @ tangent)
         means = Data(fit.point.expected.clip(0), fit.point.values, fit.point.gamma)
-        self.fits.append(Conditional(float(fit.values[poi]), fit.nll, slope, curvature, fit.values, tangent, means))
+        mu, bindings = float(fit.values[poi]), bindings_at(fit.point, fit.values, fit.gradient)
+        self.fits.append(Conditional(mu, fit.nll, slope, curvature, fit.values, tangent, means, bindings))
         return self.fits[-1]
+
+
+def bindings_of(fits: Iterable[Conditional]) -> list[Binding]:
+    """Return the ends of ranges that hold back any of the fits."""
+    bindings = []
+    for fit in fits:
+        bindings += fit.bindings
+    return bindings
 
 
 def first_with_likelihood(likelihood: Likelihood, starts: list[NDArray], lower: NDArray, upper: NDArray) -> Point:
@@ -157,7 +175,7 @@ def find_root(probe: Callable[[float], tuple[float, float]], guess: float, ceili
         if below >= ceiling:
             return math.inf
         if above - below <= 1e-9 * below:
-            return x
+            return below
         if math.isinf(above):
             estimate = min(estimate, 10 * x) if estimate > x else 3 * x
         elif not (below < estimate < above and move < 0.7 * last_move):

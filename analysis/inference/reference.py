@@ -33,6 +33,8 @@ def pyhf_limits(
         return [float(cls), *map(float, band)]
 
     def limit(column: int, guess: float) -> float:
+        if math.isinf(guess):  # pyhf's fits cannot follow mu that far
+            return guess
         last = (0.0, 0.0)  # CLs is 1 at mu = 0
 
         def probe(mu: float) -> tuple[float, float]:

@@ -10,20 +10,24 @@ from analysis.inference.model import FitModel
 
 
 def check_yields(model: FitModel, needs_background: bool, needs_signal: bool) -> None:
-    background, both = (Yields(model, model.with_mu(model.parameters.start, mu)) for mu in (0.0, 1.0))
-    _check_total(model, both, "all samples")
+    """Samples and variations may be negative. So may a total far from where the fit goes, as it then stays away."""
+    background = Yields(model, model.with_mu(model.parameters.start, 0.0))
+    both = Yields(model, model.with_mu(model.parameters.start, 1.0))
+    signal = both.total() - background.total()
+    _check_total(model, both, "all samples", exempt=signal != 0)  # these bins have a likelihood at some other mu
     if needs_background:
         _check_total(model, background, "the background")
-    if needs_signal and not np.any(both.total() != background.total()):
+    if needs_signal and not signal.any():
         raise AnalysisError(f"the samples that {model.names[model.poi]!r} scales have no yield: there is no signal")
-    if any(stack.shape_parameters.size for stack in model.stacks):
-        for sign, side in ((-1, "lo_data"), (1, "hi_data")):
-            _check_variations(model, both, sign, side)
 
 
-def _check_total(model: FitModel, yields: Yields, what: str) -> None:
+def _check_total(model: FitModel, yields: Yields, what: str, exempt: NDArray | bool = False) -> None:
     total = yields.total()
-    for index in ((total < -NEGLIGIBLE) | ((total < NEGLIGIBLE) & (model.counts > 0))).nonzero()[0].tolist():
+    impossible = (total < -NEGLIGIBLE) | ((total < NEGLIGIBLE) & (model.counts > 0))
+    impossible &= np.logical_not(exempt)
+    if impossible.any():
+        impossible &= ~_has_free_factor(model, yields)
+    for index in impossible.nonzero()[0].tolist():
         samples = yields.in_bin(index)
         lowest = min(samples, key=samples.__getitem__)
         raise AnalysisError(
@@ -33,26 +37,12 @@ def _check_total(model: FitModel, yields: Yields, what: str) -> None:
         )
 
 
-def _check_variations(model: FitModel, yields: Yields, sign: int, side: str) -> None:
-    """One sample's variation may be negative in a bin; the total over all samples may not."""
-    total = yields.total()
-    varied: NDArray = np.tile(total * (1 + 1e-12) + NEGLIGIBLE, (len(model.names), 1))
-    for stack in model.stacks:
-        odd, even = yields.factors[stack.rows] @ stack.shifts
-        varied[stack.shape_parameters, stack.bins] += even + sign * odd
-    for parameter, index in np.argwhere(varied < 0):
-        changes = {
-            sample: yields.factors[stack.rows][row]
-            * (stack.shifts[:, shape, row, index - stack.bins.start] @ (sign, 1))
-            for stack in model.stacks
-            if stack.bins.start <= index < stack.bins.stop
-            for shape in (stack.shape_parameters == parameter).nonzero()[0]
-            for row, sample in enumerate(stack.samples)
-        }
-        raise AnalysisError(
-            f"{model.describe_bin(index)}, sample {min(changes, key=changes.__getitem__)!r}: {side} of histosys "
-            f"{model.names[parameter]!r} makes the total over all samples negative ({varied[parameter, index]:g})"
-        )
+def _has_free_factor(model: FitModel, yields: Yields) -> NDArray:
+    """Mark the bins that a free factor changes. Its start value means nothing, so only a fit can judge them."""
+    parameters = model.parameters
+    free = model.with_mu(parameters.floating & (parameters.width == 0), False)
+    changes_by_factor = yields.jacobians().sum(axis=0)[free]
+    return (np.abs(changes_by_factor) > NEGLIGIBLE).any(axis=0)
 
 
 def _rounded(value: float) -> str:

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from analysis.plots.limits import INNER, OUTER, band_keys
+from analysis.plots.limits import INNER, OUTER, band_keys, open_edge
 from analysis.plots.parts import limit_label, top_legend
 from analysis.plots.style import SIGNAL_COLORS, Style, log_ticks, new_figure, shorten, styled
 from analysis.records.hypotheses import HypothesisScan
@@ -31,9 +31,14 @@ def limit_against_parameter(scan: HypothesisScan, style: Style) -> Figure:
         return (x, y) if is_curve else ((x[:, None] + np.array([-0.5, 0.5, np.nan]) * STEP_WIDTH).ravel(), y.repeat(3))
 
     expected = np.transpose([point.expected for point in points])
+    edge = open_edge(theory * expected, theory, theory * [point.observed or 0.0 for point in points])
+    bands = np.minimum(expected, edge / theory)
     for low, high, color in (0, 4, OUTER), (1, 3, INNER):
-        axes.fill_between(*line(expected[low]), line(expected[high])[1], color=color, linewidth=0)
+        axes.fill_between(*line(bands[low]), line(bands[high])[1], color=color, linewidth=0)
     handles: list[Any] = []
+    unbounded = np.isinf(expected[4])
+    if unbounded.any():
+        handles += axes.plot(x[unbounded], np.full(unbounded.sum(), edge), "^", color="grey", label="Unbounded band")
     if scan.observed:
         observed = line(np.array([point.observed for point in points]))
         handles += axes.plot(*observed, "o-" if is_curve else "-", color="black", ms=5, label="Observed", zorder=4)

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import NullLocator
+from numpy.typing import ArrayLike
 
 from analysis.binning.registry import REGISTRY
 from analysis.plots.parts import limit_label, top_legend
@@ -19,6 +20,7 @@ from analysis.study.scan import Point
 INNER, OUTER = "#8fce8f", "#f9e27d"
 METHOD_COLORS = ("#1f4e9e", "#555555", "#e76300", "#832db6", "#00755e", "#a96b59")
 MARKERS = "osD^vP"
+OPEN_EDGE = 1.5  # times the highest bounded limit of a figure
 
 
 @styled
@@ -27,17 +29,22 @@ def limit_bands(rows: Sequence[tuple[str, Mapping[str, Any]]], level: float, sty
     figure = new_figure(8, 2.6 + 1.0 * len(rows))
     axes = figure.subplots()
     handles: list[Any] = [Line2D([], [], color="black", linestyle="--", label="Median expected"), *band_keys()]
+    bands = [limit["expected"] for _, limit in rows]
+    edge = open_edge(bands, [limit.get("observed") or 0.0 for _, limit in rows])
     for position, (_, limit) in enumerate(rows):
-        expected, observed = limit["expected"], limit.get("observed")
+        expected = np.minimum(limit["expected"], edge)
+        observed = limit.get("observed")
         y = [-position - 0.32, -position + 0.32]
         axes.fill_betweenx(y, expected[0], expected[4], color=OUTER, linewidth=0)
         axes.fill_betweenx(y, expected[1], expected[3], color=INNER, linewidth=0)
         axes.plot([expected[2]] * 2, y, "--", color="black")
+        if expected[4] == edge:
+            axes.text(edge, -position, "unbounded → ", ha="right", va="center", size="small")
         if observed is not None:
             handles += axes.plot([observed] * 2, y, color="black", linewidth=2.5, label="Observed")
     axes.set_yticks(-np.arange(len(rows)), [label for label, *_ in rows])
     axes.tick_params(axis="y", length=0, pad=8)
-    axes.set(xlabel=limit_label(level), xlim=(0, None), ylim=(0.45 - len(rows), 1.3))
+    axes.set(xlabel=limit_label(level), xlim=(0, _axis_end(edge)), ylim=(0.45 - len(rows), 1.3))
     axes.legend(handles=handles, loc="upper center", ncols=2, borderaxespad=0.8)
     style.stamp(axes, data=any(limit.get("observed") is not None for _, limit in rows))
     return figure
@@ -49,12 +56,13 @@ def limit_against_k(scan: ScanRecord, method: str, level: float, style: Style) -
     figure = new_figure()
     axes = figure.subplots()
     standard, points = scan.standard, _points_of(scan, method)
-    bands = standard.expected
+    edge = open_edge(standard.expected, [point.expected for point in points])
+    bands = np.minimum(standard.expected, edge)
     axes.axhspan(bands[0], bands[4], color=OUTER, linewidth=0)
     axes.axhspan(bands[1], bands[3], color=INNER, linewidth=0)
     line = axes.axhline(bands[2], color="black", linestyle="--", label=f"Standard, k = {standard.k}")
     ks = [point.k for point in points]
-    handles = [_limits(axes, ks, [point.expected for point in points], method, **_look(method))]
+    handles = [_limits(axes, ks, [point.expected for point in points], edge, method, **_look(method))]
     handles.append(Line2D([], [], linewidth=5, color=_look(method)["color"], alpha=0.5, label="Its 68% and 95%"))
     if method != standard.method:
         rival = _points_of(scan, standard.method)
@@ -62,7 +70,7 @@ def limit_against_k(scan: ScanRecord, method: str, level: float, style: Style) -
         look: Any = _look(standard.method) | {"ms": 5, "mfc": "white", "linewidth": 1.3, "zorder": 4}
         handles += axes.plot([point.k for point in rival], medians, label="Standard at equal k", **look)
     _k_axis(axes, [point.k for point in scan.points], ks)
-    axes.set(ylabel=f"Expected {limit_label(level)}", ylim=(0, None))
+    axes.set(ylabel=f"Expected {limit_label(level)}", ylim=(0, _axis_end(edge)))
     top_legend(axes, [*handles, line, *band_keys()])
     style.stamp(axes)
     return figure
@@ -99,14 +107,13 @@ def bias_test(bias: BiasRecord, level: float, style: Style) -> Figure:
     axes, lower = figure.subplots(2, sharex=True, height_ratios=[3, 1])
     tests, x = bias.tests, np.arange(len(bias.tests))
     halves = [("train", -0.12, "Training half", "#1f4e9e", "o"), ("test", 0.12, "Test half", "#e76300", "s")]
-    handles = [
-        _limits(
-            axes, x + shift, [getattr(test, half) for test in tests], label, color=color, marker=marker, linestyle=""
-        )
-        for half, shift, label, color, marker in halves
-    ]
+    edge = open_edge([test.train for test in tests], [test.test for test in tests])
+    handles = []
+    for half, shift, label, color, marker in halves:
+        expected = [getattr(test, half) for test in tests]
+        handles.append(_limits(axes, x + shift, expected, edge, label, color=color, marker=marker, linestyle=""))
     handles.append(Line2D([], [], linewidth=5, color="grey", alpha=0.5, label="68% and 95%"))
-    axes.set(ylabel=limit_label(level), xlim=(-0.6, len(x) - 0.4), ylim=(0, None))
+    axes.set(ylabel=limit_label(level), xlim=(-0.6, len(x) - 0.4), ylim=(0, _axis_end(edge)))
     top_legend(axes, handles, columns=3)
     ratios, errors = np.transpose([(test.ratio, test.ratio_error) for test in tests])
     lower.axhline(1, color="grey", linewidth=0.8)
@@ -134,9 +141,23 @@ def band_keys() -> list[Patch]:
     return [Patch(color=INNER, label="68% expected"), Patch(color=OUTER, label="95% expected")]
 
 
-def _limits(axes: Axes, x: Any, expected: Sequence[Sequence[float]], label: str, **look: Any) -> Line2D:
-    """Medians with a thick bar for 68% and a thin one for 95%."""
-    bands = np.transpose(expected)
+def open_edge(*limits: ArrayLike) -> float:
+    """Return how far to draw an unbounded band, which is well beyond all other limits. If none is, return infinity."""
+    values = np.concatenate([np.ravel(group) for group in limits])
+    bounded = np.isfinite(values)
+    return np.inf if bounded.all() else OPEN_EDGE * float(values[bounded].max())
+
+
+def _axis_end(edge: float) -> float | None:
+    return edge if np.isfinite(edge) else None
+
+
+def _limits(axes: Axes, x: Any, expected: Sequence[Sequence[float]], edge: float, label: str, **look: Any) -> Line2D:
+    """Medians with a thick bar for 68% and a thin one for 95%. An unbounded bar ends in an arrow at `edge`."""
+    bands = np.minimum(np.transpose(expected), edge)
+    unbounded = bands[4] == edge
+    if unbounded.any():
+        axes.plot(np.asarray(x)[unbounded], bands[4][unbounded], "^", color=look["color"], clip_on=False)
     axes.vlines(x, bands[0], bands[4], color=look["color"], linewidth=1.2)
     axes.vlines(x, bands[1], bands[3], color=look["color"], linewidth=6, alpha=0.5)
     return axes.plot(x, bands[2], label=label, ms=8, zorder=3, **look)[0]

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from analysis.records.base import Record
+from analysis.unbounded import MaybeUnbounded
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class HypothesisLimit:
     name: str
     value: float | None
     cross_section: float | None
-    expected: list[float]
+    expected: list[MaybeUnbounded]
     observed: float | None
     n_bins: int | None
     overlap_with_next: float | None = None

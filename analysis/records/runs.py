@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from analysis.records.base import Record
+from analysis.unbounded import MaybeUnbounded
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Run(Record):
     date: str
     tag: str
     blind: bool | None
-    expected: float | None
+    expected: MaybeUnbounded | None
     observed: float | None
     yields: dict[str, float]
     settings: dict[str, Any]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from analysis.records.base import Record
 from analysis.study.scan import ScanResult
 from analysis.study.splits import Bias, SplitLimits
+from analysis.unbounded import MaybeUnbounded
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,7 +20,7 @@ class ExpectedLimit(Record):
     """The five bands from all simulated events, for one method and k."""
 
     n_bins: int
-    expected: list[float]
+    expected: list[MaybeUnbounded]
 
 
 @dataclass(frozen=True)

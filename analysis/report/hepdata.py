@@ -1,6 +1,7 @@
 """The limits and the yields as a submission to HEPData."""
 
 import io
+import math
 import zipfile
 from collections.abc import Sequence
 from typing import Any
@@ -109,15 +110,24 @@ def _strength(axis: Content, fit: BestFitRecord) -> Content:
 
 def _limits(axis: Content, quantity: str, units: str, rows: Sequence[tuple[float, Any]]) -> Content:
     """Each row is a factor, and something with `expected` and `observed` limits on mu."""
-    expected = _column(f"{quantity}, expected limit", *(scale * each.expected[2] for scale, each in rows), units=units)
-    for cell, (scale, each) in zip(expected["values"], rows, strict=True):
-        changes = [scale * (band - each.expected[2]) for band in each.expected]
-        cell["errors"] = [
-            {"asymerror": {"minus": changes[2 - sigma], "plus": changes[2 + sigma]}, "label": f"{sigma} s.d."}
-            for sigma in (1, 2)
-        ]
+    expected = _column(f"{quantity}, expected limit", units=units)
+    expected["values"] = [_expected_limit(scale, limit.expected) for scale, limit in rows]
     variables = [expected | {"qualifiers": [{"name": "Limit", "value": "Expected"}]}]
     if all(each.observed is not None for _, each in rows):
         observed = _column(f"{quantity}, observed limit", *(scale * each.observed for scale, each in rows), units=units)
         variables.append(observed | {"qualifiers": [{"name": "Limit", "value": "Observed"}]})
     return {"independent_variables": [axis], "dependent_variables": variables}
+
+
+def _expected_limit(scale: float, bands: Sequence[float]) -> Content:
+    """The median with its bands. HEPData writes a missing value as "-", and the open side of an error as ""."""
+    median = bands[2]
+    if math.isinf(median):
+        return {"value": "-"}
+    errors = []
+    for sigma in (1, 2):
+        low, high = bands[2 - sigma], bands[2 + sigma]
+        minus = scale * (low - median)
+        plus = "" if math.isinf(high) else scale * (high - median)
+        errors.append({"asymerror": {"minus": minus, "plus": plus}, "label": f"{sigma} s.d."})
+    return {"value": scale * median, "errors": errors}

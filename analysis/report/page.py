@@ -18,6 +18,7 @@ from ruamel.yaml import YAML
 from analysis.cache.library_versions import installed_versions
 from analysis.config import Analysis
 from analysis.events.bookkeeping.summary import DatasetSummary
+from analysis.inference.ranges import is_about_a_range
 from analysis.names import counted
 from analysis.records import fit
 from analysis.records.bins import FittedBins
@@ -118,6 +119,28 @@ class Results:
         shown = f"{self.hypotheses.parameter} {config.hypotheses.shown} {self.hypotheses.unit}".strip()
         return [*hypotheses.sentences(self.hypotheses), f"All else is for {shown}.", result]
 
+    def range_warnings(self, config: Analysis) -> list[str]:
+        """What must be read before the result: that a parameter's range limits it."""
+        return [warning for warning in self._warnings(config) if is_about_a_range(warning)]
+
+    def other_warnings(self, config: Analysis) -> list[str]:
+        """What is to be read after the result."""
+        return [warning for warning in self._warnings(config) if not is_about_a_range(warning)]
+
+    def _warnings(self, config: Analysis) -> list[str]:
+        """Those of the results at the top of the page, each once. Other results have theirs in a figure's caption."""
+        shown: list[fit.FitRecord] = [] if config.plots.measurement else [self.limit, self.significance]
+        if config.plots.measurement or not self.limit.blind:
+            shown.append(self.best_fit)
+        if self.strengths:
+            shown.append(self.strengths)
+        warnings: list[str] = []
+        if self.hypotheses:
+            warnings += filter(is_about_a_range, self.hypotheses.warnings)
+        for result in shown:
+            warnings += result.warnings
+        return list(dict.fromkeys(warnings + self.totals.warnings))
+
     def shown_datasets(self, config: Analysis) -> dict[str, DatasetSummary]:
         """With the visible bins, the number of selected collisions would give away the blinded ones."""
         sources = cutflow_of(config, self.cutflow).sources
@@ -158,6 +181,8 @@ def render_page(config: Analysis, results: Results, pictures: Iterable[Picture],
         vars(results),
         study=results.study,
         sentences=results.sentences(config),
+        range_warnings=results.range_warnings(config),
+        other_warnings=results.other_warnings(config),
         measurement=config.plots.measurement,
         blind=results.limit.blind,
         config=config,

@@ -8,6 +8,8 @@ NOISE = 1e-9
 
 def number(value: float, digits: int = 3) -> str:
     """So many significant digits, zeros at the end included, or all digits of a whole number."""
+    if value == math.inf:
+        return "unbounded"
     return f"{value:z,.0f}" if abs(value) >= 10 ** (digits - 1) - 0.05 or not value else f"{value:#.{digits}g}"
 
 

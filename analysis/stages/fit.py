@@ -76,7 +76,7 @@ class FitInput:
             warnings.append(f"The fits of {toys.failed} of {toys.total} toys failed; they count as far as they got.")
         if self.histograms:
             fields |= {name: getattr(self.histograms, name) for name in ("method", "k", "n_bins", "n_merged")}
-            warnings = [*self.histograms.warnings, *warnings]
+            warnings += self.histograms.warnings
         fields["warnings"] = warnings
         return kind(**fields)
 
@@ -137,10 +137,7 @@ def compute_impacts(fitted: FitInput) -> records.ImpactsRecord:
     """
     fitted = fitted.with_signal_if_blind()
     impacts = inference.pulls_and_impacts(fitted.edited())
-    cause = "is confined only by its bounds, which therefore decide the errors and impacts."
-    return fitted.record(
-        records.ImpactsRecord, impacts, warnings=[f"{name!r} {cause}" for name in impacts.undetermined]
-    )
+    return fitted.record(records.ImpactsRecord, impacts)
 
 
 def compute_postfit(fitted: FitInput) -> records.PostfitRecord:

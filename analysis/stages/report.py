@@ -58,7 +58,7 @@ def write_page(
 
 
 def _summary(config: Analysis, results: Results, origin: Origin) -> ReportSummary:
-    sentences = [*results.sentences(config), *results.limit.warnings, *results.totals.warnings]
+    sentences = [*results.range_warnings(config), *results.sentences(config), *results.other_warnings(config)]
     if not (study := results.study):
         return ReportSummary(sentences, None, None)
     command = origin.command_for(study.alternative) if study.alternative else None

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import combinations
 
+import numpy as np
+
 from analysis import inference
 from analysis.records.strengths import StrengthsRecord
 from analysis.stages.fit import FitInput
@@ -29,14 +31,16 @@ def fit_strengths(fitted: FitInput, names: Sequence[str]) -> StrengthsRecord:
     strengths = [scanned.get(name) or inference.scan_parameter(workspace, name) for name in free]
     fit = inference.fit_parameters(workspace)
     places = [list(fit.values).index(name) for name in free]
+    warnings = []
+    for strength in strengths:
+        warnings += strength.warnings
+    for strength in strengths:
+        if strength.at_boundary:
+            warnings.append(f"The interval of {strength.name} ends at a boundary, where its coverage is not exact.")
     return fitted.record(
         StrengthsRecord,
         strengths=strengths,
-        correlation=[[fit.correlation[row][column] for column in places] for row in places],
+        correlation=np.array(fit.correlation)[np.ix_(places, places)].tolist(),
         pairs=pairs,
-        warnings=[
-            f"The interval of {each.name} ends at a boundary, where its coverage is not exact."
-            for each in strengths
-            if each.at_boundary
-        ],
+        warnings=list(dict.fromkeys(warnings)),
     )

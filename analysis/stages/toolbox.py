@@ -54,10 +54,12 @@ def scan_likelihood(fitted: FitInput, names: Sequence[str]) -> records.Likelihoo
     """
     fitted = fitted.with_signal_if_blind()
     if len(names) == 1:
-        scans = [inference.scan_parameter(fitted.edited(), names[0])]
-        return fitted.record(records.LikelihoodScanRecord, scans=scans, pair=None)
+        scan = inference.scan_parameter(fitted.edited(), names[0])
+        return fitted.record(records.LikelihoodScanRecord, scans=[scan], pair=None, warnings=scan.warnings)
     pair = inference.scan_pair(fitted.edited(), names[0], names[1])
-    return fitted.record(records.LikelihoodScanRecord, scans=[pair.first, pair.second], pair=pair)
+    return fitted.record(
+        records.LikelihoodScanRecord, scans=[pair.first, pair.second], pair=pair, warnings=pair.warnings
+    )
 
 
 def inject_signals(fitted: FitInput, mus: Sequence[float], toys: int, seed: int) -> records.InjectionRecord:

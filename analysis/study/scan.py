@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from analysis.study.splits import MEDIAN, TOLERATED_SPURIOUS_SIGNAL, SplitLimits, judge_bias
+from analysis.unbounded import MaybeUnbounded
 
 SATURATION = 0.02
 DIGITS = 6  # of a gain: equal bins must give none at all, however their sums were rounded
@@ -19,7 +20,7 @@ class Point:
     method: str
     k: int
     n_bins: int
-    expected: list[float]
+    expected: list[MaybeUnbounded]
     held_out: float
     gain: float
     gain_error: float

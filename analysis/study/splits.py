@@ -18,6 +18,7 @@ from analysis.study.histograms import Histograms
 from analysis.study.model import AnyBins, Filled, Search
 from analysis.study.regions import Estimator, Estimators, bin_regions
 from analysis.study.scored import Channel, ChannelBatches, batches_of
+from analysis.unbounded import MaybeUnbounded
 
 MEDIAN = 2
 TOLERATED_BIAS = 0.02
@@ -38,8 +39,8 @@ class SplitLimits:
     spurious signal.
     """
 
-    train: list[float]
-    test: list[float]
+    train: list[MaybeUnbounded]
+    test: list[MaybeUnbounded]
     test_halves: list[float]  # the median limit of each direction
     spurious: float
 
@@ -49,8 +50,8 @@ class Bias:
     """`ratio` is test over train. `spurious` is the significance that background alone is expected to show."""
 
     k: int
-    train: list[float]
-    test: list[float]
+    train: list[MaybeUnbounded]
+    test: list[MaybeUnbounded]
     ratio: float
     ratio_error: float
     verdict: str

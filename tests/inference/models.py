@@ -67,6 +67,14 @@ def counting(s, b, n, *background_modifiers, parameters=()):
     return workspace_of({"SR": ([signal(s), sample("background", b, *background_modifiers)], n)}, parameters)
 
 
+def ratio_of_two_rates():
+    """The second channel measures `rate` to 2.4 sigma from zero, and at zero any mu is possible."""
+    rate = modifier("normfactor", "rate")
+    search = [signal([100.0], rate), sample("rest", [400.0])], [500.0]
+    reference = [sample("other", [50.0], rate), sample("rest", [400.0])], [450.0]
+    return workspace_of({"search": search, "reference": reference}, [{"name": "mu", "bounds": [[0, 1000]]}])
+
+
 def random_workspace(seed, one_sided=False):
     """A small model with any mix of pyhf's modifiers and settings, and data from a deficit to an excess."""
     rng = np.random.default_rng(seed)

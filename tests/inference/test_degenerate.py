@@ -6,6 +6,7 @@ import json
 import numpy as np
 import pyhf
 import pytest
+from scipy.optimize import brentq
 from scipy.stats import norm
 
 from analysis.inference import (
@@ -103,10 +104,12 @@ def test_a_nearly_empty_asimov_bin_ends_the_interval(b):
     assert fit.at_boundary
 
 
-def test_impact_of_a_floating_process_whose_error_reaches_zero():
-    """At zero it would leave the second bin without a likelihood. In the first, mu takes over its 0.2 events."""
+def test_impacts_of_a_free_factor_follow_the_poisson_interval():
+    """The second bin measures the factor with 0.3 events. In the first, mu takes over what it gives up of 0.2."""
     (impact,) = pulls_and_impacts(counting([2.0, 0], [0.2, 0.3], [4.2, 0.3], modifier("normfactor", "free"))).parameters
-    assert impact.postfit_down == pytest.approx(0.2 / 2, rel=2e-3)
+    low, high = (brentq(lambda x: 0.6 * (x - 1 - np.log(x)) - 1, *side) for side in ((1e-3, 1), (1, 10)))
+    assert (impact.error_down, impact.error_up) == pytest.approx((1 - low, high - 1), rel=2e-3)
+    assert (impact.postfit_down, impact.postfit_up) == pytest.approx((0.1 * (1 - low), 0.1 * (1 - high)), rel=2e-3)
 
 
 @pytest.mark.parametrize("b", [1e5, 1e6, 1e7])

@@ -18,6 +18,7 @@ from tests.inference.models import (
     counting,
     modifier,
     random_workspace,
+    ratio_of_two_rates,
     sample,
     search_workspace,
     signal,
@@ -74,10 +75,13 @@ def test_cls_at_each_limit_is_one_minus_the_level(seed, level):
         limit = upper_limit(workspace, level)
     except AnalysisError as error:
         assert "can absorb any value" in str(error)
-        assert cls(workspace, 1e4).expected[4] > 1 - level
+        assert cls(workspace, 1e4).observed > 1 - level
         return
     for column, mu in enumerate([limit.observed, *limit.expected]):
-        assert all_cls(workspace, mu)[column] == pytest.approx(1 - level, rel=1e-4)
+        if np.isinf(mu):
+            assert all_cls(workspace, 1e4)[column] > 1 - level
+        else:
+            assert all_cls(workspace, mu)[column] == pytest.approx(1 - level, rel=1e-4)
 
 
 @pytest.mark.parametrize("bins", [25, pytest.param(250, marks=pytest.mark.slow)])
@@ -190,13 +194,31 @@ def test_sparse_workspaces_converge_well_within_their_bound(seed, blind):
 
 
 def test_no_limit_is_an_error_and_not_an_edge():
-    """A factor on all samples, known to 50%, can scale any signal away at a cost of 2 sigma."""
+    """A factor on all samples, known to 100%, can scale any signal away at a cost of 1 sigma."""
     samples = [
         signal([1.0], modifier("staterror", "mc", [0.0])),
-        sample("b", [9.0], modifier("staterror", "mc", [5.0])),
+        sample("b", [9.0], modifier("staterror", "mc", [9.0])),
     ]
-    with pytest.raises(AnalysisError, match=r"no \+1 sigma expected limit"):
+    with pytest.raises(AnalysisError, match="there is no limit: the other parameters can absorb any value of 'mu'"):
         upper_limit(workspace_of({"SR": (samples, [9.0])}))
+
+
+def test_an_unbounded_band_leaves_the_other_limits():
+    workspace = ratio_of_two_rates()
+    limit = upper_limit(workspace)
+    assert limit.expected[3:] == (np.inf, np.inf)
+    for column, mu in enumerate([limit.observed, *limit.expected[:3]]):
+        assert pyhf_cls(workspace, mu)[column] == pytest.approx(0.05, abs=1e-4)
+    assert pyhf_cls(workspace, 500.0)[4] > 0.05
+    assert any("unbounded from +1 sigma on" in warning for warning in limit.warnings)
+    assert upper_limit(workspace, backend="pyhf").expected == pytest.approx(limit.expected, rel=1e-3)
+
+
+def test_a_total_may_be_negative_where_the_fit_does_not_go():
+    wide = modifier("histosys", "fake_rate", {"hi_data": [10.0, 2.1], "lo_data": [6.0, -0.5]})
+    samples = [signal([8.0, 0.0]), sample("b", [10.0, 0.4]), sample("fakes", [8.0, 0.8], wide)]
+    workspace = workspace_of({"SR": (samples, [18.0, 2.0])})
+    assert all_cls(workspace) == pytest.approx(pyhf_cls(workspace), abs=1e-4)
 
 
 def test_extreme_signal_strengths():

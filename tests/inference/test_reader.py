@@ -39,16 +39,12 @@ REFUSED = {
         "channel 'SR', bin 1: the total of the background is 0",
     ),
     "total of -0.5": (
-        two_backgrounds(TOP, ([1.0, -12.5],), counts=(9, 0)),
+        two_backgrounds(TOP, ([1.0, -8.5],), counts=(9, 0), s=(2, 0)),
         "channel 'SR', bin 1: the total of all samples is -0.5 .*'fakes'",
     ),
     "normsys with lo = 0": (
         two_backgrounds(TOP, ([1.0, 1.0], modifier("normsys", "rate", {"lo": 0, "hi": 2}))),
         "channel 'SR', sample 'fakes', normsys 'rate': in every bin, lo = 0",
-    ),
-    "variation with a negative total": (
-        two_backgrounds(TOP, ([1.0, 1.0], shape([1.0, -13.0], [1.0, 2.0]))),
-        r"channel 'SR', bin 1, sample 'fakes': lo_data of histosys 'scale' .* negative \(-1\)",
     ),
     "staterror on no yield": (
         two_backgrounds(TOP, ([1.0, 0.0], stat(0.3, 0.5))),

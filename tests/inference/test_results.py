@@ -70,10 +70,16 @@ def test_impacts_and_interval_match_refits_with_pyhf():
             assert value - lowest == pytest.approx(q, abs=1e-4)
         record = next(record for record in impacts.parameters if record.name == "jet scale")
         index = model.config.par_slice(record.name).start
-        for distance, impact in [(1, record.prefit_up), (-record.error, record.postfit_down)]:
+        moves = [
+            (1, record.prefit_up, None),
+            (record.error_up, record.postfit_up, 1),
+            (-record.error_down, record.postfit_down, 1),
+        ]
+        for distance, impact, q in moves:
             start, fixed = list(best), model.config.suggested_fixed()
             start[index], fixed[index] = best[index] + distance, True
-            shifted = pyhf.infer.mle.fit(data, model, start, fixed_params=fixed)
+            shifted, value = pyhf.infer.mle.fit(data, model, start, fixed_params=fixed, return_fitted_val=True)
+            assert q is None or value - lowest == pytest.approx(q, abs=2e-3)
             assert (shifted - best)[model.config.poi_index] == pytest.approx(impact, abs=1e-3)
 
 

@@ -33,6 +33,7 @@ from tests.inference.models import (
     modifier,
     random_search,
     random_workspace,
+    ratio_of_two_rates,
     sample,
     search_workspace,
     signal,
@@ -141,11 +142,30 @@ def test_expected_limits_hold_where_an_excess_pulls_the_signals_efficiency():
     assert cls(with_excess(11_000), limit.expected[2], "toys", 10_000).expected[2] == pytest.approx(0.05, abs=0.015)
 
 
-def test_a_measurement_with_many_events_takes_no_toys():
-    workspace = counting([1e5, 2e4], [1e3, 1e4], [101_000, 30_000], modifier("normsys", "b", {"lo": 0.8, "hi": 1.2}))
+def test_the_default_takes_toys_for_the_bands_beside_a_discovery():
+    """The excess pulls the signal's efficiency up at low mu, and toys that are drawn from there have other bands."""
+    efficiency = modifier("normsys", "efficiency", {"lo": 1 / 1.4, "hi": 1.4})
+    background = sample("background", [3000.0], modifier("normsys", "rate", {"lo": 1 / 1.02, "hi": 1.02}))
+    workspace = workspace_of({"SR": ([signal([100.0], efficiency), background], [3600.0])})
+    assert discovery_significance(workspace).observed > 6
+    default, formulae = upper_limit(workspace, toys=3_000), upper_limit(workspace, calculator="asymptotic")
+    assert default.calculator == "toys"
+    assert default.observed == pytest.approx(formulae.observed, abs=3 * default.observed_error)
+    distances = np.abs(np.subtract(default.expected, formulae.expected)) / default.expected_errors
+    assert distances.max() > 3
+
+
+def test_a_measurement_whose_bands_hold_takes_no_toys():
+    workspace = counting([1e5, 2e4], [1e5, 1e5], [200_000, 120_000])
     limit = upper_limit(workspace)
     assert limit.calculator == discovery_significance(workspace).calculator == "asymptotic"
     assert quick_expected_limits(workspace) == limit.expected
+
+
+def test_toys_keep_the_bounded_limits_beside_an_unbounded_band():
+    limit = upper_limit(ratio_of_two_rates(), toys=1_000)
+    assert (limit.calculator, limit.expected[4], limit.expected_errors[4]) == ("toys", np.inf, 0)
+    assert limit.observed == pytest.approx(3.91, abs=3 * limit.observed_error)
 
 
 def test_one_sided_shapes_send_the_scan_to_toys():

@@ -47,9 +47,12 @@ class Ensemble:
         name: str = "toys",
         hypotheses: int = 2,
         block_size: int = BLOCK,
+        highest_mu: float = math.inf,
     ) -> None:
         self.model, self.sources, self.settings, self.name = model, sources, settings, name
         self.block_size = block_size
+        lower, upper = model.parameters.lower[model.poi], model.parameters.upper[model.poi]
+        self.bounds = model.bounds(lower, min(upper, highest_mu))
         self.run, self.observables = settings.run or ToyRun(), Observables(model)
         self.means = np.array([joined(source.means) for source in sources])
         self.effort = (PRECISION / settings.precision) ** 2
@@ -67,9 +70,12 @@ class Ensemble:
         (job, jobs), count = self.run.share, math.ceil(self.size / self.block_size)
         return range(job % count, count, jobs)
 
-    def until_precise(self, estimate: Callable[[], tuple[Result, float]]) -> Result:
-        """Add toys until the error that `estimate` returns beside its result is within the precision."""
-        most = min((MOST_COSTLY_TOYS if self.model.is_costly else MOST_TOYS) * self.effort, MAX_TOYS)
+    def until_precise(self, estimate: Callable[[], tuple[Result, float]], few: bool = False) -> Result:
+        """Add toys until the error that `estimate` returns beside its result is within the precision.
+
+        With `few`, give up as early as for a large model.
+        """
+        most = min((MOST_COSTLY_TOYS if few or self.model.is_costly else MOST_TOYS) * self.effort, MAX_TOYS)
         while True:
             result, error = estimate()
             if self.settings.toys or error <= self.settings.precision or self.size >= most:
@@ -150,15 +156,15 @@ class Ensemble:
 
     def _fit_best(self, block: int) -> Fits:
         start = np.array([source.values for source in self.sources])[self._source_of_each(block)]
-        data, parameters = self.observables.split(self._toys(block)), self.model.parameters
-        return fit_all(self.model, data, start, (parameters.lower, parameters.upper), self.terrain)
+        data = self.observables.split(self._toys(block))
+        return fit_all(self.model, data, start, self.bounds, self.terrain)
 
     def _fit_at(self, block: int, mu: float, upper: bool) -> Fits:
         model, fits = self.model, Fits(*(column.copy() for column in self._best(block)))
         distance = mu - fits.values[:, model.poi]
         data, refit = self.observables.split(self._toys(block)), distance > 0 if upper else distance != 0
         if mu == 0:  # then nothing explains an event in a bin without background
-            impossible = data.counts[:, nominal_totals(model)[0] < NEGLIGIBLE].any(axis=1)
+            impossible = data.counts[:, np.abs(nominal_totals(model)[0]) < NEGLIGIBLE].any(axis=1)
             fits.nll[impossible], refit[impossible] = np.inf, False
         rows = np.flatnonzero(refit)
         tangent = self.terrain.covariance[model.poi] / self.terrain.covariance[model.poi, model.poi]

@@ -22,11 +22,15 @@ BAND_TAILS = np.array([NormalDist().cdf(band) for band in BANDS])
 FINE_STEP = math.log(2) / 8  # between the values of ln mu at which toys are fitted
 COARSE_STEP = math.log(2) / 2
 STEEPNESS = 1.3  # typical of ln(-ln CLs) against ln mu: 1 without background, and up to 2.5 with much of it
+PATIENCE = 4  # moves by that slope, after which a search strides out or bisects
 HALVINGS = 5  # of a step, at most
 DEFICITS = -np.append(np.linspace(1.5, 15, 10), np.geomspace(18, 100, 8))  # to try, in standard deviations
 WIDEST_GAP = 3.0  # between neighbouring sources, in standard deviations
 MOST_SOURCES = 24  # to fill gaps with
 FURTHEST = 1e3  # from the asymptotic limit, as a factor
+UNBOUNDED = 100  # times the highest bounded limit; if the formulae find no limit for a band, the toys look this far
+OVERWHELMING = 10.0  # standard deviations; an excess this large spreads the toys so thinly that more hardly help
+OBSERVED, MEDIAN = 0, 3  # columns of the table of CLs
 
 
 class Estimates(NamedTuple):
@@ -39,17 +43,24 @@ class Estimates(NamedTuple):
 
 class _ToyCLs:
     def __init__(
-        self, asymptotic: AsymptoticCLs, mus: list[float], settings: ToySettings, replicas: int, span: int = 0
+        self,
+        asymptotic: AsymptoticCLs,
+        mus: list[float],
+        settings: ToySettings,
+        replicas: int,
+        span: int = 0,
+        ceiling: float = math.inf,
     ) -> None:
         """The toys are drawn without a signal, with each of `mus`, and below the background as far as the data lie.
 
-        They can stand for any mu up to the first `span` of those.
+        They can stand for any mu up to the first `span` of those. No mu above `ceiling` will be tested, so a toy's best
+        mu may stop there, where it could otherwise run off without end.
         """
         self.asymptotic, self.replicas, self.first_fits = asymptotic, replicas, list(asymptotic.observed.fits)
         self._hypothesis = functools.cache(self._fit_hypothesis)
         self.background, *signals = (self._hypothesis(mu) for mu in (0.0, *mus))
         sources = [self.background, *signals, *self._deficits(signals[0]), *self._between([0.0, *mus[:span]])]
-        self.ensemble = Ensemble(asymptotic.model, sources, signals[0], settings)
+        self.ensemble = Ensemble(asymptotic.model, sources, signals[0], settings, highest_mu=2 * ceiling)
         self._known: dict[tuple[float, int], NDArray] = {}
 
     def _fit_hypothesis(self, mu: float) -> Hypothesis:
@@ -91,6 +102,8 @@ class _ToyCLs:
         return self._known[key]
 
     def _evaluate(self, mu: float) -> NDArray:
+        if self.asymptotic.is_impossible(mu):
+            return np.zeros((self.replicas + 1, len(BANDS) + 1))
         ensemble, observed = self.ensemble, self.asymptotic.q_observed(mu, TOLERANCE)[0]
         q = ensemble.statistic(mu, upper=True)
         order = np.argsort(-q)
@@ -105,7 +118,7 @@ class _ToyCLs:
             rows.append(np.where(thresholds > TIE, np.minimum(signal[last] / background[last], 1.0), 1.0))
         table = np.array(rows)
         if self.asymptotic.is_blind:
-            table[:, 0] = table[:, 3]
+            table[:, OBSERVED] = table[:, MEDIAN]
         return table
 
 
@@ -125,29 +138,42 @@ def toy_cls(asymptotic: AsymptoticCLs, mu: float, settings: ToySettings) -> Esti
 
 def toy_limits(asymptotic: AsymptoticCLs, alpha: float, settings: ToySettings, coarse: bool = False) -> Estimates:
     """A `coarse` search fits at fewer values of mu, and gives only the five expected limits, without errors."""
-    guesses = {column: asymptotic.expected_limit(alpha, band) for column, band in enumerate(BANDS, 1)}
-    median, highest = guesses[3], guesses[5]
-    if not coarse:
-        guesses = {0: asymptotic.observed_limit(alpha)} | guesses
-    beyond = [asymptotic.best.mu, guesses[0]] if guesses.get(0, 0.0) > highest else []
-    cls = _ToyCLs(asymptotic, [median, highest, *beyond], settings, 0 if coarse else REPLICAS, span=2)
-    search = _Search(cls, median, COARSE_STEP if coarse or asymptotic.model.is_costly else FINE_STEP, alpha)
+    # The searches start at the asymptotic limits. Each has a column in the table of CLs: 0 is the observed limit's.
+    guesses = {} if coarse else {OBSERVED: asymptotic.observed_limit(alpha)}
+    for column, band in enumerate(BANDS, 1):
+        guesses[column] = asymptotic.bounded_limit(alpha, band)
+    median, highest = asymptotic.bounded_limit(alpha, 0), asymptotic.bounded_limit(alpha, BANDS[-1])
+    source_mus = [median, highest]
+    if guesses.get(OBSERVED, 0.0) > highest:
+        source_mus += [asymptotic.best.mu, guesses[OBSERVED]]
+    ceiling = math.inf
+    if math.isinf(asymptotic.expected_limit(alpha, BANDS[-1])):
+        ceiling = UNBOUNDED * max(guesses.values())
+        source_mus.append(ceiling)
+    cls = _ToyCLs(asymptotic, source_mus, settings, 0 if coarse else REPLICAS, span=2, ceiling=ceiling)
+    is_costly = asymptotic.model.is_costly
+    search = _Search(cls, median, COARSE_STEP if coarse or is_costly else FINE_STEP, alpha, ceiling)
 
     def estimate() -> tuple[Estimates, float]:
-        found = np.array([search.crossing(column, guess) for column, guess in guesses.items()])
-        limits, relative = found.T.tolist()
-        guesses.update(zip(guesses, limits, strict=True))
+        limits, errors, worst = [], [], 0.0
+        for column, guess in guesses.items():
+            limit, relative_error = search.crossing(column, guess) if math.isfinite(guess) else (guess, 0.0)
+            guesses[column] = limit
+            limits.append(limit)
+            errors.append(limit * relative_error if math.isfinite(limit) else 0.0)
+            worst = max(worst, relative_error)
+        asymptotic.require_bounded(guesses[MEDIAN if coarse else OBSERVED])
         limits[-len(BANDS) :] = sorted(limits[-len(BANDS) :])  # bands that nearly coincide may cross by chance
-        return Estimates(limits, found.prod(axis=1).tolist(), cls.ensemble.count()), max(relative)
+        return Estimates(limits, errors, cls.ensemble.count()), worst
 
-    return cls.ensemble.until_precise(estimate)
+    return cls.ensemble.until_precise(estimate, few=asymptotic.q_background > OVERWHELMING**2)
 
 
 class _Search:
     """Finds limits between the nodes of a fixed grid in ln mu, so that all searches and all jobs share their fits."""
 
-    def __init__(self, cls: _ToyCLs, anchor: float, step: float, alpha: float) -> None:
-        self.cls, self.anchor, self.step, self.alpha = cls, anchor, step, alpha
+    def __init__(self, cls: _ToyCLs, anchor: float, step: float, alpha: float, ceiling: float) -> None:
+        self.cls, self.anchor, self.step, self.alpha, self.ceiling = cls, anchor, step, alpha, ceiling
 
     def height(self, node: float, column: int) -> NDArray:
         """ln(ln CLs / ln alpha), which is zero at the limit and nearly linear in ln mu."""
@@ -155,16 +181,24 @@ class _Search:
         return np.log(np.log(np.clip(cls, 1e-300, 0.999)) / math.log(self.alpha))
 
     def crossing(self, column: int, guess: float) -> tuple[float, float]:
-        """A limit and its relative error."""
+        """Return a limit and its relative error. The limit is infinite if the toys exclude no signal."""
         start = node = round(math.log(guess / self.anchor) / self.step)
-        below, above = -math.inf, math.inf
+        last_node = math.floor(math.log(min(FURTHEST * guess, self.ceiling) / self.anchor) / self.step)
+        below, above, tries = -math.inf, math.inf, 0
         while above - below > 1:
-            if abs(node - start) * self.step > math.log(FURTHEST):
+            if below >= last_node:
+                return math.inf, 0.0
+            if (start - node) * self.step > math.log(FURTHEST):
                 raise FitError(f"the toys give no limit within a factor of {FURTHEST:g} of the asymptotic {guess:g}")
             height = self.height(node, column)[0]
             below, above = (node, above) if height < 0 else (below, node)
-            move = np.clip(-height / STEEPNESS, -1, 1) / self.step
-            node = int(np.clip(node + round(move), below + 1, above - 1))
+            move = round(np.clip(-height / STEEPNESS, -1, 1) / self.step)
+            tries += 1
+            if tries > PATIENCE and math.isinf(above):  # CLs is nearly flat
+                move = 2 ** (tries - PATIENCE)
+            elif tries > PATIENCE and math.isfinite(below):
+                move = round((below + above) / 2) - node
+            node = int(np.clip(node + move, below + 1, min(above - 1, last_node)))
         # A large excess makes CLs fall within one step, and discrete data can make it jump.
         for _ in range(HALVINGS):
             if self.height(above, column)[0] - self.height(below, column)[0] < 3 * STEEPNESS * self.step:

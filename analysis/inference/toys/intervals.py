@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from statistics import NormalDist
 
 import numpy as np
@@ -12,8 +12,9 @@ from analysis.errors import AnalysisError
 from analysis.inference.asymptotics import alpha_of
 from analysis.inference.edits import with_asimov_data
 from analysis.inference.measurement import half_width
-from analysis.inference.newton import FitError, NoLikelihoodError
-from analysis.inference.profile import Profile
+from analysis.inference.newton import FitError
+from analysis.inference.profile import Profile, bindings_of
+from analysis.inference.ranges import range_warnings
 from analysis.inference.reader import read_model
 from analysis.inference.spec import Workspace
 from analysis.inference.toys.ensemble import BLOCK, REPLICAS, TIE, Ensemble
@@ -38,6 +39,7 @@ class Interval:
         high_error: The same for `high`.
         toys: How many toys there were.
         calculator: Always `toys`.
+        warnings: What a reader must know, first of all whether a parameter's range binds.
     """
 
     mu: float
@@ -47,6 +49,7 @@ class Interval:
     high_error: float
     toys: ToyCount
     calculator: str = "toys"
+    warnings: list[str] = field(default_factory=list)
 
 
 def feldman_cousins(
@@ -75,7 +78,9 @@ def feldman_cousins(
         interval = Interval(construction.best.mu, low, high, low_error, high_error, construction.ensemble.count())
         return interval, max(low_error, high_error) / (high - low or math.inf)
 
-    return construction.ensemble.until_precise(estimate)
+    interval, profile = construction.ensemble.until_precise(estimate), construction.profile
+    fits = [construction.best, profile.nearest(interval.low), profile.nearest(interval.high)]
+    return replace(interval, warnings=range_warnings(bindings_of(fits)))
 
 
 class _Construction:
@@ -86,15 +91,15 @@ class _Construction:
         # Each end needs toys on both of its sides.
         below = {max(self.best.mu - self.widths[-1] * times, 0.1 * self.best.mu) for times in (1, 2)}
         mus = sorted(below | {self.best.mu + self.widths[1] * times for times in (0, 1, 2)})
-        sources = [hypothesis_of(profile, profile.at(mu)) for mu in mus]
+        fits = [profile.at_if_possible(mu) for mu in mus]
+        sources = [hypothesis_of(profile, fit) for fit in fits if fit]
         self.ensemble = Ensemble(profile.model, sources, sources[-2], settings)
         self.ensemble.best()
 
     def p_values(self, mu: float, replicas: int = 0) -> NDArray:
         """From all toys, then from each bootstrap sample."""
-        try:
-            fit = self.profile.at(mu)
-        except NoLikelihoodError:
+        fit = self.profile.at_if_possible(mu)
+        if fit is None:
             return np.zeros(replicas + 1)
         weights = np.exp(self.ensemble.log_weights(hypothesis_of(self.profile, fit)))
         beyond = weights * (self.ensemble.statistic(mu) >= 2 * (fit.nll - self.best.nll) - TIE)
