@@ -1,4 +1,4 @@
-"""The trained analysis as one ONNX file."""
+"""The trained analysis as ONNX files."""
 
 from typing import Any
 
@@ -10,21 +10,29 @@ from tasks.train import training_task
 
 
 class ExportModel(BinnedTask):
-    """Write the classifier and the bins as ONNX, for C++ and RDataFrame."""
+    """Write the classifier and the bins as ONNX, for other programs."""
 
     stage = Stage("analysis.stages.export:export_model", ["classifier", "hypotheses"])
 
     def requires(self) -> dict[str, Any]:
         required = {"bins": ClusterScores.req(self), "selection": selection(self)}
-        return required | ({"training": training} if (training := training_task(self)) else {})
+        if training := training_task(self):
+            required["training"] = training
+        return required
 
-    def input(self) -> list[Any]:
+    def input(self) -> dict[str, Any]:
         required = self.requires()
-        models = required["training"].models() if "training" in required else Input("untrained", list)
-        return [models, required["bins"].output(), required["selection"].merged_output()["cutflow"]]
+        no_models = Input("untrained", load=list)
+        return {
+            "models": required["training"].models() if "training" in required else no_models,
+            "bins": required["bins"].output(),
+            "cutflow": required["selection"].merged_output()["cutflow"],
+        }
 
-    def output(self) -> Output:
-        return self.target("model.onnx")
+    def output(self) -> dict[str, Output]:
+        return {"floats": self.target("model_floats.onnx"), "model": self.target("model.onnx")}
 
     def run(self) -> None:
-        self.output().dump(self.stage(*(each.load() for each in self.input()), self.hypothesis))
+        inputs = {name: stored.load() for name, stored in self.input().items()}
+        self.output()["floats"].dump(self.stage(**inputs, hypothesis=self.hypothesis, only_floats=True))
+        self.output()["model"].dump(self.stage(**inputs, hypothesis=self.hypothesis, only_floats=False))

@@ -1,7 +1,10 @@
-"""An array that records numpy's operations as an ONNX graph, so that code written for numpy can be exported."""
+"""An array that records numpy's operations as an ONNX graph, so that code written for numpy can be exported.
+
+`np.exp(tensor)` or `tensor + 1` computes nothing. numpy hands the call to the tensor, which adds a node to its graph.
+"""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import onnx
@@ -9,27 +12,40 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike
 from onnx import helper, numpy_helper
 
-OPSETS = {"": 18, "ai.onnx.ml": 3}  # the oldest with all that is needed, so that old runtimes can load the file
-IR_VERSION = 8
-UFUNCS = {
-    "add": "Add",
-    "subtract": "Sub",
-    "multiply": "Mul",
-    "divide": "Div",
-    "matmul": "MatMul",
-    "absolute": "Abs",
-    "sqrt": "Sqrt",
-    "exp": "Exp",
-    "log": "Log",
-    "cos": "Cos",
-    "sin": "Sin",
-    "arcsinh": "Asinh",
-    "minimum": "Min",
-    "maximum": "Max",
-    "rint": "Round",
-    "bitwise_xor": "BitwiseXor",
+Shape = Sequence[int | str]
+
+
+class Versions(NamedTuple):
+    """The versions of ONNX's operators, of those for trees, and of the file format. A runtime must know all three."""
+
+    opset: int
+    ml_opset: int
+    ir: int
+
+
+OPSET_18 = Versions(opset=18, ml_opset=3, ir=8)
+OPSET_13 = Versions(opset=13, ml_opset=1, ir=7)  # for older runtimes; it lacks a fast xor
+
+ARITHMETIC = {
+    np.add: "Add",
+    np.subtract: "Sub",
+    np.multiply: "Mul",
+    np.divide: "Div",
+    np.remainder: "Mod",
+    np.matmul: "MatMul",
+    np.absolute: "Abs",
+    np.sqrt: "Sqrt",
+    np.exp: "Exp",
+    np.log: "Log",
+    np.cos: "Cos",
+    np.sin: "Sin",
+    np.arcsinh: "Asinh",
+    np.minimum: "Min",
+    np.maximum: "Max",
+    np.rint: "Round",
+    np.bitwise_xor: "BitwiseXor",
 }
-COMPARISONS = {"less": "Less", "greater": "Greater", "greater_equal": "GreaterOrEqual", "equal": "Equal"}
+COMPARISONS = {np.less: "Less", np.greater: "Greater", np.greater_equal: "GreaterOrEqual", np.equal: "Equal"}
 REDUCTIONS = {np.sum: "ReduceSum", np.max: "ReduceMax"}
 
 
@@ -38,39 +54,49 @@ def _element_type(dtype: DTypeLike) -> int:
 
 
 class Graph:
-    """The operations recorded so far."""
+    """The operations recorded so far, to be written in these `versions` of ONNX."""
 
-    def __init__(self) -> None:
+    def __init__(self, versions: Versions) -> None:
+        self.versions = versions
         self._inputs: list[onnx.ValueInfoProto] = []
         self._constants: list[onnx.TensorProto] = []
         self._nodes: list[onnx.NodeProto] = []
 
-    def input(self, name: str, dtype: DTypeLike, shape: Sequence[int | str]) -> "Tensor":
+    def input(self, name: str, dtype: DTypeLike, shape: Shape) -> "Tensor":
+        """Add an input to the model, and return its tensor. An axis of any length has a name in place of a number."""
         self._inputs.append(helper.make_tensor_value_info(name, _element_type(dtype), shape))
         return Tensor(self, name, dtype)
 
     def tensor(self, value: Any, dtype: DTypeLike) -> "Tensor":
-        """A tensor as it is, and anything else as a constant of this type."""
+        """Return a tensor as it is, and anything else as a constant of this type."""
         if isinstance(value, Tensor):
             return value
-        self._constants.append(numpy_helper.from_array(np.asarray(value, dtype), f"constant_{len(self._constants)}"))
-        return Tensor(self, self._constants[-1].name, dtype)
-
-    def node(self, operator: str, inputs: Sequence["Tensor"], dtype: DTypeLike, **attributes: Any) -> "Tensor":
-        name = f"{operator}_{len(self._nodes)}"
-        self._nodes.append(helper.make_node(operator, [each.name for each in inputs], [name], **attributes))
+        name = f"constant_{len(self._constants)}"
+        self._constants.append(numpy_helper.from_array(np.asarray(value, dtype), name))
         return Tensor(self, name, dtype)
 
-    def model(self, outputs: Mapping[str, tuple["Tensor", Sequence[int | str]]]) -> onnx.ModelProto:
-        """The checked model, with a tensor and its shape for each name of an output."""
-        nodes, described = list(self._nodes), []
+    def node(self, operator: str, inputs: Sequence["Tensor"], dtype: DTypeLike, **attributes: Any) -> Any:
+        """Add one of ONNX's operators, and return the tensor of its result, which has this type."""
+        name = f"{operator}_{len(self._nodes)}"
+        input_names = [tensor.name for tensor in inputs]
+        self._nodes.append(helper.make_node(operator, input_names, [name], **attributes))
+        return Tensor(self, name, dtype)
+
+    def model(self, outputs: Mapping[str, tuple["Tensor", Shape]]) -> onnx.ModelProto:
+        """Return the checked model. `outputs` holds a tensor and its shape for the name of each output."""
+        nodes = list(self._nodes)
+        descriptions = []
         for name, (tensor, shape) in outputs.items():
             nodes.append(helper.make_node("Identity", [tensor.name], [name]))
-            described.append(helper.make_tensor_value_info(name, _element_type(tensor.dtype), shape))
+            descriptions.append(helper.make_tensor_value_info(name, _element_type(tensor.dtype), shape))
+
         model = helper.make_model(
-            helper.make_graph(nodes, "clusterbin", self._inputs, described, self._constants),
-            opset_imports=[helper.make_opsetid(*each) for each in OPSETS.items()],
-            ir_version=IR_VERSION,
+            helper.make_graph(nodes, "clusterbin", self._inputs, descriptions, self._constants),
+            opset_imports=[
+                helper.make_opsetid("", self.versions.opset),
+                helper.make_opsetid("ai.onnx.ml", self.versions.ml_opset),
+            ],
+            ir_version=self.versions.ir,
             producer_name="clusterbin",
         )
         onnx.checker.check_model(model, full_check=True)
@@ -81,55 +107,78 @@ class Tensor(NDArrayOperatorsMixin):
     """A value in a graph. Numbers and arrays that meet it take its type."""
 
     def __init__(self, graph: Graph, name: str, dtype: DTypeLike) -> None:
-        self.graph, self.name, self.dtype = graph, name, np.dtype(dtype)
+        self.graph = graph
+        self.name = name
+        self.dtype = np.dtype(dtype)
 
     def apply(self, operator: str, *integers: Any, dtype: DTypeLike | None = None, **attributes: Any) -> Any:
-        """An operator whose further inputs are indices, axes or a shape."""
-        inputs = [self, *(self.graph.tensor(each, np.int64) for each in integers)]
-        return self.graph.node(operator, inputs, dtype or self.dtype, **attributes)
+        """Return the result of an operator on this tensor. Its further inputs are indices, axes or a shape."""
+        further_inputs = [self.graph.tensor(value, np.int64) for value in integers]
+        return self.graph.node(operator, [self, *further_inputs], dtype or self.dtype, **attributes)
 
     def astype(self, dtype: DTypeLike) -> Self:
-        return self if self.dtype == dtype else self.apply("Cast", dtype=dtype, to=_element_type(dtype))
-
-    def take(self, indices: Any, axis: int) -> Self:
-        return self.apply("Gather", indices, axis=axis)
+        if self.dtype == dtype:
+            return self
+        return self.apply("Cast", dtype=dtype, to=_element_type(dtype))
 
     def argmax(self, axis: int) -> Self:
         return self.apply("ArgMax", dtype=np.int64, axis=axis, keepdims=0)
 
     def clip(self, low: float, high: float) -> Self:
-        bounds = (self.graph.tensor(bound, self.dtype) for bound in (low, high))
-        return self.graph.node("Clip", [self, *bounds], self.dtype)  # type: ignore[return-value]
+        bounds = [self.graph.tensor(bound, self.dtype) for bound in (low, high)]
+        return self.graph.node("Clip", [self, *bounds], self.dtype)
 
     @property
     def T(self) -> Self:
         return self.apply("Transpose")
 
     def __getitem__(self, rows: Any) -> Self:
-        return self.take(np.arange(rows.stop)[rows] if isinstance(rows, slice) else rows, axis=0)
+        """Take rows by an index, by an array or tensor of indices, or by a slice that has an end."""
+        if isinstance(rows, slice):
+            rows = np.arange(rows.stop)[rows]
+        return self.apply("Gather", rows, axis=0)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
-        name = ufunc.__name__
-        if name == "isfinite":
+        """numpy calls this for operators such as `+`, and for functions of single elements such as `np.exp`."""
+        if ufunc is np.isfinite:
             return np.abs(self) < np.inf
-        inputs = [self.graph.tensor(each, self.dtype) for each in operands]
-        if name in COMPARISONS:
-            return self.graph.node(COMPARISONS[name], inputs, bool)
-        if name == "right_shift":
+        inputs = [self.graph.tensor(operand, self.dtype) for operand in operands]
+        if ufunc in COMPARISONS:
+            return self.graph.node(COMPARISONS[ufunc], inputs, bool)
+        if ufunc is np.right_shift:
             return self.graph.node("BitShift", inputs, self.dtype, direction="RIGHT")
-        if self.dtype == np.uint64 and name in ("add", "multiply"):
+        if ufunc is np.bitwise_xor and self.graph.versions.opset < 18:
+            return _xor_bit_by_bit(*inputs)
+        if ufunc in (np.add, np.multiply) and self.dtype == np.uint64:
             # Older runtimes can do this only with a sign, which leaves the same bits.
-            return ufunc(*(each.astype(np.int64) for each in inputs)).astype(np.uint64)
-        return self.graph.node(UFUNCS[name], inputs, self.dtype)
+            signed = [tensor.astype(np.int64) for tensor in inputs]
+            return ufunc(*signed).astype(np.uint64)
+        return self.graph.node(ARITHMETIC[ufunc], inputs, self.dtype)
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: dict[str, Any]) -> Any:
+        """numpy calls this for its other functions."""
         if function is np.atleast_1d:
             return self
         if function is np.concatenate:
             return self.graph.node("Concat", arguments[0], self.dtype, axis=options.get("axis", 0))
         if function is np.where:
-            condition, *choices = arguments
-            dtype = next((each.dtype for each in choices if isinstance(each, Tensor)), np.float32)
-            inputs = [self.graph.tensor(condition, bool), *(self.graph.tensor(each, dtype) for each in choices)]
-            return self.graph.node("Where", inputs, dtype)
-        return self.apply(REDUCTIONS[function], [options["axis"]], keepdims=int(options.get("keepdims", False)))
+            return self._where(*arguments)
+
+        axes, keepdims = [options["axis"]], int(options.get("keepdims", False))
+        if function is np.max and self.graph.versions.opset < 18:  # its axes were an attribute then, not an input
+            return self.apply("ReduceMax", axes=axes, keepdims=keepdims)
+        return self.apply(REDUCTIONS[function], axes, keepdims=keepdims)
+
+    def _where(self, condition: Any, if_true: Any, if_false: Any) -> Any:
+        types = [choice.dtype for choice in (if_true, if_false) if isinstance(choice, Tensor)]
+        dtype = types[0] if types else np.float32
+        choices = [self.graph.tensor(choice, dtype) for choice in (if_true, if_false)]
+        return self.graph.node("Where", [self.graph.tensor(condition, bool), *choices], dtype)
+
+
+def _xor_bit_by_bit(first: Any, second: Any) -> Any:
+    """Return `first ^ second` for two vectors of uint64: each bit is the sum of their two bits, modulo 2."""
+    places = np.arange(64, dtype=np.uint64)
+    bits = ((first >> places[:, None]) + (second >> places[:, None])) % 2
+    place_values = (np.uint64(1) << places).view(np.int64)  # the highest is negative, which leaves the same bits
+    return (place_values[None] @ bits.astype(np.int64))[0].astype(np.uint64)

@@ -11,9 +11,14 @@ from analysis.study.hypothesis_scores import ScoreView
 
 
 def export_model(
-    config: Analysis, models: Sequence[Model], bins: FittedBins, cutflow: CutflowRecord, hypothesis: str
+    config: Analysis,
+    models: Sequence[Model],
+    bins: FittedBins,
+    cutflow: CutflowRecord,
+    hypothesis: str,
+    only_floats: bool,
 ) -> bytes:
-    """The ONNX file.
+    """Return the content of the ONNX file.
 
     Args:
         config: The sections `classifier` and `hypotheses`.
@@ -21,7 +26,9 @@ def export_model(
         bins: The bins of each channel. Events of one without learned bins get the bin -1.
         cutflow: Says how the events are numbered.
         hypothesis: The one that the bins are for, if there are several.
+        only_floats: Whether all inputs and outputs are to be floats.
     """
     by_channel = {name: channel.bins for name, channel in bins.channels.items()}
     view = ScoreView.of(config, hypothesis, models[0].classes) if models else None
-    return to_onnx(models, by_channel, bins.classes, cutflow.numbering, view).SerializeToString()
+    onnx_model = to_onnx(models, by_channel, bins.classes, cutflow.numbering, view, only_floats)
+    return onnx_model.SerializeToString()

@@ -11,6 +11,7 @@ import uproot
 
 from analysis.binning import Bins
 from tests.classifiers.samples import write_linear_onnx
+from tests.export.test_to_onnx import in_pieces
 from tests.tasks.law_runner import named_file
 from tests.tasks.studies import own_scores, write_scores
 
@@ -22,7 +23,8 @@ def events_of(folder):
 
 
 def test_the_exported_model_gives_our_scores_and_bins(demo):
-    session = onnxruntime.InferenceSession(named_file(demo.run("ExportModel", "--k", 20), ".onnx"))
+    log = demo.run("ExportModel", "--k", 20)
+    session = onnxruntime.InferenceSession(named_file(log, "model.onnx"))
     names = {key: json.loads(text) for key, text in session.get_modelmeta().custom_metadata_map.items()}
     assert names["event_numbers"] == ["run", "luminosityBlock", "event"]
     selected = events_of(demo.output / "SelectEvents").query("process == 'TT'")
@@ -33,6 +35,9 @@ def test_the_exported_model_gives_our_scores_and_bins(demo):
         "event_numbers": np.column_stack(list(numbers.values())).astype(np.int64)[selected["entry"]],
     }
     scores, found = session.run(["scores", "bin"], inputs)
+    of_floats = onnxruntime.InferenceSession(named_file(log, "model_floats.onnx"))
+    inputs["event_numbers"] = in_pieces(inputs["event_numbers"])
+    np.testing.assert_array_equal(of_floats.run(["bin"], inputs)[0], found)
 
     scored = events_of(demo.output / "ScoreEvents").query("process == 'TT'").loc[selected.index]
     expected = scored[[f"score_{name}" for name in names["scores"]]].to_numpy()
