@@ -40,7 +40,9 @@ def _edges(template: Template) -> NDArray:
 
 def _template_plot(template: Template) -> Plot:
     edges, nominal = _edges(template), np.array(template.nominal)
-    percent, size = 100 / np.where(nominal > 0, nominal, np.nan), 1.6 if len(nominal) > MANY_BINS else 3.5
+    magnitude = np.abs(nominal)  # so that more events are a rise in a negative bin too
+    percent = 100 / np.where(magnitude > 0, magnitude, np.nan)
+    size = 1.6 if len(nominal) > MANY_BINS else 3.5
     noise, reach = np.nan_to_num(template.noise * percent), []
     artists: list[Any] = [area(edges, -noise, noise, facecolor="#e4e4e4", linewidth=0, label="MC error")]
     for side, color, *pair in (
@@ -54,7 +56,7 @@ def _template_plot(template: Template) -> Plot:
         ]
         # A few bins with next to no events must not decide the range, but a change in a full one must show.
         reach += [np.quantile(np.abs(np.nan_to_num(each)), share) for each, share in ((raw, 0.9), (fitted, 0.98))]
-        reach.append(np.abs(fitted[nominal > nominal.mean()]).max(initial=0))
+        reach.append(np.abs(fitted[magnitude > magnitude.mean()]).max(initial=0))
     extent = max(1.25 * float(max(reach)), LEAST_CHANGE)
     return Plot((-extent, 1.7 * extent), artists, artists)
 
@@ -113,7 +115,7 @@ def injection(result: InjectionRecord, style: Style) -> Figure:
     handles = [
         axes.errorbar(injected - gap, fitted, asimov_errors, fmt="o", color="black", label="Asimov data, 68%"),
         axes.vlines(injected + gap, first, last, color=UP, alpha=0.35, linewidth=6, label="Toys, μ ≥ 0: 68%"),
-        axes.errorbar(injected + gap, median, median_errors, fmt="s", ms=4, color=UP, capsize=5, label="Their median"),
+        axes.errorbar(injected + gap, median, median_errors, fmt="s", ms=4, color=UP, capsize=5, label="Toys' median"),
     ]
     axes.axline((0, 0), slope=1, color="grey", linestyle=":")
     axes.set(xlabel="Injected μ", ylabel="Fitted μ")

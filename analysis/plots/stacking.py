@@ -9,6 +9,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import gammaincinv, ndtr
 
@@ -21,6 +22,7 @@ HEADROOM = 0.16  # the share of the height that stays free for a note
 # A PDF ignores the transparency of a hatch.
 BAND: Any = {"facecolor": "none", "edgecolor": "#666666", "hatch": "/////", "linewidth": 0}
 BLINDED = "#d5d5e5"
+TAKEN_AWAY: Any = {"facecolor": (1, 1, 1, 0.75), "hatch": "\\" * 3, "linewidth": 0}
 
 
 class Stack(NamedTuple):
@@ -34,8 +36,8 @@ class Stack(NamedTuple):
 
     @classmethod
     def of(cls, edges: ArrayLike, predicted: Predicted, data: list[float | None] | None, style: Style) -> "Stack":
-        """A negative yield becomes zero, as in the fit."""
-        stacked = {name: np.clip(values, 0, None) for name, values in predicted.yields.items()}
+        """The yields keep their signs, as in the fit."""
+        stacked = {name: np.array(values, float) for name, values in predicted.yields.items()}
         lines = {name: stacked.pop(name) for name in style.signals if not predicted.includes_signal}
         counts = None if data is None else np.array(data, float)
         return cls(np.asarray(edges, float), stacked, lines, np.array(predicted.error), counts)
@@ -55,7 +57,8 @@ class Stack(NamedTuple):
     @property
     def magnification(self) -> int:
         """A power of ten that lifts the signal to just below the background."""
-        signal, background = max((each.max() for each in self.lines.values()), default=0), self.total.max()
+        signal = max((np.abs(line).max() for line in self.lines.values()), default=0)
+        background = self.total.max()
         return 10 ** int(np.clip(np.log10(background / signal / 2), 0, 9)) if signal > 0 and background > 0 else 1
 
     def take(self, bins: slice) -> "Stack":
@@ -114,27 +117,65 @@ class Plot:
 
 
 def stack_plot(stack: Stack, style: Style, look: Look) -> Plot:
-    """The processes, their band and the data."""
+    """Draw the processes, their band and the data. Negative yields are taken off the top of the positive ones."""
     edges, total = stack.edges, stack.total
-    tops = np.cumsum([stack.stacked[name] for name in look.order], axis=0)
+    tops = np.cumsum([stack.stacked[name].clip(0) for name in look.order], axis=0)
     # Each is filled down to zero and covered by the next, which leaves no seam between them.
     entries: list[Artist] = [
         area(edges, 0, top, facecolor=style.colors[name], linewidth=0, label=style.label(name))
         for name, top in zip(look.order[::-1], tops[::-1], strict=True)
     ]
+    artists = [*entries]
+    if negative_parts := _negative_parts(stack, tops[-1], style, look):
+        artists += negative_parts
+        entries += [Patch(edgecolor="black", label="Negative yield", **TAKEN_AWAY), negative_parts[-1]]
     entries.append(area(edges, total - stack.error, total + stack.error, label=look.band, **BAND))
-    artists, highest = [*entries], [total if look.log else total + stack.error]
+    artists.append(entries[-1])
+
+    heights = [tops[-1], total if look.log else total + stack.error, total]
     for name, values in stack.lines.items():
-        label = style.label(name) + (f" × {look.factor:,}" if look.factor > 1 else "")
-        highest.append(look.factor * values)
-        halo = steps(edges, highest[-1], color="white", linewidth=look.size * (4 if len(edges) < MANY_BINS else 3))
-        entries.append(steps(edges, highest[-1], color=style.colors[name], linewidth=1.8 * look.size, label=label))
-        artists += [halo, entries[-1]]
+        magnified = look.factor * values
+        heights.append(np.abs(magnified) if look.log else magnified)
+        halo = steps(edges, heights[-1], color="white", linewidth=look.size * (4 if len(edges) < MANY_BINS else 3))
+        lines = _signal_lines(edges, magnified, name, style, look)
+        entries += lines
+        artists += [halo, *lines]
     if stack.data is not None and stack.shows_data:
-        highest.append(stack.data + np.sqrt(stack.data) * (not look.log))
+        heights.append(stack.data + np.sqrt(stack.data) * (not look.log))
         artists += _points(edges, stack.data, 1.0, look.size)
         entries.insert(0, artists[-1])
-    return Plot(_range(total, float(np.nanmax(highest)) or 1.0, look.log), artists, entries, look.log)
+
+    lowest, highest = float(np.nanmin(heights)), float(np.nanmax(heights))
+    if lowest < 0 and not look.log:
+        artists.append(Line2D(edges[[0, -1]], [0, 0], color="black", linewidth=0.8))
+    return Plot(_range(total, lowest, highest if highest > 0 else 1.0, look.log), artists, entries, look.log)
+
+
+def _negative_parts(stack: Stack, top: NDArray, style: Style, look: Look) -> list[Artist]:
+    """Hatch what each process takes off the `top`, in its colour. The last artist marks the total that is left."""
+    artists: list[Artist] = []
+    left = top
+    for name in look.order:
+        taken = stack.stacked[name].clip(max=0)
+        if taken.any():
+            artists.append(area(stack.edges, left + taken, left, edgecolor=style.colors[name], **TAKEN_AWAY))
+            left = left + taken
+    if artists:
+        total = np.where(left < top, left, np.nan)
+        artists.append(_levels(stack.edges, total, color="black", linewidth=1.2 * look.size, label="Total"))
+    return artists
+
+
+def _signal_lines(edges: NDArray, values: NDArray, name: str, style: Style, look: Look) -> list[Line2D]:
+    """A logarithmic axis has no room below zero, so there a dotted line gives the size of the negative bins."""
+    label = style.label(name) + (f" × {look.factor:,}" if look.factor > 1 else "")
+    options: Any = {"color": style.colors[name], "linewidth": 1.8 * look.size}
+    if not look.log or values.min() >= 0:
+        return [steps(edges, values, label=label, **options)]
+    return [
+        steps(edges, values.clip(0), label=label, **options),
+        steps(edges, (-values).clip(0), label=f"{label}, negative", linestyle=":", **options),
+    ]
 
 
 def ratio_plot(stack: Stack, look: Look, must_show: float = 1.0) -> Plot:
@@ -142,7 +183,7 @@ def ratio_plot(stack: Stack, look: Look, must_show: float = 1.0) -> Plot:
     edges, total = stack.edges, np.where(stack.total > 0, stack.total, np.nan)
     band, data = np.nan_to_num(stack.error / total), np.full(len(total), np.nan) if stack.data is None else stack.data
     ratio = np.nan_to_num(data / total, nan=1.0)
-    wanted = max(np.abs(ratio - 1)[data > 0].max(initial=must_show - 1), np.median(band))
+    wanted = max(np.abs(ratio - 1)[data > 0].max(initial=abs(must_show - 1)), np.median(band))
     reach = next((reach for reach in (0.25, 0.5) if wanted < 1.4 * reach), 1.0)
     low, high, ticks = 1 - 1.5 * reach, 1 + 1.5 * reach, [1 - reach, 1, 1 + reach]
     if must_show > high:
@@ -175,6 +216,13 @@ def steps(edges: NDArray, values: NDArray, **options: Any) -> Line2D:
     return Line2D(edges, np.append(values, values[-1]), drawstyle="steps-post", **options)
 
 
+def _levels(edges: NDArray, values: NDArray, **options: Any) -> Line2D:
+    """A horizontal stroke across each bin whose value is not NaN."""
+    pen_up = np.full(len(values), np.nan)
+    x = np.column_stack([edges[:-1], edges[1:], pen_up])
+    return Line2D(x.ravel(), values.repeat(3), solid_capstyle="butt", **options)
+
+
 def centres(edges: NDArray) -> NDArray:
     return (edges[1:] + edges[:-1]) / 2
 
@@ -195,8 +243,9 @@ def _points(edges: NDArray, counts: NDArray, divisor: ArrayLike, size: float) ->
     ]
 
 
-def _range(total: NDArray, high: float, log: bool) -> tuple[float, float]:
+def _range(total: NDArray, lowest: float, high: float, log: bool) -> tuple[float, float]:
     if not log:
-        return 0, high / (1 - HEADROOM)
+        low = 1.1 * min(lowest, 0)
+        return low, low + (high - low) / (1 - HEADROOM)
     low = float(np.clip(total[total > 0].min(initial=high) / 30, high / 10**DECADES, high / 300))
     return low, low * (high / low) ** (1 / (1 - HEADROOM))

@@ -15,6 +15,7 @@ from analysis.plots.stacking import MANY_BINS, Look, Stack, area, ratio_plot, st
 from analysis.plots.style import Style, new_figure, shorten, styled
 from analysis.records.classifier import PerformanceRecord
 from analysis.records.distributions import Distribution, Predicted
+from analysis.records.totals import RANKED_NEGATIVE
 from analysis.records.yields import ChannelYields, Sums
 
 BIN_LABEL = "Bin, in order of signal yield"
@@ -84,12 +85,14 @@ def ranked_bins(ranked: Distribution, style: Style) -> Figure:
     excess = np.divide(stack.total, background.total, out=np.ones(len(stack.error)), where=background.total > 0)
     look = Look.of(stack, style)
     figure, (axes, lower) = _panels(1, stack, style, width=7.0)
-    handles = stack_plot(stack, style, look).draw_on(axes) + ratio_plot(background, look, excess.max()).draw_on(lower)
+    furthest = excess[np.abs(excess - 1).argmax()]
+    handles = stack_plot(stack, style, look).draw_on(axes) + ratio_plot(background, look, furthest).draw_on(lower)
     handles.append(
         lower.add_artist(steps(stack.edges, excess, color=style.colors[style.signals[0]], label="(S + B) / B"))
     )
     lower.set_ylabel("Data / bkg." if stack.shows_data else "Ratio", loc="center", size="x-small")
-    lower.set_xlabel("log₁₀(S / B) of the bin")
+    sign = "\N{MINUS SIGN}" if ranked.name == RANKED_NEGATIVE else ""
+    lower.set_xlabel(f"log₁₀({sign}S / B) of the bin")
     note(axes, words)
     figure.align_ylabels([axes, lower])
     side_legend(figure, handles)
@@ -128,7 +131,8 @@ def bin_stack(
     figure, panels = _figure(stack, style, look, width=7.8, extra_panels=1)
     sensitivity = signal_and_sensitivity(channel, style)[1][bins]
     panels[-1].add_artist(area(stack.edges, 0, sensitivity, facecolor=style.colors[style.signals[0]], linewidth=0))
-    panels[-1].set_ylim(0, 1.25 * sensitivity.max() or 1)
+    low, high = 1.25 * sensitivity.min(initial=0), 1.25 * sensitivity.max(initial=0)
+    panels[-1].set_ylim(low, high if high > low else 1)
     panels[-1].set_ylabel("S / √B", loc="center", size="small")
     panels[-1].yaxis.set_major_locator(MaxNLocator(3, prune="upper"))
     count = f"{len(sensitivity)} of {n_bins} bins" if bins.start else counted(n_bins, "bin")
@@ -139,11 +143,11 @@ def bin_stack(
 
 
 def signal_and_sensitivity(channel: ChannelYields, style: Style) -> tuple[NDArray, NDArray]:
-    """S and S/√B of each bin, with negative yields set to zero as in the fit."""
-    yields = np.clip(channel.yields, 0, None)
+    """Give S and S/√B of each bin, with their signs. A bin without background has no S/√B, and gets zero."""
+    yields = np.array(channel.yields, float)
     is_signal = np.isin(list(style.processes), style.signals)
     signal, background = yields[is_signal].sum(0), yields[~is_signal].sum(0)
-    return signal, np.divide(signal, np.sqrt(background), out=np.zeros(len(signal)), where=background > 0)
+    return signal, np.divide(signal, np.sqrt(background.clip(0)), out=np.zeros(len(signal)), where=background > 0)
 
 
 def _before_fit(sums: Sums, style: Style) -> Stack:

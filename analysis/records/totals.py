@@ -6,6 +6,8 @@ from analysis.config.regions import Kind
 from analysis.records.base import Record
 from analysis.records.distributions import Distribution
 
+RANKED, RANKED_NEGATIVE = "log10(S / B)", "log10(-S / B)"
+
 
 @dataclass(frozen=True)
 class Estimate:
@@ -57,10 +59,11 @@ class YieldSummary(Record):
     Attributes:
         regions: Signal regions first, and of those the most sensitive first.
         channels: The bins of each, in the same order.
-        ranked: The bins of all signal regions, joined by their log10(S / B).
+        ranked: The bins of all signal regions, joined by their log10(S / B); or by log10(-S / B), as its name says.
         sensitivity: The sum of S^2 / B over the bins of each signal channel.
         fit: None if no data were fitted.
         warnings: Of that fit.
+        ranked_negative: If the signal has both a peak and a dip, the bins of the dip, which `ranked` then lacks.
     """
 
     regions: list[RegionTotals]
@@ -69,3 +72,4 @@ class YieldSummary(Record):
     sensitivity: dict[str, float]
     fit: FittedValues | None
     warnings: list[str] = field(default_factory=list)
+    ranked_negative: Distribution | None = None

@@ -24,7 +24,7 @@ from analysis.records.distributions import Distribution, DistributionsRecord, Re
 from analysis.records.hypotheses import HypothesisScan
 from analysis.records.scan import BiasRecord, ScanRecord
 from analysis.records.strengths import StrengthsRecord
-from analysis.records.totals import YieldSummary
+from analysis.records.totals import RANKED_NEGATIVE, YieldSummary
 from analysis.records.yields import BinnedYields, ChannelYields
 from analysis.report.binnings import BinningStudy
 from analysis.report.words import injection_caption
@@ -54,8 +54,7 @@ def _sheets(panels: Sequence[Item]) -> Iterator[tuple[int, Sequence[Item]]]:
 
 def regions(all_eras: Style, totals: YieldSummary, binning: FittedBins, histograms: BinnedYields) -> Iterator[Drawing]:
     if not all_eras.plots.measurement:
-        caption = "The bins of all signal regions, joined in order of log(S / B). The first also holds all below it."
-        yield Drawing("result", "ranked bins", stacks.ranked_bins(totals.ranked, all_eras), caption)
+        yield from _ranked(all_eras, totals)
     shown = {name: replace(each, name=_axis_of(histograms.channels[name])) for name, each in totals.channels.items()}
     others = [name for name in shown if name not in totals.sensitivity]
     large = [*list(totals.sensitivity)[:FULL_SIZE], *others[:FULL_SIZE]]
@@ -71,6 +70,20 @@ def regions(all_eras: Style, totals: YieldSummary, binning: FittedBins, histogra
             figure = distribution_sheet(some, joined("All channels", stage), all_eras)
             name = f"channels {'postfit' if fitted else 'prefit'} {page}"
             yield Drawing("channels", name, figure, f"The bins of each channel {stage}".strip() + ".")
+
+
+def _ranked(style: Style, totals: YieldSummary) -> Iterator[Drawing]:
+    order = "joined in order of log(|S| / B). The first also holds all below it."
+    if totals.ranked_negative:
+        caption = f"The bins of all signal regions in which the signal is positive, {order}"
+        yield Drawing("result", "ranked bins", stacks.ranked_bins(totals.ranked, style), caption)
+        caption = f"The bins in which the signal is negative, {order}"
+        yield Drawing("result", "ranked negative bins", stacks.ranked_bins(totals.ranked_negative, style), caption)
+    else:
+        caption = "The bins of all signal regions, joined in order of log(S / B). The first also holds all below it."
+        if totals.ranked.name == RANKED_NEGATIVE:
+            caption = f"The bins of all signal regions, in which the signal is negative, {order}"
+        yield Drawing("result", "ranked bins", stacks.ranked_bins(totals.ranked, style), caption)
 
 
 def _axis_of(channel: ChannelYields) -> str:

@@ -82,7 +82,9 @@ def tables(title: str, header: Sequence[str], rows: Sequence[Row]) -> str:
 
 
 def _line(name: str, cells: Sequence[str]) -> str:
-    return " & ".join([name, *map(escaped, cells)]) + r" \\"
+    # A hyphen is too short to be seen as the sign of a yield.
+    signed = [re.sub(r"^-(?=\d)", "$-$", escaped(cell)) for cell in cells]
+    return " & ".join([name, *signed]) + r" \\"
 
 
 def _pages(header: Sequence[str], rows: Sequence[Row]) -> Iterator[slice]:

@@ -87,9 +87,8 @@ def describe_best_bins(config: Analysis, best: BestBins, n_bins: int) -> str:
     backgrounds = {name: value for name, value in best.yields.items() if not config.processes[name].signal}
     background = sum(backgrounds.values())
     largest = sorted(backgrounds, key=lambda name: -backgrounds[name])[:LISTED_BACKGROUNDS]
-    shares = [
-        f"{process_name(config, name)} ({backgrounds[name] / background:.0%})" for name in largest if backgrounds[name]
-    ]
+    positive = [name for name in largest if backgrounds[name] > 0]
+    shares = [f"{process_name(config, name)} ({backgrounds[name] / background:.0%})" for name in positive]
     numbers = ", ".join(map(str, best.bins[:LISTED_BINS])) + (", …" if len(best.bins) > LISTED_BINS else "")
     subject = (
         f"The best bin, number {numbers}, holds"

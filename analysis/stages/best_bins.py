@@ -55,7 +55,9 @@ def describe_best_bins(
         signal = np.sum([yields[each] for each in signals], axis=0)
         background = np.sum(list(yields.values()), axis=0) - signal
         purity = np.divide(signal, background, out=np.zeros(len(signal)), where=background > 0)
-        order = np.argsort(-purity, kind="stable")
+        # A peak and a dip would cancel, so the best bins are of the sign that holds more of the sensitivity.
+        sign = 1 if np.abs(signal) @ purity >= 0 else -1
+        order = np.argsort(-sign * purity, kind="stable")
         gathered = (signal * purity)[order].cumsum()
         best = order[: np.searchsorted(gathered, gathered[-1] / 2) + 1]
 

@@ -12,13 +12,14 @@ from analysis.inference.propagation import Propagation
 from analysis.inference.spec import Workspace
 from analysis.records.bins import FittedBins
 from analysis.records.distributions import Distribution, Predicted
-from analysis.records.totals import Estimate, FittedValues, RegionTotals, Totals, YieldSummary
+from analysis.records.totals import RANKED, RANKED_NEGATIVE, Estimate, FittedValues, RegionTotals, Totals, YieldSummary
 from analysis.records.yields import BinnedYields
 from analysis.stages.regions import AllowedFit, allowed_fit
 
 KINDS = ("signal", "control", "validation")
 RANKED_BINS = 12
 RANKED_STEPS = (0.1, 0.2, 0.25)  # in log10(S / B)
+SHOWN_SHARE = 0.01  # of the sensitivity; bins of one sign that hold less get no ranking of their own
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,7 @@ def summarise_yields(
             region_of_bin[places[name]], is_searched[places[name]] = index, name in searched
     counts, n_bins = _known(np.bincount(region_of_bin, data)), np.bincount(region_of_bin).tolist()
     predicted, fitted = before.totals(region_of_bin), after.totals(region_of_bin) if after else None
+    ranked = [distribution(*ranking) for ranking in _rankings(purity, signal * purity, is_searched)]
     return YieldSummary(
         regions=[
             RegionTotals(
@@ -113,7 +115,8 @@ def summarise_yields(
             for channels in regions.values()
             for name in channels
         },
-        ranked=distribution("log10(S / B)", *_by_purity(purity, is_searched)),
+        ranked=ranked[0],
+        ranked_negative=ranked[1] if len(ranked) > 1 else None,
         sensitivity=dict(sorted(sensitivity.items(), key=lambda item: -item[1])),
         fit=fit,
         warnings=allowed.warnings,
@@ -141,6 +144,20 @@ def _regions(
         return KINDS.index(histograms.channels[names[0]].kind), -sum(sensitivity.get(name, 0.0) for name in names)
 
     return dict(sorted(regions.items(), key=lambda item: rank(item[1])))
+
+
+def _rankings(
+    purity: NDArray, sensitivity: NDArray, is_searched: NDArray[np.bool_]
+) -> list[tuple[str, NDArray, NDArray[np.intp]]]:
+    """The name, edges and groups of each ranking by S / B. A peak and a dip stay apart, as they would cancel."""
+    is_dip = is_searched & (purity < 0)
+    is_peak = is_searched & ~is_dip
+    least = SHOWN_SHARE * sensitivity[is_searched].sum()
+    if sensitivity[is_dip].sum() <= least:
+        return [(RANKED, *_by_purity(purity, is_searched))]
+    if sensitivity[is_peak].sum() <= least:
+        return [(RANKED_NEGATIVE, *_by_purity(-purity, is_searched))]
+    return [(RANKED, *_by_purity(purity, is_peak)), (RANKED_NEGATIVE, *_by_purity(-purity, is_dip))]
 
 
 def _by_purity(purity: NDArray, is_searched: NDArray[np.bool_]) -> tuple[NDArray, NDArray[np.intp]]:

@@ -49,11 +49,13 @@ def legend(figure):
 def test_bin_stack_shows_the_templates_of_the_fit():
     figure = stacks.bin_stack(CHANNEL, STYLE)
     main, ratio, sensitivity = figure.axes
-    assert legend(figure) == ["Data", "_top", HOSTILE, "MC statistics", "S", "Blinded"]
+    assert legend(figure) == ["Data", "_top", HOSTILE, "Negative yield", "Total", "MC statistics", "S", "Blinded"]
     assert [extent(artist(main, HOSTILE), x)[1] for x in range(3)] == [10, 6, 0]
     assert [extent(artist(main, "_top"), x)[1] for x in range(3)] == [100, 36, 9]
-    assert [extent(artist(main, "MC statistics"), x) for x in range(3)] == [(96, 104), (34, 38), (8, 10)]
-    assert [extent(sensitivity.collections[0], x)[1] for x in range(3)] == pytest.approx([1 / 10, 2 / 6, 6 / 3])
+    assert [extent(artist(main, "MC statistics"), x) for x in range(3)] == [(96, 104), (34, 38), (5, 7)]
+    np.testing.assert_array_equal(artist(main, "Total").get_ydata()[::3], [np.nan, np.nan, 6])
+    assert extent(main.collections[2], 2) == (6, 9)  # what the negative process takes away
+    assert [extent(sensitivity.collections[0], x)[1] for x in range(3)] == pytest.approx([1 / 10, 2 / 6, 6**0.5])
     np.testing.assert_array_equal(artist(main, "Data").get_ydata(), [0, 40, np.nan])
     np.testing.assert_allclose(artist(ratio, "Data").get_ydata(), [0, 40 / 36, np.nan])
     assert [np.ptp(extent(artist(ratio, "Blinded"), x)) for x in range(3)] == [0, 0, np.ptp(ratio.get_ylim())]
@@ -120,9 +122,33 @@ def test_a_signal_that_the_fit_does_not_find_is_drawn_as_predicted():
     assert "signal drawn at μ = 1" in axes.texts[-1].get_text()
 
 
+@pytest.mark.parametrize("log", [False, True])
+def test_a_signal_shows_its_dip(log):
+    predicted = Predicted({"S": [8, -30, 0], "big": [50, 40, -2]}, [1] * 3)
+    axes = stacks.distribution(Distribution("x", [0, 1, 2, 3], None, predicted), STYLE, log=log).axes[0]
+    if log:
+        assert artist(axes, "S").get_ydata()[:3].tolist() == [8, 0, 0]
+        assert artist(axes, "S, negative").get_ydata()[:3].tolist() == [0, 30, 0]
+    else:
+        assert artist(axes, "S").get_ydata()[:3].tolist() == [8, -30, 0]
+        assert axes.get_ylim()[0] < -30
+    assert artist(axes, "Total").get_ydata()[6] == -2
+
+
+def test_the_sensitivity_of_a_dip_is_negative():
+    panel = stacks.bin_stack(replace(CHANNEL, yields=[[-20, 2, 6], *CHANNEL.yields[1:]]), STYLE).axes[-1]
+    assert extent(panel.collections[0], 0) == (-2, 0) and panel.get_ylim()[0] < -2
+
+
+def test_a_template_shows_the_change_of_a_negative_bin():
+    template = Template("jes", "all", "big", None, [-10.0, 4], [-9, 4], [-12, 4], [0, 0], [-9, 4], [-12, 4])
+    figure = model.template_sheet([template], STYLE)
+    assert artist(figure, "Up, raw").get_ydata() == pytest.approx([10, 0])
+
+
 def test_radars_start_with_the_most_signal():
     first = centres.radars(CHANNEL, list(STYLE.processes), STYLE).axes[1]
-    assert first.get_title() == "Bin 2: S = 6, S / √B = 2"
+    assert first.get_title() == "Bin 2: S = 6, S / √B = 2.4"
     assert np.hypot(*first.collections[0].get_offsets().T).tolist() == pytest.approx([0.8, 0.6, 0])
 
 
