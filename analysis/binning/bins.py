@@ -62,10 +62,9 @@ class Bins:
         if yields.shape != variances.shape or yields.shape[1:] != (self.n_bins,):
             raise AnalysisError(f"yields and variances must both have the shape (processes, {self.n_bins})")
         is_signal = np.isin(np.arange(len(yields)), as_indices(signal, "signal", len(yields)))
-        if self.variance_model and (own := variances[~is_signal].sum(axis=0)).any():
-            expected = self.variance_model.background_variance(yields, variances, is_signal)
-            variances[~is_signal] *= np.divide(expected, own, out=np.zeros(self.n_bins), where=own > 0)
-        return variances
+        if self.variance_model is None or not variances[~is_signal].any():
+            return variances
+        return self.variance_model.expected_variances(yields, variances, is_signal)
 
     def merged(self, mapping: ArrayLike) -> "Bins":
         """These bins after some have joined.

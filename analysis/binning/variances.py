@@ -18,6 +18,10 @@ MODEL_EVENTS = 20  # against those neighbours, the model counts as this many eff
 MOST_EVENTS = 300  # and no single neighbour counts as more than this
 COMPATIBLE = 3.0  # standard deviations by which the result may differ from the bin's own sum of squared weights
 LEAST_SHARE = 0.25  # of that sum, so that a heavy event which did fall into a bin pulls it by two sigma at most
+HEAVY_EVENTS = 4  # a few heavy events hold at least as much of a process's variance as this many of its heaviest
+HEAVY_ODDS = 10.0  # for such events against the model, which has the advantage of being fitted to them
+TINY = 1e-300  # keeps the logarithm of an empty bin finite
+UNSEEN_EVENTS = 2  # a sample that shows n heavy events may well stand for this many more
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,38 +44,115 @@ class VarianceModel(FrozenArrays):
         arrays = self.yields, self.variances, self.unevenness
         return VarianceModel(*(np.concatenate([each, np.zeros_like(each[:1])])[rows] for each in arrays))
 
-    def background_variance(self, yields: NDArray, variances: NDArray, is_signal: NDArray[np.bool_]) -> NDArray:
-        """The variance of each bin's background, from sums of w and of w^2 of shape (processes, bins)."""
+    def expected_variances(self, yields: NDArray, variances: NDArray, is_signal: NDArray[np.bool_]) -> NDArray:
+        """Return the variances to expect, from signed sums of w and sums of w^2 of shape (processes, bins)."""
         known = np.flatnonzero(self.yields[: len(yields)].any(axis=1))
-        smooth_yields, smooth_variances = np.maximum(yields, 0.0), variances.astype(float)
-        smooth_yields[known] = self.yields[known] * smooth_yields[known].sum(axis=1, keepdims=True)
-        smooth_variances[known] = self.variances[known] * variances[known].sum(axis=1, keepdims=True)
-        signal, background = smooth_yields[is_signal].sum(axis=0), smooth_yields[~is_signal].sum(axis=0)
-        own, modelled = variances[~is_signal].sum(axis=0), smooth_variances[~is_signal].sum(axis=0)
-        usable = (signal > 0) & (background > 0) & (modelled > 0)
-        expected = own.astype(float)
-        expected[usable] = _calibrated(modelled[usable], own[usable], signal[usable], background[usable])
+        sizes = np.abs(yields)
+        sizes[known] = self.yields[known] * sizes[known].sum(axis=1, keepdims=True)
+        modelled = variances.astype(float)
+        modelled[known] = self.variances[known] * variances[known].sum(axis=1, keepdims=True)
+        unevenness = np.zeros(len(yields))
+        unevenness[known] = self.unevenness[known]
 
-        # Where the simulation is rich enough to contradict the model, it wins.
-        squared_size = np.zeros(len(yields))
-        squared_size[known] = self.unevenness[known] * variances[known].sum(axis=1)
-        reach = COMPATIBLE * np.sqrt((squared_size * ~is_signal) @ np.maximum(smooth_variances, variances))
-        return expected.clip(np.maximum(own - reach, LEAST_SHARE * own), own + reach)
+        signal, background = sizes[is_signal].sum(axis=0), sizes[~is_signal].sum(axis=0)
+        own_total, modelled_total = variances[~is_signal].sum(axis=0), modelled[~is_signal].sum(axis=0)
+        usable = (signal > 0) & (background > 0) & (modelled_total > 0)
+        calibrated = _calibrated(modelled_total[usable], own_total[usable], signal[usable], background[usable])
+        expected = variances.astype(float)
+        expected[:, usable] = modelled[:, usable] * (calibrated / modelled_total[usable])
+
+        expected += heavy_event_allowance(variances, modelled, sizes, unevenness, is_signal)
+        heavy_squares = unevenness * variances.sum(axis=1)
+        scatter = heavy_squares[:, None] * np.maximum(np.maximum(modelled, expected), variances)
+        return within_reach(expected, variances, scatter, is_signal)
+
+
+def heavy_event_allowance(
+    variances: NDArray, modelled: NDArray, sizes: NDArray, unevenness: NDArray, is_signal: NDArray[np.bool_]
+) -> NDArray:
+    """Return the variance to add for backgrounds that may hold a few heavy events which look like the signal.
+
+    So few events cannot teach a model that they also reach the purest bins, where their absence looks like a signal.
+    The model therefore competes with mixtures of the process's own shape and the signal's, and each counts by how well
+    it explains where the squared weights lie. A rich simulation rules the mixtures out, and nothing is added.
+
+    Args:
+        variances: The sums of squared weights, of shape (processes, bins).
+        modelled: What a smooth model expects of them.
+        sizes: The smooth yields, without their signs.
+        unevenness: Sum w^4 / (sum w^2)^2 of each process; zero if it is not known.
+        is_signal: Which processes are signals.
+    """
+    allowance = np.zeros(variances.shape)
+    signal = sizes[is_signal].sum(axis=0)
+    if not signal.any():
+        return allowance
+    for row in np.flatnonzero(~is_signal & (unevenness > 0) & variances.any(axis=1) & sizes.any(axis=1)):
+        total, events = variances[row].sum(), 1 / unevenness[row]
+        # Of the variance, k equal events that make up the sum of w^4 hold the share sqrt(k / events).
+        least_share = min(np.sqrt(HEAVY_EVENTS / events), 0.5)
+        heavy_share = np.linspace(least_share, 0.98, 16)[:, None]
+        mixtures = heavy_share * signal / signal.sum() + (1 - heavy_share) * sizes[row] / sizes[row].sum()
+        model = modelled[row] / modelled[row].sum()
+
+        counts = events * variances[row] / total
+        log_odds = np.log(mixtures + TINY) @ counts - np.log(model + TINY) @ counts
+        log_odds = np.append(0.0, log_odds + np.log(HEAVY_ODDS / len(mixtures)))
+        probability = np.exp(log_odds - np.logaddexp.reduce(log_odds))
+        shares = probability @ np.vstack([model, mixtures * (1 + UNSEEN_EVENTS / events)])
+        allowance[row] = total * np.maximum(shares - model, 0.0)
+    return allowance
+
+
+def within_reach(expected: NDArray, variances: NDArray, scatter: NDArray, is_signal: NDArray[np.bool_]) -> NDArray:
+    """Return the expected variances as far as the simulation does not contradict them. The signals keep their own.
+
+    Args:
+        expected: What a model expects, of shape (processes, bins).
+        variances: The sums of squared weights.
+        scatter: The variance of those sums, which is the sum of w^4 to expect.
+        is_signal: Which processes are signals.
+    """
+    rows = ~is_signal
+    total = _clipped(expected[rows].sum(axis=0), variances[rows].sum(axis=0), scatter[rows].sum(axis=0))
+    parts = _clipped(expected[rows], variances[rows], scatter[rows])
+    is_simulated = variances[rows].any(axis=0)
+    result = variances.astype(float)
+    result[rows] = parts * np.divide(total, parts.sum(axis=0), out=np.zeros(len(total)), where=is_simulated)
+    return result
+
+
+def _clipped(expected: NDArray, own: NDArray, scatter: NDArray) -> NDArray:
+    reach = COMPATIBLE * np.sqrt(scatter)
+    return expected.clip(np.maximum(own - reach, LEAST_SHARE * own), own + reach)
 
 
 def _calibrated(modelled: NDArray, own: NDArray, signal: NDArray, background: NDArray) -> NDArray:
     """Scale each bin's modelled variance by what the other bins of its purity hold, over what they should."""
     events = background**2 / modelled
-    say = events / (1 + events / MOST_EVENTS)
     purity = np.log(signal / background * (background.sum() / signal.sum()))
-    found, wanted = (_sum_over_others(values, purity / NEIGHBOURHOOD) for values in (say * own / modelled, say))
-    return modelled * (found + MODEL_EVENTS) / (wanted + MODEL_EVENTS)
+    return modelled * correction_by_others(own / modelled, events, purity / NEIGHBOURHOOD)
+
+
+def correction_by_others(ratio: NDArray, events: NDArray, position: NDArray) -> NDArray:
+    """Return for each bin the factor by which the other bins nearby correct a model.
+
+    Args:
+        ratio: What each bin holds, over what the model expects.
+        events: The effective events that the model expects in each bin.
+        position: Of each bin; the say of another falls by a factor e with each unit of distance.
+    """
+    say = events / (1 + events / MOST_EVENTS)
+    found = _sum_over_others(say * ratio, position)
+    wanted = _sum_over_others(say, position)
+    return (found + MODEL_EVENTS) / (wanted + MODEL_EVENTS)
 
 
 def _sum_over_others(values: NDArray, position: NDArray) -> NDArray:
     """For each i, the sum over j != i of values[j] exp(-|position[i] - position[j]|), in linear time."""
     total, rising = np.zeros(len(values)), np.argsort(position, kind="stable")
     for order, sign in ((rising, 1), (rising[::-1], -1)):
-        growth = np.exp(sign * position[order].clip(-300, 300))
-        total[order[1:]] += np.cumsum(values[order] * growth)[:-1] / growth[1:]
+        growth = sign * position[order]
+        log_sums = np.logaddexp.accumulate(np.log(values[order] + TINY) + growth)
+        total[order[1:]] += np.exp(log_sums[:-1] - growth[1:])
     return total

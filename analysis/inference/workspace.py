@@ -13,6 +13,7 @@ from analysis.errors import AnalysisError
 from analysis.garbage import without_collection
 from analysis.inference.effects import ChannelEffects, staterror_name
 from analysis.inference.first_fit import Setting, first_fit, free_factor_settings, mc_error_settings, nominal_fit
+from analysis.inference.hidden_shapes import with_hidden_shapes
 from analysis.inference.mc_statistics import SIGNAL_MC_ERROR, signal_rate_error
 from analysis.inference.spec import Workspace
 from analysis.inference.template_checks import check_arrays, check_names
@@ -56,7 +57,8 @@ def build_workspace(
         floating: Free normalisations. A process's name stands for a factor `mu_PROCESS` on it alone.
         mc_statistics: Whether the fit knows that the simulation is finite. Each bin's background then has a factor
             of its own, and the signal has one for its rate.
-        smooth_shapes: Whether to remove the simulation's noise from the shape variations.
+        smooth_shapes: Whether to remove the simulation's noise from the shape variations. With `mc_statistics`, what
+            the noise of an independent sample may hide becomes further shapes.
         prune: Leave an uncertainty out for a process in a channel if it moves the data by less than this many
             standard deviations, or the signal by less than this fraction.
         strengths: The parameter of each signal, in place of `mu`. The first is the parameter of interest.
@@ -75,6 +77,8 @@ def build_workspace(
     if mc_statistics:
         for name, factor in zip(mc_error_names, signal_factors, strict=True):
             rates.append(_signal_mc_error(name, factor.processes, channels, processes, is_signal))
+    if mc_statistics and smooth_shapes:
+        channels = [with_hidden_shapes(channel, is_signal) for channel in channels]
     effects = [ChannelEffects(channel, processes, is_signal, rates, smooth_shapes) for channel in channels]
     pruned = _prune(effects, prune) if prune else {}
     effects = [channel for channel in effects if channel.yields.any()]

@@ -125,8 +125,8 @@ class Search:
         sums = filled.histograms
         shapes = self.nuisances.shapes_in(channel, sums)
         variances = sums.variances
-        if self.config.fit.model_variances and isinstance(filled.bins, Bins):
-            variances = filled.bins.mc_variances(sums.yields, variances, self.signals)
+        if self.config.fit.model_variances:
+            variances = sums.expected_variances(filled.bins, self.signals)
         data = sums.data if unblind else None
         return ChannelTemplates(channel.name, sums.yields, variances, shapes, filled.bins.centres, data)
 

@@ -85,7 +85,7 @@ def test_a_heavy_event_keeps_an_error_and_a_rich_simulation_overrules_the_model(
     heavy[1, 5] += 1e9
     assert bins.mc_variances(yields, heavy)[1:, 5].sum() >= 1e9 / 4
     stored = bins.to_dict()
-    stored["variance_model"] |= {"variances": np.full((3, bins.n_bins), 1 / bins.n_bins), "unevenness": [1e-12] * 3}
+    stored["variance_model"] |= {"variances": np.full((3, bins.n_bins), 1 / bins.n_bins), "unevenness": [1e-16] * 3}
     assert Bins.from_dict(stored).mc_variances(yields, variances) == pytest.approx(variances, rel=0.01)
 
 
