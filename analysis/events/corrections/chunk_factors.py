@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,14 @@ from analysis.errors import AnalysisError
 from analysis.events.changes import ReusingScope
 from analysis.events.corrections.scale_factors import ScaleFactor, Targets
 from analysis.events.variations import FactorChange
+
+
+class CentralFactors(NamedTuple):
+    """The objects of a scale factor, the central factor of each, and how many of them lie beyond its bins."""
+
+    targets: Targets
+    factors: np.ndarray
+    beyond_bins: int
 
 
 class ChunkFactor:
@@ -21,86 +30,124 @@ class ChunkFactor:
     """
 
     def __init__(self, entry: ScaleFactor, affected: np.ndarray) -> None:
-        self.entry, self._affected = entry, affected
-        self._central = np.where(affected, np.nan, 1.0)  # NaN until it is looked up
-        self._covered = np.zeros(len(affected), bool)
-        self._nominal: tuple[Targets, np.ndarray] | None = None
-        self._latest: tuple[FactorChange, np.ndarray] | None = None
+        self.entry = entry
+        self._affected = affected
+        self._length = len(affected)
+        self._central_product = np.where(affected, np.nan, 1.0)  # NaN until it is looked up
+
+        # What the variations on nominal objects share: the events asked for so far, and their central factors.
+        self._is_covered = np.zeros(self._length, bool)
+        self._covered: CentralFactors | None = None
+        self._latest_change: FactorChange | None = None
+        self._latest_product = np.empty(0)
 
     def product(self, scope: ReusingScope, rows: np.ndarray, change: FactorChange | None = None) -> np.ndarray:
-        """The factor of the events in these rows: the central one, or that of a variation."""
-        entry, own = self.entry, rows[self._affected[rows]]
-        if any(map(scope.is_changed, entry.expressions(change))):
-            return self._afresh(scope, own, change)[rows]
+        """Return the factor of the events in these rows: the central one, or that of a variation."""
+        affected_rows = rows[self._affected[rows]]
+        if any(map(scope.is_changed, self.entry.expressions(change))):
+            return self._afresh(scope, affected_rows, change)[rows]
         if change:
-            return self._varied(scope, own, change)[rows]
-        if len(new := own[np.isnan(self._central[own])]):
-            self._central[new] = self._afresh(scope, new, None)[new]
-        return self._central[rows]
+            return self._varied(scope, affected_rows, change)[rows]
+        new_rows = affected_rows[np.isnan(self._central_product[affected_rows])]
+        if len(new_rows):
+            self._central_product[new_rows] = self._afresh(scope, new_rows, None)[new_rows]
+        return self._central_product[rows]
 
-    def check(self, nominal: ReusingScope, rows: np.ndarray) -> tuple[Targets, np.ndarray, int]:
-        """Its objects in these rows, their central factors, and how many lie beyond its bins."""
-        own = rows[self._affected[rows]]
-        targets = self.entry.targets(nominal, own)
-        factors, outside = self.entry.central(targets)
-        self._central[own] = self.entry.product(targets, factors, len(self._central))[own]
-        return targets, factors, outside
+    def check(self, nominal: ReusingScope, rows: np.ndarray) -> CentralFactors:
+        """Return the central factors of its objects in these rows, and keep their products for `product`."""
+        affected_rows = rows[self._affected[rows]]
+        central = self._central(nominal, affected_rows)
+        product = self.entry.product(central.targets, central.factors, self._length)
+        self._central_product[affected_rows] = product[affected_rows]
+        return central
+
+    def _central(self, scope: ReusingScope, rows: np.ndarray) -> CentralFactors:
+        targets = self.entry.targets(scope, rows)
+        factors, beyond_bins = self.entry.central(targets)
+        return CentralFactors(targets, factors, beyond_bins)
 
     def _afresh(self, scope: ReusingScope, rows: np.ndarray, change: FactorChange | None) -> np.ndarray:
+        """The factor of each event of the chunk, looked up for those in `rows` without any earlier result."""
         targets = self.entry.targets(scope, rows)
-        factors = self.entry.varied(scope, targets, change, None) if change else self.entry.central(targets)[0]
-        return self.entry.product(targets, factors, len(self._central))
+        if change:
+            factors = self.entry.varied(scope, targets, change, None)
+        else:
+            factors, _ = self.entry.central(targets)
+        return self.entry.product(targets, factors, self._length)
 
     def _varied(self, scope: ReusingScope, rows: np.ndarray, change: FactorChange) -> np.ndarray:
-        """On nominal objects, for all rows asked for so far: the selected events, and those whose yield is kept."""
-        if self._nominal is None or not self._covered[rows].all():
-            self._covered[rows] = True
-            targets = self.entry.targets(scope, np.flatnonzero(self._covered))
-            self._nominal, self._latest = (targets, self.entry.central(targets)[0]), None
-        if self._latest is None or self._latest[0] != change:
-            targets, central = self._nominal
-            factors = self.entry.varied(scope, targets, change, central)
-            self._latest = change, self.entry.product(targets, factors, len(self._central))
-        return self._latest[1]
+        """The factor of each event under a variation on nominal objects.
+
+        It is looked up for all rows asked for so far, since each variation is asked twice: for the selected events, and
+        for those whose yield is kept.
+        """
+        if self._covered is None or not self._is_covered[rows].all():
+            self._is_covered[rows] = True
+            self._covered = self._central(scope, np.flatnonzero(self._is_covered))
+            self._latest_change = None
+        if change != self._latest_change:
+            factors = self.entry.varied(scope, self._covered.targets, change, self._covered.factors)
+            self._latest_product = self.entry.product(self._covered.targets, factors, self._length)
+            self._latest_change = change
+        return self._latest_product
 
 
 def chunk_factors(
     corrections: Mapping[str, Correction], belongs: Callable[[list[str] | None], np.ndarray]
 ) -> dict[str, ChunkFactor]:
-    """The scale factors of a chunk.
+    """Return the scale factors of a chunk, by name.
 
     Args:
         corrections: The entries, with their central inputs.
         belongs: Finds the events of some processes.
     """
-    return {name: ChunkFactor(ScaleFactor(name, each), belongs(each.processes)) for name, each in corrections.items()}
+    factors = {}
+    for name, correction in corrections.items():
+        factors[name] = ChunkFactor(ScaleFactor(name, correction), belongs(correction.processes))
+    return factors
 
 
 def check_factors(factors: Mapping[str, ChunkFactor], nominal: ReusingScope, rows: np.ndarray) -> dict[str, int]:
-    """Refuse a factor that an object gets twice, and count each entry's look-ups beyond its bins.
+    """Refuse a factor that an object gets twice, and return each entry's number of look-ups beyond its bins, if any.
 
     Args:
         factors: The scale factors of a chunk.
         nominal: Its nominal columns.
         rows: Its selected events.
     """
-    found = {name: factor.check(nominal, rows) for name, factor in factors.items()}
+    central = {name: factor.check(nominal, rows) for name, factor in factors.items()}
     for first, second in combinations(factors, 2):
-        one, other = factors[first].entry.stored, factors[second].entry.stored
-        if (one.name, one.types) == (other.name, other.types) and _overlap(*found[first][:2], *found[second][:2]):
+        first_stored = factors[first].entry.stored
+        second_stored = factors[second].entry.stored
+        is_same_correction = first_stored.name == second_stored.name and first_stored.types == second_stored.types
+        if is_same_correction and _overlap(central[first], central[second]):
             raise AnalysisError(
                 f"the corrections {first!r} and {second!r} apply the same factor to the same objects, so it would "
                 "count twice; keep one entry, and list the uncertainties under its 'variations'"
             )
-    return {name: outside for name, (_, _, outside) in found.items() if outside}
+    return {name: found.beyond_bins for name, found in central.items() if found.beyond_bins}
 
 
-def _overlap(one: Targets, factors: np.ndarray, other: Targets, other_factors: np.ndarray) -> bool:
-    """By the values, so that neither the spelling of the expressions matters nor which copy of a file is used."""
-    keys = (each.objects.event << 32 | each.objects.position for each in (one, other))
-    _, here, there = np.intersect1d(next(keys), next(keys), return_indices=True)
-    same_inputs = all(
-        value == other.inputs[name] if isinstance(value, str) else np.allclose(value[here], other.inputs[name][there])
-        for name, value in one.inputs.items()
-    )
-    return len(here) > 0 and same_inputs and np.allclose(factors[here], other_factors[there])
+def _overlap(first: CentralFactors, second: CentralFactors) -> bool:
+    """Whether two entries share objects, and give those the same inputs and factors.
+
+    It goes by the values, so that neither the spelling of the expressions matters nor which copy of a file is used.
+    """
+    shared, in_first, in_second = np.intersect1d(_object_keys(first), _object_keys(second), return_indices=True)
+    if not len(shared):
+        return False
+    for name, first_input in first.targets.inputs.items():
+        second_input = second.targets.inputs[name]
+        if isinstance(first_input, str):
+            is_same = first_input == second_input
+        else:
+            is_same = np.allclose(first_input[in_first], second_input[in_second])
+        if not is_same:
+            return False
+    return np.allclose(first.factors[in_first], second.factors[in_second])
+
+
+def _object_keys(central: CentralFactors) -> np.ndarray:
+    """One integer for each object, made of its event and its place in it."""
+    objects = central.targets.objects
+    return (objects.event << 32) | objects.position

@@ -7,7 +7,7 @@ import numpy as np
 
 from analysis.config.corrections import Lookup
 from analysis.errors import suggestion
-from analysis.events.corrections.files import stored_correction
+from analysis.events.corrections.files import rows_of, stored_correction
 from analysis.events.expressions import operations as ops
 
 
@@ -22,31 +22,36 @@ class ObjectRows(NamedTuple):
 
     @classmethod
     def in_events(cls, values: Sequence[Any], events: np.ndarray) -> Self:
-        """The objects of the first list among the values in these events, or the events if there is no list."""
-        first = next((value for value in values if ops.is_list(value)), None)
-        if first is None:
+        """Return the objects that these events have in the first list among `values`; without a list, the events."""
+        lists = [value for value in values if ops.is_list(value)]
+        if not lists:
             return cls(events, np.zeros(len(events), np.int64), None)
-        counts = ops.flat(first)[1]
-        own = counts[events]
-        return cls(np.repeat(events, own), np.arange(own.sum()) - np.repeat(np.cumsum(own) - own, own), counts)
+        _, counts = ops.flat(lists[0])
+        wanted_counts = counts[events]
+        start_of_event = np.repeat(ops.list_starts(wanted_counts), wanted_counts)
+        position = np.arange(len(start_of_event)) - start_of_event
+        return cls(np.repeat(events, wanted_counts), position, counts)
 
     def where(self, chosen: np.ndarray) -> Self:
+        """Return the rows for which `chosen` is true."""
         return type(self)(self.event[chosen], self.position[chosen], self.counts)
 
     def of(self, value: Any) -> np.ndarray:
-        """For each row its part of a value: a number, one number an event, or a list an event."""
+        """Return for each row its part of a value, which is a number, one number an event, or a list an event."""
         if not ops.is_list(value):
-            return np.asarray(value)[self.event] if np.ndim(value) else np.full(len(self.event), value)
+            if np.ndim(value) == 0:
+                return np.full(len(self.event), value)
+            return np.asarray(value)[self.event]
         if self.counts is None:
             raise ValueError("its inputs are one number an event, so nothing else of it can be a list")
         content, counts = ops.flat(value)
         if (counts != self.counts)[self.event].any():
             raise ValueError("it combines lists of different lengths")
-        return content[(np.cumsum(counts) - counts)[self.event] + self.position]
+        return content[ops.list_starts(counts)[self.event] + self.position]
 
 
 def look_up(lookups: Mapping[str, Lookup], name: str, arguments: Sequence[Any]) -> Any:
-    """The value of `lookup("name", ...)`, which is missing where an argument is.
+    """Return the value of `lookup("name", ...)` in an expression, which is missing where an argument is.
 
     Args:
         lookups: The corrections that can be called.
@@ -55,20 +60,25 @@ def look_up(lookups: Mapping[str, Lookup], name: str, arguments: Sequence[Any]) 
     """
     if name not in lookups:
         raise ValueError(f"there is no entry {name!r} under 'lookups'{suggestion(name, lookups)}")
-    correction = stored_correction(lookups[name].file, lookups[name].name)
-    if [isinstance(each, str) for each in arguments] != [kind == "string" for kind in correction.types.values()]:
+    entry = lookups[name]
+    correction = stored_correction(entry.file, entry.name)
+    given_as_text = [isinstance(argument, str) for argument in arguments]
+    wanted_as_text = [kind == "string" for kind in correction.types.values()]
+    if given_as_text != wanted_as_text:
         raise ValueError(f"the inputs of {name!r} are {correction.describe_inputs()}; put a string in quotes")
+
     inputs = dict(zip(correction.types, arguments, strict=True))
-    numbers = {key: value for key, value in inputs.items() if not isinstance(value, str)}
-    lengths = [len(value) for value in numbers.values() if getattr(value, "ndim", 0)]
-    rows = ObjectRows.in_events(list(numbers.values()), np.arange(max(lengths, default=1)))
-    flat = {key: rows.of(value) for key, value in numbers.items()}
-    known = np.ones(len(rows.event), bool)
-    for column in flat.values():
-        known &= ~np.isnan(column)
-    values = np.full(len(known), np.nan)
-    inputs |= {key: column[known] for key, column in flat.items()}
-    values[known] = correction.evaluate_within(inputs, int(known.sum()), lookups[name].outside)[0]
+    numbers = {input_name: value for input_name, value in inputs.items() if not isinstance(value, str)}
+    columns = [value for value in numbers.values() if getattr(value, "ndim", 0) > 0]
+    n_events = len(columns[0]) if columns else 1
+    rows = ObjectRows.in_events(columns, np.arange(n_events))
+    is_known = np.ones(len(rows.event), bool)
+    for input_name, value in numbers.items():
+        inputs[input_name] = rows.of(value)
+        is_known &= ~np.isnan(inputs[input_name])
+
+    values = np.full(len(is_known), np.nan)
+    values[is_known], _ = correction.evaluate_within(rows_of(inputs, is_known), int(is_known.sum()), entry.outside)
     if rows.counts is not None:
         return ops.unflat(values, rows.counts)
-    return values if lengths else values[0]
+    return values if columns else values[0]

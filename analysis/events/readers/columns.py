@@ -8,6 +8,7 @@ from analysis.events.expressions import operations as ops
 from analysis.events.readers.event_file import Column, EventFile, NumberType
 
 Placeholders = Mapping[str, list[float]] | list[float]
+"""The numbers that stand for a missing value: by column, or for all columns."""
 
 
 class ChunkColumns(Mapping[str, Column]):
@@ -20,19 +21,28 @@ class ChunkColumns(Mapping[str, Column]):
     """
 
     def __init__(self, file: EventFile, start: int, stop: int) -> None:
-        self.file, self.start, self.length = file, start, stop - start
-        self.used: set[str] = set()
+        self.file = file
+        self.start = start
+        self.length = stop - start
+        self.used: set[str] = set()  # the names of the columns that were asked for
         self._read: dict[str, Column] = {}
 
     def number_type(self, name: str) -> NumberType | None:
-        """The type of a column of numbers or of lists of numbers, without reading it; None for any other."""
+        """Return the type of a column of numbers or of lists of numbers, without reading it; None for any other."""
         return self.file.number_type(name)
 
     def non_finite(self) -> dict[str, int]:
-        """The number of NaN and infinite values in each column used so far."""
-        floats = {name: self[name] for name in sorted(self.used) if ops.kind(self[name]) == "f"}
-        finite = {name: np.isfinite(ops.flat(each)[0] if ops.is_list(each) else each) for name, each in floats.items()}
-        return {name: int((~each).sum()) for name, each in finite.items() if not each.all()}
+        """Return the number of NaN and infinite values in each column used so far, if it has any."""
+        counts = {}
+        for name in sorted(self.used):
+            column = self[name]
+            if ops.kind(column) != "f":
+                continue
+            values = ops.flat(column)[0] if ops.is_list(column) else column
+            count = int(np.count_nonzero(~np.isfinite(values)))
+            if count:
+                counts[name] = count
+        return counts
 
     def __getitem__(self, name: str) -> Column:
         self.used.add(name)
@@ -50,17 +60,19 @@ class ChunkColumns(Mapping[str, Column]):
         return len(self.file.names)
 
 
-def without_placeholders(column: Column, name: str, placeholders: Placeholders) -> Column:
-    """A column with NaN for its placeholders.
+def placeholders_of(name: str, placeholders: Placeholders) -> list[float]:
+    """Return the numbers that stand for a missing value in the column of this name."""
+    return placeholders.get(name, []) if isinstance(placeholders, Mapping) else placeholders
 
-    Args:
-        column: The values as stored.
-        name: Its name.
-        placeholders: The values that stand for nothing, for all columns or by name.
-    """
-    for value in placeholders.get(name, []) if isinstance(placeholders, Mapping) else placeholders:
-        if ops.kind(column) in "iuf" and np.any(found := column == value):
-            column = ops.where(found, np.nan, column)
+
+def without_placeholders(column: Column, name: str, placeholders: Placeholders) -> Column:
+    """Return the column of this name with NaN for its placeholders."""
+    for placeholder in placeholders_of(name, placeholders):
+        if ops.kind(column) not in "iuf":
+            break
+        is_placeholder = column == placeholder
+        if np.any(is_placeholder):
+            column = ops.where(is_placeholder, np.nan, column)
     return column
 
 
@@ -68,7 +80,8 @@ class MaskedColumns(Mapping[str, Column]):
     """Columns in which the declared placeholders are NaN."""
 
     def __init__(self, columns: Mapping[str, Column], placeholders: Placeholders) -> None:
-        self._columns, self._placeholders = columns, placeholders
+        self._columns = columns
+        self._placeholders = placeholders
 
     def __getitem__(self, name: str) -> Column:
         return without_placeholders(self._columns[name], name, self._placeholders)
