@@ -222,9 +222,16 @@ class Inputs(Era):
         return sources
 
     @cached_property
-    def processes_from_data(self) -> list[str]:
-        """The backgrounds that collisions estimate, to which the uncertainties of simulation do not apply."""
-        return sorted({str(each.dataset.process) for each in self.sources.values() if each.dataset.from_data})
+    def processes_from_data(self) -> dict[str, list[str]]:
+        """The backgrounds that collisions estimate, each with the simulated processes that are subtracted from it."""
+        subtracted: dict[str, set[str]] = {}
+        for source in self.sources.values():
+            if source.dataset.from_data:
+                subtracted.setdefault(str(source.dataset.process), set())
+            elif source.subtracted:
+                simulated = self.sources[source.subtracted].dataset.process
+                subtracted[str(source.dataset.process)].add(str(simulated))
+        return {estimate: sorted(subtracted[estimate]) for estimate in sorted(subtracted)}
 
     @cached_property
     def periods(self) -> dict[str, Era]:

@@ -18,6 +18,8 @@ from analysis.events.portable import Portable
 
 NOMINAL = "nominal"
 SIDES = ("up", "down")
+SUBTRACTION_STEP = 0.01
+"""The relative change of a subtracted simulation from which the effect of each rate uncertainty on it is scaled."""
 
 YieldSums = dict[str, tuple[float, float]]
 """For each weight that must keep a yield, a chunk's share of that yield without the weight and with it."""
@@ -94,12 +96,8 @@ def plan_variations(config: Analysis, source: Source) -> dict[str, Variation]:
             changes.setdefault(name, {})[side] = change
         for name, correction, factor in _of_corrections(config, source, side):
             changes.setdefault(name, {}).setdefault(side, {}).setdefault("factors", {})[correction] = factor
-    if source.dataset.process in config.processes_from_data:  # which takes only the uncertainties that name it
-        changes = {
-            name: changes[name]
-            for name, each in config.uncertainties.items()
-            if each.processes and name in changes and _applies(each, source)
-        }
+    if source.subtracted:
+        changes |= _of_subtracted_rate(config, config.sources[source.subtracted])
     for name, sides in changes.items():
         if name in config.uncertainties and config.uncertainties[name].is_one_sided:
             del sides["down"]
@@ -120,7 +118,7 @@ def plan_variations(config: Analysis, source: Source) -> dict[str, Variation]:
 def _listed(config: Analysis, source: Source, side: str) -> Iterator[tuple[str, dict[str, Any]]]:
     missing_scores = set(shifts_that_miss_scores(config))
     for name, each in config.uncertainties.items():
-        if (each.weight or each.shift) and _applies(each, source):
+        if (each.weight or each.shift) and _applies(config, each, source):
             change = {
                 "columns": {column: getattr(sides, side) for column, sides in (each.shift or {}).items()},
                 "weight": each.weight and getattr(each.weight, side),
@@ -133,10 +131,24 @@ def _listed(config: Analysis, source: Source, side: str) -> Iterator[tuple[str, 
 
 def _of_lists(config: Analysis, source: Source) -> Iterator[tuple[str, str, dict[str, Any]]]:
     for name, each in config.uncertainties.items():
-        if _applies(each, source):
+        if _applies(config, each, source):
             common = {"keep_yield": each.keep_yield, "processes": processes_within(source, each.processes)}
             for number, member in enumerate(each.members, 1):
                 yield name, str(number), {"weight": member, **common}
+
+
+def subtraction_name(process: str) -> str:
+    """Return the name of the variation that subtracts `SUBTRACTION_STEP` more of a process from the estimates."""
+    return f"subtracted {process}"
+
+
+def _of_subtracted_rate(config: Analysis, simulation: Source) -> dict[str, dict[str, dict[str, Any]]]:
+    """A rate is a factor on a whole process, so its effect on a part of one needs that part's own template."""
+    process = str(simulation.dataset.process)
+    rates = [uncertainty for uncertainty in config.uncertainties.values() if uncertainty.rate is not None]
+    if config.processes[process].norm_uncertainty or any(_applies(config, rate, simulation) for rate in rates):
+        return {subtraction_name(process): {"up": {"weight": str(1 + SUBTRACTION_STEP)}}}
+    return {}
 
 
 def _of_jets(config: Analysis, source: Source, side: str) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -157,7 +169,7 @@ def _of_corrections(config: Analysis, source: Source, side: str) -> Iterator[tup
             yield name, name, FactorChange(inputs=inputs)
         for own_name, each in correction.variations.items():
             followed = config.uncertainties.get(own_name)
-            if followed is None or _applies(followed, source):
+            if followed is None or _applies(config, followed, source):
                 inputs = {str(correction.varies): getattr(each, side)}
                 yield own_name, name, FactorChange(inputs=inputs, where=each.where)
 
@@ -214,7 +226,12 @@ def _affects(source: Source, processes: list[str] | None) -> bool:
     return not dataset.data and (not processes or bool(dataset.process_column) or dataset.process in processes)
 
 
-def _applies(uncertainty: Uncertainty, source: Source) -> bool:
+def _applies(config: Analysis, uncertainty: Uncertainty, source: Source) -> bool:
+    """Collisions take only the uncertainties that name their process. Subtracted simulation keeps its own too."""
+    if source.dataset.from_data and not uncertainty.processes:
+        return False
+    if source.subtracted and _applies(config, uncertainty, config.sources[source.subtracted]):
+        return True
     return _affects(source, uncertainty.processes) and source.era in (uncertainty.eras or [source.era])
 
 
@@ -250,7 +267,18 @@ def shape_uncertainties(config: Analysis) -> dict[str, ShapeUncertainty]:
         shapes.setdefault(
             name, ShapeUncertainty(processes if len(processes) < len(config.processes) else None, None, eras)
         )
-    return shapes
+    return {name: _with_estimates(config, shape) for name, shape in shapes.items()}
+
+
+def _with_estimates(config: Analysis, shape: ShapeUncertainty) -> ShapeUncertainty:
+    """What varies a process also varies the backgrounds from data that it is subtracted from."""
+    if shape.processes is None:
+        return shape
+    processes = list(shape.processes)
+    for estimate, subtracted in config.processes_from_data.items():
+        if estimate not in processes and set(subtracted) & set(shape.processes):
+            processes.append(estimate)
+    return shape._replace(processes=processes)
 
 
 def rescaling(chunks: Iterable[Mapping[str, Sequence[float]]]) -> float:

@@ -15,6 +15,7 @@ from analysis.events.variations import shape_uncertainties
 from analysis.inference.templates import ChannelTemplates, Floating, Rate, Shape
 from analysis.study.histograms import Histograms
 from analysis.study.scored import Channel
+from analysis.study.subtraction import subtracted_rates
 from analysis.study.weight_lists import combined
 
 PLAIN = Uncertainty.model_construct()  # stands in for the uncertainties of jets and corrections
@@ -46,6 +47,9 @@ class Nuisances:
                 for parameter, rows in parameters.items():
                     own_noise = noise if rows.all() else [rows[:, None] * each for each in noise]  # a copy is large
                     shapes[parameter] = Shape(*(sums.yields + rows[:, None] * change), *own_noise)
+        if self.config.processes_from_data:
+            rates = [rate for rate in self.rates if rate.applies_in(channel.name)]
+            shapes |= subtracted_rates(rates, self.processes, sums)
         return shapes
 
     def factorised(self, templates: ChannelTemplates, sums: Histograms) -> tuple[ChannelTemplates, list[Rate]]:

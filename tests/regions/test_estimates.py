@@ -54,6 +54,13 @@ SETTINGS = {
         "trigger": {"weight": {"up": "1 + mass / 2000", "down": "1 - mass / 2000"}},
         "fake_slope": {"weight": {"up": "1 + mass / 500"}, "processes": "Fakes"},
         "generator": {"sample": "B_other"},
+        "theory": {"rate": {"processes": {"A": 0.2, "B": {"up": -0.1, "down": 0.05}}}, "split": "process"},
+        "recoil": {
+            "shift": {"mass": {"up": "mass * 1.1", "down": "mass * 0.9"}},
+            "processes": "A",
+            "scores_unaffected": True,
+        },
+        "both": {"rate": 0.05, "processes": ["A", "Fakes"]},
     },
     "binning": {"method": "fisher", "k": 4, "max_events": 3000},
     "fit": {"smooth_shapes": False},
@@ -116,11 +123,28 @@ def test_a_control_plot_has_the_estimates_and_the_alternative_samples_of_the_fit
     assert record["cuts"] == {}  # without its one cut, the estimate would hold the blinded collisions
 
 
-def test_the_uncertainties_of_simulation_leave_estimates_alone(study):
-    names = {name: set(sample_of(study.workspace, "top", name)[1]) for name in ("A", "Fakes", "Ready")}
-    assert names["A"] == {"luminosity", "trigger", "staterror_top"}
-    assert names["Fakes"] == {"norm_Fakes", "fake_slope", "staterror_top"}
-    assert names["Ready"] == {"tilt", "staterror_top"}
+def test_the_uncertainties_of_simulation_leave_a_ready_histogram_alone(study):
+    assert set(sample_of(study.workspace, "top", "Ready")[1]) == {"tilt", "staterror_top"}
+
+
+def test_the_uncertainties_of_simulation_change_only_the_subtracted_part_of_an_estimate(study):
+    def estimate(a="1", b="1", mass_of_a="mass"):
+        """With these factors on the weights of the two subtracted processes."""
+        events_a = study.loose["A"].eval(f"mass = {mass_of_a}")
+        events_b = study.loose["B"].query("mass < 50")
+        collisions = counted(study.loose["data"], weight=FAKE_FACTOR)
+        part_a = counted(events_a, weight=f"weight / 4 * ({FAKE_FACTOR}) * ({a})")
+        part_b = counted(events_b, weight=f"weight / 4 * ({FAKE_FACTOR}) * ({b})")
+        return approx(collisions - part_a - part_b, rel=1e-9)
+
+    modifiers = sample_of(study.workspace, "top", "Fakes")[1]
+    up, down = "1 + mass / 2000", "1 - mass / 2000"
+    assert modifiers["trigger"] == {"hi_data": estimate(up, up), "lo_data": estimate(down, down)}
+    assert modifiers["luminosity"] == {"hi_data": estimate(1.02, 1.02), "lo_data": estimate(1 / 1.02, 1 / 1.02)}
+    assert modifiers["theory_A"] == {"hi_data": estimate(a=1.2), "lo_data": estimate(a=1 / 1.2)}
+    assert modifiers["theory_B"] == {"hi_data": estimate(b=0.9), "lo_data": estimate(b=1.05)}
+    assert modifiers["recoil"]["hi_data"] == estimate(mass_of_a="mass * 1.1")
+    assert np.divide(modifiers["both"]["hi_data"], 1.05) == estimate()  # on all of it, and on no part twice
 
 
 def test_a_ready_histogram_is_rebinned_and_mirrored(study):

@@ -1,0 +1,44 @@
+"""What rate uncertainties do to a background from data, through the simulation that is subtracted from it."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from analysis.events.variations import SUBTRACTION_STEP, subtraction_name
+from analysis.inference.templates import Rate, Shape
+from analysis.study.histograms import Histograms
+
+
+def subtracted_rates(rates: Sequence[Rate], processes: Sequence[str], sums: Histograms) -> dict[str, Shape]:
+    """Return a shape for each rate parameter that changes a subtracted process: more of it leaves a lower estimate.
+
+    Args:
+        rates: The rate uncertainties of one channel.
+        processes: The names of the rows of `sums`.
+        sums: The channel's histograms.
+    """
+    scaled_processes = defaultdict(list)
+    for rate in rates:
+        scaled_processes[rate.name] += rate.processes
+
+    changes: dict[str, NDArray] = {}  # of shape (up and down, processes, bins)
+    noises: dict[str, NDArray] = {}
+    for rate in rates:
+        n_steps = (np.array([rate.up, rate.down]) - 1) / SUBTRACTION_STEP
+        # A rate that names the estimate scales all of it already.
+        is_left_alone = ~np.isin(processes, scaled_processes[rate.name])
+        factor = np.outer(n_steps, is_left_alone)[:, :, None]
+        for process in rate.processes:
+            direction = f"{subtraction_name(process)}:up"
+            if direction in sums.change:
+                changes[rate.name] = changes.get(rate.name, 0.0) + factor * sums.change[direction]
+                noises[rate.name] = noises.get(rate.name, 0.0) + factor**2 * sums.noise[direction]
+
+    shapes = {}
+    for name, change in changes.items():
+        up, down = sums.yields + change
+        up_noise, down_noise = noises[name]
+        shapes[name] = Shape(up, down, up_noise, down_noise)
+    return shapes
