@@ -7,15 +7,14 @@ import inspect
 import os
 from collections.abc import Callable, Iterable
 from functools import cached_property
-from pathlib import Path
 from typing import Any, TypeVar
 
 import law
 import luigi
 
 from analysis.cache.fingerprints import fingerprint
-from analysis.cache.reachable_code import method_digest
 from analysis.cache.user_code import UserCode
+from analysis.cache.user_source import ALL_SECTIONS
 from analysis.config import Analysis, load_config
 from analysis.errors import AnalysisError
 from tasks import outputs, runs, session, storage, terminal
@@ -24,6 +23,7 @@ from tasks.outputs import Output
 from tasks.parallel import workers
 from tasks.project import Project, config_path, load_project, original_of
 from tasks.stage import BoundStage, Stage
+from tasks.wiring import wiring_fingerprint
 
 WORKFLOWS = ("local", *SYSTEMS)
 _THIS_PROCESS = os.urandom(8).hex()
@@ -104,24 +104,56 @@ class Task(law.Task):
         return {name: getattr(self, name) for name in _own_parameters(type(self))}
 
     def stages(self) -> list[BoundStage]:
-        names = {name for owner in type(self).__mro__ for name, each in vars(owner).items() if isinstance(each, Stage)}
+        """Return the stages that its class and its bases name."""
+        names: set[str] = set()
+        for owner in type(self).__mro__:
+            names.update(name for name, member in vars(owner).items() if isinstance(member, Stage))
         return [getattr(self, name) for name in sorted(names)]
 
     def user_classes(self) -> list[UserCode]:
-        """The files of those of its classes that are not ours."""
-        owners = [owner for owner in _foreign_classes(type(self)) if owner.__module__ != "__main__"]
-        return [self.project.user_code(f"{original_of(inspect.getfile(each))}:{each.__name__}") for each in owners]
+        """Return the code of those of its classes that a user has written in a module."""
+        found = []
+        for owner in _foreign_classes(type(self)):
+            if owner.__module__ != "__main__":
+                file = original_of(inspect.getfile(owner))
+                found.append(self.project.user_code(f"{file}:{owner.__name__}"))
+        return found
 
     def work_fingerprint(self, *stages: BoundStage, method: str = "run", ignoring: Iterable[str] = ()) -> str:
-        """The fingerprint of what one method does with its inputs, if it calls these stages."""
-        ours = [each for each in type(self).__mro__ if each.__module__.startswith("tasks.") and method in vars(each)]
-        theirs = self.user_classes()
-        reads_config = any(b".analysis" in Path(path).read_bytes() for code in theirs for path in code.files)
+        """Return the fingerprint of what one method does with its inputs.
+
+        Args:
+            stages: The stages that it calls.
+            method: Its name.
+            ignoring: The options that make no difference to it.
+        """
         options = {name: value for name, value in self.options().items() if name not in ignoring}
-        wiring = [method_digest(owner, method) for owner in ours]
+        return fingerprint(options, stages, wiring_fingerprint(type(self), method), self._users_part())
+
+    def _users_part(self) -> list[Any]:
+        """What a user's classes add to the fingerprint: their code, what they call of ours, and what they read."""
+        classes = self.user_classes()
+        members: set[str] = set()
+        sections: set[str] = set()
+        for code in classes:
+            for source in code.sources:
+                members |= source.attributes
+                sections |= source.sections()
         # There is no telling what a class in a script or notebook uses, so it is done anew whenever it is defined.
-        unknown = [(_THIS_PROCESS, id(each)) for each in _foreign_classes(type(self)) if each.__module__ == "__main__"]
-        return fingerprint(options, stages, wiring, theirs, unknown, self.analysis if reads_config or unknown else None)
+        in_scripts = [id(owner) for owner in _foreign_classes(type(self)) if owner.__module__ == "__main__"]
+        if in_scripts:
+            return [_THIS_PROCESS, in_scripts, classes, self._settings(ALL_SECTIONS)]
+        if not classes:
+            return []
+        settings = {section: self._settings(section) for section in sorted(sections)}
+        return [classes, wiring_fingerprint(type(self), *sorted(members)), settings]
+
+    def _settings(self, section: str) -> list[Any]:
+        """A section of the configuration, as this task and as others see it. For any other name, all sections."""
+        configs = [self.analysis, self.project.config]
+        if section == "path" or not hasattr(self.analysis, section) or callable(getattr(self.analysis, section)):
+            return configs
+        return [getattr(config, section) for config in configs]
 
     @cached_property
     def fingerprint(self) -> str:
@@ -194,7 +226,7 @@ class Task(law.Task):
             session.reveal_tasks()
             if workers() < 1:
                 raise AnalysisError("--workers must be 1 or more")
-            for name in [*(each.stage.function.partition(":")[0] for each in self.stages()), *self.preload]:
+            for name in [*(stage.module for stage in self.stages()), *self.preload]:
                 importlib.import_module(name)
             return super().deps()
 
@@ -224,12 +256,11 @@ def _foreign_classes(task: type) -> list[type]:
 @_by_class
 def _own_parameters(task: type[Task]) -> dict[str, luigi.Parameter]:
     """The significant ones, without those that only say where and how it runs."""
-    plumbing = [each for each in task.__mro__ if each is Task or each.__module__.startswith(PLUMBING)]
-    return {
-        name: parameter
-        for name, parameter in task.get_params()
-        if parameter.significant and not any(name in vars(owner) for owner in plumbing)
-    }
+    plumbing: set[str] = set()
+    for owner in task.__mro__:
+        if owner is Task or owner.__module__.startswith(PLUMBING):
+            plumbing.update(vars(owner))
+    return {name: parameter for name, parameter in task.get_params() if parameter.significant and name not in plumbing}
 
 
 _running = contextlib.ExitStack()

@@ -7,6 +7,7 @@ from typing import Any
 import law
 import luigi
 
+from analysis.cache.checksums import checksum
 from analysis.config.frozen import MANIFEST
 from analysis.errors import AnalysisError
 from analysis.names import safe_name
@@ -91,7 +92,7 @@ class Freeze(BinnedTask):
             k=self.k,
             models=[target.basename for target in inputs["models"]],
             bins=bins,
-            checksums={name: frozen_folder.checksum(content) for name, content in files.items()},
+            checksums={name: checksum(content) for name, content in files.items()},
         )
         frozen_folder.write_folder(self.destination, frozen, files)
 

@@ -1,6 +1,5 @@
 """Take the networks and the bins from a frozen analysis, once its features are found to be the selection's."""
 
-from pathlib import Path
 from typing import Any
 
 from analysis.cache.fingerprints import fingerprint
@@ -17,6 +16,7 @@ class CheckFrozen(Task):
     """Check that the selection still gives the frozen features. It takes the place of the training."""
 
     check = Stage("analysis.stages.feature_probe:check_features", ["frozen.recalibrated", "classifier"])
+    read_model = Stage("analysis.stages.train:read_model", ["classifier"])
     gather = Stage("analysis.stages.train:gather_histories")
 
     @property
@@ -38,7 +38,7 @@ class CheckFrozen(Task):
         """Copies of the frozen files, which batch jobs can read, and the outcome of the check."""
         outputs = {
             "probe": self.target(PROBE),
-            "models": [self.target(name, self._load_model) for name in self.frozen.models],
+            "models": [self.target(name, self.read_model) for name in self.frozen.models],
             "bins": {
                 key: self.target(name, "analysis.records.bins:FittedBins") for key, name in self.frozen.bins.items()
             },
@@ -47,11 +47,6 @@ class CheckFrozen(Task):
         if self.frozen.models:
             outputs["training"] = self.target("training.json", "analysis.records.classifier:TrainingRecord")
         return outputs
-
-    def _load_model(self, path: Path) -> Any:
-        from analysis.classifiers import load_model
-
-        return load_model(path, self.analysis.classifier)
 
     def run(self) -> None:
         output = self.output()
@@ -64,17 +59,17 @@ class CheckFrozen(Task):
         output["check"].dump(checked)
 
     def models(self) -> Input:
-        """Loads as one model for each fold. New datasets leave its fingerprint alone, and so the others' scores."""
-        return Input(self._unchanging, lambda: [target.load() for target in self.output()["models"]])
+        """Return an input that loads as one model for each fold. A new dataset leaves its fingerprint alone."""
+
+        def load() -> list[Any]:
+            return [target.load() for target in self.output()["models"]]
+
+        return Input([self.frozen.checksums, self.read_model], load)
 
     def bins(self, hypothesis: str) -> Input:
-        """Loads as the `FittedBins` of a hypothesis."""
+        """Return an input that loads as the `FittedBins` of a hypothesis."""
         target: Output = self.output()["bins"][hypothesis]
-        return Input(fingerprint(self._unchanging, hypothesis, self.frozen.processes), target.load)
-
-    @property
-    def _unchanging(self) -> str:
-        return fingerprint(self.frozen.checksums, self.check.config)
+        return Input([self.frozen.checksums, hypothesis, self.frozen.processes], target.load)
 
     def show(self) -> None:
         checked = self.output()["check"].load()
@@ -85,9 +80,12 @@ class CheckFrozen(Task):
 
 
 def selected_parts(selected: SelectEvents) -> Input:
-    """Loads as the `SelectedPart`s of each nominal simulated dataset."""
+    """Return an input that loads as the `SelectedPart`s of each nominal simulated dataset."""
     sources = selected.analysis.sources
-    names = [name for name, s in sources.items() if s.is_nominal and not (s.dataset.is_collisions or s.subtracted)]
+    names = []
+    for name, source in sources.items():
+        if source.is_nominal and not (source.dataset.is_collisions or source.subtracted):
+            names.append(name)
 
     def load() -> Any:
         from analysis.stages.feature_probe import SelectedPart
@@ -99,4 +97,4 @@ def selected_parts(selected: SelectEvents) -> Input:
             datasets.setdefault(piece.source, []).append(part)
         return datasets
 
-    return Input(selected.simulation().fingerprint, load)
+    return Input(selected.simulation(), load)

@@ -1,12 +1,11 @@
 """The folder of a frozen analysis, which lies with the user's files and not among the outputs."""
 
-import hashlib
 import os
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from analysis.cache.checksums import read_bytes
+from analysis.cache.checksums import checksum, file_checksum, read_bytes
 from analysis.config import Analysis
 from analysis.config.classifier import Onnx
 from analysis.config.frozen import MANIFEST
@@ -17,18 +16,14 @@ from analysis.records.frozen import FrozenAnalysis
 GIT_ATTRIBUTES = b"# These files have checksums, so git must leave their line endings alone.\n* -text\n"
 
 
-def checksum(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
-
-
 def model_checksums(config: Analysis) -> list[str]:
-    """Of a classifier from elsewhere, whose files stay where they are."""
+    """Return the checksums of the files of a classifier from elsewhere, which stay where they are."""
     files = config.classifier.files if isinstance(config.classifier, Onnx) else []
-    return [checksum(read_bytes(path)) for path in files]
+    return [file_checksum(path) for path in files]
 
 
 def read_manifest(config: Analysis) -> FrozenAnalysis | None:
-    """The frozen analysis that a configuration names. It is refused if the two disagree."""
+    """Return the frozen analysis that a configuration names. It is refused if the two disagree."""
     if config.frozen is None:
         return None
     if not (path := Path(local_path(config, config.frozen.folder), MANIFEST)).is_file():
@@ -51,7 +46,7 @@ def read_manifest(config: Analysis) -> FrozenAnalysis | None:
 
 
 def read_file(config: Analysis, frozen: FrozenAnalysis, name: str) -> bytes:
-    """One of its files, if it is as it was written."""
+    """Return the content of one of the frozen files, if it is as it was written."""
     assert config.frozen
     content = read_bytes(path := Path(local_path(config, config.frozen.folder), name))
     if checksum(content) != frozen.checksums.get(name):

@@ -12,10 +12,12 @@ from typing import Any
 import law
 import pydantic_core
 
+from analysis.cache.fingerprints import fingerprint
 from analysis.errors import AnalysisError
 from analysis.garbage import without_collection
 from analysis.records.base import NewerFormat, Record
 from tasks import storage
+from tasks.wiring import loader_fingerprint
 
 CHECKSUMS = ".checksums"
 Reader = str | type[Record] | Callable[[Path], Any] | None
@@ -150,7 +152,16 @@ def _output_class(file_class: type) -> type[Any]:
 
 @dataclass(frozen=True)
 class Input:
-    """A part of a task's outputs, or many of them as one, with the fingerprint of just that."""
+    """A part of a task's outputs, or many of them as one, with the fingerprint of just that.
 
-    fingerprint: str
+    Attributes:
+        depends_on: All that decides what it holds: other outputs and inputs, fingerprints and plain values.
+        load: Reads it. The code of the function in which this is defined counts too.
+    """
+
+    depends_on: Any
     load: Callable[[], Any]
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint(self.depends_on, loader_fingerprint(self.load))

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from analysis.cache.fingerprints import fingerprint
 from analysis.names import safe_name
 from tasks import outputs, storage, terminal
 from tasks.batch.workflow import BatchWorkflow
@@ -17,7 +18,11 @@ class PieceWorkflow(BatchWorkflow):
         return list(self.analysis.sources)
 
     def pieces(self, sources: list[str]) -> list[Piece]:
-        return [piece for source in sources for piece in self.project.pieces(source)]
+        """Return the chunks of some datasets."""
+        pieces = []
+        for source in sources:
+            pieces += self.project.pieces(source)
+        return pieces
 
     def create_branch_map(self) -> list[Piece]:
         return self.pieces(self.sources)
@@ -26,11 +31,11 @@ class PieceWorkflow(BatchWorkflow):
         return item.chunk.stop - item.chunk.start
 
     def piece_target(
-        self, piece: Piece, fingerprint: str, suffix: str = "parquet", reader: outputs.Reader = None
+        self, piece: Piece, depends_on: Any, suffix: str = "parquet", reader: outputs.Reader = None
     ) -> outputs.Output:
-        """Each piece has a fingerprint of its own, so that a new or mended file leaves the others alone."""
+        """Return a file that is named after what it `depends_on`, so that a new input file leaves the others alone."""
         folder = storage.folder(self.task_family, "chunks")
-        return self.target_in(folder, f"{safe_name(piece.source)}_{fingerprint}.{suffix}", reader)
+        return self.target_in(folder, f"{safe_name(piece.source)}_{fingerprint(depends_on)}.{suffix}", reader)
 
     def working_target(self, name: str, reader: outputs.Reader = None) -> outputs.Output:
         """Return a file of the merge that is not blind. It is no result, so it lies among those of the chunks."""

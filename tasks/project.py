@@ -1,30 +1,33 @@
 """A configuration together with its input files: all that is known before any task runs."""
 
 import functools
-import hashlib
+import itertools
 import json
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import analysis
-from analysis.cache.checksums import read_bytes
+from analysis.cache.checksums import file_checksum
 from analysis.cache.fingerprints import code_fingerprint, fingerprint
 from analysis.cache.user_code import UserCode, user_code
 from analysis.config import Analysis
+from analysis.config.base import Section
 from analysis.config.classifier import Custom, Kind
 from analysis.demo.plan import SimulatedFile, planned_files
 from analysis.errors import AnalysisError
 from analysis.events.plan import Plan, make_plan
 from analysis.events.plot_variables import PlotVariables, plot_variables
+from analysis.events.portable import Portable
 from analysis.events.readers.files import Chunk
 from analysis.events.variations import Variation, plan_variations
 from analysis.names import safe_name
 from analysis.records.frozen import FrozenAnalysis
+from analysis.stages.planning import yield_keepers
 from tasks import storage, terminal
 from tasks.frozen_folder import read_manifest
 from tasks.manifest import InputFile, input_files
@@ -50,7 +53,7 @@ class Piece(NamedTuple):
 
 @dataclass
 class Project:
-    """What it finds, it remembers: a run does not see later edits."""
+    """The files, plans and fingerprints of an analysis. Each is found once, so a run does not see later edits."""
 
     config: Analysis
     _files: dict[str, list[InputFile]] = field(default_factory=dict)
@@ -60,7 +63,7 @@ class Project:
     _plot_variables: dict[str, PlotVariables] = field(default_factory=dict)
     _pieces: dict[str, list[Piece]] = field(default_factory=dict)
     _plan_fingerprints: dict[tuple[str, bool], str] = field(default_factory=dict)
-    _identities: dict[str, dict[str, str]] = field(default_factory=dict)
+    _variation_fingerprints: dict[str, dict[str, str]] = field(default_factory=dict)
     _watched: dict[str, tuple[Callable[[], str], str]] = field(default_factory=dict)
 
     @cached_property
@@ -71,21 +74,19 @@ class Project:
     def simulated(self) -> list[SimulatedFile]:
         return planned_files(self.config)
 
-    def simulated_identity(self, planned: SimulatedFile) -> str:
-        return fingerprint(planned, code_fingerprint(SIMULATOR))
+    def simulated_file(self, planned: SimulatedFile) -> InputFile:
+        """Return the file that `SimulateEvents` writes, which may not exist yet."""
+        return InputFile(self.simulated_target(planned).abspath, None, None, planned.entries, _simulated(planned))
 
     def simulated_target(self, planned: SimulatedFile) -> storage.File:
-        name = f"{safe_name(Path(planned.name).stem)}_{self.simulated_identity(planned)}.root"
+        name = f"{safe_name(Path(planned.name).stem)}_{_simulated(planned)}.root"
         return storage.file(storage.folder("SimulateEvents"), name)
 
     def files(self, source: str) -> list[InputFile]:
+        """Return the input files of a dataset, whether simulated here or the user's."""
         if source not in self._files:
-            self._files[source] = [
-                InputFile(self.simulated_target(planned).abspath, None, None, planned.entries, identity)
-                for planned in self.simulated
-                if planned.source == source
-                for identity in [self.simulated_identity(planned)]
-            ] or input_files(self.config, source)
+            simulated = [self.simulated_file(planned) for planned in self.simulated if planned.source == source]
+            self._files[source] = simulated or input_files(self.config, source)
         return self._files[source]
 
     def plan(self, source: str) -> Plan:
@@ -94,21 +95,29 @@ class Project:
         return self._plans[source]
 
     def plan_fingerprint(self, source: str, cut_names: bool = True) -> str:
+        """Return `Plan.fingerprint` of a dataset, as it was at the start of the run."""
         if (source, cut_names) not in self._plan_fingerprints:
-            self._plan_fingerprints[source, cut_names] = _identity(self.plan(source), cut_names)
+            self._plan_fingerprints[source, cut_names] = self.plan(source).fingerprint(cut_names)
         return self._plan_fingerprints[source, cut_names]
 
     def variations(self, source: str) -> dict[str, Variation]:
-        """The shape uncertainties that affect a dataset."""
+        """Return the shape uncertainties that affect a dataset."""
         if source not in self._variations:
             self._variations[source] = plan_variations(self.config, self.config.sources[source])
         return self._variations[source]
 
     def variation_fingerprints(self, source: str) -> dict[str, str]:
-        """Of each of a dataset's `variations`."""
-        if source not in self._identities:
-            self._identities[source] = {name: each.fingerprint() for name, each in self.variations(source).items()}
-        return self._identities[source]
+        """Return the fingerprint of each of a dataset's `variations`, as it was at the start of the run."""
+        if source not in self._variation_fingerprints:
+            names = self.variations(source)
+            self._variation_fingerprints[source] = {name: self._variation_fingerprint(source, name) for name in names}
+        return self._variation_fingerprints[source]
+
+    def _variation_fingerprint(self, source: str, uncertainty: str) -> str:
+        variation = self.variations(source)[uncertainty]
+        if yield_keepers(self.plan(source), {uncertainty: variation}):  # the yield may be that before a named cut
+            return fingerprint(variation, self.plan_fingerprint(source))
+        return variation.fingerprint()
 
     def plot_variables(self, era: str) -> PlotVariables:
         if era not in self._plot_variables:
@@ -118,51 +127,46 @@ class Project:
     def plot_variables_fingerprint(self, era: str) -> str:
         return self._watch(f"a look-up of the plots {era}".strip(), self.plot_variables(era).fingerprint)
 
-    def yield_keepers(self, source: str) -> list[str]:
-        """Those of a dataset's `variations` that change a weight which must keep a yield."""
-        kept = {name for name, correction in self.plan(source).corrections.items() if correction.keep_yield}
-        return [
-            name
-            for name, variation in self.variations(source).items()
-            if any(each.keep_yield or kept & each.factors.keys() for each in variation.directions.values())
-        ]
-
     def check_unchanged(self, piece: Piece, uncertainty: str | None = None) -> None:
         """Refuse to store what was read from a file, or selected by code, that has changed since the start."""
+        source = piece.source
         piece.file.check_unchanged()
-        is_same = _identity(self.plan(piece.source), cut_names=True) == self.plan_fingerprint(piece.source)
+        is_same = self.plan(source).fingerprint() == self.plan_fingerprint(source)
         if uncertainty:
-            is_same &= (
-                self.variations(piece.source)[uncertainty].fingerprint()
-                == self.variation_fingerprints(piece.source)[uncertainty]
-            )
+            at_start = self.variation_fingerprints(source)[uncertainty]
+            is_same &= self._variation_fingerprint(source, uncertainty) == at_start
         if not is_same:
             raise AnalysisError(f"{self.config.path}: the selection's files changed during this run; run again")
 
-    def user_code(self, reference: str) -> UserCode:
-        """The object `my_file.py:Name`, with all that it depends on. Jobs receive what has been asked for here."""
+    def user_code(self, reference: str, options: Any = None) -> UserCode:
+        """Return the object `my_file.py:Name` with all that it depends on, such as files that its `options` name.
+
+        Jobs receive what has been asked for here.
+        """
         if reference not in self._user_code:
-            self._user_code[reference] = user_code(reference, self.config.path.parent, self.config.selection_files)
+            folder = self.config.path.parent
+            self._user_code[reference] = user_code(reference, folder, self.config.selection_files, options)
         self._watch(reference, self._user_code[reference].fingerprint)
         return self._user_code[reference]
 
-    def _watch(self, name: str, identity: Callable[[], str]) -> str:
+    def _watch(self, name: str, current_fingerprint: Callable[[], str]) -> str:
+        """Return the fingerprint that something had at the start, and let `check_user_files` compare it later."""
         if name not in self._watched:
-            self._watched[name] = identity, identity()
+            self._watched[name] = current_fingerprint, current_fingerprint()
         return self._watched[name][1]
 
     def check_user_files(self) -> None:
         """Refuse to store a result of code or a model that is no longer the one which its fingerprint stands for."""
-        for name, (identity, at_start) in self._watched.items():
-            if identity() != at_start:
+        for name, (current_fingerprint, at_start) in self._watched.items():
+            if current_fingerprint() != at_start:
                 raise AnalysisError(f"{name} changed during this run; run again")
 
-    def classifier_code(self, settings: Kind) -> str:
-        """The fingerprint of what implements a classifier, which is loaded by name and so beyond a stage's reach."""
+    def classifier_code(self, settings: Kind) -> list[Any]:
+        """Return what stands for a classifier's code and files, which are loaded by name, beyond a stage's reach."""
         if isinstance(settings, Custom):
-            return fingerprint(self.user_code(settings.kind))
-        models = [self._watch(str(path), functools.partial(_checksum, path)) for path in settings.files]
-        return fingerprint(code_fingerprint(settings.code), models)
+            return [self.user_code(settings.kind, settings.options)]
+        models = [self._watch(str(path), functools.partial(file_checksum, path)) for path in settings.files]
+        return [code_fingerprint(settings.code), models]
 
     @cached_property
     def has_variations(self) -> bool:
@@ -172,14 +176,16 @@ class Project:
         return [name for name, source in self.config.sources.items() if source.dataset.data == data]
 
     def pieces(self, source: str) -> list[Piece]:
+        """Return a dataset's files, each cut into equal chunks of at most `batch.chunk_size` entries."""
         if source not in self._pieces:
-            plan, pieces = self.plan_fingerprint(source), []
+            plan = self.plan_fingerprint(source)
+            pieces = []
             for file in self.files(source):
                 count = max(1, math.ceil(file.entries / self.config.batch.chunk_size))
-                for index in range(count):
-                    start, stop = (file.entries * edge // count for edge in (index, index + 1))
-                    key = fingerprint(plan, file.identity, start, stop)
-                    pieces.append(Piece(source, file, Chunk(file.path, file.identity, start, stop), key))
+                edges = [file.entries * index // count for index in range(count + 1)]
+                for start, stop in itertools.pairwise(edges):
+                    chunk = Chunk(file.path, file.identity, start, stop)
+                    pieces.append(Piece(source, file, chunk, fingerprint(plan, file.identity, start, stop)))
             self._pieces[source] = pieces
         return self._pieces[source]
 
@@ -206,59 +212,64 @@ class Project:
         return self._files
 
     def used_files(self) -> set[Path]:
-        """The user's code, corrections and models that have been asked for."""
-        variations = [each for own in self._variations.values() for each in own.values()]
-        instructions = [*self._plans.values(), *variations, *self._plot_variables.values()]
-        files = {path for each in instructions for path in each.files()} | set(self.config.classifier.files)
-        return files | {Path(path) for code in self._user_code.values() for path in code.files}
+        """Return the user's code, corrections and models that have been asked for."""
+        instructions: list[Portable] = [*self._plans.values(), *self._plot_variables.values()]
+        for variations in self._variations.values():
+            instructions += variations.values()
+        files = set(self.config.classifier.files)
+        for instruction in instructions:
+            files.update(instruction.files())
+        for code in self._user_code.values():
+            files.update(map(Path, code.files))
+        return files
 
     def snapshot(self) -> tuple[bytes, set[Path]]:
-        """This project for a batch job, which must neither scan nor see later edits, and the files that it uses."""
-        plans = {name: self.plan(name) for name in self.config.sources}
-        variations = {name: self.variations(name).values() for name in plans}
+        """Return this project for a batch job, which must neither scan nor see later edits, and the files it uses."""
+        sources = self.config.sources
         content = {
             "path": str(self.config.path),
             "config": self.config.model_dump(mode="json", exclude_unset=True),
-            "files": {name: self.files(name) for name in self.config.sources},
-            "plans": {name: plan.model_dump(mode="json") for name, plan in plans.items()},
-            "variations": {name: [each.model_dump(mode="json") for each in own] for name, own in variations.items()},
-            "plot_variables": {era: self.plot_variables(era).model_dump(mode="json") for era in self.config.periods},
+            "files": {name: self.files(name) for name in sources},
+            "plans": _dumped({name: self.plan(name) for name in sources}),
+            "variations": {name: _dumped(self.variations(name)) for name in sources},
+            "plot_variables": _dumped({era: self.plot_variables(era) for era in self.config.periods}),
             "classifier_files": [os.path.abspath(path) for path in self.config.classifier.files],
             "frozen": self.frozen and vars(self.frozen),
-            "user_code": {name: code.model_dump(mode="json") for name, code in self._user_code.items()},
+            "user_code": _dumped(self._user_code),
         }
         return json.dumps(content).encode(), self.used_files()
 
     @classmethod
     def from_snapshot(cls, content: dict[str, Any], root: Path) -> "Project":
-        path = Path(content["path"])
-        config = Analysis.model_validate(content["config"], context={"path": path})
+        """Return the project of a `snapshot`, for a job whose copies of the user's files lie under `root`."""
+        config = Analysis.model_validate(content["config"], context={"path": Path(content["path"])})
+        codes = _relocated(UserCode, content["user_code"], root)
         classifier = config.classifier.with_copies([Path(f"{root}{file}") for file in content["classifier_files"]])
-        codes = {name: UserCode.model_validate(code).relocated(root) for name, code in content["user_code"].items()}
         if isinstance(classifier, Custom):
             classifier = classifier.with_shipped(codes.get(classifier.kind))
-        project = cls(
-            config.model_copy(update={"classifier": classifier}),
-            {name: [InputFile(*file) for file in files] for name, files in content["files"].items()},
-            {name: Plan.model_validate(plan).relocated(root) for name, plan in content["plans"].items()},
-            {
-                name: {each["name"]: Variation.model_validate(each).relocated(root) for each in own}
-                for name, own in content["variations"].items()
-            },
-            codes,
-            {era: PlotVariables.model_validate(own).relocated(root) for era, own in content["plot_variables"].items()},
-        )
+
+        project = cls(config.model_copy(update={"classifier": classifier}))
         project.frozen = content["frozen"] and FrozenAnalysis(**content["frozen"])
+        project._user_code = codes
+        project._plans = _relocated(Plan, content["plans"], root)
+        project._plot_variables = _relocated(PlotVariables, content["plot_variables"], root)
+        for source, files in content["files"].items():
+            project._files[source] = [InputFile(*file) for file in files]
+            project._variations[source] = _relocated(Variation, content["variations"][source], root)
         return project
 
 
-def _identity(plan: Plan, cut_names: bool) -> str:
-    """With the code of ours that a user's selection calls."""
-    return fingerprint(plan.fingerprint(cut_names), plan.code and code_fingerprint(*plan.code.own_modules))
+def _simulated(planned: SimulatedFile) -> str:
+    """The fingerprint of a file that we simulate, which also serves as its identity."""
+    return fingerprint(planned, code_fingerprint(SIMULATOR))
 
 
-def _checksum(path: Path) -> str:
-    return hashlib.sha256(read_bytes(path)).hexdigest()
+def _dumped(sections: Mapping[str, Section]) -> dict[str, Any]:
+    return {name: section.model_dump(mode="json") for name, section in sections.items()}
+
+
+def _relocated(kind: type[Portable | UserCode], dumped: dict[str, Any], root: Path) -> dict[str, Any]:
+    return {name: kind.model_validate(content).relocated(root) for name, content in dumped.items()}
 
 
 def original_of(path: str) -> str:

@@ -1,6 +1,5 @@
 """A bounded sample of the scored events."""
 
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -43,11 +42,11 @@ class SampleScores(UnderHypothesis):
         required = self.requires()
         folder = storage.folder(self.task_family, f"varied_{required['nominal'].fingerprint}")
         datasets = required["scores"][-1].dataset_fingerprints if self.project.has_variations else {}
-        return {
-            name: {key: self.target_in(folder, f"{each}.parquet") for key, each in uncertainties.items()}
-            for name, uncertainties in datasets.items()
-            if name in self.analysis.sources
-        }
+        tables: dict[str, Outputs] = {}
+        for name, uncertainties in datasets.items():
+            if name in self.analysis.sources:
+                tables[name] = {key: self.target_in(folder, f"{file}.parquet") for key, file in uncertainties.items()}
+        return tables
 
     def output(self) -> dict[str, Any]:
         if self.shapes:
@@ -60,8 +59,9 @@ class SampleScores(UnderHypothesis):
         sampler, output = self.sampler(self.input().load()), self.output()
         if self.shapes:
             for name, targets in output["varied"].items():
-                for uncertainty in [each for each, target in targets.items() if not target.exists()]:
-                    targets[uncertainty].dump(sampler.varied(name, uncertainty))
+                for uncertainty, target in targets.items():
+                    if not target.exists():
+                        target.dump(sampler.varied(name, uncertainty))
         else:
             for name, target in output["nominal"].items():
                 target.dump(sampler.nominal(name))
@@ -71,18 +71,15 @@ class SampleScores(UnderHypothesis):
         return [*self.output()["nominal"].values(), self.output()["record"]]
 
     def sample(self) -> Input:
-        """Loads as a `ScoreSample`. A task that uses it must also require the same `scorings`."""
+        """Return an input that loads as a `ScoreSample`. Its task must also require the same `scorings`."""
 
         def load() -> Any:
             from analysis.stages.scored import ScoredChunk, ScoreSample
 
-            output, events = self.output(), self.input().load()
-            record = output["record"].load()
-            if not record.whole:
-                varied = output.get("varied", {})
-                chunks = {name: [ScoredChunk(each, varied.get(name, {}))] for name, each in output["nominal"].items()}
-                events = replace(events, datasets={n: replace(d, chunks=chunks[n]) for n, d in events.datasets.items()})
-            return ScoreSample(record, events.whole())
+            output = self.output()
+            varied = output.get("varied", {})
+            sampled = {name: ScoredChunk(table, varied.get(name, {})) for name, table in output["nominal"].items()}
+            return ScoreSample.of(output["record"].load(), self.input().load(), sampled)
 
         return Input(self.fingerprint, load)
 

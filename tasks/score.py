@@ -12,6 +12,7 @@ from tasks.project import Piece
 from tasks.select import selection
 from tasks.stage import Stage
 from tasks.train import training_task
+from tasks.wiring import wiring_fingerprint
 from tasks.workflow import Outputs
 
 
@@ -21,6 +22,7 @@ class ScoreEvents(PieceWorkflow):
     varied = luigi.BoolParameter(description="run VaryEvents too")
 
     load_scorer = Stage("analysis.stages.score:load_scorer", ["classifier"])
+    normalise = Stage("analysis.stages.score:Normalisation")
     score = Stage("analysis.stages.score:score_events")
 
     def options(self) -> dict[str, Any]:
@@ -33,29 +35,36 @@ class ScoreEvents(PieceWorkflow):
         required["scored"] = scorings(self, shapes=True) if self.varied and self.is_workflow() else None
         return {name: task for name, task in required.items() if task}
 
-    def input(self) -> list[str]:
-        return [self._piece_fingerprint(piece) for piece in self.pieces(self.sources)]
+    def input(self) -> list[Any]:
+        return [self.dataset_fingerprints, [piece.place for piece in self.pieces(self.sources)]]
 
     @cached_property
     def dataset_fingerprints(self) -> dict[str, str]:
-        """Of each dataset's scored events, whatever the chunks."""
-        selected, sources, found = selection(self), self.analysis.sources, {}
-        models = (training := training_task(self)) and training.models()
-        recipe = fingerprint(self.work_fingerprint(self.load_scorer, self.score, ignoring=["varied"]), models)
-        variables = {name: region.variable for name, region in self.analysis.regions.items() if region.variable}
+        """The fingerprint of each dataset's scored events and of their counts, whatever the chunks."""
+        selected = selection(self)
+        training = training_task(self)
+        common = fingerprint(
+            self.work_fingerprint(*self.stages(), ignoring=["varied"]),
+            wiring_fingerprint(type(self), "merge"),
+            training.models() if training else None,
+            {name: region.variable for name, region in self.analysis.regions.items() if region.variable},
+        )
+        normalisations = selected.add_up.config.sources
         events = {name: selected.events_fingerprint(name) for name in self.sources}
-        for name, source in sources.items():
-            group = source.collision_group  # a collision is left out if an earlier dataset holds it
-            related = [other for other in sources if sources[other].collision_group == group] if group else [name]
-            normalisation = source.luminosity, source.dataset.cross_section
-            found[name] = fingerprint(recipe, name, {each: events[each] for each in related}, normalisation, variables)
+        found = {}
+        for name in self.sources:
+            related = {other: events[other] for other in self._sharing_collisions(name)}
+            found[name] = fingerprint(common, normalisations[name], related)
         return found
 
-    def _piece_fingerprint(self, piece: Piece) -> str:
-        return fingerprint(self.dataset_fingerprints[piece.source], piece.place)
+    def _sharing_collisions(self, name: str) -> list[str]:
+        """A dataset and all that may hold its collisions, since one is left out if an earlier dataset has it."""
+        sources = self.analysis.sources
+        group = sources[name].collision_group
+        return [other for other in sources if sources[other].collision_group == group] if group else [name]
 
     def branch_output(self, item: Piece) -> Outputs:
-        return {"events": self.piece_target(item, self._piece_fingerprint(item))}
+        return {"events": self.piece_target(item, [self.dataset_fingerprints[item.source], item.place])}
 
     def merged_output(self) -> Outputs:
         return {"counts": self.target("counts.json", SimulatedCounts)}
@@ -66,27 +75,24 @@ class ScoreEvents(PieceWorkflow):
         return self.load_scorer(training.models().load() if training else [])
 
     @cached_property
-    def _cutflow(self) -> Any:
-        return selection(self).merged_output()["cutflow"].load()
-
-    @cached_property
-    def _duplicates(self) -> dict[str, Any]:
-        table = selection(self).merged_output()["duplicates"].load()
-        return {place.as_py(): rows.values.to_numpy() for place, rows in zip(*table.columns, strict=True)}
+    def _normalisation(self) -> Any:
+        merged = selection(self).merged_output()
+        return self.normalise(merged["cutflow"].load(), merged["duplicates"].load())
 
     def duplicates(self, piece: Piece) -> Any:
-        """The rows of a chunk's collisions that were seen before."""
-        return self._duplicates.get(piece.place, [])
+        """Return the rows of a chunk's collisions that were seen before."""
+        return self._normalisation.duplicates(piece.place)
 
     def scale(self, source: str) -> float:
-        """The factor from a dataset's stored weights to expected events."""
-        return 1.0 if self.analysis.sources[source].dataset.data else self._cutflow.sources[source].scale
+        """Return the factor from a dataset's stored weights to expected events."""
+        return self._normalisation.scale(source, self.analysis.sources[source].dataset.data)
 
     def run(self) -> None:
-        piece, shared = self.branch_data, self.as_workflow()
-        selected = selection(shared).branch_output(piece)["events"].load()
-        duplicates = shared.duplicates(piece)
-        self.output()["events"].dump(self.score(shared.scorer, selected, shared.scale(piece.source), duplicates))
+        piece = self.branch_data
+        workflow = self.as_workflow()  # it loads the models and the cutflow once for all branches
+        selected = selection(workflow).branch_output(piece)["events"].load()
+        scored = self.score(workflow.scorer, selected, workflow.scale(piece.source), workflow.duplicates(piece))
+        self.output()["events"].dump(scored)
 
     def merge(self) -> None:
-        self.merged_output()["counts"].dump(SimulatedCounts(self._cutflow.counts))
+        self.merged_output()["counts"].dump(self._normalisation.counts())

@@ -1,8 +1,9 @@
 """The scored events as an input of the tasks that bin them."""
 
+import itertools
+from collections.abc import Iterable
 from typing import Any
 
-from analysis.cache.fingerprints import code_fingerprint, fingerprint
 from analysis.config.hypothesis_views import rival_datasets
 from analysis.events.alternatives import sample_directions
 from tasks.base import Task
@@ -11,51 +12,58 @@ from tasks.outputs import Input
 from tasks.score import ScoreEvents
 from tasks.vary import VaryEvents
 
-VIEW = "analysis.stages.hypothesis_events:seen_by"
-
 
 def scorings(task: Task, shapes: bool) -> list[Any]:
-    """What to require: the nominal scoring, and if `shapes` the variations."""
+    """Return what to require: the nominal scoring, and if `shapes` the variations."""
     nominal = ScoreEvents.req(task, varied=False)
     return [nominal, VaryEvents.req(task)] if shapes and task.project.has_variations else [nominal]
 
 
 def scored_events(task: UnderHypothesis, required: list[Any], data: bool) -> Input:
-    """Loads as `ScoredDatasets`: the task's simulation from these `scorings`, and if `data` the collisions too.
+    """Return an input that loads as `ScoredDatasets`.
 
-    With the collisions come the signals of the other hypotheses, so that blinding covers them and a scan can
-    compare them.
+    Args:
+        task: The task that reads it, under its hypothesis.
+        required: Its `scorings`.
+        data: Whether the collisions come with the simulation. With them come the signals of the other hypotheses, so
+            that blinding covers them and a scan can compare them.
     """
     nominal = required[0]
     varying: Any = required[1] if len(required) > 1 else None
-    project, config, processes = task.project, task.analysis, list(task.analysis.processes)
-    eras = {name: source.era for name, source in config.sources.items() if data or not source.dataset.data}
-    varied = {name: each for name, each in varying.dataset_fingerprints.items() if name in eras} if varying else {}
-    rivals = rival_datasets(project.config, task.hypothesis) if data else {}
-    names = [*eras, *(name for each in rivals.values() for name in each)]
-    samples = {name: sample_directions(project.config, project.config.sources[name]) for name in names}
+    config = task.analysis
+    all_hypotheses = task.project.config
+    names = [name for name, source in config.sources.items() if data or not source.dataset.data]
+    rivals = rival_datasets(all_hypotheses, task.hypothesis) if data else {}
+    varied = {}
+    if varying:
+        varied = {name: varying.dataset_fingerprints[name] for name in names if name in varying.dataset_fingerprints}
+    samples = {}
+    for name in itertools.chain(names, *rivals.values()):
+        samples[name] = sample_directions(all_hypotheses, all_hypotheses.sources[name])
 
     def load() -> Any:
         from analysis.stages.hypothesis_events import seen_by
-        from analysis.stages.scored import ScoredChunk, ScoredDataset, ScoredDatasets
+        from analysis.stages.scored import ScoredChunk, ScoredDataset, ScoredDatasets, StoredDataset
 
-        counts = nominal.merged_output()["counts"].load().counts
-        rescaling = varying.merged_output()["rescaling"].load().factors if varying else {}
+        counts = nominal.merged_output()["counts"].load()
+        rescaling = varying.merged_output()["rescaling"].load() if varying else None
 
-        def dataset(name: str) -> ScoredDataset:
-            variations = project.variations(name) if name in varied else {}
-            chunks = [
-                ScoredChunk(nominal.branch_output(piece)["events"], varying.branch_output(piece) if variations else {})
-                for piece in nominal.pieces([name])
-            ]
-            directions = {direction: key for key, each in variations.items() for direction in each.directions}
-            era = project.config.sources[name].era
-            return ScoredDataset(era, counts.get(name), chunks, directions, rescaling.get(name, {}), *samples[name])
+        def datasets(wanted: Iterable[str]) -> dict[str, ScoredDataset]:
+            found = {}
+            for name in wanted:
+                variations = task.project.variations(name) if name in varied else {}
+                chunks = []
+                for piece in task.project.pieces(name):
+                    varied_tables = varying.branch_output(piece) if variations else {}
+                    chunks.append(ScoredChunk(nominal.branch_output(piece)["events"], varied_tables))
+                stored = StoredDataset(name, all_hypotheses.sources[name].era, chunks, variations, samples[name])
+                found[name] = stored.completed(counts, rescaling)
+            return found
 
-        others = {hypothesis: {name: dataset(name) for name in names} for hypothesis, names in rivals.items()}
-        events = ScoredDatasets(processes, {name: dataset(name) for name in eras}, rivals=others)
+        rival_signals = {hypothesis: datasets(signals) for hypothesis, signals in rivals.items()}
+        events = ScoredDatasets(list(config.processes), datasets(names), rivals=rival_signals)
         return seen_by(config, task.hypothesis, events)
 
-    view = config.hypotheses and [task.hypothesis, config.hypotheses.points, code_fingerprint(VIEW)]
-    datasets = [nominal.dataset_fingerprints[name] for name in names]
-    return Input(fingerprint(datasets, varied, samples, eras, processes, view), load)
+    scored = {name: nominal.dataset_fingerprints[name] for name in samples}
+    view = config.hypotheses and [task.hypothesis, config.hypotheses.points]
+    return Input([scored, varied, samples, rivals, list(config.processes), view], load)

@@ -10,10 +10,11 @@ from analysis.errors import AnalysisError, suggestion
 from tasks import terminal
 from tasks.blinding import Blindable
 from tasks.inputs import SimulateEvents
-from tasks.outputs import Input
+from tasks.outputs import Input, Output
 from tasks.pieces import PieceWorkflow
 from tasks.project import Piece
 from tasks.stage import Stage
+from tasks.wiring import wiring_fingerprint
 from tasks.workflow import Outputs
 
 NORMALISATION = (
@@ -45,30 +46,32 @@ class SelectEvents(Blindable, PieceWorkflow):
         return SimulateEvents.req(self) if self.project.simulated else []
 
     def input(self) -> list[tuple[str, str]]:
-        return [(piece.source, self.piece_fingerprint(piece)) for piece in self.pieces(self.sources)]
+        return [(piece.source, piece.key) for piece in self.pieces(self.sources)]
 
     def create_branch_map(self) -> list[Piece]:
         self.project.refuse_shared_files(self.sources)
         return super().create_branch_map()
 
     @functools.cached_property
-    def _recipe(self) -> str:
+    def _selecting(self) -> str:
         return self.work_fingerprint(self.select, ignoring=("dataset", "unblind"))
 
-    def piece_fingerprint(self, piece: Piece) -> str:
-        return fingerprint(self._recipe, piece.key)
-
     def events_fingerprint(self, source: str) -> str:
-        """Of a dataset's selected events and their sum of weights, whatever the chunks and the names of the cuts."""
+        """Return that of a dataset's selected events and their sum of weights.
+
+        It depends neither on the chunks, nor on the names of the cuts, nor on the wording of the cutflow's warnings.
+        """
         files = [file.identity for file in self.project.files(source)]
         plan = self.project.plan_fingerprint(source, cut_names=False)
         sum_of_weights = self.analysis.sources[source].dataset.sum_of_weights
-        return fingerprint(self._recipe, plan, files, sum_of_weights, code_fingerprint(self.add_up.stage.function))
+        adding_up = code_fingerprint(self.add_up.stage.function, sentences=False)
+        merging = wiring_fingerprint(type(self), "merge")
+        return fingerprint(self._selecting, plan, files, sum_of_weights, adding_up, merging)
 
     def branch_output(self, item: Piece) -> Outputs:
-        own = self.piece_fingerprint(item)
-        record = self.piece_target(item, own, "json", "analysis.records.selection:ChunkRecord")
-        return {"events": self.piece_target(item, own), "record": record}
+        depends_on = self._selecting, item.key
+        record = self.piece_target(item, depends_on, "json", "analysis.records.selection:ChunkRecord")
+        return {"events": self.piece_target(item, depends_on), "record": record}
 
     def merged_output(self) -> Outputs:
         cutflow = self.target("cutflow.json", "analysis.records.selection:CutflowRecord")
@@ -82,10 +85,13 @@ class SelectEvents(Blindable, PieceWorkflow):
         output["record"].dump(record)
 
     def merge(self) -> None:
-        datasets = {name: [self._chunk(piece) for piece in self.pieces([name])] for name in self.sources}
+        datasets = {}
+        for name in self.sources:
+            datasets[name] = [self._chunk(piece) for piece in self.project.pieces(name)]
         cutflow, duplicates = self.add_up(datasets, self.unblind)
-        for warning in cutflow.warnings if not self.unblind else ():
-            terminal.say(f"warning: {warning}")
+        if not self.unblind:  # otherwise the blind selection, which this one requires, has warned
+            for warning in cutflow.warnings:
+                terminal.say(f"warning: {warning}")
         self.merged_output()["duplicates"].dump(duplicates)
         self.merged_output()["cutflow"].dump(cutflow)
 
@@ -97,17 +103,21 @@ class SelectEvents(Blindable, PieceWorkflow):
             piece.place, entries, output["record"].load(), lambda columns: output["events"].load(columns=columns)
         )
 
+    def tables(self, source: str) -> list[Output]:
+        """Return the table of selected events of each of a dataset's chunks."""
+        return [self.branch_output(piece)["events"] for piece in self.project.pieces(source)]
+
     def simulation(self) -> Input:
-        """Loads as `SelectedEvents`, of the datasets of the nominal prediction."""
+        """Return an input that loads as the `SelectedEvents` of the datasets of the nominal prediction."""
         names = [name for name, source in self.analysis.sources.items() if source.is_nominal]
 
         def load() -> Any:
             from analysis.stages.training_sample import SelectedEvents
 
-            chunks = {name: [self.branch_output(piece)["events"] for piece in self.pieces([name])] for name in names}
-            return SelectedEvents(self.merged_output()["cutflow"].load(), chunks)
+            cutflow = self.merged_output()["cutflow"].load()
+            return SelectedEvents(cutflow, {name: self.tables(name) for name in names})
 
-        return Input(fingerprint({name: self.events_fingerprint(name) for name in names}), load)
+        return Input({name: self.events_fingerprint(name) for name in names}, load)
 
     def show_merged(self) -> None:
         sources = self.merged_output()["cutflow"].load().sources
@@ -120,5 +130,5 @@ class SelectEvents(Blindable, PieceWorkflow):
 
 
 def selection(task: Any) -> SelectEvents:
-    """The selection of all datasets, as the tasks after it require it."""
+    """Return the selection of all datasets, as the tasks after it require it."""
     return SelectEvents.req(task, dataset="", unblind=False)

@@ -33,18 +33,27 @@ class Stage:
 
 @dataclass(frozen=True)
 class BoundStage:
+    """A stage together with the task whose configuration it receives."""
+
     stage: Stage
     task: "Task"
 
     @property
+    def module(self) -> str:
+        return self.stage.function.partition(":")[0]
+
+    @property
     def config(self) -> Any:
-        return _cut_down(self.task.stage_config, [key.split(".") for key in self.stage.settings], "")
+        """The configuration, cut down to the stage's settings."""
+        keys = [key.split(".") for key in self.stage.settings]
+        return _cut_down(self.task.stage_config, keys, place="")
 
     @property
     def fingerprint(self) -> str:
         return fingerprint(code_fingerprint(self.stage.function), self.config if self.stage.settings else None)
 
     def resolve(self) -> Callable[..., Any]:
+        """Import the function, and return it with the configuration filled in if it takes any."""
         function = pkgutil.resolve_name(self.stage.function)
         return functools.partial(function, self.config) if self.stage.settings else function
 
@@ -57,7 +66,9 @@ class _Part:
 
     def __init__(self, whole: Any, place: str, values: dict[str, Any]) -> None:
         vars(self).update(values)
-        self._whole, self._place, self._values = whole, place, values
+        self._whole = whole
+        self._place = place
+        self._values = values
 
     @property
     def fingerprint(self) -> str:
@@ -70,13 +81,15 @@ class _Part:
         raise LookupError(f"a stage reads {self._place}{name} of the configuration: add it to that Stage's settings")
 
 
-def _cut_down(value: Any, keys: list[list[str]], place: str) -> Any:
-    if value is None or [] in keys or list(WHOLE) in keys:
-        return value
-    if isinstance(value, Mapping):
-        return {name: _cut_down(each, [key[1:] for key in keys], f"{place}*.") for name, each in value.items()}
-    values = {
-        name: _cut_down(getattr(value, name), [key[1:] for key in keys if key[0] == name], f"{place}{name}.")
-        for name in sorted({key[0] for key in keys})
-    }
-    return _Part(value, place, values)
+def _cut_down(section: Any, keys: list[list[str]], place: str) -> Any:
+    """Keep of a section only these keys, each a list of names. `place` is the section's own dotted key."""
+    if section is None or [] in keys or list(WHOLE) in keys:
+        return section
+    if isinstance(section, Mapping):  # every key starts with *
+        keys_of_entries = [key[1:] for key in keys]
+        return {name: _cut_down(entry, keys_of_entries, f"{place}*.") for name, entry in section.items()}
+    values = {}
+    for name in sorted({key[0] for key in keys}):
+        keys_below = [key[1:] for key in keys if key[0] == name]
+        values[name] = _cut_down(getattr(section, name), keys_below, f"{place}{name}.")
+    return _Part(section, place, values)

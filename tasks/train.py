@@ -1,6 +1,5 @@
 """Train the classifiers, one model a fold."""
 
-from pathlib import Path
 from typing import Any
 
 import luigi
@@ -55,6 +54,7 @@ class TrainClassifier(BatchWorkflow):
     section: type[sections.Trained] = sections.Trained
 
     train = Stage("analysis.stages.train:train_fold", ["classifier", "processes.*.signal"])
+    read_model = Stage("analysis.stages.train:read_model", ["classifier"])
     gather = Stage("analysis.stages.train:gather_histories")
 
     @property
@@ -93,12 +93,7 @@ class TrainClassifier(BatchWorkflow):
         return list(range(self.classifier.folds))
 
     def branch_output(self, item: int) -> Outputs:
-        return {"model": self.target(f"fold_{item}.npz", self._load_model)}
-
-    def _load_model(self, path: Path) -> Any:
-        from analysis.classifiers import load_model
-
-        return load_model(path, self.classifier)
+        return {"model": self.target(f"fold_{item}.npz", self.read_model)}
 
     def merged_output(self) -> Outputs:
         return {"training": self.target("training.json", "analysis.records.classifier:TrainingRecord")}
@@ -111,7 +106,7 @@ class TrainClassifier(BatchWorkflow):
         self.merged_output()["training"].dump(self.gather(self.models().load()))
 
     def models(self) -> Input:
-        """Loads as one model for each fold."""
+        """Return an input that loads as one model for each fold."""
         return Input(self.fingerprint, lambda: [output["model"].load() for _, output in self.branch_outputs()])
 
 
@@ -137,8 +132,10 @@ TRAININGS = {"dnn": TrainDNN, "bdt": TrainBDT, "svm": TrainSVM}
 
 
 def training_task(task: Task) -> TrainClassifier | CheckFrozen | None:
-    """The task that gives the `models` of the configured classifier, if that has any."""
+    """Return the task that gives the `models` of the configured classifier, if that has any."""
     classifier = task.analysis.classifier
     if not isinstance(classifier, sections.Trained):
         return None
-    return (CheckFrozen if task.project.frozen else TRAININGS.get(classifier.kind, TrainClassifier)).req(task)
+    if task.project.frozen:
+        return CheckFrozen.req(task)
+    return TRAININGS.get(classifier.kind, TrainClassifier).req(task)

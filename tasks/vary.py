@@ -5,11 +5,14 @@ from typing import Any
 
 from analysis.cache.fingerprints import fingerprint
 from analysis.records.events import Rescaling
+from analysis.stages.planning import yield_keepers
 from tasks import terminal
+from tasks.outputs import Output
 from tasks.pieces import PieceWorkflow
 from tasks.project import Piece
 from tasks.score import ScoreEvents
 from tasks.stage import Stage
+from tasks.wiring import wiring_fingerprint
 from tasks.workflow import Outputs
 
 
@@ -35,39 +38,46 @@ class VaryEvents(PieceWorkflow):
 
     @cached_property
     def dataset_fingerprints(self) -> dict[str, dict[str, str]]:
-        """Of each dataset's events under each uncertainty, whatever the chunks."""
-        recipe, nominal = self.work_fingerprint(self.vary, self.keep_yields), self.scoring.dataset_fingerprints
-        return {
-            name: {
-                key: fingerprint(recipe, nominal[name], each)
-                for key, each in self.project.variation_fingerprints(name).items()
-            }
-            for name in self.sources
-        }
+        """The fingerprint of each dataset's events under each uncertainty, whatever the chunks."""
+        work = self.work_fingerprint(*self.stages()), wiring_fingerprint(type(self), "merge")
+        found: dict[str, dict[str, str]] = {}
+        for name in self.sources:
+            nominal = self.scoring.dataset_fingerprints[name]
+            found[name] = {}
+            for uncertainty, variation in self.project.variation_fingerprints(name).items():
+                found[name][uncertainty] = fingerprint(work, nominal, variation)
+        return found
 
     def branch_output(self, item: Piece) -> Outputs:
-        return {
-            uncertainty: self.piece_target(item, fingerprint(each, item.place))
-            for uncertainty, each in self.dataset_fingerprints[item.source].items()
-        }
+        uncertainties = self.dataset_fingerprints[item.source]
+        return {name: self.piece_target(item, [varied, item.place]) for name, varied in uncertainties.items()}
 
     def merged_output(self) -> Outputs:
         return {"rescaling": self.target("rescaling.json", Rescaling)}
 
     def run(self) -> None:
-        piece, output, scoring = self.branch_data, self.output(), self.as_workflow().scoring
-        missing = [each for name, each in self.project.variations(piece.source).items() if not output[name].exists()]
-        plan, nominal = self.project.plan(piece.source), scoring.branch_output(piece)["events"].load()
+        piece = self.branch_data
+        output = self.output()
+        scoring = self.as_workflow().scoring
+        variations = self.project.variations(piece.source)
+        missing = [variation for name, variation in variations.items() if not output[name].exists()]
+        is_first_chunk = piece == self.project.pieces(piece.source)[0]
+
+        plan = self.project.plan(piece.source)
+        nominal = scoring.branch_output(piece)["events"].load()
         scale, duplicates = scoring.scale(piece.source), scoring.duplicates(piece)
         for varied in self.vary(scoring.scorer, plan, piece.chunk, missing, nominal, scale, duplicates):
             self.project.check_unchanged(piece, varied.uncertainty)
             output[varied.uncertainty].dump(varied.table)
-            for warning in varied.warnings if piece == self.pieces([piece.source])[0] else ():
-                terminal.say(f"warning: dataset {piece.source}, uncertainty {varied.uncertainty}: {warning}")
+            if is_first_chunk:
+                for warning in varied.warnings:
+                    terminal.say(f"warning: dataset {piece.source}, uncertainty {varied.uncertainty}: {warning}")
 
     def merge(self) -> None:
-        datasets = {}
+        datasets: dict[str, list[list[Output]]] = {}
         for name in self.sources:
-            chunks = [self.branch_output(piece) for piece in self.pieces([name])]
-            datasets[name] = [[chunk[each] for chunk in chunks] for each in self.project.yield_keepers(name)]
+            chunks = [self.branch_output(piece) for piece in self.project.pieces(name)]
+            datasets[name] = []
+            for uncertainty in yield_keepers(self.project.plan(name), self.project.variations(name)):
+                datasets[name].append([chunk[uncertainty] for chunk in chunks])
         self.merged_output()["rescaling"].dump(self.keep_yields(datasets))

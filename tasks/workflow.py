@@ -94,8 +94,8 @@ class Workflow(Task, law.LocalWorkflow):
     def fingerprint(self) -> str:
         if self.is_branch():
             return self.as_workflow().fingerprint
-        recipes = self.work_fingerprint(*self.stages()), self.work_fingerprint(method="merge")
-        return fingerprint(self.task_family, recipes, self.input())
+        work = self.work_fingerprint(*self.stages()), self.work_fingerprint(method="merge")
+        return fingerprint(self.task_family, work, self.input())
 
     @property
     def title(self) -> str:

@@ -23,15 +23,19 @@ def _version(distribution: str) -> str:
 
 
 def installed_versions() -> dict[str, str]:
-    """The version of clusterbin and of each numerical library."""
+    """Return the version of clusterbin and of each numerical library."""
     return {name: _version(name) for name in ("clusterbin", *DISTRIBUTIONS.values())}
 
 
 def minor_versions(packages: Iterable[str]) -> dict[str, str]:
-    """Versions such as "2.4": a release that only mends faults is not worth running everything again.
+    """Return versions such as "2.4": a release that only mends faults is not worth running everything again.
 
     Args:
         packages: Top-level names of imports. Those that are no numerical library are left out.
     """
-    names = sorted(DISTRIBUTIONS[package] for package in packages if package in DISTRIBUTIONS)
-    return {name: ".".join(_version(name).split(".")[:2]) for name in names}
+    versions = {}
+    for package in sorted(DISTRIBUTIONS.keys() & packages):
+        name = DISTRIBUTIONS[package]
+        major_and_minor = _version(name).split(".")[:2]
+        versions[name] = ".".join(major_and_minor)
+    return versions

@@ -1,121 +1,135 @@
-"""What a function's result can depend on in the code, found by reading the source and without running it.
+"""The code of ours on which a function's result can depend, found by reading the source and without running it.
 
-Code is compared as syntax trees, so comments, docstrings and layout do not count. The unit is a top-level name: a
-function reaches the names that it mentions, in its own module or through imports, and whatever those reach.
+The unit is a top-level name. A function reaches the names that it mentions, in its own module or through imports, and
+whatever those reach.
 """
 
 import functools
-import hashlib
-import itertools
 import os
-from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from analysis.cache.outline import EVERY_NAME, MODULE_BODY, Definition, Outline, cached_outline
+from analysis.cache.checksums import file_checksum
+from analysis.cache.outline import EVERY_NAME, MODULE_BODY, Definition, Outline, read_outline
 
 ROOT = Path(__file__).parents[2]
-PACKAGE = "analysis"
-CONFIG = "analysis.config."
+PACKAGES = ("analysis", "tasks")
 IMPORTS_BY_NAME = {"importlib.import_module", "__import__"}
 READS_FILES = {"__file__", "jinja2.PackageLoader", "importlib.resources.files"}
 
-Name = tuple[str, str]
-"""A module, and one of its top-level names."""
+
+class Name(NamedTuple):
+    """A module of ours, and a name in its outline."""
+
+    module: str
+    member: str
 
 
-class Reach(NamedTuple):
-    """A hash of some code, and the top-level packages of others that it uses."""
+class Reached(NamedTuple):
+    """One name that a function reaches.
 
-    digest: str
-    libraries: frozenset[str]
+    Attributes:
+        reference: The name, as "module:member".
+        definition: What its file says about it.
+        data_files: The checksums of the files beside its module, if it reads any.
+        next_names: The names that it reaches directly.
+        libraries: The top-level packages that it uses.
+    """
+
+    reference: str
+    definition: Definition
+    data_files: list[str]
+    next_names: list[Name]
+    libraries: set[str]
 
 
-@functools.cache
-def reach(*references: str) -> Reach:
-    """All the code in `analysis` that some of its functions, classes or modules can reach.
+def reach(*references: str) -> list[Reached]:
+    """Return all the code in `analysis` that some of its functions, classes or modules can reach, in a fixed order.
 
     Args:
         references: Such as "analysis.stages.bins:fit_bins" or "analysis.events.objects". Others are passed over.
     """
-    seen, digests, libraries = set(), [], set()
-    pending = [name for reference in references for name in _resolve(reference.replace(":", "."))]
+    pending: list[Name] = []
+    for reference in references:
+        pending += _resolve_in_analysis(reference.replace(":", "."))
+    found: dict[Name, Reached] = {}
     while pending:
-        if (name := pending.pop()) not in seen:
-            seen.add(name)
-            digest, reached, used_libraries = _step(name)
-            digests.append(digest)
-            pending += reached
-            libraries |= used_libraries
-    return Reach(hashlib.sha256(" ".join(sorted(digests)).encode()).hexdigest(), frozenset(libraries))
-
-
-def method_digest(owner: type, method: str) -> str:
-    """A hash of one method of a class of ours, without what it calls.
-
-    Args:
-        owner: The class that defines it.
-        method: Its name.
-    """
-    return _outline(owner.__module__)[f"{owner.__name__}.{method}"].digest
+        name = pending.pop()
+        if name not in found:
+            found[name] = _visit(name)
+            pending += found[name].next_names
+    return [found[name] for name in sorted(found)]
 
 
 @functools.cache
-def _step(name: Name) -> tuple[str, list[Name], set[str]]:
-    module, key = name
-    definition = _outline(module)[key]
-    uses, digest = _followed_uses(module, definition), f"{module}:{key}:{definition.digest}"
-    reached = [(module, MODULE_BODY), *(each for dotted in uses for each in _resolve(dotted))]
-    folder = os.path.dirname(_sources()[module])
-    if IMPORTS_BY_NAME & uses:  # there is no telling which module, so all of its package count
-        reached += [(each, EVERY_NAME) for each, path in _sources().items() if path.startswith(folder + os.sep)]
-    if READS_FILES & uses:
-        digest += "".join(hashlib.sha256(path.read_bytes()).hexdigest() for path in _data_files(Path(folder)))
-    return digest, reached, {dotted.partition(".")[0] for dotted in uses} - {PACKAGE}
-
-
-def _followed_uses(module: str, definition: Definition) -> set[str]:
-    """Settings count by their values, so an annotation such as `config: Analysis` does not reach all sections."""
-    hints = (hint for hint in definition.hints if module.startswith(CONFIG) or not hint.startswith(CONFIG))
-    return {*definition.uses, *hints}
-
-
-@functools.cache
-def _resolve(dotted: str) -> tuple[Name, ...]:
-    """The names that `analysis.binning.Bins.from_dict` stands for; none for the code of others."""
+def resolve(dotted: str) -> tuple[Name, ...]:
+    """Return the names that a dotted one, such as `analysis.binning.Bins.from_dict`, stands for; none for a library."""
     module, *rest = dotted.split(".")
-    if module != PACKAGE:
+    if module not in PACKAGES:
         return ()
-    while rest and f"{module}.{rest[0]}" in _sources():
-        if rest[0] in _outline(module):  # a function that has the name of a module beside it
-            return ((module, rest[0]), *_resolve_in(f"{module}.{rest[0]}", rest[1:]))
+    names = []
+    while rest and f"{module}.{rest[0]}" in _source_files():
+        if rest[0] in outline_of(module):  # a function that has the name of a module beside it
+            names.append(Name(module, rest[0]))
         module = f"{module}.{rest.pop(0)}"
-    return _resolve_in(module, rest)
-
-
-def _resolve_in(module: str, attributes: list[str]) -> tuple[Name, ...]:
-    known = attributes and attributes[0] in _outline(module)
-    return ((module, attributes[0] if known else EVERY_NAME),)
+    is_member = rest and rest[0] in outline_of(module)
+    return (*names, Name(module, rest[0] if is_member else EVERY_NAME))
 
 
 @functools.cache
-def _sources() -> dict[str, str]:
+def outline_of(module: str) -> Outline:
+    """Return the outline of one of our modules, as it was when this process first asked."""
+    return read_outline(Path(_source_files()[module]), module)
+
+
+def _resolve_in_analysis(dotted: str) -> tuple[Name, ...]:
+    return resolve(dotted) if dotted.partition(".")[0] == "analysis" else ()
+
+
+@functools.cache
+def _visit(name: Name) -> Reached:
+    definition = outline_of(name.module)[name.member]
+    next_names = [Name(name.module, MODULE_BODY)]
+    for dotted in definition.uses:
+        next_names += _resolve_in_analysis(dotted)
+    for dotted in definition.hints:
+        # A stage receives only the settings that it names, and each of those counts with the code of its own class.
+        hinted = _resolve_in_analysis(dotted)
+        next_names += [other for other in hinted if not _is_whole_configuration(other)]
+
+    folder = os.path.dirname(_source_files()[name.module])
+    if IMPORTS_BY_NAME.intersection(definition.uses):  # there is no telling which module, so all of its package count
+        for module, path in _source_files().items():
+            if path.startswith(folder + os.sep):
+                next_names.append(Name(module, EVERY_NAME))
+    data_files = _data_checksums(Path(folder)) if READS_FILES.intersection(definition.uses) else []
+    libraries = {dotted.partition(".")[0] for dotted in definition.uses + definition.hints}
+    return Reached(f"{name.module}:{name.member}", definition, data_files, next_names, libraries)
+
+
+def _is_whole_configuration(name: Name) -> bool:
+    """Whether it is the class `Analysis`, also as another module passes it on."""
+    return name.member == "Analysis" and name.module.startswith("analysis.config")
+
+
+@functools.cache
+def _source_files() -> dict[str, str]:
     """The file of each of our modules."""
-    sources = {}
-    for folder, subfolders, names in itertools.chain(*(os.walk(ROOT / package) for package in (PACKAGE, "tasks"))):
-        subfolders[:] = [name for name in subfolders if name != "__pycache__"]
-        package = os.path.relpath(folder, ROOT).replace(os.sep, ".")
-        for name in (name for name in names if name.endswith(".py") and not name.startswith(".")):
-            sources[f"{package}.{name[:-3]}".removesuffix(".__init__")] = os.path.join(folder, name)
-    return sources
+    files = {}
+    for package in PACKAGES:
+        for folder, subfolders, names in os.walk(ROOT / package):
+            subfolders[:] = [name for name in subfolders if name != "__pycache__"]
+            dotted_folder = os.path.relpath(folder, ROOT).replace(os.sep, ".")
+            for name in names:
+                if name.endswith(".py") and not name.startswith("."):
+                    module = f"{dotted_folder}.{name.removesuffix('.py')}".removesuffix(".__init__")
+                    files[module] = os.path.join(folder, name)
+    return files
 
 
-@functools.cache
-def _outline(module: str) -> Outline:
-    return cached_outline(Path(_sources()[module]), module)
-
-
-def _data_files(folder: Path) -> Iterator[Path]:
+def _data_checksums(folder: Path) -> list[str]:
+    checksums = []
     for path in sorted(folder.rglob("[!.]*")):
         if path.is_file() and path.suffix != ".py" and "__pycache__" not in path.parts:
-            yield path
+            checksums.append(file_checksum(path))
+    return checksums

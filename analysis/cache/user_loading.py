@@ -43,7 +43,7 @@ def _library_folders() -> tuple[str, ...]:
 
 def is_library(path: str) -> bool:
     """Whether a file belongs to the system, to Python, to an installed package or to clusterbin."""
-    return any(each.startswith(_library_folders()) for each in (os.path.abspath(path), os.path.realpath(path)))
+    return any(spelling.startswith(_library_folders()) for spelling in (os.path.abspath(path), os.path.realpath(path)))
 
 
 class Origin:
@@ -58,8 +58,9 @@ class Origin:
     def __init__(self, originals: Sequence[str], folders: Sequence[str], root: str) -> None:
         self.root, self.file = root, root + originals[0]
         self.folders = [root + folder for folder in folders]
-        self.known = {os.path.realpath(prefix + path) for path in originals for prefix in ("", root)}
-        self.strangers: list[str] = []
+        copies = [root + path for path in originals]
+        self.known = {os.path.realpath(path) for path in [*originals, *copies]}
+        self.untracked: list[str] = []
         self._written: set[str] = set()
 
     def find_spec(self, name: str, path: object, target: object = None) -> importlib.machinery.ModuleSpec | None:
@@ -84,7 +85,7 @@ class Origin:
         for frame, line in traceback.walk_stack(inspect.currentframe()):
             code = frame.f_code
             if os.path.realpath(code.co_filename) in self.known:
-                self.strangers.append(f"{code.co_filename}, line {line} uses {path}")
+                self.untracked.append(f"{code.co_filename}, line {line} uses {path}")
                 return
             # Neither our reading of events nor a library's of its own settings is the user's doing.
             ours = code.co_filename.startswith(OWN_FOLDERS) and code.co_filename != __file__
@@ -128,41 +129,55 @@ def running(origin: Origin, environment: Mapping[str, str | None]) -> Iterator[M
     """
     module = ModuleType(f"clusterbin_user_{len(_watching)}")
     module.__file__ = origin.file
-    modules, path, bytecode = set(sys.modules), list(sys.path), sys.dont_write_bytecode
-    variables = {name: os.environ.get(name) for name in environment}
+    earlier_variables = {name: os.environ.get(name) for name in environment}
     _start_auditing()
     set_variables(environment)
     _watching.append(origin)
-    sys.meta_path.insert(0, origin)
-    sys.path[:] = [origin.folders[0], *path, *origin.folders[1:]]
-    for folder in origin.folders:
-        sys.path_importer_cache.pop(folder, None)
-    sys.modules[module.__name__], sys.dont_write_bytecode = module, True
     try:
-        exec(compile(read_bytes(origin.file), origin.file, "exec"), vars(module))
-        yield module
+        with _importing_from(origin, module):
+            exec(compile(read_bytes(origin.file), origin.file, "exec"), vars(module))
+            yield module
     except (AnalysisError, MemoryError):
         raise
     except Exception as error:
-        frames = [f for f in traceback.extract_tb(error.__traceback__) if os.path.realpath(f.filename) in origin.known]
-        if not frames:
+        frames = traceback.extract_tb(error.__traceback__)
+        users_frames = [frame for frame in frames if os.path.realpath(frame.filename) in origin.known]
+        if not users_frames:
             raise
         cause = str(error).strip().partition("\n")[0]
-        raise CodeError(frames[-1], f"{type(error).__name__}: {cause}") from error
+        raise CodeError(users_frames[-1], f"{type(error).__name__}: {cause}") from error
     finally:
-        for name in [name for name in sys.modules.keys() - modules if _is_users(sys.modules[name])]:
-            del sys.modules[name]
-        sys.modules.pop(module.__name__, None)
-        sys.path[:], sys.dont_write_bytecode = path, bytecode
-        sys.meta_path.remove(origin)
         _watching.remove(origin)
-        set_variables(variables)
-    if origin.strangers:
+        set_variables(earlier_variables)
+    if origin.untracked:
         raise AnalysisError(
-            f"{origin.strangers[0]}, which is not tracked: results would not follow its changes, and jobs would lack "
+            f"{origin.untracked[0]}, which is not tracked: results would not follow its changes, and jobs would lack "
             "it; name it plainly, as in 'import cuts' or open(Path(__file__).parent / 'table.json'), or, for a "
             "selection, list it under 'selection_files'"
         )
+
+
+@contextmanager
+def _importing_from(origin: Origin, module: ModuleType) -> Iterator[None]:
+    """Let a module import its helpers, and afterwards leave Python's imports as they were."""
+    earlier_modules = set(sys.modules)
+    earlier_path = list(sys.path)
+    wrote_no_bytecode = sys.dont_write_bytecode
+    sys.meta_path.insert(0, origin)
+    sys.path[:] = [origin.folders[0], *earlier_path, *origin.folders[1:]]
+    for folder in origin.folders:
+        sys.path_importer_cache.pop(folder, None)
+    sys.modules[module.__name__] = module
+    sys.dont_write_bytecode = True
+    try:
+        yield
+    finally:
+        helpers = [name for name in sys.modules.keys() - earlier_modules if _is_users(sys.modules[name])]
+        for name in [*helpers, module.__name__]:
+            sys.modules.pop(name, None)
+        sys.path[:] = earlier_path
+        sys.dont_write_bytecode = wrote_no_bytecode
+        sys.meta_path.remove(origin)
 
 
 def _is_users(module: ModuleType) -> bool:

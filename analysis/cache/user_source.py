@@ -2,72 +2,58 @@
 
 import ast
 import functools
-import hashlib
-import importlib
 import os
 import re
-from collections import Counter
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Collection
 
 from analysis.cache.checksums import read_bytes
+from analysis.cache.syntax import called_name, normalised_tree, syntax_checksum
+from analysis.cache.user_constants import Constants
+from analysis.cache.user_data_files import FileNames, file_names
 from analysis.errors import AnalysisError
 
-# What a path or a variable's name may be computed with; none of this changes anything.
-PATH_MODULES = ("os", "os.path", "pathlib")
-PATH_FUNCTIONS = re.compile(
-    "Path|str|fspath|as_posix|format|join|joinpath|dirname|with_name|with_suffix|"
-    "abspath|absolute|realpath|resolve|normpath|expanduser|expandvars|home|cwd|getcwd|getenv|get"
-)
 ENVIRONMENT_READERS = ("environ", "environb", "getenv", "getenvb", "expandvars")
 IMPORTERS = ("import_module", "__import__")
-READERS = re.compile("open|read.*|load.*|.*from_file.*|run_path|InferenceSession")
-
-
-def _parse(code: bytes, path: str) -> ast.Module:
-    try:
-        return ast.parse(code)
-    except (SyntaxError, ValueError) as error:
-        raise AnalysisError(f"{path}, line {getattr(error, 'lineno', 1)}: {error.args[0]}") from None
-
-
-def syntax_digest(path: str | Path, cut_names: bool = True) -> str:
-    """A hash of a Python file's syntax tree, to which comments, docstrings and layout make no difference.
-
-    Args:
-        path: The file.
-        cut_names: False also leaves out the keys of `Selected(cuts={...})`.
-    """
-    return _digest(read_bytes(path), str(path), cut_names)
-
-
-@functools.cache
-def _digest(code: bytes, path: str, cut_names: bool) -> str:
-    return hashlib.sha256(ast.dump(_Plain(cut_names).visit(_parse(code, path))).encode()).hexdigest()
+CONFIGURATION = ("analysis", "stage_config")
+"""The attributes of a task that give the configuration."""
+ALL_SECTIONS = "*"
 
 
 class SourceFile:
-    """The imports of a file, and its reads of the environment, at any place in its code.
+    """The imports of a file, and its reads of files and of the environment, at any place in its code.
 
     Args:
-        code: The file's content.
+        source: The file's content.
         path: Its path, which the code knows as `__file__`.
     """
 
-    def __init__(self, code: bytes, path: str) -> None:
+    def __init__(self, source: bytes, path: str) -> None:
         self.path = path
-        self._nodes = list(ast.walk(_parse(code, path)))
-        self._parents = {child: node for node in self._nodes for child in ast.iter_child_nodes(node)}
-        self._constants = _Constants(self._nodes, path)
+        self._source = source
+        self._tree = normalised_tree(source, path)
+        self._nodes = list(ast.walk(self._tree))
+        self._constants = Constants(self._nodes, path)
         self._calls = [node for node in self._nodes if isinstance(node, ast.Call)]
-        self._named: dict[str, list[ast.expr]] = {}
+        self._parents: dict[ast.AST, ast.AST] = {}
+        self._mentions: dict[str, list[ast.expr]] = {}
         for node in self._nodes:
+            self._parents.update(dict.fromkeys(ast.iter_child_nodes(node), node))
             if isinstance(node, ast.Name | ast.Attribute):
-                self._named.setdefault(self._name(node), []).append(node)
-        self.looks_at_cuts = any(isinstance(node, ast.Attribute) for node in self._named.get("cuts", ()))
+                self._mentions.setdefault(self._name(node), []).append(node)
+        self._file_names: dict[str, FileNames] = {}
+        self.attributes = {node.attr for node in self._nodes if isinstance(node, ast.Attribute)}
+        """The names that it mentions after a dot."""
+
+    def checksum(self, named_cuts: Collection[str] | None = None) -> str:
+        """Return a checksum of its syntax tree.
+
+        Args:
+            named_cuts: The keys of `Selected(cuts={...})` that count; None for all.
+        """
+        return _syntax_checksum(self._source, self.path, None if named_cuts is None else frozenset(named_cuts))
 
     def imports(self) -> list[tuple[int, list[str]]]:
-        """For each import its number of leading dots, and the parts of its name."""
+        """Return for each import its number of leading dots, and the parts of its name."""
         found = []
         for node in self._nodes:
             if isinstance(node, ast.Import):
@@ -78,52 +64,79 @@ class SourceFile:
         for call in self._calls:
             if self._name(call.func) in IMPORTERS and call.args:
                 for name in self._constants.texts(call.args[0]):
-                    found.append((len(name) - len(name.lstrip(".")), name.lstrip(".").split(".")))
+                    without_dots = name.lstrip(".")
+                    found.append((len(name) - len(without_dots), without_dots.split(".")))
         return found
 
-    def files(self) -> list[str]:
-        """The files that it reads or runs by an absolute path, such as one made from `__file__`."""
-        found = []
-        for call in self._calls:
-            arguments = [*call.args, *(keyword.value for keyword in call.keywords)]
-            modes = [each.value for each in arguments if isinstance(each, ast.Constant) and isinstance(each.value, str)]
-            if READERS.fullmatch(_called(call)) and not any(re.fullmatch("[wax][bt+]*", mode) for mode in modes):
-                owner = [call.func.value] if isinstance(call.func, ast.Attribute) else []
-                found += [text for node in (*owner, *arguments) for text in self._constants.texts(node)]
-        return [os.path.normpath(path) for path in found if os.path.isabs(path) and os.path.isfile(path)]
+    def file_names(self) -> FileNames:
+        """Return the paths that it reads and writes, which may depend on the environment and the working folder."""
+        surroundings = f"{os.getcwd()} {os.environ}"
+        if surroundings not in self._file_names:  # each of hundreds of datasets asks
+            self._file_names[surroundings] = file_names(self._tree, self._constants)
+        return self._file_names[surroundings]
 
     def folders(self) -> list[str]:
-        """The folders that it adds to `sys.path`."""
-        values = [value for call in self._calls if self._name(call.func) == "addsitedir" for value in call.args]
-        for node in self._named.get("path", ()):
+        """Return the folders that it adds to `sys.path`."""
+        added: list[ast.expr] = []
+        for call in self._calls:
+            if self._name(call.func) == "addsitedir":
+                added += call.args
+        for node in self._mentions.get("path", ()):
             if ast.unparse(node) in ("sys.path", "path"):
-                statement: ast.AST = node
-                while not isinstance(statement, ast.stmt):
-                    statement = self._parents[statement]
-                match statement:
-                    case ast.Expr(value=ast.Call(func=ast.Attribute(value=owner), args=[*_, value])) if owner is node:
-                        values.append(value)
-                    case ast.Assign(value=ast.BinOp(left=left, right=right)) if node in (left, right):
-                        values += [left, right]
-                    case ast.Assign(value=value) | ast.AugAssign(value=value) if node not in ast.walk(value):
-                        values.append(value)
-        return [os.path.abspath(folder) for value in values for folder in self._constants.texts(value)]
+                added += self._added_to(node)
+        folders = []
+        for value in added:
+            folders += [os.path.abspath(folder) for folder in self._constants.texts(value)]
+        return folders
 
     def variables(self) -> list[str]:
-        """The environment variables that it reads. One whose name is known only when the code runs is an error."""
+        """Return the environment variables that it reads. One whose name is known only as the code runs is an error."""
         found: list[str] = []
-        for node in (node for name in ENVIRONMENT_READERS for node in self._named.get(name, ())):
-            match self._parents[node]:
-                case ast.Subscript(ctx=ast.Store() | ast.Del()) | ast.Attribute(attr="update"):
-                    continue  # it only writes
-            key = self._key(node)
-            if key is None or not (texts := self._constants.texts(key)):
-                raise AnalysisError(
-                    f"{self.path}, line {node.lineno}: results depend on the environment variables that this code "
-                    'reads, so it must name each, as in os.environ["NAME"] or os.getenv("NAME")'
-                )
-            found += re.findall(r"\$\{?(\w+)", texts[0]) if self._name(node) == "expandvars" else texts
+        for reader in ENVIRONMENT_READERS:
+            for node in self._mentions.get(reader, ()):
+                match self._parents[node]:
+                    case ast.Subscript(ctx=ast.Store() | ast.Del()) | ast.Attribute(attr="update"):
+                        continue  # it only writes
+                key = self._key(node)
+                texts = self._constants.texts(key) if key else []
+                if not texts:
+                    raise AnalysisError(
+                        f"{self.path}, line {node.lineno}: results depend on the environment variables that this code "
+                        'reads, so it must name each, as in os.environ["NAME"] or os.getenv("NAME")'
+                    )
+                found += re.findall(r"\$\{?(\w+)", texts[0]) if reader == "expandvars" else texts
         return found
+
+    def sections(self) -> set[str]:
+        """Return the parts of the configuration that a task in it reads: "fit" for `self.analysis.fit.prune`.
+
+        `ALL_SECTIONS` is among them if it takes the configuration in any other way, such as to hand it on.
+        """
+        found = set()
+        for node in self._nodes:
+            match node:
+                case ast.Attribute(attr=name) if name in CONFIGURATION:
+                    parent = self._parents[node]
+                    found.add(parent.attr if isinstance(parent, ast.Attribute) else ALL_SECTIONS)
+                case ast.Attribute(attr="project") | ast.Attribute(attr="config", value=ast.Name(id="self")):
+                    found.add(ALL_SECTIONS)
+                case ast.Constant(value=name) if name in CONFIGURATION:  # as for getattr
+                    found.add(ALL_SECTIONS)
+        return found
+
+    def _added_to(self, sys_path: ast.expr) -> list[ast.expr]:
+        """What the statement in which `sys.path` stands adds to it."""
+        statement: ast.AST = sys_path
+        while not isinstance(statement, ast.stmt):
+            statement = self._parents[statement]
+        match statement:
+            case ast.Expr(value=ast.Call(func=ast.Attribute(value=owner), args=[*_, value])) if owner is sys_path:
+                return [value]  # sys.path.insert(0, value)
+            case ast.Assign(value=ast.BinOp(left=left, right=right)) if sys_path in (left, right):
+                return [left, right]  # sys.path = [value] + sys.path
+            case ast.Assign(value=value) | ast.AugAssign(value=value) if sys_path not in ast.walk(value):
+                return [value]  # sys.path += [value]
+        return []
 
     def _key(self, node: ast.expr) -> ast.expr | None:
         """What is looked up in `os.environ`, or handed to `os.getenv`."""
@@ -139,85 +152,40 @@ class SourceFile:
 
     def _name(self, node: ast.AST) -> str:
         """The last part of a dotted name, also if it was imported as another."""
-        if isinstance(node, ast.Name):
-            return self._constants.imported[node.id].member if node.id in self._constants.imported else ""
-        return node.attr if isinstance(node, ast.Attribute) else ""
+        if isinstance(node, ast.Attribute):
+            return node.attr
+        if isinstance(node, ast.Name) and node.id in self._constants.imported:
+            return self._constants.imported[node.id].member
+        return ""
 
 
 def source_file(path: str) -> SourceFile:
-    """The file as it is now; it is parsed again only if it has changed."""
+    """Return the file as it is now. It is parsed again only if it has changed."""
     return _parsed(read_bytes(path), path)
 
 
 _parsed = functools.cache(SourceFile)
 
 
-def _called(call: ast.Call) -> str:
-    return getattr(call.func, "attr", None) or getattr(call.func, "id", "")
+@functools.cache
+def _syntax_checksum(source: bytes, path: str, named_cuts: frozenset[str] | None) -> str:
+    tree = normalised_tree(source, path)
+    if named_cuts is not None:
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Call) and called_name(node).endswith("Selected"):
+                _remove_cut_names(node, named_cuts)
+    return syntax_checksum([tree])
 
 
-class _Import(NamedTuple):
-    module: str
-    member: str = ""
-
-
-class _Constants(dict[str, Any]):
-    """The names that a file binds just once, each computed when asked for, from `__file__`, os and pathlib."""
-
-    def __init__(self, nodes: list[ast.AST], path: str) -> None:
-        super().__init__(__file__=path, str=str)
-        self.imported = {"__import__": _Import("builtins", "__import__")}
-        self._values: dict[str, ast.expr] = {}
-        bindings: Counter[str] = Counter()
-        for node in nodes:
-            match node:
-                case ast.Import(names=aliases):
-                    for alias in aliases:
-                        module = alias.name if alias.asname else alias.name.partition(".")[0]
-                        self.imported[alias.asname or module] = _Import(module)
-                case ast.ImportFrom(module=origin, names=aliases):
-                    for alias in aliases:
-                        self.imported[alias.asname or alias.name] = _Import(origin or "", alias.name)
-                case ast.Assign(targets=[ast.Name(id=name)], value=value):
-                    self._values[name] = value
-                case ast.AnnAssign(target=ast.Name(id=name), value=ast.expr() as value):
-                    self._values[name] = value
-                case ast.Name(id=name, ctx=ast.Store()) | ast.arg(arg=name):
-                    bindings[name] += 1
-        self._values = {name: value for name, value in self._values.items() if bindings[name] == 1}
-
-    def __missing__(self, name: str) -> Any:
-        module, member = self.imported.get(name, ("", ""))
-        if module in PATH_MODULES:
-            return getattr(importlib.import_module(module), member) if member else importlib.import_module(module)
-        return self._evaluate(self._values[name])
-
-    def _evaluate(self, node: ast.expr) -> Any:
-        if not all(PATH_FUNCTIONS.fullmatch(_called(each)) for each in ast.walk(node) if isinstance(each, ast.Call)):
-            raise ValueError("only running the file tells")
-        return eval(compile(ast.Expression(node), "", "eval"), {"__builtins__": {}}, self)
-
-    def texts(self, node: ast.expr) -> list[str]:
-        """The text or path that an expression gives, or the list of them; none if only running the file tells."""
-        try:
-            value = self._evaluate(node)
-            return [os.fsdecode(each) for each in (value if isinstance(value, list | tuple) else [value])]
-        except Exception:
-            return []
-
-
-class _Plain(ast.NodeTransformer):
-    def __init__(self, cut_names: bool) -> None:
-        self.cut_names = cut_names
-
-    def visit_Expr(self, node: ast.Expr) -> ast.AST | None:
-        return None if isinstance(node.value, ast.Constant) else self.generic_visit(node)
-
-    def visit_Call(self, node: ast.Call) -> ast.AST:
-        if not self.cut_names and ast.unparse(node.func).endswith("Selected"):
-            for cuts in [*node.args[:1], *(keyword.value for keyword in node.keywords if keyword.arg == "cuts")]:
-                if isinstance(cuts, ast.Dict):
-                    names = {key.value for key in cuts.keys if isinstance(key, ast.Constant)}
-                    if len(names) == len(cuts.keys):  # otherwise one cut may replace another of its name
-                        cuts.keys = []
-        return self.generic_visit(node)
+def _remove_cut_names(call: ast.Call, kept: Collection[str]) -> None:
+    """Empty the keys of `Selected(cuts={...})` in place."""
+    by_keyword = [keyword.value for keyword in call.keywords if keyword.arg == "cuts"]
+    for cuts in call.args[:1] + by_keyword:
+        if not isinstance(cuts, ast.Dict):
+            continue
+        keys = [key for key in cuts.keys if isinstance(key, ast.Constant)]
+        if len({key.value for key in keys}) < len(cuts.keys):
+            continue  # one cut may replace another of its name
+        for key in keys:
+            if key.value not in kept:
+                key.value = None

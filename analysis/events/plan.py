@@ -3,15 +3,16 @@
 from pathlib import Path
 from typing import Any, Literal, Self
 
+from analysis.cache.fingerprints import fingerprint
 from analysis.cache.user_code import UserCode, user_code
 from analysis.config.base import Section
 from analysis.config.classifier import External
-from analysis.config.corrections import Correction, VariedInput
+from analysis.config.corrections import Before, Correction, VariedInput
 from analysis.config.friends import Friend
 from analysis.config.inputs import NO_SELECTION, Expressions, Source, split_selection
 from analysis.config.model import Analysis
 from analysis.config.requirements import local_path
-from analysis.events.portable import Portable, digest
+from analysis.events.portable import Portable
 from analysis.events.readers.files import friends_of
 from analysis.events.variations import (
     JetEnergy,
@@ -82,21 +83,27 @@ class Plan(Portable):
         return moved.model_copy(update={"selection": selection})
 
     def fingerprint(self, cut_names: bool = True) -> str:
-        """A hash of all that selecting depends on.
+        """Return a hash of all that selecting depends on.
 
         Args:
-            cut_names: False leaves out what changes no event or feature: cuts' names and regions' variables.
+            cut_names: False leaves out what changes no event, weight or feature. That is the regions' variables, and
+                the names of the cuts, apart from those before which a correction keeps a yield.
         """
         content = self.content()
-        if self.code:  # which gets these names as metadata
-            content |= {"dataset": self.dataset, "era": self.era}
-        if isinstance(self.selection, Function):
-            content["selection"]["code"] = self.code.fingerprint(cut_names) if self.code else None
-        elif not cut_names:
-            content["selection"]["cuts"] = list(self.selection.cuts.values())
+        kept_yields = [correction.keep_yield for correction in self.corrections.values()]
+        named_cuts = {kept.before for kept in kept_yields if isinstance(kept, Before)}
+        if self.code:
+            content["selection"]["code"] = self.code.fingerprint(None if cut_names else named_cuts)
+            content |= {"dataset": self.dataset, "era": self.era}  # the code gets these names as metadata
         if not cut_names:
-            content |= {"filters": list(self.filters.values()), "variables": None}
-        return digest(content)
+            content |= {"filters": _unnamed(self.filters, named_cuts), "variables": None}
+            if isinstance(self.selection, Expressions):
+                content["selection"]["cuts"] = _unnamed(self.selection.cuts, named_cuts)
+        return fingerprint(content)
+
+
+def _unnamed(cuts: dict[str, str], kept_names: set[str]) -> list[tuple[str | None, str]]:
+    return [(name if name in kept_names else None, expression) for name, expression in cuts.items()]
 
 
 def make_plan(config: Analysis, source: Source) -> Plan:
@@ -156,5 +163,5 @@ def _selection(config: Analysis, options: dict[str, Any]) -> Function | Expressi
     options = dict(sorted(options.items()))
     if not split_selection(config.selection):
         return Function(name=config.selection, options=options)
-    code = user_code(config.selection, config.path.parent, config.selection_files)
+    code = user_code(config.selection, config.path.parent, config.selection_files, options)
     return Function(name=code.name, options=options, code=code)

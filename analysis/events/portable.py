@@ -1,13 +1,13 @@
 """Instructions for a dataset as one value, which can be hashed and sent to a batch job."""
 
-import hashlib
 import json
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
-from analysis.cache.checksums import read_bytes
+from analysis.cache.checksums import file_checksum
+from analysis.cache.fingerprints import fingerprint
 from analysis.config.base import Section
 from analysis.config.corrections import Lookup
 
@@ -38,13 +38,13 @@ class Portable(Section):
         return _with_paths(self, lambda path: str(Path(root, path.lstrip("/"))))
 
     def fingerprint(self) -> str:
-        """A hash of all that its results depend on."""
-        return digest(self.content())
+        """Return a hash of all that its results depend on."""
+        return fingerprint(self.content())
 
     def content(self) -> dict[str, Any]:
         """With checksums for paths, and without the names of the dataset and era unless an expression uses them."""
         unused = set(LABELS) - self._words()
-        return _with_paths(self, _checksum).model_dump(mode="json", exclude=unused)
+        return _with_paths(self, file_checksum).model_dump(mode="json", exclude=unused)
 
     def with_lookups(self, lookups: Mapping[str, Lookup]) -> Self:
         """A copy that holds those of the look-ups which its expressions name."""
@@ -54,15 +54,6 @@ class Portable(Section):
     def _words(self) -> set[str]:
         content = _with_paths(self, lambda path: "").model_dump(mode="json", exclude={*LABELS, "lookups"})
         return set(re.findall(r"\w+", json.dumps(content, ensure_ascii=False).replace("\\n", " ").replace("\\t", " ")))
-
-
-def digest(content: Any) -> str:
-    """A hash of JSON values."""
-    return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:32]
-
-
-def _checksum(path: str) -> str:
-    return hashlib.sha256(read_bytes(path)).hexdigest()
 
 
 def _with_paths(value: Any, change: Callable[[str], str]) -> Any:

@@ -8,11 +8,40 @@ import pyarrow as pa
 from analysis.classifiers import Model, Scorer, make_scorer
 from analysis.config import Analysis
 from analysis.errors import AnalysisError, suggestion
+from analysis.records.events import SimulatedCounts
+from analysis.records.selection import CutflowRecord
 from analysis.study.tables import feature_matrix, scored_table
 
 
+class Normalisation:
+    """What the whole of a dataset says about the events of one chunk.
+
+    Args:
+        cutflow: The blind cutflow of all datasets.
+        duplicates: From `add_up_cutflow`: for each chunk of collisions, the rows that were seen before.
+    """
+
+    def __init__(self, cutflow: CutflowRecord, duplicates: pa.Table) -> None:
+        self._cutflow = cutflow
+        self._duplicates = {}
+        for chunk, rows in zip(*duplicates.columns, strict=True):
+            self._duplicates[chunk.as_py()] = rows.values.to_numpy()
+
+    def scale(self, dataset: str, is_data: bool) -> float:
+        """Return the factor from a dataset's stored weights to expected events."""
+        return 1.0 if is_data else self._cutflow.sources[dataset].scale
+
+    def duplicates(self, chunk: str) -> Sequence[int]:
+        """Return the rows of a chunk's collisions that were seen before."""
+        return self._duplicates.get(chunk, [])
+
+    def counts(self) -> SimulatedCounts:
+        """Return the number of each simulated dataset's events, by channel and process."""
+        return SimulatedCounts(self._cutflow.counts)
+
+
 def load_scorer(config: Analysis, models: Sequence[Model]) -> Scorer:
-    """What scores the events of all chunks.
+    """Return what scores the events of all chunks.
 
     Args:
         config: The `classifier` section.
@@ -27,7 +56,7 @@ def score_events(
     scale: float,
     duplicates: Sequence[int],
 ) -> pa.Table:
-    """The events of one chunk with their scores and final weights.
+    """Return the events of one chunk with their scores and final weights.
 
     Args:
         scorer: From `load_scorer`.

@@ -8,8 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from analysis.errors import AnalysisError
+from analysis.events.alternatives import SampleDirections
+from analysis.events.variations import Variation
 from analysis.records import Stored
-from analysis.records.events import Counts, SampleRecord
+from analysis.records.events import Counts, Rescaling, SampleRecord, SimulatedCounts
 from analysis.study.hypothesis_scores import ScoreView
 from analysis.study.packing import unpack
 from analysis.study.scored import Batch, Channel, ChannelBatches, Labels, OnDemand, Scored, Varied, batches_of
@@ -43,6 +45,32 @@ class ScoredDataset:
     rescaling: Mapping[str, float] = field(default_factory=dict)
     stands_for: Sequence[str] = ()
     replaced_in: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class StoredDataset:
+    """One dataset as the scoring has left it, with the variations of which its chunks have tables."""
+
+    name: str
+    era: str
+    chunks: Sequence[ScoredChunk]
+    variations: Mapping[str, Variation]
+    samples: SampleDirections
+
+    def completed(self, counts: SimulatedCounts, rescaling: Rescaling | None) -> ScoredDataset:
+        """Return it with what only all chunks together tell: its counts, and the factors that keep a yield."""
+        directions = {}
+        for uncertainty, variation in self.variations.items():
+            directions |= dict.fromkeys(variation.directions, uncertainty)
+        return ScoredDataset(
+            era=self.era,
+            counts=counts.counts.get(self.name),
+            chunks=self.chunks,
+            directions=directions,
+            rescaling=rescaling.factors.get(self.name, {}) if rescaling else {},
+            stands_for=self.samples.stands_for,
+            replaced_in=self.samples.replaced_in,
+        )
 
 
 @dataclass(frozen=True)
@@ -142,3 +170,11 @@ class ScoreSample:
 
     record: SampleRecord
     batches: ChannelBatches
+
+    @classmethod
+    def of(cls, record: SampleRecord, events: ScoredDatasets, sampled: Mapping[str, ScoredChunk]) -> "ScoreSample":
+        """Read the sample: the `sampled` chunk of each dataset, or all `events` if they are few enough."""
+        if not record.whole:
+            datasets = {name: replace(dataset, chunks=[sampled[name]]) for name, dataset in events.datasets.items()}
+            events = replace(events, datasets=datasets)
+        return cls(record, events.whole())

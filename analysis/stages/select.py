@@ -12,7 +12,7 @@ from analysis.study.tables import count_events
 
 
 def select_events(plan: Plan, chunk: Chunk) -> tuple[pa.Table, ChunkRecord]:
-    """The selected events with their weights and features, and what became of the rest.
+    """Return the selected events with their weights and features, and what became of the rest.
 
     Args:
         plan: What to do with each chunk of this dataset.

@@ -2,11 +2,12 @@
 
 import json
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import cast
 
 import pyarrow as pa
 
-from analysis.classifiers import Model, TrainingSet, train
+from analysis.classifiers import Model, TrainingSet, load_model, train
 from analysis.config import Analysis
 from analysis.config.classifier import Trained
 from analysis.events.bookkeeping.summary import expand_features
@@ -16,7 +17,7 @@ from analysis.study.tables import codes, feature_matrix
 
 
 def training_set(config: Analysis, sample: pa.Table, features: list[str], luminosity: float) -> TrainingSet:
-    """The sample as arrays.
+    """Return the sample as arrays.
 
     Args:
         config: The processes.
@@ -37,7 +38,7 @@ def training_set(config: Analysis, sample: pa.Table, features: list[str], lumino
 
 
 def known_features(sample: pa.Table) -> tuple[list[str], dict[str, list[str]]]:
-    """The selection's features, and its sets of them.
+    """Return the selection's features, and its sets of them.
 
     Args:
         sample: From `sample_events`.
@@ -63,10 +64,11 @@ def train_fold(
     return train(settings, training_set(config, sample, features, luminosity), fold, progress)
 
 
-def gather_histories(models: Sequence[Model]) -> TrainingRecord:
-    """How the training of each fold went.
+def read_model(config: Analysis, path: Path) -> Model:
+    """Return the model that was saved at `path` for the configured classifier."""
+    return load_model(path, config.classifier)
 
-    Args:
-        models: One for each fold.
-    """
+
+def gather_histories(models: Sequence[Model]) -> TrainingRecord:
+    """Return how the training went, given the model of each fold."""
     return TrainingRecord(models[0].kind, [model.history for model in models])

@@ -38,6 +38,9 @@ def _import_task(module: str, user_classes: list[UserCode], copies: Path) -> Non
     """A user's task comes from the copies of its files, and sees the variables that it saw on the submit node."""
     for code in user_classes:
         set_variables(code.environment)
+        if code.working_folder:  # where its relative names lead to the copies
+            os.makedirs(f"{copies}{code.working_folder}", exist_ok=True)
+            os.chdir(f"{copies}{code.working_folder}")
         sys.path += [f"{copies}{folder}" for folder in code.folders]
     if user_classes:
         file = user_classes[0].originals[0]

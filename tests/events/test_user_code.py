@@ -2,6 +2,8 @@ import os
 import shutil
 import sys
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from analysis.cache.user_code import UserCode, user_code
@@ -134,9 +136,58 @@ def test_a_file_that_is_read_counts_but_none_that_is_written_and_nothing_is_run(
     assert (folder / "kept").exists()
 
 
+@pytest.mark.parametrize(
+    ("name", "prelude"),
+    [
+        ("'sf/2018.parquet'", ""),
+        ("f'sf/{era}.parquet'", ""),
+        ("'sf/%s.parquet' % era", ""),
+        ("'sf/{}.parquet'.format(era)", ""),
+        ("os.path.join('sf', era + '.parquet')", ""),
+        ("HERE.parent / 'sf' / f'{era}.parquet'", ""),
+        ("FILES[era]", "FILES = {'2018': 'sf/2018.parquet'}"),
+        ("os.environ['MY_TABLE']", ""),
+        ("'/'.join(['sf', era]) + '.' + 'parquet'.lower()", "OPTION"),
+    ],
+)
+def test_a_file_that_compiled_code_opens_is_tracked_and_a_job_reads_its_copy(
+    folder, tmp_path, monkeypatch, name, prelude
+):
+    def code_for(factor):
+        pq.write_table(pa.table({"factor": [factor]}), table)
+        options = {"tables": ["sf/2018.parquet"]} if prelude == "OPTION" else None
+        return user_code("mine.py:value", folder, options=options)
+
+    table = tmp_path / "sf/2018.parquet"
+    table.parent.mkdir()
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MY_TABLE", "sf/2018.parquet")
+    reading = f"value = lambda era='2018': pq.ParquetFile({name}).read()['factor'][0].as_py()"
+    written(folder, f"import pyarrow.parquet as pq\nOPTION = None\n{prelude}\n{reading}")
+    code = code_for(1)
+    before, job = code.fingerprint(), in_a_job(code, tmp_path / "job")
+    assert code_for(1).fingerprint() == before
+    assert code_for(2).fingerprint() != before
+    assert value_of(code) == 2
+    monkeypatch.chdir(folder)
+    assert (value_of(job), job.fingerprint(), os.getcwd()) == (1, before, str(folder))
+
+
+def test_what_the_code_writes_or_uses_only_as_a_script_is_not_tracked(folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    for name in ("debug_1.parquet", "counts.txt", "mine.log", "test.root", "other.json"):
+        (folder / name).touch()
+    text = (
+        "COUNTS = HERE / 'counts.txt'\nlogging.basicConfig(filename='mine.log')\ndef value(frame, n):\n"
+        "    path = f'debug_{n}.parquet'\n    frame.to_parquet(path)\n    COUNTS.open('a')\n"
+        "    from_file(HERE / 'sf' / f'{n}.json')\nif __name__ == '__main__':\n    uproot.open('test.root')"
+    )
+    assert written(folder, text).files == [str(folder / "mine.py")]
+
+
 def test_a_cuts_name_counts_only_where_it_can_matter(folder):
     def blind(text):
-        first, second = (written(folder, text.replace("NAME", name)).fingerprint(cut_names=False) for name in "ab")
+        first, second = (written(folder, text.replace("NAME", name)).fingerprint(named_cuts=()) for name in "ab")
         return first == second
 
     assert blind("value = lambda e: Selected(cuts={'NAME': e.x > 1, 'c': e.y > 1})")

@@ -9,9 +9,10 @@ import luigi
 import pytest
 
 import tasks
+from analysis.cache import fingerprints
 from analysis.cache import library_versions as libraries
 from analysis.cache import reachable_code as code
-from tasks import project
+from tasks import project, wiring
 from tasks.base import Task
 from tasks.stage import Stage
 from tests.tasks.law_runner import ROOT, tasks_done
@@ -78,8 +79,9 @@ def requirements(task):
 
 
 def forget():
-    for cached in (code.reach, code._step, code._resolve, code._sources, code._outline, project.load_project):
-        cached.cache_clear()
+    for module in (code, fingerprints, wiring, project):
+        for member in vars(module).values():
+            getattr(member, "cache_clear", lambda: None)()
     luigi.task_register.Register.clear_instance_cache()
 
 
@@ -134,6 +136,72 @@ def test_a_constant_in_a_stage_runs_it_and_what_follows_again(workflow, stage):
 def test_a_constant_deep_in_the_package(workflow, path, name, first):
     expected = workflow.following(lambda task: task.task_family in first)
     assert workflow.families(workflow.changed_by(path, with_constant(name))) == workflow.families(expected)
+
+
+def replacing(old, new):
+    return lambda source: source.replace(old, new, 1)
+
+
+def reworded(source):
+    """With one more word, and one more value, in the text of every error."""
+    tree = ast.parse(source)
+    for node in ast.walk(tree):
+        match node:
+            case ast.Raise(exc=ast.Call(args=[*_, ast.JoinedStr() as text])):
+                text.values += ast.parse("f', alas {__name__}'", mode="eval").body.values
+    return ast.unparse(tree)
+
+
+@pytest.mark.parametrize(
+    ("path", "edit", "first"),
+    [
+        ("analysis/config/friends.py", replacing("posixpath.split(path)", "path, path"), {"SelectEvents"}),
+        ("analysis/classifiers/model.py", with_constant("load_model"), {"TrainDNN"}),
+        ("analysis/stages/planning.py", with_constant("yield_keepers"), {"VaryEvents"}),
+        (
+            "tasks/score.py",
+            replacing("return self._normalisation.s", "return 2 * self._normalisation.s"),
+            {"ScoreEvents"},
+        ),
+        ("tasks/vary.py", replacing("datasets[name].append(", "list("), {"VaryEvents"}),
+        ("tasks/scored.py", replacing(".load() if varying", ".load() if False"), {"SampleScores", "PlanDistributions"}),
+        ("tasks/select.py", replacing('"Selected events"', '"Events"'), set()),
+        ("tasks/vary.py", replacing("warning: dataset", "warning: in the dataset"), set()),
+        ("analysis/events/chunk_pass.py", reworded, set()),
+        ("analysis/events/chunk_pass.py", replacing("; the cuts are", "; choose one of"), set()),
+        ("analysis/events/chunk_pass.py", replacing("is never used", "is not used at all"), set()),
+        ("analysis/config/classifier.py", reworded, set()),
+    ],
+)
+def test_an_edit_runs_again_just_what_it_can_change(workflow, path, edit, first):
+    expected = workflow.following(lambda task: task.task_family in first)
+    assert workflow.families(workflow.changed_by(path, edit)) == workflow.families(expected)
+
+
+def test_a_new_plot_option_runs_only_what_draws_again(workflow):
+    changed = workflow.changed_by("analysis/config/plots.py", with_constant("Plots"))
+    assert workflow.families(changed) == {"Report", "PileupStudy"}
+
+
+def test_a_reworded_warning_of_the_cutflow_trains_nothing_again(workflow):
+    def with_more_words(source):
+        return re.sub(r'(?m)^( +(?:return )?f")(?=.* \w+ \w+ \w+ \w+)', r"\1beware: ", source)
+
+    changed = workflow.families(workflow.changed_by("analysis/events/bookkeeping/repeats.py", with_more_words))
+    assert changed == {"SelectEvents", "Report"}
+
+
+def test_the_text_of_an_error_counts_where_it_is_stored(workflow):
+    def patchset_code():
+        forget()
+        return fingerprints.code_fingerprint(tasks.ComputePatchsetLimits.stage.function)
+
+    before, file = patchset_code(), workflow.folder / "analysis/inference/limits.py"
+    source = file.read_text()
+    file.write_text(reworded(source))
+    after = patchset_code()
+    file.write_text(source)
+    assert after != before
 
 
 def test_a_template_is_code_too(workflow):

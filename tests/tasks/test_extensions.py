@@ -72,7 +72,7 @@ def test_a_subclass_runs_its_own_code_with_its_own_parameters(study):
     study.write("import luigi\n" + HALVED, "my_tasks.py")
     for share in (0.5, 0.1):
         users_law(study, "run", "my_tasks.Halved", "--share", share)
-    assert sorted(pq.read_metadata(path).num_rows for path in study.output.glob("Halved/chunks/*.parquet")) == [
+    assert sorted(pq.read_metadata(path).num_rows for path in study.output.glob("Halved/chunks/all_*.parquet")) == [
         300,
         1500,
     ]

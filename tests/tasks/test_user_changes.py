@@ -1,8 +1,10 @@
 """Which of a user's edits train the classifier again, and what a job gets of them."""
 
+import importlib
 import json
 import os
 import shutil
+import sys
 
 import luigi
 import pytest
@@ -70,6 +72,72 @@ def test_a_variable_trains_again_but_no_chunk_size_or_name_of_a_cut(folder, monk
     assert training(folder).fingerprint != before
     named = {training(folder, selection={"cuts": {name: "s > 0"}, "features": "s"}).fingerprint for name in "ab"}
     assert len(named) == 1
+
+
+def with_cuts(folder, in_python, names, **changes):
+    """The training after the same two cuts under these names."""
+    first, second = names
+    selection = "mine.py:select" if in_python else {"cuts": {first: "s > 0.3", second: "a < 0.5"}, "features": "s"}
+    cuts = f"{{'{first}': events.s > 0.3, '{second}': events.a < 0.5}}"
+    (folder / "mine.py").write_text(f"select = lambda events: Selected(cuts={cuts}, features={{'s': events.s}})")
+    datasets = {
+        name: {"files": "scores.parquet", "cut": f"event % 3 == {n}", "weight": 1} for n, name in enumerate("SAB")
+    }
+    return training(folder, selection=selection, datasets=datasets, **changes)
+
+
+@pytest.mark.parametrize("in_python", [False, True])
+def test_the_name_of_a_cut_counts_where_a_correction_keeps_the_yield_before_it(folder, in_python):
+    inputs, output = [{"name": "x", "type": "real"}], {"name": "w", "type": "real"}
+    correction = {"name": "f", "version": 1, "inputs": inputs, "output": output, "data": 2.0}
+    (folder / "factor.json").write_text(json.dumps({"schema_version": 2, "corrections": [correction]}))
+    corrections = {"f": {"file": "factor.json", "inputs": {"x": "s"}, "keep_yield": {"before": "tag"}}}
+
+    def fingerprint(*names):
+        return with_cuts(folder, in_python, names, corrections=corrections).fingerprint
+
+    assert fingerprint("tag", "jets") != fingerprint("jets", "tag")
+    assert fingerprint("tag", "jets") == fingerprint("tag", "two jets")
+
+
+@pytest.mark.parametrize("in_python", [False, True])
+def test_the_name_of_a_cut_counts_where_an_uncertainty_keeps_the_yield_before_it(folder, in_python):
+    weight = {"up": "1 + s", "down": "1 - s"}
+    uncertainties = {"kept": {"weight": weight, "keep_yield": {"before": "tag"}}, "free": {"weight": weight}}
+
+    def fingerprints(*names):
+        task = with_cuts(folder, in_python, names, uncertainties=uncertainties)
+        return tasks.VaryEvents(config=task.config).dataset_fingerprints["A"]
+
+    before, after = fingerprints("tag", "jets"), fingerprints("jets", "tag")
+    assert [name for name in before if before[name] != after[name]] == ["kept"]
+
+
+@pytest.mark.parametrize(
+    ("body", "runs_again_for"),
+    [
+        ("return 1  # not self.analysis", []),
+        ("return self.analysis.binning.k", ["binning"]),
+        ("return self.analysis.binning.k, self.stage_config.name", ["binning", "name"]),
+        ("return getattr(self, 'analysis').name", ["binning", "name", "plots"]),
+        ("return self.project.config.name", ["binning", "name", "plots"]),
+        ("return load_config(self.config)", ["binning", "name", "plots"]),
+        ("return print(self.analysis)", ["binning", "name", "plots"]),
+    ],
+)
+def test_a_users_task_depends_on_the_sections_that_it_reads(folder, monkeypatch, body, runs_again_for):
+    source = f"from tasks.base import Task\nclass Reader(Task):\n    def run(self):\n        {body}\n"
+    (folder / "my_reader.py").write_text(source)
+    monkeypatch.syspath_prepend(folder)
+    monkeypatch.delitem(sys.modules, "my_reader", raising=False)
+    reader = importlib.import_module("my_reader").Reader
+
+    def fingerprint(**changes):
+        return reader(config=training(folder, **changes).config).fingerprint
+
+    edits = {"binning": {"k": 7}, "name": "other", "plots": {"variables": {"s": {}}}}
+    before = fingerprint()
+    assert [key for key, value in edits.items() if fingerprint(**{key: value}) != before] == runs_again_for
 
 
 def test_a_link_to_another_file_trains_again(folder):
