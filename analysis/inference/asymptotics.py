@@ -8,7 +8,7 @@ from statistics import NormalDist
 from numpy.typing import NDArray
 
 from analysis.errors import AnalysisError
-from analysis.inference.likelihood import asimov_data, nominal_totals
+from analysis.inference.likelihood import asimov_data, bins_of_negative_signal
 from analysis.inference.model import FitModel
 from analysis.inference.profile import COARSE_TOLERANCE, Conditional, Profile, bindings_of, find_root
 from analysis.inference.ranges import Binding
@@ -92,9 +92,7 @@ class AsymptoticCLs:
 
     @cached_property
     def negative_signal(self) -> NDArray:
-        """Marks the bins that a signal lowers."""
-        background, both = nominal_totals(self.model)
-        return both < background
+        return bins_of_negative_signal(self.model)
 
     def is_impossible(self, mu: float) -> bool:
         """Whether so much signal makes a bin's total negative, whatever the other parameters. It is then excluded."""

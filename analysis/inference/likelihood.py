@@ -204,6 +204,12 @@ def nominal_totals(model: FitModel) -> NDArray:
     return Yields(model, model.with_mu(np.array([model.parameters.start] * 2), np.arange(2.0))).total()
 
 
+def bins_of_negative_signal(model: FitModel) -> NDArray:
+    """Mark the bins that the signal lowers. Each limits mu from above, as its total must stay positive."""
+    background, both = nominal_totals(model)
+    return both < background
+
+
 def asimov_data(model: FitModel, values: NDArray, gamma: NDArray, lowest: float = 1 / WALL) -> Data:
     """The data, auxiliary measurements included, that the given parameters describe exactly.
 

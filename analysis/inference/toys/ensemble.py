@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from analysis.inference.batch import Fits, Terrain, fit_all
 from analysis.inference.constraints import NEGLIGIBLE
-from analysis.inference.likelihood import Likelihood, nominal_totals
+from analysis.inference.likelihood import Likelihood, bins_of_negative_signal, nominal_totals
 from analysis.inference.model import FitModel
 from analysis.inference.newton import FitError
 from analysis.inference.toys.hypotheses import Hypothesis, Observables, joined
@@ -96,10 +96,16 @@ class Ensemble:
         nll, mu = self._gather(None, lambda block: self._summary(self._best(block)))
         return nll, mu
 
-    def statistic(self, mu: float, upper: bool = False) -> NDArray:
-        """Each toy's -2 ln(L(mu) / best L). For an `upper` limit it is zero where the best mu is larger: q-tilde."""
+    def statistic(self, mu: float, upper: bool = False, fitted: NDArray | None = None) -> NDArray:
+        """Return each toy's -2 ln(L(mu) / best L).
+
+        Args:
+            mu: The signal strength to test.
+            upper: For an upper limit it is zero where the best mu is larger, which makes it q-tilde.
+            fitted: The parameters of a fit at this mu. With a negative signal, they are a start with a likelihood.
+        """
         lowest = self.best()[0]
-        nll = self._gather(mu, lambda block: self._summary(self._fit_at(block, mu, upper)))[0]
+        nll = self._gather(mu, lambda block: self._summary(self._fit_at(block, mu, upper, fitted)))[0]
         with np.errstate(invalid="ignore"):  # a toy without any likelihood has been counted as failed
             return np.fmax(2 * (nll - lowest), 0.0)
 
@@ -159,7 +165,7 @@ class Ensemble:
         data = self.observables.split(self._toys(block))
         return fit_all(self.model, data, start, self.bounds, self.terrain)
 
-    def _fit_at(self, block: int, mu: float, upper: bool) -> Fits:
+    def _fit_at(self, block: int, mu: float, upper: bool, fitted: NDArray | None) -> Fits:
         model, fits = self.model, Fits(*(column.copy() for column in self._best(block)))
         distance = mu - fits.values[:, model.poi]
         data, refit = self.observables.split(self._toys(block)), distance > 0 if upper else distance != 0
@@ -170,5 +176,10 @@ class Ensemble:
         tangent = self.terrain.covariance[model.poi] / self.terrain.covariance[model.poi, model.poi]
         best, bounds = fits.values[rows], model.bounds(mu, mu)
         start = best + distance[rows, None] * tangent
-        fits.put(rows, fit_all(model, data.of_toys(rows), start, bounds, self.conditional_terrain, safe=best))
+        has_negative_signal = bins_of_negative_signal(model).any()
+        safe = np.broadcast_to(fitted, start.shape) if has_negative_signal and fitted is not None else best
+        refits = fit_all(model, data.of_toys(rows), start, bounds, self.conditional_terrain, safe)
+        if has_negative_signal:  # an event in a bin that this mu has emptied rejects it, which is a result
+            refits.converged[np.isinf(refits.nll)] = True
+        fits.put(rows, refits)
         return fits

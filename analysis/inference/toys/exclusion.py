@@ -105,7 +105,7 @@ class _ToyCLs:
         if self.asymptotic.is_impossible(mu):
             return np.zeros((self.replicas + 1, len(BANDS) + 1))
         ensemble, observed = self.ensemble, self.asymptotic.q_observed(mu, TOLERANCE)[0]
-        q = ensemble.statistic(mu, upper=True)
+        q = ensemble.statistic(mu, upper=True, fitted=self._hypothesis(mu).values)
         order = np.argsort(-q)
         falling = q[order]
         weights = np.exp([ensemble.log_weights(each)[order] for each in (self._hypothesis(mu), self.background)])

@@ -102,7 +102,8 @@ class _Construction:
         if fit is None:
             return np.zeros(replicas + 1)
         weights = np.exp(self.ensemble.log_weights(hypothesis_of(self.profile, fit)))
-        beyond = weights * (self.ensemble.statistic(mu) >= 2 * (fit.nll - self.best.nll) - TIE)
+        statistic = self.ensemble.statistic(mu, fitted=fit.values)
+        beyond = weights * (statistic >= 2 * (fit.nll - self.best.nll) - TIE)
         return np.array([times @ beyond / (times @ weights) for times in self.ensemble.replicas(replicas)])
 
     def end(self, direction: int) -> tuple[float, float]:

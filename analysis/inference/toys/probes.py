@@ -40,7 +40,7 @@ def exclusion_departure(asymptotic: AsymptoticCLs, asimov: Conditional, height: 
     null = hypothesis_of(profile, profile.fits[0])
     signal = hypothesis_of(profile, asimov if asymptotic.data_are_asimov else profile.at(mu))
     ensemble = _probe(model, Observables(model).tilted(null, signal, height / separation), signal)
-    q, best_mu = ensemble.statistic(mu), ensemble.best()[1]
+    q, best_mu = ensemble.statistic(mu, fitted=signal.values), ensemble.best()[1]
     below = [height_of(each, separation**2) for each in q.tolist()]
     profiled = np.where(best_mu > mu, separation + np.sqrt(q), below)
     return _compare(profiled, _linear(ensemble, null, signal, separation))
