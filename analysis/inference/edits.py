@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from analysis.errors import AnalysisError, suggestion
-from analysis.inference.likelihood import asimov_data
+from analysis.inference.likelihood import Yields, asimov_data
 from analysis.inference.model import FitModel
 from analysis.inference.profile import Profile
 from analysis.inference.reader import read_model
 from analysis.inference.spec import Workspace, read_spec
+
+ROUNDING = 1e-9  # events
 
 
 def with_asimov_data(
@@ -39,10 +41,17 @@ def with_asimov_data(
         raise AnalysisError(f"the signal strength to inject must be a number, not {mu}")
     values, gamma = model.with_mu(values, mu), model.bin_factors.nominal
     counts = asimov_data(model, values, gamma, lowest=-np.inf).counts
-    if counts.min() < -1e-9:
+    if counts.min() < -ROUNDING:
         raise AnalysisError(f"with a signal strength of {mu:g}, {model.describe_bin(int(counts.argmin()))} is negative")
     observations = [{"name": name, "data": counts[bins].clip(0).tolist()} for name, bins in model.channels.items()]
     return with_settings(workspace, changes) | {"observations": observations}
+
+
+def can_inject(workspace: Workspace, mu: float) -> bool:
+    """Return whether every bin's total is positive or zero at this signal strength, with nominal parameters."""
+    model = read_model(workspace)
+    totals = Yields(model, model.with_mu(model.parameters.nominal, mu)).total(model.bin_factors.nominal)
+    return bool(totals.min() >= -ROUNDING)
 
 
 def fix_parameters(workspace: Workspace, values: Mapping[str, float]) -> Workspace:

@@ -129,7 +129,7 @@ def upper_limit(
     expected = tuple(asymptotic.expected_limit(alpha, band) for band in BANDS)
     observed = asymptotic.observed_limit(alpha)
     warnings = range_warnings(asymptotic.bindings(observed, expected))
-    warnings += _emptied_bins(asymptotic, [observed, *expected])
+    warnings += _emptied_bins(asymptotic, observed, expected)
     if backend == "pyhf":
         from analysis.inference.reference import pyhf_limits
 
@@ -141,19 +141,19 @@ def upper_limit(
     return replace(limit, warnings=warnings + _unbounded_bands(asymptotic, limit))
 
 
-def _emptied_bins(asymptotic: AsymptoticCLs, limits: list[float]) -> list[str]:
+def _emptied_bins(asymptotic: AsymptoticCLs, observed: float, expected: tuple[float, ...]) -> list[str]:
     """Return a warning if a limit lies where a negative signal uses up a bin's background, since that alone sets it."""
-    highest = max(filter(math.isfinite, limits))
-    background = asymptotic.asimov.fits[0].means.counts
-    remaining = asymptotic.asimov.nearest(highest).means.counts
-    emptied = (asymptotic.negative_signal & (remaining <= EMPTIED * background)).nonzero()[0]
-    if not emptied.size:
-        return []
-    model = asymptotic.model
-    return [
-        f"At {model.names[model.poi]} = {highest:.3g} the negative signal of {model.describe_bin(int(emptied[0]))} "
-        "cancels its background, and no limit can lie much higher. If that signal is noise, merge the bin with another."
-    ]
+    model, background = asymptotic.model, asymptotic.asimov.fits[0].means.counts
+    highest = max(filter(math.isfinite, expected), default=observed)
+    for fit in (asymptotic.observed.nearest(observed), asymptotic.asimov.nearest(highest)):
+        is_emptied = asymptotic.negative_signal & (fit.means.counts <= EMPTIED * background)
+        if is_emptied.any():
+            return [
+                f"Near {model.names[model.poi]} = {fit.mu:.3g} the negative signal cancels the background of "
+                f"{model.describe_bin(int(is_emptied.argmax()))}, and a higher one has no likelihood. That sets a "
+                "limit; if the signal there is only noise, merge the bin with another."
+            ]
+    return []
 
 
 def _unbounded_bands(asymptotic: AsymptoticCLs, limit: Limit) -> list[str]:

@@ -15,6 +15,7 @@ from analysis.inference.covariance import best_point, covariance, model_with_mu
 from analysis.inference.edits import mask_channels
 from analysis.inference.likelihood import Yields
 from analysis.inference.model import FitModel
+from analysis.inference.ranges import Binding, bindings_at
 from analysis.inference.reader import read_model
 from analysis.inference.spec import Workspace, read_spec
 
@@ -25,6 +26,7 @@ class Propagation:
 
     Each bin's own factor is `gamma`. It follows the parameters with `gamma_slopes`, and apart from that has the
     variance `gamma_variance`. `mc_variances` says for each sample how much it adds to the MC variance of each bin.
+    `bindings` are the ends of ranges at which the fit stopped.
     """
 
     model: FitModel
@@ -34,6 +36,7 @@ class Propagation:
     gamma: NDArray
     gamma_slopes: NDArray
     gamma_variance: NDArray
+    bindings: Sequence[Binding] = ()
 
     @classmethod
     def before_fit(cls, workspace: Workspace) -> Self:
@@ -69,7 +72,7 @@ class Propagation:
         after.values[places], after.covariance[np.ix_(places, places)] = point.values, covariance(part, point)
         after.gamma[bins] = point.gamma
         after.gamma_slopes[np.ix_(places, bins)], after.gamma_variance[bins] = point.gamma_response()
-        return after
+        return replace(after, bindings=bindings_at(point))
 
     def with_mu(self, mu: float) -> Self:
         """The same with another signal strength, such as 1 after a background-only fit."""

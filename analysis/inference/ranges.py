@@ -81,7 +81,15 @@ def _at_ends(parameters: Parameters, values: NDArray) -> tuple[NDArray, NDArray]
 
 
 def range_warnings(bindings: Iterable[Binding]) -> list[str]:
-    """Return what a result must say about the bindings of its fits, and issue a `RangeWarning` for chosen ranges."""
+    """Return `describe_bindings`, and issue a `RangeWarning` if a range that somebody chose is among them."""
+    sentences = describe_bindings(bindings)
+    for sentence in filter(is_about_a_range, sentences):
+        warnings.warn(sentence, RangeWarning, stacklevel=3)
+    return sentences
+
+
+def describe_bindings(bindings: Iterable[Binding]) -> list[str]:
+    """Return what a result must say about the bindings of its fits: first the chosen ranges, then the zeros."""
     distinct = sorted(set(bindings))
     chosen = [binding for binding in distinct if not binding.is_physical]
     at_zero = [binding.name for binding in distinct if binding.is_physical]
@@ -89,7 +97,6 @@ def range_warnings(bindings: Iterable[Binding]) -> list[str]:
     if chosen:
         stops = [f"{binding.name} stops at its {binding.side} bound of {binding.end:g}" for binding in chosen]
         sentences.append(f"{BOUND_BY_A_RANGE}: {_listed(stops)}. With a wider range it would differ.")
-        warnings.warn(sentences[0], RangeWarning, stacklevel=3)
     if at_zero:
         sentences.append(
             f"A fit takes {_listed(at_zero)} to zero, the least that a normalisation can be. "

@@ -1,10 +1,14 @@
 """From a pyhf workspace, ours or anyone's, to the arrays of a `FitModel`."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
 from analysis.errors import AnalysisError
+from analysis.inference.constraints import NEGLIGIBLE
 from analysis.inference.interpolation import Factors
+from analysis.inference.likelihood import nominal_totals
 from analysis.inference.model import FitModel, Parameters, Stack
 from analysis.inference.parameters import FIXED_AT_ONE, per_bin_parameters, scalar_parameters
 from analysis.inference.spec import ChannelSpec, SampleSpec, Workspace, read_spec
@@ -19,9 +23,27 @@ def read_model(workspace: Workspace, needs_background: bool = False, needs_signa
     builder = _Builder(workspace)
     for channel in builder.spec.channels:
         builder.add(channel)
-    model = builder.finish()
+    model = _without_void_bins(builder.finish())
     check_yields(model, needs_background, needs_signal)
     return model
+
+
+def _without_void_bins(model: FitModel) -> FitModel:
+    """Empty the bins that hold nothing but a negative signal, as one simulated event of negative weight can leave.
+
+    No event can be missing from such a bin, yet its total would forbid any signal. Combine too takes it as zero.
+    """
+    if model.counts.all():
+        return model
+    background, both = nominal_totals(model)
+    is_void = (model.counts == 0) & (np.abs(background) < NEGLIGIBLE) & (both < -NEGLIGIBLE)
+    if not is_void.any():
+        return model
+    stacks = []
+    for stack in model.stacks:
+        kept = ~is_void[stack.bins]
+        stacks.append(replace(stack, nominal=stack.nominal * kept, shifts=stack.shifts * kept))
+    return replace(model, stacks=stacks)
 
 
 class _Builder:

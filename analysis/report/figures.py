@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeVar
 
 from matplotlib.figure import Figure
 
+from analysis.inference.ranges import is_about_a_range
 from analysis.names import counted
 from analysis.plots import centres, classifier, model, stacks
 from analysis.plots import checks as check_plots
@@ -192,35 +193,42 @@ def fit(
     breakdown: fits.BreakdownRecord,
     injection: fits.InjectionRecord,
 ) -> Iterator[Drawing]:
-    def note(result: fits.FitRecord) -> str:
+    def noted(caption: str, result: fits.FitRecord) -> str:
         asimov = "" if result.injected is None else f" The Asimov data hold a signal with μ = {result.injected:g}."
-        return asimov + "".join(f" {warning}" for warning in result.warnings)
+        others = [warning for warning in result.warnings if not is_about_a_range(warning)]
+        return " ".join([after_ranges(caption + asimov, result), *others])
+
+    def after_ranges(caption: str, result: fits.FitRecord) -> str:
+        return " ".join([*filter(is_about_a_range, result.warnings), caption])
 
     first = "result" if style.plots.measurement else "fit"
     caption = "The profile likelihood of the signal strength, which may be negative here."
-    yield Drawing(first, "likelihood scan", fit_plots.likelihood_scan(best_fit, style), caption + note(best_fit))
+    yield Drawing(first, "likelihood scan", fit_plots.likelihood_scan(best_fit, style), noted(caption, best_fit))
     caption = "What the error of μ loses, in quadrature, when each group of parameters is held."
-    yield Drawing(first, "breakdown", model.breakdown(breakdown, style), caption + note(breakdown))
+    yield Drawing(first, "breakdown", model.breakdown(breakdown, style), noted(caption, breakdown))
     if count := len(impacts.parameters):
         shown = f"the {fit_plots.MAX_IMPACTS} largest of " if count > fit_plots.MAX_IMPACTS else ""
         caption = f"Pulls and impacts of {shown}{counted(count, 'nuisance parameter')}."
-        yield Drawing("fit", "impacts", fit_plots.impacts(impacts, style), caption + note(impacts))
+        yield Drawing("fit", "impacts", fit_plots.impacts(impacts, style), noted(caption, impacts))
     if (count := len(parameters.values)) > 1:
         shown = f"μ and the most correlated of {count}" if count > model.MAX_CORRELATED else "the"
         caption = f"The correlations of {shown} parameters."
-        yield Drawing("fit", "correlations", model.correlations(parameters, style), caption + note(parameters))
-    yield Drawing("fit", "injection", model.injection(injection, style), injection_caption(injection))
+        yield Drawing("fit", "correlations", model.correlations(parameters, style), noted(caption, parameters))
+    caption = after_ranges(injection_caption(injection), injection)
+    yield Drawing("fit", "injection", model.injection(injection, style), caption)
     if significance.blind:
         return
     if not style.plots.measurement:
         caption = "The discovery significance."
         if significance.local:
             caption = "The local significance of this hypothesis. The global one is at the top of the page."
+        caption = after_ranges(caption, significance)
         yield Drawing("fit", "significance", fit_plots.significance(significance, style), caption)
     if goodness_of_fit.p_value is not None:
         caption = "Goodness of fit. The χ² distribution holds if most bins have several events."
         if goodness_of_fit.toys:
             caption += " The p-value is from toy experiments instead."
+        caption = after_ranges(caption, goodness_of_fit)
         yield Drawing("fit", "goodness of fit", fit_plots.goodness_of_fit(goodness_of_fit, style), caption)
 
 

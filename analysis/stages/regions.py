@@ -3,12 +3,13 @@
 from typing import NamedTuple
 
 from analysis.inference.propagation import Propagation
+from analysis.inference.ranges import describe_bindings
 from analysis.inference.spec import Workspace
 from analysis.records.regions import FittedParameter, RegionFit, RegionYields
 from analysis.records.yields import BinnedYields
 from analysis.study.control_fit import before_and_after, fitted_parameters, predictions
 
-UNDETERMINED = 1.0  # the error of a normalisation that the data say next to nothing about
+UNDETERMINED = 1.0  # the error of a normalisation that the data say next to nothing about; above 1, relative to it
 
 
 class AllowedFit(NamedTuple):
@@ -33,11 +34,12 @@ def allowed_fit(workspace: Workspace, histograms: BinnedYields) -> AllowedFit:
     fitted = [name for name, each in channels.items() if each.kind in wanted and each.data is not None]
     before, after = before_and_after(workspace, fitted, 0.0 if histograms.blind else None)
     parameters = [each for each in fitted_parameters(after) if fitted and each.error > 0]
-    warnings = [
-        f"The control regions do not determine {each.name!r}, which is {each.value:.3g} ± {each.error:.2g}."
-        for each in parameters
-        if histograms.blind and each.free and each.error > UNDETERMINED
-    ]
+    warnings = describe_bindings(after.bindings)
+    for parameter in parameters:
+        is_undetermined = parameter.free and parameter.error > UNDETERMINED * max(abs(parameter.value), 1.0)
+        if histograms.blind and is_undetermined:
+            measured = f"{parameter.value:.3g} ± {parameter.error:.2g}"
+            warnings.append(f"The control regions do not determine {parameter.name!r}, which is {measured}.")
     return AllowedFit(fitted, before, after, parameters, warnings)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from analysis import inference
 from analysis.config import Analysis
 from analysis.config.uncertainties import parameter_groups
+from analysis.inference.edits import can_inject
 from analysis.inference.patchsets import Mapper
 from analysis.inference.reader import read_model
 from analysis.inference.spec import Workspace, read_spec
@@ -75,8 +76,15 @@ def inject_signals(fitted: FitInput, mus: Sequence[float], toys: int, seed: int)
     if not toys:
         model = read_model(workspace)
         toys = min(max(QUICK_INJECTION // (len(model.counts) * len(model.names)), 20), 2_000)
-    injections = inference.injection_test(workspace, mus, toys, seed)
-    return replace(fitted.record(records.InjectionRecord, injections=injections), data="Asimov data and toys")
+    impossible = [mu for mu in mus if mu > 0 and not can_inject(workspace, mu)]
+    possible = [mu for mu in mus if mu not in impossible]
+    injections = inference.injection_test(workspace, possible or mus, toys, seed)  # if none is left, it says why
+    warnings = []
+    for injection in injections:
+        warnings += injection.warnings
+    warnings += [f"A signal strength of {mu:g} is left out, as it makes a bin's total negative." for mu in impossible]
+    record = fitted.record(records.InjectionRecord, injections=injections, warnings=list(dict.fromkeys(warnings)))
+    return replace(record, data="Asimov data and toys")
 
 
 def limits_of_patchset(

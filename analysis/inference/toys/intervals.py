@@ -146,6 +146,7 @@ class Injection:
         coverage: The share of toys whose 68% interval holds the true value. It is more near zero.
         coverage_error: Its statistical error.
         toys: How many toys there were.
+        warnings: Whether a parameter's range binds within the interval.
     """
 
     injected: float
@@ -156,6 +157,7 @@ class Injection:
     coverage: float
     coverage_error: float
     toys: ToyCount
+    warnings: list[str] = field(default_factory=list)
 
     @property
     def median_error(self) -> float:
@@ -182,11 +184,28 @@ def injection_test(
         model = read_model(with_asimov_data(workspace, mu))
         profile = Profile(model.with_mu_between(-math.inf, math.inf), model.data)
         best = profile.best(floor=-math.inf)
-        low, high = (best.mu + direction * half_width(profile, best, direction) for direction in (-1, 1))
-        truth, typical = (hypothesis_of(profile, profile.at(each)) for each in (mu, high))
-        ensemble = Ensemble(model, [truth], typical, settings, hypotheses=1, block_size=min(toys or BLOCK, BLOCK))
+        low, high = best.mu - half_width(profile, best, -1), best.mu + half_width(profile, best, +1)
+        truth, typical = profile.at(mu), profile.at(high)
+        ensemble = Ensemble(
+            model,
+            [hypothesis_of(profile, truth)],
+            hypothesis_of(profile, typical),
+            settings,
+            hypotheses=1,
+            block_size=min(toys or BLOCK, BLOCK),
+        )
         quantiles = np.quantile(ensemble.best()[1], [NormalDist().cdf(sigma) for sigma in (-1, 0, 1)])
-        covered = ensemble.statistic(float(mu)) <= 1
-        coverage = float(covered.mean()), float(covered.std() / math.sqrt(len(covered)))
-        results.append(Injection(mu, best.mu, low, high, tuple(quantiles.tolist()), *coverage, ensemble.count()))
+        covered = ensemble.statistic(float(mu), fitted=truth.values) <= 1
+        injection = Injection(
+            injected=mu,
+            fitted=best.mu,
+            low=low,
+            high=high,
+            toy_quantiles=tuple(quantiles.tolist()),
+            coverage=float(covered.mean()),
+            coverage_error=float(covered.std() / math.sqrt(len(covered))),
+            toys=ensemble.count(),
+            warnings=range_warnings(bindings_of([best, profile.nearest(low), typical])),
+        )
+        results.append(injection)
     return results
