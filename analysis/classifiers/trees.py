@@ -46,14 +46,18 @@ class Trees(Method):
         del inputs  # frees their memory; the booster keeps their bins
 
         train_loss, validation_loss = [], []
+        has_stalled = False
         for step in range(settings.rounds):
-            booster.add_round(settings.leaves, settings.learning_rate, fold.rng)
+            booster.add_round(settings.leaves, settings.learning_rate, fold.rng, all_inputs=has_stalled)
             loss = cross_entropy(booster.probability, events.process)
             train_loss.append(float(np.average(loss, weights=booster.weight)))
             validation_loss.append(float(np.average(loss[is_validation], weights=weight[is_validation])))
             best_step = int(np.argmin(validation_loss))
             if step - best_step >= settings.patience:
                 break
+            # A random share of the inputs seldom holds all those that separate only together. So the training must not
+            # give up before its trees have seen them all.
+            has_stalled = step > best_step
             fold.progress((step + 1) / settings.rounds)
 
         arrays = input_arrays | booster.table(best_step + 1)
@@ -97,17 +101,18 @@ class Booster:
         self.trees: list[NDArray] = []
         self.values: list[NDArray] = []  # of each tree's nodes
 
-    def add_round(self, leaves: int, rate: float, rng: np.random.Generator) -> None:
+    def add_round(self, leaves: int, rate: float, rng: np.random.Generator, all_inputs: bool = False) -> None:
         """Add one tree for each class, and update the probabilities.
 
         Args:
             leaves: The most leaves in a tree.
             rate: The factor on the values of its leaves.
             rng: Draws its events and its inputs.
+            all_inputs: Whether it may cut on every input, and not only on a random share of them.
         """
         n_inputs, n_events = self.bins.shape
         n_drawn = max(DRAWN_SHARE * n_events, MIN_DRAWN)
-        n_columns = max(round(INPUT_SHARE * n_inputs), MIN_INPUTS)
+        n_columns = n_inputs if all_inputs else max(round(INPUT_SHARE * n_inputs), MIN_INPUTS)
         min_leaf_events = float(np.clip(n_events // 50, 5, 200))
         for output in self.outputs:
             is_member = (self.label == output).astype(np.float32)

@@ -4,8 +4,10 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import log_loss
 from sklearn.tree import DecisionTreeRegressor
 
+from analysis.classifiers import TrainingSet, train
 from analysis.classifiers import tree_growth as growth
 from analysis.classifiers.trees import Booster, Trees
+from analysis.config.classifier import BDT
 from tests.classifiers.samples import gaussians
 
 
@@ -53,3 +55,17 @@ def test_the_stored_trees_give_the_boosters_probabilities_and_learn_as_well_as_s
     plain = HistGradientBoostingClassifier(learning_rate=0.15, max_iter=30, max_leaf_nodes=6, l2_regularization=10)
     expected = log_loss(fresh_label, plain.fit(features, label).predict_proba(fresh))
     assert log_loss(fresh_label, trees.predict(fresh.T, everyone), labels=range(3)) < expected + 0.01
+
+
+def test_the_trees_find_two_inputs_among_many_that_separate_only_together():
+    def product_of_two(seed):
+        rng = np.random.default_rng(seed)
+        features = rng.normal(size=(5000, 20))
+        process = features[:, 0] * features[:, 1] > 0
+        names = [f"x{index}" for index in range(20)]
+        return TrainingSet(features, names, process.astype(int), np.ones(5000), np.arange(5000), ["S", "B"], [0])
+
+    fresh = product_of_two(seed=99)
+    for seed in range(5):
+        scores = train(BDT(rounds=30), product_of_two(seed), 0).predict(fresh.features)
+        assert np.mean(scores.argmax(axis=1) == fresh.process) > 0.9  # half is chance, and the ideal is all
