@@ -13,8 +13,8 @@ from analysis.config.base import Fraction, Mistake, Names, OneOrMore, Section, e
 if TYPE_CHECKING:
     from analysis.cache.user_code import UserCode
 
-OWN_FOLDS = "event_id"
-USER_KIND = re.compile(r"(.+\.py):\w+")
+OWN_FOLDS = "event_id"  # as an ONNX classifier's `fold`, it asks for the folds that `fold_of` gives
+USER_KIND = re.compile(r"(.+\.py):\w+")  # as in my_file.py:Class
 
 
 class Kind(Section):
@@ -43,17 +43,20 @@ class Kind(Section):
         return []
 
     def n_scores(self, n_processes: int) -> int:
-        """The number of score columns in an analysis with `n_processes` processes."""
+        """Return the number of score columns in an analysis with `n_processes` processes."""
         return n_processes
 
     def with_copies(self, files: list[Path]) -> Self:
-        """The same settings, for a job that has these copies of `files`."""
+        """Return the same settings, for a job that has these copies of `files`."""
         moved = self.model_copy()
         moved._copies = files
         return moved
 
     def _resolved(self, *paths: str) -> list[Path]:
-        return self._copies or [(self._folder / expanded(path)).absolute() for path in paths]
+        """Return the absolute paths of the user's files, or in a batch job those of their copies."""
+        if self._copies:
+            return self._copies
+        return [(self._folder / expanded(path)).absolute() for path in paths]
 
     @model_validator(mode="after")
     def _remember_folder(self, info: ValidationInfo) -> Self:
@@ -167,14 +170,15 @@ class Custom(Trained):
         return self._shipped
 
     def with_shipped(self, code: "UserCode | None") -> Self:
-        """The same settings, for a job that has received this code."""
+        """Return the same settings, for a job that has received this code."""
         settings = self.model_copy()
         settings._shipped = code
         return settings
 
     @property
     def files(self) -> list[Path]:
-        return self._resolved(self.kind.rpartition(":")[0])
+        file, _, _class_name = self.kind.rpartition(":")
+        return self._resolved(file)
 
 
 class Onnx(Kind):
@@ -204,7 +208,7 @@ class Onnx(Kind):
         return self._resolved(*self.model)
 
     def n_scores(self, n_processes: int) -> int:
-        return max(2, len(self.scores))
+        return max(2, len(self.scores))  # a single score is joined by its complement
 
     @model_validator(mode="after")
     def _says_which_fold(self) -> Self:
@@ -230,7 +234,7 @@ class External(Kind):
     scores: Names
 
     def n_scores(self, n_processes: int) -> int:
-        return max(2, len(self.scores))
+        return max(2, len(self.scores))  # a single score is joined by its complement
 
 
 class NoClassifier(Kind):
@@ -258,10 +262,13 @@ _CUSTOM = "my_file.py:Class"
 
 
 def _tag(value: Any) -> str:
-    kind = str(value.get("kind") if isinstance(value, dict) else getattr(value, "kind", value))
-    return _CUSTOM if USER_KIND.fullmatch(kind) else kind
+    """Return the tag of the class that validates a `classifier` section, which is a dict or already a `Kind`."""
+    kind = value.get("kind") if isinstance(value, dict) else getattr(value, "kind", value)
+    name = str(kind)
+    return _CUSTOM if USER_KIND.fullmatch(name) else name
 
 
+# `Classifier` is the union DNN | BDT | ... | Custom, among which pydantic chooses by `_tag`. mypy cannot follow that.
 _TAGGED = [Annotated[kind, Tag(name)] for name, kind in (KINDS | {_CUSTOM: Custom}).items()]
 if TYPE_CHECKING:
     Classifier = Kind

@@ -9,16 +9,20 @@ from analysis.config.loader import load_as
 from analysis.config.model import Analysis
 from analysis.config.statistics import Process
 
-HITS = "calorimeter"
+HITS = "calorimeter"  # the section, and the name of the dataset that its files form
 
 
 class _HitSource(Source):
+    """The files of hits. An error about them points to the section `calorimeter`, and not to `datasets`."""
+
     @property
     def key(self) -> Key:
         return (HITS,)
 
 
 class HitAnalysis(Analysis):
+    """An analysis that may leave out its processes."""
+
     processes: dict[str, Process] = {}
 
     @cached_property
@@ -29,5 +33,5 @@ class HitAnalysis(Analysis):
 
 
 def load_hit_config(path: Path) -> HitAnalysis:
-    """Every key must be valid, but the checks among the sections of the search are left out."""
+    """Return the configuration in a file. Every key must be valid, but the search's sections need not fit together."""
     return load_as(path, HitAnalysis)

@@ -18,16 +18,16 @@ SEED_BITS = 44  # leaves 20 bits of a 64-bit event number to count within a file
 class SimulatedFile(NamedTuple):
     """All that the content of one file depends on."""
 
-    source: str
+    source: str  # its dataset's key in `Analysis.sources`
     name: str
     entries: int
     seed: int
     data: bool
-    composition: dict[str, int]  # entries of each simulated dataset
+    composition: dict[str, int]  # the entries of each of the simulator's samples
 
 
 def planned_files(config: Analysis) -> list[SimulatedFile]:
-    """The files to simulate; none without a `simulation` section, or if the datasets have `files`."""
+    """Return the files to simulate. There are none without a `simulation` section, or for a dataset with `files`."""
     if config.simulation is None:
         return []
     files = []
@@ -37,70 +37,92 @@ def planned_files(config: Analysis) -> list[SimulatedFile]:
         if source.dataset.data:
             composition = _pseudo_data(config, config.simulation, key)
         else:
-            name = _sample_name(config, key)
-            composition = {name: round(config.simulation.events * recipe_of(name).share)}
-        files += _split(key, composition, source.dataset.data, config.simulation.seed)
+            sample = _sample_name(config, key)
+            composition = {sample: round(config.simulation.events * recipe_of(sample).share)}
+        files += _split_into_files(key, composition, source.dataset.data, config.simulation.seed)
     return files
 
 
 def poisson_quantile(mean: float, probability: float) -> int:
-    """The smallest count whose cumulative Poisson probability exceeds the given one."""
+    """Return the smallest count whose cumulative Poisson probability exceeds the given one."""
     if mean == 0:
         return 0
-    reach = 9 * math.sqrt(mean) + 30  # less than 1e-18 lies beyond
-    total = 0.0
+    reach = 9 * math.sqrt(mean) + 30  # less than 1e-18 lies further from the mean
+    cumulative = 0.0
     for count in range(max(0, int(mean - reach)), int(mean + reach)):
-        total += math.exp(count * math.log(mean) - mean - math.lgamma(count + 1))
-        if total > probability:
+        log_poisson = count * math.log(mean) - mean - math.lgamma(count + 1)
+        cumulative += math.exp(log_poisson)
+        if cumulative > probability:
             break
     return count
 
 
 def _sample_name(config: Analysis, key: str) -> str:
+    """Return the simulator's sample for a dataset, which is its name without the era, or raise an error."""
     name = key.rpartition("/")[2]
-    if name not in SAMPLES and not mass_point(name):
-        points = f"and mass points from WH{LIGHTEST} or ZH{LIGHTEST} to WH{HEAVIEST} or ZH{HEAVIEST}"
-        hint = f"{suggestion(name, SAMPLES)} It" if suggestion(name, SAMPLES) else "; it"
-        hint += f" knows {', '.join(SAMPLES)}, {points}"
-        raise AnalysisError(f"{config.path}: dataset {key!r} has no 'files' and the simulator cannot make it{hint}")
-    return name
+    if name in SAMPLES or mass_point(name):
+        return name
+    problem = f"{config.path}: dataset {key!r} has no 'files' and the simulator cannot make it"
+    mass_points = f"mass points from WH{LIGHTEST} or ZH{LIGHTEST} to WH{HEAVIEST} or ZH{HEAVIEST}"
+    known = f"{', '.join(SAMPLES)}, and {mass_points}"
+    did_you_mean = suggestion(name, SAMPLES)
+    if did_you_mean:
+        raise AnalysisError(f"{problem}{did_you_mean} It knows {known}")
+    raise AnalysisError(f"{problem}; it knows {known}")
 
 
-def _pseudo_data(config: Analysis, simulation: Simulation, key: str) -> dict[str, int]:
-    """A Poisson count of each other dataset of the same era. Among hypotheses, the one that is shown is true."""
+def _pseudo_data(config: Analysis, simulation: Simulation, data_key: str) -> dict[str, int]:
+    """Return the composition of pseudo-data: a Poisson count of each other dataset of the same era.
+
+    Among several hypotheses, the one that is shown by default is the true one.
+    """
     composition = {}
     sources = under_hypothesis(config, chosen_hypothesis(config, "")).sources
-    for other, source in sources.items():
-        if other == key or source.era != sources[key].era or source.dataset.replaces:
-            continue
+    for key, source in sources.items():
         dataset = source.dataset
+        if key == data_key or source.era != sources[data_key].era or dataset.replaces:
+            continue
         if dataset.data or dataset.files or not (dataset.process and dataset.cross_section and source.luminosity):
             raise AnalysisError(
-                f"{config.path}: the pseudo-data {key!r} cannot be drawn beside {other!r}: every other dataset of "
+                f"{config.path}: the pseudo-data {data_key!r} cannot be drawn beside {key!r}: every other dataset of "
                 "the era must be simulated (no 'files', no 'data'), with a process, a cross section and a luminosity"
             )
-        name = _sample_name(config, other)
+        sample = _sample_name(config, key)
         strength = simulation.signal_strength if config.processes[dataset.process].signal else 1.0
         strength *= simulation.normalisations.get(dataset.process, 1.0)
-        mean = strength * dataset.cross_section * FB_PER_PB * source.luminosity * recipe_of(name).skim_fraction
+        n_produced = strength * dataset.cross_section * FB_PER_PB * source.luminosity
+        mean = n_produced * recipe_of(sample).skim_fraction
         if mean > MAX_EVENTS:
             raise AnalysisError(
-                f"{config.path}: the pseudo-data {key!r} would hold {mean:.2g} {name} events, more than "
+                f"{config.path}: the pseudo-data {data_key!r} would hold {mean:.2g} {sample} events, more than "
                 f"{MAX_EVENTS:,}; lower the luminosity, the cross section or simulation.signal_strength"
             )
-        composition[name] = poisson_quantile(mean, _seed(simulation.seed, key, name) / 2**SEED_BITS)
+        uniform = _seed(simulation.seed, data_key, sample) / 2**SEED_BITS  # a random number from 0 to 1
+        composition[sample] = poisson_quantile(mean, uniform)
     return dict(sorted(composition.items()))
 
 
-def _split(key: str, composition: dict[str, int], data: bool, seed: int) -> list[SimulatedFile]:
-    parts = max(1, math.ceil(sum(composition.values()) / ENTRIES_PER_FILE))
+def _split_into_files(key: str, composition: dict[str, int], data: bool, seed: int) -> list[SimulatedFile]:
+    """Return the files of one dataset, which share the entries of each sample evenly."""
+    n_files = max(1, math.ceil(sum(composition.values()) / ENTRIES_PER_FILE))
     files = []
-    for index in range(parts):
-        part = {name: (count + index) // parts for name, count in composition.items()}
-        name = f"{key.replace('/', '_')}_{index + 1}.root"
-        files.append(SimulatedFile(key, name, sum(part.values()), _seed(seed, key, index), data, part))
+    for index in range(n_files):
+        # Adding the index hands the remainder of the division to the last files, one entry each.
+        file_composition = {sample: (entries + index) // n_files for sample, entries in composition.items()}
+        files.append(
+            SimulatedFile(
+                source=key,
+                name=f"{key.replace('/', '_')}_{index + 1}.root",
+                entries=sum(file_composition.values()),
+                seed=_seed(seed, key, index),
+                data=data,
+                composition=file_composition,
+            )
+        )
     return files
 
 
 def _seed(*purpose: int | str) -> int:
-    return int.from_bytes(hashlib.sha256(repr(purpose).encode()).digest()) % 2**SEED_BITS
+    """Return a number of SEED_BITS bits that looks random, and depends on the arguments alone."""
+    digest = hashlib.sha256(repr(purpose).encode()).digest()
+    return int.from_bytes(digest) % 2**SEED_BITS

@@ -13,6 +13,13 @@ class Recipe(NamedTuple):
     weight_spread: float  # standard deviation of the logarithm of their size
 
 
+class MassPoint(NamedTuple):
+    """A dataset such as WH300, in which a scalar of 300 GeV takes the place of the Higgs boson."""
+
+    production: str  # WH or ZH
+    mass: float
+
+
 # Only skims are generated, so their fractions are constants of the model, common to simulation and pseudo-data.
 # They are set so that the selected yields are those of a Pythia 8 simulation at 13 TeV.
 SAMPLES = {
@@ -26,21 +33,27 @@ SAMPLES = {
     "ST": Recipe(0.06, 0.185, 0.03, 0.0),
     "ttH": Recipe(0.04, 0.288, 0.005, 0.0),
     # Alternative samples, with other spectra of the top quarks or of their radiation.
-    **dict.fromkeys(
-        ("TT_scale_up", "TT_scale_down", "TT_matrix_element", "TT_shower"), Recipe(0.20, 0.224, 0.005, 0.0)
-    ),
+    "TT_scale_up": Recipe(0.20, 0.224, 0.005, 0.0),
+    "TT_scale_down": Recipe(0.20, 0.224, 0.005, 0.0),
+    "TT_matrix_element": Recipe(0.20, 0.224, 0.005, 0.0),
+    "TT_shower": Recipe(0.20, 0.224, 0.005, 0.0),
 }
 MASS_POINT_SHARE = 0.05
-LIGHTEST, HEAVIEST = 30, 1000
+LIGHTEST, HEAVIEST = 30, 1000  # GeV, of the mass points
 
 
-def mass_point(name: str) -> tuple[str, float] | None:
-    """WH and 300 for WH300, in which a scalar of 300 GeV takes the place of the Higgs boson."""
+def mass_point(name: str) -> MassPoint | None:
+    """Return the mass point that a name such as WH300 or ZH_90 stands for, or None if it is none."""
     match = re.fullmatch(r"(WH|ZH)_?([0-9]+(?:\.[0-9]+)?)", name)
-    return (match[1], float(match[2])) if match and LIGHTEST <= float(match[2]) <= HEAVIEST else None
+    if match is None:
+        return None
+    point = MassPoint(production=match[1], mass=float(match[2]))
+    return point if LIGHTEST <= point.mass <= HEAVIEST else None
 
 
 def recipe_of(name: str) -> Recipe:
-    """That of one of `SAMPLES`, or of a `mass_point`."""
+    """Return the recipe of one of `SAMPLES`, or of a mass point."""
     point = mass_point(name)
-    return SAMPLES[point[0]]._replace(share=MASS_POINT_SHARE) if point else SAMPLES[name]
+    if point is None:
+        return SAMPLES[name]
+    return SAMPLES[point.production]._replace(share=MASS_POINT_SHARE)

@@ -6,7 +6,7 @@ from analysis.events.selection import Selected
 
 
 def select(events: ak.Array, *, working_point: float = 0.304) -> Selected:
-    """The keyword arguments can be set in analysis.yaml, under `selection_options`."""
+    """Return the cuts and the features. analysis.yaml can set the keyword arguments, under `selection_options`."""
     muons, electrons, jets = events.Muon, events.Electron, events.Jet
     muons = muons[(muons.pt > 30) & (abs(muons.eta) < 2.1) & muons.tightId & (muons.pfRelIso04_all < 0.15)]
     electrons = electrons[(electrons.pt > 30) & (abs(electrons.eta) < 2.1) & (electrons.cutBased == 4)]
@@ -15,8 +15,12 @@ def select(events: ak.Array, *, working_point: float = 0.304) -> Selected:
 
     # The hadronic top quark: of all triplets of jets with a b tag, the one with the highest pT.
     first, second, third = ak.unzip(ak.combinations(jets, 3))
-    is_tagged = [jet.btagDeepFlavB > working_point for jet in (first, second, third)]
-    triplets = (first + second + third)[is_tagged[0] | is_tagged[1] | is_tagged[2]]
+    has_tag = (
+        (first.btagDeepFlavB > working_point)
+        | (second.btagDeepFlavB > working_point)
+        | (third.btagDeepFlavB > working_point)
+    )
+    triplets = (first + second + third)[has_tag]
     top = ak.firsts(triplets[ak.argmax(triplets.pt, axis=1, keepdims=True)])
 
     return Selected(

@@ -9,9 +9,11 @@ from analysis.events.vh_bb import vh_bb
 
 
 def select(events: ak.Array) -> Selected:
-    """Channels must exclude each other; an event in none of them is dropped."""
+    """Return `vh_bb` with channels. They must exclude each other, and an event in none of them is dropped."""
     selected = vh_bb(events)
-    leptons, jets, tags = (selected.features[name] for name in ("n_leptons", "n_jets", "n_tags"))
+    leptons = selected.features["n_leptons"]
+    jets = selected.features["n_jets"]
+    tags = selected.features["n_tags"]
     signal_like = (tags >= 2) & (jets <= 3)
     one_tag = (tags == 1) & (leptons == 1)
     channels = {
