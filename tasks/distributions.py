@@ -4,7 +4,8 @@ from functools import cached_property
 from typing import Any
 
 from analysis.cache.fingerprints import fingerprint
-from tasks.bins import LIKELIHOOD, BinnedTask
+from analysis.config.hypothesis_views import rival_datasets
+from tasks.bins import LIKELIHOOD, BinnedTask, BuildHistograms, ClusterScores
 from tasks.blinding import BLINDING, Blindable
 from tasks.hypothesis import UnderHypothesis
 from tasks.outputs import Input, Output
@@ -25,6 +26,10 @@ class PlanDistributions(UnderHypothesis, Blindable):
     """Choose the bins of the control plots, and while blind the events that they may show."""
 
     stage = Stage("analysis.stages.plot_plan:plan_plots", ["plots.variables"])
+
+    @property
+    def hides_data(self) -> bool:
+        return bool(self.project.sources(data=True)) and not self.unblind
 
     def requires(self) -> dict[str, Any]:
         performance = EvaluateScores.req(self)
@@ -53,14 +58,23 @@ class PlanDistributions(UnderHypothesis, Blindable):
         return self.target("plan.json", "analysis.records.distributions:PlotPlan")
 
     def run(self) -> None:
-        self.output().dump(self.stage(*(each.load() for each in self.input())))
+        self.output().dump(self.stage(*(required.load() for required in self.input()), self.hides_data))
 
 
 class FillDistributions(UnderHypothesis, Blindable, PieceWorkflow):
     """Fill the control plots and the N-1 plots of each chunk under all its variations, and add up each era."""
 
     fill = Stage("analysis.stages.plot_filling:fill_plots")
-    add_up = Stage("analysis.stages.plot_filling:add_up_plots")
+    add_up = Stage("analysis.stages.plot_totals:add_up_plots")
+
+    @cached_property
+    def sources(self) -> list[str]:
+        """While blind, the plots of control and validation regions must hide the other hypotheses' signals too."""
+        names = list(self.analysis.sources)
+        if self.planning.hides_data and self.analysis.has_shown_regions:
+            for datasets in rival_datasets(self.project.config, self.hypothesis).values():
+                names += datasets
+        return names
 
     @cached_property
     def scoring(self) -> ScoreEvents:
@@ -94,7 +108,8 @@ class FillDistributions(UnderHypothesis, Blindable, PieceWorkflow):
         return {"sums": self.piece_target(item, self._piece_fingerprint(item), "npz", SUMS)}
 
     def merged_output(self) -> Outputs:
-        return {f"era {era}": self.target(f"era_{index}.npz", SUMS) for index, era in enumerate(self.analysis.periods)}
+        eras = enumerate(self.analysis.periods)
+        return {f"era {era}": self.working_target(f"era_{index}.npz", SUMS) for index, era in eras}
 
     @cached_property
     def _plan_and_view(self) -> tuple[Any, Any]:
@@ -124,7 +139,7 @@ class FillDistributions(UnderHypothesis, Blindable, PieceWorkflow):
     def merge(self) -> None:
         plots, events = self.planning.output().load(), self._events.load()
         for era, target in zip(self.analysis.periods, self.merged_output().values(), strict=True):
-            names = [name for name in self.sources if self.analysis.sources[name].era == era]
+            names = [name for name in self.sources if self.project.config.sources[name].era == era]
             chunks = {name: [self.branch_output(piece)["sums"] for piece in self.pieces([name])] for name in names}
             target.dump(self.add_up(plots, era, events, chunks))
 
@@ -138,19 +153,22 @@ class CompareDistributions(BinnedTask, Blindable):
     )
 
     def requires(self) -> list[Any]:
-        return [PlanDistributions.req(self), FillDistributions.req(self), SummariseYields.req(self)]
+        required = PlanDistributions, FillDistributions, SummariseYields, ClusterScores, BuildHistograms
+        return [task.req(self) for task in required]
 
     def input(self) -> list[Any]:
-        planning, filling, totals = self.requires()
+        planning, filling, totals, bins, histograms = self.requires()
         return [
             planning.output(),
             dict(zip(self.analysis.periods, filling.merged_output().values(), strict=True)),
             totals.output(),
+            bins.output(),
+            histograms.output()["histograms"],
         ]
 
     def output(self) -> Output:
         return self.target("distributions.json", "analysis.records.distributions:DistributionsRecord")
 
     def run(self) -> None:
-        plots, eras, totals = self.input()
-        self.output().dump(self.stage(plots.load(), eras, totals.load()))
+        plots, eras, totals, bins, histograms = self.input()
+        self.output().dump(self.stage(plots.load(), eras, totals.load(), bins.load(), histograms.load()))

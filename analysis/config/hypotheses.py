@@ -1,9 +1,9 @@
 """The `hypotheses` section: signals of which at most one is true, such as the mass points of a scan."""
 
 import math
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, PrivateAttr
 
 from analysis.config.base import Names, Positive, Section
 
@@ -45,6 +45,18 @@ class Hypotheses(Section):
     parameter: str = "mass"
     unit: str = ""
     shown: str | None = None
+    _is_default: bool = PrivateAttr(True)
+
+    @property
+    def is_default(self) -> bool:
+        """Whether `shown` is the hypothesis that the configuration shows, and not another that a task has asked for."""
+        return self._is_default
+
+    def showing(self, name: str) -> Self:
+        """Return the scan as a task sees it that works on this hypothesis."""
+        scan = self.model_copy(update={"shown": name})
+        scan._is_default = self._is_default and name == self.default
+        return scan
 
     @property
     def default(self) -> str:

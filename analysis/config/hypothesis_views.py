@@ -39,7 +39,7 @@ def under_hypothesis(config: Analysis, name: str) -> Analysis:
         return {"datasets": {key: each for key, each in era.datasets.items() if scan.owner(key) in (None, name)}}
 
     eras = {key: era.model_copy(update=datasets(era)) for key, era in config.eras.items()}
-    shown = scan.model_copy(update={"shown": name})
+    shown = scan.showing(name)
     return config.model_copy(update=datasets(config) | {"eras": eras, "hypotheses": shown})
 
 

@@ -41,6 +41,8 @@ def relaxed_cuts(run: Pass, own_options: Collection[str] = ()) -> list[str]:
     if not isinstance(plan.selection, Expressions):
         return []
     define, expressions = plan.selection.define, plan.cut_expressions
+    if any(names_behind(text, define) & set(own_options) for text in plan.selection.channels.values()):
+        return []  # an N-1 plot also takes the events that are in no channel
     defining = [name for name, text in expressions.items() if names_behind(text, define) & set(own_options)]
     return [name for name in cuts if name not in defining] if defining else []
 

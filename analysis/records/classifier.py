@@ -5,6 +5,7 @@ from typing import Any
 
 from analysis.classifiers import ComparisonRow, Performance
 from analysis.records.base import Record
+from analysis.records.regions import FixedSideband
 from analysis.records.yields import Sums
 
 
@@ -20,11 +21,13 @@ class TrainingRecord(Record):
 class ScoreStacks(Sums):
     """With n bins between the `edges`, bin c * n + i holds the events whose highest score is class c's, in bin i.
 
-    `sidebands` says for each channel that is blinded which of those bins may show its data.
+    `sidebands` says for each channel that is blinded which of those bins its control plots take their events from.
+    A channel with fixed edges takes them from its `fixed_sidebands` instead.
     """
 
     edges: list[float]
     sidebands: dict[str, list[bool]] = field(default_factory=dict)
+    fixed_sidebands: dict[str, FixedSideband] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)

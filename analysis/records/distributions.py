@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from analysis.config.regions import Kind
 from analysis.records.base import Record
+from analysis.records.regions import FixedSideband
 
 
 @dataclass(frozen=True)
@@ -55,12 +56,16 @@ class Distribution:
 
 @dataclass(frozen=True)
 class RegionDistributions:
-    """One region, over all eras. With `sideband`, data and simulation hold only the events of low S / B."""
+    """One region, over all eras. With `sideband`, data and simulation hold only the events of low S / B.
+
+    `withheld` names the variables that have no plot while blind, since it would tell too much of the signal.
+    """
 
     name: str
     kind: Kind
     sideband: bool
     variables: list[Distribution]
+    withheld: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -92,6 +97,8 @@ class PlotPlan(Record):
         score_edges: Those of the highest score, in each class.
         channels: The era and the category of each.
         sidebands: For each channel that is partly blinded, the bins of the highest score whose events may be shown.
+        blind: Whether there are collision data of which some must stay hidden.
+        fixed_sidebands: For each signal channel with fixed edges, the sideband that its control plots take instead.
     """
 
     variables: list[PlotAxis]
@@ -100,3 +107,5 @@ class PlotPlan(Record):
     score_edges: list[float]
     channels: list[tuple[str, str]]
     sidebands: dict[str, list[bool]]
+    blind: bool = False
+    fixed_sidebands: dict[str, FixedSideband] = field(default_factory=dict)

@@ -17,6 +17,15 @@ class RegionFields:
     label: str | None = None
 
 
+@dataclass(frozen=True)
+class FixedSideband:
+    """The fixed bins of a signal region, and for each whether the control plots take its events while blind."""
+
+    edges: list[float]
+    overflow: bool
+    is_sideband: list[bool]
+
+
 def described(region: Region) -> RegionFields:
     """What the records say of a region.
 

@@ -1,6 +1,7 @@
 """Fill the control plots and the N-1 plots of one chunk under all its variations, from one read of its file."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,10 +17,11 @@ from analysis.events.plot_variables import PlotVariables
 from analysis.events.readers.files import Chunk
 from analysis.events.region_variables import evaluated
 from analysis.events.variations import Direction, Variation
-from analysis.records import Stored
 from analysis.records.distributions import PlotPlan
 from analysis.records.plot_sums import PlotSums
-from analysis.stages.scored import ScoredDatasets
+from analysis.records.plotted_events import NO_BIN, OWN_HYPOTHESIS, PlottedEvents, priorities
+from analysis.records.regions import FixedSideband
+from analysis.study.fixed_bins import OUTSIDE, FixedBins
 from analysis.study.plot_axes import Layout, bin_numbers
 from analysis.study.scored import Channel
 from analysis.study.stacks import score_cells
@@ -43,7 +45,7 @@ class ChunkToPlot(NamedTuple):
 
 
 def fill_plots(plots: PlotPlan, work: ChunkToPlot, scorer: Scorer, view: Callable[[Scores], Scores] | None) -> PlotSums:
-    """The sums of one chunk. While blind they hold no collision that a figure may not show.
+    """Return the sums of one chunk. While blind, a signal region holds only its sideband.
 
     Args:
         plots: What to fill.
@@ -75,9 +77,13 @@ def fill_plots(plots: PlotPlan, work: ChunkToPlot, scorer: Scorer, view: Callabl
             events = binned(Pass(opened, opened.varied(direction), first)) if direction.moves_events else nominal
             change[:] = work.scale * events.sums(direction) - yields
         processes = [DATA] if nominal.is_observed else opened.processes
-        return PlotSums(
+        sums = PlotSums(
             processes, list(directions), yields, variances, changes, nominal.passing(), nominal.collisions()
         )
+        if plots.blind and not nominal.is_observed:
+            sums.selected = nominal.selected_events(work.scale).thinned()
+            sums.rejected = nominal.rejected_events(work.scale).thinned()
+        return sums
 
 
 class _Binned:
@@ -96,21 +102,29 @@ class _Binned:
         may_show[-1] = False
         for index, category in enumerate(categories):
             may_show[index] = plots.sidebands.get(Channel(plan.era, category).name, True)
-        is_shown = may_show[channel, cells]
-        has_cell = is_shown if self.is_observed else channel >= 0
+        in_shown_cell = may_show[channel, cells]
+        has_cell = in_shown_cell if self.is_observed else channel >= 0
+        is_shown = in_shown_cell.copy()
+        for index, category in enumerate(categories):
+            sideband = plots.fixed_sidebands.get(Channel(plan.era, category).name)
+            if sideband and run.variable is not None:
+                is_shown[channel == index] = _in_sideband(run.variable[rows[channel == index]], sideband)
         group = run.chunk.process[run.rows[rows]] * len(categories) + channel
 
         self.cell_rows, self.cell_slots = rows[has_cell], (group * may_show.shape[1] + cells)[has_cell]
         self.rows, shown_group = rows[is_shown], group[is_shown].astype(np.intp)
-        self.slots = []
+        self.scores, self.channel, self.is_shown = scores, channel, is_shown
+        self.cell_columns = np.where(in_shown_cell, layout.cells.start + cells, NO_BIN)
+        self.bins, self.slots = [], []
         for axis in plots.variables:
             what = f"plots.variables.{axis.name}"
             values = evaluated(run, axis.expression, what) if axis.expression else run.features[axis.name]
-            self.slots.append(shown_group * len(axis.edges) + bin_numbers(values[self.rows], axis.edges))
+            self.bins.append(bin_numbers(values[self.rows], axis.edges))
+            self.slots.append(shown_group * len(axis.edges) + self.bins[-1])
         self.cuts = list(self._relaxed_plots())
 
     def _relaxed_plots(self) -> Iterator["_RelaxedPlot"]:
-        run, hides = self.run, self.is_observed and bool(self.layout.plan.sidebands)
+        run, hides = self.run, self.is_observed and self.layout.plan.blind
         for cut, axis, place in self.layout.cuts:
             rows = passing_others(run, cut)
             passes = run.cuts[cut][rows] if cut in run.cuts else np.ones(len(rows), bool)
@@ -146,6 +160,49 @@ class _Binned:
             relaxed += np.bincount(run.chunk.process[plot.rows] * size + plot.bins, weights**power, len(relaxed))
         return np.hstack([np.hstack(parts).reshape(n_processes, -1), relaxed.reshape(n_processes, -1)])
 
+    def selected_events(self, scale: float) -> PlottedEvents:
+        """Return the selected events with their columns within a channel. Only those of the sideband have any."""
+        layout, run = self.layout, self.run
+        columns = _no_columns(len(self.counted), len(layout.variables) + 1, layout.width)
+        for index, (bins, place) in enumerate(zip(self.bins, layout.variables, strict=True)):
+            has_value = bins < place.stop - place.start
+            columns[self.is_shown, index] = np.where(has_value, place.start + bins, NO_BIN)
+        columns[:, -1] = self.cell_columns
+
+        weight = scale * run.weight()[self.counted]
+        events = self._events(run.rows[self.counted], self.channel, weight, columns)
+        variable = events.variable if run.variable is None else run.variable[self.counted]
+        return replace(events, scores=self.scores, variable=variable)
+
+    def rejected_events(self, scale: float) -> PlottedEvents:
+        """Return the events that fail just one cut, with their columns among those of the N-1 plots."""
+        cuts, length = self.layout.plan.cuts, self.run.chunk.length
+        most_plots = max(map(len, cuts.values()), default=0)
+        columns = _no_columns(length, most_plots, self.layout.relaxed.stop - self.layout.relaxed.start)
+        cut_of_event, weight = np.full(length, -1), np.zeros(length)
+        for cut_index, cut in enumerate(cuts):
+            for plot_index, plot in enumerate(plot for plot in self.cuts if plot.cut == cut):
+                columns[plot.rows[~plot.passes], plot_index] = plot.bins[~plot.passes]
+                cut_of_event[plot.rows[~plot.passes]] = cut_index
+            if len(rows := np.flatnonzero(cut_of_event == cut_index)):
+                weight[rows] = scale * self.relaxed[cut].of(self.run, rows, NO_CHANGE)
+        rows = np.flatnonzero(cut_of_event >= 0)
+        return self._events(rows, cut_of_event[rows], weight[rows], columns[rows])
+
+    def _events(self, rows: NDArray[np.intp], group: NDArray, weight: NDArray, columns: NDArray) -> PlottedEvents:
+        """Some rows of the chunk, as yet without scores or a region's variable."""
+        chunk = self.run.chunk
+        return PlottedEvents(
+            group=group,
+            process=chunk.process[rows].astype(np.intp),
+            hypothesis=np.full(len(rows), OWN_HYPOTHESIS),
+            weight=weight,
+            priority=priorities(weight, chunk.ids[rows]),
+            columns=columns,
+            scores=np.empty((len(rows), 0), np.float32),
+            variable=np.full(len(rows), np.nan),
+        )
+
     def passing(self) -> NDArray[np.bool_]:
         found = np.zeros(self.layout.relaxed.stop - self.layout.relaxed.start, bool)
         for plot in self.cuts:
@@ -158,6 +215,16 @@ class _Binned:
         return np.hstack([np.empty((2, 0), np.uint64), *pairs])
 
 
+def _in_sideband(values: NDArray[np.float64], sideband: FixedSideband) -> NDArray[np.bool_]:
+    bins = FixedBins(tuple(sideband.edges), sideband.overflow).bins_at(values)
+    return (bins != OUTSIDE) & np.array(sideband.is_sideband)[bins]
+
+
+def _no_columns(n_events: int, n_plots: int, n_columns: int) -> NDArray[np.signedinteger]:
+    """In the smallest type that can hold a column's number, since there is one for each event and plot."""
+    return np.full((n_events, n_plots), NO_BIN, np.min_scalar_type(-1 - n_columns))
+
+
 class _RelaxedPlot(NamedTuple):
     """The events of one N-1 plot: their rows in the chunk, whether they pass its cut, and their columns."""
 
@@ -165,45 +232,3 @@ class _RelaxedPlot(NamedTuple):
     rows: NDArray[np.intp]
     passes: NDArray[np.bool_]
     bins: NDArray[np.intp]
-
-
-def add_up_plots(
-    plots: PlotPlan, era: str, events: ScoredDatasets, chunks: Mapping[str, Sequence[Stored[PlotSums]]]
-) -> PlotSums:
-    """The sums of one era, with a row for every process and a last one for the data.
-
-    Args:
-        plots: What was filled.
-        era: Its name.
-        events: Says what part each dataset plays.
-        chunks: The sums of the era's chunks, by dataset.
-    """
-    layout, processes = Layout(plots, era), [*events.processes, DATA]
-    datasets = {name: events.datasets[name] for name in chunks}
-    names = (name for each in datasets.values() for name in (*each.directions, *each.stands_for, *each.replaced_in))
-    directions = {name: index for index, name in enumerate(dict.fromkeys(names))}
-    shape = len(processes), layout.relaxed.stop
-    yields, variances, changes = np.zeros(shape), np.zeros(shape), np.zeros((len(directions), *shape), np.float32)
-    passing, collisions = np.zeros(layout.relaxed.stop - layout.relaxed.start, bool), [np.empty((2, 0), np.uint64)]
-    for name, dataset in datasets.items():
-        for sums in (each.load() for each in chunks[name]):
-            rows = [processes.index(process) for process in sums.processes]
-            for direction in dataset.stands_for:
-                changes[directions[direction], rows] += sums.yields
-            if dataset.stands_for:
-                continue
-            yields[rows] += sums.yields
-            variances[rows] += sums.variances
-            for direction in dataset.replaced_in:
-                changes[directions[direction], rows] -= sums.yields
-            for direction, change in zip(sums.directions, sums.changes, strict=True):
-                factor = dataset.rescaling.get(direction, 1.0)
-                changes[directions[direction], rows] += factor * change + (factor - 1) * sums.yields
-            passing |= sums.passing
-            collisions.append(sums.collisions)
-    identity, bins = np.hstack(collisions)
-    order = np.lexsort((identity, bins))
-    is_new = np.ones(len(order), bool)
-    is_new[1:] = (np.diff(identity[order]) != 0) | (np.diff(bins[order]) != 0)
-    yields[-1, layout.relaxed] = np.bincount(bins[order[is_new]].astype(np.intp), minlength=len(passing))
-    return PlotSums(processes, list(directions), yields, variances, changes, passing, collisions[0])

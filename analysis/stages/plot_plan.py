@@ -38,7 +38,7 @@ class Probe(NamedTuple):
 
 
 def plan_plots(
-    config: Analysis, probes: Sequence[Probe], performance: PerformanceRecord, events: ScoredDatasets
+    config: Analysis, probes: Sequence[Probe], performance: PerformanceRecord, events: ScoredDatasets, blind: bool
 ) -> PlotPlan:
     """Choose the bins from the first events of each dataset.
 
@@ -47,6 +47,7 @@ def plan_plots(
         probes: The datasets of the prediction.
         performance: For the bins of the highest score, and which of them are blinded.
         events: For their channels.
+        blind: Whether there are collision data of which some must stay hidden.
     """
     listed = probes[0].listed.expressions
     found = [each for probe in probes if (each := _probed(probe))]
@@ -66,7 +67,10 @@ def plan_plots(
             wanted = config.plots.variables.get(name, AUTOMATIC)
             cuts.setdefault(cut, []).append(PlotAxis(name, choose_edges(sample, wanted, thresholds), None, thresholds))
     stacks = performance.stacks
-    return PlotPlan(variables, cuts, performance.classes, stacks.edges, list(events.channels), stacks.sidebands)
+    channels = list(events.channels)
+    return PlotPlan(
+        variables, cuts, performance.classes, stacks.edges, channels, stacks.sidebands, blind, stacks.fixed_sidebands
+    )
 
 
 class _Probed(NamedTuple):

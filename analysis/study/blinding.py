@@ -1,4 +1,8 @@
-"""Which collision data may be shown while an analysis is blind."""
+"""Which collision data the bins of the fit may show while an analysis is blind.
+
+All outputs together may tell 2% of the sensitivity. The bins of the fit take their part first, and
+`analysis.stages.plot_blinding` gives what is left to the plots.
+"""
 
 from collections.abc import Mapping, Sequence
 
@@ -11,6 +15,11 @@ from analysis.study.model import Search
 from analysis.study.scored import Channel
 
 VISIBLE_SENSITIVITY = 0.02
+"""The share of the sum of S^2 / B that all outputs together may tell, beyond the regions that are never blinded."""
+SHARE_OF_BINS = VISIBLE_SENSITIVITY / 2
+"""What the visible bins of the fit may hold."""
+SHARE_OF_SIDEBAND = VISIBLE_SENSITIVITY / 4
+"""What the sideband of the control plots may hold in bins of the score. Its other variables tell more."""
 
 
 def shown_in_regions(
@@ -22,16 +31,34 @@ def shown_in_regions(
     """
     if not search.has_data:
         return dict.fromkeys(histograms)
-    shown: dict[Channel, list[float | None] | None] = {
-        channel: sums.data.tolist() for channel, sums in histograms.items()
-    }
-    blinded = {channel: sums for channel, sums in histograms.items() if search.region(channel).kind == "signal"}
-    if unblind or not blinded:
-        return shown
-    visible = visible_bins(list(blinded.values()), search.is_signal, search.config.fit.blind_above, search.strengths)
-    for (channel, sums), is_visible in zip(blinded.items(), visible, strict=True):
-        shown[channel] = [count if ok else None for count, ok in zip(sums.data.tolist(), is_visible, strict=True)]
+    visible = {} if unblind else visible_in_signal_regions(search, histograms, SHARE_OF_BINS)
+
+    # Each hypothesis learns other bins, and the counts in two sets of bins could be subtracted from each other.
+    scan = search.config.hypotheses
+    if scan and not scan.is_default and any(search.region(channel).is_learned for channel in visible):
+        visible = {channel: np.zeros_like(is_visible) for channel, is_visible in visible.items()}
+
+    shown: dict[Channel, list[float | None] | None] = {}
+    for channel, sums in histograms.items():
+        shown[channel] = masked(sums.data, visible[channel]) if channel in visible else sums.data.tolist()
     return shown
+
+
+def masked(counts: NDArray, is_visible: NDArray[np.bool_]) -> list[float | None]:
+    """Return the counts as a list, with None for those that are not visible."""
+    return [count if shows else None for count, shows in zip(counts.tolist(), is_visible, strict=True)]
+
+
+def visible_in_signal_regions(
+    search: Search, histograms: Mapping[Channel, Histograms], share: float
+) -> dict[Channel, NDArray[np.bool_]]:
+    """Return the `visible_bins` of those channels that are signal regions, for a share of their sensitivity."""
+    searched = {channel: sums for channel, sums in histograms.items() if search.region(channel).kind == "signal"}
+    if not searched:
+        return {}
+    blind_above = search.config.fit.blind_above
+    visible = visible_bins(list(searched.values()), search.is_signal, blind_above, search.strengths, share)
+    return dict(zip(searched, visible, strict=True))
 
 
 def visible_bins(
@@ -39,52 +66,83 @@ def visible_bins(
     is_signal: NDArray[np.bool_],
     blind_above: float | None = None,
     strengths: Sequence[Sequence[int]] = (),
-    whole: float | None = None,
+    share: float = VISIBLE_SENSITIVITY,
 ) -> list[NDArray[np.bool_]]:
-    """Hide bins from the highest S / B down, until the visible ones hold at most 2% of the sum of S^2 / B.
+    """Hide bins from the highest |S| / B down, until the visible ones hold at most a share of the sum of S^2 / B.
 
     With several hypotheses or strengths, a bin is visible only if it is so for the signal of each.
 
     Args:
-        channels: All that is shown side by side, such as the channels of a fit.
+        channels: Bins that share no event, such as the channels of a fit.
         is_signal: Which processes are signals.
-        blind_above: If given, bins with this S / sqrt(B) or more are hidden as well.
+        blind_above: If given, bins with this |S| / sqrt(B) or more are hidden as well.
         strengths: The processes of each signal strength.
-        whole: The sum of S^2 / B to take 2% of, if these bins are only one view of a search.
+        share: What the visible bins may hold.
+
+    Returns:
+        For each channel, which of its bins are visible.
     """
-    yields, variances = np.hstack([c.yields for c in channels]), np.hstack([c.variances for c in channels])
-    hypotheses = [yields]
-    for name in dict.fromkeys(name for channel in channels for name in channel.rivals):
-        hypotheses.append(np.hstack([c.rivals[name].yields if name in c.rivals else 0 * c.yields for c in channels]))
-    groups = [np.flatnonzero(is_signal), *map(np.array, strengths)]
-    signals = [each[rows].sum(0) for each in hypotheses for rows in groups]
-    background, variance = yields[~is_signal].sum(0), variances[~is_signal].sum(0)
+    yields = np.hstack([channel.yields for channel in channels])
+    variances = np.hstack([channel.variances for channel in channels])
+    background = yields[~is_signal].sum(axis=0)
+    variance = variances[~is_signal].sum(axis=0)
+
+    signals = []
+    for under_hypothesis in [yields, *_rival_yields(channels)]:
+        for processes in signal_groups(is_signal, strengths):
+            signals.append(under_hypothesis[processes].sum(axis=0))
+
     is_empty = ~variances.any(axis=0) & ~yields.any(axis=0) & ~np.any(signals, axis=0)
-    visible = np.all([_visible(each, background, variance, is_empty, blind_above, whole) for each in signals], axis=0)
-    return np.split(visible, np.cumsum([len(channel.data) for channel in channels])[:-1])
+    visible = np.ones(len(background), bool)
+    for signal in signals:
+        allowance = share * sum_of_sensitivity(signal, background, variance)
+        visible &= _least_pure(signal, background, is_empty, allowance)
+        visible &= is_below_threshold(signal, background, blind_above)
+    ends = np.cumsum([len(channel.data) for channel in channels])
+    return np.split(visible, ends[:-1])
+
+
+def signal_groups(is_signal: NDArray[np.bool_], strengths: Sequence[Sequence[int]]) -> list[list[int]]:
+    """Return the sets of processes whose signal is protected: all signals together, and those of each strength."""
+    groups = [np.flatnonzero(is_signal).tolist()]
+    for processes in strengths:
+        if list(processes) not in groups:
+            groups.append(list(processes))
+    return groups
 
 
 def sum_of_sensitivity(signal: NDArray, background: NDArray, variance: NDArray) -> float:
-    """The sum of S^2 / B. A bin with next to no simulated background may seem to hold any, and does not count."""
+    """Return the sum of S^2 / B. A bin with next to no simulated background may seem to hold any, and is left out."""
     sound = ~is_starved(background, variance) & (background > 0)
     return float((signal[sound] ** 2 / background[sound]).sum())
 
 
-def _visible(
-    signal: NDArray,
-    background: NDArray,
-    variance: NDArray,
-    is_empty: NDArray[np.bool_],
-    blind_above: float | None,
-    whole: float | None,
+def is_below_threshold(signal: NDArray, background: NDArray, blind_above: float | None) -> NDArray[np.bool_]:
+    """Return which bins `fit.blind_above` leaves visible. A dip tells as much as a peak."""
+    if blind_above is None:
+        return np.ones(len(signal), bool)
+    return np.abs(signal) < blind_above * np.sqrt(background.clip(0))
+
+
+def _rival_yields(channels: Sequence[Histograms]) -> list[NDArray]:
+    """For each other hypothesis, its yields in the bins of all channels."""
+    names: dict[str, None] = {}
+    for channel in channels:
+        names |= dict.fromkeys(channel.rivals)
+    found = []
+    for name in names:
+        parts = [channel.rivals[name].yields if name in channel.rivals else 0 * channel.yields for channel in channels]
+        found.append(np.hstack(parts))
+    return found
+
+
+def _least_pure(
+    signal: NDArray, background: NDArray, is_empty: NDArray[np.bool_], allowance: float
 ) -> NDArray[np.bool_]:
+    """The bins of lowest |S| / B whose sum of S^2 / B stays within the allowance."""
     purity = np.divide(np.abs(signal), background, out=np.full(len(signal), np.inf), where=background > 0)
     purity[is_empty] = 0.0
     sensitivity = np.multiply(purity, np.abs(signal), out=np.zeros(len(signal)), where=signal != 0)
-    total = sum_of_sensitivity(signal, background, variance) if whole is None else whole
     rising = np.argsort(purity, kind="stable")
-    first_hidden = np.searchsorted(sensitivity[rising].cumsum(), VISIBLE_SENSITIVITY * total, side="right")
-    visible = purity < np.append(purity[rising], np.inf)[first_hidden]
-    if blind_above is not None:
-        visible &= signal < blind_above * np.sqrt(background.clip(0))
-    return visible
+    first_hidden = np.searchsorted(sensitivity[rising].cumsum(), allowance, side="right")
+    return purity < np.append(purity[rising], np.inf)[first_hidden]

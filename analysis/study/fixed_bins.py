@@ -38,7 +38,13 @@ class FixedBins:
         Args:
             events: With their variable, of which NaN is in no bin.
         """
-        if not self.edges or (values := events.variable) is None:
+        if events.variable is None:
             return np.zeros(len(events), np.intp)
+        return self.bins_at(events.variable)
+
+    def bins_at(self, values: NDArray[np.float64]) -> NDArray[np.intp]:
+        """Return the bin of each value of the variable, or `OUTSIDE`."""
+        if not self.edges:
+            return np.zeros(len(values), np.intp)
         inside = ~np.isnan(values) if self.overflow else (values >= self.edges[0]) & (values <= self.edges[-1])
         return np.where(inside, np.searchsorted(self.edges[1:-1], values, side="right"), OUTSIDE)

@@ -6,7 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from analysis.records.classifier import ScoreStacks
-from analysis.study.blinding import shown_in_regions
+from analysis.records.regions import FixedSideband
+from analysis.study.blinding import SHARE_OF_SIDEBAND, masked, visible_in_signal_regions
+from analysis.study.fixed_bins import FixedBins
 from analysis.study.histograms import Histograms
 from analysis.study.model import Search
 from analysis.study.scored import Batch, Channel
@@ -28,21 +30,43 @@ def score_stacks(
         search: The processes, the channels and the blinding.
         stream: The events.
         sample: Scores that fix the range.
-        unblind: Whether the data are shown in all bins.
+        unblind: Whether the data are shown.
     """
     highest = sample.max(1).astype(float)
     edges = np.histogram_bin_edges(highest, STACK_BINS).tolist()
-    sums = {each: Histograms.empty(len(search.processes), sample.shape[1] * STACK_BINS) for each in search.channels}
+    is_blind = search.has_data and not unblind
+    n_processes, n_cells = len(search.processes), sample.shape[1] * STACK_BINS
+    sums = {channel: Histograms.empty(n_processes, n_cells) for channel in search.channels}
+    fixed_bins = _fixed_signal_bins(search) if is_blind else {}
+    fixed_sums = {channel: Histograms.empty(n_processes, bins.n_bins) for channel, bins in fixed_bins.items()}
     for batches in stream:
         for channel, batch in batches.items():
             sums[channel].fill(batch, lambda scores: score_cells(scores, edges))
-    # Blinded channel by channel: a large channel that is shown elsewhere could be subtracted from a sum.
-    shown = {channel: each for channel, each in shown_in_regions(search, sums, unblind).items() if each is not None}
-    blinded = [channel for channel in shown if search.region(channel).kind == "signal" and not unblind]
+            if channel in fixed_bins:
+                fixed_sums[channel].fill(batch, fixed_bins[channel])
+
+    sidebands = visible_in_signal_regions(search, sums, SHARE_OF_SIDEBAND) if is_blind else {}
+    in_own_bins = visible_in_signal_regions(search, sums | fixed_sums, SHARE_OF_SIDEBAND) if fixed_bins else {}
+    fixed_sidebands = {}
+    for channel, bins in fixed_bins.items():
+        fixed_sidebands[channel.name] = FixedSideband(list(bins.edges), bins.overflow, in_own_bins[channel].tolist())
+
+    # While blind, the data of these bins are judged with all other plots, and shown in distributions.json alone.
+    data = np.sum([channel_sums.data for channel_sums in sums.values()], axis=0)
     return ScoreStacks(
-        yields=np.sum([each.yields for each in sums.values()], axis=0).tolist(),
-        variances=np.sum([each.variances for each in sums.values()], axis=0).tolist(),
-        data=[None if None in counts else sum(counts) for counts in zip(*shown.values(), strict=True)] or None,
+        yields=np.sum([channel_sums.yields for channel_sums in sums.values()], axis=0).tolist(),
+        variances=np.sum([channel_sums.variances for channel_sums in sums.values()], axis=0).tolist(),
+        data=masked(data, np.full(len(data), unblind)) if search.has_data else None,
         edges=edges,
-        sidebands={channel.name: [count is not None for count in shown[channel]] for channel in blinded},
+        sidebands={channel.name: is_in_sideband.tolist() for channel, is_in_sideband in sidebands.items()},
+        fixed_sidebands=fixed_sidebands,
     )
+
+
+def _fixed_signal_bins(search: Search) -> dict[Channel, FixedBins]:
+    found = {}
+    for channel in search.channels:
+        region = search.region(channel)
+        if region.kind == "signal" and region.edges:
+            found[channel] = FixedBins(tuple(region.edges), region.overflow)
+    return found

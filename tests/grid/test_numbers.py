@@ -60,5 +60,5 @@ def test_toys_and_control_plots_on_slurm(shared, slurm):
     assert "going to submit 2" in toys
     assert "going to submit 2" in plots
     assert shared.stored("limit.json") == local.stored("limit.json") != {}
-    (ours,), (theirs,) = shared.outputs("era_0.npz"), local.outputs("era_0.npz")
+    (ours,), (theirs,) = shared.outputs("*_era_0.npz"), local.outputs("*_era_0.npz")
     np.testing.assert_equal(dict(np.load(ours)), dict(np.load(theirs)))
