@@ -25,7 +25,7 @@ class Hits:
 
     @property
     def points(self) -> Floats:
-        """All layers projected onto one plane; hits behind one another stay separate points."""
+        """A row of (x, y) for each hit. This projects all layers onto one plane."""
         return np.column_stack([self.x, self.y])
 
 
@@ -45,36 +45,50 @@ class Clusters:
 
 
 def measure_clusters(hits: Hits, labels: ArrayLike) -> Clusters:
-    """The energy, position and shape of each cluster.
+    """Return the energy, position and shape of each cluster.
 
     Args:
-        hits: Of positive energy.
+        hits: Their energies must be positive.
         labels: Each hit's cluster within its event, as from `dbscan` or `cone`; negative for noise.
     """
-    if (labels := np.asarray(labels)).shape != hits.energy.shape or (labels.size and labels.dtype.kind not in "iu"):
+    labels = np.asarray(labels)
+    are_whole_numbers = labels.size == 0 or labels.dtype.kind in "iu"
+    if labels.shape != hits.energy.shape or not are_whole_numbers:
         raise AnalysisError(f"labels must be one whole number for each of the {len(hits.energy)} hits")
-    member = np.flatnonzero(labels >= 0)
-    order, edges = group_by_event(hits.event[member])
-    hits, labels = hits[member[order]], labels[member[order]].astype(np.int64)
-    counts = np.maximum.reduceat(labels, edges[:-1]) + 1
-    first = np.cumsum(counts) - counts
-    index = labels + np.repeat(first, np.diff(edges))
-    is_found = np.bincount(index) > 0  # a cut on the hits may have left a label without any
-    index = (is_found.cumsum() - 1)[index]
-    energy = np.bincount(index, hits.energy)
+    clustered = np.flatnonzero(labels >= 0)
+    order, edges = group_by_event(hits.event[clustered])
+    hits = hits[clustered[order]]
+    labels = labels[clustered[order]].astype(np.int64)
+
+    # Each label of each event, from 0 to the event's highest, gets a slot. The slots are counted through all events.
+    event_starts = edges[:-1]
+    slots_of_event = np.maximum.reduceat(labels, event_starts) + 1
+    first_slot = np.cumsum(slots_of_event) - slots_of_event
+    slot_of_hit = labels + np.repeat(first_slot, np.diff(edges))
+    event_of_slot = np.repeat(hits.event[event_starts], slots_of_event)
+    label_of_slot = np.arange(slots_of_event.sum()) - np.repeat(first_slot, slots_of_event)
+
+    # The result has a row for each slot with hits. A cut on the hits may have left a label without any.
+    has_hits = np.bincount(slot_of_hit) > 0
+    row_of_slot = has_hits.cumsum() - 1
+    row_of_hit = row_of_slot[slot_of_hit]
+    energy = np.bincount(row_of_hit, hits.energy)
 
     def mean(values: np.ndarray) -> Floats:
-        return np.bincount(index, hits.energy * values) / energy
+        return np.bincount(row_of_hit, hits.energy * values) / energy
 
     x, y, depth = mean(hits.x), mean(hits.y), mean(hits.layer)
+    dx = hits.x - x[row_of_hit]
+    dy = hits.y - y[row_of_hit]
+    d_layer = hits.layer - depth[row_of_hit]
     return Clusters(
-        event=np.repeat(hits.event[edges[:-1]], counts)[is_found],
-        cluster=(np.arange(counts.sum()) - np.repeat(first, counts))[is_found],
-        hits=np.bincount(index),
+        event=event_of_slot[has_hits],
+        cluster=label_of_slot[has_hits],
+        hits=np.bincount(row_of_hit),
         energy=energy.astype(np.float64),
         x=x,
         y=y,
-        width=np.sqrt(mean((hits.x - x[index]) ** 2 + (hits.y - y[index]) ** 2)),
+        width=np.sqrt(mean(dx**2 + dy**2)),
         depth=depth,
-        length=np.sqrt(mean((hits.layer - depth[index]) ** 2)),
+        length=np.sqrt(mean(d_layer**2)),
     )
