@@ -15,7 +15,7 @@ from analysis.config import Analysis
 from analysis.config.loader import from_content
 from analysis.errors import AnalysisError, suggestion
 from analysis.events.expressions.evaluate import Scope
-from analysis.events.variations import SIDES
+from analysis.events.variations import Direction
 from analysis.inference import Limit, upper_limit
 from analysis.inference.spec import Workspace
 from analysis.names import counted
@@ -23,6 +23,9 @@ from analysis.study.clustering import fill, signal_columns
 from analysis.study.fitting import fit_bins
 from analysis.study.model import AnyBins, Filled, Search, require_background_events
 from analysis.study.scored import Batch, Channel, Scored, Varied, batches_of
+from analysis.systematics import check_systematics, plan_variations
+
+SECTIONS = ("normalisations", "nuisances", "fit")
 
 
 @dataclass(frozen=True)
@@ -59,16 +62,16 @@ def analyse(
         frame: A pandas data frame, or any mapping from names to columns, with a row for each simulated event.
         scores: The columns that hold the class scores.
         processes: As in analysis.yaml, such as `{"VH": {"signal": True}, "TT": {"norm_uncertainty": 0.1}}`.
-        uncertainties: As in analysis.yaml: rates, and weights and shifts as expressions of the columns.
+        uncertainties: As in analysis.yaml: rates, and weights, lists of them and shifts as expressions of the columns.
         method: The binning method.
         k: The number of bins asked for in each channel.
         process: The column that names each event's process.
         weight: The column of weights, scaled to the luminosity.
         channel: The column that names each event's channel, if there are several.
-        sections: `normalisations` and `fit`, as in analysis.yaml.
+        sections: `normalisations`, `nuisances` and `fit`, as in analysis.yaml.
     """
-    for name in sorted(sections.keys() - {"normalisations", "fit"}):
-        raise AnalysisError(f"analyse has no argument {name!r}{suggestion(name, ['normalisations', 'fit'])}")
+    for name in sorted(sections.keys() - set(SECTIONS)):
+        raise AnalysisError(f"analyse has no argument {name!r}{suggestion(name, SECTIONS)}")
     columns = {str(name): np.asarray(frame[name]) for name in frame}
     for name in (name for name in [*scores, process, weight, channel] if name and name not in columns):
         raise AnalysisError(f"the frame has no column {name!r}{suggestion(name, columns)}")
@@ -83,6 +86,7 @@ def analyse(
         "selection": {"channels": {name: "true" for name in names if name}},
     }
     config = from_content(content | sections, "analyse")
+    check_systematics(config)
     search = Search(config, [Channel("", name) for name in names])
     index, sample = _process_index(*_labels(columns[process], process), search.processes), {}
     for position, each in enumerate(search.channels):
@@ -130,20 +134,26 @@ def _batch(
         weights = as_numbers(values[weight], weight).astype(float)
         return Scored(rows.astype(np.uint64), process, np.zeros_like(rows), table, weights)
 
-    nominal, varied = events(columns), {}
-    for name, entry in config.uncertainties.items():
-        changes = {weight: entry.weight} if entry.weight else entry.shift or {}
-        if entry.rate is None and (entry.keep_yield or not changes or not changes.keys() <= {*scores, weight}):
+    def evaluated(expression: str, uncertainty: str) -> NDArray:
+        values = scope.per_event(expression, f"uncertainty {uncertainty!r}")
+        if not np.isfinite(values).all():
+            raise AnalysisError(f"uncertainty {uncertainty!r}: {expression!r} is not finite for some events")
+        return values
+
+    def varied_events(direction: Direction, uncertainty: str) -> Varied:
+        if direction.keep_yield or not direction.columns.keys() <= {*scores, weight}:
             raise AnalysisError(
-                f"uncertainty {name!r}: on a frame, give a 'rate', a 'weight', or a 'shift' of the scores or weights"
+                f"uncertainty {uncertainty!r}: on a frame, give a 'rate', a 'weight', or a 'shift' of the scores or "
+                "weights"
             )
-        for side in SIDES:
-            texts = {column: text for column, sides in changes.items() if (text := getattr(sides, side))}
-            values = {column: scope.per_event(text, f"uncertainty {name!r}") for column, text in texts.items()}
-            for column in (column for column in values if not np.isfinite(values[column]).all()):
-                raise AnalysisError(f"uncertainty {name!r}: {texts[column]!r} is not finite for some events")
-            if entry.weight and values:
-                varied[f"{name}:{side}"] = Varied(nominal.weight * values[weight], nominal.take(rows[:0]), rows[:0])
-            elif values:
-                varied[f"{name}:{side}"] = Varied(np.zeros(len(rows)), events(columns | values), rows)
+        factor = evaluated(direction.weight, uncertainty) if direction.weight else 1.0
+        if not direction.columns:
+            return Varied(nominal.weight * factor, nominal.take(rows[:0]), rows[:0])
+        shifted = {column: evaluated(expression, uncertainty) for column, expression in direction.columns.items()}
+        return Varied(np.zeros(len(rows)), events(columns | shifted), rows).scaled(1.0, factor)
+
+    nominal, varied = events(columns), {}
+    for uncertainty, variation in plan_variations(config, config.sources["frame"]).items():
+        for name, direction in variation.directions.items():
+            varied[name] = varied_events(direction, uncertainty)
     return Batch(nominal, varied)

@@ -10,15 +10,15 @@ from pathlib import Path
 
 import awkward as ak
 import numpy as np
+from analysis.config.uncertainties import Uncertainty
 
 from analysis.config import load_config
 from analysis.config.corrections import Jets
-from analysis.config.uncertainties import Uncertainty
 from analysis.events.plan import make_plan
 from analysis.events.readers.files import Chunk, find_files
 from analysis.events.readers.opening import inspect_file
-from analysis.events.variations import plan_variations
 from analysis.events.vary import vary_chunk
+from analysis.systematics import plan_variations
 from benchmarks.selection_speed import bare_read
 from benchmarks.timing import best_time, data_folder, print_table
 from tests.events.plain_coffea import read_events, select_events

@@ -15,8 +15,9 @@ import luigi
 from analysis.cache.fingerprints import fingerprint
 from analysis.cache.user_code import UserCode
 from analysis.cache.user_source import ALL_SECTIONS
-from analysis.config import Analysis, load_config
+from analysis.config import Analysis
 from analysis.errors import AnalysisError
+from analysis.systematics import load_analysis
 from tasks import outputs, runs, session, storage, terminal
 from tasks.batch import SYSTEMS
 from tasks.outputs import Output
@@ -87,7 +88,7 @@ class Task(law.Task):
 
     @property
     def project(self) -> Project:
-        return load_project(config_path(self.config), load_config)
+        return load_project(config_path(self.config), load_analysis)
 
     @property
     def analysis(self) -> Analysis:

@@ -5,13 +5,14 @@ from typing import Any
 import luigi
 
 from analysis.binning.registry import REGISTRY
-from analysis.config import Analysis, load_config
+from analysis.config import Analysis
 from analysis.config.classifier import Trained
 from analysis.config.statistics import MAX_BINS, Binning
 from analysis.errors import AnalysisError
 from analysis.names import safe_name
 from analysis.records.frozen import FrozenAnalysis
 from analysis.stages.planning import without_uncertainties
+from analysis.systematics import load_analysis
 from tasks import session, terminal
 from tasks.blinding import BLINDING, Blindable
 from tasks.frozen import CheckFrozen
@@ -24,13 +25,15 @@ from tasks.scored import scored_events, scorings
 from tasks.stage import Stage
 from tasks.workflow import Outputs
 
-LIKELIHOOD = (
+BINNING = (
     *("processes.*.signal", "processes.*.norm_uncertainty", "processes.*.floating"),
     *("regions", "uncertainties", "normalisations", "periods.*.corrections", "periods.*.jets", "processes_from_data"),
     *("fit.mc_statistics", "fit.model_variances", "fit.smooth_shapes", "fit.factorise_shapes", "fit.prune"),
     *("binning.seed", "binning.joint", "strengths", "classifier.gives_scores"),
 )
-"""The keys of the configuration that define the likelihood, given the events."""
+"""The keys of the configuration on which the bins depend, given the events."""
+LIKELIHOOD = (*BINNING, "nuisances")
+"""Those that define the likelihood."""
 
 
 class BinnedTask(UnderHypothesis):
@@ -54,7 +57,7 @@ class BinnedTask(UnderHypothesis):
         binning: Binning | FrozenAnalysis = Binning.model_construct()
         if not params.get("workspace"):
             session.configure_luigi()  # so that a mistake in the file gets its one message
-            project = load_project(config_path(params["config"]), load_config)
+            project = load_project(config_path(params["config"]), load_analysis)
             NamedBinning.check(
                 (binning := project.frozen or project.config.binning).method, project.config.where("binning", "method")
             )
@@ -84,8 +87,8 @@ class BinnedTask(UnderHypothesis):
 class ClusterScores(BinnedTask):
     """Fit the bins of each channel, or take the frozen ones."""
 
-    stage = Stage("analysis.stages.bins:cluster_scores", LIKELIHOOD)
-    reuse = Stage("analysis.stages.frozen_bins:reuse_bins", LIKELIHOOD)
+    stage = Stage("analysis.stages.bins:cluster_scores", BINNING)
+    reuse = Stage("analysis.stages.frozen_bins:reuse_bins", BINNING)
 
     @property
     def binning(self) -> NamedBinning:

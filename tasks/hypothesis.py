@@ -5,9 +5,10 @@ from typing import Any
 
 import luigi
 
-from analysis.config import Analysis, load_config
+from analysis.config import Analysis
 from analysis.config.hypothesis_views import chosen_hypothesis, under_hypothesis
 from analysis.names import safe_name
+from analysis.systematics import load_analysis
 from tasks import session
 from tasks.base import Task
 from tasks.project import config_path, load_project
@@ -27,7 +28,7 @@ class UnderHypothesis(Task):
         if params.get("workspace"):
             return params
         session.configure_luigi()  # so that a mistake in the file gets its one message
-        config = load_project(config_path(params["config"]), load_config).config
+        config = load_project(config_path(params["config"]), load_analysis).config
         return params | {"hypothesis": chosen_hypothesis(config, str(params["hypothesis"]))}
 
     @cached_property

@@ -24,10 +24,11 @@ from analysis.events.plan import Plan, make_plan
 from analysis.events.plot_variables import PlotVariables, plot_variables
 from analysis.events.portable import Portable
 from analysis.events.readers.files import Chunk
-from analysis.events.variations import Variation, plan_variations
+from analysis.events.variations import Variation
 from analysis.names import safe_name
 from analysis.records.frozen import FrozenAnalysis
 from analysis.stages.planning import yield_keepers
+from analysis.systematics import plan_variations
 from tasks import storage, terminal
 from tasks.frozen_folder import read_manifest
 from tasks.manifest import InputFile, input_files

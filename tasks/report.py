@@ -9,9 +9,9 @@ import luigi
 
 from analysis import events
 from analysis.config.inputs import BUILT_IN_SELECTIONS
-from analysis.events.variations import shape_uncertainties
 from analysis.records.report import FigureIndex, InputList, ListedFile, ReportSummary
 from analysis.report import groups_for
+from analysis.systematics import shape_systematics
 from tasks import fit, review, storage, terminal, toolbox
 from tasks.base import Task
 from tasks.bins import BinnedTask, BuildHistograms, ClusterScores
@@ -77,7 +77,7 @@ class Report(BinnedTask, Blindable, WithCalculator, Workflow):
             results["comparison"] = CompareClassifiers.req(self), "result"
         if config.plots.control_plots:
             results["distributions"] = CompareDistributions.req(self), None
-        if config.plots.templates != 0 and shape_uncertainties(config):
+        if config.plots.templates != 0 and shape_systematics(config):
             results["templates"] = review.CompareTemplates.req(self), None
         if config.hypotheses:
             results["hypotheses"] = ScanHypotheses.req(self), None

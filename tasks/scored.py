@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from analysis.config.hypothesis_views import rival_datasets
-from analysis.events.alternatives import sample_directions
+from analysis.systematics import sample_directions
 from tasks.base import Task
 from tasks.hypothesis import UnderHypothesis
 from tasks.outputs import Input

@@ -38,7 +38,7 @@ class ComputeBreakdown(FitTask):
 
     groups = luigi.Parameter(default="", description="such as jets=JET_*,jets=JER,b=FT_*; default: the configuration's")
 
-    stage = Stage("analysis.stages.toolbox:break_down", ("uncertainties", "normalisations", "fit.groups"))
+    stage = Stage("analysis.stages.toolbox:break_down", ("uncertainties", "normalisations", "nuisances", "fit.groups"))
     file_name, record = "breakdown.json", "BreakdownRecord"
 
     @property

@@ -1,7 +1,5 @@
 """The checks that span the sections of analysis.yaml."""
 
-import itertools
-
 from analysis.config.base import NAME, NAME_RULE, Key, Mistake
 from analysis.config.classifier import External, Onnx
 from analysis.config.expression import names_behind, parse
@@ -13,17 +11,16 @@ from analysis.config.inputs import (
     era_key,
     split_selection,
 )
-from analysis.config.mentions import list_of, named_channels, named_features, scoped_names, valid_features
+from analysis.config.mentions import channels_of_regions_and_factors, list_of, named_features, valid_features
 from analysis.config.model import Analysis
+from analysis.config.parameters import SCOPES, Scoped
 from analysis.config.requirements import require_file, require_free_name, require_known
-from analysis.config.stored_scores import may_compute_scores, shifts_that_miss_scores, unshifted_scores
-from analysis.config.uncertainties import SCOPES
 from analysis.errors import AnalysisError, suggestion
 
 
 def check_analysis(config: Analysis) -> None:
     """Raise a `Mistake` for the first key that does not fit with the others."""
-    for check in (_names, _eras, _datasets, _processes, _selection, _weights, _uncertainties, _shifts):
+    for check in (_names, _eras, _datasets, _processes, _selection, _weights, _parameters):
         check(config)
 
 
@@ -152,29 +149,39 @@ def _weights(config: Analysis) -> None:
                     raise Mistake((*key, "weight"), cause)
 
 
-def _uncertainties(config: Analysis) -> None:
+def _parameters(config: Analysis) -> None:
     for name in config.uncertainties:
         require_free_name(config, ("uncertainties", name), name)
-    for section, scope in itertools.product(("uncertainties", "normalisations"), SCOPES):
-        for name, entry in getattr(config, section).items():
-            if getattr(entry, scope) == []:
-                raise Mistake((section, name, scope), "the list is empty; leave the key out to mean all")
-    for key, scope, name in scoped_names(config):
-        if scope != "channels":
-            require_known(key, [name], getattr(config, scope), "era" if scope == "eras" else "process")
-    for name, each in config.normalisations.items():
-        for process in each.processes:
+    for name, factor in config.normalisations.items():
+        check_scopes(config, ("normalisations", name), factor)
+        for process in factor.processes:
             if config.processes[process].signal or config.processes[process].floating:
                 cause = f"{process!r} is a signal or has 'floating: true', so it has a free factor already"
                 raise Mistake(("normalisations", name, "processes"), cause)
         if name in config.processes and config.processes[name].floating:
             raise Mistake(("normalisations", name), f"the floating process {name!r} has a parameter of this name")
-    if not isinstance(config.selection, str):
-        for key, name in named_channels(config):
-            require_known(key, [name], (config.selection or NO_SELECTION).channels, "channel")
+    for pattern, edit in config.nuisances.items():
+        check_scopes(config, ("nuisances", pattern), edit)
+        if edit.rename is not None and not NAME.fullmatch(edit.rename):
+            raise Mistake(("nuisances", pattern, "rename"), NAME_RULE)
+    for key, name in channels_of_regions_and_factors(config):
+        _require_channel(config, key, name)
 
 
-def _shifts(config: Analysis) -> None:
-    if isinstance(config.classifier, External) and not may_compute_scores(config):
-        for name in shifts_that_miss_scores(config):
-            raise Mistake(("uncertainties", name, "shift"), unshifted_scores(config.classifier.scores[0]))
+def check_scopes(config: Analysis, key: Key, entry: Scoped) -> None:
+    """Raise a `Mistake` below the key if an entry names a process, a channel or an era that does not exist."""
+    for scope in SCOPES:
+        if getattr(entry, scope) == []:
+            raise Mistake((*key, scope), "the list is empty; leave the key out to mean all")
+    for below, scope, name in entry.mentions():
+        if scope == "processes":
+            require_known((*key, *below), [name], config.processes, "process")
+        elif scope == "eras":
+            require_known((*key, *below), [name], config.eras, "era")
+        else:
+            _require_channel(config, (*key, *below), name)
+
+
+def _require_channel(config: Analysis, key: Key, name: str) -> None:
+    if not isinstance(config.selection, str):  # the channels of a selection in Python show only when it runs
+        require_known(key, [name], (config.selection or NO_SELECTION).channels, "channel")

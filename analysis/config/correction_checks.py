@@ -29,11 +29,6 @@ def check_corrections(config: Analysis) -> None:
         if period.jets:
             _jets_of_data(config, era, period.jets)
     _same_processes_in_all_eras(config)
-    for name, uncertainty in config.uncertainties.items():
-        if uncertainty.keep_yield:
-            if not (uncertainty.weight or uncertainty.members):
-                raise Mistake(("uncertainties", name, "keep_yield"), "only weights can keep a yield")
-            _one_process_a_dataset(config, ("uncertainties", name, "keep_yield"))
 
 
 def _parameter(config: Analysis, key: Key, name: str) -> None:
@@ -46,19 +41,17 @@ def _correction(config: Analysis, key: Key, name: str, correction: Correction) -
     require_file(config, (*key, "file"), correction.file)
     require_known((*key, "processes"), correction.processes, config.processes, "process")
     if correction.keep_yield:
-        _one_process_a_dataset(config, (*key, "keep_yield"))
+        require_one_process_a_dataset(config, (*key, "keep_yield"))
     if correction.has_varied_input:
         _parameter(config, key, name)
         if name in config.uncertainties or name in correction.variations:
             raise Mistake(key, f"its variations are already an uncertainty named {name!r}; rename one of the two")
     for own_name in correction.variations:
         _parameter(config, (*key, "variations", own_name), own_name)
-        if (followed := config.uncertainties.get(own_name)) and not (followed.weight or followed.shift):
-            cause = "an uncertainty has this name, and only a 'weight' or a 'shift' can be followed; rename one"
-            raise Mistake((*key, "variations", own_name), cause)
 
 
-def _one_process_a_dataset(config: Analysis, key: Key) -> None:
+def require_one_process_a_dataset(config: Analysis, key: Key) -> None:
+    """Raise a `Mistake` at a `keep_yield` if any dataset holds several processes."""
     for source in config.sources.values():
         if source.dataset.process_column:
             cause = f"a yield is kept for each dataset, and {source.name!r} holds several processes"

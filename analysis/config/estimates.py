@@ -13,7 +13,6 @@ def check_estimates(config: Analysis) -> None:
             _from_data(config, source)
         if source.dataset.replaces:
             _alternative(config, source)
-    _samples(config)
     _histograms(config)
     if config.fit.expected_from == "control_fit":
         has_data = any(source.dataset.data for source in config.sources.values())
@@ -48,21 +47,6 @@ def _alternative(config: Analysis, source: Source) -> None:
             raise Mistake(
                 key, f"{name!r} is of the process {process!r}, and this dataset of {source.dataset.process!r}"
             )
-    used = {name for each in config.uncertainties.values() for names in each.samples.values() for name in names}
-    if source.own_name not in used:
-        raise Mistake(key, f"no uncertainty has 'sample: {source.own_name}', so this dataset would have no effect")
-
-
-def _samples(config: Analysis) -> None:
-    alternatives = [source.own_name for source in config.sources.values() if source.dataset.replaces]
-    for name, uncertainty in config.uncertainties.items():
-        for names in uncertainty.samples.values():
-            require_known(("uncertainties", name, "sample"), names, alternatives, "dataset with 'replaces'")
-        wanted = {each for names in uncertainty.samples.values() for each in names}
-        for era, period in config.periods.items():
-            if wanted & period.datasets.keys() and (absent := sorted(wanted - period.datasets.keys())):
-                cause = f"the era {era!r} lacks {absent[0]!r}; an era must have all of these datasets or none"
-                raise Mistake(("uncertainties", name, "sample"), cause)
 
 
 def _histograms(config: Analysis) -> None:

@@ -188,6 +188,12 @@ class Source(NamedTuple):
         """Whether its events are a part of the nominal prediction."""
         return not (self.dataset.data or self.dataset.replaces)
 
+    def may_hold(self, processes: list[str] | None) -> bool:
+        """Return whether any of its events may be of these processes; None stands for all. Data are of none."""
+        if self.dataset.data:
+            return False
+        return not processes or bool(self.dataset.process_column) or self.dataset.process in processes
+
     @property
     def key(self) -> Key:
         return (*era_key(self.era), "datasets", self.own_name)

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from analysis.config.base import Key, Mistake
+from analysis.config.base import Key, Mistake, Section
 from analysis.config.checks import check_analysis
 from analysis.config.correction_checks import check_corrections
 from analysis.config.document import locate, read_document
@@ -17,6 +17,7 @@ from analysis.config.signal_checks import check_signals
 from analysis.errors import AnalysisError, suggestion
 
 Configuration = TypeVar("Configuration", bound=Analysis)
+Entry = TypeVar("Entry", bound=Section)
 
 
 def load_config(path: str | Path) -> Analysis:
@@ -81,6 +82,14 @@ def _validated(
     else:
         return config
     raise AnalysisError(f"{locate(path, lines, mistake.key)}: {mistake}")
+
+
+def validated_section(kind: type[Entry], content: dict[str, Any]) -> Entry:
+    """Return a part of a configuration as an object of its class, or raise a `Mistake` at a key within that part."""
+    try:
+        return kind.model_validate(content)
+    except ValidationError as failure:
+        raise _meant(failure.errors(), content) from None
 
 
 def _meant(errors: Sequence[Mapping[str, Any]], content: Any) -> Mistake:

@@ -9,17 +9,14 @@ from analysis.config.model import Analysis
 from analysis.config.regions import INCLUSIVE
 
 
-def named_channels(config: Analysis) -> Iterator[tuple[Key, str]]:
-    """Each mention of a channel that the selection must have, with its key."""
-    yield from ((("regions", name), name) for name in config.regions if name != INCLUSIVE)
-    yield from ((key, name) for key, scope, name in scoped_names(config) if scope == "channels")
-
-
-def scoped_names(config: Analysis) -> Iterator[tuple[Key, str, str]]:
-    """Each process, channel and era that a nuisance parameter names: its key, its scope and the name."""
-    for section in ("uncertainties", "normalisations"):
-        for entry, scoped in getattr(config, section).items():
-            yield from (((section, entry, *key), scope, name) for key, scope, name in scoped.named())
+def channels_of_regions_and_factors(config: Analysis) -> Iterator[tuple[Key, str]]:
+    """Give each channel that a region or a free factor names, with its key."""
+    for name in config.regions:
+        if name != INCLUSIVE:
+            yield ("regions", name), name
+    for name, factor in config.normalisations.items():
+        for channel in factor.channels or ():
+            yield ("normalisations", name, "channels"), channel
 
 
 def named_features(config: Analysis) -> Iterator[tuple[Key, str]]:

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from pydantic import PrivateAttr, ValidationInfo, field_validator, model_validator
 
-from analysis.config.base import Key, Mistake, Names
+from analysis.config.base import Key, Names
 from analysis.config.batch import BatchSettings
 from analysis.config.calorimeter import Calorimeter
 from analysis.config.classifier import DNN, Classifier, Comparison
@@ -13,19 +13,20 @@ from analysis.config.document import locate
 from analysis.config.frozen import Frozen
 from analysis.config.hypotheses import Hypotheses
 from analysis.config.inputs import Inputs
+from analysis.config.parameters import Normalisation, NuisanceEdit, UncertaintyEntry
 from analysis.config.plots import Plots
 from analysis.config.regions import Region
 from analysis.config.simulation import Simulation
 from analysis.config.statistics import BiasTest, Binning, Fit, Process, Scan
-from analysis.config.uncertainties import Normalisation, Uncertainty
 
 
 class Analysis(Inputs):
     name: str = "analysis"
     processes: dict[str, Process]
-    uncertainties: dict[str, Uncertainty] = {}
+    uncertainties: dict[str, UncertaintyEntry] = {}
     regions: dict[str, Region] = {}
     normalisations: dict[str, Normalisation] = {}
+    nuisances: dict[str, NuisanceEdit] = {}
     strengths: dict[str, Names] = {}
     hypotheses: Hypotheses | None = None
     classifier: Classifier = DNN.model_construct()
@@ -64,23 +65,13 @@ class Analysis(Inputs):
         )
 
     @field_validator(
-        *("uncertainties", "normalisations", "regions", "selection_options", "corrections", "lookups", "filters"),
+        *("uncertainties", "normalisations", "nuisances", "regions"),
+        *("selection_options", "corrections", "lookups", "filters"),
         mode="before",
     )
     @classmethod
     def _all_commented_out(cls, value: Any) -> Any:
         return {} if value is None else value
-
-    @field_validator("uncertainties")
-    @classmethod
-    def _one_for_each_parameter(cls, listed: dict[str, Uncertainty]) -> dict[str, Uncertainty]:
-        found: dict[str, Uncertainty] = {}
-        for name, uncertainty in listed.items():
-            parameters = uncertainty.separated(name)
-            if twice := sorted(found.keys() & parameters.keys()):
-                raise Mistake((name,), f"two uncertainties are named {twice[0]!r}; rename one")
-            found |= parameters
-        return found
 
     @field_validator("strengths", mode="before")
     @classmethod

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
@@ -96,3 +96,14 @@ def region_of(regions: Mapping[str, Region], category: str) -> Region:
         category: The channel's name without its era; empty for a selection without channels.
     """
     return regions.get(category or INCLUSIVE, SIGNAL_REGION)
+
+
+class Channel(NamedTuple):
+    """The events of one category in one era. Either is "" in an analysis that has none."""
+
+    era: str
+    category: str
+
+    @property
+    def name(self) -> str:
+        return "_".join(filter(None, self)) or INCLUSIVE

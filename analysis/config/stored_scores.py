@@ -1,7 +1,7 @@
 """External scores that are stored in the files, and so cannot follow a shifted input."""
 
 import ast
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from analysis.config.classifier import External
 from analysis.config.expression import names_behind, parse
@@ -28,20 +28,18 @@ def unshifted_scores(score: str) -> str:
     )
 
 
-def shifts_that_miss_scores(config: Analysis) -> Iterator[str]:
-    """Stored scores cannot follow a shifted input, and its impact would be that on the acceptance alone."""
+def shift_misses_scores(config: Analysis, columns: Iterable[str]) -> bool:
+    """Return whether external scores would stay as they are when these columns shift, although they should follow."""
     if not isinstance(config.classifier, External):
-        return
+        return False
     selection = config.selection if isinstance(config.selection, Expressions) else NO_SELECTION
     scores = _spelt(name for score in config.classifier.scores for name in names_behind(f"`{score}`", selection.define))
     weights = [selection.weight]
     for source in config.sources.values():
         weights += [source.dataset.weight, source.dataset.generator_weight or GENERATOR_WEIGHT]
     factors = _spelt(name for weight in weights if weight for name in _factors(parse(weight), selection.define))
-    for name, uncertainty in config.uncertainties.items():
-        shifted = _spelt(uncertainty.shift or ())
-        if shifted - factors and not shifted & scores and not uncertainty.scores_unaffected:
-            yield name
+    shifted = _spelt(columns)
+    return bool(shifted - factors) and not shifted & scores
 
 
 def _spelt(columns: Iterable[str]) -> set[str]:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from analysis.config.inputs import Source
-from analysis.config.mentions import named_channels, named_features, valid_features
+from analysis.config.mentions import named_features, valid_features
 from analysis.config.model import Analysis
 from analysis.errors import AnalysisError, suggestion
 from analysis.events.bookkeeping.cutflow import Cutflow, loss, merge, remarks
@@ -23,8 +23,8 @@ from analysis.events.readers.files import Chunk, FileStat, friends_of
 from analysis.events.readers.opening import open_file
 from analysis.events.region_variables import evaluated
 from analysis.events.select import select_chunk
-from analysis.events.variations import plan_variations
 from analysis.events.vary import vary_chunk
+from analysis.systematics import named_channels, plan_variations
 
 FILES_TO_OPEN = 12
 FILES_TO_SELECT = 2

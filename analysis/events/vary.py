@@ -15,7 +15,7 @@ from analysis.events.kept_yields import varied_sums
 from analysis.events.open_chunk import open_chunk, reporting
 from analysis.events.plan import Plan
 from analysis.events.readers.files import Chunk
-from analysis.events.variations import NOMINAL, Direction, Variation, YieldSums
+from analysis.events.variations import NOMINAL, Direction, Variation, YieldSums, uncertainty_of
 
 PROBE = 64  # the events on which to see which features a shift changes most
 
@@ -46,7 +46,7 @@ class VariedEvents:
 
     @property
     def uncertainty(self) -> str:
-        return self.name.partition(":")[0]
+        return uncertainty_of(self.name)
 
     def without(self, nominal_rows: Sequence[int]) -> "VariedEvents":
         """As if the chunk lacked the events in these nominal rows, which are sorted."""

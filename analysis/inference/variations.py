@@ -36,8 +36,8 @@ def fit_variations(channel: ChannelTemplates, is_signal: NDArray, smooth: bool) 
         changes = varied.swapaxes(0, 1) - channel.yields
         noise = np.array([shape.down_noise + shape.up_noise for shape in shapes])
         smoothed = channel.yields + _smoothed(channel, is_signal, changes, noise).swapaxes(0, 1)
-        has_noise = noise.any(axis=2)
-        varied = np.where(has_noise[:, None, :, None], smoothed, varied)
+        has_noise = noise[:, None].any(axis=3, keepdims=True)
+        varied = np.where(has_noise, smoothed, varied)
     return dict(zip(channel.shapes, varied, strict=True))
 
 
@@ -50,6 +50,20 @@ def _smoothed(channel: ChannelTemplates, is_signal: NDArray, changes: NDArray, n
     return np.where(changes.any(axis=3, keepdims=True), [even - odd, even + odd], 0.0)
 
 
+def rate_factors(nominal: NDArray, varied: NDArray) -> NDArray:
+    """Return the factor by which a variation changes the rate of each process; 0 for a process without a yield.
+
+    Args:
+        nominal: The signed yields, of shape (processes, bins).
+        varied: The varied ones, of shape (..., processes, bins).
+    """
+    # Where positive and negative bins cancel, as in an interference term, each bin counts with its own sign.
+    cancels = np.abs(nominal.sum(axis=1)) < LEAST_NET_SHARE * np.abs(nominal).sum(axis=1)
+    signs = np.where(cancels[:, None], np.sign(nominal), 1.0)
+    nominal_size = np.vecdot(nominal, signs)
+    return np.vecdot(varied, signs) / np.where(nominal_size == 0, np.inf, nominal_size)
+
+
 def factorise(nominal: NDArray, varied: NDArray) -> Factorised:
     """Split varied yields into a factor on each process and templates that keep its total, as Combine does.
 
@@ -59,12 +73,7 @@ def factorise(nominal: NDArray, varied: NDArray) -> Factorised:
         nominal: The signed yields, of shape (processes, bins).
         varied: Those at -1 and +1 sigma, of shape (..., 2, processes, bins).
     """
-    # Where positive and negative bins cancel, as in an interference term, each bin counts with its own sign.
-    cancels = np.abs(nominal.sum(axis=1)) < LEAST_NET_SHARE * np.abs(nominal).sum(axis=1)
-    signs = np.where(cancels[:, None], np.sign(nominal), 1.0)
-    nominal_size = np.vecdot(nominal, signs)
-    factors = np.vecdot(varied, signs) / np.where(nominal_size == 0, np.inf, nominal_size)
-
+    factors = rate_factors(nominal, varied)
     in_range = (factors > 1 / LARGEST_FACTOR) & (factors < LARGEST_FACTOR)
     is_log_normal = in_range.all(axis=-2, keepdims=True)
     changes_rate = np.abs(factors - 1) > ROUNDING

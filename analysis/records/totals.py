@@ -63,6 +63,7 @@ class YieldSummary(Record):
         sensitivity: The sum of S^2 / B over the bins of each signal channel.
         fit: None if no data were fitted.
         warnings: Of that fit.
+        components: For each list of weights, what each of its parameters holds of each member.
         ranked_negative: If the signal has both a peak and a dip, the bins of the dip, which `ranked` then lacks.
     """
 
@@ -73,3 +74,4 @@ class YieldSummary(Record):
     fit: FittedValues | None
     warnings: list[str] = field(default_factory=list)
     ranked_negative: Distribution | None = None
+    components: dict[str, list[list[float]]] = field(default_factory=dict)

@@ -39,6 +39,8 @@ class BinnedYields(Record):
     channels: dict[str, ChannelYields]
     pruned: dict[str, dict[str, list[str]]] = field(default_factory=dict)
     """For each uncertainty, and in each channel, the processes on which it was left out as negligible."""
+    components: dict[str, list[list[float]]] = field(default_factory=dict)
+    """For each list of weights, what each of its parameters holds of each member."""
     from_control_fit: bool = False  # whether the blind workspace holds the control regions' data and their prediction
     added_yield: dict[str, float] | None = (
         None  # only in files of releases up to 0.3, which set negative yields to zero

@@ -49,10 +49,12 @@ def compare_templates(config: Analysis, fitted: FittedBins, events: ScoredDatase
     share = int(np.clip(TEMPLATES // max(len(search.nuisances.shapes), 1), 1, TEMPLATES_EACH))
     wanted = share if config.plots.templates is None else config.plots.templates
     largest: dict[str, dict[bool, list[tuple[float, int, Template]]]] = {}
-    for channel, sums in fill(search, bins, events.stream()).items():
+    histograms = fill(search, bins, events.stream())
+    components = search.components(histograms)
+    for channel, sums in histograms.items():
         if (described := fitted.channels[channel.name]).kind == "validation":
             continue
-        templates = search.templates(channel, Filled(sums, bins[channel]), unblind=False)
+        templates = search.templates(channel, Filled(sums, bins[channel]), False, components)
         for parameter, row, effect, up, down in _effects(search, templates):
             count += 1
             heap = largest.setdefault(parameter, {False: [], True: []})[bool(search.is_signal[row])]

@@ -24,6 +24,7 @@ from analysis.study.model import Search
 from analysis.study.plot_axes import Layout
 from analysis.study.prediction import Forecast
 from analysis.study.scored import Channel
+from analysis.systematics.components import Components, completed
 
 Mask = NDArray[np.bool_]
 ALL_CHANNELS = "all channels"  # no channel can have this name, so no uncertainty of some channels applies to it
@@ -32,8 +33,9 @@ ALL_CHANNELS = "all channels"  # no channel can have this name, so no uncertaint
 class _Summed:
     """Some channels with the same bins, added up."""
 
-    def __init__(self, search: Search, n_bins: int, fit: FittedValues | None) -> None:
-        self.search, self.nominal = search, Histograms.empty(len(search.processes), n_bins)
+    def __init__(self, search: Search, n_bins: int, fit: FittedValues | None, components: Components) -> None:
+        self.search, self.components = search, components
+        self.nominal = Histograms.empty(len(search.processes), n_bins)
         self.forecasts = [Forecast(search, n_bins, each) for each in ([None, fit] if fit else [None])]
 
     def add(self, channel: Channel, era: PlotSums, columns: slice) -> None:
@@ -41,7 +43,7 @@ class _Summed:
         yields, variances, data = era.yields[:-1, columns], era.variances[:-1, columns], era.yields[-1, columns]
         change = dict(zip(era.directions, era.changes[:, :-1, columns], strict=True))
         sums = Histograms(yields, variances, data, change, dict.fromkeys(change, np.zeros_like(yields)))
-        shapes = self.search.nuisances.shapes_in(channel, sums)
+        shapes = self.search.nuisances.shapes_in(channel, sums, self.components)
         for forecast in self.forecasts:
             forecast.add(channel, sums, shapes)
         self.nominal.yields += yields
@@ -80,10 +82,11 @@ class _AllPlots:
         self.search, self.plots = search, plots
         self.layout = layout = Layout(plots, search.channels[0].era)
         self.kinds = {region.name: region.kind for region in totals.regions}
-        self.regions = {name: _Summed(search, layout.cells.start, totals.fit) for name in self.kinds}
-        self.scores = _Summed(search, layout.cells.stop - layout.cells.start, None)
+        components = completed(totals.components)
+        self.regions = {name: _Summed(search, layout.cells.start, totals.fit, components) for name in self.kinds}
+        self.scores = _Summed(search, layout.cells.stop - layout.cells.start, None, components)
         self.passing = np.zeros(layout.relaxed.stop - layout.relaxed.start, bool)
-        self.relaxed = _Summed(search, len(self.passing), None)
+        self.relaxed = _Summed(search, len(self.passing), None, components)
         self.selected: dict[str, dict[Channel, PlottedEvents]] = {name: {} for name in self.kinds}
         self.rejected: list[PlottedEvents] = []
         self.rivals: list[str] = []

@@ -59,6 +59,7 @@ def build_histograms(config: Analysis, fitted: FittedBins, events: ScoredDataset
         blind=not unblind,
         from_control_fit=from_control_fit,
         pruned=built.pruned,
+        components=search.components(histograms),
         warnings=[*warnings, *region_warnings(search, histograms, blind=search.has_data and not unblind)],
         channels={
             channel.name: ChannelYields(

@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 
 from analysis.errors import AnalysisError
-from analysis.events.alternatives import SampleDirections
 from analysis.events.variations import Variation
 from analysis.records import Stored
 from analysis.records.events import Counts, Rescaling, SampleRecord, SimulatedCounts
@@ -16,6 +15,7 @@ from analysis.study.hypothesis_scores import ScoreView
 from analysis.study.packing import unpack
 from analysis.study.scored import Batch, Channel, ChannelBatches, Labels, OnDemand, Scored, Varied, batches_of
 from analysis.study.tables import count_events
+from analysis.systematics import SampleDirections
 
 
 @dataclass(frozen=True)

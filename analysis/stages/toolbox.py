@@ -6,13 +6,13 @@ from typing import Any
 
 from analysis import inference
 from analysis.config import Analysis
-from analysis.config.uncertainties import parameter_groups
 from analysis.inference.edits import can_inject
 from analysis.inference.patchsets import Mapper
 from analysis.inference.reader import read_model
 from analysis.inference.spec import Workspace, read_spec
 from analysis.records import fit as records
 from analysis.stages.fit import FitInput
+from analysis.systematics.naming import parameter_groups
 
 QUICK_INJECTION = 10_000_000  # toys x bins x parameters
 

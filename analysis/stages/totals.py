@@ -120,6 +120,7 @@ def summarise_yields(
         sensitivity=dict(sorted(sensitivity.items(), key=lambda item: -item[1])),
         fit=fit,
         warnings=allowed.warnings,
+        components=histograms.components,
     )
 
 

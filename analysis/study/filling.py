@@ -44,7 +44,7 @@ def fill_each(search: Search, binnings: Binnings, stream: Callable[[], Stream]) 
         binnings: Each has the bins of all channels.
         stream: Starts a pass over the events.
     """
-    sums_a_bin = len(search.processes) * (2 + 4 * len(search.nuisances.shapes))
+    sums_a_bin = len(search.processes) * (2 + 4 * len(search.unedited_nuisances.shapes))
     groups: list[list[Mapping[Channel, AnyBins]]] = []
     room = 0
     for bins in binnings:

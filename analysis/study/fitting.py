@@ -114,12 +114,12 @@ def _opened(search: Search, channel: Channel, learned: _Learned) -> OpenChannel:
     with naming(search, channel):
         ks = learned.estimator.checked_ks(learned.ks.values(), learned.events)
         require_probabilities(learned.events.scores)
-    model, rates = learned.estimator.densities(learned.events), search.nuisances.rate_changes(channel)
+    model, rates = learned.estimator.densities(learned.events), search.unedited_nuisances.rate_changes(channel)
     return OpenChannel(learned.events, model, ks if learned.is_fisher else [], rates)
 
 
 def _binned(search: Search, channel: Channel, bins: AnyBins, sums: Histograms) -> BinnedChannel:
-    rates = search.nuisances.rate_changes(channel)
+    rates = search.unedited_nuisances.rate_changes(channel)
     return BinnedChannel(sums.yields, sums.variances, bins.centres, rates, _changes(search, channel, sums))
 
 
@@ -127,10 +127,10 @@ def _shapes_in_cells(
     search: Search, sample: ChannelBatches, channels: Sequence[Channel], cells: Sequence[Bins]
 ) -> Iterator[Changes]:
     """A pass over the variations fills as many channels as the memory allows."""
-    if not search.nuisances.shapes:
+    if not search.unedited_nuisances.shapes:
         yield from ({} for _ in channels)
         return
-    size = 4 * len(search.nuisances.shapes) * len(search.processes) * max(each.n_bins for each in cells)
+    size = 4 * len(search.unedited_nuisances.shapes) * len(search.processes) * max(each.n_bins for each in cells)
     step = max(MAX_SUMS // size, 1)
     for start in range(0, len(channels), step):
         bins = dict(zip(channels[start : start + step], cells[start : start + step], strict=True))
@@ -142,4 +142,5 @@ def _filled(search: Search, sample: ChannelBatches, bins: Mapping[Channel, AnyBi
 
 
 def _changes(search: Search, channel: Channel, sums: Histograms) -> dict[str, NDArray]:
-    return {name: (shape.up - shape.down) / 2 for name, shape in search.nuisances.shapes_in(channel, sums).items()}
+    shapes = search.unedited_nuisances.shapes_in(channel, sums)
+    return {name: (shape.up - shape.down) / 2 for name, shape in shapes.items()}

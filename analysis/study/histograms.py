@@ -11,6 +11,7 @@ from scipy import sparse
 from analysis.binning.bins import Bins
 from analysis.binning.spectra import spectrum_variances, typical_weights
 from analysis.config.histograms import Counts, ReadyHistogram
+from analysis.events.variations import direction_name
 from analysis.study.fixed_bins import OUTSIDE, FixedBins
 from analysis.study.scored import DATA, Batch, Scored
 
@@ -89,7 +90,8 @@ class Histograms:
             else:  # mirrored: the two sides are one measurement, as good as two of twice the noise
                 down, down_noise = -up, 2 * up_noise
                 up_noise = down_noise
-            for direction, change, noise in (f"{name}:up", up, up_noise), (f"{name}:down", down, down_noise):
+            for side, change, noise in ("up", up, up_noise), ("down", down, down_noise):
+                direction = direction_name(name, side)
                 self.change.setdefault(direction, np.zeros_like(self.yields))[row] = change
                 self.noise.setdefault(direction, np.zeros_like(self.yields))[row] = noise
 

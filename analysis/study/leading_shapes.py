@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from analysis.events.variations import uncertainty_of
 from analysis.study.histograms import Histograms
 from analysis.study.model import Search
 from analysis.study.scored import ChannelBatches, OnDemand, batches_of
@@ -26,7 +27,7 @@ def leading_shapes(
         max_templates: The most directions x processes x channels.
     """
     directions = dict.fromkeys(name for batches in sample.values() for batch in batches for name in batch.varied)
-    room, sizes = max_templates // (len(search.processes) * len(sample)), Counter(map(_uncertainty, directions))
+    room, sizes = max_templates // (len(search.processes) * len(sample)), Counter(map(uncertainty_of, directions))
     if len(directions) <= room:
         return None
     impacts, kept = _squared_impacts(search, sample, list(signal_scores)), []
@@ -47,16 +48,12 @@ def with_shapes(sample: ChannelBatches, names: Collection[str]) -> ChannelBatche
     return {
         channel: [
             replace(
-                each, varied=OnDemand((d for d in each.varied if _uncertainty(d) in names), each.varied.__getitem__)
+                each, varied=OnDemand((d for d in each.varied if uncertainty_of(d) in names), each.varied.__getitem__)
             )
             for each in batches
         ]
         for channel, batches in sample.items()
     }
-
-
-def _uncertainty(direction: str) -> str:
-    return direction.rpartition(":")[0]
 
 
 def _squared_impacts(search: Search, sample: ChannelBatches, columns: list[int]) -> dict[str, float]:
@@ -84,5 +81,5 @@ def _squared_impacts(search: Search, sample: ChannelBatches, columns: list[int])
     strengths = np.where(search.is_signal, 2 / np.sqrt(information), 1.0)
     impacts: dict[str, float] = {}
     for direction, shift in shifts.items():
-        impacts[_uncertainty(direction)] = impacts.get(_uncertainty(direction), 0.0) + float(shift @ strengths) ** 2
+        impacts[uncertainty_of(direction)] = impacts.get(uncertainty_of(direction), 0.0) + float(shift @ strengths) ** 2
     return impacts

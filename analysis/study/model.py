@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
@@ -9,7 +10,6 @@ import numpy as np
 from analysis.binning.bins import Bins
 from analysis.binning.merging import MIN_EFFECTIVE_EVENTS, BinSums, effective_events, is_starved
 from analysis.config import Analysis
-from analysis.config.mentions import named_channels
 from analysis.config.regions import INCLUSIVE, Region, region_of
 from analysis.errors import AnalysisError, suggestion
 from analysis.inference import BuiltWorkspace, ChannelTemplates, build_workspace
@@ -17,7 +17,9 @@ from analysis.inference.templates import Floating, Rate
 from analysis.study.fixed_bins import FixedBins
 from analysis.study.histograms import Array, Histograms
 from analysis.study.scored import Channel
-from analysis.study.uncertainties import Nuisances
+from analysis.systematics import named_channels
+from analysis.systematics.components import Components
+from analysis.systematics.parameters import Nuisances
 
 AnyBins = Bins | FixedBins
 Value = TypeVar("Value")
@@ -52,7 +54,21 @@ class Search:
             raise AnalysisError(f"{where}: this name is for a selection without channels, and it has {names}")
         if not self.fitted(dict.fromkeys(channels)):
             raise AnalysisError(f"{config.where('regions')}: all are validation regions, which leaves nothing to fit")
-        self.nuisances = Nuisances(config, channels)
+        self.unedited_nuisances = Nuisances(config, channels, edits={})  # the bins are chosen for these
+
+    @cached_property
+    def nuisances(self) -> Nuisances:
+        """The nuisance parameters of the fit, after the edits of the section `nuisances`."""
+        edits = self.config.nuisances
+        return Nuisances(self.config, self.channels, edits) if edits else self.unedited_nuisances
+
+    def components(self, histograms: Mapping[Channel, Histograms]) -> dict[str, list[list[float]]]:
+        """Return the principal components of each list of weights. Validation regions have no say in the fit's."""
+        fitted = self.fitted(histograms)
+        components = self.nuisances.components_of(fitted)
+        if len(fitted) < len(histograms):
+            return self.nuisances.components_of(histograms) | components
+        return components
 
     def region(self, channel: Channel) -> Region:
         return region_of(self.config.regions, channel.category)
@@ -102,18 +118,13 @@ class Search:
     ) -> BuiltWorkspace:
         """That of any channels, with the collision data in those that are `observed`; `separately` has `strengths`."""
         strengths = {process: name for name, each in self.config.strengths.items() for process in each}
-        channels, rates = [], _within(self.nuisances.rates, filled)
-        for channel, each in filled.items():
-            templates = self.templates(channel, each, channel in observed)
-            if self.config.fit.factorise_shapes:
-                templates, of_shapes = self.nuisances.factorised(templates, each.histograms)
-                rates += of_shapes
-            channels.append(templates)
+        components = self.components({channel: entry.histograms for channel, entry in filled.items()})
+        channels = [self.templates(channel, filled[channel], channel in observed, components) for channel in filled]
         return build_workspace(
             channels,
             self.processes,
             signals=[name for name, process in self.config.processes.items() if process.signal],
-            rates=rates,
+            rates=_within(self.nuisances.rates, filled),
             floating=_within(self.nuisances.floating, filled),
             mc_statistics=self.config.fit.mc_statistics,
             smooth_shapes=self.config.fit.smooth_shapes,
@@ -121,9 +132,9 @@ class Search:
             strengths=strengths if separately else None,
         )
 
-    def templates(self, channel: Channel, filled: Filled, unblind: bool) -> ChannelTemplates:
+    def templates(self, channel: Channel, filled: Filled, unblind: bool, components: Components) -> ChannelTemplates:
         sums = filled.histograms
-        shapes = self.nuisances.shapes_in(channel, sums)
+        shapes = self.nuisances.shapes_in(channel, sums, components)
         variances = sums.variances
         if self.config.fit.model_variances:
             variances = sums.expected_variances(filled.bins, self.signals)

@@ -8,21 +8,13 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from analysis.config.regions import Channel
 from analysis.study.tables import codes, score_matrix
 
 DATA = -1
 """The process index of collision data."""
 
 Rows = NDArray[np.intp]
-
-
-class Channel(NamedTuple):
-    era: str
-    category: str
-
-    @property
-    def name(self) -> str:
-        return "_".join(filter(None, self)) or "inclusive"
 
 
 class Labels(NamedTuple):

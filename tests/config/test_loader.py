@@ -1,8 +1,9 @@
 import pytest
 
-from analysis.config import Analysis, load_config
+from analysis.config import Analysis
 from analysis.config.hits import load_hit_config
 from analysis.errors import AnalysisError
+from analysis.systematics import load_analysis
 
 TEXT = """\
 luminosity: 1.5
@@ -18,7 +19,7 @@ datasets:
 
 def load(tmp_path, text):
     (tmp_path / "analysis.yaml").write_bytes(text if isinstance(text, bytes) else text.encode())
-    return load_config(tmp_path / "analysis.yaml")
+    return load_analysis(tmp_path / "analysis.yaml")
 
 
 @pytest.mark.parametrize(
@@ -152,7 +153,7 @@ def test_a_url_needs_no_quotes(tmp_path):
 
 def test_unreadable_files(tmp_path):
     with pytest.raises(AnalysisError, match="No such file"):
-        load_config(tmp_path / "none.yaml")
+        load_analysis(tmp_path / "none.yaml")
     with pytest.raises(AnalysisError, match="line 9: not UTF-8"):
         load(tmp_path, (TEXT + "name: é\n").encode("latin-1"))
 
@@ -178,8 +179,8 @@ def test_a_misplaced_url_is_shown_without_its_token(tmp_path):
 def test_hits_need_no_processes_and_get_the_same_messages(tmp_path):
     (path := tmp_path / "analysis.yaml").write_text("calorimeter: {files: hits.csv}")
     assert load_hit_config(path).sources["calorimeter"].dataset.files == ["hits.csv"]
-    path.write_text("uncertainties: {u: {rate: {up: 0.1}}}")
-    with pytest.raises(AnalysisError, match=r"line 1: uncertainties\.u\.rate: the key 'down' is missing"):
+    path.write_text("normalisations: {u: {split: era}}")
+    with pytest.raises(AnalysisError, match=r"line 1: normalisations\.u: the key 'processes' is missing"):
         load_hit_config(path)
 
 
@@ -209,7 +210,7 @@ def test_external_scores_must_follow_a_shift(tmp_path, columns, more, accepted):
     text = TEXT.replace("vh_bb", "{define: {q: raw / 2, w: 2 * sf}, weight: w * sqrt(met)}")
     text += f"classifier: {{scores: [p, q]}}\nuncertainties: {{u: {{shift: {{{shift}}}{more}}}}}"
     if accepted:
-        assert list(load(tmp_path, text).uncertainties["u"].shift) == columns
+        assert list(load(tmp_path, text).uncertainties["u"]["shift"]) == columns
     else:
         with pytest.raises(AnalysisError, match=r"line 10: uncertainties\.u\.shift: .*scores_unaffected"):
             load(tmp_path, text)

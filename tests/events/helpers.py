@@ -8,7 +8,6 @@ import pyarrow as pa
 import uproot
 import yaml
 
-from analysis.config import load_config
 from analysis.events.bookkeeping.cutflow import Cutflow, merge
 from analysis.events.bookkeeping.repeats import find_repeats
 from analysis.events.bookkeeping.summary import summarise
@@ -16,8 +15,9 @@ from analysis.events.plan import make_plan
 from analysis.events.readers.files import Chunk, find_files, friends_of
 from analysis.events.readers.opening import inspect_file
 from analysis.events.select import select_chunk
-from analysis.events.variations import plan_variations, rescaling
+from analysis.events.variations import rescaling
 from analysis.events.vary import vary_chunk
+from analysis.systematics import load_analysis, plan_variations
 
 
 def configure(folder, dataset, **keys):
@@ -35,7 +35,7 @@ def configure(folder, dataset, **keys):
         "datasets": {"d": own | dataset, **others},
     }
     (folder / "analysis.yaml").write_text(yaml.safe_dump(content | keys, sort_keys=False))
-    return load_config(folder / "analysis.yaml")
+    return load_analysis(folder / "analysis.yaml")
 
 
 def select(config, name="d", chunk_size=10**9):

@@ -11,7 +11,8 @@ from tests.events.helpers import configure
 from tests.test_docs import ROOT, blocks
 
 EXAMPLES = [yaml.safe_load(text) for text in blocks(ROOT / "docs/corrections.md", "yaml")]
-PILEUP, SHAPE, FIXED, VETO, JETS, VARIED, LISTS = EXAMPLES
+PILEUP, SHAPE, FIXED, VETO, JETS, VARIED = EXAMPLES
+LISTS = next(yaml.safe_load(text) for text in blocks(ROOT / "docs/uncertainties.md", "yaml") if "hessian:" in text)
 JERC = "Summer22_22Sep2023_{}_AK4PFPuppi"
 DATASET = {"files": "tt.root", "cross_section": 1, "unskimmed": True}
 COLLECTIONS = ("Jet", "CorrT1METJet", "GenJet", "Electron", "Muon")

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from analysis.errors import AnalysisError
-from analysis.events.variations import shape_uncertainties
+from analysis.systematics import shape_systematics
 from tests.events.helpers import column, configure, nano_columns, select, vary, write_root
 
 SIDES = {"nominal": "nominal", "up": "up", "down": "down"}
@@ -35,7 +35,7 @@ def corrected(tmp_path, flow="error", **changes):
 
 def test_the_product_over_objects_and_its_variations(tmp_path):
     config = corrected(tmp_path)
-    assert list(shape_uncertainties(config)) == ["id"]
+    assert list(shape_systematics(config)) == ["id"]
     (table, cutflow), found = select(config, chunk_size=1), vary(config, chunk_size=1)
     assert column(table, "event_weight").tolist() == found["nominal"].weight.tolist() == [0.5, 3, 1.5, 1]
     assert found["id:up"].weight.tolist() == [0.5, 300, 15, 10]

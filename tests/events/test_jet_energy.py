@@ -11,7 +11,7 @@ from scipy import stats
 
 from analysis.errors import AnalysisError
 from analysis.events.corrections.jet_calibration import FIRST_SOFT_POSITION, jet_noise
-from analysis.events.variations import shape_uncertainties
+from analysis.systematics import shape_systematics
 from tests.events.helpers import column, nano_columns, select, vary, write_root
 from tests.events.manual_corrections import (
     DATASET,
@@ -125,8 +125,8 @@ def jerc(cms_folder):
 
 @pytest.mark.slow
 def test_jets_and_met_equal_a_loop_at_the_nominal_and_under_shifts(cms_folder, cms_events, jerc):
-    assert len(shape_uncertainties(loose(cms_folder, JETS))) == 12
-    assert "jes_Total" not in shape_uncertainties(loose(cms_folder, JETS))
+    assert len(shape_systematics(loose(cms_folder, JETS))) == 12
+    assert "jes_Total" not in shape_systematics(loose(cms_folder, JETS))
     found, ids = run(cms_folder)
     for name, how in {
         "nominal": {},

@@ -12,7 +12,7 @@ import pytest
 from analysis.errors import AnalysisError
 from analysis.events.corrections import files
 from analysis.events.plan import make_plan
-from analysis.events.variations import plan_variations, shape_uncertainties
+from analysis.systematics import plan_variations, shape_systematics
 from tests.events.helpers import configure, select, summary_of, vary
 from tests.events.manual_corrections import (
     DATASET,
@@ -151,7 +151,7 @@ def test_the_manuals_examples_run_with_vh_bb(shared_data, cms_folder, example):
     config = configure(cms_folder, dataset, processes=processes, **example | {"selection_options": options})
     found, summary = vary(config), summary_of(config)
     assert summary["sources"]["d"]["events"] == len(found["nominal"].entry) > 5
-    assert {name.partition(":")[0] for name in found} == {"nominal", *shape_uncertainties(config)}
+    assert {name.partition(":")[0] for name in found} == {"nominal", *shape_systematics(config)}
     for each in found.values():
         assert each.warnings == []
         assert each.weight.sum() == pytest.approx(found["nominal"].weight.sum(), rel=0.3)

@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 from analysis.errors import AnalysisError
 from analysis.events.plan import make_plan
 from analysis.events.readers.event_file import EventFile
-from analysis.events.variations import Variation, plan_variations
+from analysis.events.variations import Variation
 from analysis.events.vary import vary_chunk
+from analysis.systematics import plan_variations
 from tests.events.helpers import chunks_of, column, configure, nano_columns, select, vary, write_root
 
 DATASET = {"files": "a.root", "weight": "genWeight"}

@@ -10,8 +10,9 @@ import pytest
 import uproot
 from pytest import approx
 
-from analysis.config import Analysis, load_config
+from analysis.config import Analysis
 from analysis.errors import AnalysisError
+from analysis.systematics import load_analysis
 from tests.regions import ntuples
 from tests.regions.ntuples import EDGES, configuration, counted, histograms_and_workspace, sample_of
 from tests.tasks.law_runner import Law, tasks_done
@@ -163,7 +164,7 @@ def test_an_alternative_sample_replaces_only_its_dataset(study):
 
 
 def test_ready_histograms_travel_to_a_batch_job_in_the_configuration(study):
-    config = load_config(study.folder / "analysis.yaml")
+    config = load_analysis(study.folder / "analysis.yaml")
     sent = Analysis.model_validate(config.model_dump(mode="json", exclude_unset=True), context={"path": Path("/")})
     assert (sent.regions, sent.uncertainties, sent.sources) == (config.regions, config.uncertainties, config.sources)
 
@@ -222,5 +223,5 @@ def test_mistakes(tmp_path, changes, words):
     write_ready(tmp_path)
     (tmp_path / "analysis.yaml").write_text(configuration(**SETTINGS | changes))
     with pytest.raises(AnalysisError, match=r"analysis.yaml, line \d+") as error:
-        load_config(tmp_path / "analysis.yaml")
+        load_analysis(tmp_path / "analysis.yaml")
     assert words in str(error.value)

@@ -41,12 +41,14 @@ def test_the_templates_have_the_yields_of_the_varied_events(shared_data, tmp_pat
 
     events = uproot.open(path)["Events"].arrays(["genWeight", "LHEScaleWeight", "LHEPdfWeight"], library="np")
 
-    def changes(branch, members):
-        factors = np.stack(events[branch]).astype(float)[:, members]
+    def changes(branch, members, central):
+        weights = np.stack(events[branch]).astype(float)
+        factors = weights[:, members] / weights[:, [central]]
         factors /= np.average(factors, axis=0, weights=events["genWeight"])
         return scale * found["nominal"].weight @ (factors[found["nominal"].entry] - 1)
 
-    scales, pdf = changes("LHEScaleWeight", [0, 1, 3, 5, 7, 8]), np.linalg.norm(changes("LHEPdfWeight", slice(1, 101)))
+    scales = changes("LHEScaleWeight", [0, 1, 3, 5, 7, 8], central=4)
+    pdf = np.linalg.norm(changes("LHEPdfWeight", slice(1, 101), central=0))
     sides = {"scale:up": scales.max(), "scale:down": scales.min(), "pdf:up": pdf, "pdf:down": -pdf}
     yields |= {name: yields["nominal"] + change for name, change in sides.items()}
     assert len(shapes) == 2 + 8 + 2 + 2

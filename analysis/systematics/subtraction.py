@@ -6,20 +6,21 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from analysis.events.variations import SUBTRACTION_STEP, subtraction_name
-from analysis.inference.templates import Rate, Shape
-from analysis.study.histograms import Histograms
+from analysis.events.variations import direction_name
+from analysis.inference.templates import Rate
+from analysis.systematics.planning import SUBTRACTION_STEP, subtraction_name
+from analysis.systematics.sides import Sides, VariedSums
 
 
-def subtracted_rates(rates: Sequence[Rate], processes: Sequence[str], sums: Histograms) -> dict[str, Shape]:
-    """Return a shape for each rate parameter that changes a subtracted process: more of it leaves a lower estimate.
+def subtracted_rates(rates: Sequence[Rate], processes: Sequence[str], sums: VariedSums) -> dict[str, Sides]:
+    """Return the sides of each rate parameter that changes a subtracted process: more of it leaves a lower estimate.
 
     Args:
         rates: The rate uncertainties of one channel.
         processes: The names of the rows of `sums`.
         sums: The channel's histograms.
     """
-    scaled_processes = defaultdict(list)
+    scaled_processes: dict[str, list[str]] = defaultdict(list)
     for rate in rates:
         scaled_processes[rate.name] += rate.processes
 
@@ -31,14 +32,8 @@ def subtracted_rates(rates: Sequence[Rate], processes: Sequence[str], sums: Hist
         is_left_alone = ~np.isin(processes, scaled_processes[rate.name])
         factor = np.outer(n_steps, is_left_alone)[:, :, None]
         for process in rate.processes:
-            direction = f"{subtraction_name(process)}:up"
+            direction = direction_name(subtraction_name(process), "up")
             if direction in sums.change:
                 changes[rate.name] = changes.get(rate.name, 0.0) + factor * sums.change[direction]
                 noises[rate.name] = noises.get(rate.name, 0.0) + factor**2 * sums.noise[direction]
-
-    shapes = {}
-    for name, change in changes.items():
-        up, down = sums.yields + change
-        up_noise, down_noise = noises[name]
-        shapes[name] = Shape(up, down, up_noise, down_noise)
-    return shapes
+    return {name: Sides(changes[name], noises[name]) for name in changes}

@@ -2,17 +2,17 @@
 
 import numpy as np
 import pytest
-from pydantic import ValidationError
 
 from analysis.binning.bins import Bins
 from analysis.binning.rules import WinningScore
 from analysis.config import Analysis
-from analysis.config.uncertainties import parameter_groups
 from analysis.errors import AnalysisError
 from analysis.inference import upper_limit, write_datacard
 from analysis.study.histograms import Histograms
 from analysis.study.model import Filled, Search
 from analysis.study.scored import Channel
+from analysis.systematics import check_systematics
+from analysis.systematics.naming import parameter_groups
 from tests.inference.sides import sides_of
 
 CHANNELS = [Channel(era, category) for era in ("2016", "2017") for category in ("e", "mu")]
@@ -25,7 +25,10 @@ def analysis(**sections):
     datasets = {"all": {"files": "x.parquet", "process_column": "process", "weight": 1}}
     processes = {"S": {"signal": True}, "TT": {}, "W": {}}
     eras = {era: {"datasets": datasets} for era in ("2016", "2017")}
-    return Analysis.model_validate({"processes": processes, "eras": eras} | sections)
+    selection = {"channels": {"e": "flavour == 0", "mu": "flavour == 1"}}
+    config = Analysis.model_validate({"processes": processes, "eras": eras, "selection": selection} | sections)
+    check_systematics(config)
+    return config
 
 
 def built(sides=None, **sections):
@@ -111,10 +114,24 @@ def test_a_split_parameter_may_not_take_the_name_of_another():
     ("entry", "message"),
     [
         ({"rate": {"eras": {"2016": 0.1}, "channels": {"e": 0.1}}}, "sizes by one of"),
-        ({"rate": 0.1, "shape_only": True}, "a 'rate' has none"),
+        ({"rate": 0.1, "shape_only": True}, "option of 'weight', .* not of 'rate'"),
+        ({"rate": 0.1, "shape_onli": True}, "x.shape_onli: unknown key; did you mean 'shape_only'"),
+        ({"processes": "TT"}, "x: give exactly one of 'rate', 'weight'"),
         ({"shift": {"a": {"up": "1"}, "b": {"up": "1", "down": "2"}}}, "for all columns"),
     ],
 )
 def test_refused(entry, message):
-    with pytest.raises(ValidationError, match=message):
+    with pytest.raises(AnalysisError, match=message):
         analysis(uncertainties={"x": entry})
+
+
+def test_a_large_one_sided_variation_is_mirrored_to_a_positive_yield():
+    workspace = built({"up": 2 * YIELDS}, uncertainties={"x": {"weight": {"up": "a"}}}).workspace
+    assert sides_of(workspace["channels"][0]["samples"][1])["x"]["lo_data"] == pytest.approx(YIELDS[1] / 3)
+
+
+def test_the_two_sides_of_a_mirrored_template_have_the_noise_of_one_measurement():
+    sums = Histograms(YIELDS, YIELDS / 100, np.zeros(2), {"x:up": UP}, {"x:up": YIELDS / 7})
+    search = Search(analysis(uncertainties={"x": {"weight": {"up": "a"}}}), CHANNELS)
+    shape = search.nuisances.shapes_in(CHANNELS[0], sums)["x"]
+    assert (shape.up_noise + shape.down_noise) / 4 == pytest.approx(YIELDS / 7)  # that of (up - down) / 2
