@@ -8,11 +8,13 @@ from analysis.config.base import Expression, Mistake, Names, Section
 
 
 def text_or(section: type[Section]) -> Discriminator:
-    """Tells the members of a union apart that are tagged "<text>" and "<section>"."""
+    """Return what tells pydantic which member of a union a value is: the one tagged "<text>", or "<section>"."""
     return Discriminator(lambda value: "<section>" if isinstance(value, dict | section) else "<text>")
 
 
 class Before(Section):
+    """`{before: CUT}`: the yield of the events that reach a cut."""
+
     before: str
 
 
@@ -26,6 +28,10 @@ class VariedInput(Section):
     nominal: str
     up: str
     down: str
+
+
+Input = Annotated[Annotated[str, Tag("<text>")] | Annotated[VariedInput, Tag("<section>")], text_or(VariedInput)]
+"""An input of a correction: an expression or a text, or three of them."""
 
 
 class NamedVariation(Section):
@@ -47,9 +53,7 @@ class Lookup(Section):
 class Correction(Lookup):
     """A factor on the weight of simulated events."""
 
-    inputs: dict[
-        str, Annotated[Annotated[str, Tag("<text>")] | Annotated[VariedInput, Tag("<section>")], text_or(VariedInput)]
-    ]
+    inputs: dict[str, Input]
     where: Expression | None = None
     processes: Names | None = Field(None, min_length=1)
     varies: str | None = None
@@ -74,12 +78,16 @@ class Correction(Lookup):
         return any(isinstance(value, VariedInput) for value in self.inputs.values())
 
     def uncertainties(self, own_name: str) -> list[str]:
-        """The names of its nuisance parameters; varied inputs make one that is named as the correction itself."""
+        """Return the names of its nuisance parameters. Varied inputs make one that is named as the correction."""
         return [own_name, *self.variations] if self.has_varied_input else list(self.variations)
 
 
 def _sources_by_name(value: Any) -> Any:
-    return {"jes_*" if "*" in value else "jes": value} if isinstance(value, str) else value
+    """A pattern alone gets the usual name for its parameters."""
+    if not isinstance(value, str):
+        return value
+    parameter = "jes_*" if "*" in value else "jes"
+    return {parameter: value}
 
 
 class Jets(Section):

@@ -22,7 +22,8 @@ class Friend(Section):
         return {"file": content} if isinstance(content, str) else content
 
     def beside(self, path: str) -> str:
-        """The file that holds this friend of the file at `path`."""
+        """Return the file that holds this friend of the file at `path`."""
         folder, name = posixpath.split(path)
-        parts = {"folder": folder, "name": name, "stem": posixpath.splitext(name.removesuffix(".gz"))[0]}
+        stem, _ = posixpath.splitext(name.removesuffix(".gz"))
+        parts = {"folder": folder, "name": name, "stem": stem}
         return re.sub(r"\{(folder|name|stem)\}", lambda found: parts[found[1]], self.file)

@@ -54,7 +54,10 @@ class _Shift:
         self._nominal = raw.columns[name]
         if ops.kind(self._nominal) == "O":
             raise AnalysisError(f"column {name!r} cannot be shifted, as it holds no numbers")
-        self._before, self._counts = ops.flat(self._nominal) if ops.is_list(self._nominal) else (self._nominal, None)
+        self._before: np.ndarray = self._nominal
+        self._counts: np.ndarray | None = None  # the length of each event's list, if the column has lists
+        if ops.is_list(self._nominal):
+            self._before, self._counts = ops.flat(self._nominal)
 
     def column(self, affected: np.ndarray | None) -> Any:
         before = self._before

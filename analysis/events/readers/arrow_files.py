@@ -1,9 +1,9 @@
-"""Parquet."""
+"""Parquet files."""
 
 import hashlib
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import awkward as ak
 import numpy as np
@@ -15,38 +15,21 @@ from analysis.events.readers.files import is_remote
 
 BATCH_ROWS = 65_536
 BUFFER_BYTES = 2**20
-LIST_STEP = r"\.list\.(element|item)\b"
+LIST_STEP = r"\.list\.(element|item)\b"  # Parquet spells the member pt of a list Jet as Jet.list.element.pt
+
+MemberPath = tuple[str, ...]
+"""The names that lead to a member of nested records, as ("Jet", "pt")."""
 
 
-def _is_list(kind: pa.DataType) -> bool:
-    return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
+class _Leaf(NamedTuple):
+    """A column as Parquet stores it: its place among all of them, and Parquet's own name for it."""
 
-
-def _number_type(kind: pa.DataType, has_nulls: bool) -> NumberType | None:
-    is_list = _is_list(kind)
-    kind = kind.value_type if is_list else kind
-    if pa.types.is_null(kind) or pa.types.is_decimal(kind) or pa.types.is_float16(kind):
-        kind = pa.float64()
-    if pa.types.is_boolean(kind) or pa.types.is_integer(kind) or pa.types.is_floating(kind):
-        dtype = np.dtype(kind.to_pandas_dtype())
-        return NumberType(np.dtype(float) if has_nulls and dtype.kind != "f" else dtype, is_list)
-    return None
-
-
-def _to_column(values: pa.ChunkedArray) -> Column:
-    if pa.types.is_dictionary(values.type):
-        values = values.cast(values.type.value_type)
-    if values.type.num_fields:
-        return plain_column(ak.from_arrow(values))
-    if number := _number_type(values.type, values.null_count > 0):
-        values = values.cast(number.dtype.name, safe=False)
-    elif values.type in (pa.binary(), pa.large_binary()) or pa.types.is_fixed_size_binary(values.type):
-        values = values.cast(pa.large_string())
-    return values.to_numpy()
+    position: int
+    name: str
 
 
 def open_binary(path: str) -> Any:
-    """Open a local file or a root:// URL for reading."""
+    """Return a stream of the bytes of a local file or a root:// URL."""
     if is_remote(path):
         import fsspec
 
@@ -55,20 +38,9 @@ def open_binary(path: str) -> Any:
 
 
 def checksum(path: str) -> str:
-    """A hash of all bytes of a local file or a root:// URL."""
+    """Return a hash of all bytes of a local file or a root:// URL, which is read piece by piece."""
     with open_binary(path) as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()[:32]
-
-
-def _members(kind: pa.DataType, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], pa.DataType]]:
-    """The members of records at any depth, each as the type that it has with its lists around it."""
-    if pa.types.is_struct(kind):
-        for field in kind:
-            yield from _members(field.type, (*path, field.name))
-    elif _is_list(kind):
-        yield from ((member, pa.list_(inner)) for member, inner in _members(kind.value_type, path))
-    else:
-        yield path, kind
 
 
 class ParquetFile(EventFile):
@@ -77,46 +49,119 @@ class ParquetFile(EventFile):
     format = "Parquet"
 
     def __init__(self, path: str) -> None:
-        self.path, self._stream = path, open_binary(path)
+        self.path = path
+        self._stream = open_binary(path)
         self._file = pyarrow.parquet.ParquetFile(
             self._stream, pre_buffer=False, buffer_size=BUFFER_BYTES, page_checksum_verification=True
         )
         metadata = self._file.metadata
         self.entries = metadata.num_rows
-        self._group_starts = np.cumsum([0, *(metadata.row_group(i).num_rows for i in range(metadata.num_row_groups))])
-        self._types = dict(_members(pa.struct(list(self._file.schema_arrow)), ()))
+        self._row_groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
+        self._group_starts = np.cumsum([0, *(group.num_rows for group in self._row_groups)])
+
+        whole_row = pa.struct(list(self._file.schema_arrow))
+        self._types = dict(_members(whole_row, ()))
         self._paths = column_names(self._types)
         self.names = self._paths.keys()
-        # Parquet spells the member pt of a list of records Jet as Jet.list.element.pt.
-        self._leaves = {re.sub(LIST_STEP, "", leaf.path): (i, leaf.path) for i, leaf in enumerate(self._file.schema)}
+        self._leaves = {}
+        for position, stored in enumerate(self._file.schema):
+            self._leaves[re.sub(LIST_STEP, "", stored.path)] = _Leaf(position, stored.path)
 
     def number_type(self, name: str) -> NumberType | None:
-        return _number_type(self._types[self._paths[name]], self._has_nulls(name))
-
-    def _has_nulls(self, name: str) -> bool:
         path = self._paths[name]
-        kind, (leaf, _) = self._types[path], self._leaves.get(".".join(path), (None, None))
-        if leaf is None or kind.num_fields or pa.types.is_floating(kind):
+        return _number_type(self._types[path], self._has_nulls(path))
+
+    def _has_nulls(self, path: MemberPath) -> bool:
+        """Whether a column of integers or flags has empty cells, for which it must be read as floats."""
+        arrow_type = self._types[path]
+        leaf = self._leaves.get(".".join(path))
+        if leaf is None or _is_nested(arrow_type) or pa.types.is_floating(arrow_type):
             return False
-        metadata = self._file.metadata
-        statistics = (metadata.row_group(index).column(leaf).statistics for index in range(metadata.num_row_groups))
-        return any(each and each.null_count for each in statistics)
+        for group in self._row_groups:
+            statistics = group.column(leaf.position).statistics
+            if statistics and statistics.null_count:
+                return True
+        return False
 
     def _read(self, name: str, start: int, stop: int) -> Column:
-        top, *members = path = self._paths[name]
+        path = self._paths[name]
         if start == stop:
             return _to_column(pa.chunked_array([pa.array([], self._types[path])]))
-        first, last = np.searchsorted(self._group_starts, [start, stop - 1], side="right") - 1
-        _, leaf = self._leaves.get(".".join(path), (None, top))
+        values = self._read_rows(path, start, stop)
+        members = path[1:]
+        if members:
+            return plain_column(ak.from_arrow(values)[members])
+        return _to_column(values)
+
+    def _read_rows(self, path: MemberPath, start: int, stop: int) -> pa.ChunkedArray:
+        """Some rows of a top-level column. Of its records, if it has any, only the member at `path` is decoded."""
+        top_level_name = path[0]
+        leaf = self._leaves.get(".".join(path))
+        first_group, last_group = np.searchsorted(self._group_starts, [start, stop - 1], side="right") - 1
+        batches = self._file.iter_batches(
+            batch_size=min(BATCH_ROWS, stop),
+            row_groups=range(first_group, last_group + 1),
+            columns=[leaf.name if leaf else top_level_name],
+            use_threads=False,
+        )
         # A row group may be the whole file, and pyarrow cannot skip within one; keep only the rows that are wanted.
-        parts, position = [], self._group_starts[first]
-        for batch in self._file.iter_batches(min(BATCH_ROWS, stop), range(first, last + 1), [leaf], use_threads=False):
-            if position + len(batch) > start:
-                parts.append(batch[top][max(start - position, 0) : stop - position])
-            if (position := position + len(batch)) >= stop:
+        parts = []
+        batch_start = self._group_starts[first_group]
+        for batch in batches:
+            batch_stop = batch_start + len(batch)
+            if batch_stop > start:
+                parts.append(batch[top_level_name][max(start - batch_start, 0) : stop - batch_start])
+            if batch_stop >= stop:
                 break
-        values = pa.chunked_array(parts)
-        return plain_column(ak.from_arrow(values)[tuple(members)]) if members else _to_column(values)
+            batch_start = batch_stop
+        return pa.chunked_array(parts)
 
     def close(self) -> None:
         self._stream.close()
+
+
+def _is_list(arrow_type: pa.DataType) -> bool:
+    return pa.types.is_list(arrow_type) or pa.types.is_large_list(arrow_type) or pa.types.is_fixed_size_list(arrow_type)
+
+
+def _is_nested(arrow_type: pa.DataType) -> bool:
+    """Whether it is a list or a record."""
+    return arrow_type.num_fields > 0
+
+
+def _number_type(arrow_type: pa.DataType, has_nulls: bool) -> NumberType | None:
+    is_list = _is_list(arrow_type)
+    element = arrow_type.value_type if is_list else arrow_type
+    if pa.types.is_null(element) or pa.types.is_decimal(element) or pa.types.is_float16(element):
+        return NumberType(np.dtype(np.float64), is_list)
+    if pa.types.is_floating(element):
+        return NumberType(np.dtype(element.to_pandas_dtype()), is_list)
+    if pa.types.is_boolean(element) or pa.types.is_integer(element):
+        dtype = np.float64 if has_nulls else element.to_pandas_dtype()  # only floats have NaN
+        return NumberType(np.dtype(dtype), is_list)
+    return None
+
+
+def _to_column(values: pa.ChunkedArray) -> Column:
+    if pa.types.is_dictionary(values.type):
+        values = values.cast(values.type.value_type)
+    if _is_nested(values.type):
+        return plain_column(ak.from_arrow(values))
+    number_type = _number_type(values.type, values.null_count > 0)
+    if number_type:
+        values = values.cast(number_type.dtype.name, safe=False)
+    elif values.type in (pa.binary(), pa.large_binary()) or pa.types.is_fixed_size_binary(values.type):
+        values = values.cast(pa.large_string())
+    return values.to_numpy()
+
+
+def _members(arrow_type: pa.DataType, path: MemberPath) -> Iterator[tuple[MemberPath, pa.DataType]]:
+    """Yield the members of records at any depth, each with the type that it has with its lists around it."""
+    if pa.types.is_struct(arrow_type):
+        for field in arrow_type:
+            yield from _members(field.type, (*path, field.name))
+    elif _is_list(arrow_type):
+        for member_path, member_type in _members(arrow_type.value_type, path):
+            yield member_path, pa.list_(member_type)
+    else:
+        yield path, arrow_type

@@ -26,7 +26,7 @@ class NumberType(NamedTuple):
 
 @contextmanager
 def reading(path: str, what: str = "the file") -> Iterator[None]:
-    """Damage shows as almost any exception of the decoders; name the file, whichever it is.
+    """Turn any error in a block into one that names the file, since damage makes decoders raise almost anything.
 
     Args:
         path: The file that is read inside the block.
@@ -42,34 +42,39 @@ def reading(path: str, what: str = "the file") -> Iterator[None]:
 
 
 def no_such_column(name: str, known: Collection[str]) -> str:
-    """The message for a column that is not among the known ones."""
-    hint = suggestion(name, known) or (f"; it has {', '.join(map(repr, known))}" if len(known) <= 20 else "")
+    """Return the message for a column that is not among the known ones."""
+    hint = suggestion(name, known)
+    if not hint and len(known) <= 20:
+        hint = f"; it has {', '.join(map(repr, known))}"
     return f"the file has no column {name!r}{hint}"
 
 
 def plain_column(array: ak.Array) -> Column:
-    """Drop the differences among formats: one value an event is numpy, lists are variable, null is NaN.
+    """Return a column as every format gives it: one value an event is numpy, lists are variable, and null is NaN.
 
     A list of flags stays one, with null as false, since a list of numbers in [...] would mean positions.
     """
     if array.ndim == 1 and array.layout.purelist_parameter("__array__") in ("string", "bytestring"):
         return np.array(array.tolist(), dtype=object)
-    for axis in range(1, array.ndim):
-        array = ak.fill_none(array, [], axis=axis - 1)
+    for axis in range(array.ndim - 1):  # a missing list is an empty one
+        array = ak.fill_none(array, [], axis=axis)
     if ak.any(ak.is_none(array, axis=-1), axis=None):
         is_flag = array.ndim > 1 and array.layout.form.column_types() == (np.dtype(bool),)
         array = ak.fill_none(array, False if is_flag else np.nan, axis=-1)
-    array = ak.drop_none(array)
+    array = ak.drop_none(array)  # none is left, but the type still allows them
     if array.layout.form.column_types() == ("empty",):  # pandas finds no type for lists that are all empty
         array = ak.values_astype(array, np.float64, including_unknown=True)
     return ak.to_numpy(array) if array.ndim == 1 else ak.from_regular(array, axis=None)
 
 
 def column_names(paths: Iterable[tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
-    """Name the members of records as NanoAOD does, `Jet_pt`; or `Jet.pt`, where a plainer column has that name."""
+    """Return the members of records by name: `Jet_pt` as in NanoAOD, or `Jet.pt` if a plainer column has that name."""
     names: dict[str, tuple[str, ...]] = {}
     for path in sorted(paths, key=len):
-        names[".".join(path) if "_".join(path) in names else "_".join(path)] = path
+        name = "_".join(path)
+        if name in names:
+            name = ".".join(path)
+        names[name] = path
     return names
 
 
@@ -82,7 +87,7 @@ class EventFile(ABC):
     names: Collection[str]
 
     def read(self, name: str, start: int, stop: int) -> Column:
-        """One column of some events.
+        """Return one column of some events.
 
         Args:
             name: One of `names`.
@@ -101,19 +106,19 @@ class EventFile(ABC):
         return column
 
     def generator_sum(self) -> float | None:
-        """The sum of generator weights before any skim, if the file records it."""
+        """Return the sum of generator weights before any skim, if the file records it."""
         return None
 
     def generator_means(self, branch: str) -> np.ndarray | None:
-        """A list such as LHEScaleSumw: the mean of each varied weight before any skim, if the file records it."""
+        """Return the mean of each varied weight before any skim, if the file has a list such as LHEScaleSumw."""
         return None
 
     def generated(self) -> float | None:
-        """The number of events before any skim, if the file records it."""
+        """Return the number of events before any skim, if the file records it."""
         return None
 
     def was_skimmed(self) -> bool:
-        """Whether the file records more generated events than it holds."""
+        """Return whether the file records more generated events than it holds."""
         return (self.generated() or 0) > self.entries
 
     @abstractmethod
@@ -121,7 +126,7 @@ class EventFile(ABC):
 
     @abstractmethod
     def number_type(self, name: str) -> NumberType | None:
-        """The type of a column of numbers or of lists of numbers, without reading it; None for any other."""
+        """Return the type of a column of numbers or of lists of numbers, without reading it; None for any other."""
 
     @abstractmethod
     def close(self) -> None: ...

@@ -6,6 +6,7 @@ import re
 import stat
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -16,10 +17,11 @@ from analysis.config.model import Analysis
 from analysis.errors import AnalysisError, suggestion
 
 if TYPE_CHECKING:
-    from analysis.events.readers.remote import RemoteFolders
+    from analysis.events.readers.remote import RemoteFile, RemoteFolders
 
 FORMATS = {"ROOT": (".root",), "Parquet": (".parquet", ".parq", ".pq"), "CSV": (".csv", ".tsv", ".csv.gz", ".tsv.gz")}
 LIST_ENDINGS = (".txt", ".list")
+SECRET_IN_URL = re.compile(r"\?(?=[^/]*=)|(?<=://)[^/@]*:[^/@]*@")  # ?key=value, or user:password@
 
 
 class FileStat(NamedTuple):
@@ -42,32 +44,36 @@ class Chunk(NamedTuple):
 
 
 def is_remote(path: str) -> bool:
-    """Whether a path is an XRootD URL."""
+    """Return whether a path is an XRootD URL."""
     return path.startswith(("root://", "roots://"))
 
 
 def format_of(path: str) -> str | None:
-    """The format that the ending of a file's name stands for."""
-    return next((kind for kind, endings in FORMATS.items() if path.lower().endswith(endings)), None)
+    """Return the format that the ending of a file's name stands for; None for an unknown ending."""
+    for file_format, endings in FORMATS.items():
+        if path.lower().endswith(endings):
+            return file_format
+    return None
 
 
 def find_files(source: Source, config: Analysis) -> list[FileStat]:
-    """The files of a dataset, sorted, each once. An entry that matches nothing is an error.
-
-    Args:
-        source: The dataset.
-        config: The analysis, to whose folder paths are relative.
-    """
+    """Return the files of a dataset, sorted, each once. An entry that matches nothing is an error."""
     finder = _Finder()
+    found: list[_Found] = []
     try:
         if not source.dataset.files:
             raise AnalysisError("no files are given")
-        found = [file for entry in source.dataset.files for file in finder.expand(entry, config.path.parent)]
+        for entry in source.dataset.files:
+            found += finder.expand(entry, config.path.parent)
     except (AnalysisError, OSError) as error:
         raise AnalysisError(f"{config.where(*source.key, 'files')}: {error}") from None
-    # Links and different spellings of a path lead to one file.
-    unique = {key: file for file, key in sorted(found, key=lambda pair: pair[0], reverse=True)}
-    files = sorted(unique.values())
+
+    # Of several paths to one file, the first in the alphabet stays.
+    unique: dict[object, FileStat] = {}
+    for file, key in sorted(found, key=attrgetter("file")):
+        unique.setdefault(key, file)
+    files = list(unique.values())
+
     try:
         for friend in friends_of(source, config):
             files = finder.with_friend(files, friend)
@@ -77,12 +83,7 @@ def find_files(source: Source, config: Analysis) -> list[FileStat]:
 
 
 def friends_of(source: Source, config: Analysis) -> list[Friend]:
-    """A dataset's friends, with paths that hold in any folder.
-
-    Args:
-        source: The dataset.
-        config: The analysis, to whose folder paths are relative.
-    """
+    """Return a dataset's friends, with paths that no longer depend on the folder of the configuration."""
     friends = []
     for friend in source.dataset.friends:
         file = expanded(friend.file)
@@ -92,56 +93,69 @@ def friends_of(source: Source, config: Analysis) -> list[Friend]:
     return friends
 
 
-_Found = tuple[FileStat, object]
+class _Found(NamedTuple):
+    file: FileStat
+    key: object
+    """The same for all links to a file and all spellings of its path."""
 
 
 class _Finder:
+    """Finds files on disk and on XRootD storage, whose listings it keeps."""
+
     @cached_property
     def _remote(self) -> "RemoteFolders":
         from analysis.events.readers.remote import RemoteFolders  # loads the XRootD library
 
         return RemoteFolders()
 
-    def expand(self, entry: str, folder: Path, lists: bool = True) -> Iterator[_Found]:
+    def expand(self, entry: str, folder: Path, may_be_list: bool = True) -> Iterator[_Found]:
+        """Yield the files that one entry stands for: a file, a pattern, a folder, or a text file that lists entries."""
         entry = expanded(entry)
-        if "://" in entry and (options := re.search(r"\?(?=[^/]*=)|(?<=://)[^/@]*:[^/@]*@", entry)):
-            # Paths go into manifests, logs and jobs; so does this message.
-            raise AnalysisError(
-                f"{entry[: options.start()]}...: a URL cannot carry ?key=value options or a password, as paths are "
-                "stored and shown; put a token into a file and name that in BEARER_TOKEN_FILE"
-            )
-        if is_remote(entry):
-            for url, listed in self._remote.match(entry):
-                yield from [(FileStat(*listed), url)] if listed else self._walk_remote(url)
-            return
         if "://" in entry:
-            raise AnalysisError(f"{entry!r}: only local paths and root:// URLs can be read")
+            yield from self._expand_url(entry)
+            return
         for path in _match_local(entry, folder):
             status = os.stat(path)
             if stat.S_ISDIR(status.st_mode):
                 yield from _event_files(path, self._walk_local(path))
-            elif lists and path.lower().endswith(LIST_ENDINGS):
+            elif may_be_list and path.lower().endswith(LIST_ENDINGS):
                 yield from self._read_list(Path(path))
             else:
                 yield _local(path, status)
 
     def with_friend(self, files: list[FileStat], friend: Friend) -> list[FileStat]:
+        """Return the files, each with the state of its friend in its `target`. Each must have a friend of its own."""
         owners: dict[object, str] = {}
         stamped = []
         for file in files:
-            [(found, key), *others] = self.expand(path := friend.beside(file.path), Path(), lists=False)
-            if others or os.path.basename(found.path) != os.path.basename(path):
+            path = friend.beside(file.path)
+            found, *others = self.expand(path, Path(), may_be_list=False)
+            if others or os.path.basename(found.file.path) != os.path.basename(path):
                 raise AnalysisError(f"{path} must be one file; write {{name}} or {{stem}} for a part of its name")
-            if owners.setdefault(key, file.path) != file.path:
+            owner = owners.setdefault(found.key, file.path)
+            if owner != file.path:
                 raise AnalysisError(
-                    f"{path} would be the friend of both {owners[key]} and {file.path}; write {{folder}}, {{name}} or "
+                    f"{path} would be the friend of both {owner} and {file.path}; write {{folder}}, {{name}} or "
                     "{stem} to give each file its own"
                 )
-            stamped.append(file._replace(target=f"{file.target} {friend.tree} {found}"))
+            stamped.append(file._replace(target=f"{file.target} {friend.tree} {found.file}"))
         return stamped
 
-    def _walk_remote(self, url: str) -> list[_Found]:
-        return _event_files(url, ((FileStat(*listed), listed[0]) for listed in self._remote.walk(url)))
+    def _expand_url(self, pattern: str) -> Iterator[_Found]:
+        secret = SECRET_IN_URL.search(pattern)
+        if secret:
+            # Paths go into manifests, logs and jobs; so does this message.
+            raise AnalysisError(
+                f"{pattern[: secret.start()]}...: a URL cannot carry ?key=value options or a password, as paths are "
+                "stored and shown; put a token into a file and name that in BEARER_TOKEN_FILE"
+            )
+        if not is_remote(pattern):
+            raise AnalysisError(f"{pattern!r}: only local paths and root:// URLs can be read")
+        for url, file in self._remote.match(pattern):
+            if file is None:  # a folder
+                yield from _event_files(url, map(_remote, self._remote.walk(url)))
+            else:
+                yield _remote(file)
 
     def _walk_local(self, folder: str) -> Iterator[_Found]:
         with os.scandir(folder) as entries:
@@ -154,47 +168,63 @@ class _Finder:
 
     def _read_list(self, path: Path) -> Iterator[_Found]:
         try:
-            lines = [line.strip() for line in path.read_text(encoding="utf-8-sig").splitlines()]
+            lines = path.read_text(encoding="utf-8-sig").splitlines()
         except UnicodeDecodeError:
             raise AnalysisError(f"{path}: a list of files must be UTF-8 text") from None
-        entries = [(number, line) for number, line in enumerate(lines, 1) if line and not line.startswith("#")]
+        entries = {}
+        for number, line in enumerate(map(str.strip, lines), 1):
+            if line and not line.startswith("#"):
+                entries[number] = line
         if not entries:
             raise AnalysisError(f"{path} lists no file")
-        for number, entry in entries:
+        for number, entry in entries.items():
             try:
-                yield from self.expand(entry, path.parent, lists=False)
+                yield from self.expand(entry, path.parent, may_be_list=False)
             except AnalysisError as error:
                 raise AnalysisError(f"{path} is read as a list of files; line {number}: {error}") from None
 
 
 def _local(path: str, status: os.stat_result) -> _Found:
+    file = FileStat(path, status.st_size, status.st_mtime, f"{status.st_ino}:{status.st_ctime_ns}")
+    if not status.st_ino:
+        return _Found(file, path)
     # Some network file systems make up inode numbers, so these alone must not merge two files.
-    key = (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns) if status.st_ino else path
-    return FileStat(path, status.st_size, status.st_mtime, f"{status.st_ino}:{status.st_ctime_ns}"), key
+    return _Found(file, (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns))
 
 
-def _event_files(folder: str, files: Iterable[_Found]) -> list[_Found]:
-    found = [pair for pair in files if format_of(pair[0].path)]
-    formats = sorted({str(format_of(file.path)) for file, _ in found})
+def _remote(file: "RemoteFile") -> _Found:
+    return _Found(FileStat(file.url, file.size, file.mtime), file.url)
+
+
+def _event_files(folder: str, contents: Iterable[_Found]) -> list[_Found]:
+    """Those of a folder's files that hold events, which must all be of one format."""
+    event_files = [found for found in contents if format_of(found.file.path)]
+    formats = sorted({str(format_of(found.file.path)) for found in event_files})
     if not formats:
         raise AnalysisError(f"the folder {folder} holds no ROOT, Parquet or CSV file")
     if len(formats) > 1:
         raise AnalysisError(f"the folder {folder} holds {' and '.join(formats)} files; choose with a pattern")
-    return found
+    return event_files
 
 
 def _match_local(entry: str, folder: Path) -> list[str]:
+    """The absolute paths that an entry matches. A file whose very name holds * or [ is taken as it is."""
     whole = os.path.join(folder, entry)
     matches = [entry] if os.path.lexists(whole) else glob.glob(entry, root_dir=folder, recursive=True)
     if not matches:
-        parent, name = os.path.split(whole)
-        if entry.startswith("/store/"):
-            hint = "; put root://SERVER/ before a name that starts with /store"
-        elif os.path.isdir(parent):
-            hint = f" in {parent}{suggestion(name, os.listdir(parent))}"
-        else:
-            hint = "" if glob.has_magic(parent) else f"; there is no folder {parent}"
-        raise AnalysisError(f"no file matches {entry!r}{hint}")
-    paths = [os.path.join(folder, match) for match in matches]
-    # After a link, ".." does not undo the step before it.
-    return [os.path.realpath(path) if ".." in path.split(os.sep) else os.path.abspath(path) for path in paths]
+        raise AnalysisError(f"no file matches {entry!r}{_hint_for_no_match(entry, whole)}")
+    paths = []
+    for match in matches:
+        path = os.path.join(folder, match)
+        # After a link, ".." does not undo the step before it.
+        paths.append(os.path.realpath(path) if ".." in path.split(os.sep) else os.path.abspath(path))
+    return paths
+
+
+def _hint_for_no_match(entry: str, whole_path: str) -> str:
+    if entry.startswith("/store/"):
+        return "; put root://SERVER/ before a name that starts with /store"
+    parent, name = os.path.split(whole_path)
+    if os.path.isdir(parent):
+        return f" in {parent}{suggestion(name, os.listdir(parent))}"
+    return "" if glob.has_magic(parent) else f"; there is no folder {parent}"

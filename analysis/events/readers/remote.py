@@ -3,43 +3,62 @@
 import fnmatch
 import glob
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from analysis.errors import AnalysisError, suggestion
 from analysis.events.readers.xrootd import Entry, Storage, split_url
 
-# URL, size and time of change; None stands for a folder.
-Listed = tuple[str, int, float] | None
+
+class RemoteFile(NamedTuple):
+    """A file on the storage, with its size in bytes and the time of its last change."""
+
+    url: str
+    size: int
+    mtime: float
+
+
+Listed = RemoteFile | None
+"""An entry of a folder; None stands for another folder."""
 
 
 class RemoteFolders:
+    """The folders of any XRootD servers, each listed when it is first needed."""
+
     def __init__(self) -> None:
         self._alive: set[str] = set()
         self._unable_to_list: set[str] = set()
         self._listings: dict[str, dict[str, Listed]] = {}
 
     def match(self, pattern: str) -> list[tuple[str, Listed]]:
-        """The files and folders that a URL names, with *, ?, [] and ** as in a shell."""
+        """Return the URL and the entry of all that a pattern names, with *, ?, [] and ** as in a shell."""
         server, path = split_url(pattern)
         if server not in self._alive:  # a mistyped name is not worth the retries
             Storage(server).check_alive()
             self._alive.add(server)
         parts = [part for part in path.split("/") if part]
-        fixed = next((index for index, part in enumerate(parts) if glob.has_magic(part)), len(parts))
-        start = "/".join([f"{server}/", *parts[:fixed]])
-        if fixed == len(parts):
+        n_fixed = 0  # the parts before the first wildcard
+        while n_fixed < len(parts) and not glob.has_magic(parts[n_fixed]):
+            n_fixed += 1
+        start = "/".join([f"{server}/", *parts[:n_fixed]])
+        if n_fixed == len(parts):
             return [(start, self._look_up(start))]
-        matches = list(self._descend(start, parts[fixed:]))
+        matches = list(self._descend(start, parts[n_fixed:]))
         if not matches:
-            raise AnalysisError(f"no file matches {pattern!r}{suggestion(parts[fixed], self._list(start))}")
+            raise AnalysisError(f"no file matches {pattern!r}{suggestion(parts[n_fixed], self._list(start))}")
         return matches
 
-    def walk(self, folder: str) -> Iterator[tuple[str, int, float]]:
+    def walk(self, folder: str) -> Iterator[RemoteFile]:
+        """Yield all files in and below a folder."""
         for name, listed in self._list(folder).items():
-            yield from [listed] if listed else self.walk(f"{folder}/{name}")
+            if listed is None:
+                yield from self.walk(f"{folder}/{name}")
+            else:
+                yield listed
 
     def _descend(self, folder: str, parts: list[str]) -> Iterator[tuple[str, Listed]]:
-        part, rest = parts[0], parts[1:]
-        if part == "**" and rest:
+        """Yield what the remaining parts of a pattern match below a folder."""
+        part, *rest = parts
+        if part == "**" and rest:  # it may stand for no folder at all
             yield from self._descend(folder, rest)
         for name, listed in self._list(folder).items():
             if not fnmatch.fnmatchcase(name, part):
@@ -73,10 +92,12 @@ class RemoteFolders:
                 entries = Storage(address, retries).list_folder(path)
             except FileNotFoundError as error:
                 raise AnalysisError(f"cannot list {folder}: {error.strerror}") from None
-            visible = {name: entry for name, entry in entries.items() if not name.startswith(".")}
-            self._listings[folder] = {name: _listed(f"{folder}/{name}", entry) for name, entry in visible.items()}
+            self._listings[folder] = {}
+            for name, entry in entries.items():
+                if not name.startswith("."):
+                    self._listings[folder][name] = _listed(f"{folder}/{name}", entry)
         return self._listings[folder]
 
 
 def _listed(url: str, entry: Entry) -> Listed:
-    return None if entry.is_folder else (url, entry.size, entry.mtime)
+    return None if entry.is_folder else RemoteFile(url, entry.size, entry.mtime)

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import itertools
 import os
 import re
 import secrets
@@ -15,7 +16,10 @@ from XRootD.client.flags import DirListFlags, MkDirFlags, OpenFlags, StatInfoFla
 from analysis.errors import AnalysisError
 
 # The protocol's numbers.
-NOT_FOUND, UNSUPPORTED, ALREADY_EXISTS = 3011, 3013, 3018
+FIRST_SERVER_ERROR = 3000  # a lower number comes from the client itself
+NOT_FOUND = 3011
+UNSUPPORTED = 3013
+ALREADY_EXISTS = 3018
 NO_USE_RETRYING = {3009, 3010, 3021, 3025, 3030}  # no space, not authorised, over quota, read-only, login failed
 PARTIAL_ANSWER = 3
 IS_DATA_SERVER = 1
@@ -35,6 +39,11 @@ class Entry(NamedTuple):
     mtime: int
 
 
+class _Location(NamedTuple):
+    server: str
+    entry: Entry
+
+
 class _Failure(Exception):
     """A server has refused, or has not answered; then `code` is 0."""
 
@@ -44,7 +53,7 @@ class _Failure(Exception):
 
 
 def split_url(url: str) -> tuple[str, str]:
-    """The server and the absolute path of `root://SERVER//PATH`."""
+    """Return the server and the absolute path of `root://SERVER//PATH`."""
     match = re.fullmatch(r"(roots?://[^/]+)/*(.*)", url)
     if not match:
         raise AnalysisError(f"{url!r} is not of the form root://SERVER//PATH")
@@ -58,7 +67,7 @@ class Storage:
 
     Args:
         address: `root://SERVER`.
-        retries: how often to try again, after 1, 2, 4, ... s; default: CLUSTERBIN_STORAGE_RETRIES, or 5.
+        retries: How often to try again, after 1, 2, 4, ... s; by default CLUSTERBIN_STORAGE_RETRIES, or else 5.
     """
 
     def __init__(self, address: str, retries: int | None = None) -> None:
@@ -79,12 +88,12 @@ class Storage:
             raise AnalysisError(str(failure)) from None
 
     def list_folder(self, path: str) -> dict[str, Entry]:
-        """All entries of a folder. Behind a redirector each server has its own part of them."""
+        """Return the entries of a folder by name. Behind a redirector each server has its own part of them."""
 
         def attempt() -> dict[str, Entry]:
             # The library can merge listings, but calls them partial whether a server is dead or lacks the folder.
             listings = self._ask_each(path, "dirlist", DirListFlags.STAT)
-            entries = [entry for listing in listings for entry in listing]
+            entries = list(itertools.chain.from_iterable(listings))
             if not all(entry.statinfo for entry in entries):
                 raise _Failure("the listing is incomplete")
             return {entry.name: _entry(entry.statinfo) for entry in entries}
@@ -92,21 +101,21 @@ class Storage:
         return self._retrying("list", path, attempt)
 
     def look_up(self, path: str) -> Entry:
-        """Ask at the address itself. A federation's redirector finds files on servers too many to ask."""
+        """Return a path's entry as the address itself gives it: a federation has too many servers to ask each."""
         return self._retrying("find", path, lambda: _entry(_ask(self.address, "stat", path)))
 
     def stat(self, path: str) -> Entry:
-        """Ask the servers. A redirector takes their silence for a "no", and waits 5 s for it."""
-        return self._retrying("reach", path, lambda: self._find(path)[1])
+        """Return a path's entry as the servers give it: a redirector waits 5 s, and takes their silence for a "no"."""
+        return self._retrying("reach", path, lambda: self._find(path).entry)
 
     def read(self, path: str, start: int = 0, size: int | None = None) -> bytes:
-        """The whole file, or `size` bytes from `start` on."""
+        """Return the whole file, or `size` bytes from `start` on."""
 
         def attempt() -> bytes:
             try:
                 return _read(self.address, path, start, size)
             except FileNotFoundError:  # a redirector says so too if the file's server is slow, or has just died
-                return _read(self._find(path)[0], path, start, size)
+                return _read(self._find(path).server, path, start, size)
 
         return self._retrying("read", path, attempt)
 
@@ -117,7 +126,7 @@ class Storage:
 
         def attempt() -> None:
             try:
-                server = self._find(path)[0]  # on another server, the old file would live on beside the new
+                server = self._find(path).server  # on another server, the old file would live on beside the new
             except (FileNotFoundError, _Failure):
                 server = self.address
             try:
@@ -142,16 +151,19 @@ class Storage:
     def remove(self, path: str) -> None:
         """Remove a file, or a folder with all in it, from every server."""
         is_folder = self.stat(path).is_folder
-        for name in self.list_folder(path) if is_folder else ():
-            self.remove(f"{path}/{name}")
-        self._retrying("remove", path, lambda: self._ask_each(path, "rmdir" if is_folder else "rm"))
+        if is_folder:
+            for name in self.list_folder(path):
+                self.remove(f"{path}/{name}")
+        request = "rmdir" if is_folder else "rm"
+        self._retrying("remove", path, lambda: self._ask_each(path, request))
 
     def _servers(self, path: str) -> list[str]:
-        """All that may hold the path. A redirector names a dead server too, until it drops it after ten minutes."""
+        """The servers that may hold the path. A redirector names a dead one too, for ten minutes."""
         if _ask(self.address, "protocol").hostinfo & IS_DATA_SERVER:
             return [self.address]
         response = client.FileSystem(self.address).deeplocate(f"*{path}", PREFER_HOST_NAMES, timeout=ANSWER_SECONDS)
-        if response[0].errno in (NOT_FOUND, UNSUPPORTED):  # storage with a catalogue answers for itself
+        status, _ = response
+        if status.errno in (NOT_FOUND, UNSUPPORTED):  # storage with a catalogue answers for itself
             return [self.address]
         scheme = self.address.partition("://")[0]
         return sorted({f"{scheme}://{place.address}" for place in _answer(self.address, response)})
@@ -166,12 +178,12 @@ class Storage:
             raise self._missing(path)
         return answers
 
-    def _find(self, path: str) -> tuple[str, Entry]:
+    def _find(self, path: str) -> _Location:
         """The first server that has the path, even if others are dead."""
         error: Exception = self._missing(path)
         for server in self._servers(path):
             try:
-                return server, _entry(_ask(server, "stat", path))
+                return _Location(server, _entry(_ask(server, "stat", path)))
             except FileNotFoundError:
                 continue
             except _Failure as failure:
@@ -200,15 +212,18 @@ def _default_retries() -> int:
 
 
 def _ask(server: str, request: str, *arguments: Any) -> Any:
-    return _answer(server, getattr(client.FileSystem(server), request)(*arguments, timeout=ANSWER_SECONDS))
+    """Send a request, which is named as the method of the library's `FileSystem`, and return the answer."""
+    send = getattr(client.FileSystem(server), request)
+    return _answer(server, send(*arguments, timeout=ANSWER_SECONDS))
 
 
 def _answer(server: str, response: tuple[Any, Any]) -> Any:
+    """Return the content of the library's response, or raise an error if its status is bad."""
     status, content = response
     message = status.message.strip()
     if status.errno == NOT_FOUND:
         raise FileNotFoundError(errno.ENOENT, message)
-    if not status.ok and status.errno >= 3000:  # a server's own answer
+    if not status.ok and status.errno >= FIRST_SERVER_ERROR:
         raise _Failure(message, status.errno)
     if not status.ok:
         raise _Failure(f"the server {server} does not answer: {message}")
@@ -221,8 +236,11 @@ def _read(server: str, path: str, start: int, size: int | None) -> bytes:
     with client.File() as file:
         _answer(server, file.open(f"{server}/{path}", timeout=ANSWER_SECONDS))
         stop = _answer(server, file.stat()).size if size is None else start + size
-        blocks = [(offset, min(BLOCK_BYTES, stop - offset)) for offset in range(start, stop, BLOCK_BYTES)]
-        content = b"".join(_answer(server, file.read(*block)) for block in blocks)
+        blocks = []
+        for offset in range(start, stop, BLOCK_BYTES):
+            block_size = min(BLOCK_BYTES, stop - offset)
+            blocks.append(_answer(server, file.read(offset, block_size)))
+    content = b"".join(blocks)
     if len(content) != stop - start:
         raise _Failure(f"got {len(content):,} of {stop - start:,} bytes")
     return content
