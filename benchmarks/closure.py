@@ -11,7 +11,7 @@ import numpy as np
 from analysis.binning import ScoredEvents, make_binning
 from analysis.binning.partition import guarded
 from analysis.inference import ChannelTemplates, Rate, build_workspace
-from analysis.inference.profile import Profile
+from analysis.inference.profile import Profile, with_signed_mu
 from analysis.inference.reader import read_model
 from benchmarks.binning_quality import NORM, read_events, read_scores
 from benchmarks.timing import print_table
@@ -25,8 +25,8 @@ def fit(yields, variances, data):
     """Z and the fitted mu."""
     channel = ChannelTemplates("all", yields, variances, data=data)
     model = read_model(build_workspace([channel], list(NORM), ["VH"], RATES).workspace)
-    profile = Profile(model, model.data)
-    background, best = profile.at(0.0), profile.best(floor=-np.inf)
+    profile = Profile(with_signed_mu(model), model.data)
+    background, best = profile.at(0.0), profile.best()
     return np.sign(best.mu) * np.sqrt(max(2 * (background.nll - best.nll), 0)), best.mu
 
 

@@ -1,6 +1,5 @@
 """What the error of the signal strength is made of."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -9,13 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from analysis.errors import AnalysisError, suggestion
-from analysis.inference.covariance import best_point, model_with_mu
+from analysis.inference.covariance import best_point
 from analysis.inference.impacts import holding
 from analysis.inference.mc_statistics import SIGNAL_MC_ERROR
 from analysis.inference.measurement import half_width
 from analysis.inference.model import FitModel
-from analysis.inference.profile import Profile, bindings_of
+from analysis.inference.profile import Profile, bindings_of, with_signed_mu
 from analysis.inference.ranges import bindings_at, range_warnings
+from analysis.inference.reader import read_model
 from analysis.inference.spec import Workspace
 
 UNGROUPED = "other systematics"
@@ -61,7 +61,7 @@ def uncertainty_breakdown(workspace: Workspace, groups: Mapping[str, Sequence[st
         groups: The parameters of each group, by name or by a pattern such as `JET_*`. The constrained parameters that
             are in no group form one more.
     """
-    model = model_with_mu(workspace, None, lowest=-math.inf)
+    model = with_signed_mu(read_model(workspace))
     members = {name: _members(model, name, patterns) for name, patterns in (groups or {}).items()}
     best, constrained, constrained_bins = best_point(model), model.parameters.width > 0, model.bin_factors.width > 0
     no_bins = np.zeros_like(constrained_bins)

@@ -13,7 +13,7 @@ from analysis.inference.edits import fix_parameters
 from analysis.inference.likelihood import Point
 from analysis.inference.model import FitModel
 from analysis.inference.newton import RIDGE, FitError, is_positive_definite
-from analysis.inference.profile import Profile
+from analysis.inference.profile import MANY_TIMES, Profile, with_signed_mu
 from analysis.inference.ranges import bindings_at, range_warnings
 from analysis.inference.reader import read_model
 from analysis.inference.spec import Workspace, read_spec
@@ -47,7 +47,9 @@ def fit_parameters(workspace: Workspace, fixed: Mapping[str, float] | None = Non
     """
     others = dict(fixed or {})
     mu = others.pop(read_spec(workspace).poi, None)
-    model = model_with_mu(fix_parameters(workspace, others), mu, lowest=-math.inf)
+    model = model_with_mu(fix_parameters(workspace, others), mu)
+    if mu is None:
+        model = with_signed_mu(model)
     point, shown = best_point(model), np.flatnonzero(~model.per_bin)
     matrix, names = covariance(model, point)[np.ix_(shown, shown)], [model.names[index] for index in shown]
     errors = np.sqrt(matrix.diagonal())
@@ -63,10 +65,10 @@ def fit_parameters(workspace: Workspace, fixed: Mapping[str, float] | None = Non
     )
 
 
-def model_with_mu(workspace: Workspace, mu: float | None, lowest: float = 0.0) -> FitModel:
-    """With the signal strength held at `mu`, or else free above `lowest`."""
+def model_with_mu(workspace: Workspace, mu: float | None) -> FitModel:
+    """With the signal strength held at `mu`, or else free above zero."""
     if mu is None:
-        return read_model(workspace).with_mu_between(lowest, math.inf)
+        return read_model(workspace)
     if not math.isfinite(mu):
         raise AnalysisError(f"the signal strength to hold must be a number, not {mu}")
     return read_model(workspace, needs_background=mu == 0, needs_signal=False).with_mu_between(mu, mu)
@@ -74,7 +76,7 @@ def model_with_mu(workspace: Workspace, mu: float | None, lowest: float = 0.0) -
 
 def best_point(model: FitModel) -> Point:
     profile, lowest = Profile(model, model.data), float(model.parameters.lower[model.poi])
-    fit = profile.best(lowest) if model.parameters.floating[model.poi] else profile.at(lowest)
+    fit = profile.best() if model.parameters.floating[model.poi] else profile.at(lowest)
     return profile.likelihood(fit.values)
 
 
@@ -85,7 +87,7 @@ def covariance(model: FitModel, point: Point) -> NDArray:
     """
     parameters = model.parameters
     inside = (point.values > parameters.lower) & (point.values < parameters.upper)
-    ranges = free_ranges(model)
+    ranges = free_ranges(model, point)
     # On a bound the curvature may be negative; then hold those parameters fixed.
     for hessian, free in itertools.product((point.hessian, point.linearised), (parameters.floating, inside)):
         stiffness, block = hessian + np.diag(point.gradient**2), np.ix_(free, free)
@@ -99,10 +101,18 @@ def covariance(model: FitModel, point: Point) -> NDArray:
     raise FitError("the fit has no uncertainties, as the likelihood does not rise around its best values")
 
 
-def free_ranges(model: FitModel) -> NDArray:
-    """The width of each free parameter's bounds; infinite for the others. mu gets one far beyond any real error."""
+def free_ranges(model: FitModel, point: Point) -> NDArray:
+    """Return how far each free parameter can go; infinity for the others. mu's range is far beyond any real error.
+
+    A factor's range counts only until its samples outweigh all data many times, since its bounds may lie anywhere.
+    """
     parameters = model.parameters
-    ranges = np.where(parameters.floating & (parameters.width == 0), parameters.upper - parameters.lower, np.inf)
+    is_free = parameters.floating & (parameters.width == 0)
+    ranges = np.where(is_free, parameters.upper - parameters.lower, np.inf)
+    events_per_unit = np.abs(point.expected_slopes).sum(axis=1)
+    has_effect = is_free & (events_per_unit > 0)
+    overwhelming = (model.counts.sum() + 1) / events_per_unit[has_effect]
+    ranges[has_effect] = np.minimum(ranges[has_effect], MANY_TIMES * overwhelming)
     if parameters.floating[model.poi]:
         ranges[model.poi] = 1e3 * Profile(model, model.data).overwhelming_mu
     return ranges

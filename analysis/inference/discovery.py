@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from analysis.inference.asymptotics import log_tail
 from analysis.inference.criteria import significance_needs_toys
 from analysis.inference.likelihood import Yields, asimov_data
-from analysis.inference.profile import Conditional, Profile, bindings_of
+from analysis.inference.profile import Conditional, Profile, bindings_of, with_signed_mu
 from analysis.inference.ranges import range_warnings
 from analysis.inference.reader import read_model
 from analysis.inference.spec import Workspace
@@ -102,7 +102,7 @@ def signed_significance(workspace: Workspace) -> float:
     Args:
         workspace: A pyhf workspace.
     """
-    model = read_model(workspace, needs_background=True)
+    model = with_signed_mu(read_model(workspace, needs_background=True))
     profile = Profile(model, model.data)
-    background, best = profile.at(0.0), profile.best(floor=-math.inf)
+    background, best = profile.at(0.0), profile.best()
     return math.copysign(math.sqrt(max(2 * (background.nll - best.nll), 0.0)), best.mu)

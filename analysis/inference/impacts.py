@@ -12,7 +12,7 @@ from analysis.inference.held_fits import HeldFits
 from analysis.inference.likelihood import Point
 from analysis.inference.measurement import half_width
 from analysis.inference.model import FitModel
-from analysis.inference.profile import Profile
+from analysis.inference.profile import Profile, with_signed_mu
 from analysis.inference.ranges import Binding, binding_of, bindings_at, range_warnings
 from analysis.inference.reader import read_model
 from analysis.inference.spec import Workspace
@@ -78,12 +78,12 @@ def pulls_and_impacts(workspace: Workspace) -> Impacts:
     physical = best_point(model)
     physical_matrix = covariance(model, physical)
 
-    unbounded = model.with_mu_between(-math.inf, math.inf)
+    unbounded = with_signed_mu(model)
     best, matrix = physical, physical_matrix
     if physical.values[model.poi] <= 0:
         profile = Profile(unbounded, model.data, physical.values)
         profile.at(0.0)
-        best = profile.likelihood(profile.best(floor=-math.inf).values)
+        best = profile.likelihood(profile.best().values)
         matrix = covariance(unbounded, best)
     impacts, bindings = _impacts(HeldFits(unbounded, best, matrix), physical, physical_matrix)
     impacts.sort(key=lambda impact: -max(abs(impact.postfit_up), abs(impact.postfit_down)))
@@ -92,7 +92,7 @@ def pulls_and_impacts(workspace: Workspace) -> Impacts:
     without_bin_factors = holding(unbounded, best, model.per_bin, np.ones(len(model.counts), dtype=bool))
     summary = _summary(model, physical, variance - _variance_of_mu(without_bin_factors, best))
 
-    is_loose = np.sqrt(matrix.diagonal()) > UNDETERMINED * free_ranges(model)
+    is_loose = np.sqrt(matrix.diagonal()) > UNDETERMINED * free_ranges(model, best)
     undetermined = [model.names[index] for index in is_loose.nonzero()[0]]
     warnings = range_warnings([*bindings_at(physical), *bindings_at(best), *bindings])
     for name in undetermined:

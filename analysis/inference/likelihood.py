@@ -187,6 +187,11 @@ class Point:
         variance = np.where((gamma > bounds.lower) & (gamma < bounds.upper), 1 / stiffness, 0.0)
         return jacobian, curvature, jacobian * lever + of_scaled * self.slope, variance
 
+    @property
+    def expected_slopes(self) -> NDArray:
+        """How each parameter changes each bin's expectation, with the bins' own factors held."""
+        return self._response[0]
+
     def gamma_response(self) -> tuple[NDArray, NDArray]:
         """How each bin's own factor follows each parameter, and its variance when they are all held."""
         _, _, coupling, variance = self._response

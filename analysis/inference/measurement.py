@@ -9,11 +9,12 @@ import numpy as np
 from analysis.errors import AnalysisError
 from analysis.inference.batch import Terrain, fit_all
 from analysis.inference.constraints import NEGLIGIBLE
-from analysis.inference.covariance import covariance, model_with_mu
+from analysis.inference.covariance import covariance
 from analysis.inference.model import FitModel
 from analysis.inference.newton import FitError
-from analysis.inference.profile import COARSE_TOLERANCE, Conditional, Profile, bindings_of, find_root
+from analysis.inference.profile import COARSE_TOLERANCE, Conditional, Profile, bindings_of, find_root, with_signed_mu
 from analysis.inference.ranges import Binding, binding_of, range_warnings
+from analysis.inference.reader import read_model
 from analysis.inference.spec import Workspace
 
 SCAN_POINTS = 20  # on each side of the best fit
@@ -91,7 +92,7 @@ def best_fit(workspace: Workspace) -> BestFit:
     Args:
         workspace: A pyhf workspace.
     """
-    model = model_with_mu(workspace, None, lowest=-math.inf)
+    model = with_signed_mu(read_model(workspace))
     scan = _scan(model, model.poi)[0]
     return BestFit(scan.value, scan.low, scan.high, scan.scan_values, scan.scan_q, scan.at_boundary, scan.warnings)
 
@@ -103,7 +104,7 @@ def scan_parameter(workspace: Workspace, name: str) -> ParameterScan:
         workspace: A pyhf workspace.
         name: Any parameter but a factor of single bins.
     """
-    model = model_with_mu(workspace, None, lowest=-math.inf)
+    model = with_signed_mu(read_model(workspace))
     return _scan(model, model.index_of(name))[0]
 
 
@@ -120,7 +121,7 @@ def scan_pair(workspace: Workspace, first: str, second: str, points: int = 31) -
         raise AnalysisError(
             f"a scan of a pair needs two different parameters, and 2 to {MAX_PAIR_POINTS} points a side"
         )
-    model = model_with_mu(workspace, None, lowest=-math.inf)
+    model = with_signed_mu(read_model(workspace))
     parameters, pair = model.parameters, [model.index_of(first), model.index_of(second)]
     scans, fits = zip(*(_scan(model, index) for index in pair), strict=True)
     best = Profile(model, model.data).likelihood(min(fits, key=lambda fit: fit.nll).values)
@@ -148,7 +149,7 @@ def _scan(model: FitModel, index: int) -> tuple[ParameterScan, Conditional]:
     if not model.parameters.floating[index]:
         raise AnalysisError(f"{model.names[index]!r} is fixed, so it cannot be scanned")
     profile = Profile(model, model.data)
-    best = profile.best(floor=-math.inf)
+    best = profile.best()
     if index != model.poi:  # it takes the place of mu
         profile = Profile(dataclasses.replace(model, poi=index), model.data, best.values)
         best = profile.at(float(best.values[index]))
@@ -156,7 +157,7 @@ def _scan(model: FitModel, index: int) -> tuple[ParameterScan, Conditional]:
         scan, bindings = _around(profile, best)
         if not profile.undercuts(best):
             return dataclasses.replace(scan, warnings=range_warnings(bindings)), best
-        best = profile.best(floor=model.parameters.lower[index])
+        best = profile.best()
 
 
 def _around(profile: Profile, best: Conditional) -> tuple[ParameterScan, list[Binding]]:

@@ -18,6 +18,7 @@ from analysis.inference.ranges import Binding, bindings_at
 # Enough where q is of order one: a fit includes its last step, so its error is about this to the power 1.5.
 COARSE_TOLERANCE = 1e-6
 PLAIN_SIGNAL = 10.0  # standard deviations, before any fit
+MANY_TIMES = 10.0
 
 
 class Conditional(NamedTuple):
@@ -87,9 +88,9 @@ class Profile:
         """Among the fits so far."""
         return min(reversed(self.fits), key=lambda fit: abs(fit.mu - mu))
 
-    def best(self, floor: float = 0.0) -> Conditional:
-        """The fit with mu free above `floor`, from the lowest of the fits so far."""
-        ceiling = self.model.parameters.upper[self.model.poi]
+    def best(self) -> Conditional:
+        """The fit with mu free within its range, from the lowest of the fits so far."""
+        floor, ceiling = self.model.parameters.lower[self.model.poi], self.model.parameters.upper[self.model.poi]
         if not self.fits and floor < 0:  # below zero lie long valleys, which a fit from afar may fall into
             with contextlib.suppress(FitError):
                 self.at(self._first_guesses[0])
@@ -140,6 +141,16 @@ class Profile:
         mu, bindings = float(fit.values[poi]), bindings_at(fit.point, fit.values, fit.gradient)
         self.fits.append(Conditional(mu, fit.nll, slope, curvature, fit.values, tangent, means, bindings))
         return self.fits[-1]
+
+
+def with_signed_mu(model: FitModel) -> FitModel:
+    """Return the model in which mu may be negative, until the signal cancels all events many times over.
+
+    Only a floating background that grows to match can take a fit so far, and then nothing else would stop it.
+    """
+    background, both = nominal_totals(model)
+    events = max(model.counts.sum(), np.abs(background).sum()) + 1
+    return model.with_mu_between(-MANY_TIMES * events / np.abs(both - background).sum(), math.inf)
 
 
 def bindings_of(fits: Iterable[Conditional]) -> list[Binding]:

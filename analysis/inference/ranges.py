@@ -30,7 +30,7 @@ class Binding(NamedTuple):
 
 
 def bindings_at(point: Point, values: NDArray | None = None, gradient: NDArray | None = None) -> list[Binding]:
-    """Return the ends of ranges that hold a fit back. The range of the parameter of interest does not count.
+    """Return the ends of ranges that hold a fit back. The zero of the parameter of interest does not count.
 
     Args:
         point: The likelihood at the fit's minimum.
@@ -42,7 +42,7 @@ def bindings_at(point: Point, values: NDArray | None = None, gradient: NDArray |
     gradient = point.gradient if gradient is None else gradient
     at_lower, at_upper = _at_ends(model.parameters, values)
     pressed = (at_lower & (gradient > 0)) | (at_upper & (gradient < 0))
-    pressed[model.poi] = False
+    pressed[model.poi] &= model.parameters.lower[model.poi] < 0
     bindings = []
     for index in pressed.nonzero()[0].tolist():
         if gradient[index] ** 2 > ROUNDING * abs(point.hessian[index, index]):
@@ -96,10 +96,10 @@ def describe_bindings(bindings: Iterable[Binding]) -> list[str]:
     sentences = []
     if chosen:
         stops = [f"{binding.name} stops at its {binding.side} bound of {binding.end:g}" for binding in chosen]
-        sentences.append(f"{BOUND_BY_A_RANGE}: {_listed(stops)}. With a wider range it would differ.")
+        sentences.append(f"{BOUND_BY_A_RANGE}: {_listed(stops, '; ')}. With a wider range it would differ.")
     if at_zero:
         sentences.append(
-            f"A fit takes {_listed(at_zero)} to zero, the least that a normalisation can be. "
+            f"A fit takes {_listed(at_zero, ', ')} to zero, the least that a normalisation can be. "
             "Errors from the Hessian and the asymptotic formulae are only approximate there."
         )
     return sentences
@@ -110,6 +110,6 @@ def is_about_a_range(warning: str) -> bool:
     return BOUND_BY_A_RANGE in warning
 
 
-def _listed(items: list[str]) -> str:
+def _listed(items: list[str], separator: str) -> str:
     rest = len(items) - MOST_NAMED
-    return "; ".join(items[:MOST_NAMED]) + (f"; and {rest} more" if rest > 0 else "")
+    return separator.join(items[:MOST_NAMED]) + (f"{separator}and {rest} more" if rest > 0 else "")

@@ -11,6 +11,7 @@ from scipy.stats import norm
 
 from analysis.inference import (
     ChannelTemplates,
+    RangeWarning,
     Rate,
     Shape,
     best_fit,
@@ -58,7 +59,7 @@ def test_every_result_exists_and_they_agree(seed):
     limit, fit, impacts, postfit, *_ = results = [function(workspace) for function in functions]
     json.dumps([dataclasses.asdict(result) for result in results], allow_nan=False)
     assert fit.low <= fit.mu < fit.high
-    assert impacts.mu == pytest.approx(fit.mu, abs=0.02 * (fit.high - fit.low))
+    assert impacts.undetermined or impacts.mu == pytest.approx(fit.mu, abs=0.02 * (fit.high - fit.low))
     assert impacts.undetermined or postfit.mu == pytest.approx(max(fit.mu, 0), abs=0.02 * (fit.high - fit.low))
     assert impacts.mu_error > 0.1 * min(fit.high - fit.mu, fit.mu - fit.low)
     assert cls(workspace, limit.observed).observed == pytest.approx(0.05, abs=1e-4)
@@ -75,6 +76,13 @@ def test_one_bin_with_floating_processes(floating, data):
     impacts = pulls_and_impacts(workspace)
     assert "mu_top" in impacts.undetermined
     assert impacts.mu_error > best_fit(workspace).high > 60
+
+
+def test_a_negative_mu_that_nothing_stops_ends_at_ten_times_the_data_and_says_so():
+    free = modifier("normfactor", "free")
+    with pytest.warns(RangeWarning, match="'mu' stops at its lower bound of -200"):
+        fit = best_fit(counting([5.0], [99.0], [99.0], free, parameters=[{"name": "free", "bounds": [[0, 1e6]]}]))
+    assert (fit.low, fit.at_boundary) == (pytest.approx(-10 * (99 + 1) / 5), True)
 
 
 @pytest.mark.parametrize("scale", [1, 1e3, 7e5])

@@ -13,7 +13,7 @@ from analysis.inference.asymptotics import alpha_of
 from analysis.inference.edits import with_asimov_data
 from analysis.inference.measurement import half_width
 from analysis.inference.newton import FitError
-from analysis.inference.profile import Profile, bindings_of
+from analysis.inference.profile import Profile, bindings_of, with_signed_mu
 from analysis.inference.ranges import range_warnings
 from analysis.inference.reader import read_model
 from analysis.inference.spec import Workspace
@@ -182,8 +182,8 @@ def injection_test(
         if not 0 <= mu < math.inf:
             raise AnalysisError(f"the signal strength to inject must be a number of 0 or more, not {mu}")
         model = read_model(with_asimov_data(workspace, mu))
-        profile = Profile(model.with_mu_between(-math.inf, math.inf), model.data)
-        best = profile.best(floor=-math.inf)
+        profile = Profile(with_signed_mu(model), model.data)
+        best = profile.best()
         low, high = best.mu - half_width(profile, best, -1), best.mu + half_width(profile, best, +1)
         truth, typical = profile.at(mu), profile.at(high)
         ensemble = Ensemble(
