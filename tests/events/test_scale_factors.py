@@ -8,6 +8,7 @@ import math
 import correctionlib
 import numpy as np
 import pytest
+import uproot
 
 from analysis.errors import AnalysisError
 from analysis.events.corrections import files
@@ -152,6 +153,44 @@ def test_the_manuals_examples_run_with_vh_bb(shared_data, cms_folder, example):
     found, summary = vary(config), summary_of(config)
     assert summary["sources"]["d"]["events"] == len(found["nominal"].entry) > 5
     assert {name.partition(":")[0] for name in found} == {"nominal", *shape_systematics(config)}
-    for each in found.values():
-        assert each.warnings == []
-        assert each.weight.sum() == pytest.approx(found["nominal"].weight.sum(), rel=0.3)
+    assert [events.warnings for events in found.values()] == [[]] * len(found)
+
+    nominal = found.pop("nominal")
+    factors = {name: changes_of(nominal, events) for name, events in found.items()}
+    for name, (entries, factor, moved) in factors.items():
+        if (expected := plain_factor(name, dataset["files"], cms_folder)) is not None:
+            assert factor == pytest.approx(expected[entries], rel=1e-5), name
+        elif not moved:
+            # A variation that does nothing shows only the rounding to single precision, of 1e-7.
+            assert np.abs(factor - 1).max() > 1e-4, name
+            opposite = name.replace(":up", ":down") if name.endswith(":up") else name.replace(":down", ":up")
+            assert (factor - 1) @ (factors[opposite][1] - 1) < 0, name
+
+
+def changes_of(nominal, varied):
+    """The entries that both have, the factor on their weights, and whether any of their features has moved."""
+    entries, before, after = np.intersect1d(nominal.entry, varied.entry, return_indices=True)
+    pairs = [(values[before], varied.features[name][after]) for name, values in nominal.features.items()]
+    moved = not all(np.allclose(*pair, rtol=1e-5, equal_nan=True) for pair in pairs)
+    return entries, varied.weight[after] / nominal.weight[before], moved
+
+
+@functools.cache
+def whole_file(path):
+    return uproot.open(path)["Events"].arrays(["Pileup_nTrueInt", "LHEScaleWeight", "LHEPdfWeight", "genWeight"])
+
+
+def plain_factor(direction, path, cms_folder):
+    """For the directions that need no objects, the factor on each event of the file."""
+    name, _, member = direction.partition(":")
+    if name not in ("pileup", "scale", "pdf"):
+        return None
+    events = whole_file(path)
+    if name == "pileup":
+        pileup = plain(cms_folder / "puWeights_2018_UL.json.gz")["Collisions18_UltraLegacy_goldenJSON"]
+        interactions = events["Pileup_nTrueInt"].to_numpy().astype(float)
+        return pileup.evaluate(interactions, member) / pileup.evaluate(interactions, "nominal")
+    columns = {"up": -1, "down": 0, "1": 0, "2": 1, "3": 3, "4": -4, "5": -2, "6": -1}
+    branch, column = ("LHEPdfWeight", int(member)) if name == "pdf" else ("LHEScaleWeight", columns[member])
+    factor = events[branch][:, column].to_numpy().astype(float)
+    return factor / np.average(factor, weights=events["genWeight"].to_numpy())  # they keep the yield

@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pyhf
 import pytest
 
@@ -9,6 +10,15 @@ from tests.events.cms_tutorial import cms_tutorial
 from tests.events.test_vh_bb import PYTHIA
 from tests.tasks.law_runner import named_file
 from tests.tasks.studies import small_demo
+
+
+def totals(law, signal, *options):
+    """The yield of the signal and of the background, and the MC variance of each."""
+    histograms = json.loads(named_file(law.run("BuildHistograms", *options), "histograms.json").read_text())
+    (channel,) = histograms["channels"].values()
+    is_signal = np.array(histograms["processes"]) == signal
+    yields, variances = np.array(channel["yields"]), np.array(channel["variances"])
+    return yields[is_signal].sum(), yields[~is_signal].sum(), variances[is_signal].sum(), variances[~is_signal].sum()
 
 
 @pytest.mark.slow
@@ -40,10 +50,13 @@ def test_someone_elses_scores(law, shared_data):
 def test_the_cms_tutorial_gives_a_report(law, shared_data):
     law.write(cms_tutorial(shared_data / "public/flat/cms_hep_tutorial"))
     assert named_file(law.run("Report"), "report.html").exists()
-    limit, yields = law.result("ComputeLimit"), law.result("SelectEvents")["yields"]
-    # A few QCD events outweigh all else, so only a signal about as large as the whole background can be excluded.
+    limit = law.result("ComputeLimit")
     assert "'QCD'" in limit["warnings"][0]
-    assert 0.5 < limit["expected"][2] * yields["WZ"] / sum(yields.values()) < 2
+    # A few QCD events outweigh all else. A signal within their MC error cannot be excluded, and one that exceeds the
+    # whole background by three times the Poisson error and its own MC error must be.
+    signal, background, signal_variance, background_variance = totals(law, "WZ")
+    mu = limit["expected"][2]
+    assert np.sqrt(background_variance) < mu * signal < background + 3 * np.sqrt(background + mu**2 * signal_variance)
 
 
 @pytest.mark.slow
@@ -53,4 +66,9 @@ def test_other_classifiers_feed_the_same_bins(demo, kind):
     demo.write(small_demo(classifier={"kind": kind, "folds": 2}, comparison=comparison))
     page = named_file(demo.run("Report", "--k", 20), "report.html")
     assert list(page.parent.glob(f"response_*{kind}*.png"))
-    assert demo.result("ComputeLimit", "--k", 20)["expected"][2] == pytest.approx(demo.limit["expected"][2], rel=0.5)
+    limit = demo.result("ComputeLimit", "--k", 20)["expected"][2]
+    assert limit != pytest.approx(demo.limit["expected"][2], rel=1e-3)  # that of the network
+    # Scores that say nothing do no better than counting all events, even with no uncertainty. The noise of 1,500
+    # simulated signal events in 20 bins would lower that limit by 19 / 1,500 / 2, which is less than 1%.
+    signal, background, *_ = totals(demo, "VH", "--k", 20)
+    assert limit < 0.99 * 1.96 * np.sqrt(background) / signal
