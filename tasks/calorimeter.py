@@ -59,7 +59,7 @@ class ClusterHits(CalorimeterTask, Workflow):
 
     @property
     def collisions(self) -> int | None:
-        """None if the hits come from files."""
+        """The pile-up to simulate; None if the hits come from files."""
         from analysis.config.calorimeter import MAX_PILEUP
 
         if self.pileup is None:
@@ -76,7 +76,7 @@ class ClusterHits(CalorimeterTask, Workflow):
         return super().options() | {"pileup": self.collisions}
 
     def stages(self) -> list[BoundStage]:
-        """The one that applies, with the settings of this algorithm alone."""
+        """Return the one that applies, with the settings of this algorithm alone."""
         stage = (self.read if self.collisions is None else self.simulate).stage
         return [BoundStage(Stage(stage.function, (*stage.settings, f"calorimeter.{self.algorithm}")), self)]
 
@@ -116,9 +116,12 @@ class PileupStudy(CalorimeterTask):
     )
 
     def output(self) -> Outputs:
-        figures = [f"{name}.{suffix}" for name in ("pileup", "distributions", "event") for suffix in ("pdf", "png")]
-        result = self.target("pileup.json", "analysis.records.calorimeter:PileupRecord")
-        return {name: self.target(name) for name in figures} | {"pileup.json": result}
+        outputs = {}
+        for figure in ("pileup", "distributions", "event"):
+            for name in (f"{figure}.pdf", f"{figure}.png"):
+                outputs[name] = self.target(name)
+        outputs["pileup.json"] = self.target("pileup.json", "analysis.records.calorimeter:PileupRecord")
+        return outputs
 
     def run(self) -> None:
         record, figures = self.stage(workers(), terminal.progress(self.title))
@@ -126,13 +129,14 @@ class PileupStudy(CalorimeterTask):
             self.output()[name].dump(content)
 
     def show(self) -> None:
-        def summary(each: Any) -> str:
-            return "-" if each.mean is None else f"{each.mean:.3f} +- {each.spread:.3f}"
-
-        rows = [
-            (p.pileup, p.algorithm, f"{p.efficiency:.1%}", *map(summary, (p.width, p.length, p.response)))
-            for p in self.output()["pileup.json"].load().points
-        ]
+        rows = []
+        for point in self.output()["pileup.json"].load().points:
+            measured = [_mean_and_spread(values) for values in (point.width, point.length, point.response)]
+            rows.append((point.pileup, point.algorithm, f"{point.efficiency:.1%}", *measured))
         title = f"Simulated photons of {self.calorimeter.simulation.energy:g} GeV: mean +- standard deviation"
         terminal.show_table(title, ["pile-up", "algorithm", "found", "width [cm]", "length [layers]", "response"], rows)
         super().show()
+
+
+def _mean_and_spread(values: Any) -> str:
+    return "-" if values.mean is None else f"{values.mean:.3f} +- {values.spread:.3f}"

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from analysis.cache.fingerprints import code_fingerprint
 from analysis.config import Analysis
 from analysis.config.classifier import TRAINED, Comparison, External
 from analysis.config.hypothesis_views import with_classes_as_processes
@@ -36,7 +35,7 @@ class CompareClassifiers(BatchWorkflow):
         return with_classes_as_processes(self.analysis).model_copy(update={"comparison": self.comparison})
 
     def options(self) -> dict[str, Any]:
-        code = code_fingerprint(*(TRAINED[kind].code for kind in self.comparison.classifiers))  # type: ignore[arg-type]
+        code = [self.project.classifier_code(TRAINED[kind](kind=kind)) for kind in self.comparison.classifiers]
         return super().options() | {"luminosity": total_luminosity(self.analysis), "code": code}
 
     def requires(self) -> SampleEvents:

@@ -51,7 +51,7 @@ class PlanDistributions(UnderHypothesis, Blindable):
 
         plans = [self.project.plan_fingerprint(name) for name in datasets]
         listed = [self.project.plot_variables_fingerprint(era) for era in self.analysis.periods]
-        probed = Input(fingerprint(plans, options, listed), lambda: [probe(name) for name in datasets])
+        probed = Input([plans, options, listed], lambda: [probe(name) for name in datasets])
         return [probed, required["performance"].output(), scored_events(self, required["scores"], data=False)]
 
     def output(self) -> Output:
@@ -88,7 +88,7 @@ class FillDistributions(UnderHypothesis, Blindable, PieceWorkflow):
         return [self.planning, *scorings(self, shapes=True), *ScoreEvents.requires(self.scoring).values()]
 
     def input(self) -> list[Any]:
-        return [self._events, [self._piece_fingerprint(piece) for piece in self.pieces(self.sources)]]
+        return [self._events, self._dataset_fingerprints, [piece.key for piece in self.pieces(self.sources)]]
 
     @cached_property
     def _events(self) -> Input:
@@ -101,11 +101,9 @@ class FillDistributions(UnderHypothesis, Blindable, PieceWorkflow):
             name: fingerprint(common, scored[name], self.project.variation_fingerprints(name)) for name in self.sources
         }
 
-    def _piece_fingerprint(self, piece: Piece) -> str:
-        return fingerprint(self._dataset_fingerprints[piece.source], piece.key)
-
     def branch_output(self, item: Piece) -> Outputs:
-        return {"sums": self.piece_target(item, self._piece_fingerprint(item), "npz", SUMS)}
+        depends_on = self._dataset_fingerprints[item.source], item.key
+        return {"sums": self.piece_target(item, depends_on, "npz", SUMS)}
 
     def merged_output(self) -> Outputs:
         eras = enumerate(self.analysis.periods)

@@ -1,11 +1,11 @@
 """Reads the values of the fit tasks' options."""
 
-import hashlib
 import json
 import math
 from pathlib import Path
 from typing import Any
 
+from analysis.cache.checksums import checksum
 from analysis.errors import AnalysisError
 from tasks.outputs import Input
 
@@ -27,7 +27,7 @@ def json_file(path: str) -> Input:
         except (ValueError, RecursionError) as error:
             raise AnalysisError(f"{path}: {error}") from error
 
-    return Input(hashlib.sha256(content).hexdigest(), load)
+    return Input(checksum(content), load)
 
 
 def listed(text: str) -> list[str]:

@@ -15,7 +15,6 @@ from analysis.records.frozen import PROBE, FrozenAnalysis
 from tasks import frozen_folder, terminal
 from tasks.bins import BinnedTask, ClusterScores
 from tasks.frozen import selected_parts
-from tasks.outputs import Output
 from tasks.score import ScoreEvents
 from tasks.select import selection
 from tasks.stage import Stage
@@ -76,13 +75,11 @@ class Freeze(BinnedTask):
         features = ScoreEvents.req(self, varied=False).scorer.feature_names
         probe = self.target(PROBE)
         probe.dump(self.draw(inputs["selected"].load(), features))
-        bins = {
-            name: f"bins_{number}_{safe_name(name)}.json" if name else "bins.json"
-            for number, name in enumerate(inputs["bins"], 1)
-        }
-        targets: dict[str, Output] = {target.basename: target for target in [*inputs["models"], probe]}
-        targets |= {bins[name]: target for name, target in inputs["bins"].items()}
-        files = {name: target.read() for name, target in targets.items()}
+        files = {target.basename: target.read() for target in [*inputs["models"], probe]}
+        bins = {}
+        for number, (hypothesis, target) in enumerate(inputs["bins"].items(), 1):
+            bins[hypothesis] = f"bins_{number}_{safe_name(hypothesis)}.json" if hypothesis else "bins.json"
+            files[bins[hypothesis]] = target.read()
         frozen = FrozenAnalysis(
             origin=self.fingerprint,
             classifier=config.classifier.model_dump(mode="json"),

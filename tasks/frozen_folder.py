@@ -26,7 +26,8 @@ def read_manifest(config: Analysis) -> FrozenAnalysis | None:
     """Return the frozen analysis that a configuration names. It is refused if the two disagree."""
     if config.frozen is None:
         return None
-    if not (path := Path(local_path(config, config.frozen.folder), MANIFEST)).is_file():
+    path = Path(local_path(config, config.frozen.folder), MANIFEST)
+    if not path.is_file():
         raise AnalysisError(f"{config.where('frozen')}: no file {path}; without this key, `law run Freeze` writes it")
     frozen = FrozenAnalysis.load(path)
     settings = config.classifier.model_dump(mode="json")
@@ -48,7 +49,8 @@ def read_manifest(config: Analysis) -> FrozenAnalysis | None:
 def read_file(config: Analysis, frozen: FrozenAnalysis, name: str) -> bytes:
     """Return the content of one of the frozen files, if it is as it was written."""
     assert config.frozen
-    content = read_bytes(path := Path(local_path(config, config.frozen.folder), name))
+    path = Path(local_path(config, config.frozen.folder), name)
+    content = read_bytes(path)
     if checksum(content) != frozen.checksums.get(name):
         raise AnalysisError(f"{path} has changed since it was frozen; restore it, or freeze anew")
     return content
@@ -59,7 +61,8 @@ def write_folder(folder: Path, frozen: FrozenAnalysis, files: Mapping[str, bytes
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder.parent, prefix=f".{folder.name}.") as scratch:
-            (partial := Path(scratch, "frozen")).mkdir()
+            partial = Path(scratch, "frozen")
+            partial.mkdir()
             for name, content in {**files, MANIFEST: frozen.to_bytes(), ".gitattributes": GIT_ATTRIBUTES}.items():
                 (partial / name).write_bytes(content)
             os.rename(partial, folder)

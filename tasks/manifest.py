@@ -18,6 +18,8 @@ INSPECTION = "analysis.events.readers.opening:inspect_file"
 
 
 class InputFile(NamedTuple):
+    """One line of a manifest. `identity` tells its content from any other, and `target` is where a link points."""
+
     path: str
     size: int | None  # None for a file that we simulate ourselves
     mtime: float | None
@@ -30,6 +32,7 @@ class InputFile(NamedTuple):
         return self.path, self.size, self.mtime, self.target
 
     def check_unchanged(self) -> None:
+        """Refuse a local file whose size or time is no longer the one in the manifest."""
         if self.mtime is None or is_remote(self.path):
             return
         now = os.stat(self.path)  # machines that share a file system may disagree on fractions of a second
@@ -38,6 +41,7 @@ class InputFile(NamedTuple):
 
 
 def input_files(config: "Analysis", name: str) -> list[InputFile]:
+    """Return the files of a dataset. Those that its manifest does not know yet are opened, and entered there."""
     source = config.sources[name]
     found = find_files(source, config)
     _refuse_vanished(name, source.dataset.files, {file.path for file in found if is_remote(file.path)})

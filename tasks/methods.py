@@ -23,19 +23,28 @@ class NamedBinning:
 
     @staticmethod
     def check(name: str, place: str) -> None:
+        """Refuse a name that is neither one of ours nor of a user's class. `place` starts the message."""
         if name not in REGISTRY and not re.fullmatch(r".+\.py:\w+", name):
             hint = suggestion(name, REGISTRY) or f"; choose from {', '.join(REGISTRY)}, or give my_file.py:Class"
             raise AnalysisError(f"{place}: no binning method {name!r}{hint}")
 
     @classmethod
     def of(cls, name: str, project: Project) -> "NamedBinning":
+        """Return the method of this name, with those that the project's regions ask for."""
+
         def code(method: str) -> UserCode | None:
             return None if method in REGISTRY else project.user_code(method)
 
-        own = {key: region.method for key, region in project.config.regions.items() if region.method}
-        for key, method in own.items():
-            cls.check(method, project.config.where("regions", key, "method"))
-        return cls(name, code(name), tuple(cls(each, code(each)) for each in sorted(set(own.values()))))
+        of_regions = set()
+        for key, region in project.config.regions.items():
+            if region.method:
+                cls.check(region.method, project.config.where("regions", key, "method"))
+                of_regions.add(region.method)
+        return cls(name, code(name), tuple(cls(method, code(method)) for method in sorted(of_regions)))
+
+    @property
+    def _methods(self) -> list["NamedBinning"]:
+        return [self, *self.of_regions]
 
     @property
     def fingerprint(self) -> str:
@@ -43,19 +52,20 @@ class NamedBinning:
 
     @property
     def uses_uncertainties(self) -> bool:
-        """A user's class may, for all that is known without running it."""
-        return any(each.code or REGISTRY[each.name].uses_uncertainties for each in (self, *self.of_regions))
+        """Whether any of the methods needs the likelihood. A user's class may, for all that is known before it runs."""
+        return any(method.code or REGISTRY[method.name].uses_uncertainties for method in self._methods)
 
     @property
     def modules(self) -> list[str]:
-        return [f"analysis.binning.{'base' if each.code else each.name}" for each in (self, *self.of_regions)]
+        """The modules of ours that the methods import when they run."""
+        return [f"analysis.binning.{'base' if method.code else method.name}" for method in self._methods]
 
     @contextlib.contextmanager
     def estimator(self) -> Iterator[Any]:
-        """The `Estimators` of this method and of the regions', to be used inside this block."""
+        """Give the `Estimators` of this method and of the regions', to be used inside this block."""
         from analysis.study.regions import Estimators
 
-        codes = {each.name: each.code for each in (self, *self.of_regions) if each.code}
+        codes = {method.name: method.code for method in self._methods if method.code}
         with contextlib.ExitStack() as stack:
             classes = {name: stack.enter_context(code.loaded()) for name, code in codes.items()}
             yield Estimators(classes.get(self.name, self.name), classes)

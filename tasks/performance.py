@@ -34,8 +34,8 @@ class EvaluateScores(UnderHypothesis, Blindable):
         return self.target("performance.json", "analysis.records.classifier:PerformanceRecord")
 
     def run(self) -> None:
-        sample, events = (each.load() for each in self.input())
-        self.output().dump(self.stage(sample, events, self.unblind))
+        sample, events = self.input()
+        self.output().dump(self.stage(sample.load(), events.load(), self.unblind))
 
     def show(self) -> None:
         terminal.say(f"Area under the ROC curve of the signal: {self.output().load().signal_auc:.4f}")

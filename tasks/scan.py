@@ -53,8 +53,8 @@ class SplitWorkflow(BinnedTask, BatchWorkflow):
 
     @cached_property
     def _parts(self) -> storage.Folder:
-        recipe = self.work_fingerprint(self.split, self.unsplit, ignoring=("method", "k", "grid"))
-        return storage.folder("splits", fingerprint(recipe, self.input()))
+        work = self.work_fingerprint(self.split, self.unsplit, ignoring=("method", "k", "grid"))
+        return storage.folder("splits", fingerprint(work, self.input()))
 
     def branch_output(self, item: Item) -> Outputs:
         method, split = item

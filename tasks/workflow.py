@@ -55,7 +55,7 @@ class Workflow(Task, law.LocalWorkflow):
 
     @abc.abstractmethod
     def branch_output(self, item: Any) -> Outputs:
-        """The files of the branch that works on this item; those of all branches share one folder."""
+        """Return the files of the branch that works on this item; those of all branches share one folder."""
 
     def merged_output(self) -> Outputs:
         return {}
@@ -64,7 +64,7 @@ class Workflow(Task, law.LocalWorkflow):
         """Write `merged_output`, once every branch is done."""
 
     def required_branches(self) -> dict[str, Any]:
-        """In a local run, the branches that luigi schedules."""
+        """Return the branches that, in a local run, luigi schedules."""
         return {"branches": self.get_branch_tasks()}
 
     def run_branches(self) -> None:
@@ -108,7 +108,8 @@ class Workflow(Task, law.LocalWorkflow):
 
     def tidy(self) -> None:
         if self.is_workflow():  # one listing for all branches
-            outputs = law.util.flatten([[outputs for _, outputs in self.branch_outputs()], self.results()])
+            of_branches = [outputs for _, outputs in self.branch_outputs()]
+            outputs = law.util.flatten([of_branches, self.results()])
             storage.sweep(target for target in outputs if isinstance(target, storage.File))
 
     def show(self) -> None:

@@ -77,7 +77,7 @@ class UsersClassifier:
 @contextmanager
 def _instance(settings: Custom) -> Iterator[Any]:
     """Load the user's file, check the class and its options, and yield an instance of it."""
-    code = settings.shipped or user_code(settings.kind, settings.folder)
+    code = settings.shipped or user_code(settings.kind, settings.folder, options=settings.options)
     with code.loaded() as users_class:
         for method, arguments in ("fit", "events, rng"), ("predict", "arrays, features"):
             if not callable(getattr(users_class, method, None)):

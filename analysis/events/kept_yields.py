@@ -17,7 +17,7 @@ LARGEST_MEDIAN = 1.5  # beyond it, the means of several merged files were added 
 
 
 def nominal_sums(nominal: Pass) -> YieldSums:
-    """For each correction that keeps a yield, that yield without it and with it."""
+    """Return, for each correction that keeps a yield, that yield without it and with it."""
     sums = {}
     for factor in nominal.chunk.scale_factors.values():
         entry = factor.entry
@@ -29,7 +29,7 @@ def nominal_sums(nominal: Pass) -> YieldSums:
 
 
 def varied_sums(nominal: Pass, name: str, direction: Direction) -> YieldSums:
-    """For each weight that a direction changes and that keeps a yield, that yield before the change and after it.
+    """Return, for each weight that a direction changes and that keeps a yield, that yield before and after.
 
     Args:
         nominal: The nominal pass. What a shift does to the yield is no part of these sums, and stays.
@@ -42,12 +42,15 @@ def varied_sums(nominal: Pass, name: str, direction: Direction) -> YieldSums:
         entry = factor.entry
         if entry.config.keep_yield:
             rows, weight = nominal.reference(entry.config.keep_yield)
-            central, varied = (factor.product(nominal.full_scope, rows, each) for each in (None, change))
+            central = factor.product(nominal.full_scope, rows, None)
+            varied = factor.product(nominal.full_scope, rows, change)
             sums[f"{entry.what} in {name}"] = float(weight @ central), float(weight @ varied)
     if direction.keep_yield:
         what = f"the weight of {name}"
-        if direction.keep_yield is True and not _has_all_events(nominal) and (found := _recorded(nominal, direction)):
-            return sums | {what: found}
+        if direction.keep_yield is True and not _has_all_events(nominal):
+            before_the_skim = _recorded(nominal, direction)
+            if before_the_skim:
+                return sums | {what: before_the_skim}
         _need_all_events(nominal, direction.keep_yield, what)
         rows, weight = nominal.reference(direction.keep_yield)
         sums[what] = float(weight.sum()), float(weight @ nominal.varied_factor(direction, rows))
@@ -55,7 +58,9 @@ def varied_sums(nominal: Pass, name: str, direction: Direction) -> YieldSums:
 
 
 def _has_all_events(nominal: Pass) -> bool:
-    sum_from, file = nominal.chunk.plan.sum_from, nominal.columns.file
+    """Whether the file is known to hold every event that was generated."""
+    sum_from = nominal.chunk.plan.sum_from
+    file = nominal.columns.file
     return sum_from == "events" or (sum_from == "runs" and file.generated() == file.entries)
 
 
@@ -84,8 +89,9 @@ def _recorded(nominal: Pass, direction: Direction) -> tuple[float, float] | None
         return float(scope.per_event(expression, "the varied weight")[0])
 
     if length := nominal.chunk.length:  # only of a linear expression is the mean that of the elements' means
-        here = np.asarray(np.mean(ak.to_numpy(nominal.columns[names[0]]), axis=0, dtype=np.float64))
-        if not np.isclose(weight_of(here), nominal.varied_factor(direction, np.arange(length)).mean(), rtol=1e-4):
+        means_in_chunk = np.asarray(np.mean(ak.to_numpy(nominal.columns[names[0]]), axis=0, dtype=np.float64))
+        mean_weight = nominal.varied_factor(direction, np.arange(length)).mean()
+        if not np.isclose(weight_of(means_in_chunk), mean_weight, rtol=1e-4):
             return None
     mean = weight_of(means)
     if not (np.isfinite(mean) and np.median(means) < LARGEST_MEDIAN):

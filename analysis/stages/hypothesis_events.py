@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from analysis.config import Analysis
+from analysis.config.hypotheses import Hypotheses
 from analysis.errors import AnalysisError
 from analysis.events.bookkeeping.cutflow import add_tallies
 from analysis.records.selection import CutflowRecord
@@ -18,11 +19,12 @@ def seen_by(config: Analysis, hypothesis: str, events: ScoredDatasets) -> Scored
         hypothesis: Its name; empty in an analysis without any.
         events: Its datasets, with all of the classifier's scores.
     """
-    if config.hypotheses is None:
+    hypotheses: Hypotheses | None = config.hypotheses  # the hint puts this class into the fingerprint
+    if hypotheses is None:
         return events
     for name, dataset in events.datasets.items():
         is_signal = any(config.processes[process].signal for _, process, _ in dataset.counts or ())
-        if is_signal and not config.hypotheses.owner(config.sources[name].own_name):
+        if is_signal and not hypotheses.owner(config.sources[name].own_name):
             raise AnalysisError(
                 f"{config.where(*config.sources[name].key)}: it holds signal events, which belong to no hypothesis; "
                 "give each signal a dataset of its own, with a 'cut' if they share files"

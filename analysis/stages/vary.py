@@ -21,6 +21,8 @@ from analysis.study.tables import codes
 
 
 class VariedChunk(NamedTuple):
+    """The packed table of one chunk under all directions of one uncertainty."""
+
     uncertainty: str
     table: pa.Table
     warnings: list[str]
@@ -35,7 +37,7 @@ def vary_events(
     scale: float,
     duplicates: Sequence[int] = (),
 ) -> Iterator[VariedChunk]:
-    """One uncertainty after the other.
+    """Select and score a chunk under some uncertainties, and yield the result of one after the other.
 
     Args:
         scorer: From `load_scorer`.
@@ -67,31 +69,42 @@ def vary_events(
 
 
 def _against_nominal(events: VariedEvents, nominal: Scored, labels: Labels, scorer: Scorer) -> Varied:
+    """Split the events of one direction into those that only get a new weight, and those that move."""
     if events.same_events:
         no_rows = np.empty(0, np.intp)
         return Varied(events.weight, nominal.take(no_rows), no_rows)
     category = codes(pa.chunked_array([events.channel]), labels.categories)
-    stays = ~events.changed
-    stays[stays] = category[stays] == nominal.category[events.nominal_row[stays]]
-    if events.variable is not None and nominal.variable is not None:
-        now, before = events.variable[stays], nominal.variable[events.nominal_row[stays]]
-        stays[stays] = (now == before) | (np.isnan(now) & np.isnan(before))
-    weight = np.zeros(len(nominal))
-    weight[events.nominal_row[stays]] = events.weight[stays]
+    stays = _stays_in_place(events, category, nominal)
+    new_weight = np.zeros(len(nominal))  # 0 for a nominal event that moves or is no longer selected
+    new_weight[events.nominal_row[stays]] = events.weight[stays]
 
     rows = np.flatnonzero(~stays)
-    origin, changed = events.nominal_row[rows], events.changed[rows]
+    nominal_row = events.nominal_row[rows]
+    has_new_features = events.changed[rows]
     scores = np.empty((len(rows), nominal.scores.shape[1]), np.float32)
-    scores[~changed] = nominal.scores[origin[~changed]]
-    scores[changed] = scorer.score(events.changed_features(scorer.feature_names), events.event_id[events.changed])
+    scores[~has_new_features] = nominal.scores[nominal_row[~has_new_features]]
+    new_features = events.changed_features(scorer.feature_names)
+    scores[has_new_features] = scorer.score(new_features, events.event_id[events.changed])
+
     process = codes(pa.chunked_array([events.process]), labels.processes)[rows]
     variable = None if events.variable is None else events.variable[rows]
     moved = Scored(events.event_id[rows], process, category[rows], scores, events.weight[rows], variable)
-    return Varied(weight, moved, origin)
+    return Varied(new_weight, moved, nominal_row)
+
+
+def _stays_in_place(events: VariedEvents, category: np.ndarray, nominal: Scored) -> np.ndarray:
+    """Which events have the features, the channel and the region's variable that they had without the variation."""
+    stays = ~events.changed
+    stays[stays] = category[stays] == nominal.category[events.nominal_row[stays]]
+    if events.variable is not None and nominal.variable is not None:
+        now = events.variable[stays]
+        before = nominal.variable[events.nominal_row[stays]]
+        stays[stays] = (now == before) | (np.isnan(now) & np.isnan(before))
+    return stays
 
 
 def keep_yields(datasets: Mapping[str, Sequence[Sequence[Stored[pa.Table]]]]) -> Rescaling:
-    """The factors that give each dataset back the yield which a varied weight must keep.
+    """Return the factors that give each dataset back the yield which a varied weight must keep.
 
     Args:
         datasets: For each uncertainty that may need one, the tables of all the dataset's chunks.
@@ -100,5 +113,6 @@ def keep_yields(datasets: Mapping[str, Sequence[Sequence[Stored[pa.Table]]]]) ->
     for name, uncertainties in datasets.items():
         for tables in uncertainties:
             chunks = [headers(table.load()) for table in tables]
-            factors[name] |= {each: rescaling(chunk[each]["yield_sums"] for chunk in chunks) for each in chunks[0]}
+            for direction in chunks[0]:
+                factors[name][direction] = rescaling(chunk[direction]["yield_sums"] for chunk in chunks)
     return Rescaling(factors)

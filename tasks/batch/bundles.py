@@ -1,7 +1,6 @@
 """Archives that carry our code, the analysis, Python and its packages to the workers."""
 
 import gzip
-import hashlib
 import io
 import json
 import os
@@ -17,6 +16,7 @@ from pathlib import Path
 import cramjam
 import law
 
+from analysis.cache.checksums import checksum
 from analysis.cache.fingerprints import fingerprint
 from tasks import storage, terminal
 from tasks.batch.system import run
@@ -79,7 +79,7 @@ def _pack(installed: dict[str, Path], path: Path) -> None:
         packed = list(pool.map(lambda members: cramjam.zstd.compress(_tar(members), 3), parts.values()))
     places, start = {}, 0
     for part, content in zip(parts, packed, strict=True):
-        places[part] = (start, len(content), hashlib.sha256(content).hexdigest())
+        places[part] = (start, len(content), checksum(content))
         start += len(content)
     index = {"name": f"packages_{fingerprint(places)}", "parts": places, "modules": modules, "first": first}
     storage.write(law.LocalFileTarget(path), b"".join(packed))
@@ -130,7 +130,7 @@ def _state(members: Members) -> str:
     # Bytecode spares each job its compilation, but it comes and goes, and must not look like a change.
     kept = {name: each for name, each in members.items() if "__pycache__" not in name}
     files = {name: each.stat() for name, each in kept.items() if isinstance(each, Path)}
-    contents = {name: hashlib.sha256(each).hexdigest() for name, each in kept.items() if isinstance(each, bytes)}
+    contents = {name: checksum(member) for name, member in kept.items() if isinstance(member, bytes)}
     return fingerprint([(name, file.st_size, file.st_mtime_ns) for name, file in files.items()], contents)
 
 

@@ -1,6 +1,5 @@
 """Parquet files."""
 
-import hashlib
 import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -10,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 
+from analysis.cache.checksums import stream_checksum
 from analysis.events.readers.event_file import Column, EventFile, NumberType, column_names, plain_column
 from analysis.events.readers.files import is_remote
 
@@ -40,7 +40,7 @@ def open_binary(path: str) -> Any:
 def checksum(path: str) -> str:
     """Return a hash of all bytes of a local file or a root:// URL, which is read piece by piece."""
     with open_binary(path) as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()[:32]
+        return stream_checksum(stream)[:32]
 
 
 class ParquetFile(EventFile):
