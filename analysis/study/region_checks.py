@@ -25,7 +25,7 @@ def require_background(search: Search, histograms: Mapping[Channel, Histograms])
         where, background = search.config.where("regions", channel.category or INCLUSIVE), search.background(sums)[0]
         if not sums.yields.any():
             raise AnalysisError(f"{where}: no simulated event of channel {channel.name!r} lies between the edges")
-        for index in np.flatnonzero((background <= 0) & (sums.yields[search.is_signal].sum(0) > 0)).tolist():
+        for index in np.flatnonzero((background <= 0) & (sums.yields[search.is_signal].sum(0) != 0)).tolist():
             raise AnalysisError(
                 f"{where}: {_named(search, channel, index)} has signal and a background of {background[index]:g}, "
                 "so that the limit would be far too good; remove one of its edges, or simulate more background"

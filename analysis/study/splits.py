@@ -12,12 +12,13 @@ from analysis.errors import AnalysisError
 from analysis.events.random_numbers import uniform
 from analysis.inference import quick_expected_limits, signed_significance
 from analysis.inference.spec import Workspace
-from analysis.study.clustering import guard_again
+from analysis.study.clustering import fill, guard_again
 from analysis.study.filling import fill_each
+from analysis.study.fixed_bins import FixedBins
 from analysis.study.histograms import Histograms
 from analysis.study.model import AnyBins, Filled, Search
 from analysis.study.regions import Estimator, Estimators, bin_regions
-from analysis.study.scored import Channel, ChannelBatches, batches_of
+from analysis.study.scored import Batch, Channel, ChannelBatches, batches_of
 from analysis.unbounded import MaybeUnbounded
 
 MEDIAN = 2
@@ -66,6 +67,29 @@ def _half(sample: ChannelBatches, purpose: str, first: bool) -> ChannelBatches:
     return {channel: [batch.thinned(keeps, 2.0) for batch in batches] for channel, batches in sample.items()}
 
 
+def _halves(search: Search, sample: ChannelBatches, purpose: str) -> list[ChannelBatches]:
+    """Split the events in two. A channel of fixed bins stays whole if a half would leave a bin without background.
+
+    Such a bin would have no likelihood, and unlike a learned one it cannot be merged.
+    """
+    halves = [dict(_half(sample, purpose, first)) for first in (True, False)]
+    for channel, batches in sample.items():
+        region = search.region(channel)
+        if region.is_learned:
+            continue
+        bins = {channel: FixedBins(tuple(region.edges or ()), region.overflow)}
+        backgrounds = []
+        for half in halves:
+            nominal = {channel: [Batch(batch.nominal) for batch in half[channel]]}
+            sums = fill(search, bins, batches_of(nominal))[channel]
+            backgrounds.append(search.background(sums)[0])
+        is_lost = (np.min(backgrounds, axis=0) <= 0) & (np.max(backgrounds, axis=0) > 0)
+        if is_lost.any():
+            for half in halves:
+                half[channel] = batches
+    return list(halves)
+
+
 def _expected(search: Search, workspace: Workspace) -> Sequence[float]:
     return quick_expected_limits(workspace, search.config.fit.confidence_level)
 
@@ -80,10 +104,10 @@ def _direction(
     trained = search.workspace({channel: Filled(own[channel], bins[channel]) for channel in bins}).workspace
     tested = _expected(search, search.workspace(guard_again(search, bins, other)).workspace)
     # The training half stands for the simulation, and the background of both halves for the truth.
-    truth = {c.name: (search.background(own[c])[0] + search.background(other[c])[0]).clip(0) / 2 for c in bins}
-    for channel in bins:  # only a fixed bin can be empty in one half, and then it has no likelihood
-        truth[channel.name] *= (own[channel].yields[~search.is_signal] > 0).any(axis=0)
-    observations = [{"name": name, "data": counts.tolist()} for name, counts in truth.items()]
+    observations = []
+    for channel in bins:
+        truth = (search.background(own[channel])[0] + search.background(other[channel])[0]) / 2
+        observations.append({"name": channel.name, "data": truth.clip(0).tolist()})
     spurious = HALF_TO_WHOLE * signed_significance(trained | {"observations": observations})
     return SplitLimits(list(_expected(search, trained)), list(tested), [tested[MEDIAN]], spurious)
 
@@ -97,9 +121,7 @@ def split_limits(
     signal_scores: Sequence[int],
 ) -> dict[int, SplitLimits]:
     """For each k, the results of one random split. Each direction has its own seed, so that errors cover the seed."""
-    halves = [
-        _half(search.fitted(sample), f"split {search.config.binning.seed} {split}", first) for first in (True, False)
-    ]
+    halves = _halves(search, search.fitted(sample), f"split {search.config.binning.seed} {split}")
     directions: dict[int, list[SplitLimits]] = {k: [] for k in ks}
     try:
         for seed, (train, test) in enumerate((halves, halves[::-1]), 2 * split):

@@ -96,6 +96,17 @@ def test_bins_that_dodge_background_show_the_spurious_signal_of_a_counting_exper
     assert found.verdict == "biased"
 
 
+def test_a_fixed_bin_whose_background_is_negative_in_one_half_is_no_error(study):
+    # The second bin holds two events, with a sum of 2. Most splits part them.
+    process, weight, variable = np.array([1] * 200 + [1, 2]), np.array([1.0] * 200 + [3, -1]), [0.5] * 200 + [1.5] * 2
+    ids = np.arange(len(process), dtype=np.uint64)
+    control = Scored(ids, process, 0 * process, np.ones((len(ids), 3), np.float32) / 3, weight, np.array(variable))
+    sample = {Channel("", "search"): study[1][CHANNEL], Channel("", "side"): [Batch(control)]}
+    config = CONFIG | {"regions": {"side": {"control": True, "variable": "x", "edges": [0, 1, 2]}}}
+    with_control = bias((Search(Analysis.model_validate(config), list(sample)), sample), 5)
+    assert with_control.verdict == "unbiased"
+
+
 def limits(train, tests, spurious=0.0):
     return [SplitLimits([train] * 5, [test] * 5, [test, test], spurious) for test in tests]
 
