@@ -109,7 +109,7 @@ class Binning(BaseEstimator):
 
     def with_variance_model(self, partition: Partition, sample: ScoredEvents) -> Partition:
         """The partition, whose bins then know the MC variance to expect."""
-        if sample.signal_weight.sum() <= 0:  # no bin can fake a signal
+        if not sample.signal_weight.any():  # no bin can fake a signal
             return partition
         bins = partition.bins
         model = self.densities(sample, max(N_POINTS, POINTS_A_BIN * bins.n_bins))

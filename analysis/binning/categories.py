@@ -34,7 +34,7 @@ class CategoryBinning(Binning):
             self._cutter(sample, winning_score, np.flatnonzero(winner == column), is_signal[column])
             for column in range(n_classes)
         ]
-        by_importance = np.lexsort((-np.bincount(winner, sample.signal_weight, n_classes), ~is_signal))
+        by_importance = np.lexsort((-np.bincount(winner, sample.signal_size, n_classes), ~is_signal))
         shares = np.where(is_signal, self.signal_class_share, 1)
         for k in ks:
             counts = _apportion(k, shares, by_importance)

@@ -11,7 +11,7 @@ from scipy.special import logsumexp, softmax
 
 from analysis.binning.regression import fit_shares, fit_size, whitening
 from analysis.binning.rules import bounded_exp, log_scores
-from analysis.binning.sample import ScoredEvents, probability_problem
+from analysis.binning.sample import CANCELS_BELOW, ScoredEvents, probability_problem
 from analysis.binning.variances import VarianceModel
 
 N_POINTS = 50_000
@@ -23,23 +23,27 @@ LARGE_OFFSET = 0.05  # a second logarithm, flat for small scores, lets the model
 
 @dataclass(frozen=True, eq=False)
 class Densities:
-    """Two densities for each process: first all those of |w|, then all those of w^2."""
+    """Two densities for each part of the sample: first all those of |w|, then all those of w^2.
 
-    processes: NDArray[np.intp]  # those that have any weight
-    net_share: NDArray  # sum w / sum |w| of each, or zero if that is negative
+    A part is a process that has any weight, or the events of one sign of a signal whose signs largely cancel.
+    """
+
+    processes: NDArray[np.intp]  # that of each part
+    net_share: NDArray  # sum w / sum |w| of each part; zero for a background whose sum is negative
     offsets: NDArray  # of `log_scores`
     slopes: NDArray  # (densities, features): of their logarithms, up to a term that all have in common
     values: NDArray  # (densities, points): at some events, each scaled to stand for those that are left out
     points: NDArray[np.intp]  # the rows of those events
-    unevenness: NDArray  # sum w^4 / (sum w^2)^2 of each process
+    unevenness: NDArray  # sum w^4 / (sum w^2)^2 of each part
 
     def variance_model(self, bin_of_point: NDArray[np.intp], n_bins: int) -> VarianceModel:
         """How these densities share out each process among the bins."""
         sums = np.array([np.bincount(bin_of_point, density, n_bins) for density in self.values])
-        shares, unevenness = np.zeros((2, self.processes.max() + 1, n_bins)), np.zeros(self.processes.max() + 1)
-        shares[:, self.processes] = np.split(sums / sums.sum(axis=1, keepdims=True), 2)
-        unevenness[self.processes] = self.unevenness
-        return VarianceModel(shares[0], shares[1], unevenness)
+        is_part = self.processes == np.arange(self.processes.max() + 1)[:, None]  # (processes, parts)
+        by_process = is_part @ np.array(np.split(sums, 2))
+        totals = by_process.sum(axis=2, keepdims=True)
+        yields, variances = by_process / np.where(totals > 0, totals, 1.0)
+        return VarianceModel(yields, variances, (is_part * self.unevenness).max(axis=1))
 
 
 def fit_densities(
@@ -48,10 +52,8 @@ def fit_densities(
     """Fit the model to about `n_points` of the events. Scores that are not probabilities are taken for logits."""
     probabilities = softmax(sample.scores, axis=1) if probability_problem(sample.scores) else sample.scores
     size = np.abs(sample.weight)
-    is_present = np.bincount(sample.process, size) > 0
-    processes = np.flatnonzero(is_present)
+    processes, process = _parts(sample)
     is_signal = np.isin(processes, sample.signal)
-    process = np.maximum(is_present.cumsum() - 1, 0)[sample.process]
     square = size * size
     totals, net, squares, fourths = (np.bincount(process, each) for each in (size, sample.weight, square, square**2))
     effective = totals**2 / squares
@@ -88,8 +90,20 @@ def fit_densities(
     slopes = np.vstack([shares, shares + sizes])
     slopes[:, -1] += np.log(np.append(totals, squares) / np.tile(importance, 2))
     values = mass * bounded_exp(slopes @ logs - logsumexp(shares @ logs, axis=0))
-    net_share = np.maximum(net, 0) / totals
+    net_share = np.where(is_signal, net, np.maximum(net, 0)) / totals
     return Densities(processes, net_share, offsets, slopes - slopes.mean(axis=0), values, kept, fourths / squares**2)
+
+
+def _parts(sample: ScoredEvents) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Return the process of each part of the model, and the part of each event."""
+    size = np.abs(sample.weight)
+    totals = np.bincount(sample.process, size)
+    net = np.bincount(sample.process, sample.weight)
+    is_split = np.isin(np.arange(len(totals)), sample.signal) & (np.abs(net) < CANCELS_BELOW * totals)
+    # Each process has two places, of which the second is for the negative events of a signal that is split.
+    place = 2 * sample.process + (is_split[sample.process] & (sample.weight < 0))
+    is_present = np.bincount(place, size) > 0
+    return np.flatnonzero(is_present) // 2, np.maximum(is_present.cumsum() - 1, 0)[place]
 
 
 def _offsets(scores: NDArray) -> NDArray[np.float64]:

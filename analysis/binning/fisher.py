@@ -45,7 +45,7 @@ class FisherBinning(Binning):
     def _partitions(self, ks: list[int], sample: ScoredEvents, variations: Variations) -> Iterator[Partition]:
         require_probabilities(sample.scores)
         rates = self._rates(max(sample.process.max(), sample.signal.max()) + 1)
-        has_signal = sample.signal_weight.sum() > 0
+        has_signal = sample.signal_weight.any()
         model = self.densities(sample if has_signal else _with_stand_in_signal(sample, self._signal_columns(sample)))
         named = {f"rate {index}": row for index, row in enumerate(rates)}
         channel = OpenChannel(sample, model, ks, named)

@@ -130,7 +130,7 @@ class _Terms:
     def of_bins(
         cls, channel: BinnedChannel, names: Sequence[str], strengths: Sequence[Sequence[int]], mc_statistics: bool
     ) -> "_Terms":
-        count, values = len(channel.yields), np.vstack([channel.yields.clip(0), channel.variances])
+        count, values = len(channel.yields), np.vstack([channel.yields, channel.variances])
         return cls(np.arange(count), np.ones(count), values, channel.rates, names, strengths, mc_statistics)
 
     @property
@@ -147,7 +147,7 @@ class _Terms:
     def rescale(self, factors: NDArray) -> None:
         """In the test of a signal, 2/3 of it add to the variance."""
         self.scale = self.scale * factors
-        self.variance = self.without_signal + 2 / 3 * self.derivatives[: len(factors)].mean(axis=0)
+        self.variance = self.without_signal + 2 / 3 * np.abs(self.derivatives[: len(factors)]).mean(axis=0)
 
     def information(self) -> NDArray:
         return self.derivatives @ information(self.values.T, self.variance @ self.values) @ self.derivatives.T
@@ -157,9 +157,12 @@ class _Terms:
         smooth = {}
         if shapes:
             sizes, variances = np.split(sums, 2)
-            smoother = Smoother(sizes * self.net_share[:, None], variances, centres, self.is_signal)
-            changes = smoother(np.array([change[self.processes] for change in shapes.values()]))
-            smooth = dict(zip(shapes, self.strength @ changes, strict=True))
+            processes, first_part = np.unique(self.processes, return_index=True)
+            is_part = self.processes == processes[:, None]
+            yields = (is_part * self.net_share) @ sizes
+            smoother = Smoother(yields, is_part @ variances, centres, self.is_signal[first_part])
+            changes = smoother(np.array([change[processes] for change in shapes.values()]))
+            smooth = dict(zip(shapes, self.strength[first_part] @ changes, strict=True))
         by_strength, by_rate = np.split((self.derivatives @ sums).T, [len(self.scale)], axis=1)
         return _Table(self.variance @ sums, by_strength, by_rate, smooth)
 
@@ -171,7 +174,9 @@ def _scale_to_the_limit(channels: Sequence[_Terms], n_strengths: int) -> NDArray
         total = np.sum([terms.information() for terms in channels], axis=0)
         return np.linalg.inv(total + prior(len(total), np.zeros((n_strengths, n_strengths))))
 
-    totals = np.sum([terms.derivatives[:n_strengths] @ terms.values.sum(axis=1) for terms in channels], axis=0)
+    totals = np.zeros(n_strengths)
+    for terms in channels:
+        totals += np.abs(terms.derivatives[:n_strengths]) @ np.abs(terms.values).sum(axis=1)
     for terms in channels:
         terms.scale = 1 / totals
     for _ in range(4):

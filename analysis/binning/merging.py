@@ -53,14 +53,11 @@ def guard(
 ) -> NDArray[np.intp]:
     """The new number of each bin once those that are unsafe to fit have joined their nearest neighbours.
 
-    Take the sums before negative yields are set to zero: that step only adds yield, so it would pass a bin that
-    looks filled only because of the clipping.
-
     Args:
         background: Each bin's signed sum of weights over all background processes.
         variance: Its sum of squared weights.
         centres: The bins' mean scores, of shape (bins, scores).
-        signal: The signal's sums of weights. Without them only the background is guarded.
+        signal: The signal's signed sums of weights. Without them only the background is guarded.
         signal_variance: The signal's sums of squared weights.
     """
     if (signal is None) != (signal_variance is None):
@@ -120,7 +117,9 @@ class _Merger:
     def merge_least_precise_bin(self) -> None:
         """Chosen by relative errors alone: a choice by what the bins hold would collect their fluctuations."""
         signal, signal_variance, flat, flat_variance, _ = self._shape
-        error = (signal_variance + BACKGROUND_NOISE * flat_variance) / (signal**2 + flat**2)
+        size = signal**2 + flat**2  # zero in a bin without signal, if a peak and a dip cancel over the other bins
+        noise = signal_variance + BACKGROUND_NOISE * flat_variance
+        error = np.divide(noise, size, out=np.full(len(size), np.inf), where=size > 0)
         self._merge(np.flatnonzero(self.is_alive)[error.argmax()])
         del self._shape
 

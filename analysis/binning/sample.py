@@ -13,6 +13,7 @@ from analysis.errors import AnalysisError
 MAX_PROCESSES = 1000
 # Eight scores stored with eight significant bits sum to 1 only within 0.4%; two decimals do worse.
 SUM_TOLERANCE = 0.05
+CANCELS_BELOW = 0.6  # sum w / sum |w|; a signal below it may be an interference, with a peak and a dip
 
 
 def as_numbers(values: ArrayLike, name: str) -> NDArray:
@@ -133,6 +134,12 @@ class ScoredEvents:
     def signal_weight(self) -> NDArray[np.float64]:
         """The weights, with zero for the background."""
         return self.weight * np.isin(np.arange(MAX_PROCESSES), self.signal)[self.process]
+
+    @cached_property
+    def signal_size(self) -> NDArray[np.float64]:
+        """The signal's weights, but without their signs if a dip is as much a part of the signal as a peak."""
+        sizes = np.abs(self.signal_weight)
+        return sizes if self.signal_weight.sum() < CANCELS_BELOW * sizes.sum() else self.signal_weight
 
     @cached_property
     def background_weight(self) -> NDArray[np.float64]:

@@ -18,7 +18,7 @@ class TransfoDBinning(CategoryBinning):
 
     def _cutter(self, sample: ScoredEvents, winning_score: NDArray, members: NDArray, is_signal_class: bool) -> Cutter:
         values, value_index = np.unique(winning_score[members], return_inverse=True)
-        weights = [sample.background_weight, sample.signal_weight] if is_signal_class else [sample.background_weight]
+        weights = [sample.background_weight, sample.signal_size] if is_signal_class else [sample.background_weight]
         sums = [np.bincount(value_index, weight[members]).cumsum() for weight in weights]
         shares = [below / below[-1] for below in sums if len(below) and below[-1] > 0]
         if not shares:

@@ -90,7 +90,7 @@ def _fisher_partitions(
         present = [
             processes
             for processes in search.strengths
-            if any(_yield(learned[channel].events, processes) > 0 for channel in channels)
+            if any(_has_weight(learned[channel].events, processes) for channel in channels)
         ]
         if not present:
             continue
@@ -106,8 +106,8 @@ def _fisher_partitions(
                 yield channel, dict(zip(asked.ks, modelled, strict=True))
 
 
-def _yield(events: ScoredEvents, processes: Sequence[int]) -> float:
-    return sum(events.weight[events.process == process].sum() for process in processes)
+def _has_weight(events: ScoredEvents, processes: Sequence[int]) -> bool:
+    return bool(events.weight[np.isin(events.process, processes)].any())
 
 
 def _opened(search: Search, channel: Channel, learned: _Learned) -> OpenChannel:

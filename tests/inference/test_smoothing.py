@@ -105,3 +105,30 @@ def test_heavy_event_entering_a_nearly_empty_bin_moves_no_other_bin():
     yields[1, 0], variances[1, 0], varied[1, 0], noise[1, 0] = 1e-5, 1e-10, 2.0, 4.0
     smooth = smoothed(yields, variances, SCORES, varied, noise)
     assert smooth[1, 1:] == pytest.approx(yields[1, 1:], rel=0.02)
+
+
+def test_bins_that_no_event_changes_stay_as_they_are():
+    touched = SCORES[:, 0] > 0.3
+    varied = np.where(touched, noisy(0.1, 0), TEMPLATES.yields)
+    smooth = smoothed(TEMPLATES.yields, TEMPLATES.variances, SCORES, varied, NOISE * touched)
+    np.testing.assert_array_equal(smooth[:, ~touched], TEMPLATES.yields[:, ~touched])
+    assert smooth.sum(axis=1) == pytest.approx(varied.sum(axis=1))
+    assert not np.allclose(smooth, varied)
+
+
+def test_a_negative_process_is_smoothed_like_its_opposite():
+    varied = noisy(0.1 * SCORES[:, 0], 0)
+    sign = np.where(np.arange(len(varied)) == 1, -1, 1)[:, None]
+    positive = smoothed(TEMPLATES.yields, TEMPLATES.variances, SCORES, varied, NOISE)
+    signed = smoothed(sign * TEMPLATES.yields, TEMPLATES.variances, SCORES, sign * varied, NOISE)
+    assert signed == pytest.approx(sign * positive)
+
+
+def test_a_peak_and_a_dip_that_cancel_lose_their_noise_and_keep_their_slope():
+    place = np.linspace(-1, 1, 40)
+    yields, noise = 1000 * np.sin(np.pi * place)[None], np.full((1, 40), 25.0)
+    truth = yields * (1.05 + 0.1 * place)
+    varied = np.random.default_rng(0).normal(truth, np.sqrt(noise))
+    smooth = smoothed(yields, 4 * noise, place[:, None], varied, noise)
+    assert smooth.sum() == pytest.approx(varied.sum())
+    assert ((smooth - truth) ** 2 / noise).sum() < 40 / 3  # the raw template has about 40
