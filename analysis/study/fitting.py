@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
 from analysis.binning.base import Binning
