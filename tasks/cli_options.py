@@ -15,31 +15,44 @@ def check_options(arguments: Sequence[str]) -> None:
     Args:
         arguments: What follows `law run`.
     """
-    name = arguments[0].removeprefix("tasks.") if arguments else ""
-    if name not in Register.task_names() or any(each.startswith("--mod") for each in arguments):  # it may add options
+    family = arguments[0].removeprefix("tasks.") if arguments else ""
+    loads_a_module = any(argument.startswith("--mod") for argument in arguments)  # which may add options
+    if family not in Register.task_names() or loads_a_module:
         return
-    known = {}
-    for task, is_global, option, parameter in Register.get_all_params():
-        if is_global or task == name:
-            known[f"--{option}".replace("_", "-")] = parameter
-        if task.islower():  # a section of luigi's own settings
-            known[f"--{task}-{option}".replace("_", "-")] = parameter
-    for argument, following in itertools.pairwise([*arguments, ""]):
-        option, equals, value = argument.partition("=")
-        if not (option.startswith("--") and option[2:3].islower()):  # a capital addresses another task
+
+    parameters = _parameters_by_option(family)
+    for argument, next_argument in itertools.pairwise([*arguments, ""]):
+        option, equals_sign, value = argument.partition("=")
+        is_option_of_this_task = option.startswith("--") and option[2:3].islower()  # a capital addresses another
+        if not is_option_of_this_task:
             continue
-        if not any(each.startswith(option) for each in known):  # it may be abbreviated
-            hint = suggestion(option, known) or f"; `law run {name} --help` lists them"
-            raise AnalysisError(f"{name} has no option {option}{hint}")
-        _check_value(option, known.get(option), value if equals else following)
+        if not any(known.startswith(option) for known in parameters):  # it may be abbreviated
+            hint = suggestion(option, parameters) or f"; `law run {family} --help` lists them"
+            raise AnalysisError(f"{family} has no option {option}{hint}")
+        _check_value(option, parameters.get(option), value if equals_sign else next_argument)
+
+
+def _parameters_by_option(family: str) -> dict[str, luigi.Parameter]:
+    parameters = {}
+    for owner, is_global, name, parameter in Register.get_all_params():
+        if is_global or owner == family:
+            parameters[f"--{name}".replace("_", "-")] = parameter
+        if owner.islower():  # a section of luigi's own settings
+            parameters[f"--{owner}-{name}".replace("_", "-")] = parameter
+    return parameters
 
 
 def _check_value(option: str, parameter: luigi.Parameter | None, value: str) -> None:
-    if isinstance(parameter, luigi.IntParameter | luigi.FloatParameter | luigi.ChoiceParameter):
-        try:
-            parameter.parse(value)
-        except ValueError:
-            wanted = "a whole number" if isinstance(parameter, luigi.IntParameter) else "a number"
-            if isinstance(parameter, luigi.ChoiceParameter):
-                wanted = "one of " + str(parameter.description).rpartition("Choices: ")[2]
-            raise AnalysisError(f"{option} cannot be {value!r}: give {wanted}") from None
+    if isinstance(parameter, luigi.IntParameter):
+        wanted = "a whole number"
+    elif isinstance(parameter, luigi.FloatParameter):
+        wanted = "a number"
+    elif isinstance(parameter, luigi.ChoiceParameter):
+        choices = str(parameter.description).rpartition("Choices: ")[2]  # luigi has them in no public attribute
+        wanted = f"one of {choices}"
+    else:
+        return
+    try:
+        parameter.parse(value)
+    except ValueError:
+        raise AnalysisError(f"{option} cannot be {value!r}: give {wanted}") from None

@@ -25,7 +25,7 @@ Reader = str | type[Record] | Callable[[Path], Any] | None
 
 
 class Output(law.FileSystemFileTarget):
-    """Without a reader, it holds a table if it is Parquet, plain values if it is JSON, and else bytes."""
+    """A task's file. Without a reader, it holds a table if it is Parquet, plain values if JSON, and else bytes."""
 
     reader: Reader = None
     check: Callable[[], None] | None = None
@@ -33,7 +33,7 @@ class Output(law.FileSystemFileTarget):
 
     @property
     def fingerprint(self) -> str:
-        """The fingerprint of what wrote it is part of its folder's name or its own."""
+        """The names of the file and its folder, one of which holds the fingerprint of what wrote it."""
         return "/".join(self.path.split("/")[-2:])
 
     def dump(self, value: Any) -> None:
@@ -45,7 +45,7 @@ class Output(law.FileSystemFileTarget):
         storage.write(self, content)
 
     def load(self, **options: Any) -> Any:
-        """Read what it holds. For a table, `columns` chooses some of them."""
+        """Return what the file holds. For a table, `columns` chooses some of them."""
         content = self.read()
         try:
             return self._decode(content, **options)
@@ -55,27 +55,28 @@ class Output(law.FileSystemFileTarget):
             raise self._damaged(str(error)) from error
 
     def verify(self) -> None:
-        """Raise if it is damaged. A record must also load, for there may be no checksum to tell."""
+        """Raise if the file is damaged. A record must also load, for there may be no checksum to tell."""
         if self.reader and self.basename.endswith(".json"):
             self.load()
         else:
             self.read()
 
     def read(self) -> bytes:
-        """Its bytes, if they are those that were written."""
+        """Return the file's bytes, or raise if they are not those that were written."""
         try:
             content = storage.read(self)
         except OSError as error:
             raise AnalysisError(f"cannot read {self.abspath}: {error.strerror}; run again if it was removed") from None
-        checksum = self._checksum(content)
-        if not checksum.exists() and checksum.parent.exists():  # a copy of the folder may lack the checksums
-            names = (name.rpartition(".")[0] for name in checksum.parent.listdir())
-            if self.basename in names:
-                raise self._damaged("it has changed since it was written")
+        # A copy of the folder may lack all checksums. Only another checksum shows that the file has changed.
+        if not self._checksum(content).exists() and self.basename in dumped_in(self.parent):
+            raise self._damaged("it has changed since it was written")
         return content
 
     def _checksum(self, content: bytes) -> storage.File:
-        """An empty file named after it. So two runs that write different bytes at once cannot mix them up."""
+        """Return the empty file that vouches for this content.
+
+        The checksum is in its name, so that two runs which write different bytes at once cannot mix theirs up.
+        """
         return storage.file(self.parent, f"{CHECKSUMS}/{self.basename}.{zlib.crc32(content):08x}")
 
     def _damaged(self, cause: str) -> AnalysisError:
@@ -97,12 +98,16 @@ class Output(law.FileSystemFileTarget):
             import pyarrow.parquet as pq
 
             return pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False, **options)
-        return pydantic_core.from_json(content) if self.basename.endswith(".json") else content
+        if self.basename.endswith(".json"):
+            return pydantic_core.from_json(content)
+        return content
 
 
 def _encode(value: Any, name: str) -> bytes:
-    if isinstance(value, bytes | str):
-        return value.encode() if isinstance(value, str) else value
+    if isinstance(value, bytes):
+        return value
+    if isinstance(value, str):
+        return value.encode()
     if isinstance(value, Record):
         return value.to_bytes()
     if name.endswith(".parquet"):
@@ -110,9 +115,9 @@ def _encode(value: Any, name: str) -> bytes:
         import pyarrow.parquet as pq
 
         # Floats hardly compress, and trying costs more than the selection.
-        text = [field.name for field in value.schema if pa.types.is_dictionary(field.type)]
+        text_columns = [field.name for field in value.schema if pa.types.is_dictionary(field.type)]
         buffer = pa.BufferOutputStream()
-        pq.write_table(value, buffer, compression="lz4", use_dictionary=text, write_statistics=False)
+        pq.write_table(value, buffer, compression="lz4", use_dictionary=text_columns, write_statistics=False)
         return buffer.getvalue()
     if hasattr(value, "save"):
         with tempfile.TemporaryDirectory() as scratch:
@@ -122,31 +127,46 @@ def _encode(value: Any, name: str) -> bytes:
 
 
 def output(folder: storage.Folder, name: str, reader: Reader = None) -> Output:
-    """A file in a local or remote folder."""
-    target = _output_class(folder.file_class)(f"{folder.path}/{name}", fs=folder.fs)
+    """Return the output of this name in a local or remote folder."""
+    output_class = _output_class(folder.file_class)
+    target = output_class(f"{folder.path}/{name}", fs=folder.fs)
     target.reader = reader
     return target
 
 
 def dumped_in(folder: storage.Folder) -> set[str]:
-    """The names of the files that `Output.dump` has written there, as their checksums tell."""
+    """Return the names of the files that `Output.dump` has written in a folder, as their checksums tell."""
     checksums = folder.child(CHECKSUMS, type="d")
-    return {entry.rpartition(".")[0] for entry in checksums.listdir()} if checksums.exists() else set()
+    if not checksums.exists():
+        return set()
+    return {_vouched_for_by(checksum) for checksum in checksums.listdir()}
 
 
 def remove(folder: storage.Folder, names: Collection[str]) -> None:
     """Remove some files with their checksums, and their folder if nothing else is in it."""
     checksums = folder.child(CHECKSUMS, type="d")
-    for parent, file_of in (checksums, lambda entry: entry.rpartition(".")[0]), (folder, str):
-        if parent.exists():
-            for entry in (entry for entry in parent.listdir() if file_of(entry) in names):
-                storage.file(parent, entry).remove(silent=True)
-            if not parent.listdir():
-                parent.remove(silent=True)
+    _remove_from(checksums, lambda checksum: _vouched_for_by(checksum) in names)
+    _remove_from(folder, lambda name: name in names)
+
+
+def _remove_from(folder: storage.Folder, is_unwanted: Callable[[str], bool]) -> None:
+    if not folder.exists():
+        return
+    for name in folder.listdir():
+        if is_unwanted(name):
+            storage.file(folder, name).remove(silent=True)
+    if not folder.listdir():
+        folder.remove(silent=True)
+
+
+def _vouched_for_by(checksum_name: str) -> str:
+    """Return "limit.json" for "limit.json.3f9a01c2"."""
+    return checksum_name.rpartition(".")[0]
 
 
 @functools.cache
 def _output_class(file_class: type) -> type[Any]:
+    """Return a class that is both an `Output` and this kind of law's files, local or remote."""
     return type(file_class.__name__, (Output, file_class), {})
 
 

@@ -20,12 +20,11 @@ THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"
 @functools.cache
 def configure_luigi() -> None:
     """Let tasks run with no scheduler and no law.cfg. Anything in law.cfg wins."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     defaults = {
         ("core", "local_scheduler"): True,
         ("core", "no_lock"): True,  # writes are atomic, and luigi's lock folder belongs to its first user
         ("core", "log_level"): "WARNING",
-        ("core", "workers"): min(cores, MAX_DEFAULT_WORKERS),
+        ("core", "workers"): min(_usable_cores(), MAX_DEFAULT_WORKERS),
         ("worker", "check_unfulfilled_deps"): False,  # would list every input again before each branch
         ("worker", "wait_interval"): 0.2,
         ("worker", "wait_jitter"): 0,
@@ -37,11 +36,19 @@ def configure_luigi() -> None:
     logging.getLogger("luigi-interface").addFilter(terminal.without_traceback)
 
 
-_hidden: list[Any] = []
+def _usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):  # macOS lacks it
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+_hidden_tasks: list[Any] = []
 
 
 def hide_unnamed_tasks(base: type, arguments: Sequence[str]) -> None:
-    """luigi builds the options of every task nine times over, which would be half of a finished run's time.
+    """Hide from luigi the tasks that the user has not named.
+
+    luigi builds the options of every task nine times over, which would be half of a finished run's time.
 
     Args:
         base: Its subclasses are hidden from luigi's registry, until `reveal_tasks`.
@@ -49,16 +56,17 @@ def hide_unnamed_tasks(base: type, arguments: Sequence[str]) -> None:
     """
     subclasses: list[Any] = base.__subclasses__()
     for task in subclasses:
-        if vars(task).get("_visible_in_registry") and not any(task.__name__ in each for each in arguments):
+        is_named = any(task.__name__ in argument for argument in arguments)
+        if vars(task).get("_visible_in_registry") and not is_named:
             task._visible_in_registry = False
-            _hidden.append(task)
+            _hidden_tasks.append(task)
         hide_unnamed_tasks(task, arguments)
 
 
 def reveal_tasks() -> None:
-    """Once there is work: luigi looks up by name the tasks that a running one yields."""
-    while _hidden:
-        _hidden.pop()._visible_in_registry = True
+    """Undo `hide_unnamed_tasks` once there is work, since luigi looks up by name the tasks that another yields."""
+    while _hidden_tasks:
+        _hidden_tasks.pop()._visible_in_registry = True
 
 
 @contextlib.contextmanager
@@ -76,7 +84,7 @@ def loading_with_one_thread() -> Iterator[None]:
 
 @contextlib.contextmanager
 def one_thread() -> Iterator[None]:
-    """Sums depend on the number of threads; with one thread a task, every machine gives the same numbers."""
+    """Run this block on one thread. Sums depend on the number of threads, and must be the same on every machine."""
     from threadpoolctl import threadpool_limits
 
     with loading_with_one_thread(), threadpool_limits(1):
@@ -84,7 +92,8 @@ def one_thread() -> Iterator[None]:
 
 
 @functools.lru_cache(maxsize=1)
-def _build(worker: object) -> object:
+def _build_of(worker: object) -> object:
+    """Return the token of this worker's build. For a new worker, first forget all that the last build has found."""
     load_project.cache_clear()
     luigi.task_register.Register.clear_instance_cache()
     terminal.forget_error()
@@ -92,10 +101,10 @@ def _build(worker: object) -> object:
 
 
 def current_build() -> object:
-    """Stands for one call of `luigi.build`, each of which reads the configuration and looks at the files anew.
+    """Return a token for the present call of `luigi.build`, or None on the command line, where there is only one.
 
-    None on the command line, where there is only one.
+    Each call reads the configuration and looks at the files anew.
     """
     if luigi.cmdline_parser.CmdlineParser.get_instance():
         return None
-    return _build(luigi_worker() or object())
+    return _build_of(luigi_worker() or object())  # outside of a build, each call starts anew

@@ -4,6 +4,7 @@ import functools
 import json
 import os
 import secrets
+from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -19,6 +20,7 @@ PARTIAL = ".partial"
 
 
 def output_location() -> str:
+    """Return the absolute path or the URL of the output folder."""
     location = os.environ.get("CLUSTERBIN_OUTPUT") or "output"
     if "://" not in location:
         location = os.path.abspath(os.path.expanduser(location))
@@ -30,11 +32,13 @@ def output_location() -> str:
 
 
 def jobs_folder(name: str) -> Path:
-    """For submit files, logs and archives, which must be local wherever the outputs go."""
-    return Path(os.environ.get("CLUSTERBIN_JOBS") or "~/.clusterbin", name).expanduser().absolute()
+    """Return a folder for submit files, logs and archives, which must be local wherever the outputs go."""
+    root = os.environ.get("CLUSTERBIN_JOBS") or "~/.clusterbin"
+    return Path(root, name).expanduser().absolute()
 
 
 def folder(*parts: str) -> Folder:
+    """Return a folder within the output folder. It need not exist."""
     return _folder(output_location(), "/".join(parts))
 
 
@@ -48,6 +52,7 @@ def _folder(location: str, path: str) -> Folder:
 
 
 def file(parent: Folder, name: str) -> File:
+    """Return a file in a local or remote folder. It need not exist."""
     return parent.file_class(f"{parent.path}/{name}", fs=parent.fs)
 
 
@@ -80,21 +85,30 @@ def _write_local(content: bytes, final: Path) -> None:
 
 def sweep(finished: Iterable[File]) -> None:
     """Remove the temporary files that killed runs left beside these finished outputs."""
-    by_folder: dict[str, dict[str, File]] = {}
+    by_folder = defaultdict(list)
     for target in finished:
-        by_folder.setdefault(os.path.dirname(target.path), {})[target.basename] = target
+        by_folder[os.path.dirname(target.path)].append(target)
+
     for targets in by_folder.values():
-        parent = next(iter(targets.values())).parent
+        parent = targets[0].parent
+        finished_names = {target.basename for target in targets}
         for name in parent.listdir():
-            if name.endswith(PARTIAL) and name[1:].rsplit(".", 2)[0] in targets:
+            if name.endswith(PARTIAL) and _final_name(name) in finished_names:
                 file(parent, name).remove(silent=True)
 
 
+def _final_name(partial_name: str) -> str:
+    """Return "limit.json" for ".limit.json.3f9a01c2d4e5.partial"."""
+    return partial_name.removeprefix(".").rsplit(".", 2)[0]
+
+
 def read(target: File) -> bytes:
+    """Return the bytes of a local or remote file."""
     if isinstance(target, law.LocalFileTarget):
         return Path(target.abspath).read_bytes()
     return target.fs.file_interface.download(target.path)
 
 
 def write_json(target: File, content: Any) -> None:
+    """Write plain values as one line of JSON, without a checksum."""
     write(target, json.dumps(content, allow_nan=False).encode() + b"\n")

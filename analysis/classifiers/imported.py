@@ -10,16 +10,19 @@ from analysis.errors import AnalysisError
 
 
 def _classes(columns: list[str]) -> list[str]:
-    """A single score is taken as a probability, whose complement is the second class."""
+    """Return the names of the classes. A single score is taken as a probability, whose complement is the second."""
     names = [name.removeprefix("score_") for name in columns]
     if len(names) == 1:
         return [names[0], f"not {names[0]}"]
-    return names if len(set(names)) == len(names) else columns
+    are_distinct = len(set(names)) == len(names)
+    return names if are_distinct else columns
 
 
 def with_complement(scores: NDArray[np.float32]) -> NDArray[np.float32]:
-    """A single column of scores gets one minus itself as a second."""
-    return scores if scores.shape[1] > 1 else np.hstack([scores, 1 - scores])
+    """Return the scores; if they are a single column, with one minus that column as a second."""
+    if scores.shape[1] > 1:
+        return scores
+    return np.hstack([scores, 1 - scores])
 
 
 class GivenScores:
@@ -30,7 +33,8 @@ class GivenScores:
     """
 
     def __init__(self, settings: External) -> None:
-        self.feature_names, self.classes = list(settings.scores), _classes(settings.scores)
+        self.feature_names = list(settings.scores)
+        self.classes = _classes(settings.scores)
 
     def score(self, features: ArrayLike, event_id: ArrayLike) -> NDArray[np.float32]:
         return with_complement(np.ascontiguousarray(features, np.float32))
@@ -55,31 +59,35 @@ class OnnxScorer:
     """
 
     def __init__(self, settings: Onnx) -> None:
-        self.settings, self.classes = settings, _classes(settings.scores)
+        self.settings = settings
+        self.classes = _classes(settings.scores)
         self.feature_names = list(settings.features)
-        if settings.fold not in (None, OWN_FOLDS):
-            self.feature_names.append(str(settings.fold))
+        self._has_fold_feature = settings.fold not in (None, OWN_FOLDS)
+        if self._has_fold_feature:
+            self.feature_names.append(str(settings.fold))  # the last one, which the model does not see
         self._files = [OnnxFile(path, settings) for path in settings.files]
 
     def score(self, features: ArrayLike, event_id: ArrayLike) -> NDArray[np.float32]:
         columns = feature_columns(features, self.feature_names)
+        model_inputs = columns[: len(self.settings.features)]
         fold = self._folds(columns, event_id)
         scores = np.empty((len(fold), len(self.settings.scores)), np.float32)
         for index, file in enumerate(self._files):
             events = np.flatnonzero(fold == index)
             for start in range(0, len(events), file.block_events):
                 block = events[start : start + file.block_events]
-                scores[block] = file.run(columns[: len(self.settings.features), block].T)
+                scores[block] = file.run(model_inputs[:, block].T)
         return with_complement(scores)
 
     def _folds(self, columns: NDArray, event_id: ArrayLike) -> NDArray:
         n_files = len(self._files)
-        if self.settings.fold in (None, OWN_FOLDS):
+        if not self._has_fold_feature:
             return fold_of(event_id, n_files)
         fold = columns[-1]
-        if (unknown := ~np.isin(fold, range(n_files))).any():
+        is_unknown = ~np.isin(fold, range(n_files))
+        if is_unknown.any():
             raise AnalysisError(
                 f"classifier.fold: the feature {self.settings.fold!r} must number the files from 0 to {n_files - 1}, "
-                f"but is {fold[unknown][0]:g} for some events"
+                f"but is {fold[is_unknown][0]:g} for some events"
             )
         return fold

@@ -151,7 +151,7 @@ class Tensor(NDArrayOperatorsMixin):
             return _xor_bit_by_bit(*inputs)
         if ufunc in (np.add, np.multiply) and self.dtype == np.uint64:
             # Older runtimes can do this only with a sign, which leaves the same bits.
-            signed = [tensor.astype(np.int64) for tensor in inputs]
+            signed: Any = [tensor.astype(np.int64) for tensor in inputs]
             return ufunc(*signed).astype(np.uint64)
         return self.graph.node(ARITHMETIC[ufunc], inputs, self.dtype)
 
