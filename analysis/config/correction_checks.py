@@ -15,6 +15,7 @@ from analysis.errors import AnalysisError
 
 def check_corrections(config: Analysis) -> None:
     """Raise a `Mistake` for the first key that does not fit with the others."""
+    # Each entry is checked where it is written: at the top level, which has no era's name, or in an era.
     for era, period in {"": config, **config.eras}.items():
         for name, lookup in period.lookups.items():
             key = (*era_key(era), "lookups", name)
@@ -22,32 +23,32 @@ def check_corrections(config: Analysis) -> None:
             if not re.fullmatch(r"\w+", name):
                 raise Mistake(key, "this name can hold only letters, digits and _")
         for name, correction in period.corrections.items():
-            _correction(config, (*era_key(era), "corrections", name), name, correction)
+            _check_correction(config, (*era_key(era), "corrections", name), name, correction)
         if period.jets:
-            _jets(config, (*era_key(era), "jets"), period.jets)
+            _check_jets(config, (*era_key(era), "jets"), period.jets)
     for era, period in config.periods.items():
         if period.jets:
-            _jets_of_data(config, era, period.jets)
-    _same_processes_in_all_eras(config)
+            _check_jets_of_data(config, era, period.jets)
+    _check_same_processes_in_all_eras(config)
 
 
-def _parameter(config: Analysis, key: Key, name: str) -> None:
+def _check_parameter_name(config: Analysis, key: Key, name: str) -> None:
     require_free_name(config, key, name)
     if not NAME.fullmatch(name):
         raise Mistake(key, NAME_RULE)
 
 
-def _correction(config: Analysis, key: Key, name: str, correction: Correction) -> None:
+def _check_correction(config: Analysis, key: Key, name: str, correction: Correction) -> None:
     require_file(config, (*key, "file"), correction.file)
     require_known((*key, "processes"), correction.processes, config.processes, "process")
     if correction.keep_yield:
         require_one_process_a_dataset(config, (*key, "keep_yield"))
     if correction.has_varied_input:
-        _parameter(config, key, name)
+        _check_parameter_name(config, key, name)
         if name in config.uncertainties or name in correction.variations:
             raise Mistake(key, f"its variations are already an uncertainty named {name!r}; rename one of the two")
-    for own_name in correction.variations:
-        _parameter(config, (*key, "variations", own_name), own_name)
+    for variation in correction.variations:
+        _check_parameter_name(config, (*key, "variations", variation), variation)
 
 
 def require_one_process_a_dataset(config: Analysis, key: Key) -> None:
@@ -58,7 +59,7 @@ def require_one_process_a_dataset(config: Analysis, key: Key) -> None:
             raise Mistake(key, f"{cause}; list its files once for each, with a 'cut'")
 
 
-def _jets(config: Analysis, key: Key, jets: Jets) -> None:
+def _check_jets(config: Analysis, key: Key, jets: Jets) -> None:
     require_file(config, (*key, "file"), jets.file)
     try:
         names = list(jet_sources(local_path(config, jets.file), jets.sources))
@@ -67,11 +68,11 @@ def _jets(config: Analysis, key: Key, jets: Jets) -> None:
     if jets.resolution and jets.resolution_uncertainty:
         names.append(jets.resolution_uncertainty)
     for name in names:
-        _parameter(config, key, name)
+        _check_parameter_name(config, key, name)
         if name in config.uncertainties or names.count(name) > 1:
             raise Mistake(key, f"two uncertainties are named {name!r}; rename one")
-    is_stored = isinstance(config.classifier, External) and not may_compute_scores(config)
-    if names and is_stored and not jets.scores_unaffected:
+    scores_are_stored = isinstance(config.classifier, External) and not may_compute_scores(config)
+    if names and scores_are_stored and not jets.scores_unaffected:
         raise Mistake(
             key,
             "stored scores cannot follow the jets, so their uncertainties would be understated; shift the jets and "
@@ -79,30 +80,33 @@ def _jets(config: Analysis, key: Key, jets: Jets) -> None:
         )
 
 
-def _jets_of_data(config: Analysis, era: str, jets: Jets) -> None:
-    """Jets that are corrected anew on one side only would make data and simulation disagree."""
-    key = (*era_key(era if era and config.eras[era].jets else ""), "jets")
-    data = [source.own_name for source in config.sources.values() if source.dataset.is_collisions and source.era == era]
+def _check_jets_of_data(config: Analysis, era: str, jets: Jets) -> None:
+    """Jets that are corrected anew in simulation but not in collisions would make the two disagree."""
+    is_set_in_era = bool(era and config.eras[era].jets)
+    key = (*era_key(era if is_set_in_era else ""), "jets")
+    collisions = [source for source in config.sources.values() if source.dataset.is_collisions]
+    uncorrected = [source.own_name for source in collisions if source.era == era]
     if isinstance(jets.data_correction, dict):
-        every = [source.own_name for source in config.sources.values() if source.dataset.is_collisions]
-        require_known((*key, "data_correction"), jets.data_correction, every, "dataset of collisions")
-        lacking = [name for name in data if name not in jets.data_correction]
-    else:
-        lacking = [] if jets.data_correction else data
-    if lacking and (jets.correction or jets.data_correction):
-        raise Mistake(key, f"the jets of the dataset {lacking[0]!r} need a 'data_correction' too")
+        names_in_all_eras = [source.own_name for source in collisions]
+        require_known((*key, "data_correction"), jets.data_correction, names_in_all_eras, "dataset of collisions")
+        uncorrected = [name for name in uncorrected if name not in jets.data_correction]
+    elif jets.data_correction:
+        uncorrected = []
+    if uncorrected and (jets.correction or jets.data_correction):
+        raise Mistake(key, f"the jets of the dataset {uncorrected[0]!r} need a 'data_correction' too")
 
 
-def _same_processes_in_all_eras(config: Analysis) -> None:
-    first: dict[str, set[str]] = {}
+def _check_same_processes_in_all_eras(config: Analysis) -> None:
+    """A nuisance parameter has one list of processes, so the eras that share it must agree on that."""
+    processes_in_first_era: dict[str, set[str]] = {}
     for era, period in config.periods.items():
         keys: dict[str, Key] = {}
-        affected: dict[str, set[str]] = {}
-        for own_name, correction in period.corrections.items():
-            is_eras_own = bool(era) and own_name in config.eras[era].corrections
-            for name in correction.uncertainties(own_name):
-                keys[name] = (*era_key(era if is_eras_own else ""), "corrections", own_name, "processes")
-                affected.setdefault(name, set()).update(correction.processes or config.processes)
-        for name, processes in affected.items():
-            if first.setdefault(name, processes) != processes:
-                raise Mistake(keys[name], "corrections of one name must vary the same processes in every era")
+        varied_processes: dict[str, set[str]] = {}
+        for name, correction in period.corrections.items():
+            is_set_in_era = bool(era) and name in config.eras[era].corrections
+            for parameter in correction.uncertainties(name):
+                keys[parameter] = (*era_key(era if is_set_in_era else ""), "corrections", name, "processes")
+                varied_processes.setdefault(parameter, set()).update(correction.processes or config.processes)
+        for parameter, processes in varied_processes.items():
+            if processes_in_first_era.setdefault(parameter, processes) != processes:
+                raise Mistake(keys[parameter], "corrections of one name must vary the same processes in every era")

@@ -3,6 +3,7 @@
 import gzip
 import json
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from tests.events.manual_corrections import (
     DATASET,
     JERC,
     JETS,
+    USED_BRANCHES,
     event_objects,
     loose,
     plain,
@@ -200,6 +202,26 @@ def test_the_met_of_other_jets_is_not_rebuilt_from_these(cms_folder, cms_events,
         expected.append(abs(met))
     np.testing.assert_allclose(column(table, "feature:MET_pt"), expected, 2e-6)
     assert "CMS uses PuppiMET with these jets" in next(iter(cutflow.warnings))
+
+
+@pytest.mark.slow
+def test_chs_jets_rebuild_the_other_met_in_any_chunking(cms_folder, cms_events, jerc):
+    """The real files under the names of Run 2. Single events often have no soft jet that counts."""
+    text = gzip.decompress((cms_folder / JETS["jets"]["file"]).read_bytes()).decode()
+    (cms_folder / "chs.json").write_text(text.replace("AK4PFPuppi", "AK4PFchs"))
+    jets = {key: name.replace("AK4PFPuppi", "AK4PFchs") for key, name in JETS["jets"].items()}
+    jets |= {"file": "chs.json", "sources": {}, "resolution_uncertainty": None}
+    arrays = uproot.open(cms_folder / "tt.root")["Events"].arrays(filter_name=USED_BRANCHES, entry_stop=12, how=dict)
+    columns = {name.replace("PuppiMET", "MET"): values for name, values in arrays.items() if name[:4] != "MET_"}
+    write_root(cms_folder / "chs.root", columns)
+    write_root(cms_folder / "chs_empty.root", {name: values[:0] for name, values in columns.items()})
+
+    selection = {"features": {"met": "MET_pt"}}
+    config = loose(cms_folder, {"jets": jets}, DATASET | {"files": "chs*.root"}, selection=selection)
+    table, cutflow = select(config, chunk_size=1)
+    found = SimpleNamespace(features={"met": column(table, "feature:met")})
+    PlainRecipe(jerc).check(found, cms_events[:12], column(table, "event_id"))
+    assert not cutflow.warnings
 
 
 def test_met_is_refused_only_if_it_is_used_and_cannot_be_rebuilt(cms_folder):

@@ -154,7 +154,11 @@ class StoredCorrection:
 
 def rows_of(inputs: Inputs, rows: np.ndarray) -> dict[str, np.ndarray | str]:
     """Return the inputs of some rows, which are given as indices or as a mask."""
-    return {name: value if isinstance(value, str) else value[rows] for name, value in inputs.items()}
+    chosen = dict(inputs)
+    for name, value in inputs.items():
+        if not isinstance(value, str):
+            chosen[name] = value[rows]
+    return chosen
 
 
 def stored_corrections(path: str) -> Mapping[str, StoredCorrection]:
