@@ -21,7 +21,7 @@ from analysis.inference.spec import Workspace
 from analysis.inference.templates import Floating
 
 HEADROOM = 1000.0  # a default range ends this far above the factor at which its processes outweigh the data
-FAR_FROM_ONE = 100.0  # other programs' fits may not find a factor beyond this, unless they start there
+FAR_ABOVE, FAR_BELOW = 100.0, 0.1
 TOLERANCE = 1e-4  # of the negative log-likelihood
 
 Setting = dict[str, Any]
@@ -82,20 +82,22 @@ def free_factor_settings(free: Sequence[Floating], channels: Sequence[ChannelEff
     """Return the start and the range of each free factor, as entries of the workspace's measurement."""
     ranges = {factor.name: factor.bounds for factor in free}
     fitted = {name: fit.values.get(name, 1.0) for name in ranges}
-    starts_at_fit = max(fitted.values(), default=1.0) > FAR_FROM_ONE
+    overwhelming = {name: _overwhelming_factor(name, free, channels) for name in ranges}
+    # Other programs' fits get lost on the way from a nominal yield that is nowhere near the data.
+    starts_at_fit = any(fitted[name] > FAR_ABOVE or overwhelming[name] < FAR_BELOW for name in ranges)
     settings = []
     for name, bounds in ranges.items():
         start = fitted[name] if starts_at_fit and fitted[name] > 0 else 1.0
         if bounds is None:
-            entries = [factor for factor in free if factor.name == name]
-            reach = max(1.0, fitted[name], _overwhelming_factor(entries, channels))
+            reach = max(1.0, fitted[name], overwhelming[name])
             bounds = (0.0, 10.0 ** math.ceil(math.log10(HEADROOM * reach)))
         settings.append({"name": name, "inits": [start], "bounds": [list(bounds)]})
     return settings
 
 
-def _overwhelming_factor(entries: Sequence[Floating], channels: Sequence[ChannelEffects]) -> float:
+def _overwhelming_factor(name: str, free: Sequence[Floating], channels: Sequence[ChannelEffects]) -> float:
     """The lowest factor at which the processes that it scales outweigh the data of some bin."""
+    entries = [entry for entry in free if entry.name == name]
     factors = []
     for channel in channels:
         processes = [process for entry in entries if entry.applies_in(channel.name) for process in entry.processes]

@@ -20,6 +20,7 @@ from tests.events.manual_corrections import (
     EXAMPLES,
     FIXED,
     JERC,
+    LISTS,
     PILEUP,
     SHAPE,
     VETO,
@@ -144,7 +145,7 @@ def test_sources_and_variations_leave_the_nominal_plan_alone(cms_folder):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: "-".join(example))
+@pytest.mark.parametrize("example", [*EXAMPLES, LISTS], ids=lambda example: "-".join(example))
 def test_the_manuals_examples_run_with_vh_bb(shared_data, cms_folder, example):
     dataset = DATASET | {"files": shared_data / "public/nanoaod/nano_tt_v12.root", "process": "TT"}
     options = {"triggers": [], "met": "PuppiMET"} | example.get("selection_options", {})

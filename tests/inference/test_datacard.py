@@ -8,7 +8,9 @@ from analysis.errors import AnalysisError
 from analysis.inference import ChannelTemplates, Rate, Shape, build_workspace, write_datacard
 from analysis.inference.root_histograms import Histogram, write_histograms
 from tests.inference.asymptotic import upper_limit
+from tests.inference.combine import assert_agrees_with_combine
 from tests.inference.models import counting, modifier, odd_workspace, sample, workspace_of
+from tests.inference.signed_models import COMBINE, MODELS, model
 
 
 def read_card(folder):
@@ -126,3 +128,8 @@ def test_our_histograms_are_uproots_to_the_byte(tmp_path, name):
     assert ours.file.streamers.keys() == theirs.file.streamers.keys()
     chunks = [file["channel"].key(name).get_uncompressed_chunk_cursor()[0] for file in (ours, theirs)]
     assert bytes(chunks[0].raw_data) == bytes(chunks[1].raw_data)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_combine_finds_our_numbers_in_the_card(name):
+    assert_agrees_with_combine(model(**MODELS[name]), COMBINE[name])
