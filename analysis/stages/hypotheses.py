@@ -1,5 +1,6 @@
 """From the results for each hypothesis to the range that they exclude, and to the global significance."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -105,7 +106,9 @@ def _overlaps(fitted: Mapping[str, Fitted], limits: Mapping[str, LimitRecord], s
     """The overlap of each pair of hypotheses, in the order of `limits`."""
     strengths = []
     for name, limit in limits.items():
-        one_sigma = limit.expected[MEDIAN] / 2
+        # A limit is about two standard deviations. Where the median is unbounded, any other one is near enough.
+        candidates = (limit.expected[MEDIAN], *limit.expected, limit.observed or 1.0)
+        one_sigma = next(filter(math.isfinite, candidates)) / 2
         weights = bin_weights(fitted[name].workspace.load(), one_sigma)
         strengths.append(apparent_strengths(weights, fitted[name].histograms.load(), signals, list(limits), name))
     return overlap_matrix(np.array(strengths))

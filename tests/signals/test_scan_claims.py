@@ -81,6 +81,10 @@ def test_between_two_points_the_limit_is_weaker_by_their_overlap():
     assert covered_ranges([0, 1], [0.001, 0.001], [0.1]) == [(0, 0), (1, 1)]
 
 
+def test_an_unbounded_limit_ends_a_range_at_its_neighbour():
+    assert covered_ranges([0, 1, 2], [0.1, 0.1, np.inf], [1.0, 1.0]) == [(0, 1)]
+
+
 def test_no_range_spans_a_coupling_of_zero():
     assert covered_ranges([-2, -1, 1, 2], [0.1, 0.4, 0.4, 0.1], [1.0] * 3) == [(-2, -1), (1, 2)]
 
