@@ -16,6 +16,7 @@ from analysis.unbounded import MaybeUnbounded
 
 NO_ERRORS = (0.0,) * len(BANDS)
 SCAN_TOYS = 500  # of each hypothesis
+DISAGREEMENT = 0.01  # between pyhf's limit and ours, above which a result mentions both
 EMPTIED = 0.01  # the fraction of its background below which a negative signal has emptied a bin
 
 
@@ -134,6 +135,11 @@ def upper_limit(
         from analysis.inference.reference import pyhf_limits
 
         limit = Limit(*pyhf_limits(workspace, alpha, observed, expected))
+        if not math.isclose(limit.observed, observed, rel_tol=DISAGREEMENT):
+            warnings.append(
+                f"The native limit is {observed:.4g}. pyhf's fit can stop short of the minimum, above all "
+                "where a free factor is far from 1."
+            )
     elif settings.wants_toys(lambda: limit_needs_toys(asymptotic)):
         limit = Limit(*_from_toys(toy_limits(asymptotic, alpha, settings)))
     else:

@@ -38,7 +38,8 @@ def limit_against_parameter(scan: HypothesisScan, style: Style) -> Figure:
     handles: list[Any] = []
     unbounded = np.isinf(expected[4])
     if unbounded.any():
-        handles += axes.plot(x[unbounded], np.full(unbounded.sum(), edge), "^", color="grey", label="Unbounded band")
+        tops = np.full(unbounded.sum(), edge)
+        handles += axes.plot(x[unbounded], tops, "^", ms=11, color="#555555", clip_on=False, label="Unbounded band")
     if scan.observed:
         observed = line(np.array([point.observed for point in points]))
         handles += axes.plot(*observed, "o-" if is_curve else "-", color="black", ms=5, label="Observed", zorder=4)

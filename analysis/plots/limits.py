@@ -60,6 +60,8 @@ def limit_against_k(scan: ScanRecord, method: str, level: float, style: Style) -
     bands = np.minimum(standard.expected, edge)
     axes.axhspan(bands[0], bands[4], color=OUTER, linewidth=0)
     axes.axhspan(bands[1], bands[3], color=INNER, linewidth=0)
+    if bands[4] == edge:
+        axes.text(0.98, edge, "unbounded ↑", transform=axes.get_yaxis_transform(), ha="right", va="top", size="small")
     line = axes.axhline(bands[2], color="black", linestyle="--", label=f"Standard, k = {standard.k}")
     ks = [point.k for point in points]
     handles = [_limits(axes, ks, [point.expected for point in points], edge, method, **_look(method))]

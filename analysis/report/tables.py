@@ -1,5 +1,6 @@
 """The tables of the bias test and the scan, as the terminal shows them."""
 
+import math
 from collections.abc import Sequence
 
 from analysis.records.scan import BiasRecord, ScanRecord
@@ -45,7 +46,7 @@ def scan_table(points: Sequence[Point], scan: ScanRecord, recommend: bool) -> Ta
             p.method,
             p.k,
             p.n_bins,
-            p.expected[MEDIAN],
+            p.expected[MEDIAN] if math.isfinite(p.expected[MEDIAN]) else "unbounded",
             f"{p.gain:+.1%} +- {p.gain_error:.1%}",
             _spurious(p),
             p.verdict,

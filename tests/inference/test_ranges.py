@@ -153,3 +153,11 @@ def test_a_subtraction_is_not_refused_for_the_start_value_of_a_free_factor():
     workspace = workspace_of({"SR": (samples, [90.0, 200.0])}, [{"name": "top", "bounds": [[0, 1e4]]}])
     assert inference.fit_parameters(workspace).values == pytest.approx({"mu": 0.5, "top": 130}, rel=1e-5)
     assert cls(workspace, upper_limit(workspace).observed).observed == pytest.approx(0.05, abs=1e-4)
+
+
+def test_the_pyhf_backend_says_when_it_disagrees():
+    """pyhf lets the expectation of a bin without data fall below zero, which the native fit does not."""
+    workspace = counting([10.0, -0.1], [100.0, 0.0], [104.0, 0.0])
+    native, theirs = upper_limit(workspace), upper_limit(workspace, backend="pyhf")
+    assert theirs.warnings[0].startswith(f"The native limit is {native.observed:.4g}.")
+    assert upper_limit(needing(1.0), backend="pyhf").warnings == []

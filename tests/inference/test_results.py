@@ -17,8 +17,11 @@ from tests.inference.models import (
     modifier,
     odd_workspace,
     random_workspace,
+    sample,
     search_workspace,
+    signal,
     sparse_workspace,
+    workspace_of,
 )
 from tests.inference.peers import pyhf_model
 
@@ -81,6 +84,17 @@ def test_impacts_and_interval_match_refits_with_pyhf():
             shifted, value = pyhf.infer.mle.fit(data, model, start, fixed_params=fixed, return_fitted_val=True)
             assert q is None or value - lowest == pytest.approx(q, abs=2e-3)
             assert (shifted - best)[model.config.poi_index] == pytest.approx(impact, abs=1e-3)
+
+
+def test_impacts_match_combine():
+    """The numbers are from Combine 10.6's MultiDimFit --algo impact. The Hessian's error of the factor is 0.58."""
+    free, efficiency = modifier("normfactor", "free"), modifier("normsys", "efficiency", {"lo": 1 / 1.4, "hi": 1.4})
+    control = [sample("background", [3.0], free)], [3.0]
+    search = [signal([5.0, 2.0], efficiency), sample("background", [3.0, 1.0], free)], [14.0, 5.0]
+    rate, factor = pulls_and_impacts(workspace_of({"control": control, "search": search})).parameters
+    assert (factor.error_down, factor.error_up) == pytest.approx((0.4735, 0.6949), abs=1e-3)
+    assert (factor.postfit_down, factor.postfit_up) == pytest.approx((0.2707, -0.3959), rel=5e-3)
+    assert (rate.postfit_down, rate.postfit_up) == pytest.approx((0.8492, -0.6151), rel=0.01)  # Minos is 0.5% off here
 
 
 @pytest.mark.parametrize("seed", range(5))

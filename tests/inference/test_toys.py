@@ -177,7 +177,22 @@ def test_the_default_needs_no_toys_for_more_events_than_can_be_drawn():
     assert upper_limit(counting([1e9], [1e19], [1e19])).calculator == "asymptotic"
 
 
-def test_no_limit_is_below_three_events():
+def test_an_uncertain_signal_takes_the_limit_without_events_below_three():
+    """Of the toys without an event, those count whose auxiliary measurement is at least the data's."""
+    width = np.log(1.1)
+
+    def exact_cls(s):
+        pull = brentq(lambda theta: theta + width * s * np.exp(width * theta), -1, 0)
+        return np.exp(-s * np.exp(width * pull)) * norm.cdf(pull) / 0.5
+
+    efficiency = modifier("normsys", "efficiency", {"lo": 1 / 1.1, "hi": 1.1})
+    limit = upper_limit(workspace_of({"SR": ([signal([1.0], efficiency), sample("b", [0.4])], [0])}), toys=4_000)
+    exact = brentq(lambda s: exact_cls(s) - 0.05, 1, 5)
+    assert round(exact, 2) == 2.83
+    assert limit.observed == pytest.approx(exact, abs=4 * limit.observed_error)
+
+
+def test_no_limit_on_an_exactly_known_signal_is_below_three_events():
     """Blind, with a signal that is well apart from the background."""
     workspace = counting([2.4, 0.1], [0.02, 10.3], [0.02, 10.3], modifier("staterror", "mc", [0.005, 0.1]))
     limit = upper_limit(workspace)
