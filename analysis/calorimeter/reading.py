@@ -23,8 +23,9 @@ def read_hits(path: str | Path, columns: HitColumns | None = None, tree: str | N
     columns = columns or HitColumns()
     names = columns.model_dump(exclude_none=True)
     table = read_columns(path, dict.fromkeys(names.values()), tree)
-    # In a file with one row a hit, this is None.
-    hits_per_row = np.asarray(ak.num(table[columns.x])) if table[columns.x].ndim == 2 else None
+    hits_per_row = None  # stays so for a file with one row a hit
+    if table[columns.x].ndim == 2:
+        hits_per_row = np.asarray(ak.num(table[columns.x]))
 
     def numbers(name: str) -> np.ndarray:
         return _number_of_each_hit(f"{path}: column {name!r}", table[name], columns.x, hits_per_row)

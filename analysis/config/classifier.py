@@ -269,7 +269,8 @@ def _tag(value: Any) -> str:
 
 
 # `Classifier` is the union DNN | BDT | ... | Custom, among which pydantic chooses by `_tag`. mypy cannot follow that.
-_TAGGED = [Annotated[kind, Tag(name)] for name, kind in (KINDS | {_CUSTOM: Custom}).items()]
+_KINDS_BY_TAG = KINDS | {_CUSTOM: Custom}
+_TAGGED = [Annotated[kind, Tag(tag)] for tag, kind in _KINDS_BY_TAG.items()]
 if TYPE_CHECKING:
     Classifier = Kind
 else:

@@ -156,9 +156,8 @@ def _jets(rng: np.random.Generator, partons: list[Particle]) -> tuple[Columns, F
 
 def _tag_scores(rng: np.random.Generator, flavour: PdgIds, must_be_tagged: Mask) -> Floats:
     """Return each jet's b-tag score. That of a jet which must be tagged is drawn from above SKIM_TAG."""
-    # Tables that the flavour indexes.
-    centre = np.array([TAG_CENTRE.get(pdg_id, TAG_CENTRE[LIGHT]) for pdg_id in range(BOTTOM + 1)])
-    scale = np.array([TAG_SCALE.get(pdg_id, TAG_SCALE[LIGHT]) for pdg_id in range(BOTTOM + 1)])
+    centre = _indexed_by_flavour(TAG_CENTRE)
+    scale = _indexed_by_flavour(TAG_SCALE)
 
     # The share of the jets with a logit above x is 1 / (1 + exp((x - centre) / scale)). Draw it, and solve for x.
     skim_logit = np.log(SKIM_TAG / (1 - SKIM_TAG))
@@ -167,6 +166,14 @@ def _tag_scores(rng: np.random.Generator, flavour: PdgIds, must_be_tagged: Mask)
     share_above = rng.uniform(1e-12, 1, flavour.shape) * max_share_above
     logit = centre[flavour] + scale[flavour] * np.log(1 / share_above - 1)
     return 1 / (1 + np.exp(-logit))
+
+
+def _indexed_by_flavour(values: dict[int, float]) -> Floats:
+    """Return the values as an array that a flavour indexes. Any other flavour gets the value of a light jet."""
+    table = np.full(BOTTOM + 1, values[LIGHT])
+    for flavour, value in values.items():
+        table[flavour] = value
+    return table
 
 
 def _collection(columns: Columns, is_present: Mask, skim: Mask) -> ak.Array:

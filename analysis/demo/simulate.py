@@ -19,7 +19,9 @@ EVENTS_PER_LUMINOSITY_BLOCK = 1000
 def write_file(planned: SimulatedFile, path: str | Path) -> None:
     """Simulate one of the `planned_files`, and write it to `path`."""
     rng = np.random.default_rng(planned.seed)
-    events = ak.concatenate([_skim(rng, sample, entries) for sample, entries in planned.composition.items()])
+    skims = [_skim(rng, sample, entries) for sample, entries in planned.composition.items()]
+    events = ak.concatenate(skims)
+    del skims  # frees their memory
     if planned.data:
         events = events[rng.permutation(planned.entries)]
         events["Jet"] = ak.without_field(events["Jet"], "hadronFlavour")

@@ -39,7 +39,7 @@ def test_the_manuals_example_learns_the_true_probabilities(tmp_path, events):
         ('return {"means"', 'return self, {"means"', "arrays by name, not tuple"),
         ("axis=1)", "axis=0)", "sum to one"),
         ("axis=1)", "axis=1)[:, 0]", "one column a process"),
-        ("own.features, axis=0", "own.feature, axis=0", r"mine\.py, line \d+ .*AttributeError"),
+        ("sample.features, axis=0", "sample.feature, axis=0", r"mine\.py, line \d+ .*AttributeError"),
     ],
 )
 def test_a_mistake_gets_one_message(tmp_path, events, old, new, message):
