@@ -16,7 +16,7 @@ from analysis.study.fixed_bins import FixedBins
 from analysis.study.model import Search
 from analysis.study.scored import Channel
 
-SHARE_OF_ALL = 0.9 * VISIBLE_SENSITIVITY  # the rest is a margin, since the shares come from a finite simulation
+SHARE_OF_ALL = 0.85 * VISIBLE_SENSITIVITY  # the rest is a margin, since the shares come from a finite simulation
 
 
 class Signal(NamedTuple):

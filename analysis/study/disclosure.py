@@ -5,24 +5,25 @@ adds s to the counts, the best of all their sums and differences measures mu wit
 share no event this is the sum of S^2 / B. So no way of combining the plots can tell more than is counted here.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import linalg, sparse
+from scipy import linalg, optimize, sparse
 
 Indices = NDArray[np.intp]
 
-# These three are in units of the typical weight of a simulated background event.
+# These two are in units of the typical weight of a simulated background event.
 EMPTY_BIN = 0.01  # added to each variance, since a bin without simulated background is not certain to have none
 SPARSE_BIN = 3  # a bin with less background may seem to tell much by chance
-NEW_COUNT = 1  # a count with less variance left follows from those before it
-
 NEGLIGIBLE = 1e-4
 """A sparse bin that seems to tell a larger share than this does not hold up its plot, but waits until last."""
-NOISE_DISCOUNT = 0.75
-"""The part of the simulation's expected noise that is not charged. The rest covers the luck of the plots that lead."""
+
+STANDARD_ERRORS = 2
+"""What is charged on top of each estimate, since a sideband holds few simulated signal events."""
+REPLICAS = 16
+"""That error comes from so many copies of the signal with random signs, which have its fluctuations and no more."""
 
 
 @dataclass(frozen=True)
@@ -44,16 +45,15 @@ class PlottedSample:
 
 @dataclass(frozen=True)
 class Disclosure:
-    """The order in which the bins of some plots are opened, and what they have told after each.
+    """The steps in which some plots are opened, and what they have told after each.
 
     Attributes:
-        order: Columns of the sample's `bins`.
-        shares: Has a row for each of them and a column for each signal, with the share of that signal's sensitivity
-            that the bins up to this one tell beyond the bins of the fit. It never falls, and since a plot is shown
-            whole or not at all, its first bin already has the share of its last.
+        steps: The columns of the sample's `bins` that each step opens.
+        shares: Has a row for each step and a column for each signal, with the share of that signal's sensitivity
+            that the steps up to this one may tell beyond the bins of the fit. It never falls.
     """
 
-    order: Indices
+    steps: list[Indices]
     shares: NDArray[np.float64]
 
 
@@ -62,59 +62,57 @@ def disclosure(sample: PlottedSample, plots: Sequence[Indices], sensitivities: N
 
     Args:
         sample: The events.
-        plots: For each plot, the columns of those bins that could be shown.
+        plots: For each plot, the columns of those bins that could be shown. A plot is opened whole or not at all.
         sensitivities: The sum of S^2 / B of each signal in the fit.
     """
     columns = np.concatenate([np.empty(0, np.intp), *plots])
-    if not len(columns):
-        return Disclosure(columns, np.empty((0, len(sensitivities))))
     bins = sample.bins[:, columns]
-    is_plotted = bins.sum(axis=1) > 0
-    weights = sample.background[is_plotted & (sample.background > 0)]
-    if not len(weights):  # any collision here may be signal
+    weights = sample.background[(bins.sum(axis=1) > 0) & (sample.background > 0)]
+    if not len(weights):  # any collision in a bin with signal would be signal
         has_signal = (bins.T @ abs(sample.signals)).sum(axis=1) > 0
-        harmless = columns[~has_signal]
-        return Disclosure(harmless, np.zeros((len(harmless), len(sensitivities))))
+        return Disclosure([columns[~has_signal]], np.zeros((1, len(sensitivities))))
     typical_weight = float(np.median(weights))
 
-    covariance, signals = _beyond_shown_bins(sample, bins)
-    covariance[np.diag_indices_from(covariance)] += EMPTY_BIN * typical_weight
-
+    counts = _Residuals(sample, bins)
+    signals = counts.of(sample.signals)
     background = bins.T @ sample.background + EMPTY_BIN * typical_weight
     alone = share_of(signals**2 / background[:, None], sensitivities)
     waits = (background < SPARSE_BIN * typical_weight) & (alone.max(axis=1) > NEGLIGIBLE)
     turns = _turns([len(plot) for plot in plots], alone, waits)
     order = np.argsort(turns, kind="stable")
 
-    # With C = L L^T, entry i of L^-1 s is what count i adds to those before it, in standard deviations.
-    lower = linalg.cholesky(covariance[np.ix_(order, order)], lower=True, overwrite_a=True)
-    added = linalg.solve_triangular(lower, signals[order], lower=True) ** 2
-    is_new = lower.diagonal() ** 2 > NEW_COUNT * typical_weight
-    added[is_new] -= NOISE_DISCOUNT * _noise_per_count(sample, is_plotted)
-    told = np.maximum.accumulate(added.cumsum(axis=0).clip(0), axis=0)
-    last_of_turn = np.searchsorted(turns[order], turns[order], side="right") - 1
-    return Disclosure(columns[order], share_of(told[last_of_turn], sensitivities))
+    covariance = counts.covariance()[np.ix_(order, order)]
+    covariance[np.diag_indices_from(covariance)] += EMPTY_BIN * typical_weight
+    lower = linalg.cholesky(covariance, lower=True, overwrite_a=True)
+    replicas = [counts.of(replica)[order] for replica in _replicas(sample.signals)]
+    told = _told(lower, signals[order], replicas)
+
+    ends = np.append(np.flatnonzero(np.diff(turns[order])) + 1, len(order))
+    shares = share_of(np.maximum.accumulate(told[ends - 1], axis=0), sensitivities)
+    return Disclosure(np.split(columns[order], ends[:-1]), shares)
 
 
 def opened_bins(disclosures: Sequence[Disclosure], allowances: NDArray) -> list[Indices]:
-    """Return for each sample the bins that are shown, so that all together stay within each signal's allowance.
+    """Return for each sample the columns that are shown, so that all together stay within each signal's allowance.
 
-    The sample that has told least so far opens its next plot, so a sensitive region takes nothing from a harmless one.
+    The steps that cost least go first, so a sensitive region takes nothing from a harmless one.
     """
-    if not disclosures:
-        return []
-    levels = np.concatenate([part.shares.max(axis=1) for part in disclosures])
-    owners = np.repeat(np.arange(len(disclosures)), [len(part.order) for part in disclosures])
-    steps = []
-    for part in disclosures:
-        shares = np.minimum(part.shares, 1.0)  # an infinite share has no differences
-        steps.append(np.diff(shares, axis=0, prepend=0.0))
+    costs, prices, owners = [], [], []
+    for index, part in enumerate(disclosures):
+        affordable = part.shares[(part.shares <= allowances).all(axis=1)]
+        costs.append(np.diff(affordable, axis=0, prepend=0.0))
+        # A dear step shares its price with the cheap ones that it makes way for, so that prices never fall.
+        prices.append(optimize.isotonic_regression(costs[-1].max(axis=1)).x if len(affordable) else np.empty(0))
+        owners.append(np.full(len(affordable), index))
 
-    turns = np.argsort(levels, kind="stable")
-    told = np.concatenate(steps)[turns].cumsum(axis=0)
-    is_allowed = (told <= allowances).all(axis=1)
-    counts = np.bincount(owners[turns[is_allowed]], minlength=len(disclosures))
-    return [part.order[:count] for part, count in zip(disclosures, counts, strict=True)]
+    cheapest_first = np.argsort(np.concatenate(prices), kind="stable")
+    told = np.concatenate(costs)[cheapest_first].cumsum(axis=0)
+    taken = cheapest_first[(told <= allowances).all(axis=1)]
+    n_steps = np.bincount(np.concatenate(owners)[taken], minlength=len(disclosures))
+    opened = []
+    for part, count in zip(disclosures, n_steps, strict=True):
+        opened.append(np.concatenate([np.empty(0, np.intp), *part.steps[:count]]))
+    return opened
 
 
 def share_of(told: NDArray, sensitivities: NDArray) -> NDArray[np.float64]:
@@ -122,19 +120,47 @@ def share_of(told: NDArray, sensitivities: NDArray) -> NDArray[np.float64]:
     return np.divide(told, sensitivities, out=np.where(told > 0, np.inf, 0.0), where=sensitivities > 0)
 
 
-def _beyond_shown_bins(sample: PlottedSample, bins: sparse.csr_array) -> tuple[NDArray, NDArray]:
-    """The covariance of the counts and each signal in them, less what the shown bins of the fit predict of both."""
-    weighted = sparse.diags_array(sample.background) @ bins
-    covariance = (bins.T @ weighted).toarray()
-    signals = (bins.T @ sample.signals).toarray()
+class _Residuals:
+    """The counts in some bins, less the part of each shown bin of the fit that the background puts into them."""
 
-    shown_background = sample.shown_bins.T @ sample.background
-    shown_bins = sample.shown_bins[:, np.flatnonzero(shown_background > 0)]
-    overlaps = (shown_bins.T @ weighted).toarray()
-    fractions = overlaps / shown_background[shown_background > 0, None]
-    covariance -= fractions.T @ overlaps
-    signals -= fractions.T @ (shown_bins.T @ sample.signals).toarray()
-    return covariance, signals
+    def __init__(self, sample: PlottedSample, bins: sparse.csr_array) -> None:
+        self.bins = bins
+        self.weighted = sparse.diags_array(sample.background) @ bins
+        shown_background = sample.shown_bins.T @ sample.background
+        filled = np.flatnonzero(shown_background > 0)
+        self.shown_bins = sample.shown_bins[:, filled]
+        self.overlaps = (self.shown_bins.T.tocsr() @ self.weighted).toarray()
+        self.fractions = self.overlaps / shown_background[filled, None]
+
+    def of(self, signals: sparse.csr_array) -> NDArray:
+        """Return what each signal adds to them."""
+        by_signal = signals.T.tocsr()  # or scipy would convert the far larger matrix of the bins
+        in_bins = (by_signal @ self.bins).toarray()
+        in_shown_bins = (by_signal @ self.shown_bins).toarray()
+        return (in_bins - in_shown_bins @ self.fractions).T
+
+    def covariance(self) -> NDArray:
+        """Return their covariance without a signal."""
+        return (self.bins.T @ self.weighted).toarray() - self.fractions.T @ self.overlaps
+
+
+def _replicas(signals: sparse.csr_array) -> Iterator[sparse.csr_array]:
+    rng = np.random.default_rng(0)
+    for _ in range(REPLICAS):
+        yield sparse.diags_array(rng.choice([-1.0, 1.0], signals.shape[0])) @ signals
+
+
+def _told(lower: NDArray, signals: NDArray, replicas: Sequence[NDArray]) -> NDArray:
+    """An upper limit on s C^-1 s of the first counts, for each number of counts and each signal.
+
+    With C = L L^T, entry i of L^-1 s is what count i adds to those before it, in standard deviations.
+    """
+    whitened = linalg.solve_triangular(lower, np.hstack([signals, *replicas]), lower=True)
+    added, *fluctuations = np.hsplit(whitened, 1 + len(replicas))
+    estimate = (added**2).cumsum(axis=0)  # the noise of the simulation makes it too high rather than too low
+    changes = 2 * (added * np.array(fluctuations)).cumsum(axis=1)
+    error = np.sqrt(np.mean(changes**2, axis=0))
+    return estimate + STANDARD_ERRORS * error
 
 
 def _turns(plot_sizes: Sequence[int], alone: NDArray, waits: NDArray[np.bool_]) -> Indices:
@@ -149,11 +175,3 @@ def _turns(plot_sizes: Sequence[int], alone: NDArray, waits: NDArray[np.bool_]) 
 
 def _ranks(values: NDArray) -> Indices:
     return np.argsort(np.argsort(values, kind="stable"))
-
-
-def _noise_per_count(sample: PlottedSample, is_plotted: NDArray[np.bool_]) -> NDArray:
-    """What the fluctuations of the simulation alone make a count seem to tell, for a signal like the background."""
-    background = sample.background[is_plotted]
-    signals = sample.signals[np.flatnonzero(is_plotted)]
-    purity = signals.sum(axis=0) / background.sum()
-    return ((signals**2).sum(axis=0) + purity**2 * (background**2).sum()) / background.sum()
