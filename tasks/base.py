@@ -68,9 +68,13 @@ class Task(law.Task):
     @classmethod
     @functools.cache  # luigi would search the class again for every task
     def get_params(cls) -> list[tuple[str, luigi.Parameter]]:
-        """Ours before law's, the most specific first, which is their order in --help."""
-        ours = [name for owner in cls.__mro__ if not owner.__module__.startswith(PLUMBING) for name in vars(owner)]
-        return sorted(super().get_params(), key=lambda pair: ours.index(pair[0]) if pair[0] in ours else len(ours))
+        """Return our parameters before law's, the most specific first, which is their order in --help."""
+        places: dict[str, int] = {}
+        for owner in cls.__mro__:
+            if not owner.__module__.startswith(PLUMBING):
+                for name in vars(owner):
+                    places.setdefault(name, len(places))
+        return sorted(super().get_params(), key=lambda pair: places.get(pair[0], len(places)))
 
     @classmethod
     def req_params(cls, inst: law.Task, **overrides: Any) -> dict[str, Any]:
@@ -101,7 +105,7 @@ class Task(law.Task):
         return self.analysis
 
     def options(self) -> dict[str, Any]:
-        """The values of its significant parameters. Add what else it hands to a stage, apart from its inputs."""
+        """Return the values of its significant parameters. Add what else it hands to a stage, apart from inputs."""
         return {name: getattr(self, name) for name in _own_parameters(type(self))}
 
     def stages(self) -> list[BoundStage]:
@@ -174,7 +178,7 @@ class Task(law.Task):
         return storage.folder(self.task_family, f"{self.label}_{self.fingerprint}".lstrip("_"))
 
     def target(self, name: str, reader: outputs.Reader = None) -> Output:
-        """A file in this task's folder, with `load()` and `dump(value)`.
+        """Return a file in this task's folder, with `load()` and `dump(value)`.
 
         Args:
             name: The file's name. Parquet holds a pyarrow table, JSON plain values, and any other file bytes.
@@ -193,7 +197,7 @@ class Task(law.Task):
             self.project.check_user_files()
 
     def results(self) -> list[storage.File]:
-        """The files that the user has asked for by running this task."""
+        """Return the files that the user has asked for by running this task."""
         return law.util.flatten(self.output())
 
     def show(self) -> None:

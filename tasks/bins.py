@@ -58,9 +58,8 @@ class BinnedTask(UnderHypothesis):
         if not params.get("workspace"):
             session.configure_luigi()  # so that a mistake in the file gets its one message
             project = load_project(config_path(params["config"]), load_analysis)
-            NamedBinning.check(
-                (binning := project.frozen or project.config.binning).method, project.config.where("binning", "method")
-            )
+            binning = project.frozen or project.config.binning
+            NamedBinning.check(binning.method, project.config.where("binning", "method"))
         return params | {
             "k": binning.k if params["k"] is None else params["k"],
             "method": params["method"] or binning.method,
@@ -126,13 +125,13 @@ class ClusterScores(BinnedTask):
 
     def run(self) -> None:
         if frozen := self.project.frozen:
-            stored, simulation = (each.load() for each in self.input())
-            self.output().dump(self.reuse(stored, frozen.processes, simulation))
+            stored, simulation = self.input()
+            self.output().dump(self.reuse(stored.load(), frozen.processes, simulation.load()))
             return
-        sample, simulation = (each.load() for each in self.input())
+        sample, simulation = (source.load() for source in self.input())
         with self.binning.estimator() as estimator:
             bins = self.stage(sample, simulation, self.method, self.k, estimator)
-        if any(each.learned for each in bins.channels.values()):
+        if any(channel.learned for channel in bins.channels.values()):
             terminal.say(f"  {self.label}: {bins.n_bins} bins in all channels, after the guard merged {bins.n_merged}")
         elif isinstance(self.analysis.classifier, Trained):
             terminal.say("note: no region has learned bins, so 'classifier: none' gives the same fit with no training")
@@ -158,7 +157,7 @@ class BuildHistograms(BinnedTask, Blindable):
         return {"histograms": histograms, **regions, **strengths, "workspace": self.target("workspace.json")}
 
     def run(self) -> None:
-        bins, events = (each.load() for each in self.input())
-        built = self.stage(bins, events, self.unblind)
+        bins, events = self.input()
+        built = self.stage(bins.load(), events.load(), self.unblind)
         for name, target in self.output().items():
             target.dump(getattr(built, name))

@@ -26,9 +26,21 @@ COUNTED_BY_VALUE = ("analysis", "stage_config", "options", "stages", "requires",
 """The members of a task whose code does not matter, as what they return is in the fingerprint or the path."""
 
 
-@functools.cache
 def wiring_fingerprint(task: type, *members: str) -> str:
     """Return a fingerprint of the code that some members of a task's class, such as "run", can reach."""
+    return _members_fingerprint(task, members)
+
+
+def loader_fingerprint(load: Callable[[], Any]) -> str | None:
+    """Return a fingerprint of the function or method of ours in which `load` is defined; None if there is none."""
+    while isinstance(load, functools.partial):
+        load = load.func
+    module = getattr(load, "__module__", "")
+    return _function_fingerprint(module, load.__qualname__) if _is_wiring(module) else None
+
+
+@functools.cache
+def _members_fingerprint(task: type, members: tuple[str, ...]) -> str:
     return _follow(task, _members_named(task, members))
 
 
@@ -39,14 +51,6 @@ def _function_fingerprint(module: str, qualified_name: str) -> str:
     if _is_task(owner):
         return wiring_fingerprint(owner, inner[0])
     return _follow(object, [Name(module, outermost)])
-
-
-def loader_fingerprint(load: Callable[[], Any]) -> str | None:
-    """Return a fingerprint of the function or method of ours in which `load` is defined; None if there is none."""
-    while isinstance(load, functools.partial):
-        load = load.func
-    module = getattr(load, "__module__", "")
-    return _function_fingerprint(module, load.__qualname__) if _is_wiring(module) else None
 
 
 def _follow(task: type, start: list[Name]) -> str:

@@ -92,27 +92,37 @@ class ScoredDatasets:
 
     @functools.cached_property
     def channels(self) -> list[Channel]:
-        """Those with simulated events, in the order of the eras."""
-        eras = [each.era for each in self.datasets.values()]
-        found = {Channel(each.era, row[0]) for each in self.datasets.values() for row in each.counts or ()}
+        """The channels with simulated events, in the order of the eras."""
+        eras = [dataset.era for dataset in self.datasets.values()]
+        found = set()
+        for dataset in self.datasets.values():
+            for category, _, _ in dataset.counts or ():
+                found.add(Channel(dataset.era, category))
         return sorted(found, key=lambda channel: (eras.index(channel.era), channel.category))
 
     def labels(self, dataset: ScoredDataset) -> Labels:
+        """Return the names by which the processes and categories of a dataset's events are numbered."""
         return Labels(self.processes, [channel.category for channel in self.channels if channel.era == dataset.era])
 
     def stream(self, varied: bool = True) -> Iterator[dict[Channel, Batch]]:
-        """All events, a chunk and a direction at a time; or without `varied`, only the nominal ones."""
+        """Yield all events, a chunk and a direction at a time; or without `varied`, only the nominal ones."""
         for name, dataset in self.datasets.items():
             for chunk in dataset.chunks:
                 batches = self._batches(name, [chunk], in_order_of_id=False)
-                yield from batches_of({c: [each if varied else Batch(each.nominal)] for c, each in batches.items()})
+                if not varied:
+                    batches = {channel: Batch(batch.nominal) for channel, batch in batches.items()}
+                yield from batches_of({channel: [batch] for channel, batch in batches.items()})
         for hypothesis, datasets in self.rivals.items():
             for batches in replace(self, datasets=datasets, rivals={}).stream(varied=False):
-                signals = {channel: batch.nominal for channel, batch in batches.items() if channel in self.channels}
-                yield {c: Batch(each.take(np.arange(0)), rivals={hypothesis: each}) for c, each in signals.items()}
+                as_rivals = {}
+                for channel, batch in batches.items():
+                    if channel in self.channels:
+                        no_events = batch.nominal.take(np.arange(0))
+                        as_rivals[channel] = Batch(no_events, rivals={hypothesis: batch.nominal})
+                yield as_rivals
 
     def whole(self) -> ChannelBatches:
-        """All nominal events at once, in an order that the chunks do not change. Directions are read on demand."""
+        """Return all nominal events, in an order that the chunks do not change. Directions are read on demand."""
         sample: dict[Channel, list[Batch]] = {channel: [] for channel in self.channels}
         for name, dataset in self.datasets.items():
             for channel, batch in self._batches(name, dataset.chunks, in_order_of_id=True).items():
@@ -120,7 +130,9 @@ class ScoredDatasets:
         return sample
 
     def _batches(self, name: str, chunks: Sequence[ScoredChunk], in_order_of_id: bool) -> dict[Channel, Batch]:
-        dataset, labels = self.datasets[name], self.labels(self.datasets[name])
+        """The events of some chunks of one dataset, by channel."""
+        dataset = self.datasets[name]
+        labels = self.labels(dataset)
         parts = [Scored.of(self._nominal(name, chunk), labels) for chunk in chunks]
         nominal = self._viewed(Scored.joined(parts))
         order = np.argsort(nominal.event_id, kind="stable") if in_order_of_id else np.arange(len(nominal))
@@ -139,7 +151,8 @@ class ScoredDatasets:
             return varied if factor == 1 else varied.scaled(factor, factor)
 
         def in_channel(index: int) -> Batch:
-            events, none = nominal.take(rows[index]), nominal.take(rows[index][:0])
+            events = nominal.take(rows[index])
+            none = nominal.take(rows[index][:0])
             if dataset.stands_for:
                 return Batch(none, dict.fromkeys(dataset.stands_for, Varied.replaced(none, events)))
 
@@ -157,10 +170,13 @@ class ScoredDatasets:
         return replace(events, scores=self.view(events.scores)) if self.view else events
 
     def _nominal(self, name: str, chunk: ScoredChunk) -> pa.Table:
-        table, dataset = chunk.nominal.load(), self.datasets[name]
-        for category, _ in count_events(table) if dataset.counts is None else ():
-            if (channel := Channel(dataset.era, category)) not in self.channels:
-                raise AnalysisError(f"dataset {name!r}: channel {channel.name!r} has data but no simulated event")
+        table = chunk.nominal.load()
+        dataset = self.datasets[name]
+        if dataset.counts is None:  # collisions
+            for category, _ in count_events(table):
+                channel = Channel(dataset.era, category)
+                if channel not in self.channels:
+                    raise AnalysisError(f"dataset {name!r}: channel {channel.name!r} has data but no simulated event")
         return table
 
 

@@ -152,6 +152,7 @@ def reworded(source):
     return ast.unparse(tree)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("path", "edit", "first"),
     [
@@ -183,6 +184,7 @@ def test_a_new_plot_option_runs_only_what_draws_again(workflow):
     assert workflow.families(changed) == {"Report", "PileupStudy"}
 
 
+@pytest.mark.slow
 def test_a_reworded_warning_of_the_cutflow_trains_nothing_again(workflow):
     def with_more_words(source):
         return re.sub(r'(?m)^( +(?:return )?f")(?=.* \w+ \w+ \w+ \w+)', r"\1beware: ", source)

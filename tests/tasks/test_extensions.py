@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -81,6 +82,41 @@ def test_a_subclass_runs_its_own_code_with_its_own_parameters(study):
 def python(code, **variables):
     environment = os.environ | {"PYTHONPATH": str(ROOT)} | variables
     return subprocess.run([sys.executable, "-P", "-c", code], env=environment, capture_output=True, text=True)
+
+
+WEIGHING = """
+import numpy as np, pyarrow.parquet as pq
+from analysis.events.selection import Selected
+
+def select(events):
+    factor = pq.read_table("factor.parquet")["factor"][0].as_py()
+    return Selected(cuts={"all": events.s > -1}, weight=np.full(len(events), factor))
+"""
+PACKING = """
+import luigi, tasks
+from tasks.batch import payload
+
+with luigi.cmdline_parser.CmdlineParser.global_instance(["SelectEvents"]) as parser:
+    print(payload._project(parser.get_task_obj()))
+"""
+
+
+@pytest.mark.slow
+def test_a_job_reads_its_copy_of_a_file_that_the_selection_names_relatively(study, tmp_path_factory):
+    study.write(WEIGHING, "mine.py")
+    study.write(own_scores(selection="mine.py:select"))
+    pq.write_table(pa.table({"factor": [2.0]}), study.folder / "factor.parquet")
+    as_sender = {"cwd": study.folder, "env": study.environment, "text": True}
+    archive = subprocess.check_output([sys.executable, "-P", "-c", PACKING], **as_sender).split()[-1]
+    pq.write_table(pa.table({"factor": [5.0]}), study.folder / "factor.parquet")
+
+    worker = tmp_path_factory.mktemp("worker")
+    subprocess.run(["tar", "-xf", archive], cwd=worker, check=True)
+    environment = study.environment | {"CLUSTERBIN_SNAPSHOT": str(worker / "project"), "CLUSTERBIN_JOB_START": "0"}
+    subprocess.run([sys.executable, "-P", "-m", "tasks.batch.job", "0"], cwd=worker, env=environment, check=True)
+    (table,) = study.output.glob("SelectEvents/chunks/all_*.parquet")
+    stored = pq.read_table(study.folder / "scores.parquet")["weight"].to_numpy()
+    assert pq.read_table(table)["event_weight"].to_numpy() == pytest.approx(2 * stored)
 
 
 @pytest.mark.parametrize("package", ["analysis", "numpy"])
