@@ -26,13 +26,13 @@ class SampleEvents(Task):
 
     stage = Stage("analysis.stages.training_sample:sample_events")
 
-    @property
-    def left_out(self) -> list[str]:
-        return sorted(name for name, region in self.analysis.regions.items() if not region.is_trained_on)
-
     def options(self) -> dict[str, Any]:
-        factors, classes = training_factors(self.analysis), signal_classes(self.analysis)
-        return super().options() | {"factors": factors, "classes": classes, "left_out": self.left_out}
+        left_out = sorted(name for name, region in self.analysis.regions.items() if not region.is_trained_on)
+        return super().options() | {
+            "factors": training_factors(self.analysis),
+            "classes": signal_classes(self.analysis),
+            "left_out": left_out,
+        }
 
     def requires(self) -> SelectEvents:
         return selection(self)
@@ -44,8 +44,10 @@ class SampleEvents(Task):
         return self.target("sample.parquet")
 
     def run(self) -> None:
-        factors, classes = training_factors(self.analysis), signal_classes(self.analysis)
-        self.output().dump(self.stage(self.input().load(), factors, classes, self.max_events, self.left_out))
+        options = self.options()
+        events = self.input().load()
+        sample = self.stage(events, options["factors"], options["classes"], self.max_events, options["left_out"])
+        self.output().dump(sample)
 
 
 class TrainClassifier(BatchWorkflow):

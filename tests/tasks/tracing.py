@@ -87,8 +87,9 @@ class Tracer:
             self.settled = {known for known in self.settled if name_of(known) is None}
             self.ran = {name_of(code)}
         elif self.is_work(frame):
-            self.settled.add(code)
             self.ran.add(name_of(code))
+            if not is_start(code):  # called through super() here, it may start the next task
+                self.settled.add(code)
 
     def is_work(self, frame):
         """Whether a task's `run` or `merge` has called it, other than through an import or what counts by value."""
