@@ -87,7 +87,8 @@ def cls(
     q = q_asimov if asymptotic.data_are_asimov else asymptotic.q_observed(mu, TOLERANCE)[0]
     warnings = range_warnings(asymptotic.bindings(mu, expected=[]))
     if mu and settings.wants_toys(lambda: _test_needs_toys(asymptotic)):
-        return HypothesisTest(*_from_toys(toy_cls(asymptotic, float(mu), settings)), warnings=warnings)
+        test = HypothesisTest(*_from_toys(toy_cls(asymptotic, float(mu), settings)))
+        return replace(test, warnings=warnings)
     expected = tuple(expected_cls(q_asimov, band) for band in BANDS)
     return HypothesisTest(math.exp(log_cls(q, q_asimov)), expected, warnings=warnings)
 

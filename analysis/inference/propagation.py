@@ -67,12 +67,20 @@ class Propagation:
         part = model_with_mu(mask_channels(workspace, [name for name in whole.channels if name not in fitted]), mu)
         point, places = best_point(part), np.array([whole.names.index(name) for name in part.names])
         bins = np.concatenate([np.arange(len(whole.counts))[whole.channels[name]] for name in part.channels])
-        arrays = self.values, self.covariance, self.gamma, self.gamma_slopes, self.gamma_variance
-        after = type(self)(whole, self.mc_variances, *(each.copy() for each in arrays))
-        after.values[places], after.covariance[np.ix_(places, places)] = point.values, covariance(part, point)
+        after = replace(
+            self,
+            values=self.values.copy(),
+            covariance=self.covariance.copy(),
+            gamma=self.gamma.copy(),
+            gamma_slopes=self.gamma_slopes.copy(),
+            gamma_variance=self.gamma_variance.copy(),
+            bindings=bindings_at(point),
+        )
+        after.values[places] = point.values
+        after.covariance[np.ix_(places, places)] = covariance(part, point)
         after.gamma[bins] = point.gamma
         after.gamma_slopes[np.ix_(places, bins)], after.gamma_variance[bins] = point.gamma_response()
-        return replace(after, bindings=bindings_at(point))
+        return after
 
     def with_mu(self, mu: float) -> Self:
         """The same with another signal strength, such as 1 after a background-only fit."""

@@ -40,7 +40,7 @@ def likelihood_scan(fit: BestFitRecord, style: Style) -> Figure:
     _level(axes, 1, "68%")
     _level(axes, 3.84, "95%")
     handles: list[Any] = axes.plot(mu, q, color="black", linewidth=2.2, label=with_minus(best))
-    interval = f"68%: {fit.low:.3g}{' (boundary)' if fit.at_boundary else ''} to {fit.high:.3g}"
+    interval = f"68%: {fit.low:.3g} to {fit.high:.3g}{' (at a boundary)' if fit.at_boundary else ''}"
     span = [fit.low, fit.high]
     handles.append(axes.fill_between(span, 0, 1, color=UP, alpha=0.25, linewidth=0, label=with_minus(interval)))
     axes.set(xlabel="Signal strength μ", ylabel="−2 Δ ln L", xlim=(mu[0], mu[-1]), ylim=(0, max(4.5, q.max())))

@@ -11,6 +11,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from analysis import inference
+from analysis.inference.profile import Profile
+from analysis.inference.ranges import describe_bindings, is_about_a_range
+from analysis.inference.reader import read_model
 from analysis.inference.spec import Workspace, read_spec
 from analysis.records import fit as records
 from analysis.records.yields import BinnedYields
@@ -71,14 +74,21 @@ class FitInput:
             data = f"Asimov data with mu = {self.injected:g}"
         fields: dict[str, Any] = (vars(result) if result else {}) | more | {"blind": self.blind, "data": data}
         fields |= {"injected": self.injected, "fixed": dict(self.fixed), "masked": list(self.masked)}
-        warnings = list(fields.get("warnings", ()))
+        warnings = [*fields.get("warnings", ()), *self._control_fit_warnings()]
         if (toys := fields.get("toys")) and toys.failed:
             warnings.append(f"The fits of {toys.failed} of {toys.total} toys failed; they count as far as they got.")
         if self.histograms:
             fields |= {name: getattr(self.histograms, name) for name in ("method", "k", "n_bins", "n_merged")}
             warnings += self.histograms.warnings
-        fields["warnings"] = warnings
+        fields["warnings"] = sorted(dict.fromkeys(warnings), key=is_about_a_range, reverse=True)
         return kind(**fields)
+
+    def _control_fit_warnings(self) -> list[str]:
+        """Injected data take their background from the fit to the control regions, so its bounds shape them too."""
+        if self.injected is None or not (self.histograms and self.histograms.from_control_fit):
+            return []
+        model = read_model(self.workspace, needs_background=True)
+        return describe_bindings(Profile(model, model.data).at(0.0).bindings)
 
 
 def compute_limit(fitted: FitInput, confidence_level: float, backend: str, **toys: Any) -> records.LimitRecord:

@@ -10,8 +10,10 @@ from analysis import inference
 from analysis.inference import ChannelTemplates, RangeWarning, build_workspace
 from analysis.inference.propagation import Propagation
 from analysis.inference.ranges import describe_bindings
+from analysis.records.yields import BinnedYields
 from analysis.stages import fit as stages
 from analysis.stages import toolbox
+from analysis.study.control_fit import with_fitted_background
 from tests.inference.asymptotic import cls, discovery_significance, goodness_of_fit, upper_limit
 from tests.inference.models import counting, modifier, sample, signal, workspace_of
 
@@ -161,3 +163,12 @@ def test_the_pyhf_backend_says_when_it_disagrees():
     native, theirs = upper_limit(workspace), upper_limit(workspace, backend="pyhf")
     assert theirs.warnings[0].startswith(f"The native limit is {native.observed:.4g}.")
     assert upper_limit(needing(1.0), backend="pyhf").warnings == []
+
+
+def test_blind_results_name_a_range_that_binds_in_the_control_fit():
+    """The injected data agree with the factor at its bound, so their own fit presses against nothing."""
+    workspace = with_fitted_background(needing(2.1, bounds=[[0.5, 2]]), ["control"])
+    histograms = BinnedYields("maxscore", 3, 3, 0, [], ["signal", "top"], True, [], {}, from_control_fit=True)
+    record = toolbox.fit_parameters(stages.FitInput(workspace, histograms))
+    assert record.injected == 1
+    assert "'top' stops at its upper bound of 2" in record.warnings[0]
