@@ -121,11 +121,12 @@ class FillDistributions(UnderHypothesis, Blindable, PieceWorkflow):
         piece, project, shared = self.branch_data, self.project, self.as_workflow()
         scoring, (plots, view) = shared.scoring, shared._plan_and_view
         plan = project.plan(piece.source)
+        is_rival = piece.source not in self.analysis.sources
         work = ChunkToPlot(
             plan,
             project.plot_variables(plan.era),
             piece.chunk,
-            list(project.variations(piece.source).values()),
+            [] if is_rival else list(project.variations(piece.source).values()),
             scoring.branch_output(piece)["events"].load(),
             scoring.duplicates(piece),
             scoring.scale(piece.source),

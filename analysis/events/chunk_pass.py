@@ -198,6 +198,9 @@ class Pass:
             cuts[GOLDEN_JSON] = chunk.certified
         if plan.cut:
             cuts[DATASET_CUT] = self.raw.condition(plan.cut, "cut") & chunk.has_process
+        if plan.data and plan.process and plan.weight:
+            # A weight of zero may be all that keeps the blinded collisions out of a background from data.
+            cuts[DATASET_CUT] = cuts.get(DATASET_CUT, True) & (self.dataset_weight != 0)
         filters = {name: self.cut_scope.condition(text, f"filter {name!r}") for name, text in plan.filters.items()}
         for name, passes in [*filters.items(), *own.items()]:
             if name in (*cuts, GOLDEN_JSON, DATASET_CUT, IN_A_CHANNEL):

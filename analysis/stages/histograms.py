@@ -9,6 +9,7 @@ from analysis.inference.spec import Workspace
 from analysis.records.bins import FittedBins
 from analysis.records.regions import described
 from analysis.records.yields import BinnedYields, ChannelYields
+from analysis.stages.blinded_estimates import estimates_of_blinded_collisions
 from analysis.stages.scored import ScoredDatasets
 from analysis.study.blinding import shown_in_regions
 from analysis.study.clustering import fill
@@ -49,6 +50,8 @@ def build_histograms(config: Analysis, fitted: FittedBins, events: ScoredDataset
     observed = search.workspace_of(search.fitted(filled), control).workspace if control else built.workspace
     from_control_fit = bool(control) and config.fit.expected_from == "control_fit"
     warnings = [text for channel, sums in histograms.items() if (text := search.scarcity_warning(channel, sums))]
+    if search.has_data and not unblind:
+        warnings += estimates_of_blinded_collisions(search, events)
     yields = BinnedYields(
         fitted.method,
         fitted.k,
