@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from analysis.errors import AnalysisError
 from analysis.inference.pruning import is_negligible
-from analysis.inference.templates import ChannelTemplates, Floating, Rate
+from analysis.inference.spec import SUBTRACTED
+from analysis.inference.templates import ChannelTemplates, Floating, Rate, Subtraction
 from analysis.inference.variations import factorise, fit_variations
 
 Modifier = dict[str, Any]
@@ -45,6 +46,7 @@ class ChannelEffects:
         self.yields = np.asarray(channel.yields, dtype=float)
         self.variances = np.asarray(channel.variances, dtype=float)
         self.background = self.yields[~is_signal].sum(axis=0)
+        self.subtractions = channel.subtractions
         self.counts = _checked_counts(channel, self.background)
 
         self.rates: dict[str, NDArray] = {}
@@ -81,16 +83,36 @@ class ChannelEffects:
         # The bins' factors leave the signal alone, or the background's error would grow with mu.
         has_error = np.outer(~self.is_signal, self.background > 0) & mc_statistics
         errors = np.where(has_error, np.sqrt(self.variances), 0.0)
-        free, rates, shapes = self._normfactors(free_factors), self._normsys(), self._histosys()
+        free, rates, shapes = self._normfactors(free_factors), self._normsys(), self._shapes_by_process()
         samples = []
         for row, process in enumerate(self.processes):
             if not (self.yields[row].any() or errors[row].any() or shapes[row]):
                 continue
-            modifiers = [*free[row], *rates[row], *shapes[row]]
-            if mc_statistics and not self.is_signal[row]:
-                modifiers.append(_modifier(staterror_name(self.name), "staterror", errors[row].tolist()))
-            samples.append({"name": process, "data": self.yields[row].tolist(), "modifiers": modifiers})
+            parts = self._floating_subtractions(row, free)
+            # Those parts are samples of their own, with the factors of the estimate and of their process.
+            rest = -sum((part.yields for part, _ in parts), np.zeros(len(self.background)))
+            modifiers = [*free[row], *rates[row], *self._histosys(shapes[row], row, rest)]
+            modifiers += self._staterror(errors[row]) if mc_statistics and not self.is_signal[row] else []
+            samples.append({"name": process, "data": (self.yields[row] + rest).tolist(), "modifiers": modifiers})
+            for part, factors in parts:
+                modifiers = [*factors, *free[row], *rates[row]]
+                modifiers += self._staterror(np.zeros_like(part.yields)) if mc_statistics else []
+                name = f"{process}{SUBTRACTED}{part.process}"
+                samples.append({"name": name, "data": part.yields.tolist(), "modifiers": modifiers})
         return samples
+
+    def _floating_subtractions(self, row: int, free: list[list[Modifier]]) -> list[tuple[Subtraction, list[Modifier]]]:
+        """What is subtracted from one process and has free factors that the process lacks, with those factors."""
+        parts = []
+        for part in self.subtractions:
+            simulated = self.processes.index(part.process)
+            factors = [factor for factor in free[simulated] if factor not in free[row]]
+            if factors and part.estimate == self.processes[row] and not self.is_signal[simulated]:
+                parts.append((part, factors))
+        return parts
+
+    def _staterror(self, errors: NDArray) -> list[Modifier]:
+        return [_modifier(staterror_name(self.name), "staterror", errors.tolist())]
 
     def _normfactors(self, free_factors: Sequence[Floating]) -> list[list[Modifier]]:
         by_process: list[list[Modifier]] = [[] for _ in self.processes]
@@ -108,13 +130,19 @@ class ChannelEffects:
                     modifiers.append(_modifier(name, "normsys", {"lo": down, "hi": up}))
         return by_process
 
-    def _histosys(self) -> list[list[Modifier]]:
-        by_process: list[list[Modifier]] = [[] for _ in self.processes]
+    def _shapes_by_process(self) -> list[list[str]]:
+        by_process: list[list[str]] = [[] for _ in self.processes]
         for name, templates in self.shapes.items():
             for row in np.flatnonzero((templates != self.yields).any(axis=(0, 2))):
-                down, up = templates[:, row].tolist()
-                by_process[row].append(_modifier(name, "histosys", {"lo_data": down, "hi_data": up}))
+                by_process[row].append(name)
         return by_process
+
+    def _histosys(self, names: Sequence[str], row: int, offset: NDArray) -> list[Modifier]:
+        modifiers = []
+        for name in names:
+            down, up = (self.shapes[name][:, row] + offset).tolist()
+            modifiers.append(_modifier(name, "histosys", {"lo_data": down, "hi_data": up}))
+        return modifiers
 
     def excluded_strength(self, rows: NDArray[np.bool_]) -> float:
         """Return a strength above the +2 sigma limit on some signals, without a fit; infinity if they have no yield.

@@ -72,8 +72,9 @@ def _outcome(yields: Yields, channels: Sequence[ChannelEffects]) -> FirstFit:
         factors[channel.name] = np.ones(len(channel.processes))
         for stack in model.stacks:
             if bins.start <= stack.bins.start < bins.stop:
-                rows = [channel.processes.index(sample) for sample in stack.samples]
-                factors[channel.name][rows] = yields.factors[stack.rows]
+                for sample, factor in zip(stack.samples, yields.factors[stack.rows], strict=True):
+                    if sample in channel.processes:  # a subtracted part has no MC error of its own
+                        factors[channel.name][channel.processes.index(sample)] = factor
         backgrounds[channel.name] = yields.parts[1, bins]  # the samples that carry the bins' factors
     return FirstFit(dict(zip(model.names, yields.values.tolist(), strict=True)), factors, backgrounds)
 

@@ -17,7 +17,7 @@ from analysis.inference.likelihood import Yields
 from analysis.inference.model import FitModel
 from analysis.inference.ranges import Binding, bindings_at
 from analysis.inference.reader import read_model
-from analysis.inference.spec import Workspace, read_spec
+from analysis.inference.spec import Workspace, process_of, read_spec
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Propagation:
         variances: dict[str, NDArray] = defaultdict(lambda: np.zeros(len(model.counts)))
         for channel in read_spec(workspace).channels:
             for sample in channel.samples:
-                variances[sample.name][model.channels[channel.name]] = sample.variance
+                variances[process_of(sample.name)][model.channels[channel.name]] += sample.variance
         matrix = np.diag(parameters.width**2)
         return cls(model, dict(variances), values, matrix, factors.nominal, slopes, factors.width**2)
 
@@ -95,7 +95,7 @@ class Propagation:
         """
         # The model of these samples alone is the whole one with the others' factors at zero.
         chosen, parts = copy.copy(self._yields), np.zeros((2, len(groups)))
-        names = [name for stack in self.model.stacks for name in stack.samples]
+        names = [process_of(name) for stack in self.model.stacks for name in stack.samples]
         chosen.factors = chosen.factors * np.isin(names, list(samples))
         for stack, template in zip(self.model.stacks, self._yields.templates, strict=True):
             parts[int(stack.scaled), stack.bins] = chosen.factors[stack.rows] @ template

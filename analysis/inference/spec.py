@@ -15,7 +15,13 @@ from analysis.garbage import without_collection
 Workspace = dict[str, Any]
 MAX_FACTOR = 1e30  # of a normsys; its fifth power is still a float
 PER_BIN = ("staterror", "shapesys", "shapefactor")
+SUBTRACTED = "/minus "  # the sample "Fakes/minus TT" is a part of the process "Fakes"
 MODIFIERS = ("normfactor", "normsys", "histosys", "lumi", *PER_BIN)
+
+
+def process_of(sample: str) -> str:
+    """Return the name of the process towards whose yields a sample of this name counts."""
+    return sample.partition(SUBTRACTED)[0]
 
 
 @dataclass(eq=False)

@@ -25,6 +25,21 @@ class Shape:
 
 
 @dataclass(frozen=True)
+class Subtraction:
+    """The part of a background from data that is subtracted simulation. It follows that process's free factors.
+
+    Args:
+        estimate: The background from data.
+        process: The simulated process.
+        yields: What the subtraction has added to each bin of the estimate, so mostly negative numbers.
+    """
+
+    estimate: str
+    process: str
+    yields: NDArray
+
+
+@dataclass(frozen=True)
 class ChannelTemplates:
     """The histograms of one channel.
 
@@ -35,6 +50,7 @@ class ChannelTemplates:
         shapes: The shape uncertainties, by name.
         positions: Each bin's mean scores, of shape (bins, classes), along which shapes are smoothed.
         data: The observed count of each bin; None stands for background-only Asimov data.
+        subtractions: What the yields hold of subtracted simulation.
     """
 
     name: str
@@ -43,6 +59,7 @@ class ChannelTemplates:
     shapes: dict[str, Shape] = field(default_factory=dict)
     positions: NDArray | None = None
     data: NDArray | None = None
+    subtractions: Sequence[Subtraction] = ()
 
 
 class _InChannels:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from analysis.inference.propagation import Propagation
-from analysis.inference.spec import Workspace
+from analysis.inference.spec import Workspace, process_of
 from analysis.records.regions import FittedParameter, Prediction
 
 
@@ -28,7 +28,9 @@ def predictions(known: Propagation, workspace: Workspace) -> dict[str, Predictio
         known: From `before_and_after`.
         workspace: The one that it is of.
     """
-    samples = {each["name"]: [sample["name"] for sample in each["samples"]] for each in workspace["channels"]}
+    samples = {}
+    for entry in workspace["channels"]:
+        samples[entry["name"]] = [process_of(sample["name"]) for sample in entry["samples"]]
     every, bins = {name for names in samples.values() for name in names}, np.arange(len(known.model.counts))
     yields, (total, errors) = {name: known.total([name], bins)[0] for name in every}, known.total(every, bins)
     return {

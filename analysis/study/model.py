@@ -20,6 +20,7 @@ from analysis.study.scored import Channel
 from analysis.systematics import named_channels
 from analysis.systematics.components import Components
 from analysis.systematics.parameters import Nuisances
+from analysis.systematics.subtraction import subtractions_in
 
 AnyBins = Bins | FixedBins
 Value = TypeVar("Value")
@@ -139,7 +140,8 @@ class Search:
         if self.config.fit.model_variances:
             variances = sums.expected_variances(filled.bins, self.signals)
         data = sums.data if unblind else None
-        return ChannelTemplates(channel.name, sums.yields, variances, shapes, filled.bins.centres, data)
+        subtractions = subtractions_in(sums, self.config.processes_from_data, self.processes)
+        return ChannelTemplates(channel.name, sums.yields, variances, shapes, filled.bins.centres, data, subtractions)
 
 
 def require_background_events(config: Analysis, channel: Channel, count: int) -> None:

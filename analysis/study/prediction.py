@@ -1,5 +1,6 @@
 """The fit's model in bins that it was not fitted in, such as those of a control plot."""
 
+import math
 from collections.abc import Mapping
 from typing import Self
 
@@ -15,6 +16,7 @@ from analysis.records.totals import FittedValues
 from analysis.study.histograms import Histograms
 from analysis.study.model import Search
 from analysis.study.scored import Channel
+from analysis.systematics.subtraction import subtractions_in
 
 
 class Forecast:
@@ -58,6 +60,7 @@ class Forecast:
             even = (up + down) / 2 - sums.yields
             templates += value * odd + response * even
             self._add_slope(name, levers @ (odd + slope * even))
+        self._follow_subtractions(channel, sums, templates, levers)
         for name, log_slope in log_slopes.items():
             self._add_slope(name, (levers * log_slope) @ templates)
         self.yields += factors[:, None] * templates
@@ -78,6 +81,20 @@ class Forecast:
         variance = ((covariance @ slopes) * slopes).sum(axis=0) + self.variance
         yields = dict(zip(self.search.processes, self.yields.tolist(), strict=True))
         return Predicted(yields, np.sqrt(variance.clip(0)).tolist(), self.mu, self.measurement)
+
+    def _follow_subtractions(self, channel: Channel, sums: Histograms, templates: NDArray, levers: NDArray) -> None:
+        """Scale the simulation that is subtracted in `templates` by the free factors of its own process."""
+        search = self.search
+        floating = [factor for factor in search.nuisances.floating if factor.applies_in(channel.name)]
+        for part in subtractions_in(sums, search.config.processes_from_data, search.processes):
+            names = {factor.name for factor in floating if part.process in factor.processes}
+            names -= {factor.name for factor in floating if part.estimate in factor.processes}
+            values = {name: self.values.get(name, 1.0) for name in sorted(names)}
+            row = search.processes.index(part.estimate)
+            templates[row] += (math.prod(values.values()) - 1) * part.yields
+            for name in values:
+                others = math.prod(value for other, value in values.items() if other != name)
+                self._add_slope(name, levers[row] * others * part.yields)
 
     def _add_slope(self, name: str, slope: NDArray) -> None:
         self.slopes[name] = self.slopes.get(name, 0.0) + slope

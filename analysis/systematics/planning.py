@@ -5,11 +5,11 @@ from typing import NamedTuple
 from analysis.config import Analysis
 from analysis.config.inputs import Source
 from analysis.events.variations import Direction, Variation, direction_name, lookups_of
-from analysis.systematics.base import RateSystematic, ShapeSystematic
+from analysis.systematics.base import RateSystematic, ShapeSystematic, Systematic
 from analysis.systematics.reading import shape_systematics, systematics_of
 
 SUBTRACTION_STEP = 0.01
-"""The relative change of a subtracted simulation from which the effect of each rate uncertainty on it is scaled."""
+"""The relative change of a subtracted simulation from which the effect of each factor on it is scaled."""
 
 
 class SampleDirections(NamedTuple):
@@ -35,12 +35,10 @@ def plan_variations(config: Analysis, dataset: Source) -> dict[str, Variation]:
             changes[name] = leader.directions(config, dataset)
             for follower in followers:
                 changes[name] = _together(changes[name], follower.directions(config, dataset))
-    if dataset.subtracted:
-        # A rate is a factor on a whole process, so its effect on a part of one needs that part's own template.
-        simulation = config.sources[dataset.subtracted]
-        if any(isinstance(rate, RateSystematic) and rate.acts_on(config, simulation) for rate in systematics):
-            name = subtraction_name(str(simulation.dataset.process))
-            changes[name] = {"up": Direction(weight=str(1 + SUBTRACTION_STEP))}
+    if dataset.subtracted and _has_factors(config, config.sources[dataset.subtracted], systematics):
+        # A factor acts on a whole process, so its effect on a part of one needs that part's own template.
+        name = subtraction_name(str(config.sources[dataset.subtracted].dataset.process))
+        changes[name] = {"up": Direction(weight=str(1 + SUBTRACTION_STEP))}
 
     variations = {}
     lookups = lookups_of(config, dataset.era)
@@ -50,6 +48,14 @@ def plan_variations(config: Analysis, dataset: Source) -> dict[str, Variation]:
             variation = Variation(name=name, dataset=dataset.own_name, era=dataset.era, directions=directions)
             variations[name] = variation.with_lookups(lookups)
     return variations
+
+
+def _has_factors(config: Analysis, simulation: Source, systematics: list[Systematic]) -> bool:
+    """Whether a rate uncertainty or a free factor scales a dataset."""
+    process = str(simulation.dataset.process)
+    is_free = any(process in factor.processes for factor in config.normalisations.values())
+    has_rate = any(isinstance(rate, RateSystematic) and rate.acts_on(config, simulation) for rate in systematics)
+    return config.processes[process].floating or is_free or has_rate
 
 
 def subtraction_name(process: str) -> str:

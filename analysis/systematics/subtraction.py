@@ -1,15 +1,34 @@
-"""What rate uncertainties do to a background from data, through the simulation that is subtracted from it."""
+"""What rates and free factors do to a background from data, through the simulation that is subtracted from it."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from analysis.events.variations import direction_name
-from analysis.inference.templates import Rate
+from analysis.inference.templates import Rate, Subtraction
 from analysis.systematics.planning import SUBTRACTION_STEP, subtraction_name
 from analysis.systematics.sides import Sides, VariedSums
+
+
+def subtractions_in(
+    sums: VariedSums, estimates: Mapping[str, list[str]], processes: Sequence[str]
+) -> list[Subtraction]:
+    """Return the subtracted simulation in one channel, for each process that has a rate or a free factor.
+
+    Args:
+        sums: The channel's histograms.
+        estimates: The backgrounds from data, each with the processes that are subtracted from it.
+        processes: The names of the rows of `sums`.
+    """
+    subtractions = []
+    for estimate, subtracted in estimates.items():
+        for process in subtracted:
+            change = sums.change.get(direction_name(subtraction_name(process), "up"))
+            if change is not None and (step := change[processes.index(estimate)]).any():
+                subtractions.append(Subtraction(estimate, process, step / SUBTRACTION_STEP))
+    return subtractions
 
 
 def subtracted_rates(rates: Sequence[Rate], processes: Sequence[str], sums: VariedSums) -> dict[str, Sides]:

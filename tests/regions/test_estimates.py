@@ -225,3 +225,22 @@ def test_mistakes(tmp_path, changes, words):
     with pytest.raises(AnalysisError, match=r"analysis.yaml, line \d+") as error:
         load_analysis(tmp_path / "analysis.yaml")
     assert words in str(error.value)
+
+
+@pytest.mark.slow
+def test_a_subtraction_follows_the_free_factor_of_its_process(study):
+    settings = SETTINGS | {"plots": {"variables": {"mass": {"edges": [0, *EDGES, 999]}}}, "uncertainties": {}}
+    settings["regions"] = {"top": {"control": True, "variable": "mass", "edges": EDGES}}
+    settings["processes"] = {"S": {"signal": True}, "A": {"floating": True}, "B": {}, "Fakes": {}}
+    settings["datasets"] = {name: dataset for name, dataset in SETTINGS["datasets"].items() if name != "B_other"}
+    settings["fit"] = {"mc_statistics": False}
+    study.write(configuration(**settings), "floating.yaml")
+    options = "--config", "floating.yaml"
+    plots, fitted = study.result("CompareDistributions", *options), study.result("SummariseYields", *options)
+    factor = fitted["fit"]["values"][fitted["fit"]["names"].index("mu_A")]
+    assert factor > 2  # the simulation has a quarter of the true weights
+
+    before, after = (fitted["channels"]["top"][when]["yields"]["Fakes"] for when in ("before", "after"))
+    subtracted = counted(study.loose["A"], weight=f"weight / 4 * ({FAKE_FACTOR})")
+    assert after == approx(before - (factor - 1) * subtracted)
+    assert plots["regions"][1]["variables"][0]["after"]["yields"]["Fakes"][1:-1] == approx(after)

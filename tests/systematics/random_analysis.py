@@ -112,10 +112,18 @@ class RandomAnalysis:
     def truth(self, channel):
         """The expected data in the bins of a channel of `FittedBins`."""
         factors = {"S": self.mu, "A": self.factor_of_a}
-        total = 0
+        total = self.further_subtraction(channel)
         for process in self.simulated + ["Fakes"] * self.has_fakes:
             total = total + factors.get(process, 1) * self.moved_yields(process, channel)
         return total
+
+    def further_subtraction(self, channel):
+        """What the true size of A changes in the estimate."""
+        return (1 - self.factor_of_a) * self.subtracted(channel, None) * self.has_fakes
+
+    def subtracted(self, channel, side):
+        events = self.varied_events("A", channel.era, side).query("~tight")
+        return self.fill(events.eval(f"weight = weight * ({FAKE_FACTOR})"), channel)
 
     def moved_yields(self, process, channel):
         nominal = self.yields(process, channel, None)
@@ -138,10 +146,7 @@ class RandomAnalysis:
         if process != "Fakes":
             return self.fill(self.varied_events(process, channel.era, side).query("tight"), channel)
         collisions = self.events[channel.era, "collisions"].eval(f"weight = {FAKE_FACTOR}")
-        subtracted = self.varied_events("A", channel.era, side).query("~tight")
-        return self.fill(collisions, channel) - self.fill(
-            subtracted.eval(f"weight = weight * ({FAKE_FACTOR})"), channel
-        )
+        return self.fill(collisions, channel) - self.subtracted(channel, side)
 
     def varied_events(self, process, era, side):
         events, variation = self.events[era, process], self.moved[self.kind]

@@ -6,6 +6,7 @@ CLUSTERBIN_CLOSURE_SEEDS sets how many random analyses are tried.
 import os
 
 import luigi
+import numpy as np
 import pytest
 
 import tasks
@@ -13,16 +14,17 @@ from analysis.inference import best_fit, goodness_of_fit
 from analysis.inference.spec import read_spec
 from tests.systematics.random_analysis import VARIATIONS, RandomAnalysis
 
+LARGEST_CHANGE = 0.2  # of any yield under a variation
 SEEDS = range(int(os.environ.get("CLUSTERBIN_CLOSURE_SEEDS", 2 * len(VARIATIONS))))
 
 
-def workspace_with_true_data(analysis, folder):
+def build(analysis, folder):
     analysis.write(folder)
     task = tasks.BuildHistograms(config=str(folder / "analysis.yaml"))
     assert luigi.build([task], workers=1)
     channels = tasks.ClusterScores.req(task).output().load().channels
     observations = [{"name": name, "data": analysis.truth(channel).tolist()} for name, channel in channels.items()]
-    return task.output()["workspace"].load() | {"observations": observations}
+    return task.output()["workspace"].load() | {"observations": observations}, channels.values()
 
 
 @pytest.mark.slow
@@ -30,7 +32,7 @@ def workspace_with_true_data(analysis, folder):
 def test_mu_comes_back(seed, tmp_path, monkeypatch):
     monkeypatch.setenv("CLUSTERBIN_OUTPUT", str(tmp_path / "output"))
     analysis = RandomAnalysis(seed)
-    workspace = workspace_with_true_data(analysis, tmp_path)
+    workspace, channels = build(analysis, tmp_path)
     moved = [name for name in read_spec(workspace).kinds if name.startswith("moved")]
     assert moved
 
@@ -46,6 +48,8 @@ def test_mu_comes_back(seed, tmp_path, monkeypatch):
         chi_square = 1e-4
     if analysis.is_smoothed:  # the data keep the noise that the templates lose, which is within their MC errors
         chi_square += 1
+    for channel in channels:  # the model leaves out the product of a free factor and a variation of a subtraction
+        chi_square += np.sum((LARGEST_CHANGE * analysis.further_subtraction(channel)) ** 2 / analysis.truth(channel))
 
     fit = best_fit(workspace)
     assert abs(fit.mu - analysis.mu) <= chi_square**0.5 * max(fit.high - fit.mu, fit.mu - fit.low)
