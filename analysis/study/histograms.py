@@ -143,7 +143,7 @@ def _noise_of_ready(varied: Counts, nominal: Counts) -> Array:
     no_noise = np.zeros(len(nominal.yields))
     variances = np.square(varied.errors or no_noise)
     nominal_variances = np.square(nominal.errors or no_noise)
-    if not nominal_variances.any() or not any(nominal.yields):
+    if not any(nominal.yields):
         return no_noise
     growth = np.abs(varied.yields).sum() / np.abs(nominal.yields).sum()
     is_independent = variances.sum() > SMALLER_SAMPLE * growth**2 * nominal_variances.sum()
