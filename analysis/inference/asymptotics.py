@@ -14,6 +14,7 @@ from analysis.inference.profile import COARSE_TOLERANCE, Conditional, Profile, b
 from analysis.inference.ranges import Binding
 
 BANDS = (-2, -1, 0, 1, 2)
+OVERWHELMING = 10.0  # standard deviations
 
 
 def alpha_of(confidence_level: float) -> float:
@@ -79,6 +80,11 @@ class AsymptoticCLs:
     def q_background(self) -> float:
         """The square of the significance with which the data reject the background."""
         return 2 * (self.observed.fits[0].nll - self.best.nll)
+
+    @property
+    def is_overwhelming(self) -> bool:
+        """Whether the data lie so far from the background that fits with little signal are torn out of shape."""
+        return self.q_background > OVERWHELMING**2
 
     def q_observed(self, mu: float, tolerance: float) -> tuple[float, float]:
         """q-tilde and its slope."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from analysis.errors import AnalysisError
 from analysis.inference.asymptotics import BANDS, AsymptoticCLs, alpha_of, expected_cls, log_cls
 from analysis.inference.criteria import limit_needs_toys, median_needs_toys
-from analysis.inference.newton import TOLERANCE
+from analysis.inference.newton import TOLERANCE, FitError
 from analysis.inference.ranges import range_warnings
 from analysis.inference.reader import read_model
 from analysis.inference.spec import Workspace
@@ -142,7 +142,13 @@ def upper_limit(
                 "where a free factor is far from 1."
             )
     elif settings.wants_toys(lambda: limit_needs_toys(asymptotic)):
-        limit = Limit(*_from_toys(toy_limits(asymptotic, alpha, settings)))
+        try:
+            limit = Limit(*_from_toys(toy_limits(asymptotic, alpha, settings)))
+        except FitError as error:
+            if calculator == "toys" or not asymptotic.is_overwhelming:
+                raise
+            limit = Limit(observed, expected)  # the observed limit of a measurement is worth more than its bands
+            warnings.append(f"The expected limits may be far off: this large excess calls for toys, but {error}.")
     else:
         limit = Limit(observed, expected)
     return replace(limit, warnings=warnings + _unbounded_bands(asymptotic, limit))

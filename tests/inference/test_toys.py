@@ -155,6 +155,14 @@ def test_the_default_takes_toys_for_the_bands_beside_a_discovery():
     assert distances.max() > 3
 
 
+def test_an_overwhelming_excess_leaves_the_observed_limit_precise():
+    """It is the one-sided end of the efficiency's log-normal, which the counts hardly widen."""
+    limit = upper_limit(with_excess(20_000), toys=1_000)
+    assert limit.calculator == "toys"
+    assert limit.observed_error < 0.015 * limit.observed
+    assert limit.observed == pytest.approx(100 * 1.3 ** norm.isf(0.05), abs=3 * limit.observed_error)
+
+
 def test_a_measurement_whose_bands_hold_takes_no_toys():
     workspace = counting([1e5, 2e4], [1e5, 1e5], [200_000, 120_000])
     limit = upper_limit(workspace)

@@ -29,7 +29,6 @@ WIDEST_GAP = 3.0  # between neighbouring sources, in standard deviations
 MOST_SOURCES = 24  # to fill gaps with
 FURTHEST = 1e3  # from the asymptotic limit, as a factor
 UNBOUNDED = 100  # times the highest bounded limit; if the formulae find no limit for a band, the toys look this far
-OVERWHELMING = 10.0  # standard deviations; an excess this large spreads the toys so thinly that more hardly help
 OBSERVED, MEDIAN = 0, 3  # columns of the table of CLs
 
 
@@ -50,6 +49,7 @@ class _ToyCLs:
         replicas: int,
         span: int = 0,
         ceiling: float = math.inf,
+        name: str = "toys",
     ) -> None:
         """The toys are drawn without a signal, with each of `mus`, and below the background as far as the data lie.
 
@@ -60,7 +60,7 @@ class _ToyCLs:
         self._hypothesis = functools.cache(self._fit_hypothesis)
         self.background, *signals = (self._hypothesis(mu) for mu in (0.0, *mus))
         sources = [self.background, *signals, *self._deficits(signals[0]), *self._between([0.0, *mus[:span]])]
-        self.ensemble = Ensemble(asymptotic.model, sources, signals[0], settings, highest_mu=2 * ceiling)
+        self.ensemble = Ensemble(asymptotic.model, sources, signals[0], settings, name, highest_mu=2 * ceiling)
         self._known: dict[tuple[float, int], NDArray] = {}
 
     def _fit_hypothesis(self, mu: float) -> Hypothesis:
@@ -138,8 +138,21 @@ def toy_cls(asymptotic: AsymptoticCLs, mu: float, settings: ToySettings) -> Esti
 
 def toy_limits(asymptotic: AsymptoticCLs, alpha: float, settings: ToySettings, coarse: bool = False) -> Estimates:
     """A `coarse` search fits at fewer values of mu, and gives only the five expected limits, without errors."""
-    # The searches start at the asymptotic limits. Each has a column in the table of CLs: 0 is the observed limit's.
-    guesses = {} if coarse else {OBSERVED: asymptotic.observed_limit(alpha)}
+    if coarse or not asymptotic.is_overwhelming:
+        return _limits_together(asymptotic, alpha, settings, with_observed=not coarse, coarse=coarse)
+    # The observed limit lies so far from the bands that no toy serves both.
+    guess = asymptotic.observed_limit(alpha)
+    cls = _ToyCLs(asymptotic, [guess, asymptotic.best.mu], settings, REPLICAS, name="observed")
+    observed = _Search(cls, guess, FINE_STEP, alpha, math.inf).until_precise({OBSERVED: guess})
+    bands = _limits_together(asymptotic, alpha, settings, with_observed=False, coarse=False)
+    return Estimates(observed.values + bands.values, observed.errors + bands.errors, observed.toys + bands.toys)
+
+
+def _limits_together(
+    asymptotic: AsymptoticCLs, alpha: float, settings: ToySettings, with_observed: bool, coarse: bool
+) -> Estimates:
+    """Find the five expected limits, and perhaps the observed one before them, from one set of toys."""
+    guesses = {OBSERVED: asymptotic.observed_limit(alpha)} if with_observed else {}
     for column, band in enumerate(BANDS, 1):
         guesses[column] = asymptotic.bounded_limit(alpha, band)
     median, highest = asymptotic.bounded_limit(alpha, 0), asymptotic.bounded_limit(alpha, BANDS[-1])
@@ -151,22 +164,12 @@ def toy_limits(asymptotic: AsymptoticCLs, alpha: float, settings: ToySettings, c
         ceiling = UNBOUNDED * max(guesses.values())
         source_mus.append(ceiling)
     cls = _ToyCLs(asymptotic, source_mus, settings, 0 if coarse else REPLICAS, span=2, ceiling=ceiling)
-    is_costly = asymptotic.model.is_costly
-    search = _Search(cls, median, COARSE_STEP if coarse or is_costly else FINE_STEP, alpha, ceiling)
-
-    def estimate() -> tuple[Estimates, float]:
-        limits, errors, worst = [], [], 0.0
-        for column, guess in guesses.items():
-            limit, relative_error = search.crossing(column, guess) if math.isfinite(guess) else (guess, 0.0)
-            guesses[column] = limit
-            limits.append(limit)
-            errors.append(limit * relative_error if math.isfinite(limit) else 0.0)
-            worst = max(worst, relative_error)
-        asymptotic.require_bounded(guesses[MEDIAN if coarse else OBSERVED])
-        limits[-len(BANDS) :] = sorted(limits[-len(BANDS) :])  # bands that nearly coincide may cross by chance
-        return Estimates(limits, errors, cls.ensemble.count()), worst
-
-    return cls.ensemble.until_precise(estimate, few=asymptotic.q_background > OVERWHELMING**2)
+    step = COARSE_STEP if coarse or asymptotic.model.is_costly else FINE_STEP
+    found = _Search(cls, median, step, alpha, ceiling).until_precise(guesses)
+    if coarse:
+        asymptotic.require_bounded(found.values[BANDS.index(0)])
+    found.values[-len(BANDS) :] = sorted(found.values[-len(BANDS) :])  # bands that nearly coincide may cross by chance
+    return found
 
 
 class _Search:
@@ -174,6 +177,22 @@ class _Search:
 
     def __init__(self, cls: _ToyCLs, anchor: float, step: float, alpha: float, ceiling: float) -> None:
         self.cls, self.anchor, self.step, self.alpha, self.ceiling = cls, anchor, step, alpha, ceiling
+
+    def until_precise(self, guesses: dict[int, float]) -> Estimates:
+        """Return the limit for each column of the table of CLs, with each search starting at its guess."""
+        asymptotic, ensemble, latest = self.cls.asymptotic, self.cls.ensemble, dict(guesses)
+
+        def estimate() -> tuple[Estimates, float]:
+            errors, worst = [], 0.0
+            for column, guess in latest.items():
+                limit, relative_error = self.crossing(column, guess) if math.isfinite(guess) else (guess, 0.0)
+                latest[column] = asymptotic.require_bounded(limit) if column == OBSERVED else limit
+                errors.append(limit * relative_error if math.isfinite(limit) else 0.0)
+                worst = max(worst, relative_error)
+            return Estimates(list(latest.values()), errors, ensemble.count()), worst
+
+        # An overwhelming excess spreads the bands' toys so thinly that more of them hardly help.
+        return ensemble.until_precise(estimate, few=asymptotic.is_overwhelming and OBSERVED not in guesses)
 
     def height(self, node: float, column: int) -> NDArray:
         """ln(ln CLs / ln alpha), which is zero at the limit and nearly linear in ln mu."""
