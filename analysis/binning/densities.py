@@ -35,10 +35,14 @@ class Densities:
     values: NDArray  # (densities, points): at some events, each scaled to stand for those that are left out
     points: NDArray[np.intp]  # the rows of those events
     unevenness: NDArray  # sum w^4 / (sum w^2)^2 of each part
+    heaviest: NDArray  # the largest |w| of each part
 
     def variance_model(self, bin_of_point: NDArray[np.intp], n_bins: int) -> VarianceModel:
         """How these densities share out each process among the bins."""
-        sums = np.array([np.bincount(bin_of_point, density, n_bins) for density in self.values])
+        sizes, squares = np.split(self.values, 2)
+        # A few heavy events can make the size of the weights rise so steeply that one far point gets all the variance.
+        squares = np.minimum(squares, self.heaviest[:, None] * sizes)
+        sums = np.array([np.bincount(bin_of_point, density, n_bins) for density in (*sizes, *squares)])
         is_part = self.processes == np.arange(self.processes.max() + 1)[:, None]  # (processes, parts)
         by_process = is_part @ np.array(np.split(sums, 2))
         totals = by_process.sum(axis=2, keepdims=True)
@@ -56,6 +60,8 @@ def fit_densities(
     is_signal = np.isin(processes, sample.signal)
     square = size * size
     totals, net, squares, fourths = (np.bincount(process, each) for each in (size, sample.weight, square, square**2))
+    heaviest = np.zeros(len(processes))
+    np.maximum.at(heaviest, process, size)
     effective = totals**2 / squares
     # Nearly balanced classes: a small process must fit too, but one of a few events must not bend the rest.
     importance = effective**0.25 * (effective.sum() / (effective**0.25).sum())
@@ -91,7 +97,8 @@ def fit_densities(
     slopes[:, -1] += np.log(np.append(totals, squares) / np.tile(importance, 2))
     values = mass * bounded_exp(slopes @ logs - logsumexp(shares @ logs, axis=0))
     net_share = np.where(is_signal, net, np.maximum(net, 0)) / totals
-    return Densities(processes, net_share, offsets, slopes - slopes.mean(axis=0), values, kept, fourths / squares**2)
+    unevenness = fourths / squares**2
+    return Densities(processes, net_share, offsets, slopes - slopes.mean(axis=0), values, kept, unevenness, heaviest)
 
 
 def _parts(sample: ScoredEvents) -> tuple[NDArray[np.intp], NDArray[np.intp]]:

@@ -19,7 +19,7 @@ MOST_EVENTS = 300  # and no single neighbour counts as more than this
 COMPATIBLE = 3.0  # standard deviations by which the result may differ from the bin's own sum of squared weights
 LEAST_SHARE = 0.25  # of that sum, so that a heavy event which did fall into a bin pulls it by two sigma at most
 HEAVY_EVENTS = 4  # a few heavy events hold at least as much of a process's variance as this many of its heaviest
-HEAVY_ODDS = 10.0  # for such events against the model, which has the advantage of being fitted to them
+FITTED_GAIN = 3.0  # in the log-likelihood of such events: what a model gains by being fitted to them
 TINY = 1e-300  # keeps the logarithm of an empty bin finite
 UNSEEN_EVENTS = 2  # a sample that shows n heavy events may well stand for this many more
 
@@ -88,20 +88,44 @@ def heavy_event_allowance(
     if not signal.any():
         return allowance
     for row in np.flatnonzero(~is_signal & (unevenness > 0) & variances.any(axis=1) & sizes.any(axis=1)):
-        total, events = variances[row].sum(), 1 / unevenness[row]
-        # Of the variance, k equal events that make up the sum of w^4 hold the share sqrt(k / events).
-        least_share = min(np.sqrt(HEAVY_EVENTS / events), 0.5)
-        heavy_share = np.linspace(least_share, 0.98, 16)[:, None]
-        mixtures = heavy_share * signal / signal.sum() + (1 - heavy_share) * sizes[row] / sizes[row].sum()
+        total = variances[row].sum()
         model = modelled[row] / modelled[row].sum()
-
-        counts = events * variances[row] / total
-        log_odds = np.log(mixtures + TINY) @ counts - np.log(model + TINY) @ counts
-        log_odds = np.append(0.0, log_odds + np.log(HEAVY_ODDS / len(mixtures)))
-        probability = np.exp(log_odds - np.logaddexp.reduce(log_odds))
-        shares = probability @ np.vstack([model, mixtures * (1 + UNSEEN_EVENTS / events)])
+        shares = _shares_with_heavy_events(
+            variances[row] / total, model, sizes[row] / sizes[row].sum(), signal / signal.sum(), 1 / unevenness[row]
+        )
         allowance[row] = total * np.maximum(shares - model, 0.0)
     return allowance
+
+
+def _shares_with_heavy_events(
+    found: NDArray, model: NDArray, process: NDArray, signal: NDArray, events: float
+) -> NDArray:
+    """Return each bin's share of one process's variance, as a mean over the model and the mixtures.
+
+    Args:
+        found: The bins' shares of the sum of w^2.
+        model: The shares that the model expects.
+        process: Their shares of the process's yield.
+        signal: Their shares of the signal's yield.
+        events: (sum w^2)^2 / sum w^4, the effective number of events that make up the variance.
+    """
+    # k equal events that make up the sum of w^4 hold the share sqrt(k / events) of the variance.
+    least_share = min(np.sqrt(HEAVY_EVENTS / events), 0.5)
+    heavy_share = np.geomspace(least_share, 0.98, 16)
+    one_event = 1 / (events * heavy_share)  # the share of each of them
+    mixtures = np.outer(heavy_share, signal) + np.outer(1 - heavy_share, process)
+
+    def log_likelihood(shares: NDArray) -> NDArray:
+        return events * np.log(shares + TINY) @ found
+
+    # The model was fitted to these very events. So it speaks against heavy ones only by what it gains beyond that.
+    fitted_gain = FITTED_GAIN / heavy_share
+    without_heavy_events = np.maximum(log_likelihood(process), log_likelihood(model) - fitted_gain)
+    log_odds = log_likelihood(mixtures) - without_heavy_events - np.log(len(mixtures))
+    log_odds = np.append(0.0, log_odds)
+    probability = np.exp(log_odds - np.logaddexp.reduce(log_odds))
+    with_unseen = mixtures + UNSEEN_EVENTS * np.outer(one_event, signal)
+    return probability @ np.vstack([model, with_unseen])
 
 
 def within_reach(expected: NDArray, variances: NDArray, scatter: NDArray, is_signal: NDArray[np.bool_]) -> NDArray:

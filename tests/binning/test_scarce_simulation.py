@@ -17,6 +17,7 @@ from analysis.study.clustering import fill
 from analysis.study.fixed_bins import FixedBins
 from analysis.study.model import Filled, Search
 from analysis.study.scored import Batch, Channel, Scored, Varied, batches_of
+from tests.binning.toys import templates
 
 CHANNEL = Channel("", "")
 N_BINS = 30
@@ -228,26 +229,42 @@ def test_a_rich_simulation_keeps_the_variances_of_a_peak_and_of_empty_bins():
     assert not variances[truth == 0].any()
 
 
+def test_weights_that_rise_towards_the_signal_are_no_heavy_events():
+    rng, process = np.random.default_rng(0), np.arange(20_000) % 2
+    scores = softmax(np.eye(2)[process] + rng.normal(size=(len(process), 2)), axis=1)
+    weight = np.where(process == 0, 0.01, 1 + 5 * scores[:, 0])
+    bins = MaxScoreBinning(k=10).fit(scores, process, weight).bins_
+    yields, variances = templates(bins.predict(scores), process, weight)
+    purest = np.argsort(yields[0] / yields[1])[-3:]
+    error = np.sqrt(variances[1, purest].sum()) / yields[1, purest].sum()
+    expected = bins.mc_variances(yields, variances)
+    assert expected[1, purest].sum() == pytest.approx(variances[1, purest].sum(), rel=2 * error)
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("learned", [True, False])
-def test_a_few_heavy_events_that_look_like_signal_get_their_whole_variance(learned):
+@pytest.mark.parametrize(("learned", "light_weight"), [(True, 0.3), (True, 1.5), (False, 0.3)])
+def test_a_few_heavy_events_that_look_like_signal_get_their_whole_variance(learned, light_weight):
     rng, search, heavy_weight, heavy_events = np.random.default_rng(0), search_of(), 15.0, 8
 
     def draw(process, shift, weight, count):
         scores = softmax(rng.normal(size=(count, 2)) + np.array([shift, 0]), axis=1)
         return events(process, np.full(count, weight), N_BINS * scores[:, 0], scores)
 
-    plenty = [draw(1, -2, 0.01, 300_000), draw(1, 2, heavy_weight * heavy_events / 1e5, 100_000)]
+    plenty = [draw(1, -2, light_weight / 30, 300_000), draw(1, 2, heavy_weight * heavy_events / 1e5, 100_000)]
     ratios = []
     for _ in range(60):
-        parts = [draw(0, 2, 0.01, 3000), draw(1, -2, 0.3, 10_000), draw(1, 2, heavy_weight, rng.poisson(heavy_events))]
+        parts = [
+            draw(0, 2, 0.01, 3000),
+            draw(1, -2, light_weight, 10_000),
+            draw(1, 2, heavy_weight, rng.poisson(heavy_events)),
+        ]
         sample = Scored.joined(parts)
         bins = FixedBins(BINS.edges)
         if learned:
             bins = MaxScoreBinning(k=N_BINS).fit(sample.scores, sample.process, sample.weight).bins_
         sums = filled(search, [Batch(part) for part in parts], bins)
         light, heavy = (filled(search, [Batch(part)], bins).yields[1] for part in plenty)
-        true_variances = 0.3 * light + heavy_weight * heavy
+        true_variances = light_weight * light + heavy_weight * heavy
         influence = sums.yields[0] / (light + heavy + true_variances)  # of a bin's yield on mu
         variances = sums.expected_variances(bins, search.signals)[1]
         ratios.append(influence**2 @ variances / (influence**2 @ true_variances))
