@@ -86,8 +86,9 @@ def _is_independent(parts: NDArray, noise: NDArray, channel: ChannelTemplates) -
     """Say for each process whether parts of this noise share next to no event with the nominal sample."""
     is_filled = channel.yields != 0
     # A factor on all events of a bin has noise too, but that cancels in the ratio to the nominal yield.
-    squared_factor = (parts**2).sum(axis=0) / np.where(is_filled, channel.yields**2, np.inf)
-    harmless_noise = (INDEPENDENT_NOISE + 2 * squared_factor) * channel.variances
+    larger_side = np.abs(parts).sum(axis=0)
+    squared_factor = larger_side**2 / np.where(is_filled, channel.yields**2, np.inf)
+    harmless_noise = INDEPENDENT_NOISE * (1 + len(parts) * squared_factor) * channel.variances
     is_noisy = is_filled & (len(parts) * noise > harmless_noise)
     return is_noisy.sum(axis=1) > INDEPENDENT_SHARE * is_filled.sum(axis=1)
 
