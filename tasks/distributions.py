@@ -138,8 +138,10 @@ class FillDistributions(UnderHypothesis, Blindable, PieceWorkflow):
     def merge(self) -> None:
         plots, events = self.planning.output().load(), self._events.load()
         for era, target in zip(self.analysis.periods, self.merged_output().values(), strict=True):
-            names = [name for name in self.sources if self.project.config.sources[name].era == era]
-            chunks = {name: [self.branch_output(piece)["sums"] for piece in self.pieces([name])] for name in names}
+            chunks = {}
+            for name in self.sources:
+                if self.project.config.sources[name].era == era:
+                    chunks[name] = [self.branch_output(piece)["sums"] for piece in self.pieces([name])]
             target.dump(self.add_up(plots, era, events, chunks))
 
 

@@ -27,29 +27,35 @@ class SelectedChunk:
 def add_up_cutflow(
     config: Analysis, datasets: Mapping[str, Sequence[SelectedChunk]], unblind: bool
 ) -> tuple[CutflowRecord, pa.Table]:
-    """The cutflow with each dataset's scale, and for each chunk of collisions the rows that were seen before.
+    """Return the cutflow with each dataset's scale, and for each chunk of collisions the rows seen before.
 
     Args:
         config: The keys that normalise the datasets.
         datasets: The chunks of some or all datasets.
         unblind: Whether the cutflow may hold the collision data.
     """
-    cutflows = {name: merge([chunk.record.cutflow for chunk in chunks]) for name, chunks in datasets.items()}
+    cutflows, readers = {}, {}
     for name, chunks in datasets.items():
-        if (found := cutflows[name].entries) != (expected := sum(chunk.entries for chunk in chunks)):
+        cutflows[name] = merge([chunk.record.cutflow for chunk in chunks])
+        readers[name] = [chunk.read for chunk in chunks]
+        found = cutflows[name].entries
+        expected = sum(chunk.entries for chunk in chunks)
+        if found != expected:
             raise AnalysisError(f"dataset {name!r}: the selection has read {found:,} of its {expected:,} entries")
-    repeats = find_repeats(config, {name: [chunk.read for chunk in chunks] for name, chunks in datasets.items()})
+    repeats = find_repeats(config, readers)
     summary = summarise(config, cutflows, repeats)
+
     shown = summary.sources if unblind else _while_blind(config, summary.sources)
     counts = {}
     for name in shown:
         rows = as_rows(add_counts(chunk.record.counts for chunk in datasets[name]))
         counts[name] = [] if config.sources[name].dataset.replaces else rows
     record = CutflowRecord(**dict(summary.model_copy(update={"sources": shown})), counts=counts)
-    duplicates = {
-        "piece": [chunk.key for name in repeats.rows for chunk in datasets[name]],
-        "rows": [rows for chunks in repeats.rows.values() for rows in chunks],
-    }
+
+    duplicates: dict[str, list] = {"piece": [], "rows": []}
+    for name, rows_by_chunk in repeats.rows.items():
+        duplicates["piece"] += [chunk.key for chunk in datasets[name]]
+        duplicates["rows"] += rows_by_chunk
     return record, pa.table(duplicates, pa.schema({"piece": pa.string(), "rows": pa.list_(pa.int64())}))
 
 

@@ -54,8 +54,11 @@ def fill_plots(plots: PlotPlan, work: ChunkToPlot, scorer: Scorer, view: Callabl
         view: Gives the scores of one hypothesis, if there are several.
     """
     plan, layout = work.plan, Layout(plots, work.plan.era)
-    directions = {name: each for variation in work.variations for name, each in variation.directions.items()}
-    lookups = {name: lookup for each in (work.listed, *work.variations) for name, lookup in each.lookups.items()}
+    directions: dict[str, Direction] = {}
+    lookups = dict(work.listed.lookups)
+    for variation in work.variations:
+        directions |= variation.directions
+        lookups |= variation.lookups
     with reporting(plan, work.chunk), open_chunk(plan, work.chunk, lookups) as opened:
         first = Pass(opened, opened.nominal)
         relaxed = {cut: RelaxedWeights(first, cut) for cut in plots.cuts}
@@ -93,28 +96,24 @@ class _Binned:
         self, layout: Layout, run: Pass, rows: NDArray[np.intp], scores: Scores, relaxed: Mapping[str, RelaxedWeights]
     ) -> None:
         self.layout, self.run, self.relaxed = layout, run, relaxed
+        self.counted, self.scores = rows, scores
         plots, plan, categories = layout.plan, run.chunk.plan, layout.categories
-        self.counted, self.is_observed = rows, plan.data and not plan.process  # an estimate from data has a process
-        known = np.array([categories.index(name) if name in categories else -1 for name in run.channels])
-        channel, cells = known[run.channel[rows]], score_cells(scores, plots.score_edges)
-        # The last row answers for a channel that only a shift reaches, and that no figure has.
-        may_show = np.ones((len(categories) + 1, layout.cells.stop - layout.cells.start), bool)
-        may_show[-1] = False
-        for index, category in enumerate(categories):
-            may_show[index] = plots.sidebands.get(Channel(plan.era, category).name, True)
-        in_shown_cell = may_show[channel, cells]
-        has_cell = in_shown_cell if self.is_observed else channel >= 0
-        is_shown = in_shown_cell.copy()
-        for index, category in enumerate(categories):
-            sideband = plots.fixed_sidebands.get(Channel(plan.era, category).name)
-            if sideband and run.variable is not None:
-                is_shown[channel == index] = _in_sideband(run.variable[rows[channel == index]], sideband)
-        group = run.chunk.process[run.rows[rows]] * len(categories) + channel
+        self.is_observed = plan.data and not plan.process  # an estimate from data has a process
 
-        self.cell_rows, self.cell_slots = rows[has_cell], (group * may_show.shape[1] + cells)[has_cell]
-        self.rows, shown_group = rows[is_shown], group[is_shown].astype(np.intp)
-        self.scores, self.channel, self.is_shown = scores, channel, is_shown
+        # A channel that only a shift reaches is in no figure, and gets -1.
+        known = [categories.index(name) if name in categories else -1 for name in run.channels]
+        self.channel = np.array(known)[run.channel[rows]]
+        group = run.chunk.process[run.rows[rows]] * len(categories) + self.channel
+
+        cells = score_cells(scores, plots.score_edges)
+        in_shown_cell, self.is_shown = self._in_sidebands(cells)
+        has_cell = in_shown_cell if self.is_observed else self.channel >= 0
+        self.cell_rows = rows[has_cell]
+        self.cell_slots = (group * (layout.cells.stop - layout.cells.start) + cells)[has_cell]
         self.cell_columns = np.where(in_shown_cell, layout.cells.start + cells, NO_BIN)
+
+        self.rows = rows[self.is_shown]
+        shown_group = group[self.is_shown].astype(np.intp)
         self.bins, self.slots = [], []
         for axis in plots.variables:
             what = f"plots.variables.{axis.name}"
@@ -122,6 +121,24 @@ class _Binned:
             self.bins.append(bin_numbers(values[self.rows], axis.edges))
             self.slots.append(shown_group * len(axis.edges) + self.bins[-1])
         self.cuts = list(self._relaxed_plots())
+
+    def _in_sidebands(self, cells: NDArray[np.intp]) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+        """Which events the plots of the highest score may count, and which the control plots may."""
+        plots, run = self.layout.plan, self.run
+        by_score = self.channel >= 0
+        for_control_plots = by_score.copy()
+        for index, category in enumerate(self.layout.categories):
+            name = Channel(run.chunk.plan.era, category).name
+            if name not in plots.sidebands:
+                continue
+            inside = self.channel == index
+            by_score[inside] = np.array(plots.sidebands[name])[cells[inside]]
+            if name in plots.fixed_sidebands and run.variable is not None:
+                values = run.variable[self.counted[inside]]
+                for_control_plots[inside] = _in_fixed_sideband(values, plots.fixed_sidebands[name])
+            else:
+                for_control_plots[inside] = by_score[inside]
+        return by_score, for_control_plots
 
     def _relaxed_plots(self) -> Iterator["_RelaxedPlot"]:
         run, hides = self.run, self.is_observed and self.layout.plan.blind
@@ -215,7 +232,7 @@ class _Binned:
         return np.hstack([np.empty((2, 0), np.uint64), *pairs])
 
 
-def _in_sideband(values: NDArray[np.float64], sideband: FixedSideband) -> NDArray[np.bool_]:
+def _in_fixed_sideband(values: NDArray[np.float64], sideband: FixedSideband) -> NDArray[np.bool_]:
     bins = FixedBins(tuple(sideband.edges), sideband.overflow).bins_at(values)
     return (bins != OUTSIDE) & np.array(sideband.is_sideband)[bins]
 

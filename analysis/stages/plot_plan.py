@@ -1,6 +1,6 @@
 """What the control plots hold: their variables and bins, and while blind the events that they may show."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -40,7 +40,7 @@ class Probe(NamedTuple):
 def plan_plots(
     config: Analysis, probes: Sequence[Probe], performance: PerformanceRecord, events: ScoredDatasets, blind: bool
 ) -> PlotPlan:
-    """Choose the bins from the first events of each dataset.
+    """Return what to fill, with bins that are chosen from the first events of each dataset.
 
     Args:
         config: The variables to plot.
@@ -49,25 +49,11 @@ def plan_plots(
         events: For their channels.
         blind: Whether there are collision data of which some must stay hidden.
     """
-    listed = probes[0].listed.expressions
-    found = [each for probe in probes if (each := _probed(probe))]
-    values = {name: np.concatenate([each.values[name] for each in found]) for name in found[0].values}
-    # The same numbers under a second name, such as the pT of a jet that is also in a list of objects, need no plot.
-    distinct = {each.tobytes() if np.ptp(each) else name: name for name, each in reversed(values.items())}
-    variables = [
-        PlotAxis(name, choose_edges(each, config.plots.variables.get(name, AUTOMATIC)), listed.get(name))
-        for name, each in values.items()
-        if name in listed or name in distinct.values()
-    ]
-    cuts: dict[str, list[PlotAxis]] = {}
-    for key in found[0].cuts:
-        if all(key in each.cuts for each in found):
-            (cut, name), thresholds = key, found[0].thresholds[key]
-            sample = np.array([0, 1]) if name == PASSES else np.concatenate([each.cuts[key] for each in found])
-            wanted = config.plots.variables.get(name, AUTOMATIC)
-            cuts.setdefault(cut, []).append(PlotAxis(name, choose_edges(sample, wanted, thresholds), None, thresholds))
+    found = [probed for probe in probes if (probed := _probed(probe))]
+    variables = _control_axes(config, probes[0].listed.expressions, found)
+    cuts = _cut_axes(config, found)
     stacks = performance.stacks
-    channels = list(events.channels)
+    channels: list[tuple[str, str]] = list(events.channels)
     return PlotPlan(
         variables, cuts, performance.classes, stacks.edges, channels, stacks.sidebands, blind, stacks.fixed_sidebands
     )
@@ -77,6 +63,32 @@ class _Probed(NamedTuple):
     values: dict[str, NDArray]
     cuts: dict[tuple[str, str], NDArray]
     thresholds: dict[tuple[str, str], list[float]]
+
+
+def _control_axes(config: Analysis, listed: Mapping[str, str], found: Sequence[_Probed]) -> list[PlotAxis]:
+    axes, seen = [], set()
+    for name in found[0].values:
+        values = np.concatenate([probed.values[name] for probed in found])
+        # The same numbers under a second name, such as the pT of a jet that is also in a list of objects, need no plot.
+        is_repeat = bool(np.ptp(values)) and values.tobytes() in seen
+        seen.add(values.tobytes())
+        if name in listed or not is_repeat:
+            edges = choose_edges(values, config.plots.variables.get(name, AUTOMATIC))
+            axes.append(PlotAxis(name, edges, listed.get(name)))
+    return axes
+
+
+def _cut_axes(config: Analysis, found: Sequence[_Probed]) -> dict[str, list[PlotAxis]]:
+    """Those of the cuts that every dataset may relax."""
+    axes: dict[str, list[PlotAxis]] = {}
+    for (cut, name), thresholds in found[0].thresholds.items():
+        if any((cut, name) not in probed.cuts for probed in found):
+            continue
+        values = np.concatenate([probed.cuts[cut, name] for probed in found])
+        wanted = config.plots.variables.get(name, AUTOMATIC)
+        edges = choose_edges(np.array([0, 1]) if name == PASSES else values, wanted, thresholds)
+        axes.setdefault(cut, []).append(PlotAxis(name, edges, None, thresholds))
+    return axes
 
 
 def _probed(probe: Probe) -> _Probed | None:

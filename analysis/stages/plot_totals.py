@@ -32,7 +32,7 @@ def add_up_plots(
     """
     datasets = {name: events.datasets[name] for name in chunks if name in events.datasets}
     total = _empty_sums(Layout(plots, era), events, list(datasets.values()))
-    hypothesis_of = {}
+    hypothesis_of: dict[str, int] = {}
     for index, rival_datasets in enumerate(events.rivals.values()):
         hypothesis_of |= {name: index for name, dataset in rival_datasets.items() if not dataset.stands_for}
     hypothesis_of |= {name: OWN_HYPOTHESIS for name, dataset in datasets.items() if not dataset.stands_for}

@@ -131,7 +131,10 @@ def _rival_yields(channels: Sequence[Histograms]) -> list[NDArray]:
         names |= dict.fromkeys(channel.rivals)
     found = []
     for name in names:
-        parts = [channel.rivals[name].yields if name in channel.rivals else 0 * channel.yields for channel in channels]
+        parts = []
+        for channel in channels:
+            rival = channel.rivals.get(name)
+            parts.append(rival.yields if rival else np.zeros_like(channel.yields))
         found.append(np.hstack(parts))
     return found
 
