@@ -17,12 +17,12 @@ from analysis.errors import AnalysisError, suggestion
 from analysis.events.expressions.evaluate import Scope
 from analysis.events.variations import Direction
 from analysis.inference import Limit, upper_limit
-from analysis.inference.spec import Workspace
-from analysis.names import counted
-from analysis.study.clustering import fill, signal_columns
-from analysis.study.fitting import fit_bins
-from analysis.study.model import AnyBins, Filled, Search, require_background_events
-from analysis.study.scored import Batch, Channel, Scored, Varied, batches_of
+from analysis.inference.models.spec import Workspace
+from analysis.steps.bins.fitting import fit_bins
+from analysis.steps.likelihood.guarding import fill, signal_columns
+from analysis.steps.likelihood.search import AnyBins, Filled, Search, require_background_events
+from analysis.steps.scoring.batches import Batch, Channel, Scored, Varied, batches_of
+from analysis.support.text import counted
 from analysis.systematics import check_systematics, plan_variations
 
 SECTIONS = ("normalisations", "nuisances", "fit")
@@ -153,7 +153,7 @@ def _batch(
         return Varied(np.zeros(len(rows)), events(columns | shifted), rows).scaled(1.0, factor)
 
     nominal, varied = events(columns), {}
-    for uncertainty, variation in plan_variations(config, config.sources["frame"]).items():
+    for uncertainty, variation in plan_variations(config, config.all_datasets["frame"]).items():
         for name, direction in variation.directions.items():
             varied[name] = varied_events(direction, uncertainty)
     return Batch(nominal, varied)

@@ -11,8 +11,8 @@ import numpy as np
 from analysis.binning import ScoredEvents, make_binning
 from analysis.binning.partition import guarded
 from analysis.inference import ChannelTemplates, Rate, build_workspace
-from analysis.inference.profile import Profile, with_signed_mu
-from analysis.inference.reader import read_model
+from analysis.inference.engine.profile import Profile, with_signed_mu
+from analysis.inference.models.reader import read_model
 from benchmarks.binning_quality import NORM, read_events, read_scores
 from benchmarks.timing import print_table
 from tests.binning.toys import templates

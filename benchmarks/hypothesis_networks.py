@@ -15,10 +15,10 @@ import yaml
 
 from analysis.binning import make_binning
 from analysis.classifiers import train
+from analysis.classifiers.hypothesis_scores import ScoreView
 from analysis.config import load_config
 from analysis.config.hypothesis_views import with_classes_as_processes
-from analysis.stages.train import known_features, training_set
-from analysis.study.hypothesis_scores import ScoreView
+from analysis.steps.training.train import known_features, training_set
 from benchmarks.binning_quality import Events, expected_limit, filled
 from benchmarks.timing import print_table
 from tests.tasks.law_runner import ROOT, Law, named_file

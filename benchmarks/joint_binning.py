@@ -9,10 +9,10 @@ import numpy as np
 
 from analysis.config import Analysis
 from analysis.inference import upper_limit
-from analysis.study.clustering import fill, guard_again
-from analysis.study.fitting import fit_bins
-from analysis.study.model import Search
-from analysis.study.scored import Batch, Channel, Scored, batches_of
+from analysis.steps.bins.fitting import fit_bins
+from analysis.steps.likelihood.guarding import fill, guard_again
+from analysis.steps.likelihood.search import Search
+from analysis.steps.scoring.batches import Batch, Channel, Scored, batches_of
 from benchmarks.binning_quality import NORM, read_scores
 from benchmarks.timing import print_table
 

@@ -30,7 +30,7 @@ from analysis.events.bookkeeping.summary import summarise
 from analysis.events.plan import make_plan
 from analysis.events.readers.files import Chunk, find_files
 from analysis.events.select import select_chunk
-from analysis.study.tables import codes, feature_matrix
+from analysis.steps.scoring.tables import codes, feature_matrix
 from benchmarks.binning_quality import Events, limits
 from benchmarks.timing import data_folder, print_table
 
@@ -39,8 +39,8 @@ FOLDS = 5
 
 def pythia_events():
     config = load_config(data_folder() / "pythia" / "analysis.yaml")
-    tables = {name: [] for name in config.sources}
-    for name, source in config.sources.items():
+    tables = {name: [] for name in config.all_datasets}
+    for name, source in config.all_datasets.items():
         for file in find_files(source, config):
             chunk = Chunk(file.path, file.path, 0, uproot.open(file.path)["Events"].num_entries)
             tables[name].append(select_chunk(make_plan(config, source), chunk))

@@ -16,7 +16,7 @@ import yaml
 
 from benchmarks.runs import timed
 from benchmarks.timing import data_folder, print_table
-from tasks.project import DEMO_CONFIG
+from tasks.core.project import DEMO_CONFIG
 from tests.tasks.law_runner import Law
 from tests.tasks.studies import own_scores, write_scores
 

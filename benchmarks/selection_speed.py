@@ -42,7 +42,7 @@ def main(pattern="*"):
     config = load_config(data_folder() / "pythia" / "analysis.yaml")
     work = [
         (make_plan(config, source), Chunk(file.path, content.identity, 0, content.entries))
-        for source in config.sources.values()
+        for source in config.all_datasets.values()
         for file in find_files(source, config)
         if Path(file.path).match(pattern)
         for content in [inspect_file(file.path)]

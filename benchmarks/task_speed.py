@@ -11,7 +11,7 @@ import yaml
 
 from benchmarks.runs import timed
 from benchmarks.timing import print_table
-from tasks.project import DEMO_CONFIG
+from tasks.core.project import DEMO_CONFIG
 from tests.inference.models import modifier, patchset_of, sample, workspace_of
 from tests.tasks.law_runner import Law
 

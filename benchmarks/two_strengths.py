@@ -10,10 +10,10 @@ import yaml
 
 from analysis.config.loader import from_content
 from analysis.inference import scan_parameter, with_asimov_data
-from analysis.study.clustering import fill
-from analysis.study.fitting import fit_bins
-from analysis.study.model import Filled, Search
-from analysis.study.scored import Batch, Channel, Scored, batches_of
+from analysis.steps.bins.fitting import fit_bins
+from analysis.steps.likelihood.guarding import fill
+from analysis.steps.likelihood.search import Filled, Search
+from analysis.steps.scoring.batches import Batch, Channel, Scored, batches_of
 from benchmarks.timing import print_table
 from tests.signals.test_strengths import TRUTH, YIELDS, draw, study
 

@@ -28,7 +28,7 @@ SHIFTED = (("Jet", "pt"), ("Jet", "mass"), ("MET", "pt"))
 
 
 def ours(config, name, chunk):
-    source = config.sources[name]
+    source = config.all_datasets[name]
     for events in vary_chunk(make_plan(config, source), chunk, plan_variations(config, source).values()):
         yield len(events.entry)
 
@@ -72,7 +72,7 @@ def main(pattern="*"):
         "a varied weight": uncertain(lambda size: {"weight": scaled("MET_pt / 50", size)}),
     }
     bare, seconds = 0.0, dict.fromkeys([*configs, "the same jets and MET in a coffea loop"], 0.0)
-    for name, source in config.sources.items():
+    for name, source in config.all_datasets.items():
         for path in (file.path for file in find_files(source, config) if Path(file.path).match(pattern)):
             chunk = Chunk(path, path, 0, inspect_file(path).entries)
             bare += best_time(lambda: bare_read(path), repeats=2)  # noqa: B023

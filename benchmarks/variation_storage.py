@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from analysis.binning import KMeansBinning
-from analysis.study import packing
-from analysis.study.histograms import Histograms
-from analysis.study.scored import Batch, Labels, Scored
+from analysis.steps.likelihood.histograms import Histograms
+from analysis.steps.scoring import stored_variations as packing
+from analysis.steps.scoring.batches import Batch, Labels, Scored
 from benchmarks.timing import best_time, print_table
 from tests.tasks.law_runner import Law
 from tests.tasks.studies import small_demo

@@ -1,6 +1,6 @@
-"""The law workflow. Importing it is cheap and changes nothing: tasks import their stages when they have work."""
+"""The law workflow. Importing it is cheap and changes nothing: tasks import their steps when they have work."""
 
-from tasks.environment import refuse_shadows
+from tasks.core.environment import refuse_shadows
 
 refuse_shadows()  # before the first import of `analysis`
 

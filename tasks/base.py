@@ -18,13 +18,13 @@ from analysis.cache.user_source import ALL_SECTIONS
 from analysis.config import Analysis
 from analysis.errors import AnalysisError
 from analysis.systematics import load_analysis
-from tasks import outputs, runs, session, storage, terminal
 from tasks.batch import SYSTEMS
-from tasks.outputs import Output
-from tasks.parallel import workers
-from tasks.project import Project, config_path, load_project, original_of
-from tasks.stage import BoundStage, Stage
-from tasks.wiring import wiring_fingerprint
+from tasks.core import outputs, runs, session, storage, terminal
+from tasks.core.outputs import Output
+from tasks.core.parallel import workers
+from tasks.core.project import Project, config_path, load_project, original_of
+from tasks.core.step import BoundStep, Step
+from tasks.core.wiring import wiring_fingerprint
 
 WORKFLOWS = ("local", *SYSTEMS)
 _THIS_PROCESS = os.urandom(8).hex()
@@ -35,7 +35,7 @@ PLUMBING = ("law.", "tasks.batch")  # the modules whose parameters only say wher
 class Task(law.Task):
     """A task whose outputs lie in a folder named after all that they depend on.
 
-    That is its parameters, its inputs, the code and settings of its stages, and for a user's class its own file.
+    That is its parameters, its inputs, the code and settings of its steps, and for a user's class its own file.
     Give it `requires`, an `output` made with `target`, and a `run` that reads only `self.input()`.
     """
 
@@ -49,7 +49,7 @@ class Task(law.Task):
     tag = luigi.Parameter(default="", significant=False, description="a name for this result in `clusterbin runs`")
 
     preload: Iterable[str] = ()
-    """Modules that its stages import late. Like the stages, they are imported once before the workers fork."""
+    """Modules that its steps import late. Like the steps, they are imported once before the workers fork."""
 
     exclude_index = True
     exclude_params_repr = {"config", "workflow"}
@@ -100,19 +100,19 @@ class Task(law.Task):
         return self.project.config
 
     @property
-    def stage_config(self) -> Analysis:
-        """The configuration from which the stages take their settings."""
+    def step_config(self) -> Analysis:
+        """The configuration from which the steps take their settings."""
         return self.analysis
 
     def options(self) -> dict[str, Any]:
-        """Return the values of its significant parameters. Add what else it hands to a stage, apart from inputs."""
+        """Return the values of its significant parameters. Add what else it hands to a step, apart from inputs."""
         return {name: getattr(self, name) for name in _own_parameters(type(self))}
 
-    def stages(self) -> list[BoundStage]:
-        """Return the stages that its class and its bases name."""
+    def steps(self) -> list[BoundStep]:
+        """Return the steps that its class and its bases name."""
         names: set[str] = set()
         for owner in type(self).__mro__:
-            names.update(name for name, member in vars(owner).items() if isinstance(member, Stage))
+            names.update(name for name, member in vars(owner).items() if isinstance(member, Step))
         return [getattr(self, name) for name in sorted(names)]
 
     def user_classes(self) -> list[UserCode]:
@@ -124,16 +124,16 @@ class Task(law.Task):
                 found.append(self.project.user_code(f"{file}:{owner.__name__}"))
         return found
 
-    def work_fingerprint(self, *stages: BoundStage, method: str = "run", ignoring: Iterable[str] = ()) -> str:
+    def work_fingerprint(self, *steps: BoundStep, method: str = "run", ignoring: Iterable[str] = ()) -> str:
         """Return the fingerprint of what one method does with its inputs.
 
         Args:
-            stages: The stages that it calls.
+            steps: The steps that it calls.
             method: Its name.
             ignoring: The options that make no difference to it.
         """
         options = {name: value for name, value in self.options().items() if name not in ignoring}
-        return fingerprint(options, stages, wiring_fingerprint(type(self), method), self._users_part())
+        return fingerprint(options, steps, wiring_fingerprint(type(self), method), self._users_part())
 
     def _users_part(self) -> list[Any]:
         """What a user's classes add to the fingerprint: their code, what they call of ours, and what they read."""
@@ -162,7 +162,7 @@ class Task(law.Task):
 
     @cached_property
     def fingerprint(self) -> str:
-        return fingerprint(self.task_family, self.work_fingerprint(*self.stages()), self.input())
+        return fingerprint(self.task_family, self.work_fingerprint(*self.steps()), self.input())
 
     @property
     def label(self) -> str:
@@ -231,7 +231,7 @@ class Task(law.Task):
             session.reveal_tasks()
             if workers() < 1:
                 raise AnalysisError("--workers must be 1 or more")
-            for name in [*(stage.module for stage in self.stages()), *self.preload]:
+            for name in [*(step.module for step in self.steps()), *self.preload]:
                 importlib.import_module(name)
             return super().deps()
 

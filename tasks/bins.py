@@ -9,25 +9,25 @@ from analysis.config import Analysis
 from analysis.config.classifier import Trained
 from analysis.config.statistics import MAX_BINS, Binning
 from analysis.errors import AnalysisError
-from analysis.names import safe_name
 from analysis.records.frozen import FrozenAnalysis
-from analysis.stages.planning import without_uncertainties
+from analysis.steps.planning import without_uncertainties
+from analysis.support.text import safe_name
 from analysis.systematics import load_analysis
-from tasks import session, terminal
 from tasks.blinding import BLINDING, Blindable
+from tasks.core import session, terminal
+from tasks.core.methods import NamedBinning
+from tasks.core.outputs import Output
+from tasks.core.project import config_path, load_project
+from tasks.core.step import Step
+from tasks.core.workflow import Outputs
 from tasks.frozen import CheckFrozen
 from tasks.hypothesis import UnderHypothesis
-from tasks.methods import NamedBinning
-from tasks.outputs import Output
-from tasks.project import config_path, load_project
 from tasks.sample import sampling
 from tasks.scored import scored_events, scorings
-from tasks.stage import Stage
-from tasks.workflow import Outputs
 
 BINNING = (
     *("processes.*.signal", "processes.*.norm_uncertainty", "processes.*.floating"),
-    *("regions", "uncertainties", "normalisations", "periods.*.corrections", "periods.*.jets", "processes_from_data"),
+    *("regions", "uncertainties", "normalisations", "all_eras.*.corrections", "all_eras.*.jets", "processes_from_data"),
     *("fit.mc_statistics", "fit.model_variances", "fit.smooth_shapes", "fit.factorise_shapes", "fit.prune"),
     *("binning.seed", "binning.joint", "strengths", "classifier.gives_scores"),
 )
@@ -86,8 +86,8 @@ class BinnedTask(UnderHypothesis):
 class ClusterScores(BinnedTask):
     """Fit the bins of each channel, or take the frozen ones."""
 
-    stage = Stage("analysis.stages.bins:cluster_scores", BINNING)
-    reuse = Stage("analysis.stages.frozen_bins:reuse_bins", BINNING)
+    step = Step("analysis.steps.bins.cluster:cluster_scores", BINNING)
+    reuse = Step("analysis.steps.freezing.frozen_bins:reuse_bins", BINNING)
 
     @property
     def binning(self) -> NamedBinning:
@@ -98,7 +98,7 @@ class ClusterScores(BinnedTask):
         return self.binning.modules
 
     @property
-    def stage_config(self) -> Analysis:
+    def step_config(self) -> Analysis:
         return self.analysis if self.binning.uses_uncertainties else without_uncertainties(self.analysis)
 
     def options(self) -> dict[str, Any]:
@@ -130,7 +130,7 @@ class ClusterScores(BinnedTask):
             return
         sample, simulation = (source.load() for source in self.input())
         with self.binning.estimator() as estimator:
-            bins = self.stage(sample, simulation, self.method, self.k, estimator)
+            bins = self.step(sample, simulation, self.method, self.k, estimator)
         if any(channel.learned for channel in bins.channels.values()):
             terminal.say(f"  {self.label}: {bins.n_bins} bins in all channels, after the guard merged {bins.n_merged}")
         elif isinstance(self.analysis.classifier, Trained):
@@ -141,7 +141,7 @@ class ClusterScores(BinnedTask):
 class BuildHistograms(BinnedTask, Blindable):
     """Fill the bins with all events, and write the pyhf workspace."""
 
-    stage = Stage("analysis.stages.histograms:build_histograms", (*LIKELIHOOD, *BLINDING, "fit.expected_from"))
+    step = Step("analysis.steps.likelihood.build:build_histograms", (*LIKELIHOOD, *BLINDING, "fit.expected_from"))
 
     def requires(self) -> dict[str, Any]:
         return {"bins": ClusterScores.req(self), "scores": scorings(self, shapes=True)}
@@ -158,6 +158,6 @@ class BuildHistograms(BinnedTask, Blindable):
 
     def run(self) -> None:
         bins, events = self.input()
-        built = self.stage(bins.load(), events.load(), self.unblind)
+        built = self.step(bins.load(), events.load(), self.unblind)
         for name, target in self.output().items():
             target.dump(getattr(built, name))

@@ -7,7 +7,7 @@ import luigi
 from analysis.errors import AnalysisError
 from tasks.base import Task
 
-BLINDING = ("fit.blind_above", "sources.*.dataset.data", "sources.*.dataset.from_data", "hypotheses.is_default")
+BLINDING = ("fit.blind_above", "all_datasets.*.entry.data", "all_datasets.*.entry.from_data", "hypotheses.is_default")
 """The keys of the configuration that decide which data are shown while blind."""
 
 

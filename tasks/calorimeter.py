@@ -7,14 +7,14 @@ import luigi
 
 from analysis.cache.fingerprints import fingerprint
 from analysis.errors import AnalysisError
-from analysis.names import safe_name
-from tasks import terminal
+from analysis.support.text import safe_name
 from tasks.base import Task
-from tasks.manifest import InputFile, input_files
-from tasks.parallel import workers
-from tasks.project import Project, config_path, load_project
-from tasks.stage import BoundStage, Stage
-from tasks.workflow import Outputs, Workflow
+from tasks.core import terminal
+from tasks.core.input_files import InputFile, input_files
+from tasks.core.parallel import workers
+from tasks.core.project import Project, config_path, load_project
+from tasks.core.step import BoundStep, Step
+from tasks.core.workflow import Outputs, Workflow
 
 if TYPE_CHECKING:
     from analysis.config.calorimeter import Calorimeter
@@ -51,9 +51,9 @@ class ClusterHits(CalorimeterTask, Workflow):
         "or without any, simulate the highest pile-up of calorimeter.simulation",
     )
 
-    read = Stage("analysis.stages.calorimeter:cluster_file", (THRESHOLD, "calorimeter.tree", "calorimeter.columns"))
-    simulate = Stage(
-        "analysis.stages.calorimeter:cluster_showers",
+    read = Step("analysis.steps.calorimeter:cluster_file", (THRESHOLD, "calorimeter.tree", "calorimeter.columns"))
+    simulate = Step(
+        "analysis.steps.calorimeter:cluster_showers",
         (THRESHOLD, "calorimeter.simulation.energy", "calorimeter.simulation.seed"),
     )
 
@@ -75,10 +75,10 @@ class ClusterHits(CalorimeterTask, Workflow):
     def options(self) -> dict[str, Any]:
         return super().options() | {"pileup": self.collisions}
 
-    def stages(self) -> list[BoundStage]:
+    def steps(self) -> list[BoundStep]:
         """Return the one that applies, with the settings of this algorithm alone."""
-        stage = (self.read if self.collisions is None else self.simulate).stage
-        return [BoundStage(Stage(stage.function, (*stage.settings, f"calorimeter.{self.algorithm}")), self)]
+        step = (self.read if self.collisions is None else self.simulate).step
+        return [BoundStep(Step(step.function, (*step.settings, f"calorimeter.{self.algorithm}")), self)]
 
     def create_branch_map(self) -> list[Item]:
         if self.collisions is None:
@@ -95,7 +95,7 @@ class ClusterHits(CalorimeterTask, Workflow):
 
     def run(self) -> None:
         item, threads = self.branch_data, max(1, workers() // len(self.branch_map))
-        (cluster,) = self.stages()
+        (cluster,) = self.steps()
         if self.collisions is None:
             tables = cluster(item.path, self.algorithm, threads)
             item.check_unchanged()
@@ -110,8 +110,8 @@ class ClusterHits(CalorimeterTask, Workflow):
 class PileupStudy(CalorimeterTask):
     """Width, length and energy response of simulated photons against pile-up, for DBSCAN and the cone."""
 
-    stage = Stage(
-        "analysis.stages.calorimeter:study_pileup",
+    step = Step(
+        "analysis.steps.calorimeter:study_pileup",
         (THRESHOLD, "calorimeter.dbscan", "calorimeter.cone", "calorimeter.simulation"),
     )
 
@@ -124,7 +124,7 @@ class PileupStudy(CalorimeterTask):
         return outputs
 
     def run(self) -> None:
-        record, figures = self.stage(workers(), terminal.progress(self.title))
+        record, figures = self.step(workers(), terminal.progress(self.title))
         for name, content in (figures | {"pileup.json": record}).items():
             self.output()[name].dump(content)
 

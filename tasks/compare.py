@@ -6,12 +6,12 @@ from analysis.config import Analysis
 from analysis.config.classifier import TRAINED, Comparison, External
 from analysis.config.hypothesis_views import with_classes_as_processes
 from analysis.errors import AnalysisError
-from analysis.stages.planning import total_luminosity
-from tasks import terminal
+from analysis.steps.planning import total_luminosity
 from tasks.batch.workflow import BatchWorkflow
-from tasks.stage import Stage
+from tasks.core import terminal
+from tasks.core.step import Step
+from tasks.core.workflow import Outputs
 from tasks.train import SampleEvents
-from tasks.workflow import Outputs
 
 RECORD = "analysis.records.classifier:ComparisonRecord"
 
@@ -19,8 +19,8 @@ RECORD = "analysis.records.classifier:ComparisonRecord"
 class CompareClassifiers(BatchWorkflow):
     """Train each classifier on each set of features, and compare the significances after the best cut."""
 
-    stage = Stage("analysis.stages.compare:compare_on_feature_sets", ["comparison", "processes.*.signal"])
-    join = Stage("analysis.stages.compare:join_comparisons")
+    step = Step("analysis.steps.training.compare:compare_on_feature_sets", ["comparison", "processes.*.signal"])
+    join = Step("analysis.steps.training.compare:join_comparisons")
 
     @property
     def comparison(self) -> Comparison:
@@ -31,7 +31,7 @@ class CompareClassifiers(BatchWorkflow):
         return self.analysis.comparison or Comparison()
 
     @property
-    def stage_config(self) -> Analysis:
+    def step_config(self) -> Analysis:
         return with_classes_as_processes(self.analysis).model_copy(update={"comparison": self.comparison})
 
     def options(self) -> dict[str, Any]:
@@ -53,7 +53,7 @@ class CompareClassifiers(BatchWorkflow):
 
     def run(self) -> None:
         luminosity, progress = total_luminosity(self.analysis), terminal.progress(self.title)
-        self.output()["rows"].dump(self.stage(self.input().load(), self.branch_data, luminosity, progress))
+        self.output()["rows"].dump(self.step(self.input().load(), self.branch_data, luminosity, progress))
 
     def merge(self) -> None:
         self.merged_output()["result"].dump(self.join([output["rows"].load() for _, output in self.branch_outputs()]))

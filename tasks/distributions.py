@@ -7,17 +7,17 @@ from analysis.cache.fingerprints import fingerprint
 from analysis.config.hypothesis_views import rival_datasets
 from tasks.bins import LIKELIHOOD, BinnedTask, BuildHistograms, ClusterScores
 from tasks.blinding import BLINDING, Blindable
+from tasks.core.outputs import Input, Output
+from tasks.core.project import Piece
+from tasks.core.step import Step
+from tasks.core.workflow import Outputs
 from tasks.hypothesis import UnderHypothesis
-from tasks.outputs import Input, Output
 from tasks.performance import EvaluateScores
 from tasks.pieces import PieceWorkflow
-from tasks.project import Piece
 from tasks.review import SummariseYields
 from tasks.score import ScoreEvents
 from tasks.scored import scored_events, scorings
 from tasks.select import selection
-from tasks.stage import Stage
-from tasks.workflow import Outputs
 
 SUMS = "analysis.records.plot_sums:PlotSums.load"
 
@@ -25,7 +25,7 @@ SUMS = "analysis.records.plot_sums:PlotSums.load"
 class PlanDistributions(UnderHypothesis, Blindable):
     """Choose the bins of the control plots, and while blind the events that they may show."""
 
-    stage = Stage("analysis.stages.plot_plan:plan_plots", ["plots.variables"])
+    step = Step("analysis.steps.control_plots.plan:plan_plots", ["plots.variables"])
 
     @property
     def hides_data(self) -> bool:
@@ -37,11 +37,11 @@ class PlanDistributions(UnderHypothesis, Blindable):
 
     def input(self) -> list[Any]:
         required = self.requires()
-        datasets = {name: each.dataset for name, each in self.analysis.sources.items() if each.is_nominal}
+        datasets = {name: each.entry for name, each in self.analysis.all_datasets.items() if each.is_nominal}
         options = {name: list(each.selection_options) if each.from_data else [] for name, each in datasets.items()}
 
         def probe(name: str) -> Any:
-            from analysis.stages.plot_plan import Probe
+            from analysis.steps.control_plots.plan import Probe
 
             chunks = [
                 (each.chunk, required["selected"].branch_output(each)["events"]) for each in self.project.pieces(name)
@@ -50,7 +50,7 @@ class PlanDistributions(UnderHypothesis, Blindable):
             return Probe(plan, self.project.plot_variables(plan.era), chunks, options[name])
 
         plans = [self.project.plan_fingerprint(name) for name in datasets]
-        listed = [self.project.plot_variables_fingerprint(era) for era in self.analysis.periods]
+        listed = [self.project.plot_variables_fingerprint(era) for era in self.analysis.all_eras]
         probed = Input([plans, options, listed], lambda: [probe(name) for name in datasets])
         return [probed, required["performance"].output(), scored_events(self, required["scores"], data=False)]
 
@@ -58,19 +58,19 @@ class PlanDistributions(UnderHypothesis, Blindable):
         return self.target("plan.json", "analysis.records.distributions:PlotPlan")
 
     def run(self) -> None:
-        self.output().dump(self.stage(*(required.load() for required in self.input()), self.hides_data))
+        self.output().dump(self.step(*(required.load() for required in self.input()), self.hides_data))
 
 
 class FillDistributions(UnderHypothesis, Blindable, PieceWorkflow):
     """Fill the control plots and the N-1 plots of each chunk under all its variations, and add up each era."""
 
-    fill = Stage("analysis.stages.plot_filling:fill_plots")
-    add_up = Stage("analysis.stages.plot_totals:add_up_plots")
+    fill = Step("analysis.steps.control_plots.filling:fill_plots")
+    add_up = Step("analysis.steps.control_plots.totals:add_up_plots")
 
     @cached_property
     def sources(self) -> list[str]:
         """While blind, the plots of control and validation regions must hide the other hypotheses' signals too."""
-        names = list(self.analysis.sources)
+        names = list(self.analysis.all_datasets)
         if self.planning.hides_data and self.analysis.has_shown_regions:
             for datasets in rival_datasets(self.project.config, self.hypothesis).values():
                 names += datasets
@@ -106,22 +106,22 @@ class FillDistributions(UnderHypothesis, Blindable, PieceWorkflow):
         return {"sums": self.piece_target(item, depends_on, "npz", SUMS)}
 
     def merged_output(self) -> Outputs:
-        eras = enumerate(self.analysis.periods)
+        eras = enumerate(self.analysis.all_eras)
         return {f"era {era}": self.working_target(f"era_{index}.npz", SUMS) for index, era in eras}
 
     @cached_property
     def _plan_and_view(self) -> tuple[Any, Any]:
-        from analysis.study.hypothesis_scores import ScoreView
+        from analysis.classifiers.hypothesis_scores import ScoreView
 
         return self.planning.output().load(), ScoreView.of(self.analysis, self.hypothesis, self.scoring.scorer.classes)
 
     def run(self) -> None:
-        from analysis.stages.plot_filling import ChunkToPlot
+        from analysis.steps.control_plots.filling import ChunkToPlot
 
         piece, project, shared = self.branch_data, self.project, self.as_workflow()
         scoring, (plots, view) = shared.scoring, shared._plan_and_view
         plan = project.plan(piece.source)
-        is_rival = piece.source not in self.analysis.sources
+        is_rival = piece.source not in self.analysis.all_datasets
         work = ChunkToPlot(
             plan,
             project.plot_variables(plan.era),
@@ -137,10 +137,10 @@ class FillDistributions(UnderHypothesis, Blindable, PieceWorkflow):
 
     def merge(self) -> None:
         plots, events = self.planning.output().load(), self._events.load()
-        for era, target in zip(self.analysis.periods, self.merged_output().values(), strict=True):
+        for era, target in zip(self.analysis.all_eras, self.merged_output().values(), strict=True):
             chunks = {}
             for name in self.sources:
-                if self.project.config.sources[name].era == era:
+                if self.project.config.all_datasets[name].era == era:
                     chunks[name] = [self.branch_output(piece)["sums"] for piece in self.pieces([name])]
             target.dump(self.add_up(plots, era, events, chunks))
 
@@ -148,8 +148,8 @@ class FillDistributions(UnderHypothesis, Blindable, PieceWorkflow):
 class CompareDistributions(BinnedTask, Blindable):
     """Data against the prediction in every plotted variable, with all uncertainties, before and after the fit."""
 
-    stage = Stage(
-        "analysis.stages.distributions:compare_distributions",
+    step = Step(
+        "analysis.steps.control_plots.distributions:compare_distributions",
         (*LIKELIHOOD, *BLINDING, "hypotheses", "plots.measurement"),
     )
 
@@ -161,7 +161,7 @@ class CompareDistributions(BinnedTask, Blindable):
         planning, filling, totals, bins, histograms = self.requires()
         return [
             planning.output(),
-            dict(zip(self.analysis.periods, filling.merged_output().values(), strict=True)),
+            dict(zip(self.analysis.all_eras, filling.merged_output().values(), strict=True)),
             totals.output(),
             bins.output(),
             histograms.output()["histograms"],
@@ -172,4 +172,4 @@ class CompareDistributions(BinnedTask, Blindable):
 
     def run(self) -> None:
         plots, eras, totals, bins, histograms = self.input()
-        self.output().dump(self.stage(plots.load(), eras, totals.load(), bins.load(), histograms.load()))
+        self.output().dump(self.step(plots.load(), eras, totals.load(), bins.load(), histograms.load()))

@@ -3,16 +3,16 @@
 from typing import Any
 
 from tasks.bins import BinnedTask, ClusterScores
-from tasks.outputs import Input, Output
+from tasks.core.outputs import Input, Output
+from tasks.core.step import Step
 from tasks.select import selection
-from tasks.stage import Stage
 from tasks.train import training_task
 
 
 class ExportModel(BinnedTask):
     """Write the classifier and the bins as ONNX, for other programs."""
 
-    stage = Stage("analysis.stages.export:export_model", ["classifier", "hypotheses"])
+    step = Step("analysis.steps.training.export:export_model", ["classifier", "hypotheses"])
 
     def requires(self) -> dict[str, Any]:
         required = {"bins": ClusterScores.req(self), "selection": selection(self)}
@@ -34,5 +34,5 @@ class ExportModel(BinnedTask):
 
     def run(self) -> None:
         inputs = {name: stored.load() for name, stored in self.input().items()}
-        self.output()["floats"].dump(self.stage(**inputs, hypothesis=self.hypothesis, only_floats=True))
-        self.output()["model"].dump(self.stage(**inputs, hypothesis=self.hypothesis, only_floats=False))
+        self.output()["floats"].dump(self.step(**inputs, hypothesis=self.hypothesis, only_floats=True))
+        self.output()["model"].dump(self.step(**inputs, hypothesis=self.hypothesis, only_floats=False))

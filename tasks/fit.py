@@ -10,15 +10,15 @@ from typing import Any
 import luigi
 
 from analysis.errors import AnalysisError
-from analysis.names import safe_name
-from tasks import terminal
+from analysis.support.text import safe_name
 from tasks.bins import BinnedTask, BuildHistograms
 from tasks.blinding import Blindable
+from tasks.core import terminal
+from tasks.core.outputs import Input, Output
+from tasks.core.step import Step
+from tasks.core.workflow import Outputs
 from tasks.fit_options import checked_level, json_file, listed, number, pairs
-from tasks.outputs import Input, Output
-from tasks.stage import Stage
 from tasks.toys import TOYS_PER_JOB, ThrowToys, WithCalculator, WithToys, toy_progress, without_range_warnings
-from tasks.workflow import Outputs
 
 BANDS = ["-2 sigma", "-1 sigma", "median", "+1 sigma", "+2 sigma"]
 Table = tuple[str, list[str], list[Any]]
@@ -26,14 +26,14 @@ Table = tuple[str, list[str], list[Any]]
 
 
 class FitTask(BinnedTask, Blindable):
-    """Its stage takes a `FitInput` and the `arguments`, and returns the `record` of `analysis.records.fit`."""
+    """Its step takes a `FitInput` and the `arguments`, and returns the `record` of `analysis.records.fit`."""
 
     workspace = luigi.Parameter(default="", description="a pyhf workspace to fit instead of the analysis' own")
     inject = luigi.Parameter(default="", description="fit Asimov data with this signal strength instead of the data")
     fix = luigi.Parameter(default="", description="parameters to hold, such as mu=0,jes=1")
     mask = luigi.Parameter(default="", description="channels to leave out, separated by commas")
 
-    stage: Stage
+    step: Step
     file_name: str
     record: str
     exclude_index = True
@@ -74,13 +74,13 @@ class FitTask(BinnedTask, Blindable):
         return self.target(self.file_name, f"analysis.records.fit:{self.record}")
 
     def run(self, **more: Any) -> Any:
-        from analysis.stages.fit import FitInput
+        from analysis.steps.fits.fit import FitInput
 
         inputs = self.input()
         fitted = FitInput(**{name: each.load() for name, each in inputs.items()}, **self.edits())
         try:
             with without_range_warnings():
-                result = self.stage(fitted, **self.arguments(), **more)
+                result = self.step(fitted, **self.arguments(), **more)
         except AnalysisError as error:
             raise AnalysisError(f"{self.workspace or inputs['workspace'].abspath}: {error}") from error
         self.output().dump(result)
@@ -119,17 +119,15 @@ class ToyFitTask(FitTask, WithToys):
 
     def run(self, **more: Any) -> Iterator[ThrowToys]:
         from analysis.inference import ToyRun
-        from analysis.inference.toys.settings import ToySettings
-        from analysis.stages.fit import read_toys
+        from analysis.inference.engine.toys.settings import ToySettings
+        from analysis.steps.fits.fit import read_toys
 
         ToySettings(**self.toy_arguments())  # refuses bad ones before any job is sent
         run, jobs = ToyRun(toy_progress(self.title)), self.jobs or math.ceil(self.toys / TOYS_PER_JOB)
         if jobs != 1 and self.toys:
             shares = ThrowToys.req(self, order=self.fingerprint, jobs=jobs)
             fitted = {"workspace": self.input()["workspace"].load(), **self.edits()}
-            shares.order_file.dump(
-                {"stage": self.stage.stage.function, "fitted": fitted, "arguments": self.arguments()}
-            )
+            shares.order_file.dump({"step": self.step.step.function, "fitted": fitted, "arguments": self.arguments()})
             yield shares
             run.fits = read_toys(output["fits"].load() for _, output in shares.branch_outputs())
         super().run(run=run)
@@ -159,7 +157,7 @@ class ComputeLimit(WithLevel, WithCalculator):
         default="native", choices=["native", "pyhf"], description="pyhf is the slow reference; default: native"
     )
 
-    stage = Stage("analysis.stages.fit:compute_limit")
+    step = Step("analysis.steps.fits.fit:compute_limit")
     file_name, record = "limit.json", "LimitRecord"
 
     def arguments(self) -> dict[str, Any]:
@@ -175,7 +173,7 @@ class ComputeLimit(WithLevel, WithCalculator):
 class ComputeInterval(WithLevel):
     """The Feldman-Cousins interval of the signal strength."""
 
-    stage = Stage("analysis.stages.fit:compute_interval")
+    step = Step("analysis.steps.fits.fit:compute_interval")
     file_name, record = "interval.json", "IntervalRecord"
 
     def table(self, result: Any) -> Table:
@@ -186,7 +184,7 @@ class ComputeInterval(WithLevel):
 class ComputeSignificance(ToyFitTask, WithCalculator):
     """The discovery significance: observed, and expected for mu = 1."""
 
-    stage = Stage("analysis.stages.fit:compute_significance")
+    step = Step("analysis.steps.fits.fit:compute_significance")
     file_name, record = "significance.json", "SignificanceRecord"
 
     def arguments(self) -> dict[str, Any]:
@@ -202,7 +200,7 @@ class ComputeSignificance(ToyFitTask, WithCalculator):
 class FitSignalStrength(FitTask):
     """The best-fit signal strength, its 68% interval and the likelihood scan."""
 
-    stage = Stage("analysis.stages.fit:fit_signal_strength")
+    step = Step("analysis.steps.fits.fit:fit_signal_strength")
     file_name, record = "best_fit.json", "BestFitRecord"
 
     def table(self, result: Any) -> Table:
@@ -212,7 +210,7 @@ class FitSignalStrength(FitTask):
 class ComputeImpacts(FitTask):
     """The pull of each nuisance parameter, and its impact on the signal strength."""
 
-    stage = Stage("analysis.stages.fit:compute_impacts")
+    step = Step("analysis.steps.fits.fit:compute_impacts")
     file_name, record = "impacts.json", "ImpactsRecord"
 
     def table(self, result: Any) -> Table:
@@ -223,7 +221,7 @@ class ComputeImpacts(FitTask):
 class ComputePostfit(FitTask):
     """The yields after the fit."""
 
-    stage = Stage("analysis.stages.fit:compute_postfit")
+    step = Step("analysis.steps.fits.fit:compute_postfit")
     file_name, record = "postfit.json", "PostfitRecord"
 
     def table(self, result: Any) -> Table:
@@ -234,7 +232,7 @@ class ComputePostfit(FitTask):
 class GoodnessOfFit(ToyFitTask, WithCalculator):
     """The fit against the saturated model."""
 
-    stage = Stage("analysis.stages.fit:judge_fit")
+    step = Step("analysis.steps.fits.fit:judge_fit")
     file_name, record = "goodness_of_fit.json", "GoodnessOfFitRecord"
 
     def table(self, result: Any) -> Table:
@@ -245,7 +243,7 @@ class GoodnessOfFit(ToyFitTask, WithCalculator):
 class WriteDatacard(BinnedTask, Blindable):
     """Export the workspace as a shape datacard for CMS Combine."""
 
-    stage = Stage("analysis.stages.fit:export_datacard")
+    step = Step("analysis.steps.fits.fit:export_datacard")
 
     def requires(self) -> BuildHistograms:
         return BuildHistograms.req(self)
@@ -254,6 +252,6 @@ class WriteDatacard(BinnedTask, Blindable):
         return {"shapes": self.target("shapes.root"), "datacard": self.target("datacard.txt")}
 
     def run(self) -> None:
-        files = self.stage(self.input()["workspace"].load())
+        files = self.step(self.input()["workspace"].load())
         for target in self.output().values():
             target.dump(files[target.basename])

@@ -7,7 +7,7 @@ from typing import Any
 
 from analysis.cache.checksums import checksum
 from analysis.errors import AnalysisError
-from tasks.outputs import Input
+from tasks.core.outputs import Input
 
 MAX_WORKSPACE_BYTES = 1 << 30
 

@@ -10,14 +10,14 @@ import luigi
 from analysis.cache.checksums import checksum
 from analysis.config.frozen import MANIFEST
 from analysis.errors import AnalysisError
-from analysis.names import safe_name
 from analysis.records.frozen import PROBE, FrozenAnalysis
-from tasks import frozen_folder, terminal
+from analysis.support.text import safe_name
 from tasks.bins import BinnedTask, ClusterScores
+from tasks.core import frozen_folder, terminal
+from tasks.core.step import Step
 from tasks.frozen import selected_parts
 from tasks.score import ScoreEvents
 from tasks.select import selection
-from tasks.stage import Stage
 from tasks.train import training_task
 
 
@@ -26,7 +26,7 @@ class Freeze(BinnedTask):
 
     to = luigi.Parameter(default="frozen", description="the folder to write; default: frozen")
 
-    draw = Stage("analysis.stages.feature_probe:draw_probe")
+    draw = Step("analysis.steps.freezing.feature_probe:draw_probe")
 
     @property
     def destination(self) -> Path:

@@ -5,19 +5,19 @@ from typing import Any
 from analysis.cache.fingerprints import fingerprint
 from analysis.errors import AnalysisError
 from analysis.records.frozen import PROBE, FeatureCheck, FrozenAnalysis
-from tasks import frozen_folder, terminal
 from tasks.base import Task
-from tasks.outputs import Input, Output
+from tasks.core import frozen_folder, terminal
+from tasks.core.outputs import Input, Output
+from tasks.core.step import Step
 from tasks.select import SelectEvents, selection
-from tasks.stage import Stage
 
 
 class CheckFrozen(Task):
     """Check that the selection still gives the frozen features. It takes the place of the training."""
 
-    check = Stage("analysis.stages.feature_probe:check_features", ["frozen.recalibrated", "classifier"])
-    read_model = Stage("analysis.stages.train:read_model", ["classifier"])
-    gather = Stage("analysis.stages.train:gather_histories")
+    check = Step("analysis.steps.freezing.feature_probe:check_features", ["frozen.recalibrated", "classifier"])
+    read_model = Step("analysis.steps.training.train:read_model", ["classifier"])
+    gather = Step("analysis.steps.training.train:gather_histories")
 
     @property
     def frozen(self) -> FrozenAnalysis:
@@ -81,18 +81,18 @@ class CheckFrozen(Task):
 
 def selected_parts(selected: SelectEvents) -> Input:
     """Return an input that loads as the `SelectedPart`s of each nominal simulated dataset."""
-    sources = selected.analysis.sources
+    sources = selected.analysis.all_datasets
     names = []
     for name, source in sources.items():
-        if source.is_nominal and not (source.dataset.is_collisions or source.subtracted):
+        if source.is_nominal and not (source.entry.is_collisions or source.subtracted):
             names.append(name)
 
     def load() -> Any:
-        from analysis.stages.feature_probe import SelectedPart
+        from analysis.steps.freezing.feature_probe import SelectedPart
 
         datasets: dict[str, list[SelectedPart]] = {}
         for piece in selected.pieces(names):
-            file = fingerprint(piece.file.identity, sources[piece.source].dataset.tree)
+            file = fingerprint(piece.file.identity, sources[piece.source].entry.tree)
             part = SelectedPart(file, piece.chunk.start, piece.chunk.stop, selected.branch_output(piece)["events"])
             datasets.setdefault(piece.source, []).append(part)
         return datasets

@@ -7,11 +7,11 @@ import luigi
 
 from analysis.config import Analysis
 from analysis.config.hypothesis_views import chosen_hypothesis, under_hypothesis
-from analysis.names import safe_name
+from analysis.support.text import safe_name
 from analysis.systematics import load_analysis
-from tasks import session
 from tasks.base import Task
-from tasks.project import config_path, load_project
+from tasks.core import session
+from tasks.core.project import config_path, load_project
 
 
 class UnderHypothesis(Task):

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 from analysis.config.mentions import list_of
 from analysis.config.regions import INCLUSIVE
 from analysis.errors import AnalysisError
-from tasks import storage, terminal
 from tasks.base import Task
 from tasks.batch.workflow import BatchWorkflow
-from tasks.project import SIMULATOR
-from tasks.stage import Stage
-from tasks.workflow import Outputs
+from tasks.core import storage, terminal
+from tasks.core.project import SIMULATOR
+from tasks.core.step import Step
+from tasks.core.workflow import Outputs
 
 if TYPE_CHECKING:
     from analysis.demo.plan import SimulatedFile
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 class SimulateEvents(BatchWorkflow):
     """Write the demo's ROOT files."""
 
-    stage = Stage(SIMULATOR)
+    step = Step(SIMULATOR)
 
     def options(self) -> dict[str, Any]:
         return super().options() | {"files": self.project.simulated}
@@ -36,7 +36,7 @@ class SimulateEvents(BatchWorkflow):
 
     def run(self) -> None:
         with tempfile.TemporaryDirectory() as scratch:
-            self.stage(self.branch_data, path := Path(scratch, "events.root"))
+            self.step(self.branch_data, path := Path(scratch, "events.root"))
             storage.write(self.output()["events"], path.read_bytes())
 
 
@@ -55,11 +55,11 @@ class CheckInputs(Task):
         return self.checked
 
     def run(self) -> None:
-        from analysis.events.check import channels_of, check_source, distinct_problems, unknown_names
         from analysis.events.readers.files import FileStat, find_files
+        from analysis.steps.selection.check_inputs import channels_of, check_source, distinct_problems, unknown_names
 
         rows, problems, checks = [], [], []
-        for name, source in self.analysis.sources.items():
+        for name, source in self.analysis.all_datasets.items():
             try:
                 simulated = [
                     self.project.simulated_target(each) for each in self.project.simulated if each.source == name
@@ -71,7 +71,7 @@ class CheckInputs(Task):
                 continue
             checks.append(check)
             # In files that are already selected, the total less the visible bins gives away the blinded ones.
-            entries = "blind" if source.dataset.is_collisions else f"{check.entries:,}"
+            entries = "blind" if source.entry.is_collisions else f"{check.entries:,}"
             rows.append((name, check.files, check.format, entries, check.sum_of_weights or ""))
             for note in check.notes:
                 terminal.say(f"note: {name}: {note}")

@@ -3,24 +3,24 @@
 from typing import Any
 
 from analysis.config import Analysis
-from analysis.stages.planning import without_uncertainties
-from tasks import terminal
+from analysis.steps.planning import without_uncertainties
 from tasks.bins import LIKELIHOOD
 from tasks.blinding import BLINDING, Blindable
+from tasks.core import terminal
+from tasks.core.outputs import Input, Output
+from tasks.core.step import Step
 from tasks.hypothesis import UnderHypothesis
-from tasks.outputs import Input, Output
 from tasks.sample import sampling
 from tasks.scored import scored_events, scorings
-from tasks.stage import Stage
 
 
 class EvaluateScores(UnderHypothesis, Blindable):
     """ROC curves, the confusion matrix, and the distribution of the highest score in each class."""
 
-    stage = Stage("analysis.stages.performance:evaluate_scores", LIKELIHOOD + BLINDING)
+    step = Step("analysis.steps.scoring.performance:evaluate_scores", LIKELIHOOD + BLINDING)
 
     @property
-    def stage_config(self) -> Analysis:
+    def step_config(self) -> Analysis:
         return without_uncertainties(self.analysis).model_copy(update={"fit": self.analysis.fit})
 
     def requires(self) -> dict[str, Any]:
@@ -35,7 +35,7 @@ class EvaluateScores(UnderHypothesis, Blindable):
 
     def run(self) -> None:
         sample, events = self.input()
-        self.output().dump(self.stage(sample.load(), events.load(), self.unblind))
+        self.output().dump(self.step(sample.load(), events.load(), self.unblind))
 
     def show(self) -> None:
         terminal.say(f"Area under the ROC curve of the signal: {self.output().load().signal_auc:.4f}")

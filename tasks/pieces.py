@@ -3,11 +3,11 @@
 from typing import Any
 
 from analysis.cache.fingerprints import fingerprint
-from analysis.names import safe_name
-from tasks import outputs, storage, terminal
+from analysis.support.text import safe_name
 from tasks.batch.workflow import BatchWorkflow
-from tasks.parallel import parallel_map
-from tasks.project import Piece
+from tasks.core import outputs, storage, terminal
+from tasks.core.parallel import parallel_map
+from tasks.core.project import Piece
 
 
 class PieceWorkflow(BatchWorkflow):
@@ -15,7 +15,7 @@ class PieceWorkflow(BatchWorkflow):
 
     @property
     def sources(self) -> list[str]:
-        return list(self.analysis.sources)
+        return list(self.analysis.all_datasets)
 
     def pieces(self, sources: list[str]) -> list[Piece]:
         """Return the chunks of some datasets."""

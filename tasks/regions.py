@@ -1,16 +1,16 @@
 """The fit to the control regions, and what it predicts in the others."""
 
-from tasks import terminal
 from tasks.bins import BinnedTask, BuildHistograms
 from tasks.blinding import Blindable
-from tasks.outputs import Output
-from tasks.stage import Stage
+from tasks.core import terminal
+from tasks.core.outputs import Output
+from tasks.core.step import Step
 
 
 class FitRegions(BinnedTask, Blindable):
     """Fit the background to the control regions' data, or with --unblind do the whole fit, and predict all regions."""
 
-    stage = Stage("analysis.stages.regions:fit_regions")
+    step = Step("analysis.steps.fits.regions:fit_regions")
 
     def requires(self) -> BuildHistograms:
         return BuildHistograms.req(self)
@@ -21,7 +21,7 @@ class FitRegions(BinnedTask, Blindable):
     def run(self) -> None:
         inputs = self.input()
         workspace = inputs.get("all_regions", inputs["workspace"])
-        self.output().dump(self.stage(workspace.load(), inputs["histograms"].load()))
+        self.output().dump(self.step(workspace.load(), inputs["histograms"].load()))
 
     def show(self) -> None:
         fit, shown = self.output().load(), self.input()["histograms"].load().channels

@@ -12,21 +12,22 @@ from analysis.config.inputs import BUILT_IN_SELECTIONS
 from analysis.records.report import FigureIndex, InputList, ListedFile, ReportSummary
 from analysis.report import groups_for
 from analysis.systematics import shape_systematics
-from tasks import fit, review, storage, terminal, toolbox
+from tasks import fit, review, toolbox
 from tasks.base import Task
 from tasks.bins import BinnedTask, BuildHistograms, ClusterScores
 from tasks.blinding import Blindable
 from tasks.compare import CompareClassifiers
+from tasks.core import storage, terminal
+from tasks.core.project import DEMO_CONFIG
+from tasks.core.step import WHOLE, Step
+from tasks.core.workflow import Outputs, Workflow
 from tasks.distributions import CompareDistributions
 from tasks.performance import EvaluateScores
-from tasks.project import DEMO_CONFIG
 from tasks.scan import BiasTestSplit, KScan
 from tasks.select import SelectEvents
 from tasks.signals import FitStrengths, ScanHypotheses
-from tasks.stage import WHOLE, Stage
 from tasks.toys import WithCalculator
 from tasks.train import TrainClassifier, training_task
-from tasks.workflow import Outputs, Workflow
 
 TABLES = ("yields.csv", "yields.tex", "cutflow.csv", "cutflow.tex", "hepdata.zip")
 Results = dict[str, tuple[Task, str | None]]
@@ -38,8 +39,8 @@ class Report(BinnedTask, Blindable, WithCalculator, Workflow):
 
     compare = luigi.BoolParameter(description="compare the classifiers too; a 'comparison' section implies it")
 
-    draw = Stage("analysis.stages.report:draw_figures", WHOLE)
-    write = Stage("analysis.stages.report:write_page", WHOLE)
+    draw = Step("analysis.steps.report:draw_figures", WHOLE)
+    write = Step("analysis.steps.report:write_page", WHOLE)
     preload = ("matplotlib.backends.backend_pdf",)
 
     @cached_property
@@ -113,7 +114,7 @@ class Report(BinnedTask, Blindable, WithCalculator, Workflow):
     @cached_property
     def selection_code(self) -> dict[str, str]:
         """The text of the Python files of the selection, by name; for a built-in one, those of its package."""
-        code = self.project.plan(next(iter(self.analysis.sources))).code
+        code = self.project.plan(next(iter(self.analysis.all_datasets))).code
         paths = [Path(each) for each in code.files] if code else []
         if self.analysis.selection in BUILT_IN_SELECTIONS:
             paths = sorted(Path(events.__file__).with_name(str(self.analysis.selection)).glob("[a-z]*.py"))
@@ -132,9 +133,9 @@ class Report(BinnedTask, Blindable, WithCalculator, Workflow):
     @cached_property
     def files(self) -> InputList:
         listed = {}
-        for name, source in self.analysis.sources.items():
+        for name, source in self.analysis.all_datasets.items():
             # The size of a file that is already selected tells the number of its collisions.
-            hides_size = source.dataset.is_collisions and not self.unblind
+            hides_size = source.entry.is_collisions and not self.unblind
             listed[name] = [
                 ListedFile(file.path, None if hides_size else file.size, file.identity)
                 for file in self.project.files(name)

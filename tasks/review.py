@@ -4,21 +4,21 @@ from typing import Any
 
 from analysis.config import Analysis
 from analysis.errors import AnalysisError
-from tasks import terminal
 from tasks.base import Task
 from tasks.bins import LIKELIHOOD, BinnedTask, BuildHistograms, ClusterScores
 from tasks.blinding import Blindable
-from tasks.outputs import Input, Output
+from tasks.core import terminal
+from tasks.core.outputs import Input, Output
+from tasks.core.step import Step
 from tasks.scored import scored_events, scorings
 from tasks.select import selection
-from tasks.stage import Stage
 from tasks.train import SampleEvents, TrainClassifier, training_task
 
 
 class SummariseYields(BinnedTask, Blindable):
     """The yields of each region and process with their errors, before and after the fit that blinding allows."""
 
-    stage = Stage("analysis.stages.totals:summarise_yields", ["processes.*.signal", "plots.measurement"])
+    step = Step("analysis.steps.fits.totals:summarise_yields", ["processes.*.signal", "plots.measurement"])
 
     def requires(self) -> list[Task]:
         return [ClusterScores.req(self), BuildHistograms.req(self)]
@@ -29,13 +29,13 @@ class SummariseYields(BinnedTask, Blindable):
     def run(self) -> None:
         bins, built = self.input()
         workspace = built.get("all_regions", built["workspace"])
-        self.output().dump(self.stage(bins.load(), built["histograms"].load(), workspace.load()))
+        self.output().dump(self.step(bins.load(), built["histograms"].load(), workspace.load()))
 
 
 class CompareTemplates(BinnedTask):
     """The largest templates of each shape uncertainty: raw, and as the fit takes them."""
 
-    stage = Stage("analysis.stages.checks:compare_templates", (*LIKELIHOOD, "plots.templates"))
+    step = Step("analysis.steps.likelihood.checks:compare_templates", (*LIKELIHOOD, "plots.templates"))
 
     def requires(self) -> dict[str, Any]:
         return {"bins": ClusterScores.req(self), "scores": scorings(self, shapes=True)}
@@ -48,13 +48,13 @@ class CompareTemplates(BinnedTask):
         return self.target("templates.json", "analysis.records.checks:TemplatesRecord")
 
     def run(self) -> None:
-        self.output().dump(self.stage(*(each.load() for each in self.input())))
+        self.output().dump(self.step(*(each.load() for each in self.input())))
 
 
 class DescribeBins(BinnedTask):
     """What the best bins hold: their processes, and cuts on the features that come close to them."""
 
-    stage = Stage("analysis.stages.best_bins:describe_best_bins", ["processes.*.signal"])
+    step = Step("analysis.steps.bins.best_bins:describe_best_bins", ["processes.*.signal"])
 
     def requires(self) -> list[Any]:
         return [
@@ -66,7 +66,9 @@ class DescribeBins(BinnedTask):
 
     def input(self) -> list[Any]:
         bins, totals, scores, selected = self.requires()
-        names = [name for name, each in self.analysis.sources.items() if each.is_nominal and not each.collision_group]
+        names = [
+            name for name, each in self.analysis.all_datasets.items() if each.is_nominal and not each.collision_group
+        ]
 
         def chunks() -> dict[str, list[Output]]:
             return {
@@ -80,13 +82,13 @@ class DescribeBins(BinnedTask):
         return self.target("best_bins.json", "analysis.records.checks:BestBinsRecord")
 
     def run(self) -> None:
-        self.output().dump(self.stage(*(each.load() for each in self.input())))
+        self.output().dump(self.step(*(each.load() for each in self.input())))
 
 
 class CheckClassifier(Task):
     """Training against test scores, the agreement of the folds, and the importance of each feature."""
 
-    stage = Stage("analysis.stages.checks:check_classifier", ["processes.*.signal"])
+    step = Step("analysis.steps.likelihood.checks:check_classifier", ["processes.*.signal"])
 
     @property
     def training(self) -> TrainClassifier:
@@ -97,8 +99,8 @@ class CheckClassifier(Task):
         return training
 
     @property
-    def stage_config(self) -> Analysis:
-        return self.training.stage_config
+    def step_config(self) -> Analysis:
+        return self.training.step_config
 
     def requires(self) -> list[Task]:
         return [SampleEvents.req(self, max_events=self.training.classifier.max_events), self.training]
@@ -110,7 +112,7 @@ class CheckClassifier(Task):
         return self.target("checks.json", "analysis.records.checks:ClassifierChecksRecord")
 
     def run(self) -> None:
-        self.output().dump(self.stage(*(each.load() for each in self.input())))
+        self.output().dump(self.step(*(each.load() for each in self.input())))
 
     def show(self) -> None:
         rows = [

@@ -6,13 +6,13 @@ from typing import Any
 import luigi
 
 from analysis.cache.fingerprints import fingerprint
-from tasks import storage
 from tasks.base import Task
+from tasks.core import storage
+from tasks.core.outputs import Input
+from tasks.core.step import Step
+from tasks.core.workflow import Outputs
 from tasks.hypothesis import UnderHypothesis
-from tasks.outputs import Input
 from tasks.scored import scored_events, scorings
-from tasks.stage import Stage
-from tasks.workflow import Outputs
 
 
 class SampleScores(UnderHypothesis):
@@ -20,8 +20,8 @@ class SampleScores(UnderHypothesis):
 
     shapes = luigi.BoolParameter(description="sample the shape uncertainties too")
 
-    sampler = Stage(
-        "analysis.stages.score_sample:ScoreSampler",
+    sampler = Step(
+        "analysis.steps.scoring.sample:ScoreSampler",
         ["binning.max_events", "binning.seed", "processes.*.signal", "regions.*.histograms"],
     )
 
@@ -44,14 +44,14 @@ class SampleScores(UnderHypothesis):
         datasets = required["scores"][-1].dataset_fingerprints if self.project.has_variations else {}
         tables: dict[str, Outputs] = {}
         for name, uncertainties in datasets.items():
-            if name in self.analysis.sources:
+            if name in self.analysis.all_datasets:
                 tables[name] = {key: self.target_in(folder, f"{file}.parquet") for key, file in uncertainties.items()}
         return tables
 
     def output(self) -> dict[str, Any]:
         if self.shapes:
             return self.requires()["nominal"].output() | {"varied": self._varied}
-        names = [name for name in self.project.sources(data=False) if name in self.analysis.sources]
+        names = [name for name in self.project.sources(data=False) if name in self.analysis.all_datasets]
         tables = {name: self.target(f"{fingerprint(name)}.parquet") for name in names}
         return {"nominal": tables, "record": self.target("sample.json", "analysis.records.events:SampleRecord")}
 
@@ -74,7 +74,7 @@ class SampleScores(UnderHypothesis):
         """Return an input that loads as a `ScoreSample`. Its task must also require the same `scorings`."""
 
         def load() -> Any:
-            from analysis.stages.scored import ScoredChunk, ScoreSample
+            from analysis.steps.scoring.datasets import ScoredChunk, ScoreSample
 
             output = self.output()
             varied = output.get("varied", {})

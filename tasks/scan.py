@@ -5,17 +5,17 @@ from functools import cached_property
 from typing import Any
 
 from analysis.cache.fingerprints import fingerprint
-from analysis.names import safe_name
-from analysis.stages.planning import scan_grid, standard_binning
-from tasks import storage, terminal
+from analysis.steps.planning import scan_grid, standard_binning
+from analysis.support.text import safe_name
 from tasks.batch.workflow import BatchWorkflow
 from tasks.bins import LIKELIHOOD, BinnedTask
-from tasks.methods import NamedBinning
-from tasks.outputs import Input
+from tasks.core import storage, terminal
+from tasks.core.methods import NamedBinning
+from tasks.core.outputs import Input
+from tasks.core.step import Step
+from tasks.core.workflow import Outputs
 from tasks.sample import sampling
 from tasks.scored import scored_events, scorings
-from tasks.stage import Stage
-from tasks.workflow import Outputs
 
 Item = tuple[str, int | None]
 """A method and the number of a split; None stands for all events, unsplit."""
@@ -24,8 +24,8 @@ Item = tuple[str, int | None]
 class SplitWorkflow(BinnedTask, BatchWorkflow):
     """A branch does one split for one method. Its files, one a k, serve both the bias test and the scan."""
 
-    unsplit = Stage("analysis.stages.scan:limits_of_all_events", (*LIKELIHOOD, "fit.confidence_level"))
-    split = Stage("analysis.stages.scan:limits_of_split", (*unsplit.settings, "scan.max_templates"))
+    unsplit = Step("analysis.steps.scan.studies:limits_of_all_events", (*LIKELIHOOD, "fit.confidence_level"))
+    split = Step("analysis.steps.scan.studies:limits_of_split", (*unsplit.settings, "scan.max_templates"))
 
     exclude_index = True
 
@@ -95,7 +95,7 @@ class SplitWorkflow(BinnedTask, BatchWorkflow):
 class BiasTestSplit(SplitWorkflow):
     """Fit the bins on half of the events, and compare the limits from both halves."""
 
-    stage = Stage("analysis.stages.scan:judge_splits")
+    step = Step("analysis.steps.scan.studies:judge_splits")
 
     @property
     def label(self) -> str:
@@ -111,7 +111,7 @@ class BiasTestSplit(SplitWorkflow):
         return {"result": self.target("bias.json", "analysis.records.scan:BiasRecord")}
 
     def merge(self) -> None:
-        self.merged_output()["result"].dump(self.stage(self.method, self.splits()))
+        self.merged_output()["result"].dump(self.step(self.method, self.splits()))
 
     def show_merged(self) -> None:
         from analysis.report.tables import bias_table
@@ -123,7 +123,7 @@ class BiasTestSplit(SplitWorkflow):
 class KScan(SplitWorkflow):
     """The limit against k for every method, and a recommendation from events that did not fit the bins."""
 
-    stage = Stage("analysis.stages.scan:rank_binnings")
+    step = Step("analysis.steps.scan.studies:rank_binnings")
 
     @property
     def label(self) -> str:
@@ -148,7 +148,7 @@ class KScan(SplitWorkflow):
     def merge(self) -> None:
         unsplit = {method: self.branch_output((method, None)) for method in self.grid()}
         limits = {(method, k): target.load() for method, parts in unsplit.items() for k, target in parts.items()}
-        self.merged_output()["result"].dump(self.stage(limits, self.splits(), standard_binning(self.analysis)))
+        self.merged_output()["result"].dump(self.step(limits, self.splits(), standard_binning(self.analysis)))
 
     def show_merged(self) -> None:
         from analysis.report.tables import saturation_table

@@ -7,13 +7,13 @@ import luigi
 
 from analysis.cache.fingerprints import fingerprint
 from analysis.records.events import SimulatedCounts
+from tasks.core.project import Piece
+from tasks.core.step import Step
+from tasks.core.wiring import wiring_fingerprint
+from tasks.core.workflow import Outputs
 from tasks.pieces import PieceWorkflow
-from tasks.project import Piece
 from tasks.select import selection
-from tasks.stage import Stage
 from tasks.train import training_task
-from tasks.wiring import wiring_fingerprint
-from tasks.workflow import Outputs
 
 
 class ScoreEvents(PieceWorkflow):
@@ -21,9 +21,9 @@ class ScoreEvents(PieceWorkflow):
 
     varied = luigi.BoolParameter(description="run VaryEvents too")
 
-    load_scorer = Stage("analysis.stages.score:load_scorer", ["classifier"])
-    normalise = Stage("analysis.stages.score:Normalisation")
-    score = Stage("analysis.stages.score:score_events")
+    load_scorer = Step("analysis.steps.scoring.score:load_scorer", ["classifier"])
+    normalise = Step("analysis.steps.scoring.score:Normalisation")
+    score = Step("analysis.steps.scoring.score:score_events")
 
     def options(self) -> dict[str, Any]:
         return super().options() | {"code": self.project.classifier_code(self.analysis.classifier)}
@@ -44,12 +44,12 @@ class ScoreEvents(PieceWorkflow):
         selected = selection(self)
         training = training_task(self)
         common = fingerprint(
-            self.work_fingerprint(*self.stages(), ignoring=["varied"]),
+            self.work_fingerprint(*self.steps(), ignoring=["varied"]),
             wiring_fingerprint(type(self), "merge"),
             training.models() if training else None,
             {name: region.variable for name, region in self.analysis.regions.items() if region.variable},
         )
-        normalisations = selected.add_up.config.sources
+        normalisations = selected.add_up.config.all_datasets
         events = {name: selected.events_fingerprint(name) for name in self.sources}
         found = {}
         for name in self.sources:
@@ -59,7 +59,7 @@ class ScoreEvents(PieceWorkflow):
 
     def _sharing_collisions(self, name: str) -> list[str]:
         """A dataset and all that may hold its collisions, since one is left out if an earlier dataset has it."""
-        sources = self.analysis.sources
+        sources = self.analysis.all_datasets
         group = sources[name].collision_group
         return [other for other in sources if sources[other].collision_group == group] if group else [name]
 
@@ -85,7 +85,7 @@ class ScoreEvents(PieceWorkflow):
 
     def scale(self, source: str) -> float:
         """Return the factor from a dataset's stored weights to expected events."""
-        return self._normalisation.scale(source, self.analysis.sources[source].dataset.data)
+        return self._normalisation.scale(source, self.analysis.all_datasets[source].entry.data)
 
     def run(self) -> None:
         piece = self.branch_data

@@ -7,8 +7,8 @@ from typing import Any
 from analysis.config.hypothesis_views import rival_datasets
 from analysis.systematics import sample_directions
 from tasks.base import Task
+from tasks.core.outputs import Input
 from tasks.hypothesis import UnderHypothesis
-from tasks.outputs import Input
 from tasks.score import ScoreEvents
 from tasks.vary import VaryEvents
 
@@ -32,18 +32,18 @@ def scored_events(task: UnderHypothesis, required: list[Any], data: bool) -> Inp
     varying: Any = required[1] if len(required) > 1 else None
     config = task.analysis
     all_hypotheses = task.project.config
-    names = [name for name, source in config.sources.items() if data or not source.dataset.data]
+    names = [name for name, source in config.all_datasets.items() if data or not source.entry.data]
     rivals = rival_datasets(all_hypotheses, task.hypothesis) if data else {}
     varied = {}
     if varying:
         varied = {name: varying.dataset_fingerprints[name] for name in names if name in varying.dataset_fingerprints}
     samples = {}
     for name in itertools.chain(names, *rivals.values()):
-        samples[name] = sample_directions(all_hypotheses, all_hypotheses.sources[name])
+        samples[name] = sample_directions(all_hypotheses, all_hypotheses.all_datasets[name])
 
     def load() -> Any:
-        from analysis.stages.hypothesis_events import seen_by
-        from analysis.stages.scored import ScoredChunk, ScoredDataset, ScoredDatasets, StoredDataset
+        from analysis.steps.hypotheses.events import seen_by
+        from analysis.steps.scoring.datasets import ScoredChunk, ScoredDataset, ScoredDatasets, StoredDataset
 
         counts = nominal.merged_output()["counts"].load()
         rescaling = varying.merged_output()["rescaling"].load() if varying else None
@@ -56,7 +56,7 @@ def scored_events(task: UnderHypothesis, required: list[Any], data: bool) -> Inp
                 for piece in task.project.pieces(name):
                     varied_tables = varying.branch_output(piece) if variations else {}
                     chunks.append(ScoredChunk(nominal.branch_output(piece)["events"], varied_tables))
-                stored = StoredDataset(name, all_hypotheses.sources[name].era, chunks, variations, samples[name])
+                stored = StoredDataset(name, all_hypotheses.all_datasets[name].era, chunks, variations, samples[name])
                 found[name] = stored.completed(counts, rescaling)
             return found
 

@@ -7,21 +7,30 @@ import luigi
 
 from analysis.cache.fingerprints import code_fingerprint, fingerprint
 from analysis.errors import AnalysisError, suggestion
-from tasks import terminal
 from tasks.blinding import Blindable
+from tasks.core import terminal
+from tasks.core.outputs import Input, Output
+from tasks.core.project import Piece
+from tasks.core.step import Step
+from tasks.core.wiring import wiring_fingerprint
+from tasks.core.workflow import Outputs
 from tasks.inputs import SimulateEvents
-from tasks.outputs import Input, Output
 from tasks.pieces import PieceWorkflow
-from tasks.project import Piece
-from tasks.stage import Stage
-from tasks.wiring import wiring_fingerprint
-from tasks.workflow import Outputs
 
 NORMALISATION = (
-    *("sources.*.name", "sources.*.era", "sources.*.luminosity", "periods.*.golden_json", "processes.*.signal"),
-    *("sources.*.collision_group", "sources.*.is_nominal", "sources.*.dataset.replaces"),
-    *(f"sources.*.dataset.{key}" for key in ("data", "process", "process_column", "cross_section", "sum_of_weights")),
-    "sources.*.dataset.weight",
+    *(
+        "all_datasets.*.name",
+        "all_datasets.*.era",
+        "all_datasets.*.luminosity",
+        "all_eras.*.golden_json",
+        "processes.*.signal",
+    ),
+    *("all_datasets.*.collision_group", "all_datasets.*.is_nominal", "all_datasets.*.entry.replaces"),
+    *(
+        f"all_datasets.*.entry.{key}"
+        for key in ("data", "process", "process_column", "cross_section", "sum_of_weights")
+    ),
+    "all_datasets.*.entry.weight",
 )
 
 
@@ -30,8 +39,8 @@ class SelectEvents(Blindable, PieceWorkflow):
 
     dataset = luigi.Parameter(default="", description="the one dataset to select; default: all")
 
-    select = Stage("analysis.stages.select:select_events")
-    add_up = Stage("analysis.stages.cutflow:add_up_cutflow", NORMALISATION)
+    select = Step("analysis.steps.selection.select:select_events")
+    add_up = Step("analysis.steps.selection.cutflow:add_up_cutflow", NORMALISATION)
 
     @property
     def sources(self) -> list[str]:
@@ -63,8 +72,8 @@ class SelectEvents(Blindable, PieceWorkflow):
         """
         files = [file.identity for file in self.project.files(source)]
         plan = self.project.plan_fingerprint(source, cut_names=False)
-        sum_of_weights = self.analysis.sources[source].dataset.sum_of_weights
-        adding_up = code_fingerprint(self.add_up.stage.function, sentences=False)
+        sum_of_weights = self.analysis.all_datasets[source].entry.sum_of_weights
+        adding_up = code_fingerprint(self.add_up.step.function, sentences=False)
         merging = wiring_fingerprint(type(self), "merge")
         return fingerprint(self._selecting, plan, files, sum_of_weights, adding_up, merging)
 
@@ -96,7 +105,7 @@ class SelectEvents(Blindable, PieceWorkflow):
         self.merged_output()["cutflow"].dump(cutflow)
 
     def _chunk(self, piece: Piece) -> Any:
-        from analysis.stages.cutflow import SelectedChunk
+        from analysis.steps.selection.cutflow import SelectedChunk
 
         output, entries = self.branch_output(piece), piece.chunk.stop - piece.chunk.start
         return SelectedChunk(
@@ -109,10 +118,10 @@ class SelectEvents(Blindable, PieceWorkflow):
 
     def simulation(self) -> Input:
         """Return an input that loads as the `SelectedEvents` of the datasets of the nominal prediction."""
-        names = [name for name, source in self.analysis.sources.items() if source.is_nominal]
+        names = [name for name, source in self.analysis.all_datasets.items() if source.is_nominal]
 
         def load() -> Any:
-            from analysis.stages.training_sample import SelectedEvents
+            from analysis.steps.training.sample import SelectedEvents
 
             cutflow = self.merged_output()["cutflow"].load()
             return SelectedEvents(cutflow, {name: self.tables(name) for name in names})

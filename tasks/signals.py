@@ -6,20 +6,20 @@ from analysis.config.hypotheses import CrossSection, Hypotheses
 from analysis.config.signal_checks import cross_section_parts
 from analysis.errors import AnalysisError
 from analysis.records.hypotheses import HypothesisScan
-from tasks import terminal
 from tasks.bins import BinnedTask, BuildHistograms
 from tasks.blinding import Blindable
+from tasks.core import terminal
+from tasks.core.outputs import Output
+from tasks.core.step import Step
 from tasks.fit import ComputeLimit, ComputeSignificance, FitTask, Table
-from tasks.outputs import Output
 from tasks.select import selection
-from tasks.stage import Stage
 from tasks.toys import WithCalculator, WithToys
 
 
 class ScanHypotheses(BinnedTask, Blindable, WithCalculator, WithToys):
     """The limit on every hypothesis, each with its own bins, the range that they exclude, and the largest excess."""
 
-    gather = Stage("analysis.stages.hypotheses:gather_limits")
+    gather = Step("analysis.steps.hypotheses.scan:gather_limits")
 
     @property
     def label(self) -> str:
@@ -65,7 +65,7 @@ class ScanHypotheses(BinnedTask, Blindable, WithCalculator, WithToys):
         return self.target("hypotheses.json", HypothesisScan)
 
     def run(self) -> None:
-        from analysis.stages.hypotheses import Fitted
+        from analysis.steps.hypotheses.scan import Fitted
 
         inputs = self.input()
         fitted = {name: Fitted(**results) for name, results in inputs["points"].items()}
@@ -85,7 +85,7 @@ class ScanHypotheses(BinnedTask, Blindable, WithCalculator, WithToys):
 class FitStrengths(FitTask):
     """Several signal strengths at once: each one's interval, their correlations and their contours."""
 
-    stage = Stage("analysis.stages.strengths:fit_strengths")
+    step = Step("analysis.steps.fits.strengths:fit_strengths")
     file_name = "strengths.json"
 
     def arguments(self) -> dict[str, Any]:

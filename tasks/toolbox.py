@@ -8,20 +8,20 @@ from typing import Any
 import luigi
 
 from analysis.errors import AnalysisError
-from analysis.names import safe_name
-from tasks import terminal
+from analysis.support.text import safe_name
+from tasks.core import terminal
+from tasks.core.outputs import Input, Output
+from tasks.core.parallel import parallel_map
+from tasks.core.step import Step
 from tasks.fit import BANDS, FitTask, Table
 from tasks.fit_options import checked_level, json_file, listed, number, pairs
-from tasks.outputs import Input, Output
-from tasks.parallel import parallel_map
-from tasks.stage import Stage
 from tasks.toys import WithCalculator, WithToys, without_range_warnings
 
 
 class FitParameters(FitTask):
     """Every parameter's best value and error, and the correlation matrix."""
 
-    stage = Stage("analysis.stages.toolbox:fit_parameters")
+    step = Step("analysis.steps.fits.diagnostics:fit_parameters")
     file_name, record = "parameters.json", "ParametersRecord"
 
     def table(self, result: Any) -> Table:
@@ -38,11 +38,13 @@ class ComputeBreakdown(FitTask):
 
     groups = luigi.Parameter(default="", description="such as jets=JET_*,jets=JER,b=FT_*; default: the configuration's")
 
-    stage = Stage("analysis.stages.toolbox:break_down", ("uncertainties", "normalisations", "nuisances", "fit.groups"))
+    step = Step(
+        "analysis.steps.fits.diagnostics:break_down", ("uncertainties", "normalisations", "nuisances", "fit.groups")
+    )
     file_name, record = "breakdown.json", "BreakdownRecord"
 
     @property
-    def stage_config(self) -> Any:
+    def step_config(self) -> Any:
         return None if self.workspace or self.groups else self.analysis
 
     def arguments(self) -> dict[str, Any]:
@@ -62,7 +64,7 @@ class ScanLikelihood(FitTask):
 
     parameters = luigi.Parameter(default="mu", description="one name, or two separated by a comma; default: mu")
 
-    stage = Stage("analysis.stages.toolbox:scan_likelihood")
+    step = Step("analysis.steps.fits.diagnostics:scan_likelihood")
     file_name, record = "likelihood_scan.json", "LikelihoodScanRecord"
 
     def arguments(self) -> dict[str, Any]:
@@ -83,7 +85,7 @@ class InjectSignal(FitTask):
     toys = luigi.IntParameter(default=1_000, description="for each of them, or 0 for a quick test; default: 1000")
     seed = WithToys.seed
 
-    stage = Stage("analysis.stages.toolbox:inject_signals")
+    step = Step("analysis.steps.fits.diagnostics:inject_signals")
     file_name, record = "injection.json", "InjectionRecord"
 
     def arguments(self) -> dict[str, Any]:
@@ -108,7 +110,7 @@ class ComputePatchsetLimits(WithCalculator, WithToys):
     patchset = luigi.Parameter(description="its patchset")
     confidence_level = luigi.FloatParameter(default=0.95, description="default: 0.95")
 
-    stage = Stage("analysis.stages.toolbox:limits_of_patchset")
+    step = Step("analysis.steps.fits.diagnostics:limits_of_patchset")
 
     @property
     def label(self) -> str:
@@ -134,7 +136,7 @@ class ComputePatchsetLimits(WithCalculator, WithToys):
         (background, patchset), level = (each.load() for each in self.input()), checked_level(self.confidence_level)
         try:
             with without_range_warnings():
-                result = self.stage(background, patchset, mapper, level, **self.toy_arguments())
+                result = self.step(background, patchset, mapper, level, **self.toy_arguments())
         except AnalysisError as error:
             raise AnalysisError(f"{self.patchset}: {error}") from error
         self.output().dump(result)

@@ -8,11 +8,11 @@ from typing import Any
 import luigi
 
 from analysis.errors import AnalysisError
-from tasks import outputs, storage, terminal
 from tasks.base import Task
 from tasks.batch.workflow import BatchWorkflow
-from tasks.stage import Stage
-from tasks.workflow import Outputs
+from tasks.core import outputs, storage, terminal
+from tasks.core.step import Step
+from tasks.core.workflow import Outputs
 
 TOYS_PER_JOB = 50_000
 MAX_JOBS = 1_000
@@ -62,7 +62,7 @@ class ThrowToys(BatchWorkflow):
     order = luigi.Parameter(description="the fingerprint of the result that the toys are for")
     jobs = luigi.IntParameter(description="the number of shares")
 
-    stage = Stage("analysis.stages.fit:throw_toys")
+    step = Step("analysis.steps.fits.fit:throw_toys")
 
     @property
     def order_file(self) -> outputs.Output:
@@ -81,10 +81,10 @@ class ThrowToys(BatchWorkflow):
 
     def run(self) -> None:
         from analysis.inference import ToyRun
-        from analysis.stages.fit import FitInput
+        from analysis.steps.fits.fit import FitInput
 
         order, run = self.order_file.load(), ToyRun(toy_progress(self.title), (self.branch_data, self.jobs))
-        stage = pkgutil.resolve_name(order["stage"])
+        step = pkgutil.resolve_name(order["step"])
         with without_range_warnings():
-            fits = self.stage(stage, FitInput(**order["fitted"]), order["arguments"], run)
+            fits = self.step(step, FitInput(**order["fitted"]), order["arguments"], run)
         self.output()["fits"].dump(fits)

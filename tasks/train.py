@@ -8,15 +8,15 @@ from analysis.config import Analysis
 from analysis.config import classifier as sections
 from analysis.config.hypothesis_views import signal_classes, with_classes_as_processes
 from analysis.errors import AnalysisError
-from analysis.stages.planning import total_luminosity, training_factors
-from tasks import terminal
+from analysis.steps.planning import total_luminosity, training_factors
 from tasks.base import Task
 from tasks.batch.workflow import BatchWorkflow
+from tasks.core import terminal
+from tasks.core.outputs import Input, Output
+from tasks.core.step import Step
+from tasks.core.workflow import Outputs
 from tasks.frozen import CheckFrozen
-from tasks.outputs import Input, Output
 from tasks.select import SelectEvents, selection
-from tasks.stage import Stage
-from tasks.workflow import Outputs
 
 
 class SampleEvents(Task):
@@ -24,7 +24,7 @@ class SampleEvents(Task):
 
     max_events = luigi.IntParameter(default=1_000_000, description="the size of the sample; default: 1000000")
 
-    stage = Stage("analysis.stages.training_sample:sample_events")
+    step = Step("analysis.steps.training.sample:sample_events")
 
     def options(self) -> dict[str, Any]:
         left_out = sorted(name for name, region in self.analysis.regions.items() if not region.is_trained_on)
@@ -46,7 +46,7 @@ class SampleEvents(Task):
     def run(self) -> None:
         options = self.options()
         events = self.input().load()
-        sample = self.stage(events, options["factors"], options["classes"], self.max_events, options["left_out"])
+        sample = self.step(events, options["factors"], options["classes"], self.max_events, options["left_out"])
         self.output().dump(sample)
 
 
@@ -55,9 +55,9 @@ class TrainClassifier(BatchWorkflow):
 
     section: type[sections.Trained] = sections.Trained
 
-    train = Stage("analysis.stages.train:train_fold", ["classifier", "processes.*.signal"])
-    read_model = Stage("analysis.stages.train:read_model", ["classifier"])
-    gather = Stage("analysis.stages.train:gather_histories")
+    train = Step("analysis.steps.training.train:train_fold", ["classifier", "processes.*.signal"])
+    read_model = Step("analysis.steps.training.train:read_model", ["classifier"])
+    gather = Step("analysis.steps.training.train:gather_histories")
 
     @property
     def classifier(self) -> Any:
@@ -74,7 +74,7 @@ class TrainClassifier(BatchWorkflow):
         return [] if isinstance(self.classifier, sections.Custom) else [self.classifier.code.partition(":")[0]]
 
     @property
-    def stage_config(self) -> Analysis:
+    def step_config(self) -> Analysis:
         return with_classes_as_processes(self.analysis).model_copy(update={"classifier": self.classifier})
 
     @property

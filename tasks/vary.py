@@ -5,26 +5,26 @@ from typing import Any
 
 from analysis.cache.fingerprints import fingerprint
 from analysis.records.events import Rescaling
-from analysis.stages.planning import yield_keepers
-from tasks import terminal
-from tasks.outputs import Output
+from analysis.steps.planning import yield_keepers
+from tasks.core import terminal
+from tasks.core.outputs import Output
+from tasks.core.project import Piece
+from tasks.core.step import Step
+from tasks.core.wiring import wiring_fingerprint
+from tasks.core.workflow import Outputs
 from tasks.pieces import PieceWorkflow
-from tasks.project import Piece
 from tasks.score import ScoreEvents
-from tasks.stage import Stage
-from tasks.wiring import wiring_fingerprint
-from tasks.workflow import Outputs
 
 
 class VaryEvents(PieceWorkflow):
     """Select and score each chunk under all its shifts and varied weights, and store what differs from the nominal."""
 
-    vary = Stage("analysis.stages.vary:vary_events")
-    keep_yields = Stage("analysis.stages.vary:keep_yields")
+    vary = Step("analysis.steps.scoring.vary:vary_events")
+    keep_yields = Step("analysis.steps.scoring.vary:keep_yields")
 
     @property
     def sources(self) -> list[str]:
-        return [name for name in self.analysis.sources if self.project.variations(name)]
+        return [name for name in self.analysis.all_datasets if self.project.variations(name)]
 
     @cached_property
     def scoring(self) -> ScoreEvents:
@@ -39,7 +39,7 @@ class VaryEvents(PieceWorkflow):
     @cached_property
     def dataset_fingerprints(self) -> dict[str, dict[str, str]]:
         """The fingerprint of each dataset's events under each uncertainty, whatever the chunks."""
-        work = self.work_fingerprint(*self.stages()), wiring_fingerprint(type(self), "merge")
+        work = self.work_fingerprint(*self.steps()), wiring_fingerprint(type(self), "merge")
         found: dict[str, dict[str, str]] = {}
         for name in self.sources:
             nominal = self.scoring.dataset_fingerprints[name]

@@ -12,7 +12,7 @@ from analysis.binning.densities import Densities
 from analysis.binning.information import Grouping, given, information, prior, sum_rows
 from analysis.binning.partition import Partition
 from analysis.binning.sample import ScoredEvents
-from analysis.smoothing import Smoother
+from analysis.binning.smoothing import Smoother
 
 FLOATING_WIDTH = 10.0  # a prior this wide stands in for none, and keeps the information matrix invertible
 

@@ -29,7 +29,7 @@ def code_fingerprint(*references: str, sentences: bool = True) -> str:
     The text of an error counts only if that code catches errors and goes on, as it may then store the text.
 
     Args:
-        references: Such as "analysis.stages.bins:fit_bins" or "analysis.events.objects".
+        references: Such as "analysis.steps.bins.cluster:fit_bins" or "analysis.events.objects".
         sentences: False leaves out all wording. That is for a task which takes only numbers from the code's result.
     """
     reached = reach(*references)

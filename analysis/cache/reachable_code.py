@@ -47,7 +47,7 @@ def reach(*references: str) -> list[Reached]:
     """Return all the code in `analysis` that some of its functions, classes or modules can reach, in a fixed order.
 
     Args:
-        references: Such as "analysis.stages.bins:fit_bins" or "analysis.events.objects". Others are passed over.
+        references: Such as "analysis.steps.bins.cluster:fit_bins" or "analysis.events.objects". Others are passed over.
     """
     pending: list[Name] = []
     for reference in references:
@@ -93,7 +93,7 @@ def _visit(name: Name) -> Reached:
     for dotted in definition.uses:
         next_names += _resolve_in_analysis(dotted)
     for dotted in definition.hints:
-        # A stage receives only the settings that it names, and each of those counts with the code of its own class.
+        # A step receives only the settings that it names, and each of those counts with the code of its own class.
         hinted = _resolve_in_analysis(dotted)
         next_names += [other for other in hinted if not _is_whole_configuration(other)]
 

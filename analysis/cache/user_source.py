@@ -14,7 +14,7 @@ from analysis.errors import AnalysisError
 
 ENVIRONMENT_READERS = ("environ", "environb", "getenv", "getenvb", "expandvars")
 IMPORTERS = ("import_module", "__import__")
-CONFIGURATION = ("analysis", "stage_config")
+CONFIGURATION = ("analysis", "step_config")
 """The attributes of a task that give the configuration."""
 ALL_SECTIONS = "*"
 

@@ -30,7 +30,7 @@ def _names(config: Analysis) -> None:
         for section in ("processes", "uncertainties", "normalisations", "eras")
         for name in getattr(config, section)
     ]
-    keys += [(*era_key(era), "corrections", name) for era, each in config.periods.items() for name in each.corrections]
+    keys += [(*era_key(era), "corrections", name) for era, each in config.all_eras.items() for name in each.corrections]
     if isinstance(config.selection, Expressions):
         keys += [("selection", "channels", name) for name in config.selection.channels]
     for key in keys:
@@ -42,20 +42,20 @@ def _eras(config: Analysis) -> None:
     for key in ("datasets", "luminosity"):
         if config.eras and getattr(config, key):
             raise Mistake((key,), f"with 'eras', each era has its own '{key}'; move this there")
-    for name, era in config.periods.items():
+    for name, era in config.all_eras.items():
         if all(dataset.data for dataset in era.datasets.values()):
             raise Mistake((*era_key(name), "datasets"), "there is no simulated dataset")
         require_file(config, (*era_key(name), "golden_json"), era.golden_json)
-    with_data = {source.era for source in config.sources.values() if source.dataset.data}
+    with_data = {source.era for source in config.all_datasets.values() if source.entry.data}
     for name in config.eras:
         if with_data and name not in with_data:
             raise Mistake(("eras", name, "datasets"), "this era has no collision data while others have")
 
 
 def _datasets(config: Analysis) -> None:
-    real = [name for name, source in config.sources.items() if source.dataset.files]
-    for source in config.sources.values():
-        dataset = source.dataset
+    real = [name for name, source in config.all_datasets.items() if source.entry.files]
+    for source in config.all_datasets.values():
+        dataset = source.entry
         if not dataset.files and not config.simulation:
             raise Mistake(source.key, "the key 'files' is missing or empty")
         if not dataset.files and real:
@@ -63,7 +63,7 @@ def _datasets(config: Analysis) -> None:
             raise Mistake(source.key, f"the key 'files' is missing or empty, and {cause}")
         if not all(entry.strip() for entry in dataset.files):
             raise Mistake((*source.key, "files"), "an entry is empty")
-        require_known((*source.key, "replaces"), dataset.replaces, config.periods[source.era].datasets, "dataset")
+        require_known((*source.key, "replaces"), dataset.replaces, config.all_eras[source.era].datasets, "dataset")
         if dataset.process:
             require_known((*source.key, "process"), [dataset.process], config.processes, "process")
         if dataset.cross_section and not source.luminosity:
@@ -78,7 +78,7 @@ def _processes(config: Analysis) -> None:
         raise Mistake(("processes",), "there is no signal; mark a process with 'signal: true'")
     if all(process.signal for process in config.processes.values()):
         raise Mistake(("processes",), "there is no background; every process has 'signal: true'")
-    datasets = [source.dataset for source in config.sources.values()]
+    datasets = [source.entry for source in config.all_datasets.values()]
     ready = {name.rpartition("/")[2] for region in config.regions.values() for name in region.histograms}
     for name in config.processes:
         if name not in ready and not any(dataset.process == name or dataset.process_column for dataset in datasets):
@@ -124,7 +124,7 @@ def _expressions(config: Analysis, selection: Expressions) -> None:
         plain = [member for member in members if list_of(member) not in selection.objects]
         require_known(("selection", "feature_sets", name), plain, [*selection.features, *selection.objects], "feature")
     options = {era_key(era): each.selection_options for era, each in {"": config, **config.eras}.items()}
-    options |= {each.key: each.dataset.selection_options for each in config.sources.values() if not each.subtracted}
+    options |= {each.key: each.entry.selection_options for each in config.all_datasets.values() if not each.subtracted}
     for owner, own_options in options.items():
         for name, value in own_options.items():
             key = (*owner, "selection_options", name)
@@ -137,12 +137,12 @@ def _expressions(config: Analysis, selection: Expressions) -> None:
 
 def _weights(config: Analysis) -> None:
     selection = config.selection if isinstance(config.selection, Expressions) else NO_SELECTION
-    for source in config.sources.values():
-        if not source.dataset.cross_section:
+    for source in config.all_datasets.values():
+        if not source.entry.cross_section:
             continue
-        generator = source.dataset.generator_weight or GENERATOR_WEIGHT
+        generator = source.entry.generator_weight or GENERATOR_WEIGHT
         applied = {name.casefold() for name in names_behind(generator, selection.define)}
-        for key, weight in ((source.key, source.dataset.weight), (("selection",), selection.weight)):
+        for key, weight in ((source.key, source.entry.weight), (("selection",), selection.weight)):
             for name in sorted(names_behind(weight or "1", selection.define)):
                 if name.casefold() in applied:
                     cause = f"with a 'cross_section', {name} is already applied; 'weight' holds only further factors"

@@ -26,7 +26,7 @@ def check_corrections(config: Analysis) -> None:
             _check_correction(config, (*era_key(era), "corrections", name), name, correction)
         if period.jets:
             _check_jets(config, (*era_key(era), "jets"), period.jets)
-    for era, period in config.periods.items():
+    for era, period in config.all_eras.items():
         if period.jets:
             _check_jets_of_data(config, era, period.jets)
     _check_same_processes_in_all_eras(config)
@@ -53,8 +53,8 @@ def _check_correction(config: Analysis, key: Key, name: str, correction: Correct
 
 def require_one_process_a_dataset(config: Analysis, key: Key) -> None:
     """Raise a `Mistake` at a `keep_yield` if any dataset holds several processes."""
-    for source in config.sources.values():
-        if source.dataset.process_column:
+    for source in config.all_datasets.values():
+        if source.entry.process_column:
             cause = f"a yield is kept for each dataset, and {source.name!r} holds several processes"
             raise Mistake(key, f"{cause}; list its files once for each, with a 'cut'")
 
@@ -84,7 +84,7 @@ def _check_jets_of_data(config: Analysis, era: str, jets: Jets) -> None:
     """Jets that are corrected anew in simulation but not in collisions would make the two disagree."""
     is_set_in_era = bool(era and config.eras[era].jets)
     key = (*era_key(era if is_set_in_era else ""), "jets")
-    collisions = [source for source in config.sources.values() if source.dataset.is_collisions]
+    collisions = [source for source in config.all_datasets.values() if source.entry.is_collisions]
     uncorrected = [source.own_name for source in collisions if source.era == era]
     if isinstance(jets.data_correction, dict):
         names_in_all_eras = [source.own_name for source in collisions]
@@ -99,7 +99,7 @@ def _check_jets_of_data(config: Analysis, era: str, jets: Jets) -> None:
 def _check_same_processes_in_all_eras(config: Analysis) -> None:
     """A nuisance parameter has one list of processes, so the eras that share it must agree on that."""
     processes_in_first_era: dict[str, set[str]] = {}
-    for era, period in config.periods.items():
+    for era, period in config.all_eras.items():
         keys: dict[str, Key] = {}
         varied_processes: dict[str, set[str]] = {}
         for name, correction in period.corrections.items():

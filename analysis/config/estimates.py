@@ -1,52 +1,50 @@
 """The checks of what is not plain simulation: backgrounds from data, ready histograms and alternative samples."""
 
 from analysis.config.base import Mistake
-from analysis.config.inputs import Source
+from analysis.config.inputs import EraDataset
 from analysis.config.model import Analysis
 from analysis.config.requirements import require_free_name, require_known
 
 
 def check_estimates(config: Analysis) -> None:
     """Raise a `Mistake` for the first key that does not fit with the others."""
-    for source in config.sources.values():
-        if source.dataset.from_data:
+    for source in config.all_datasets.values():
+        if source.entry.from_data:
             _from_data(config, source)
-        if source.dataset.replaces:
+        if source.entry.replaces:
             _alternative(config, source)
     _histograms(config)
     if config.fit.expected_from == "control_fit":
-        has_data = any(source.dataset.data for source in config.sources.values())
+        has_data = any(source.entry.data for source in config.all_datasets.values())
         if not (has_data and any(region.control for region in config.regions.values())):
             raise Mistake(("fit", "expected_from"), "this needs a control region, and a dataset with 'data: true'")
 
 
-def _simulation(config: Analysis, era: str) -> dict[str, Source]:
+def _simulation(config: Analysis, era: str) -> dict[str, EraDataset]:
     """The nominal simulated datasets of an era, by their names in it."""
     return {
         each.own_name: each
-        for each in config.sources.values()
-        if each.era == era and not (each.dataset.is_collisions or each.dataset.replaces or each.subtracted)
+        for each in config.all_datasets.values()
+        if each.era == era and not (each.entry.is_collisions or each.entry.replaces or each.subtracted)
     }
 
 
-def _from_data(config: Analysis, source: Source) -> None:
-    dataset, simulation = source.dataset, _simulation(config, source.era)
+def _from_data(config: Analysis, source: EraDataset) -> None:
+    dataset, simulation = source.entry, _simulation(config, source.era)
     if config.processes[str(dataset.process)].signal:
         raise Mistake((*source.key, "from_data"), f"only a background can come from data, not {dataset.process!r}")
     require_known((*source.key, "subtract"), dataset.subtract, simulation, "simulated dataset")
     for name in dataset.subtract:
-        if simulation[name].dataset.process_column:
+        if simulation[name].entry.process_column:
             raise Mistake((*source.key, "subtract"), f"{name!r} holds several processes; give each its own dataset")
 
 
-def _alternative(config: Analysis, source: Source) -> None:
+def _alternative(config: Analysis, source: EraDataset) -> None:
     simulation, key = _simulation(config, source.era), (*source.key, "replaces")
-    require_known(key, source.dataset.replaces, simulation, "nominal simulated dataset")
-    for name in source.dataset.replaces:
-        if (process := simulation[name].dataset.process) != source.dataset.process:
-            raise Mistake(
-                key, f"{name!r} is of the process {process!r}, and this dataset of {source.dataset.process!r}"
-            )
+    require_known(key, source.entry.replaces, simulation, "nominal simulated dataset")
+    for name in source.entry.replaces:
+        if (process := simulation[name].entry.process) != source.entry.process:
+            raise Mistake(key, f"{name!r} is of the process {process!r}, and this dataset of {source.entry.process!r}")
 
 
 def _histograms(config: Analysis) -> None:

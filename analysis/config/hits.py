@@ -4,7 +4,7 @@ from functools import cached_property
 from pathlib import Path
 
 from analysis.config.base import Key
-from analysis.config.inputs import Dataset, Source
+from analysis.config.inputs import Dataset, EraDataset
 from analysis.config.loader import load_as
 from analysis.config.model import Analysis
 from analysis.config.statistics import Process
@@ -12,7 +12,7 @@ from analysis.config.statistics import Process
 HITS = "calorimeter"  # the section, and the name of the dataset that its files form
 
 
-class _HitSource(Source):
+class _HitDataset(EraDataset):
     """The files of hits. An error about them points to the section `calorimeter`, and not to `datasets`."""
 
     @property
@@ -26,10 +26,10 @@ class HitAnalysis(Analysis):
     processes: dict[str, Process] = {}
 
     @cached_property
-    def sources(self) -> dict[str, Source]:
+    def all_datasets(self) -> dict[str, EraDataset]:
         """The files of hits as the only dataset, so that they are found and tracked as files of events are."""
         dataset = Dataset(files=self.calorimeter.files, tree=self.calorimeter.tree, data=True)
-        return {HITS: _HitSource(HITS, "", None, dataset)}
+        return {HITS: _HitDataset(HITS, "", None, dataset)}
 
 
 def load_hit_config(path: Path) -> HitAnalysis:

@@ -52,7 +52,7 @@ def rival_datasets(config: Analysis, name: str) -> dict[str, list[str]]:
     """
     points = config.hypotheses.points if config.hypotheses else {}
     return {
-        other: [key for key, source in config.sources.items() if source.own_name in point.datasets]
+        other: [key for key, source in config.all_datasets.items() if source.own_name in point.datasets]
         for other, point in points.items()
         if other != name
     }
@@ -65,8 +65,8 @@ def signal_classes(config: Analysis) -> dict[str, str]:
         config: The analysis.
     """
     return {
-        name: class_name(str(source.dataset.process), owner)
-        for name, source in config.sources.items()
+        name: class_name(str(source.entry.process), owner)
+        for name, source in config.all_datasets.items()
         if config.hypotheses and (owner := config.hypotheses.owner(source.own_name))
     }
 

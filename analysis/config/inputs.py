@@ -160,13 +160,13 @@ class Era(Section):
     datasets: dict[str, Dataset] = {}
 
 
-class Source(NamedTuple):
+class EraDataset(NamedTuple):
     """A dataset in its era. One that is subtracted from an estimate names the source it copies as `subtracted`."""
 
     name: str
     era: str
     luminosity: float | None
-    dataset: Dataset
+    entry: Dataset
     subtracted: str = ""
 
     @property
@@ -178,7 +178,7 @@ class Source(NamedTuple):
     @property
     def collision_group(self) -> str | None:
         """The same for datasets that may hold one collision, which must count once; None for simulation."""
-        dataset = self.dataset
+        dataset = self.entry
         if dataset.from_data:
             return repr((self.era, dataset.process, dataset.cut, dataset.weight, dataset.selection_options))
         return repr(self.era) if dataset.data else None
@@ -186,13 +186,13 @@ class Source(NamedTuple):
     @property
     def is_nominal(self) -> bool:
         """Whether its events are a part of the nominal prediction."""
-        return not (self.dataset.data or self.dataset.replaces)
+        return not (self.entry.data or self.entry.replaces)
 
     def may_hold(self, processes: list[str] | None) -> bool:
         """Return whether any of its events may be of these processes; None stands for all. Data are of none."""
-        if self.dataset.data:
+        if self.entry.data:
             return False
-        return not processes or bool(self.dataset.process_column) or self.dataset.process in processes
+        return not processes or bool(self.entry.process_column) or self.entry.process in processes
 
     @property
     def key(self) -> Key:
@@ -215,32 +215,32 @@ class Inputs(Era):
     eras: dict[str, Era] = {}
 
     @cached_property
-    def sources(self) -> dict[str, Source]:
+    def all_datasets(self) -> dict[str, EraDataset]:
         """All datasets of all eras, named `era/dataset` where there are eras, and those that estimates subtract."""
         sources = {}
-        for era, period in self.periods.items():
+        for era, period in self.all_eras.items():
             prefix = f"{era}/" if era else ""
             for key, dataset in period.datasets.items():
-                sources[prefix + key] = Source(prefix + key, era, period.luminosity, dataset)
+                sources[prefix + key] = EraDataset(prefix + key, era, period.luminosity, dataset)
                 for other in filter(period.datasets.__contains__, dataset.subtract):
                     name, copy = f"{prefix}{key} minus {other}", period.datasets[other].subtracted_from(dataset)
-                    sources[name] = Source(name, era, period.luminosity, copy, prefix + other)
+                    sources[name] = EraDataset(name, era, period.luminosity, copy, prefix + other)
         return sources
 
     @cached_property
     def processes_from_data(self) -> dict[str, list[str]]:
         """The backgrounds that collisions estimate, each with the simulated processes that are subtracted from it."""
         subtracted: dict[str, set[str]] = {}
-        for source in self.sources.values():
-            if source.dataset.from_data:
-                subtracted.setdefault(str(source.dataset.process), set())
+        for source in self.all_datasets.values():
+            if source.entry.from_data:
+                subtracted.setdefault(str(source.entry.process), set())
             elif source.subtracted:
-                simulated = self.sources[source.subtracted].dataset.process
-                subtracted[str(source.dataset.process)].add(str(simulated))
+                simulated = self.all_datasets[source.subtracted].entry.process
+                subtracted[str(source.entry.process)].add(str(simulated))
         return {estimate: sorted(subtracted[estimate]) for estimate in sorted(subtracted)}
 
     @cached_property
-    def periods(self) -> dict[str, Era]:
+    def all_eras(self) -> dict[str, Era]:
         """The eras, with what they take over from the top level; a single one has an empty name."""
         return {
             name: Era.model_construct(
@@ -258,7 +258,7 @@ class Inputs(Era):
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
         copy = super().model_copy(update=update, deep=deep)
-        for cached in ("sources", "periods", "processes_from_data"):
+        for cached in ("all_datasets", "all_eras", "processes_from_data"):
             vars(copy).pop(cached, None)
         return copy
 

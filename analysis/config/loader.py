@@ -27,7 +27,7 @@ def load_config(path: str | Path) -> Analysis:
         path: The analysis.yaml; paths in it are relative to its folder.
     """
     config = load_as(path, Analysis, _check)
-    if config.simulation and all(source.dataset.files for source in config.sources.values()):
+    if config.simulation and all(source.entry.files for source in config.all_datasets.values()):
         return config.model_copy(update={"simulation": None})  # or the report would call real events invented
     return config
 

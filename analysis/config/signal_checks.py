@@ -35,7 +35,7 @@ def cross_section(config: Analysis, hypothesis: str) -> float | None:
     if point.cross_section:
         return point.cross_section
     sums = []
-    for era in config.periods.values():
+    for era in config.all_eras.values():
         values = [
             each.cross_section for name, each in era.datasets.items() if name in point.datasets and not each.replaces
         ]
@@ -61,15 +61,15 @@ def cross_section_parts(config: Analysis, hypothesis: str) -> CrossSection | Non
     point, total = config.hypotheses.points[hypothesis], cross_section(config, hypothesis)
     if total is None:
         return None
-    sources = [source for source in config.sources.values() if source.own_name in point.datasets]
+    sources = [source for source in config.all_datasets.values() if source.own_name in point.datasets]
     sources = [source for source in sources if source.is_nominal and not source.subtracted]
-    if point.cross_section or not any(source.dataset.weight for source in sources):
+    if point.cross_section or not any(source.entry.weight for source in sources):
         return CrossSection(total, {})
-    luminosity = sum(era.luminosity or 0.0 for era in config.periods.values())
+    luminosity = sum(era.luminosity or 0.0 for era in config.all_eras.values())
     unweighted, weighted = 0.0, {}
     for source in sources:
-        part = (source.dataset.cross_section or 0.0) * (source.luminosity or 0.0) / luminosity
-        if source.dataset.weight:
+        part = (source.entry.cross_section or 0.0) * (source.luminosity or 0.0) / luminosity
+        if source.entry.weight:
             weighted[source.name] = part
         else:
             unweighted += part
@@ -108,19 +108,21 @@ def _datasets(config: Analysis, scan: Hypotheses) -> None:
     signals = [name for name, process in config.processes.items() if process.signal]
     for name, point in scan.points.items():
         key: Key = ("hypotheses", "points", name)
-        require_known(key, point.datasets, {source.own_name: None for source in config.sources.values()}, "dataset")
+        require_known(
+            key, point.datasets, {source.own_name: None for source in config.all_datasets.values()}, "dataset"
+        )
         for dataset in point.datasets:
             if (owner := scan.owner(dataset)) != name:
                 raise Mistake(key, f"dataset {dataset!r} already belongs to the hypothesis {owner}")
-        for era, period in config.periods.items():
+        for era, period in config.all_eras.items():
             if not set(point.datasets) & set(period.datasets):
                 raise Mistake(key, f"none of its datasets is in the era {era!r}")
-    for source in config.sources.values():
-        owner, is_signal = scan.owner(source.own_name), source.dataset.process in signals
+    for source in config.all_datasets.values():
+        owner, is_signal = scan.owner(source.own_name), source.entry.process in signals
         if owner and not is_signal:
             cause = f"dataset {source.name!r} needs a 'process' that is a signal: {', '.join(signals)}"
             raise Mistake(("hypotheses", "points", owner), cause)
-        for replaced in source.dataset.replaces:
+        for replaced in source.entry.replaces:
             if scan.owner(replaced) != owner and owner:
                 raise Mistake((*source.key, "replaces"), f"{replaced!r} is not of the same hypothesis, {owner}")
         if is_signal and not owner:

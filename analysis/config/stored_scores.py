@@ -35,8 +35,8 @@ def shift_misses_scores(config: Analysis, columns: Iterable[str]) -> bool:
     selection = config.selection if isinstance(config.selection, Expressions) else NO_SELECTION
     scores = _spelt(name for score in config.classifier.scores for name in names_behind(f"`{score}`", selection.define))
     weights = [selection.weight]
-    for source in config.sources.values():
-        weights += [source.dataset.weight, source.dataset.generator_weight or GENERATOR_WEIGHT]
+    for source in config.all_datasets.values():
+        weights += [source.entry.weight, source.entry.generator_weight or GENERATOR_WEIGHT]
     factors = _spelt(name for weight in weights if weight for name in _factors(parse(weight), selection.define))
     shifted = _spelt(columns)
     return bool(shifted - factors) and not shifted & scores

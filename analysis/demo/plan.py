@@ -18,7 +18,7 @@ SEED_BITS = 44  # leaves 20 bits of a 64-bit event number to count within a file
 class SimulatedFile(NamedTuple):
     """All that the content of one file depends on."""
 
-    source: str  # its dataset's key in `Analysis.sources`
+    source: str  # its dataset's key in `Analysis.all_datasets`
     name: str
     entries: int
     seed: int
@@ -31,15 +31,15 @@ def planned_files(config: Analysis) -> list[SimulatedFile]:
     if config.simulation is None:
         return []
     files = []
-    for key, source in config.sources.items():
-        if source.dataset.files:
+    for key, source in config.all_datasets.items():
+        if source.entry.files:
             continue
-        if source.dataset.data:
+        if source.entry.data:
             composition = _pseudo_data(config, config.simulation, key)
         else:
             sample = _sample_name(config, key)
             composition = {sample: round(config.simulation.events * recipe_of(sample).share)}
-        files += _split_into_files(key, composition, source.dataset.data, config.simulation.seed)
+        files += _split_into_files(key, composition, source.entry.data, config.simulation.seed)
     return files
 
 
@@ -77,9 +77,9 @@ def _pseudo_data(config: Analysis, simulation: Simulation, data_key: str) -> dic
     Among several hypotheses, the one that is shown by default is the true one.
     """
     composition = {}
-    sources = under_hypothesis(config, chosen_hypothesis(config, "")).sources
+    sources = under_hypothesis(config, chosen_hypothesis(config, "")).all_datasets
     for key, source in sources.items():
-        dataset = source.dataset
+        dataset = source.entry
         if key == data_key or source.era != sources[data_key].era or dataset.replaces:
             continue
         if dataset.data or dataset.files or not (dataset.process and dataset.cross_section and source.luminosity):

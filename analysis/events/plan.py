@@ -9,7 +9,7 @@ from analysis.config.base import Section
 from analysis.config.classifier import External
 from analysis.config.corrections import Before, Correction, VariedInput
 from analysis.config.friends import Friend
-from analysis.config.inputs import NO_SELECTION, Expressions, Source, split_selection
+from analysis.config.inputs import NO_SELECTION, EraDataset, Expressions, split_selection
 from analysis.config.model import Analysis
 from analysis.config.requirements import local_path
 from analysis.events.portable import Portable
@@ -106,14 +106,14 @@ def _unnamed(cuts: dict[str, str], kept_names: set[str]) -> list[tuple[str | Non
     return [(name if name in kept_names else None, expression) for name, expression in cuts.items()]
 
 
-def make_plan(config: Analysis, source: Source) -> Plan:
+def make_plan(config: Analysis, source: EraDataset) -> Plan:
     """The plan of one dataset.
 
     Args:
         config: The analysis.
         source: One of its datasets.
     """
-    dataset, period = source.dataset, config.periods[source.era]
+    dataset, period = source.entry, config.all_eras[source.era]
     sum_from: Any = "configuration" if dataset.sum_of_weights else "events" if dataset.unskimmed else "runs"
     jets = jet_energy(config, source)
     return Plan(
@@ -142,7 +142,7 @@ def make_plan(config: Analysis, source: Source) -> Plan:
     ).with_lookups(lookups_of(config, source.era))
 
 
-def _central(config: Analysis, source: Source, correction: Correction) -> Correction:
+def _central(config: Analysis, source: EraDataset, correction: Correction) -> Correction:
     update = {
         "file": local_path(config, correction.file),
         "inputs": {

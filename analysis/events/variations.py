@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from analysis.config.base import Section
 from analysis.config.corrections import Correction, KeepYield, Lookup
-from analysis.config.inputs import Source
+from analysis.config.inputs import EraDataset
 from analysis.config.model import Analysis
 from analysis.config.requirements import local_path
 from analysis.errors import AnalysisError
@@ -84,11 +84,11 @@ def uncertainty_of(direction: str) -> str:
     return direction.partition(":")[0]
 
 
-def jet_energy(config: Analysis, source: Source) -> JetEnergy | None:
+def jet_energy(config: Analysis, source: EraDataset) -> JetEnergy | None:
     """What `jets` means for one dataset."""
-    if not (jets := config.periods[source.era].jets):
+    if not (jets := config.all_eras[source.era].jets):
         return None
-    simulated, correction = not source.dataset.is_collisions, jets.data_correction
+    simulated, correction = not source.entry.is_collisions, jets.data_correction
     if isinstance(correction, dict):
         correction = correction.get(source.own_name)
     return JetEnergy(
@@ -102,26 +102,26 @@ def jet_energy(config: Analysis, source: Source) -> JetEnergy | None:
     )
 
 
-def corrections_of(config: Analysis, source: Source) -> dict[str, Correction]:
+def corrections_of(config: Analysis, source: EraDataset) -> dict[str, Correction]:
     """The scale factors of a dataset, as they are configured."""
-    corrections = config.periods[source.era].corrections
-    simulation = config.sources[source.subtracted] if source.subtracted else source
+    corrections = config.all_eras[source.era].corrections
+    simulation = config.all_datasets[source.subtracted] if source.subtracted else source
     return {
         name: each
         for name, each in corrections.items()
-        if simulation.may_hold(each.processes) and not source.dataset.from_data
+        if simulation.may_hold(each.processes) and not source.entry.from_data
     }
 
 
 def lookups_of(config: Analysis, era: str) -> dict[str, Lookup]:
     """The corrections that expressions can call in one era, with whole paths."""
-    lookups = config.periods[era].lookups
+    lookups = config.all_eras[era].lookups
     return {name: each.model_copy(update={"file": local_path(config, each.file)}) for name, each in lookups.items()}
 
 
-def processes_within(source: Source, processes: list[str] | None) -> list[str] | None:
+def processes_within(source: EraDataset, processes: list[str] | None) -> list[str] | None:
     """The processes to tell apart within a dataset that is affected; None where all its events are."""
-    return sorted(processes) if processes and source.dataset.process_column else None
+    return sorted(processes) if processes and source.entry.process_column else None
 
 
 def rescaling(chunks: Iterable[Mapping[str, Sequence[float]]]) -> float:

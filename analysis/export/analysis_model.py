@@ -9,12 +9,12 @@ import numpy as np
 import onnx
 
 from analysis.binning.bins import Bins
+from analysis.classifiers.hypothesis_scores import ScoreView
 from analysis.classifiers.model import Model
 from analysis.export.classifiers import LOGITS, scores_of
 from analysis.export.folds import EVENTS, fold_from_floats, fold_from_integers
 from analysis.export.rules import bin_of
 from analysis.export.tensor import OPSET_13, OPSET_18, Graph, Shape
-from analysis.study.hypothesis_scores import ScoreView
 
 
 def to_onnx(

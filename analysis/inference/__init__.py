@@ -1,22 +1,28 @@
 """Templates, the pyhf workspace, and everything that is fitted to it. Importing this costs no more than numpy."""
 
-from analysis.inference.breakdown import Breakdown, ErrorPart, uncertainty_breakdown
-from analysis.inference.covariance import ParameterFit, fit_parameters
-from analysis.inference.datacard import write_datacard
-from analysis.inference.diagnostics import GoodnessOfFit, Postfit, PostfitChannel, goodness_of_fit, postfit_yields
-from analysis.inference.discovery import Significance, discovery_significance, signed_significance
-from analysis.inference.edits import fix_parameters, mask_channels, with_asimov_data
-from analysis.inference.impacts import BinFactorSummary, Impact, Impacts, pulls_and_impacts
-from analysis.inference.limits import HypothesisTest, Limit, cls, quick_expected_limits, upper_limit
-from analysis.inference.measurement import BestFit, PairScan, ParameterScan, best_fit, scan_pair, scan_parameter
-from analysis.inference.newton import FitError
-from analysis.inference.patchsets import PatchLimit, patchset_limits
-from analysis.inference.ranges import RangeWarning
-from analysis.inference.significance import Cut, asimov_significance, best_cut, evaluate_cut
-from analysis.inference.templates import ChannelTemplates, Floating, Rate, Shape
-from analysis.inference.toys.intervals import Injection, Interval, feldman_cousins, injection_test
-from analysis.inference.toys.settings import ToyCount, ToyRun
-from analysis.inference.workspace import BuiltWorkspace, build_workspace
+from analysis.inference.engine.newton import FitError
+from analysis.inference.engine.ranges import RangeWarning
+from analysis.inference.engine.toys.settings import ToyCount, ToyRun
+from analysis.inference.models.datacard import write_datacard
+from analysis.inference.models.edits import fix_parameters, mask_channels, with_asimov_data
+from analysis.inference.models.templates import ChannelTemplates, Floating, Rate, Shape
+from analysis.inference.models.workspace import BuiltWorkspace, build_workspace
+from analysis.inference.results.breakdown import Breakdown, ErrorPart, uncertainty_breakdown
+from analysis.inference.results.counting import Cut, asimov_significance, best_cut, evaluate_cut
+from analysis.inference.results.covariance import ParameterFit, fit_parameters
+from analysis.inference.results.diagnostics import (
+    GoodnessOfFit,
+    Postfit,
+    PostfitChannel,
+    goodness_of_fit,
+    postfit_yields,
+)
+from analysis.inference.results.discovery import Significance, discovery_significance, signed_significance
+from analysis.inference.results.impacts import BinFactorSummary, Impact, Impacts, pulls_and_impacts
+from analysis.inference.results.intervals import Injection, Interval, feldman_cousins, injection_test
+from analysis.inference.results.limits import HypothesisTest, Limit, cls, quick_expected_limits, upper_limit
+from analysis.inference.results.measurement import BestFit, PairScan, ParameterScan, best_fit, scan_pair, scan_parameter
+from analysis.inference.results.patchsets import PatchLimit, patchset_limits
 
 __all__ = [
     "BestFit",

@@ -10,10 +10,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from scipy.special import chdtri, gammaln, ndtr
 
-from analysis.names import counted
 from analysis.plots.parts import top_legend, with_minus
 from analysis.plots.style import Style, log_ticks, new_figure, shorten, styled
 from analysis.records.fit import BestFitRecord, FitRecord, GoodnessOfFitRecord, ImpactsRecord, SignificanceRecord
+from analysis.support.text import counted
 
 MAX_IMPACTS = 20
 MAX_DRAWN_Q = 10

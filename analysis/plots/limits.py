@@ -14,8 +14,7 @@ from numpy.typing import ArrayLike
 from analysis.binning.registry import REGISTRY
 from analysis.plots.parts import limit_label, top_legend
 from analysis.plots.style import Style, new_figure, styled
-from analysis.records.scan import BiasRecord, ScanRecord
-from analysis.study.scan import Point
+from analysis.records.scan import BiasRecord, Point, ScanRecord
 
 INNER, OUTER = "#8fce8f", "#f9e27d"
 METHOD_COLORS = ("#1f4e9e", "#555555", "#e76300", "#832db6", "#00755e", "#a96b59")

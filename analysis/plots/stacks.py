@@ -8,7 +8,6 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
-from analysis.names import counted
 from analysis.plots.labels import split_unit
 from analysis.plots.parts import integer_ticks, joined, note, side_legend
 from analysis.plots.stacking import MANY_BINS, Look, Stack, area, ratio_plot, stack_plot, steps
@@ -17,6 +16,7 @@ from analysis.records.classifier import PerformanceRecord
 from analysis.records.distributions import Distribution, Predicted
 from analysis.records.totals import RANKED_NEGATIVE
 from analysis.records.yields import ChannelYields, Sums
+from analysis.support.text import counted
 
 BIN_LABEL = "Bin, in order of signal yield"
 MC_ONLY = "MC statistics"

@@ -151,7 +151,7 @@ def style_of(config: Analysis) -> Style:
     """
     if config.plots.tex:
         _check_tex(config)
-    luminosities = {name: era.luminosity for name, era in config.periods.items()}
+    luminosities = {name: era.luminosity for name, era in config.all_eras.items()}
     return Style(config.processes, config.plots, luminosities, labels_of(config), config.simulation is not None)
 
 

@@ -1,4 +1,4 @@
-"""What the stages hand to one another and to the report: typed records that save and load themselves as JSON."""
+"""What the steps hand to one another and to the report: typed records that save and load themselves as JSON."""
 
 from analysis.records.base import Record, Stored
 

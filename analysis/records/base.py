@@ -16,7 +16,7 @@ Content = TypeVar("Content", covariant=True)
 
 
 class Stored(Protocol[Content]):
-    """Something that a stage reads only when it needs it, such as one chunk of events."""
+    """Something that a step reads only when it needs it, such as one chunk of events."""
 
     def load(self) -> Content: ...
 

@@ -6,10 +6,10 @@ from typing import Annotated
 from pydantic import PlainSerializer, PlainValidator
 
 from analysis.binning.bins import Bins
+from analysis.binning.fixed_bins import FixedBins
+from analysis.config.regions import Channel
 from analysis.records.base import Record
 from analysis.records.regions import RegionFields
-from analysis.study.fixed_bins import FixedBins
-from analysis.study.scored import Channel
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from analysis.records.base import Record
-from analysis.unbounded import MaybeUnbounded
+from analysis.support.unbounded import MaybeUnbounded
 
 
 @dataclass(frozen=True)

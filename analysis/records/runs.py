@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from analysis.records.base import Record
-from analysis.unbounded import MaybeUnbounded
+from analysis.support.unbounded import MaybeUnbounded
 
 
 @dataclass(frozen=True)

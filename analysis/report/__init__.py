@@ -1,4 +1,4 @@
-"""The report: figures, tables and one HTML page, from the stages' records. Importing this file is cheap."""
+"""The report: figures, tables and one HTML page, from the steps' records. Importing this file is cheap."""
 
 GROUPS = {
     "control": ("distributions",),

@@ -5,13 +5,11 @@ from typing import Self
 
 from scipy.special import stdtrit
 
-from analysis.names import counted
 from analysis.records.fit import LimitRecord
-from analysis.records.scan import BiasRecord, ScanRecord
+from analysis.records.scan import MEDIAN, TOLERATED_SPURIOUS_SIGNAL, Bias, BiasRecord, Point, ScanRecord, recommend
 from analysis.records.yields import BinnedYields
 from analysis.report.rounding import number
-from analysis.study.scan import Point, recommend
-from analysis.study.splits import MEDIAN, TOLERATED_SPURIOUS_SIGNAL, Bias
+from analysis.support.text import counted
 
 VERDICTS = {
     "unbiased": "The bias test finds no bias that matters",

@@ -6,8 +6,7 @@ from typing import NamedTuple, TypeVar
 
 from matplotlib.figure import Figure
 
-from analysis.inference.ranges import is_about_a_range
-from analysis.names import counted
+from analysis.inference.engine.ranges import is_about_a_range
 from analysis.plots import centres, classifier, model, stacks
 from analysis.plots import checks as check_plots
 from analysis.plots import fit as fit_plots
@@ -29,6 +28,7 @@ from analysis.records.totals import RANKED_NEGATIVE, YieldSummary
 from analysis.records.yields import BinnedYields, ChannelYields
 from analysis.report.binnings import BinningStudy
 from analysis.report.words import injection_caption
+from analysis.support.text import counted
 
 TOP_BINS = 25
 FULL_SIZE = 6

@@ -18,8 +18,7 @@ from ruamel.yaml import YAML
 from analysis.cache.library_versions import installed_versions
 from analysis.config import Analysis
 from analysis.events.bookkeeping.summary import DatasetSummary
-from analysis.inference.ranges import is_about_a_range
-from analysis.names import counted
+from analysis.inference.engine.ranges import is_about_a_range
 from analysis.records import fit
 from analysis.records.bins import FittedBins
 from analysis.records.checks import BestBinsRecord, ClassifierChecksRecord, TemplatesRecord
@@ -27,7 +26,7 @@ from analysis.records.classifier import ComparisonRecord, PerformanceRecord, Tra
 from analysis.records.distributions import DistributionsRecord
 from analysis.records.hypotheses import HypothesisScan
 from analysis.records.report import ListedFile
-from analysis.records.scan import BiasRecord, ScanRecord
+from analysis.records.scan import BiasRecord, Point, ScanRecord
 from analysis.records.selection import CutflowRecord
 from analysis.records.strengths import StrengthsRecord
 from analysis.records.totals import YieldSummary
@@ -35,8 +34,7 @@ from analysis.records.yields import BinnedYields
 from analysis.report import exports, hypotheses, strengths, words
 from analysis.report.binnings import BinningStudy, spurious_signal
 from analysis.report.rounding import number, with_error
-from analysis.stages.hypothesis_events import cutflow_of
-from analysis.study.scan import Point
+from analysis.support.text import counted
 
 LISTED_FILES = 3
 MAX_EMBEDDED = 13_000_000
@@ -143,9 +141,11 @@ class Results:
 
     def shown_datasets(self, config: Analysis) -> dict[str, DatasetSummary]:
         """With the visible bins, the number of selected collisions would give away the blinded ones."""
-        sources = cutflow_of(config, self.cutflow).sources
+        sources = {name: summary for name, summary in self.cutflow.sources.items() if name in config.all_datasets}
         return {
-            name: each for name, each in sources.items() if not (self.limit.blind and config.sources[name].dataset.data)
+            name: each
+            for name, each in sources.items()
+            if not (self.limit.blind and config.all_datasets[name].entry.data)
         }
 
 
@@ -199,7 +199,7 @@ def render_page(config: Analysis, results: Results, pictures: Iterable[Picture],
 
 
 def has_data(config: Analysis) -> bool:
-    return any(source.dataset.data for source in config.sources.values())
+    return any(source.entry.data for source in config.all_datasets.values())
 
 
 def _by_section(pictures: Sequence[Picture]) -> dict[str, list[Picture]]:

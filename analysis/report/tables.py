@@ -3,10 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from analysis.records.scan import BiasRecord, ScanRecord
+from analysis.records.scan import MEDIAN, Bias, BiasRecord, Point, ScanRecord
 from analysis.report.binnings import spurious_signal
-from analysis.study.scan import Point
-from analysis.study.splits import MEDIAN, Bias
 
 Table = tuple[list[str], list[list[str | int | float]]]
 """A header and rows."""

@@ -1,14 +1,14 @@
 """The result, and what the best bins hold, in words."""
 
 from analysis.config import Analysis
-from analysis.names import counted
 from analysis.plots.labels import is_tex, labels_of, split_unit
 from analysis.records.checks import BestBins, Condition
 from analysis.records.fit import BestFitRecord, InjectionRecord, LimitRecord
+from analysis.records.scan import MEDIAN
 from analysis.records.yields import BinnedYields
 from analysis.report.binnings import describe
 from analysis.report.rounding import number, with_error, with_interval
-from analysis.study.splits import MEDIAN
+from analysis.support.text import counted
 
 LISTED_BINS, LISTED_BACKGROUNDS = 8, 3
 CHANCE_ERRORS = 3  # a median of toys may be off by so many of its errors

@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple
 
 from analysis.config import Analysis
 from analysis.config.base import Expression, Mistake, Section
-from analysis.config.inputs import Source
+from analysis.config.inputs import EraDataset
 from analysis.config.parameters import Scoped
 from analysis.events.variations import Direction
 
@@ -47,11 +47,11 @@ class Systematic(Scoped):
     def check(self, config: Analysis) -> None:
         """Raise `self.mistake(...)` if this entry does not fit with the rest of the analysis."""
 
-    def acts_on(self, config: Analysis, dataset: Source) -> bool:
+    def acts_on(self, config: Analysis, dataset: EraDataset) -> bool:
         """Return whether any of a dataset's events can be among those that this uncertainty changes."""
-        if dataset.dataset.from_data and not self.processes:
+        if dataset.entry.from_data and not self.processes:
             return False  # what is uncertain in the simulation is not uncertain in collisions
-        if dataset.subtracted and self.acts_on(config, config.sources[dataset.subtracted]):
+        if dataset.subtracted and self.acts_on(config, config.all_datasets[dataset.subtracted]):
             return True
         return dataset.era in (self.eras or [dataset.era]) and dataset.may_hold(self.processes)
 
@@ -78,7 +78,7 @@ class ShapeSystematic(Systematic):
     symmetrise: bool = False
 
     @abstractmethod
-    def directions(self, config: Analysis, dataset: Source) -> dict[str, Direction]:
+    def directions(self, config: Analysis, dataset: EraDataset) -> dict[str, Direction]:
         """Return what changes in a dataset's events, under "up" and "down". Without "down", "up" is mirrored."""
 
     def alternative_datasets(self) -> dict[str, list[str]]:

@@ -53,7 +53,7 @@ def _check_followers(config: Analysis, listed: list[Systematic]) -> None:
     for systematic in listed:
         if isinstance(systematic, ShapeSystematic) and systematic.can_be_followed:
             continue
-        for era_name, era in config.periods.items():
+        for era_name, era in config.all_eras.items():
             for name, correction in era.corrections.items():
                 if systematic.name in correction.variations:
                     key = (*era_key(era_name), "corrections", name, "variations", systematic.name)
@@ -67,7 +67,7 @@ def _check_alternatives_are_used(config: Analysis, listed: list[Systematic]) -> 
         if isinstance(systematic, ShapeSystematic):
             for names in systematic.alternative_datasets().values():
                 used.update(names)
-    for dataset in config.sources.values():
-        if dataset.dataset.replaces and dataset.own_name not in used:
+    for dataset in config.all_datasets.values():
+        if dataset.entry.replaces and dataset.own_name not in used:
             cause = f"no uncertainty has 'sample: {dataset.own_name}', so this dataset would have no effect"
             raise Mistake((*dataset.key, "replaces"), cause)

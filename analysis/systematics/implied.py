@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from analysis.config import Analysis
 from analysis.config.classifier import External
 from analysis.config.corrections import Jets, VariedInput
-from analysis.config.inputs import Source
+from analysis.config.inputs import EraDataset
 from analysis.config.jet_sources import jet_sources
 from analysis.config.requirements import local_path
 from analysis.events.variations import SIDES, Direction, FactorChange, JetChange, corrections_of, jet_energy
@@ -18,13 +18,13 @@ class JetSource(ShapeSystematic):
     @staticmethod
     def names_in(config: Analysis) -> Iterator[str]:
         """Give the name of each that the analysis has, once for each era."""
-        for era in config.periods.values():
+        for era in config.all_eras.values():
             if era.jets:
                 yield from _jet_sources(config, era.jets)
 
-    def directions(self, config: Analysis, dataset: Source) -> dict[str, Direction]:
-        jets = config.periods[dataset.era].jets
-        if not jets or dataset.dataset.is_collisions:
+    def directions(self, config: Analysis, dataset: EraDataset) -> dict[str, Direction]:
+        jets = config.all_eras[dataset.era].jets
+        if not jets or dataset.entry.is_collisions:
             return {}
         sources, energy = _jet_sources(config, jets), jet_energy(config, dataset)
         if self.name not in sources or energy is None:
@@ -51,15 +51,15 @@ class ScaleFactorVariation(ShapeSystematic):
     @staticmethod
     def names_in(config: Analysis) -> Iterator[str]:
         """Give the name of each that the analysis has, once for each correction and era."""
-        for era in config.periods.values():
+        for era in config.all_eras.values():
             for name, correction in era.corrections.items():
                 yield from correction.uncertainties(name)
 
-    def directions(self, config: Analysis, dataset: Source) -> dict[str, Direction]:
+    def directions(self, config: Analysis, dataset: EraDataset) -> dict[str, Direction]:
         changes = {side: self._factor_changes(config, dataset, side) for side in SIDES}
         return {side: Direction(factors=factors) for side, factors in changes.items() if factors}
 
-    def _factor_changes(self, config: Analysis, dataset: Source, side: str) -> dict[str, FactorChange]:
+    def _factor_changes(self, config: Analysis, dataset: EraDataset, side: str) -> dict[str, FactorChange]:
         changes = {}
         for name, correction in corrections_of(config, dataset).items():
             if name == self.name and correction.has_varied_input:
@@ -81,5 +81,5 @@ class ReadyVariation(ShapeSystematic):
             for histogram in region.histograms.values():
                 yield from histogram.variations
 
-    def directions(self, config: Analysis, dataset: Source) -> dict[str, Direction]:
+    def directions(self, config: Analysis, dataset: EraDataset) -> dict[str, Direction]:
         return {}  # its templates are given, so no event changes

@@ -9,7 +9,7 @@ from analysis.config import Analysis
 from analysis.config.parameters import Normalisation, NuisanceEdit, Scoped
 from analysis.config.regions import Channel, region_of
 from analysis.errors import AnalysisError, suggestion
-from analysis.inference.templates import Floating, Rate, Shape
+from analysis.inference.models.templates import Floating, Rate, Shape
 from analysis.systematics.base import Place, RateSystematic, ShapeSystematic
 from analysis.systematics.components import (
     Components,

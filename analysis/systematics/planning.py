@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from analysis.config import Analysis
-from analysis.config.inputs import Source
+from analysis.config.inputs import EraDataset
 from analysis.events.variations import Direction, Variation, direction_name, lookups_of
 from analysis.systematics.base import RateSystematic, ShapeSystematic, Systematic
 from analysis.systematics.reading import shape_systematics, systematics_of
@@ -19,9 +19,9 @@ class SampleDirections(NamedTuple):
     replaced_in: list[str]
 
 
-def plan_variations(config: Analysis, dataset: Source) -> dict[str, Variation]:
+def plan_variations(config: Analysis, dataset: EraDataset) -> dict[str, Variation]:
     """Return, by name, each uncertainty that changes the events of a dataset, with what it changes."""
-    if dataset.dataset.replaces:
+    if dataset.entry.replaces:
         return {}
     systematics = systematics_of(config)
     by_name: dict[str, list[ShapeSystematic]] = {}
@@ -35,9 +35,9 @@ def plan_variations(config: Analysis, dataset: Source) -> dict[str, Variation]:
             changes[name] = leader.directions(config, dataset)
             for follower in followers:
                 changes[name] = _together(changes[name], follower.directions(config, dataset))
-    if dataset.subtracted and _has_factors(config, config.sources[dataset.subtracted], systematics):
+    if dataset.subtracted and _has_factors(config, config.all_datasets[dataset.subtracted], systematics):
         # A factor acts on a whole process, so its effect on a part of one needs that part's own template.
-        name = subtraction_name(str(config.sources[dataset.subtracted].dataset.process))
+        name = subtraction_name(str(config.all_datasets[dataset.subtracted].entry.process))
         changes[name] = {"up": Direction(weight=str(1 + SUBTRACTION_STEP))}
 
     variations = {}
@@ -50,9 +50,9 @@ def plan_variations(config: Analysis, dataset: Source) -> dict[str, Variation]:
     return variations
 
 
-def _has_factors(config: Analysis, simulation: Source, systematics: list[Systematic]) -> bool:
+def _has_factors(config: Analysis, simulation: EraDataset, systematics: list[Systematic]) -> bool:
     """Whether a rate uncertainty or a free factor scales a dataset."""
-    process = str(simulation.dataset.process)
+    process = str(simulation.entry.process)
     is_free = any(process in factor.processes for factor in config.normalisations.values())
     has_rate = any(isinstance(rate, RateSystematic) and rate.acts_on(config, simulation) for rate in systematics)
     return config.processes[process].floating or is_free or has_rate
@@ -70,12 +70,12 @@ def _together(leading: dict[str, Direction], following: dict[str, Direction]) ->
     return {side: leading[side].model_copy(update={"factors": following[side].factors}) for side in leading}
 
 
-def sample_directions(config: Analysis, dataset: Source) -> SampleDirections:
+def sample_directions(config: Analysis, dataset: EraDataset) -> SampleDirections:
     """Return the directions in which a dataset takes the place of others, and those in which it loses its own."""
     directions = SampleDirections([], [])
     if dataset.subtracted:
         return directions
-    in_era = config.periods[dataset.era].datasets
+    in_era = config.all_eras[dataset.era].datasets
     for name, systematic in shape_systematics(config).items():
         for side, alternatives in systematic.alternative_datasets().items():
             present = [in_era[alternative] for alternative in alternatives if alternative in in_era]

@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, Field
 
 from analysis.config import Analysis
 from analysis.config.base import Names, Section
-from analysis.config.inputs import Source
+from analysis.config.inputs import EraDataset
 from analysis.config.requirements import require_known
 from analysis.events.variations import Direction
 from analysis.systematics.base import ShapeSystematic
@@ -30,7 +30,7 @@ class Sample(ShapeSystematic):
     can_be_followed = False
     sample: Annotated[Alternatives, BeforeValidator(_up_alone)]
 
-    def directions(self, config: Analysis, dataset: Source) -> dict[str, Direction]:
+    def directions(self, config: Analysis, dataset: EraDataset) -> dict[str, Direction]:
         return {}  # no event changes: whole datasets are exchanged
 
     def alternative_datasets(self) -> dict[str, list[str]]:
@@ -38,9 +38,9 @@ class Sample(ShapeSystematic):
 
     def check(self, config: Analysis) -> None:
         wanted = [*self.sample.up, *(self.sample.down or ())]
-        known = [dataset.own_name for dataset in config.sources.values() if dataset.dataset.replaces]
+        known = [dataset.own_name for dataset in config.all_datasets.values() if dataset.entry.replaces]
         require_known(("uncertainties", self.name, "sample"), wanted, known, "dataset with 'replaces'")
-        for name, era in config.periods.items():
+        for name, era in config.all_eras.items():
             absent = sorted(set(wanted) - era.datasets.keys())
             if absent and len(absent) < len(set(wanted)):
                 cause = f"the era {name!r} lacks {absent[0]!r}; an era must have all of these datasets or none"

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from analysis.config import Analysis
 from analysis.config.base import Mistake
 from analysis.config.classifier import External
-from analysis.config.inputs import Source
+from analysis.config.inputs import EraDataset
 from analysis.config.stored_scores import may_compute_scores, shift_misses_scores, unshifted_scores
 from analysis.events.variations import Direction, processes_within
 from analysis.systematics.base import ShapeSystematic, UpDown
@@ -26,7 +26,7 @@ class Shift(ShapeSystematic):
             raise Mistake(("shift",), "give 'down' for all columns, or for none to mirror 'up'")
         return self
 
-    def directions(self, config: Analysis, dataset: Source) -> dict[str, Direction]:
+    def directions(self, config: Analysis, dataset: EraDataset) -> dict[str, Direction]:
         columns: dict[str, dict[str, str]] = {}
         for column, sides in self.shift.items():
             for side, expression in sides.by_side().items():

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from analysis.config.parameters import NuisanceEdit
 from analysis.events.variations import direction_name
-from analysis.inference.variations import factorise, rate_factors
+from analysis.inference.models.variations import factorise, rate_factors
 
 LARGEST_MIRRORED_RATE = 1.8  # beyond it, a mirror image would leave next to nothing of a process
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from analysis.events.variations import direction_name
-from analysis.inference.templates import Rate, Subtraction
+from analysis.inference.models.templates import Rate, Subtraction
 from analysis.systematics.planning import SUBTRACTION_STEP, subtraction_name
 from analysis.systematics.sides import Sides, VariedSums
 

@@ -3,7 +3,7 @@
 from analysis.config import Analysis
 from analysis.config.correction_checks import require_one_process_a_dataset
 from analysis.config.corrections import KeepYield
-from analysis.config.inputs import Source
+from analysis.config.inputs import EraDataset
 from analysis.events.variations import Direction, processes_within
 from analysis.systematics.base import ShapeSystematic, UpDown
 
@@ -13,7 +13,7 @@ class Reweighting(ShapeSystematic):
 
     keep_yield: KeepYield = False
 
-    def reweighted(self, dataset: Source, weight: str) -> Direction:
+    def reweighted(self, dataset: EraDataset, weight: str) -> Direction:
         """Return the direction in which a dataset's events get this further factor."""
         return Direction(weight=weight, keep_yield=self.keep_yield, processes=processes_within(dataset, self.processes))
 
@@ -28,5 +28,5 @@ class Weight(Reweighting):
     key = "weight"
     weight: UpDown
 
-    def directions(self, config: Analysis, dataset: Source) -> dict[str, Direction]:
+    def directions(self, config: Analysis, dataset: EraDataset) -> dict[str, Direction]:
         return {side: self.reweighted(dataset, weight) for side, weight in self.weight.by_side().items()}

@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from analysis.config import Analysis
 from analysis.config.base import Expression, Mistake
-from analysis.config.inputs import Source
+from analysis.config.inputs import EraDataset
 from analysis.events.variations import Direction
 from analysis.systematics.base import Systematic, UpDown
 from analysis.systematics.weight import Reweighting, Weight
@@ -70,7 +70,7 @@ class WeightList(Reweighting):
         """The factor on an event's weight for each member."""
         return [_relative_to_central(weight) for weight in getattr(self, self.key)]
 
-    def directions(self, config: Analysis, dataset: Source) -> dict[str, Direction]:
+    def directions(self, config: Analysis, dataset: EraDataset) -> dict[str, Direction]:
         return {str(number): self.reweighted(dataset, weight) for number, weight in enumerate(self.members, 1)}
 
     def deviations(self, changes: "NDArray", noise: "NDArray") -> tuple["NDArray", "NDArray"]:

@@ -18,8 +18,8 @@ import law
 
 from analysis.cache.checksums import checksum
 from analysis.cache.fingerprints import fingerprint
-from tasks import storage, terminal
 from tasks.batch.system import run
+from tasks.core import storage, terminal
 
 Members = Mapping[str, Path | bytes]
 NEEDED_FIRST = ("", "XRootD", "pyxrootd", "cramjam")
@@ -79,7 +79,7 @@ def _pack(installed: dict[str, Path], path: Path) -> None:
         packed = list(pool.map(lambda members: cramjam.zstd.compress(_tar(members), 3), parts.values()))
     places, start = {}, 0
     for part, content in zip(parts, packed, strict=True):
-        places[part] = (start, len(content), checksum(content))
+        places[part] = (start, len(content), checksum(bytes(content)))
         start += len(content)
     index = {"name": f"packages_{fingerprint(places)}", "parts": places, "modules": modules, "first": first}
     storage.write(law.LocalFileTarget(path), b"".join(packed))

@@ -12,9 +12,9 @@ from luigi.cmdline_parser import CmdlineParser
 from analysis.cache.user_code import UserCode
 from analysis.cache.user_loading import Origin, set_variables
 from analysis.errors import AnalysisError
-from tasks import terminal
-from tasks.parallel import parallel_map
-from tasks.project import SNAPSHOT_VARIABLE
+from tasks.core import terminal
+from tasks.core.parallel import parallel_map
+from tasks.core.project import SNAPSHOT_VARIABLE
 
 
 def main(branches: list[int]) -> None:

@@ -12,9 +12,9 @@ from law.task.proxy import ProxyCommand
 import analysis
 from analysis.errors import AnalysisError
 from analysis.events.readers.files import is_remote
-from tasks import storage
 from tasks.batch import bundles, credentials
 from tasks.batch.system import BatchSystem, Payload
+from tasks.core import storage
 
 if TYPE_CHECKING:
     from tasks.batch.workflow import BatchWorkflow
@@ -34,7 +34,7 @@ def pack(task: "BatchWorkflow", system: BatchSystem, folder: Path) -> Payload:
             f"{project.config.path}: batch.shared_filesystem is false, so jobs cannot write to {output}; "
             "set CLUSTERBIN_OUTPUT to a root:// URL"
         )
-    inputs = [file.path for name in project.config.sources for file in project.files(name)]
+    inputs = [file.path for name in project.config.all_datasets for file in project.files(name)]
     on_grid = batch.grid_resource or any(map(is_remote, [output, *inputs]))
     proxy, token = (credentials.valid_proxy(), credentials.valid_token()) if on_grid else (None, None)
 

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from tasks import terminal
+from tasks.core import terminal
 
 if TYPE_CHECKING:
     from tasks.batch.workflow import BatchWorkflow

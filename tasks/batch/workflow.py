@@ -18,11 +18,11 @@ from law.workflow.remote import BaseRemoteWorkflow, BaseRemoteWorkflowProxy
 
 from analysis.cache.fingerprints import fingerprint
 from analysis.errors import AnalysisError
-from tasks import storage, terminal
 from tasks.batch import SYSTEMS, credentials
 from tasks.batch.sizing import Request, size_jobs
 from tasks.batch.system import BatchSystem, Job, Payload
-from tasks.workflow import MergingProxy, Workflow
+from tasks.core import storage, terminal
+from tasks.core.workflow import MergingProxy, Workflow
 
 # In a job's log: our own message, the end of a traceback, or Slurm's report of too much memory.
 ERROR_STARTS = (terminal.ERROR_PREFIX, r"(?=\S*Error\b)", r"slurmstepd.*?: error: (?=.*(?:memory|oom))")

@@ -10,13 +10,13 @@ from scipy.special import softmax
 from scipy.stats import binom
 
 from analysis.binning import MaxScoreBinning
+from analysis.binning.fixed_bins import FixedBins
 from analysis.config import Analysis
 from analysis.config.histograms import ReadyHistogram
 from analysis.inference import signed_significance
-from analysis.study.clustering import fill
-from analysis.study.fixed_bins import FixedBins
-from analysis.study.model import Filled, Search
-from analysis.study.scored import Batch, Channel, Scored, Varied, batches_of
+from analysis.steps.likelihood.guarding import fill
+from analysis.steps.likelihood.search import Filled, Search
+from analysis.steps.scoring.batches import Batch, Channel, Scored, Varied, batches_of
 from tests.binning.toys import templates
 
 CHANNEL = Channel("", "")
@@ -106,7 +106,7 @@ def test_a_difference_that_a_small_alternative_sample_hides_is_no_signal(negativ
         alternative = spectrum(rng, truth, 20, 0.3, negative)
         trials.append((with_alternative(search, nominal, alternative, ready), rng.poisson(truth)))
     assert not fakes_signals([significance(search, *trial) for trial in trials])
-    monkeypatch.setattr("analysis.inference.workspace.with_hidden_shapes", lambda channel, is_signal: channel)
+    monkeypatch.setattr("analysis.inference.models.workspace.with_hidden_shapes", lambda channel, is_signal: channel)
     assert fakes_signals([significance(search, *trial) for trial in trials])
 
 

@@ -5,9 +5,9 @@ import pytest
 from scipy import sparse
 
 from analysis.records.plotted_events import PlottedEvents, priorities
-from analysis.study.blinding import visible_bins
-from analysis.study.disclosure import Disclosure, PlottedSample, disclosure, opened_bins
-from analysis.study.histograms import Histograms
+from analysis.steps.control_plots.disclosure import Disclosure, PlottedSample, disclosure, opened_bins
+from analysis.steps.likelihood.blinding import visible_bins
+from analysis.steps.likelihood.histograms import Histograms
 
 N_SIGNAL, N_BACKGROUND = 40_000, 20_000
 MASS, PHI = np.arange(10), np.arange(10, 14)

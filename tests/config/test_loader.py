@@ -46,7 +46,7 @@ def test_the_obvious_meaning(tmp_path, text):
 def test_names_stay_names(tmp_path, name):
     config = load(tmp_path, TEXT.replace("B", name))
     assert list(config.processes) == ["S", name]
-    assert config.sources["b"].dataset.process == name
+    assert config.all_datasets["b"].entry.process == name
 
 
 def test_eras_inherit_and_the_whole_survives_json(tmp_path):
@@ -57,15 +57,17 @@ def test_eras_inherit_and_the_whole_survives_json(tmp_path):
         f"eras:\n  2016: {{datasets: {datasets}}}\n  2017: {{datasets: {datasets}, selection_options: {{met: C}}}}\n"
         "uncertainties: {u: {rate: 1%, eras: 2017}}\nclassifier: {folds: 3}",
     )
-    assert [(name, source.era, source.dataset.tree) for name, source in config.sources.items()] == [
+    assert [(name, source.era, source.entry.tree) for name, source in config.all_datasets.items()] == [
         ("2016/S", "2016", "t"),
         ("2016/B", "2016", "own"),
         ("2017/S", "2017", "t"),
         ("2017/B", "2017", "own"),
     ]
-    assert config.periods["2017"].selection_options == {"met": "C", "tagger": "B"}
-    assert Analysis.model_validate(config.model_dump(mode="json", exclude_unset=True)).sources == config.sources
-    assert config.model_copy(update={"tree": "u"}).sources["2016/S"].dataset.tree == "u"
+    assert config.all_eras["2017"].selection_options == {"met": "C", "tagger": "B"}
+    assert (
+        Analysis.model_validate(config.model_dump(mode="json", exclude_unset=True)).all_datasets == config.all_datasets
+    )
+    assert config.model_copy(update={"tree": "u"}).all_datasets["2016/S"].entry.tree == "u"
 
 
 @pytest.mark.parametrize(
@@ -178,7 +180,7 @@ def test_a_misplaced_url_is_shown_without_its_token(tmp_path):
 
 def test_hits_need_no_processes_and_get_the_same_messages(tmp_path):
     (path := tmp_path / "analysis.yaml").write_text("calorimeter: {files: hits.csv}")
-    assert load_hit_config(path).sources["calorimeter"].dataset.files == ["hits.csv"]
+    assert load_hit_config(path).all_datasets["calorimeter"].entry.files == ["hits.csv"]
     path.write_text("normalisations: {u: {split: era}}")
     with pytest.raises(AnalysisError, match=r"line 1: normalisations\.u: the key 'processes' is missing"):
         load_hit_config(path)

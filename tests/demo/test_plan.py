@@ -26,7 +26,7 @@ def test_planning_needs_no_numpy():
 def test_plan_survives_json(demo):
     files = planned_files(demo())
     assert [SimulatedFile(*values) for values in json.loads(json.dumps(files))] == files
-    assert [file.source for file in files] == list(demo().sources)
+    assert [file.source for file in files] == list(demo().all_datasets)
 
 
 def test_large_datasets_are_split_without_losing_an_event(demo):
@@ -40,8 +40,8 @@ def test_a_file_changes_only_with_what_it_depends_on(demo):
     base = demo(simulation={})
     assert changed_sources(base, demo(simulation={"signal_strength": 5})) == {"data"}
     assert changed_sources(base, demo(simulation={}, luminosity=0.2)) == {"data"}
-    assert changed_sources(base, demo(simulation={"events": 5000})) == set(base.sources) - {"data"}
-    assert changed_sources(base, demo(simulation={"seed": 1})) == set(base.sources)
+    assert changed_sources(base, demo(simulation={"events": 5000})) == set(base.all_datasets) - {"data"}
+    assert changed_sources(base, demo(simulation={"seed": 1})) == set(base.all_datasets)
 
 
 def test_eras_are_independent_and_have_their_own_luminosity(demo):

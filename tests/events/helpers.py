@@ -40,22 +40,22 @@ def configure(folder, dataset, **keys):
 
 def select(config, name="d", chunk_size=10**9):
     """One dataset's table and cutflow."""
-    plan = make_plan(config, config.sources[name])
+    plan = make_plan(config, config.all_datasets[name])
     tables = [select_chunk(plan, chunk) for chunk in chunks_of(config, name, chunk_size)]
     return pa.concat_tables(tables), merge(Cutflow.of(table.schema) for table in tables)
 
 
 def chunks_of(config, name="d", chunk_size=10**9):
-    source = config.sources[name]
+    source = config.all_datasets[name]
     for file in find_files(source, config):
-        entries, identity = inspect_file(file.path, source.dataset.tree, friends_of(source, config))
+        entries, identity = inspect_file(file.path, source.entry.tree, friends_of(source, config))
         for start in range(0, max(entries, 1), chunk_size):
             yield Chunk(file.path, identity, start, min(start + chunk_size, entries))
 
 
 def vary(config, name="d", chunk_size=10**9):
     """One dataset's events by direction, as `entry`, `weight` with its rescaling, `warnings` and `features`."""
-    source, parts = config.sources[name], {}
+    source, parts = config.all_datasets[name], {}
     plan, variations = make_plan(config, source), plan_variations(config, source)
     for chunk in chunks_of(config, name, chunk_size):
         for events in vary_chunk(plan, chunk, variations.values()):
@@ -73,7 +73,7 @@ def vary(config, name="d", chunk_size=10**9):
 
 def summary_of(config, names=("d",), **options):
     """As in cutflow.json."""
-    selected = {name: select(config, name, **options) for name in names or config.sources}
+    selected = {name: select(config, name, **options) for name in names or config.all_datasets}
     repeats = find_repeats(config, {name: [reader(table)] for name, (table, _) in selected.items()})
     return summarise(config, {name: cutflow for name, (_, cutflow) in selected.items()}, repeats).model_dump()
 

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from analysis.errors import AnalysisError
 from analysis.events.bookkeeping.repeats import find_repeats
-from analysis.events.check import check_source
 from analysis.events.readers.files import find_files
+from analysis.steps.selection.check_inputs import check_source
 from tests.events.helpers import column, configure, reader, select, summary_of, write_root
 
 DATA = {"data": True}
@@ -85,10 +85,10 @@ def test_different_collisions_are_never_dropped_as_duplicates(tmp_path):
         with pytest.raises(AnalysisError, match="different collisions have the same run and event numbers"):
             summary_of(files(tmp_path, parts, DATA))
     config = files(tmp_path, [], DATA)
-    source = config.sources["d"]
+    source = config.all_datasets["d"]
     assert "different collisions" in check_source(config, source, find_files(source, config)).problems[0]
     one, other = (select(files(tmp_path, [], DATA | {"files": f"{index}.root"}))[0] for index in range(2))
-    config.sources["e"] = config.sources["d"]._replace(name="e")
+    config.all_datasets["e"] = config.all_datasets["d"]._replace(name="e")
     with pytest.raises(AnalysisError, match=r"datasets\.e: different collisions"):
         find_repeats(config, {"d": [reader(one)], "e": [reader(other)]})
     copies = [part | {"x": np.arange(700.0) * rounding} for rounding in (1, 1 + 1e-6)]

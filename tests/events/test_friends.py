@@ -4,9 +4,9 @@ import pytest
 import uproot
 
 from analysis.errors import AnalysisError
-from analysis.events.check import check_source
 from analysis.events.readers.files import find_files
 from analysis.events.readers.opening import inspect_file
+from analysis.steps.selection.check_inputs import check_source
 from tests.events.helpers import column, configure, select, write_root
 
 JETS = ak.Array([[50.0, 40.0], [], [20.0]])
@@ -47,7 +47,7 @@ def test_each_file_gets_its_friends_columns(folder):
     friends = [{"file": FRIENDS, "prefix": "new_"}, {"tree": "more"}, "{folder}/{stem}.csv"]
     assert values(folder, friends, "new_x - x + y + score") == [101, 103, 105, 104, 106, 108]
     config = study(folder, friends, "score")
-    assert check_source(config, config.sources["d"], find_files(config.sources["d"], config)).problems == []
+    assert check_source(config, config.all_datasets["d"], find_files(config.all_datasets["d"], config)).problems == []
 
 
 @pytest.mark.parametrize(
@@ -112,8 +112,8 @@ def test_a_friend_with_corrected_values_is_in_order(tmp_path):
 def test_a_changed_friend_changes_the_file(folder):
     def state():
         config = study(folder, "{folder}/" + FRIENDS, "x")
-        file = find_files(config.sources["d"], config)[0]
-        return file, inspect_file(file.path, None, config.sources["d"].dataset.friends)
+        file = find_files(config.all_datasets["d"], config)[0]
+        return file, inspect_file(file.path, None, config.all_datasets["d"].entry.friends)
 
     stat, content = state()
     write_root(folder / "friends/0_Friend.root", {"y": np.ones(3)})

@@ -43,7 +43,7 @@ def folder(tmp_path):
 
 def plan_of(folder, dataset=DATASET, **keys):
     config = configure(folder, dataset, **{"selection": "mine.py:select"} | keys)
-    return make_plan(config, config.sources["d"])
+    return make_plan(config, config.all_datasets["d"])
 
 
 def test_a_users_selection_sees_edits_and_runs_from_copies(folder, tmp_path):
@@ -145,7 +145,7 @@ def test_planning_needs_no_numpy(folder):
     code = (
         "import sys; from analysis.config import load_config; from analysis.events import plan\n"
         "from analysis.events.bookkeeping import cutflow; from analysis.events.readers import files\n"
-        "config = load_config(sys.argv[1]); source = config.sources['d']\n"
+        "config = load_config(sys.argv[1]); source = config.all_datasets['d']\n"
         "files.find_files(source, config); plan.make_plan(config, source).fingerprint()\n"
         "assert 'numpy' not in sys.modules"
     )

@@ -82,7 +82,7 @@ def test_a_link_to_another_file_of_the_same_size_and_time_is_noticed(tmp_path):
         (tmp_path / "link.csv").unlink(missing_ok=True)
         (tmp_path / "link.csv").symlink_to(name)
         config = configure(tmp_path, {"files": "link.csv", "weight": 1})
-        stats += find_files(config.sources["d"], config)
+        stats += find_files(config.all_datasets["d"], config)
     assert stats[0][:3] == stats[1][:3]
     assert stats[0] != stats[1]
 
@@ -175,7 +175,7 @@ def test_a_damaged_basket_is_named(tmp_path):
 
 def found(folder, *entries):
     config = configure(folder, {"files": list(entries), "weight": 1})
-    return [os.path.relpath(file.path, folder) for file in find_files(config.sources["d"], config)]
+    return [os.path.relpath(file.path, folder) for file in find_files(config.all_datasets["d"], config)]
 
 
 def test_file_lists(tmp_path, monkeypatch):

@@ -134,8 +134,10 @@ def test_a_file_is_parsed_once(cms_folder, monkeypatch):
 def test_sources_and_variations_leave_the_nominal_plan_alone(cms_folder):
     def identities(keys):
         config = loose(cms_folder, keys)
-        variations = plan_variations(config, config.sources["d"])
-        return make_plan(config, config.sources["d"]).fingerprint(), {n: v.fingerprint() for n, v in variations.items()}
+        variations = plan_variations(config, config.all_datasets["d"])
+        return make_plan(config, config.all_datasets["d"]).fingerprint(), {
+            n: v.fingerprint() for n, v in variations.items()
+        }
 
     btag = SHAPE["corrections"]["btag"]
     one = btag | {"variations": {"btag_hf": btag["variations"]["btag_hf"]}}

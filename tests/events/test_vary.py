@@ -41,7 +41,7 @@ def scaled(name, up, down=1):
 
 
 def directions(config):
-    source = config.sources["d"]
+    source = config.all_datasets["d"]
     variations = plan_variations(config, source).values()
     return {each.name: each for each in vary_chunk(make_plan(config, source), next(chunks_of(config)), variations)}
 
@@ -92,9 +92,9 @@ def test_each_column_is_read_once(tmp_path, monkeypatch):
 def test_each_uncertainty_has_an_identity_of_its_own(tmp_path):
     def identities(**uncertainties):
         config = configure(tmp_path, DATASET, uncertainties=uncertainties)
-        variations = plan_variations(config, config.sources["d"])
+        variations = plan_variations(config, config.all_datasets["d"])
         assert all(Variation.model_validate_json(each.model_dump_json()) == each for each in variations.values())
-        return {"": make_plan(config, config.sources["d"]).fingerprint()} | {
+        return {"": make_plan(config, config.all_datasets["d"]).fingerprint()} | {
             n: v.fingerprint() for n, v in variations.items()
         }
 
@@ -183,15 +183,15 @@ def test_a_selection_sees_the_dataset_and_the_era(tmp_path):
     expressions = {"cuts": "x > 1 || (dataset == 'S' && era == '2018' && !is_data)", "features": "x"}
     for selection in (expressions, "mine.py:select"):
         config = configure(tmp_path, {}, selection=selection, **eras)
-        assert {name: len(select(config, name)[0]) for name in config.sources} == {
+        assert {name: len(select(config, name)[0]) for name in config.all_datasets} == {
             "2017/S": 1,
             "2017/B": 1,
             "2018/S": 2,
             "2018/B": 1,
         }
-        assert len({make_plan(config, config.sources[name]).fingerprint() for name in ("2017/S", "2018/S")}) == 2
+        assert len({make_plan(config, config.all_datasets[name]).fingerprint() for name in ("2017/S", "2018/S")}) == 2
     config = configure(tmp_path, {}, selection={"features": "x"}, **eras)
-    assert len({make_plan(config, config.sources[name]).fingerprint() for name in ("2017/S", "2018/S")}) == 1
+    assert len({make_plan(config, config.all_datasets[name]).fingerprint() for name in ("2017/S", "2018/S")}) == 1
 
 
 def test_cuts_that_a_function_knows_nothing_of(tmp_path):

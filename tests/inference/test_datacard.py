@@ -6,7 +6,7 @@ import uproot
 
 from analysis.errors import AnalysisError
 from analysis.inference import ChannelTemplates, Rate, Shape, build_workspace, write_datacard
-from analysis.inference.root_histograms import Histogram, write_histograms
+from analysis.inference.models.root_histograms import Histogram, write_histograms
 from tests.inference.asymptotic import upper_limit
 from tests.inference.combine import assert_agrees_with_combine
 from tests.inference.models import counting, modifier, odd_workspace, sample, workspace_of

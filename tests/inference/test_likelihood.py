@@ -4,11 +4,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import minimize_scalar
 
-from analysis.inference import FitError, newton
-from analysis.inference.constraints import BinFactors, Poisson, Walls
-from analysis.inference.likelihood import Likelihood, Yields
-from analysis.inference.model import Parameters
-from analysis.inference.reader import read_model
+from analysis.inference import FitError
+from analysis.inference.engine import newton
+from analysis.inference.engine.constraints import BinFactors, Poisson, Walls
+from analysis.inference.engine.likelihood import Likelihood, Yields
+from analysis.inference.engine.model import Parameters
+from analysis.inference.models.reader import read_model
 from tests.inference.asymptotic import upper_limit
 from tests.inference.models import random_workspace, search_workspace
 from tests.inference.peers import pyhf_model

@@ -12,7 +12,7 @@ from scipy.special import xlogy
 from scipy.stats import norm
 
 from analysis.errors import AnalysisError
-from analysis.inference.asymptotics import log_tail
+from analysis.inference.engine.asymptotics import log_tail
 from tests.inference.asymptotic import cls, upper_limit
 from tests.inference.models import (
     counting,
@@ -130,7 +130,7 @@ def test_ninety_percent_limit_is_lower(backend):
 
 
 def test_pyhf_backend_finds_its_own_roots_and_leaves_the_optimizer():
-    from analysis.inference.reference import pyhf_limits
+    from analysis.inference.results.pyhf_reference import pyhf_limits
 
     workspace, optimizer = counting([5.0], [50.0], [58.0], modifier("shapesys", "error", [5.0])), pyhf.optimizer
     observed, expected = pyhf_limits(workspace, 0.05, 1.0, (9.0,) * 5)

@@ -4,7 +4,7 @@ import jsonpatch
 import pytest
 
 from analysis.errors import AnalysisError
-from analysis.inference.patchsets import Patch, read_patchset
+from analysis.inference.results.patchsets import Patch, read_patchset
 from tests.inference.models import counting, patchset_of
 
 BACKGROUND = counting([5.0], [900.0], [900])

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from analysis.inference import Rate, build_workspace, postfit_yields
-from analysis.inference.propagation import Propagation
+from analysis.inference.results.propagation import Propagation
 from tests.inference.models import PROCESSES, modifier, sample, search_templates, search_workspace, signal, workspace_of
 
 

@@ -8,12 +8,12 @@ import pytest
 
 from analysis import inference
 from analysis.inference import ChannelTemplates, RangeWarning, build_workspace
-from analysis.inference.propagation import Propagation
-from analysis.inference.ranges import describe_bindings
+from analysis.inference.engine.ranges import describe_bindings
+from analysis.inference.results.propagation import Propagation
 from analysis.records.yields import BinnedYields
-from analysis.stages import fit as stages
-from analysis.stages import toolbox
-from analysis.study.control_fit import with_fitted_background
+from analysis.steps.fits import diagnostics as toolbox
+from analysis.steps.fits import fit as stages
+from analysis.steps.fits.control_fit import with_fitted_background
 from tests.inference.asymptotic import cls, discovery_significance, goodness_of_fit, upper_limit
 from tests.inference.models import counting, modifier, sample, signal, workspace_of
 

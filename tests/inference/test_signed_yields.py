@@ -8,8 +8,8 @@ from scipy.stats import norm, poisson
 
 from analysis import inference
 from analysis.errors import AnalysisError
-from analysis.stages.fit import FitInput
-from analysis.stages.toolbox import inject_signals
+from analysis.steps.fits.diagnostics import inject_signals
+from analysis.steps.fits.fit import FitInput
 from tests.inference.asymptotic import cls, discovery_significance, upper_limit
 from tests.inference.models import counting, modifier, sample, signal, workspace_of
 from tests.inference.peers import pyhf_cls, pyhf_model

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from analysis.binning import KMeansBinning
+from analysis.binning.smoothing import Smoother
 from analysis.inference import ChannelTemplates, Shape, build_workspace, pulls_and_impacts
-from analysis.smoothing import Smoother
 from tests.binning.toys import gaussian_events, shifted_score
 from tests.inference.asymptotic import upper_limit
 from tests.inference.models import PROCESSES, RATES, search_templates

@@ -15,7 +15,6 @@ from analysis.errors import AnalysisError
 from analysis.inference import (
     FitError,
     ToyRun,
-    batch,
     cls,
     discovery_significance,
     feldman_cousins,
@@ -23,10 +22,11 @@ from analysis.inference import (
     quick_expected_limits,
     upper_limit,
 )
-from analysis.inference.likelihood import Likelihood, asimov_data
-from analysis.inference.newton import minimize
-from analysis.inference.reader import read_model
-from analysis.inference.toys.hypotheses import Observables, joined
+from analysis.inference.engine import many_fits as batch
+from analysis.inference.engine.likelihood import Likelihood, asimov_data
+from analysis.inference.engine.newton import minimize
+from analysis.inference.engine.toys.hypotheses import Observables, joined
+from analysis.inference.models.reader import read_model
 from tests.inference.models import (
     combine_case,
     counting,

@@ -9,12 +9,12 @@ from pytest import approx
 
 from analysis.config import load_config
 from analysis.records.events import SampleRecord, as_rows
-from analysis.stages.bins import cluster_scores
-from analysis.stages.histograms import build_histograms
-from analysis.stages.regions import fit_regions
-from analysis.stages.scored import ScoredChunk, ScoredDataset, ScoredDatasets, ScoreSample
-from analysis.study.regions import Estimators
-from analysis.study.tables import count_events
+from analysis.steps.bins.cluster import cluster_scores
+from analysis.steps.bins.regions import Estimators
+from analysis.steps.fits.regions import fit_regions
+from analysis.steps.likelihood.build import build_histograms
+from analysis.steps.scoring.datasets import ScoredChunk, ScoredDataset, ScoredDatasets, ScoreSample
+from analysis.steps.scoring.tables import count_events
 from tests.regions import ntuples
 from tests.regions.ntuples import EDGES, PROCESSES, configuration
 

@@ -166,7 +166,11 @@ def test_an_alternative_sample_replaces_only_its_dataset(study):
 def test_ready_histograms_travel_to_a_batch_job_in_the_configuration(study):
     config = load_analysis(study.folder / "analysis.yaml")
     sent = Analysis.model_validate(config.model_dump(mode="json", exclude_unset=True), context={"path": Path("/")})
-    assert (sent.regions, sent.uncertainties, sent.sources) == (config.regions, config.uncertainties, config.sources)
+    assert (sent.regions, sent.uncertainties, sent.all_datasets) == (
+        config.regions,
+        config.uncertainties,
+        config.all_datasets,
+    )
 
 
 @pytest.mark.slow

@@ -36,9 +36,10 @@ from analysis.records.selection import CutflowRecord
 from analysis.records.yields import BinnedYields, ChannelYields, Sums
 from analysis.report import figures, groups_for
 from analysis.report.page import Origin, Picture, Results, render_page
-from analysis.stages import fit, toolbox
-from analysis.stages.scan import judge_splits, rank_binnings
-from analysis.stages.totals import summarise_yields
+from analysis.steps.fits import diagnostics as toolbox
+from analysis.steps.fits import fit
+from analysis.steps.fits.totals import summarise_yields
+from analysis.steps.scan.studies import judge_splits, rank_binnings
 
 HOSTILE = "<b>&$x_"
 SELECTED_DATA = 731
@@ -65,7 +66,7 @@ def make_sums(config, n_bins, blind, rng):
     yields[is_signal] = np.sort(rng.lognormal(-2, 1.5, (is_signal.sum(), n_bins)))
     background = yields[~is_signal].sum(0)
     data = rng.poisson(background).astype(object)
-    has_data = any(source.dataset.data for source in config.sources.values())
+    has_data = any(source.entry.data for source in config.all_datasets.values())
     if blind:
         data[yields[is_signal].sum(0) >= 0.05 * np.sqrt(background)] = None
     return Sums(yields.tolist(), ((yields / 15) ** 2).tolist(), data.tolist() if has_data else None)
@@ -173,9 +174,9 @@ def make_workspace(config, channels, blind):
 
 def make_cutflow(config):
     cutflows = {}
-    for name, source in config.sources.items():
-        process, left = ("data", SELECTED_DATA) if source.dataset.data else (source.dataset.process, 2000)
-        cuts = ["all events", *["golden JSON"] * source.dataset.data, "trigger", "two jets"]
+    for name, source in config.all_datasets.items():
+        process, left = ("data", SELECTED_DATA) if source.entry.data else (source.entry.process, 2000)
+        cuts = ["all events", *["golden JSON"] * source.entry.data, "trigger", "two jets"]
         tallies = [{process: (left * n, 1.0 * left * n)} for n in range(len(cuts), 0, -1)]
         cutflows[name] = Cutflow(
             left * len(cuts), 9e3, dict(zip(cuts, tallies, strict=True)), {"": tallies[-1]}, [], {}
@@ -194,7 +195,7 @@ def make_results(config, k=30, channels=("inclusive",), blind=True, compare=None
     }
     built, binning = make_workspace(config, sums, blind), ("kmeans", k, k * len(channels), 7, classes)
     histograms = BinnedYields(*binning, list(config.processes), blind, [], sums)
-    fitted, eras = fit.FitInput(built.workspace, histograms), itertools.cycle(config.periods)
+    fitted, eras = fit.FitInput(built.workspace, histograms), itertools.cycle(config.all_eras)
     bins = MaxScoreBinning(2).fit(np.random.default_rng(0).dirichlet([1, 1], 400), np.arange(400) % 2).bins_
     scan, bias = make_scan(k, histograms.n_bins)
     binning = FittedBins(*binning, {name: ChannelBins(next(eras), name, bins) for name in channels})
@@ -239,7 +240,7 @@ def draw_pictures(config, results):
 def make_page(config, results, pictures, n_files=2, text="name: test"):
     files = {
         name: [ListedFile(f"/store/{name}/{'long' * 30}_{i}.root", 1, "") for i in range(n_files)]
-        for name in config.sources
+        for name in config.all_datasets
     }
     return render_page(
         config, results, pictures, Origin(text, ["law", "run", "Report", "--config", "my file.yaml"], files)

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from analysis.study.plot_axes import bin_numbers, choose_edges
+from analysis.steps.control_plots.axes import bin_numbers, choose_edges
 from tests.regions import ntuples
 from tests.tasks.law_runner import Law
 

@@ -7,14 +7,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from analysis.inference.ranges import Binding, describe_bindings
+from analysis.inference.engine.ranges import Binding, describe_bindings
 from analysis.plots import limits as limit_plots
 from analysis.plots.hypotheses import limit_against_parameter
 from analysis.plots.style import style_of
 from analysis.records.fit import LimitRecord
 from analysis.records.hypotheses import Excluded, HypothesisLimit, HypothesisScan
-from analysis.stages.fit import FitInput, compute_limit
-from tasks import terminal
+from analysis.steps.fits.fit import FitInput, compute_limit
+from tasks.core import terminal
 from tests.inference.models import ratio_of_two_rates
 from tests.report.results import make_page
 from tests.report.test_exports import hepdata

@@ -9,7 +9,7 @@ from analysis.records.scan import BiasRecord
 from analysis.report.binnings import BinningStudy
 from analysis.report.rounding import number, with_error, with_interval
 from analysis.report.words import injection_caption, limit_sentence
-from analysis.study.splits import SplitLimits, judge_bias
+from analysis.steps.scan.splits import SplitLimits, judge_bias
 from tests.report.results import make_case
 
 RESULTS = make_case("usual")[1]

@@ -15,7 +15,7 @@ from analysis.config.classifier import DNN
 from analysis.config.frozen import Frozen
 from analysis.errors import AnalysisError
 from analysis.events.random_numbers import mix
-from analysis.stages.feature_probe import SelectedPart, check_features, draw_probe
+from analysis.steps.freezing.feature_probe import SelectedPart, check_features, draw_probe
 from tests.binning.toys import templates
 from tests.tasks.law_runner import Law, named_file, tasks_done
 from tests.tasks.studies import write_scores

@@ -5,15 +5,15 @@ import pytest
 import yaml
 from scipy.special import softmax
 
+from analysis.classifiers.hypothesis_scores import ScoreView
 from analysis.config import load_config
 from analysis.config.hypothesis_views import chosen_hypothesis, under_hypothesis, with_classes_as_processes
 from analysis.config.signal_checks import cross_section
 from analysis.demo.plan import planned_files
 from analysis.demo.processes import BOTTOM, Collisions, generate
 from analysis.errors import AnalysisError
-from analysis.study.blinding import visible_bins
-from analysis.study.histograms import Histograms
-from analysis.study.hypothesis_scores import ScoreView
+from analysis.steps.likelihood.blinding import visible_bins
+from analysis.steps.likelihood.histograms import Histograms
 
 DATASETS = {
     "WH80": {"process": "X", "cross_section": 3},
@@ -47,7 +47,7 @@ def load(tmp_path):
 def test_a_hypothesis_sees_its_own_signal_and_the_classifier_all(load):
     config = load(shown=300.0)
     assert [chosen_hypothesis(config, name) for name in ("", "80.0")] == ["300", "80"]
-    assert list(under_hypothesis(config, "80").sources) == ["WH80", "ZH80", "TT", "data"]
+    assert list(under_hypothesis(config, "80").all_datasets) == ["WH80", "ZH80", "TT", "data"]
     assert list(with_classes_as_processes(config).processes) == ["TT", "X:80", "X:300"]
     assert [cross_section(config, name) for name in ("80", "300")] == [4, 2]
     assert set(planned_files(config)[-1].composition) == {"TT", "WH300"}
@@ -62,7 +62,7 @@ def test_eras_share_their_hypotheses(load):
     with pytest.raises(AnalysisError, match="differs among the eras"):
         load(**keys)
     config = load(POINTS | {300: {"datasets": "WH300", "cross_section": 2}}, **keys)
-    assert [name for name in under_hypothesis(config, "300").sources if "H" in name] == ["a/WH300", "b/WH300"]
+    assert [name for name in under_hypothesis(config, "300").all_datasets if "H" in name] == ["a/WH300", "b/WH300"]
 
 
 @pytest.mark.parametrize(

@@ -13,10 +13,10 @@ from analysis.config.hypotheses import Hypotheses
 from analysis.inference import signed_significance
 from analysis.records.yields import BinnedYields, ChannelYields
 from analysis.report.hypotheses import sentences
-from analysis.stages.fit import FitInput, compute_limit, compute_significance
-from analysis.stages.hypotheses import Fitted, gather_limits
-from analysis.study.excluded_ranges import covered_ranges, excluded_ranges
-from analysis.study.look_elsewhere import global_significance, trials_factor
+from analysis.steps.fits.fit import FitInput, compute_limit, compute_significance
+from analysis.steps.hypotheses.excluded_ranges import covered_ranges, excluded_ranges
+from analysis.steps.hypotheses.look_elsewhere import global_significance, trials_factor
+from analysis.steps.hypotheses.scan import Fitted, gather_limits
 from tests.inference.models import counting, modifier
 
 EDGES = np.arange(100.0, 301, 2)

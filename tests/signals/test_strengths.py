@@ -16,8 +16,8 @@ from analysis.errors import AnalysisError
 from analysis.plots.strengths import strength_contours
 from analysis.plots.style import Style, render
 from analysis.records.strengths import StrengthsRecord
-from analysis.study.blinding import visible_bins
-from analysis.study.histograms import Histograms
+from analysis.steps.likelihood.blinding import visible_bins
+from analysis.steps.likelihood.histograms import Histograms
 from tests.tasks.law_runner import Law, named_file
 
 YIELDS = {"W": 400, "Z": 250, "top": 6000, "jets": 5000}

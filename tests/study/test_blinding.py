@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from analysis.study.blinding import visible_bins
-from analysis.study.histograms import Histograms
+from analysis.steps.likelihood.blinding import visible_bins
+from analysis.steps.likelihood.histograms import Histograms
 
 IS_SIGNAL = np.array([True, False])
 

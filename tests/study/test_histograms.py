@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from analysis.study.histograms import Histograms
-from analysis.study.packing import pack, packed_table, unpack
-from analysis.study.scored import Batch, Labels, Scored, Varied, batches_of
-from analysis.study.tables import count_events, draw_sample, sampling_fractions
+from analysis.steps.likelihood.histograms import Histograms
+from analysis.steps.scoring.batches import Batch, Labels, Scored, Varied, batches_of
+from analysis.steps.scoring.stored_variations import pack, packed_table, unpack
+from analysis.steps.scoring.tables import count_events, draw_sample, sampling_fractions
 
 BINS = 4
 

@@ -4,10 +4,10 @@ from scipy.special import softmax
 from analysis.binning import FisherBinning
 from analysis.config import Analysis
 from analysis.inference import upper_limit
-from analysis.study.clustering import fill, guard_again
-from analysis.study.fitting import OwnBinning, fit_bins
-from analysis.study.model import Search
-from analysis.study.scored import Batch, Channel, Scored, batches_of
+from analysis.steps.bins.fitting import OwnBinning, fit_bins
+from analysis.steps.likelihood.guarding import fill, guard_again
+from analysis.steps.likelihood.search import Search
+from analysis.steps.scoring.batches import Batch, Channel, Scored, batches_of
 from tests.binning.toys import templates
 
 SIGNAL, CONTROL = Channel("", "signal"), Channel("", "control")

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from analysis.config import Analysis
-from analysis.study.leading_shapes import leading_shapes, with_shapes
-from analysis.study.model import Search
-from analysis.study.scored import Batch, Channel, Scored, Varied
+from analysis.steps.likelihood.search import Search
+from analysis.steps.scan.leading_shapes import leading_shapes, with_shapes
+from analysis.steps.scoring.batches import Batch, Channel, Scored, Varied
 
 CHANNEL = Channel("", "")
 SEARCH = Search(Analysis.model_validate({"processes": {"S": {"signal": True}, "B": {}}}), [CHANNEL])

@@ -3,11 +3,11 @@ import pytest
 from scipy.special import softmax
 
 from analysis.config import Analysis
-from analysis.study import splits
-from analysis.study.model import Search
-from analysis.study.scan import summarise_scan
-from analysis.study.scored import Batch, Channel, Scored
-from analysis.study.splits import SplitLimits, judge_bias, split_limits
+from analysis.steps.likelihood.search import Search
+from analysis.steps.scan import splits
+from analysis.steps.scan.comparison import summarise_scan
+from analysis.steps.scan.splits import SplitLimits, judge_bias, split_limits
+from analysis.steps.scoring.batches import Batch, Channel, Scored
 
 CHANNEL = Channel("", "")
 DODGED = 20

@@ -11,7 +11,7 @@ import pytest
 
 import tasks
 from analysis.inference import best_fit, goodness_of_fit
-from analysis.inference.spec import read_spec
+from analysis.inference.models.spec import read_spec
 from tests.systematics.random_analysis import VARIATIONS, RandomAnalysis
 
 LARGEST_CHANGE = 0.2  # of any yield under a variation

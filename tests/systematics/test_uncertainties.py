@@ -8,9 +8,9 @@ from analysis.binning.rules import WinningScore
 from analysis.config import Analysis
 from analysis.errors import AnalysisError
 from analysis.inference import upper_limit, write_datacard
-from analysis.study.histograms import Histograms
-from analysis.study.model import Filled, Search
-from analysis.study.scored import Channel
+from analysis.steps.likelihood.histograms import Histograms
+from analysis.steps.likelihood.search import Filled, Search
+from analysis.steps.scoring.batches import Channel
 from analysis.systematics import check_systematics
 from analysis.systematics.naming import parameter_groups
 from tests.inference.sides import sides_of

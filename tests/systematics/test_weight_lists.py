@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from analysis.binning.fixed_bins import FixedBins
 from analysis.errors import AnalysisError
 from analysis.inference import best_fit, upper_limit
-from analysis.study.fixed_bins import FixedBins
-from analysis.study.histograms import Histograms
-from analysis.study.model import Filled, Search
+from analysis.steps.likelihood.histograms import Histograms
+from analysis.steps.likelihood.search import Filled, Search
 from analysis.systematics import shape_systematics
 from analysis.systematics.components import completed
 from analysis.systematics.reading import listed_systematics

@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 import tasks
-from tasks import project
+from tasks.core import project
 from tests.tasks.studies import own_scores, small_demo, write_scores
 
 STAGES = ["SelectEvents", "TrainDNN", "ClusterScores", "BuildHistograms", "ComputeLimit", "KScan", "Report"]

@@ -12,9 +12,9 @@ import tasks
 from analysis.cache import fingerprints
 from analysis.cache import library_versions as libraries
 from analysis.cache import reachable_code as code
-from tasks import project, wiring
 from tasks.base import Task
-from tasks.stage import Stage
+from tasks.core import project, wiring
+from tasks.core.step import Step
 from tests.tasks.law_runner import ROOT, tasks_done
 from tests.tasks.studies import own_scores, small_demo, write_scores
 
@@ -106,18 +106,14 @@ def with_constant(name):
 
 
 STAGES = {
-    each.function
-    for task in TASKS
-    for owner in task.__mro__
-    for each in vars(owner).values()
-    if isinstance(each, Stage)
+    each.function for task in TASKS for owner in task.__mro__ for each in vars(owner).values() if isinstance(each, Step)
 }
 
 
-@pytest.mark.parametrize("stage", sorted(STAGES))
-def test_a_constant_in_a_stage_runs_it_and_what_follows_again(workflow, stage):
-    module, name = stage.split(":")
-    expected = workflow.following(lambda task: stage in [each.stage.function for each in task.stages()])
+@pytest.mark.parametrize("step", sorted(STAGES))
+def test_a_constant_in_a_step_runs_it_and_what_follows_again(workflow, step):
+    module, name = step.split(":")
+    expected = workflow.following(lambda task: step in [each.step.function for each in task.steps()])
     assert workflow.changed_by(module.replace(".", "/") + ".py", with_constant(name)) == expected
 
 
@@ -127,9 +123,9 @@ def test_a_constant_in_a_stage_runs_it_and_what_follows_again(workflow, stage):
         ("analysis/events/vh_bb/cuts.py", "vh_bb", {"SelectEvents"}),
         ("analysis/classifiers/network.py", "Network", {"TrainDNN"}),
         ("analysis/classifiers/trees.py", "Trees", {"CompareClassifiers"}),
-        ("analysis/study/splits.py", "judge_bias", {"BiasTestSplit", "KScan"}),
+        ("analysis/steps/scan/splits.py", "judge_bias", {"BiasTestSplit", "KScan"}),
         ("analysis/binning/kmeans.py", "KMeansBinning", {"ClusterScores", "BiasTestSplit", "KScan"}),
-        ("analysis/inference/datacard.py", "write_datacard", {"WriteDatacard"}),
+        ("analysis/inference/models/datacard.py", "write_datacard", {"WriteDatacard"}),
         ("analysis/plots/limits.py", "bias_test", {"Report"}),
     ],
 )
@@ -158,7 +154,7 @@ def reworded(source):
     [
         ("analysis/config/friends.py", replacing("posixpath.split(path)", "path, path"), {"SelectEvents"}),
         ("analysis/classifiers/model.py", with_constant("load_model"), {"TrainDNN"}),
-        ("analysis/stages/planning.py", with_constant("yield_keepers"), {"VaryEvents"}),
+        ("analysis/steps/planning.py", with_constant("yield_keepers"), {"VaryEvents"}),
         (
             "tasks/score.py",
             replacing("return self._normalisation.s", "return 2 * self._normalisation.s"),
@@ -196,9 +192,9 @@ def test_a_reworded_warning_of_the_cutflow_trains_nothing_again(workflow):
 def test_the_text_of_an_error_counts_where_it_is_stored(workflow):
     def patchset_code():
         forget()
-        return fingerprints.code_fingerprint(tasks.ComputePatchsetLimits.stage.function)
+        return fingerprints.code_fingerprint(tasks.ComputePatchsetLimits.step.function)
 
-    before, file = patchset_code(), workflow.folder / "analysis/inference/limits.py"
+    before, file = patchset_code(), workflow.folder / "analysis/inference/results/limits.py"
     source = file.read_text()
     file.write_text(reworded(source))
     after = patchset_code()
@@ -213,7 +209,7 @@ def test_a_template_is_code_too(workflow):
 
 
 def test_comments_docstrings_and_layout_run_nothing_again(workflow):
-    paths = list((workflow.folder / "analysis/stages").glob("*.py")) + list(workflow.folder.glob("tasks/s*.py"))
+    paths = list((workflow.folder / "analysis/steps").rglob("*.py")) + list(workflow.folder.glob("tasks/s*.py"))
     for path in paths:
         path.write_text("# a comment\n\n" + re.sub(r'(?m)^( *""")(?=\w)', r"\1More words. ", path.read_text()))
     assert workflow.changed() == set()
@@ -234,7 +230,7 @@ def test_a_mended_number_is_served_after_a_pull(law, tmp_path_factory):
     write_scores(law.folder / "scores.parquet")
     law.write(own_scores())
     before = law.result("FitSignalStrength", "--k", 5)
-    stage = package / "analysis/stages/fit.py"
-    stage.write_text(re.sub(r"(?m)^ASIMOV = .*", 'ASIMOV = "mended"', stage.read_text()))
+    step = package / "analysis/steps/fits/fit.py"
+    step.write_text(re.sub(r"(?m)^ASIMOV = .*", 'ASIMOV = "mended"', step.read_text()))
     assert tasks_done(law.run("FitSignalStrength", "--k", 5)) == {"FitSignalStrength"}
     assert law.result("FitSignalStrength", "--k", 5) == before | {"data": "mended"}

@@ -9,7 +9,7 @@ import pytest
 TASK = """
 import os, signal, time
 from tasks.base import Task
-from tasks.parallel import parallel_map
+from tasks.core.parallel import parallel_map
 
 def press_ctrl_c(_):
     os.killpg(0, signal.SIGINT)

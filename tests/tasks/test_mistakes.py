@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from analysis.errors import AnalysisError
-from tasks.cli_options import check_options
+from tasks.cli.options import check_options
 from tests.tasks.studies import own_scores, write_scores
 
 

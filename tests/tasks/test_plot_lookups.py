@@ -7,7 +7,7 @@ import pytest
 
 from analysis.config import load_config
 from analysis.records.plot_sums import PlotSums
-from tasks.project import Project
+from tasks.core.project import Project
 from tests.tasks.law_runner import named_file, tasks_done
 from tests.tasks.studies import own_scores, write_scores
 

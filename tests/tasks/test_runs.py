@@ -15,9 +15,10 @@ from analysis.errors import AnalysisError
 from analysis.notebook import analyse
 from analysis.records.report import FigureEntry, FigureIndex
 from analysis.records.runs import Run
-from analysis.runs import find_only_run, find_run, superseded, with_request, with_tag
-from tasks import cli_runs, outputs, runs, storage, terminal
-from tasks.run_files import needed_only_by
+from tasks.cli import run_commands as cli_runs
+from tasks.core import outputs, runs, storage, terminal
+from tasks.core.run_files import needed_only_by
+from tasks.core.run_history import find_only_run, find_run, superseded, with_request, with_tag
 from tests.inference.models import counting
 from tests.tasks.law_runner import Law, named_file, tasks_done
 from tests.tasks.studies import own_scores, write_scores

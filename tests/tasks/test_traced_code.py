@@ -49,9 +49,9 @@ def test_all_that_ran_is_in_the_fingerprint(traced):
     assert {path: names for path, names in traced["lacking"].items() if names} == {}
 
 
-def test_the_trace_sees_the_stages_and_the_wiring_of_every_step(traced):
+def test_the_trace_sees_the_steps_and_the_wiring_of_every_step(traced):
     assert set(traced["ran"]) >= {
-        "analysis.stages.select:select_events",
+        "analysis.steps.selection.select:select_events",
         "analysis.classifiers.model:load_model",
         "analysis.events.variations:rescaling",
         "tasks.score:ScoreEvents.scale",
@@ -63,4 +63,4 @@ def test_the_trace_sees_the_stages_and_the_wiring_of_every_step(traced):
 def test_a_fingerprint_does_not_simply_hold_everything(traced):
     assert "analysis.config.friends:Friend" in traced["in_selection"]
     modules = {name.partition(":")[0] for name in traced["in_selection"]}
-    assert not modules & {"analysis.config.plots", "analysis.stages.train", "tasks.score"}
+    assert not modules & {"analysis.config.plots", "analysis.steps.training.train", "tasks.score"}

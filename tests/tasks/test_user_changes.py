@@ -11,7 +11,7 @@ import pytest
 
 import tasks
 from analysis.classifiers.custom import _instance
-from tasks import project
+from tasks.core import project
 from tests.tasks.studies import own_scores, write_scores
 
 SELECTION = """
@@ -118,7 +118,7 @@ def test_the_name_of_a_cut_counts_where_an_uncertainty_keeps_the_yield_before_it
     [
         ("return 1  # not self.analysis", []),
         ("return self.analysis.binning.k", ["binning"]),
-        ("return self.analysis.binning.k, self.stage_config.name", ["binning", "name"]),
+        ("return self.analysis.binning.k, self.step_config.name", ["binning", "name"]),
         ("return getattr(self, 'analysis').name", ["binning", "name", "plots"]),
         ("return self.project.config.name", ["binning", "name", "plots"]),
         ("return load_config(self.config)", ["binning", "name", "plots"]),

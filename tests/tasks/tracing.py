@@ -15,22 +15,22 @@ import luigi
 
 import tasks
 from analysis.cache import fingerprints
-from tasks import outputs, storage
+from tasks.core import outputs, storage
 
 ROOT = Path(tasks.__file__).parents[1]
 OUR_FOLDERS = (f"{ROOT}/analysis/", f"{ROOT}/tasks/")
 
 PLUMBING = re.compile(
-    r"tasks\.(base|workflow|pieces|stage|outputs|storage|batch\.\w+|parallel|session|terminal):.*"
-    r"|analysis\.garbage:.*|tasks\.inputs:SimulateEvents\.run"
+    r"tasks\.(base|pieces|batch\.\w+|core\.(workflow|step|outputs|storage|parallel|session|terminal)):.*"
+    r"|analysis\.support\.garbage_collector:.*|tasks\.inputs:SimulateEvents\.run"
 )
 """These decide where and how a task runs. What they call is looked for all the same."""
 
 COUNTED_BY_VALUE = re.compile(
-    r"tasks\.(project|wiring):.*|analysis\.cache\.fingerprints:.*|tasks\.stage:BoundStage\.config"
-    r"|tasks\.\w+:\w+\.(analysis|stage_config|options|stages|requires|label|\w*fingerprints?|__init__)"
-    r"|tasks\.\w+:\w+\.(modify_param_values|create_branch_map|output|branch_output|merged_output|check_unchanged)"
-    r"|analysis\.config\.\w+:(Analysis|Inputs)\.(where|path|sources|periods)|analysis\.[\w.]+:sample_directions"
+    r"tasks\.core\.(project|wiring):.*|analysis\.cache\.fingerprints:.*|tasks\.core\.step:BoundStep\.config"
+    r"|tasks\.[\w.]+:\w+\.(analysis|step_config|options|steps|requires|label|\w*fingerprints?|__init__)"
+    r"|tasks\.[\w.]+:\w+\.(modify_param_values|create_branch_map|output|branch_output|merged_output|check_unchanged)"
+    r"|analysis\.config\.\w+:(Analysis|Inputs)\.(where|path|all_datasets|all_eras)|analysis\.[\w.]+:sample_directions"
 )
 """What these return is in the fingerprint, or only names a file. What they call is passed over too."""
 
@@ -56,7 +56,7 @@ def name_of(code):
 
 
 def is_start(code):
-    return code.co_name in ("run", "merge") and re.fullmatch(r"tasks\.\w+:[A-Z]\w*\.\w+", name_of(code) or "")
+    return code.co_name in ("run", "merge") and re.fullmatch(r"tasks\.[\w.]+:[A-Z]\w*\.\w+", name_of(code) or "")
 
 
 class Tracer:

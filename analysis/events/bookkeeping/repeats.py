@@ -49,7 +49,7 @@ def find_repeats(config: Analysis, chunks: Mapping[str, Sequence[ChunkReader]]) 
     repeats = Repeats()
     groups: dict[str, dict[str, Sequence[ChunkReader]]] = {}
     for name, readers in chunks.items():
-        if group := config.sources[name].collision_group:
+        if group := config.all_datasets[name].collision_group:
             groups.setdefault(group, {})[name] = readers
         else:
             repeats.warnings.extend(_check_simulation(config, name, readers))
@@ -97,7 +97,7 @@ def _check_simulation(config: Analysis, name: str, readers: Sequence[ChunkReader
                 "are uneven; give the dataset 'event_id: []' to go by the row, or name columns that tell events apart"
             )
             if shared > SHARING_TO_REFUSE and events[process] / shared < ENOUGH_NUMBERS:
-                raise AnalysisError(f"{config.where(*config.sources[name].key)}: {remark}")
+                raise AnalysisError(f"{config.where(*config.all_datasets[name].key)}: {remark}")
             yield f"dataset {name}: {remark}"
 
 
@@ -157,7 +157,8 @@ def _judge_differences(config: Analysis, name: str, share: float) -> str:
     advice = "name columns that tell them apart as the dataset's 'event_id', or give [] if no collision is there twice"
     if share > 0.5:
         raise AnalysisError(
-            f"{config.where(*config.sources[name].key)}: different collisions have the same run and event numbers, "
+            f"{config.where(*config.all_datasets[name].key)}: different collisions have the same run and "
+            "event numbers, "
             f"and would be dropped as duplicates; {advice}"
         )
     percent = float(f"{100 * share:.1g}")  # more digits would tell the number of blinded collisions

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from pydantic import BaseModel, ConfigDict
 
 from analysis.config.expression import names_in
-from analysis.config.inputs import FB_PER_PB, Source
+from analysis.config.inputs import FB_PER_PB, EraDataset
 from analysis.config.mentions import list_of
 from analysis.config.model import Analysis
 from analysis.errors import AnalysisError, suggestion
@@ -132,11 +132,11 @@ def summarise(config: Analysis, cutflows: Mapping[str, Cutflow], repeats: "Repea
         else {}
     )
     sources = {
-        name: _summarise_source(config, config.sources[name], cutflow, duplicates.get(name))
+        name: _summarise_source(config, config.all_datasets[name], cutflow, duplicates.get(name))
         for name, cutflow in cutflows.items()
     }
     _check_processes(config, cutflows)
-    simulated = [summary for name, summary in sources.items() if config.sources[name].is_nominal]
+    simulated = [summary for name, summary in sources.items() if config.all_datasets[name].is_nominal]
     added = add_tallies({name: (row.events, row.yield_) for name, row in each.processes.items()} for each in simulated)
     totals = {name: added[name] for name in config.processes if name in added}
     declared = dict.fromkeys(name for each in sources.values() for name in each.channels)
@@ -145,7 +145,7 @@ def summarise(config: Analysis, cutflows: Mapping[str, Cutflow], repeats: "Repea
     warnings += [
         f"process {name!r} has a yield of {total:.4g}" for name, (n, total) in totals.items() if n and total <= 0
     ]
-    if len(cutflows) == len(config.sources):
+    if len(cutflows) == len(config.all_datasets):
         warnings += [
             f"channel {name!r} has no simulated event and is left out" for name in declared if name not in filled
         ]
@@ -163,8 +163,10 @@ def summarise(config: Analysis, cutflows: Mapping[str, Cutflow], repeats: "Repea
     )
 
 
-def _summarise_source(config: Analysis, source: Source, cutflow: Cutflow, duplicates: Tally | None) -> DatasetSummary:
-    dataset, scale, generated = source.dataset, 1.0, None
+def _summarise_source(
+    config: Analysis, source: EraDataset, cutflow: Cutflow, duplicates: Tally | None
+) -> DatasetSummary:
+    dataset, scale, generated = source.entry, 1.0, None
     if dataset.cross_section and source.luminosity:
         generated = dataset.sum_of_weights or cutflow.generator_sum
         if not generated > 0:
@@ -222,7 +224,7 @@ def check_numberings(config: Analysis, cutflows: Mapping[str, Cutflow]) -> None:
     """
     eras: dict[str, dict[int, str]] = {}
     for name, cutflow in cutflows.items():
-        if (source := config.sources[name]).dataset.data:
+        if (source := config.all_datasets[name]).entry.data:
             ways = eras.setdefault(source.era, {})
             ways |= {len(columns): ", ".join(columns) for columns in cutflow.numberings}
             if len(ways) > 1:
@@ -244,16 +246,16 @@ def _check_alike(config: Analysis, cutflows: Mapping[str, Cutflow]) -> None:
 
 
 def _check_processes(config: Analysis, cutflows: Mapping[str, Cutflow]) -> None:
-    for era in config.periods:
-        sources = [source for source in config.sources.values() if source.era == era]
+    for era in config.all_eras:
+        sources = [source for source in config.all_datasets.values() if source.era == era]
         for process in config.processes:
-            names = [s.name for s in sources if s.dataset.process == process or s.dataset.process_column]
+            names = [s.name for s in sources if s.entry.process == process or s.entry.process_column]
             if _complete(names, cutflows) and not any(cutflows[name].by_process[process][0] for name in names):
-                from_data = any(config.sources[name].collision_group for name in names)
+                from_data = any(config.all_datasets[name].collision_group for name in names)
                 causes = "; ".join(loss(name, cutflows[name], process, from_data) for name in names)
                 raise AnalysisError(f"{config.where('processes', process)}: no event is left of this process: {causes}")
-        names = [source.name for source in sources if source.dataset.data]
-        golden_json = config.periods[era].golden_json
+        names = [source.name for source in sources if source.entry.data]
+        golden_json = config.all_eras[era].golden_json
         if golden_json and _complete(names, cutflows) and not any(_certified(cutflows[name]) for name in names):
             causes = "; ".join(loss(name, cutflows[name]) for name in names)
             raise AnalysisError(f"{config.path}: {causes}; is {golden_json} for this year?")
@@ -271,13 +273,13 @@ def _warnings(config: Analysis, cutflows: Mapping[str, Cutflow]) -> list[str]:
     datasets: dict[str, list[str]] = {}
     losses = []
     for name, cutflow in cutflows.items():
-        of_collisions = config.sources[name].collision_group is not None
+        of_collisions = config.all_datasets[name].collision_group is not None
         for sentence in remarks(cutflow, of_collisions):
             datasets.setdefault(sentence, []).append(name)
         if not cutflow.events:
             losses.append(loss(name, cutflow, of_collisions=of_collisions))
     warnings = []
     for sentence, names in datasets.items():
-        subject = "every dataset" if 1 < len(names) == len(config.sources) else f"dataset {', '.join(names)}"
+        subject = "every dataset" if 1 < len(names) == len(config.all_datasets) else f"dataset {', '.join(names)}"
         warnings.append(f"{subject}: {sentence}")
     return warnings + losses

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from analysis.config.base import expanded
 from analysis.config.friends import Friend
-from analysis.config.inputs import Source
+from analysis.config.inputs import EraDataset
 from analysis.config.model import Analysis
 from analysis.errors import AnalysisError, suggestion
 
@@ -56,14 +56,14 @@ def format_of(path: str) -> str | None:
     return None
 
 
-def find_files(source: Source, config: Analysis) -> list[FileStat]:
+def find_files(source: EraDataset, config: Analysis) -> list[FileStat]:
     """Return the files of a dataset, sorted, each once. An entry that matches nothing is an error."""
     finder = _Finder()
     found: list[_Found] = []
     try:
-        if not source.dataset.files:
+        if not source.entry.files:
             raise AnalysisError("no files are given")
-        for entry in source.dataset.files:
+        for entry in source.entry.files:
             found += finder.expand(entry, config.path.parent)
     except (AnalysisError, OSError) as error:
         raise AnalysisError(f"{config.where(*source.key, 'files')}: {error}") from None
@@ -82,10 +82,10 @@ def find_files(source: Source, config: Analysis) -> list[FileStat]:
     return files
 
 
-def friends_of(source: Source, config: Analysis) -> list[Friend]:
+def friends_of(source: EraDataset, config: Analysis) -> list[Friend]:
     """Return a dataset's friends, with paths that no longer depend on the folder of the configuration."""
     friends = []
-    for friend in source.dataset.friends:
+    for friend in source.entry.friends:
         file = expanded(friend.file)
         if not (file.startswith("{folder}") or "://" in file):
             file = os.path.join(config.path.parent, file)

@@ -1,0 +1,1 @@
+"""The likelihood as arrays, its minima, and the distributions of test statistics."""

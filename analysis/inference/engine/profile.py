@@ -1,0 +1,203 @@
+"""The profile likelihood in the parameter of interest: fits that start from their neighbours, and root finding."""
+
+import contextlib
+import math
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from analysis.inference.engine.likelihood import Likelihood, Point, nominal_totals
+from analysis.inference.engine.minima import ROUGH_TOLERANCE, WORTHWHILE, lowest_minimum
+from analysis.inference.engine.model import Data, FitModel
+from analysis.inference.engine.newton import (
+    PERFECT,
+    TOLERANCE,
+    FitError,
+    NoLikelihoodError,
+    minimize,
+    solve_convex,
+    within,
+)
+from analysis.inference.engine.ranges import Binding, bindings_at
+
+# Enough where q is of order one: a fit includes its last step, so its error is about this to the power 1.5.
+COARSE_TOLERANCE = 1e-6
+PLAIN_SIGNAL = 10.0  # standard deviations, before any fit
+MANY_TIMES = 10.0
+
+
+class Conditional(NamedTuple):
+    """The best fit at one mu, and how it changes with mu."""
+
+    mu: float
+    nll: float
+    slope: float
+    curvature: float
+    values: NDArray
+    tangent: NDArray
+    means: Data  # what it expects, before its last small step
+    bindings: list[Binding]
+
+    @property
+    def is_perfect(self) -> bool:
+        """Whether the data are an Asimov set for this mu."""
+        return abs(self.nll) < PERFECT
+
+    def starts_for(self, mu: float) -> list[NDArray]:
+        """This fit carried along its tangent; or as it is, should that leave a bin without a likelihood."""
+        return [self.values + (mu - self.mu) * self.tangent, self.values]
+
+    def reach(self, nll: float, direction: int = 1) -> float:
+        """Where the local parabola has the value `nll`, on the branch that rises towards `direction`; else NaN."""
+        rise, slope = nll - self.nll, direction * self.slope
+        discriminant = slope**2 + 2 * self.curvature * rise
+        denominator = slope + (math.sqrt(discriminant) if discriminant > 0 else slope)
+        return self.mu + direction * 2 * rise / denominator if denominator > 0 else math.nan
+
+
+class Profile:
+    def __init__(self, model: FitModel, data: Data, start: NDArray | None = None) -> None:
+        self.model = model
+        self.likelihood = Likelihood(model, data)
+        self.start = model.parameters.start if start is None else start
+        self.fits: list[Conditional] = []
+
+    @cached_property
+    def overwhelming_mu(self) -> float:
+        """Where the signal alone outnumbers the data. When another parameter is profiled, its whole range."""
+        parameters, poi = self.model.parameters, self.model.poi
+        if math.isfinite(parameters.upper[poi]):
+            return float(parameters.upper[poi] - parameters.lower[poi])
+        background, both = nominal_totals(self.model)
+        return float((self.model.counts.sum() + 1) / np.abs(both - background).sum())
+
+    @property
+    def hopeless_mu(self) -> float:
+        """Where searches give up. Only a parameter's bound could still turn the likelihood beyond it."""
+        return 1e6 * self.overwhelming_mu
+
+    def at(self, mu: float, tolerance: float = TOLERANCE) -> Conditional:
+        starts = [self.start, self.model.parameters.start]
+        if self.fits:
+            starts = self.nearest(mu).starts_for(mu) + starts
+        return self._fit(starts, mu, mu, tolerance)
+
+    def at_if_possible(self, mu: float, tolerance: float = TOLERANCE) -> Conditional | None:
+        """Return the fit at mu, or None if a negative signal leaves a bin that has data without expected events."""
+        try:
+            return self.at(mu, tolerance)
+        except NoLikelihoodError:
+            return None
+
+    def nearest(self, mu: float) -> Conditional:
+        """Among the fits so far."""
+        return min(reversed(self.fits), key=lambda fit: abs(fit.mu - mu))
+
+    def best(self) -> Conditional:
+        """The fit with mu free within its range, from the lowest of the fits so far."""
+        floor, ceiling = self.model.parameters.lower[self.model.poi], self.model.parameters.upper[self.model.poi]
+        if not self.fits and floor < 0:  # below zero lie long valleys, which a fit from afar may fall into
+            with contextlib.suppress(FitError):
+                self.at(self._first_guesses[0])
+        if self.fits:
+            starts = [min(self.fits, key=lambda fit: fit.nll).values]
+        else:
+            starts = [self.model.with_mu(self.start, mu) for mu in self._first_guesses]
+        best = self._fit(starts, floor, ceiling, TOLERANCE)
+        if best.is_perfect:
+            return best
+        two_sigma = best.reach(best.nll + 2)
+        if not (self.model.may_have_several_minima and two_sigma < min(self.overwhelming_mu, ceiling)):
+            return best
+        with contextlib.suppress(FitError):  # a second opinion; the first stands without it
+            bounds = self.model.bounds(two_sigma, two_sigma)
+            start_above = first_with_likelihood(self.likelihood, best.starts_for(two_sigma), *bounds)
+            above = minimize(self.likelihood, start_above, *bounds, ROUGH_TOLERANCE)
+            from_above = self._fit([above.values], floor, ceiling, TOLERANCE)
+            if from_above.nll < best.nll - WORTHWHILE:
+                return from_above
+        return best
+
+    @cached_property
+    def _first_guesses(self) -> list[float]:
+        """mu = 0, unless the data plainly hold a signal: a measurement may have no likelihood without one."""
+        background, both = nominal_totals(self.model)
+        signal, counts = both - background, self.likelihood.data.counts
+        weights = signal / (counts + 1)
+        estimate, information = weights @ (counts - background), weights @ signal
+        with_signal = estimate / information if estimate > 0 else self.overwhelming_mu
+        return [with_signal] if estimate > PLAIN_SIGNAL * math.sqrt(information) else [0.0, with_signal]
+
+    def undercuts(self, best: Conditional) -> bool:
+        """Whether a later fit shows that `best` was only a local minimum."""
+        return any(fit.nll < best.nll - 2 * WORTHWHILE for fit in self.fits)
+
+    def _fit(self, starts: list[NDArray], lowest_mu: float, highest_mu: float, tolerance: float) -> Conditional:
+        poi, (lower, upper) = self.model.poi, self.model.bounds(lowest_mu, highest_mu)
+        start = first_with_likelihood(self.likelihood, starts, lower, upper)
+        fit = lowest_minimum(self.likelihood, start, lower, upper, tolerance, [fit.values for fit in self.fits[-3:]])
+        inside = (fit.values > lower) & (fit.values < upper)
+        inside[poi] = False
+        free, hessian, tangent = inside.nonzero()[0], fit.point.hessian, np.zeros(len(lower))
+        tangent[poi] = 1.0
+        tangent[free] = solve_convex(hessian[free][:, free], -hessian[poi, free])[0]
+        slope, curvature = float(fit.gradient[poi]), float(hessian[poi] @ tangent)
+        means = Data(fit.point.expected.clip(0), fit.point.values, fit.point.gamma)
+        mu, bindings = float(fit.values[poi]), bindings_at(fit.point, fit.values, fit.gradient)
+        self.fits.append(Conditional(mu, fit.nll, slope, curvature, fit.values, tangent, means, bindings))
+        return self.fits[-1]
+
+
+def with_signed_mu(model: FitModel) -> FitModel:
+    """Return the model in which mu may be negative, until the signal cancels all events many times over.
+
+    Only a floating background that grows to match can take a fit so far, and then nothing else would stop it.
+    """
+    background, both = nominal_totals(model)
+    events = max(model.counts.sum(), np.abs(background).sum()) + 1
+    return model.with_mu_between(-MANY_TIMES * events / np.abs(both - background).sum(), math.inf)
+
+
+def bindings_of(fits: Iterable[Conditional]) -> list[Binding]:
+    """Return the ends of ranges that hold back any of the fits."""
+    bindings = []
+    for fit in fits:
+        bindings += fit.bindings
+    return bindings
+
+
+def first_with_likelihood(likelihood: Likelihood, starts: list[NDArray], lower: NDArray, upper: NDArray) -> Point:
+    for start in starts:
+        point = likelihood(within(start, lower, upper))
+        if math.isfinite(point.nll):
+            break
+    return point
+
+
+def find_root(probe: Callable[[float], tuple[float, float]], guess: float, ceiling: float, precision: float) -> float:
+    """The positive x at which a rising function crosses its target; infinity if it has not by `ceiling`.
+
+    `probe(x)` gives the function over its target, and its own estimate of the crossing. The estimate is followed while
+    it stays within the bracket and closes in. It is returned once both x and the function are within `precision`:
+    where a parameter meets its bound the function turns steeply, and a small move alone proves nothing.
+    """
+    below, above, x, last_move = 0.0, math.inf, guess, math.inf
+    for _ in range(200):
+        ratio, estimate = probe(x)
+        move = abs(estimate - x)
+        if move <= precision * x and abs(ratio - 1) <= 3 * precision:
+            return estimate
+        below, above = (below, x) if ratio > 1 else (x, above)
+        if below >= ceiling:
+            return math.inf
+        if above - below <= 1e-9 * below:
+            return below
+        if math.isinf(above):
+            estimate = min(estimate, 10 * x) if estimate > x else 3 * x
+        elif not (below < estimate < above and move < 0.7 * last_move):
+            estimate = math.sqrt(below * above) if below else above / 4
+        x, last_move = estimate, abs(estimate - x)
+    raise FitError(f"the search along the parameter of interest did not converge near {x:g}")

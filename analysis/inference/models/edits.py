@@ -1,0 +1,114 @@
+"""Changed copies of a workspace, which every result takes, and pyhf too. The original stays as it is."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from analysis.errors import AnalysisError, suggestion
+from analysis.inference.engine.likelihood import Yields, asimov_data
+from analysis.inference.engine.model import FitModel
+from analysis.inference.engine.profile import Profile
+from analysis.inference.models.reader import read_model
+from analysis.inference.models.spec import Workspace, read_spec
+
+ROUNDING = 1e-9  # events
+
+
+def with_asimov_data(
+    workspace: Workspace, mu: float = 1.0, parameters: Mapping[str, float] | None = None, fitted: bool = False
+) -> Workspace:
+    """The workspace with the data that it expects, without any fluctuation.
+
+    Args:
+        workspace: A pyhf workspace.
+        mu: The signal strength to inject.
+        parameters: Values for other parameters, such as those of a fit; the rest are nominal. Their auxiliary
+            measurements move with them.
+        fitted: Take the rest from the background-only fit to the workspace's data instead.
+    """
+    model, given = read_model(workspace, needs_background=fitted), dict(parameters or {})
+    if fitted:
+        best = Profile(model, model.data).at(0.0).values.tolist()
+        given = {model.names[index]: best[index] for index in np.flatnonzero(~model.per_bin)} | given
+    values, changes = model.parameters.nominal, {}
+    for name, value in given.items():
+        if (index := model.index_of(name)) != model.poi:
+            values[index] = _within_bounds(model, index, value)
+            changes[name] = {"inits": [value]} | ({"auxdata": [value]} if model.parameters.width[index] else {})
+    if not math.isfinite(mu):
+        raise AnalysisError(f"the signal strength to inject must be a number, not {mu}")
+    values, gamma = model.with_mu(values, mu), model.bin_factors.nominal
+    counts = asimov_data(model, values, gamma, lowest=-np.inf).counts
+    if counts.min() < -ROUNDING:
+        raise AnalysisError(f"with a signal strength of {mu:g}, {model.describe_bin(int(counts.argmin()))} is negative")
+    observations = [{"name": name, "data": counts[bins].clip(0).tolist()} for name, bins in model.channels.items()]
+    return with_settings(workspace, changes) | {"observations": observations}
+
+
+def can_inject(workspace: Workspace, mu: float) -> bool:
+    """Return whether every bin's total is positive or zero at this signal strength, with nominal parameters."""
+    model = read_model(workspace)
+    totals = Yields(model, model.with_mu(model.parameters.nominal, mu)).total(model.bin_factors.nominal)
+    return bool(totals.min() >= -ROUNDING)
+
+
+def fix_parameters(workspace: Workspace, values: Mapping[str, float]) -> Workspace:
+    """The workspace with some parameters held.
+
+    Args:
+        workspace: A pyhf workspace.
+        values: By name, where to hold each. The parameter of interest is held by a result's own `mu` instead.
+    """
+    if not values:
+        return workspace
+    model, changes = read_model(workspace, needs_signal=False), {}
+    for name, value in values.items():
+        if (index := model.index_of(name)) == model.poi:
+            raise AnalysisError(f"{name!r} is the parameter of interest, which this result cannot hold fixed")
+        changes[name] = {"inits": [_within_bounds(model, index, value)], "fixed": True}
+    return with_settings(workspace, changes)
+
+
+def mask_channels(workspace: Workspace, names: Sequence[str]) -> Workspace:
+    """The workspace without some channels.
+
+    Args:
+        workspace: A pyhf workspace.
+        names: The channels to leave out. If they hold all the signal, only fits with a fixed `mu` remain possible.
+    """
+    if not names:
+        return workspace
+    spec = read_spec(workspace)
+    known = [channel.name for channel in spec.channels]
+    for name in names:
+        if name not in known:
+            raise AnalysisError(f"there is no channel {name!r} to mask{suggestion(name, known)}")
+    kept = [channel for channel in spec.channels if channel.name not in names]
+    if not kept:
+        raise AnalysisError("every channel is masked, which leaves nothing to fit")
+    channels = [channel for channel in workspace["channels"] if channel["name"] not in names]
+    if not any(spec.poi in sample.factors for channel in kept for sample in channel.samples):
+        # A workspace must still have its parameter of interest.
+        modifiers = [{"name": spec.poi, "type": "normfactor", "data": None}]
+        signal = {"name": "masked signal", "data": [0.0] * len(kept[0].counts), "modifiers": modifiers}
+        channels[0] = channels[0] | {"samples": [*channels[0]["samples"], signal]}
+    observations = [entry for entry in workspace["observations"] if entry["name"] not in names]
+    return workspace | {"channels": channels, "observations": observations}
+
+
+def _within_bounds(model: FitModel, index: int, value: float) -> float:
+    lower, upper = model.parameters.lower[index], model.parameters.upper[index]
+    if not lower <= value <= upper:
+        raise AnalysisError(f"{model.names[index]!r} cannot be {value:g}: its range is {lower:g} to {upper:g}")
+    return float(value)
+
+
+def with_settings(workspace: Workspace, changes: dict[str, dict[str, Any]]) -> Workspace:
+    """Return the workspace with these entries, by parameter, written over those of its measurement."""
+    first, *others = workspace["measurements"]
+    settings = {entry["name"]: entry for entry in first["config"]["parameters"]}
+    settings |= {name: settings.get(name, {"name": name}) | change for name, change in changes.items()}
+    config = first["config"] | {"parameters": list(settings.values())}
+    return workspace | {"measurements": [first | {"config": config}, *others]}

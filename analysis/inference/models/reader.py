@@ -1,0 +1,140 @@
+"""From a pyhf workspace, ours or anyone's, to the arrays of a `FitModel`."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from analysis.errors import AnalysisError
+from analysis.inference.engine.constraints import NEGLIGIBLE
+from analysis.inference.engine.interpolation import Factors
+from analysis.inference.engine.likelihood import nominal_totals
+from analysis.inference.engine.model import FitModel, Parameters, Stack
+from analysis.inference.models.parameters import FIXED_AT_ONE, per_bin_parameters, scalar_parameters
+from analysis.inference.models.spec import ChannelSpec, SampleSpec, Workspace, read_spec
+from analysis.inference.models.validation import check_yields
+
+MAX_PARAMETERS = 2_000  # besides one factor a bin; their Hessian is dense
+MAX_ARRAY_SIZE = 100_000_000  # bins x parameters, and a channel's bins x samples x shapes
+
+
+def read_model(workspace: Workspace, needs_background: bool = False, needs_signal: bool = True) -> FitModel:
+    """A limit or a significance `needs_background` that can give the data by itself; a measurement does not."""
+    builder = _Builder(workspace)
+    for channel in builder.spec.channels:
+        builder.add(channel)
+    model = _without_void_bins(builder.finish())
+    check_yields(model, needs_background, needs_signal)
+    return model
+
+
+def _without_void_bins(model: FitModel) -> FitModel:
+    """Empty the bins that hold nothing but a negative signal, as one simulated event of negative weight can leave.
+
+    No event can be missing from such a bin, yet its total would forbid any signal. Combine too takes it as zero.
+    """
+    if model.counts.all():
+        return model
+    background, both = nominal_totals(model)
+    is_void = (model.counts == 0) & (np.abs(background) < NEGLIGIBLE) & (both < -NEGLIGIBLE)
+    if not is_void.any():
+        return model
+    stacks = []
+    for stack in model.stacks:
+        kept = ~is_void[stack.bins]
+        stacks.append(replace(stack, nominal=stack.nominal * kept, shifts=stack.shifts * kept))
+    return replace(model, stacks=stacks)
+
+
+class _Builder:
+    def __init__(self, workspace: Workspace) -> None:
+        self.spec = read_spec(workspace)
+        self.names, table = scalar_parameters(self.spec)
+        self.index = {name: position for position, name in enumerate(self.names)}
+        self.tables = [table]
+        self.per_bin = per_bin_parameters(self.spec)
+        self.first_index: dict[tuple[str, str], int] = {}
+        self.bin_tables: list[NDArray] = []
+        self.channels: dict[str, slice] = {}
+        self.stacks: list[Stack] = []
+        self.entries: list[tuple[int, int, float, float]] = []
+        self.rows = self.bins = 0
+
+    def add(self, channel: ChannelSpec) -> None:
+        """One per-bin modifier is solved in closed form; any others become ordinary parameters of single bins."""
+        size = len(channel.counts)
+        present = [name for name, tables in self.per_bin.items() if channel.name in tables]
+        solved = next((name for name in present if not self._links_channels(name)), None)
+        others = {name: self._promote(name, channel.name) for name in present if name != solved}
+        if len(self.names) > MAX_PARAMETERS or len(self.names) * (self.bins + size) > MAX_ARRAY_SIZE:
+            raise AnalysisError(
+                f"channel {channel.name!r}: the fit is too large, with {len(self.names)} parameters besides one factor "
+                f"a bin (at most {MAX_PARAMETERS}, and {MAX_ARRAY_SIZE:.0e} parameters x bins)"
+                + (f"; each bin of {', '.join(map(repr, others))} counts as one" if others else "")
+            )
+        self.bin_tables.append(FIXED_AT_ONE.repeat(size, 1) if solved is None else self.per_bin[solved][channel.name])
+        runs = [slice(first, first + 1) for first in range(size)] if others else [slice(0, size)]
+        for scaled in (True, False):
+            samples = [sample for sample in channel.samples if (solved is None or solved in sample.per_bin) == scaled]
+            if samples:
+                self._add_stacks(samples, scaled, runs, others)
+        self.channels[channel.name] = slice(self.bins, self.bins + size)
+        self.bins += size
+
+    def _links_channels(self, name: str) -> bool:
+        return self.spec.kinds[name] == "shapefactor" and len(self.per_bin[name]) > 1
+
+    def _promote(self, name: str, channel: str) -> int:
+        """Make a parameter of each bin of a modifier, and return the index of the first."""
+        key = (name, "" if self._links_channels(name) else channel)
+        if key not in self.first_index:
+            table = self.per_bin[name][channel]
+            self.first_index[key] = len(self.names)
+            self.names += [f"{name}[{index}]" for index in range(table.shape[1])]
+            self.tables.append(table)
+        return self.first_index[key]
+
+    def _add_stacks(self, samples: list[SampleSpec], scaled: bool, runs: list[slice], others: dict[str, int]) -> None:
+        nominal = np.array([sample.nominal for sample in samples])
+        shapes, shifts = _shifts(samples)
+        shape_parameters = np.array([self.index[name] for name in shapes], dtype=np.intp)
+        names = [sample.name for sample in samples]
+        for run in runs:
+            for row, sample in enumerate(samples, self.rows):
+                self.entries += [(row, self.index[name], lo, hi) for name, (lo, hi) in sample.factors.items()]
+                self.entries += [(row, others[name] + run.start, 0, 0) for name in sample.per_bin if name in others]
+            rows, bins = slice(self.rows, self.rows + len(samples)), slice(self.bins + run.start, self.bins + run.stop)
+            run_shifts = np.ascontiguousarray(shifts[..., run])
+            self.stacks.append(Stack(names, rows, bins, scaled, nominal[:, run], shape_parameters, run_shifts))
+            self.rows = rows.stop
+
+    def finish(self) -> FitModel:
+        return FitModel(
+            channels=self.channels,
+            stacks=self.stacks,
+            factors=Factors(self.entries, self.rows, len(self.names)),
+            names=self.names,
+            interpolated=np.array([self.spec.kinds.get(name) == "normsys" for name in self.names]),
+            per_bin=np.arange(len(self.names)) >= len(self.index),
+            parameters=Parameters(*np.concatenate(self.tables, axis=1)),
+            bin_factors=Parameters(*np.concatenate(self.bin_tables, axis=1)),
+            poi=self.index[self.spec.poi],
+            counts=np.concatenate([channel.counts for channel in self.spec.channels]),
+        )
+
+
+def _shifts(samples: list[SampleSpec]) -> tuple[list[str], NDArray]:
+    names = list(dict.fromkeys(name for sample in samples for name in sample.shapes))
+    size = (len(names), len(samples), len(samples[0].nominal))
+    if size[0] * size[1] * size[2] > MAX_ARRAY_SIZE:
+        raise AnalysisError(f"{samples[0].where}: more than {MAX_ARRAY_SIZE:.0e} shapes x samples x bins in a channel")
+    shifts = np.zeros((2, *size))
+    position = {name: index for index, name in enumerate(names)}
+    for row, sample in enumerate(samples):
+        if sample.shapes:
+            down, up = sample.variations().transpose(1, 0, 2)
+            shifts[:, [position[name] for name in sample.shapes], row] = (
+                (up - down) / 2,
+                (up + down) / 2 - sample.nominal,
+            )
+    return names, shifts

@@ -1,0 +1,49 @@
+"""Yields for which no Poisson likelihood exists are refused by name, before any fit."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from analysis.errors import AnalysisError
+from analysis.inference.engine.constraints import NEGLIGIBLE
+from analysis.inference.engine.likelihood import Yields
+from analysis.inference.engine.model import FitModel
+
+
+def check_yields(model: FitModel, needs_background: bool, needs_signal: bool) -> None:
+    """Samples and variations may be negative. So may a total far from where the fit goes, as it then stays away."""
+    background = Yields(model, model.with_mu(model.parameters.start, 0.0))
+    both = Yields(model, model.with_mu(model.parameters.start, 1.0))
+    signal = both.total() - background.total()
+    _check_total(model, both, "all samples", exempt=signal != 0)  # these bins have a likelihood at some other mu
+    if needs_background:
+        _check_total(model, background, "the background")
+    if needs_signal and not signal.any():
+        raise AnalysisError(f"the samples that {model.names[model.poi]!r} scales have no yield: there is no signal")
+
+
+def _check_total(model: FitModel, yields: Yields, what: str, exempt: NDArray | bool = False) -> None:
+    total = yields.total()
+    impossible = (total < -NEGLIGIBLE) | ((total < NEGLIGIBLE) & (model.counts > 0))
+    impossible &= np.logical_not(exempt)
+    if impossible.any():
+        impossible &= ~_has_free_factor(model, yields)
+    for index in impossible.nonzero()[0].tolist():
+        samples = yields.in_bin(index)
+        lowest = min(samples, key=samples.__getitem__)
+        raise AnalysisError(
+            f"{model.describe_bin(index)}: the total of {what} is {_rounded(total[index])} where "
+            f"{model.counts[index]:g} are observed, which has no likelihood (the lowest sample is {lowest!r}, with "
+            f"{_rounded(samples[lowest])}); merge the bin with another"
+        )
+
+
+def _has_free_factor(model: FitModel, yields: Yields) -> NDArray:
+    """Mark the bins that a free factor changes. Its start value means nothing, so only a fit can judge them."""
+    parameters = model.parameters
+    free = model.with_mu(parameters.floating & (parameters.width == 0), False)
+    changes_by_factor = yields.jacobians().sum(axis=0)[free]
+    return (np.abs(changes_by_factor) > NEGLIGIBLE).any(axis=0)
+
+
+def _rounded(value: float) -> str:
+    return f"{value if abs(value) > NEGLIGIBLE else 0:g}"

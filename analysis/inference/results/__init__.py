@@ -1,0 +1,1 @@
+"""What a user asks of a workspace: limits, significances, intervals and diagnostics."""

@@ -1,0 +1,166 @@
+"""Where the fit moves each nuisance parameter, and how much each moves mu."""
+
+import dataclasses
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from analysis.inference.engine.held_fits import HeldFits
+from analysis.inference.engine.likelihood import Point
+from analysis.inference.engine.model import FitModel
+from analysis.inference.engine.profile import Profile, with_signed_mu
+from analysis.inference.engine.ranges import Binding, binding_of, bindings_at, range_warnings
+from analysis.inference.models.reader import read_model
+from analysis.inference.models.spec import Workspace
+from analysis.inference.results.covariance import best_point, covariance, free_ranges
+from analysis.inference.results.measurement import half_width
+
+UNDETERMINED = 0.25  # an error of this fraction of a parameter's range
+
+
+@dataclass(frozen=True)
+class Impact:
+    """A constrained parameter's value and error are in units of its pre-fit uncertainty, from its nominal value.
+
+    The impacts are the shifts of mu with the parameter held elsewhere: one pre-fit error from its best value, or at an
+    end of its 68% profile interval. Those ends lie `error_up` above and `error_down` below the best value, while
+    `error` comes from the Hessian. A free parameter has no pre-fit error, so those two impacts are 0.
+    """
+
+    name: str
+    value: float
+    error: float
+    constrained: bool
+    prefit_up: float
+    prefit_down: float
+    postfit_up: float
+    postfit_down: float
+    error_up: float | None = None
+    error_down: float | None = None
+
+
+@dataclass(frozen=True)
+class BinFactorSummary:
+    """The factors of single bins, such as MC statistics. `impact` is their part of mu's error, in quadrature."""
+
+    count: int
+    rms_pull: float
+    largest_pull: float
+    impact: float
+
+
+@dataclass(frozen=True)
+class Impacts:
+    """`parameters` come with the largest post-fit impact first; the impacts are shifts from `mu`.
+
+    `undetermined` names the free parameters that the data hardly confine within their bounds. If there are any,
+    the errors and impacts reflect those bounds. `warnings` says so, after any range that binds.
+    """
+
+    mu: float
+    mu_error: float
+    parameters: list[Impact]
+    bin_factors: BinFactorSummary
+    undetermined: list[str]
+    warnings: list[str] = field(default_factory=list)
+
+
+def pulls_and_impacts(workspace: Workspace) -> Impacts:
+    """Pulls are those of the model as written, with mu >= 0. Impacts let mu be negative, as a bound would hide them.
+
+    Args:
+        workspace: A pyhf workspace. While blind, give it a signal first, by `with_asimov_data(workspace, mu=1)`:
+            without one, no uncertainty of the signal has an impact.
+    """
+    model = read_model(workspace)
+    physical = best_point(model)
+    physical_matrix = covariance(model, physical)
+
+    unbounded = with_signed_mu(model)
+    best, matrix = physical, physical_matrix
+    if physical.values[model.poi] <= 0:
+        profile = Profile(unbounded, model.data, physical.values)
+        profile.at(0.0)
+        best = profile.likelihood(profile.best().values)
+        matrix = covariance(unbounded, best)
+    impacts, bindings = _impacts(HeldFits(unbounded, best, matrix), physical, physical_matrix)
+    impacts.sort(key=lambda impact: -max(abs(impact.postfit_up), abs(impact.postfit_down)))
+
+    variance = _variance_of_mu(unbounded, best, matrix)
+    without_bin_factors = holding(unbounded, best, model.per_bin, np.ones(len(model.counts), dtype=bool))
+    summary = _summary(model, physical, variance - _variance_of_mu(without_bin_factors, best))
+
+    is_loose = np.sqrt(matrix.diagonal()) > UNDETERMINED * free_ranges(model, best)
+    undetermined = [model.names[index] for index in is_loose.nonzero()[0]]
+    warnings = range_warnings([*bindings_at(physical), *bindings_at(best), *bindings])
+    for name in undetermined:
+        warnings.append(f"{name!r} is confined only by its bounds, which therefore decide the errors and impacts.")
+    return Impacts(float(best.values[model.poi]), math.sqrt(variance), impacts, summary, undetermined, warnings)
+
+
+def _impacts(held: HeldFits, physical: Point, physical_matrix: NDArray) -> tuple[list[Impact], list[Binding]]:
+    """Return each nuisance parameter's pull and impacts, and the ranges that cut a profile interval short."""
+    model = held.model
+    parameters, widths = model.parameters, model.parameters.width
+    shown = np.flatnonzero(model.with_mu(parameters.floating & ~model.per_bin, False))
+    # Each parameter has two rows: up, then down.
+    indices, directions = shown.repeat(2), np.tile([1.0, -1.0], len(shown))
+    postfit = held.at_interval_ends(indices, directions)
+    prefit_shifts = held.shifts_of_mu(indices, directions * widths[indices])
+
+    impacts = []
+    for position, index in enumerate(shown.tolist()):
+        up, down = 2 * position, 2 * position + 1
+        constrained = bool(widths[index] > 0)
+        origin, unit = (parameters.centre[index], widths[index]) if constrained else (0.0, 1.0)
+        impact = Impact(
+            name=model.names[index],
+            value=float((physical.values[index] - origin) / unit),
+            error=float(math.sqrt(physical_matrix[index, index]) / unit),
+            constrained=constrained,
+            prefit_up=float(prefit_shifts[up]),
+            prefit_down=float(prefit_shifts[down]),
+            postfit_up=float(postfit.shifts_of_mu[up]),
+            postfit_down=float(postfit.shifts_of_mu[down]),
+            error_up=float(postfit.distances[up] / unit),
+            error_down=float(postfit.distances[down] / unit),
+        )
+        impacts.append(impact)
+    bindings = []
+    for row in postfit.at_bound.nonzero()[0]:
+        bindings += binding_of(model, indices[row], upper=directions[row] > 0)
+    return impacts, bindings
+
+
+def holding(model: FitModel, best: Point, parameters: NDArray, bin_factors: NDArray) -> FitModel:
+    """The model with the marked parameters and factors held at their best values."""
+    return dataclasses.replace(
+        model,
+        parameters=model.parameters.holding(parameters, best.values),
+        bin_factors=model.bin_factors.holding(bin_factors, best.gamma),
+    )
+
+
+def _variance_of_mu(model: FitModel, best: Point, matrix: NDArray | None = None) -> float:
+    """From the Hessian, unless a nearly empty bin makes that far too steep; then from the interval's upper half."""
+    profile = Profile(model, model.data, best.values)
+    if best.expected.min() < 1:
+        return half_width(profile, profile.at(float(best.values[model.poi])), +1) ** 2
+    if matrix is None:
+        matrix = covariance(model, profile.likelihood(best.values))
+    return float(matrix[model.poi, model.poi])
+
+
+def _summary(model: FitModel, point: Point, variance: float) -> BinFactorSummary:
+    count, pulls = 0, []
+    for group, values, among in (
+        (model.bin_factors, point.gamma, True),
+        (model.parameters, point.values, model.per_bin),
+    ):
+        count += int(np.count_nonzero(group.floating & among))
+        constrained = (group.width > 0) & among
+        pulls += ((values - group.centre)[constrained] / group.width[constrained]).tolist()
+    rms = math.hypot(*pulls) / math.sqrt(len(pulls) or 1)
+    return BinFactorSummary(count, rms, max(pulls, key=abs, default=0.0), math.sqrt(max(variance, 0.0)))

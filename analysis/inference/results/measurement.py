@@ -1,0 +1,228 @@
+"""A parameter's best value, its interval with all others profiled, and the likelihood around it."""
+
+import dataclasses
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from analysis.errors import AnalysisError
+from analysis.inference.engine.constraints import NEGLIGIBLE
+from analysis.inference.engine.many_fits import Terrain, fit_all
+from analysis.inference.engine.model import FitModel
+from analysis.inference.engine.newton import FitError
+from analysis.inference.engine.profile import (
+    COARSE_TOLERANCE,
+    Conditional,
+    Profile,
+    bindings_of,
+    find_root,
+    with_signed_mu,
+)
+from analysis.inference.engine.ranges import Binding, binding_of, range_warnings
+from analysis.inference.models.reader import read_model
+from analysis.inference.models.spec import Workspace
+from analysis.inference.results.covariance import covariance
+
+SCAN_POINTS = 20  # on each side of the best fit
+SCAN_REACH = 2.5  # times the distance to each end of the 68% interval
+SCAN_HEIGHT = 25.0  # the q beyond which it ends early
+Q_95 = 3.84  # a range that binds only beyond this changes nothing that is read off a scan
+PAIR_REACH = 3.2  # as SCAN_REACH, for two parameters, whose 95% contour lies at 2.45
+MAX_PAIR_POINTS = 201
+EMPTIED = 0.01  # the fraction of its count below which a bin has run out of expected events
+
+
+@dataclass(frozen=True)
+class BestFit:
+    """The signal strength.
+
+    Args:
+        mu: Its best value.
+        low: The lower end of the 68% interval, where q = -2 ln(likelihood ratio) is 1.
+        high: The upper end.
+        scan_mu: Values around the best one.
+        scan_q: q at each of them.
+        at_boundary: Whether the interval ends at a bin with next to no data, whose expectation may not fall below zero.
+        warnings: What a reader must know, first of all whether a parameter's range binds.
+    """
+
+    mu: float
+    low: float
+    high: float
+    scan_mu: tuple[float, ...]
+    scan_q: tuple[float, ...]
+    at_boundary: bool
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class ParameterScan:
+    """Any parameter, as a `BestFit` gives the signal strength. `at_boundary` is also set if its range ends there."""
+
+    name: str
+    value: float
+    low: float
+    high: float
+    scan_values: tuple[float, ...]
+    scan_q: tuple[float, ...]
+    at_boundary: bool
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class PairScan:
+    """Two parameters at once. The 68% and 95% contours are at q = 2.28 and 5.99.
+
+    Args:
+        first: The first parameter, with all others profiled.
+        second: The second, likewise.
+        correlation: Of the two, from the Hessian.
+        x: The values of the first parameter on the grid.
+        y: Those of the second.
+        q: `q[i][j]` belongs to `x[i]` and `y[j]`. It is None where the data have no likelihood.
+        warnings: Those of both scans.
+    """
+
+    first: ParameterScan
+    second: ParameterScan
+    correlation: float
+    x: list[float]
+    y: list[float]
+    q: list[list[float | None]]
+    warnings: list[str] = field(default_factory=list)
+
+
+def best_fit(workspace: Workspace) -> BestFit:
+    """The signal strength. It may be negative here: a bound at zero would bias it upwards and shorten its interval.
+
+    Args:
+        workspace: A pyhf workspace.
+    """
+    model = with_signed_mu(read_model(workspace))
+    scan = _scan(model, model.poi)[0]
+    return BestFit(scan.value, scan.low, scan.high, scan.scan_values, scan.scan_q, scan.at_boundary, scan.warnings)
+
+
+def scan_parameter(workspace: Workspace, name: str) -> ParameterScan:
+    """One parameter's best value, 68% interval and likelihood, with all others profiled, the signal strength too.
+
+    Args:
+        workspace: A pyhf workspace.
+        name: Any parameter but a factor of single bins.
+    """
+    model = with_signed_mu(read_model(workspace))
+    return _scan(model, model.index_of(name))[0]
+
+
+def scan_pair(workspace: Workspace, first: str, second: str, points: int = 31) -> PairScan:
+    """The likelihood on a grid of two parameters, with all others profiled.
+
+    Args:
+        workspace: A pyhf workspace.
+        first: The name of one parameter, such as a signal strength.
+        second: The name of another.
+        points: Along each side of the grid.
+    """
+    if first == second or not 2 <= points <= MAX_PAIR_POINTS:
+        raise AnalysisError(
+            f"a scan of a pair needs two different parameters, and 2 to {MAX_PAIR_POINTS} points a side"
+        )
+    model = with_signed_mu(read_model(workspace))
+    parameters, pair = model.parameters, [model.index_of(first), model.index_of(second)]
+    scans, fits = zip(*(_scan(model, index) for index in pair), strict=True)
+    best = Profile(model, model.data).likelihood(min(fits, key=lambda fit: fit.nll).values)
+    axes = []
+    for scan, index in zip(scans, pair, strict=True):
+        ends = scan.value + PAIR_REACH * (np.array([scan.low, scan.high]) - scan.value)
+        low, high = ends.clip(parameters.lower[index], parameters.upper[index])
+        axes.append(np.linspace(low, high, points))
+    grid = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, 2)
+    matrix, held = covariance(model, best), np.isin(np.arange(len(model.names)), pair)
+    block = matrix[np.ix_(pair, pair)]
+    start = best.values + (grid - best.values[pair]) @ np.linalg.pinv(block) @ matrix[pair]
+    start[:, pair] = grid
+    bounds = np.where(held, start, parameters.lower), np.where(held, start, parameters.upper)
+    found = fit_all(model, model.data, start, bounds, Terrain.around(best, held | ~parameters.floating))
+    q = np.maximum(2 * (found.nll - best.nll), 0.0).astype(object)
+    q[~found.converged] = None
+    correlation = float(block[0, 1] / (math.sqrt(block[0, 0] * block[1, 1]) or 1.0))
+    x, y = axes[0].tolist(), axes[1].tolist()
+    warnings = list(dict.fromkeys(scans[0].warnings + scans[1].warnings))
+    return PairScan(scans[0], scans[1], correlation, x, y, q.reshape(points, -1).tolist(), warnings)
+
+
+def _scan(model: FitModel, index: int) -> tuple[ParameterScan, Conditional]:
+    if not model.parameters.floating[index]:
+        raise AnalysisError(f"{model.names[index]!r} is fixed, so it cannot be scanned")
+    profile = Profile(model, model.data)
+    best = profile.best()
+    if index != model.poi:  # it takes the place of mu
+        profile = Profile(dataclasses.replace(model, poi=index), model.data, best.values)
+        best = profile.at(float(best.values[index]))
+    while True:
+        scan, bindings = _around(profile, best)
+        if not profile.undercuts(best):
+            return dataclasses.replace(scan, warnings=range_warnings(bindings)), best
+        best = profile.best()
+
+
+def _around(profile: Profile, best: Conditional) -> tuple[ParameterScan, list[Binding]]:
+    """Return the scan, and the ranges that bind within its 95% interval."""
+    model, centre = profile.model, best.mu
+    lower, upper = model.parameters.lower[model.poi], model.parameters.upper[model.poi]
+    below, above = half_width(profile, best, -1), half_width(profile, best, +1)
+    low, high = centre - below, centre + above
+    bindings = bindings_of([best, profile.nearest(low), profile.nearest(high)])
+    ends_at_lower, ends_at_upper = below >= centre - lower, above >= upper - centre
+    if ends_at_lower:
+        bindings += binding_of(model, model.poi, upper=False)
+    if ends_at_upper:
+        bindings += binding_of(model, model.poi, upper=True)
+    at_boundary = ends_at_lower or ends_at_upper or _empties_a_bin(profile, low) or _empties_a_bin(profile, high)
+
+    scan = {centre: 0.0}
+    for end in (max(centre - SCAN_REACH * below, lower), min(centre + SCAN_REACH * above, upper)):
+        for trial in np.linspace(centre, end, SCAN_POINTS + 1)[1:].tolist():
+            try:
+                fit = profile.at(trial, COARSE_TOLERANCE)
+            except FitError:  # the scan is only drawn, so it may end early
+                break
+            q = 2 * (fit.nll - best.nll)
+            if q > SCAN_HEIGHT:
+                break
+            if q < Q_95:
+                bindings += fit.bindings
+            scan[trial] = max(q, 0.0)
+    points, heights = zip(*sorted(scan.items()), strict=True)
+    return ParameterScan(model.names[model.poi], centre, low, high, points, heights, bool(at_boundary)), bindings
+
+
+def _empties_a_bin(profile: Profile, mu: float) -> bool:
+    """Asimov data are never quite zero, but a bin with far less than one event ends the interval all the same."""
+    fit = profile.at_if_possible(mu)
+    if fit is None:
+        return True
+    expected = profile.likelihood(fit.values).expected
+    return bool((expected < EMPTIED * profile.model.counts - NEGLIGIBLE).any())
+
+
+def half_width(profile: Profile, best: Conditional, direction: int, q: float = 1.0) -> float:
+    """How far from the best fit -2 ln(likelihood ratio) reaches `q`, or else the parameter's range ends."""
+    model = profile.model
+    mu, target = best.mu, best.nll + q / 2
+    room = float(abs((model.parameters.upper if direction > 0 else model.parameters.lower)[model.poi] - mu))
+
+    def probe(distance: float) -> tuple[float, float]:
+        fit = profile.at_if_possible(mu + direction * min(distance, room))
+        if fit is None:
+            return math.inf, math.nan
+        return 2 * (fit.nll - best.nll) / q, direction * (fit.reach(target, direction) - mu)
+
+    guess = direction * (best.reach(target, direction) - mu)
+    if not 0 < guess < profile.overwhelming_mu:
+        guess = profile.overwhelming_mu
+    width = min(find_root(probe, min(guess, room), min(profile.hopeless_mu, room), 1e-4), room) if room else 0.0
+    if math.isinf(width):
+        raise AnalysisError(f"{model.names[model.poi]!r} has no 68% interval: other parameters can absorb any value")
+    return width

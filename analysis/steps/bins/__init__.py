@@ -1,0 +1,1 @@
+"""Choose the bins of every channel, and describe what they hold."""

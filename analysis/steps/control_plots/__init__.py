@@ -1,0 +1,1 @@
+"""Data against the prediction in any variable."""

@@ -1,0 +1,1 @@
+"""The results of fits to a workspace, as records."""

@@ -1,0 +1,1 @@
+"""Use the classifier and the bins of an approved analysis again."""

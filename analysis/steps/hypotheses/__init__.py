@@ -1,0 +1,1 @@
+"""Scans over several signals, such as masses."""

@@ -1,0 +1,30 @@
+"""The events of an analysis with hypotheses, as one of them sees them."""
+
+from dataclasses import replace
+
+from analysis.classifiers.hypothesis_scores import ScoreView
+from analysis.config import Analysis
+from analysis.config.hypotheses import Hypotheses
+from analysis.errors import AnalysisError
+from analysis.steps.scoring.datasets import ScoredDatasets
+
+
+def seen_by(config: Analysis, hypothesis: str, events: ScoredDatasets) -> ScoredDatasets:
+    """The events with the scores of this hypothesis.
+
+    Args:
+        config: The analysis under the hypothesis.
+        hypothesis: Its name; empty in an analysis without any.
+        events: Its datasets, with all of the classifier's scores.
+    """
+    hypotheses: Hypotheses | None = config.hypotheses  # the hint puts this class into the fingerprint
+    if hypotheses is None:
+        return events
+    for name, dataset in events.datasets.items():
+        is_signal = any(config.processes[process].signal for _, process, _ in dataset.counts or ())
+        if is_signal and not hypotheses.owner(config.all_datasets[name].own_name):
+            raise AnalysisError(
+                f"{config.where(*config.all_datasets[name].key)}: it holds signal events, which belong to no "
+                "hypothesis; give each signal a dataset of its own, with a 'cut' if they share files"
+            )
+    return replace(events, view=ScoreView.of(config, hypothesis, events.classes))

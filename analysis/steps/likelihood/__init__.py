@@ -1,0 +1,1 @@
+"""Fill the bins, blind them, and build the workspace."""

@@ -1,0 +1,151 @@
+"""Which collision data the bins of the fit may show while an analysis is blind.
+
+All outputs together may tell 2% of the sensitivity. The bins of the fit take their part first, and
+`analysis.steps.control_plots.blinding` gives what is left to the plots.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from analysis.binning.merging import is_starved
+from analysis.steps.likelihood.histograms import Histograms
+from analysis.steps.likelihood.search import Search
+from analysis.steps.scoring.batches import Channel
+
+VISIBLE_SENSITIVITY = 0.02
+"""The share of the sum of S^2 / B that all outputs together may tell, beyond the regions that are never blinded."""
+SHARE_OF_BINS = VISIBLE_SENSITIVITY / 2
+"""What the visible bins of the fit may hold."""
+SHARE_OF_SIDEBAND = VISIBLE_SENSITIVITY / 4
+"""What the sideband of the control plots may hold in bins of the score. Its other variables tell more."""
+
+
+def shown_in_regions(
+    search: Search, histograms: Mapping[Channel, Histograms], unblind: bool
+) -> dict[Channel, list[float | None] | None]:
+    """Return each channel's collision data as they may be stored and shown. Only signal regions are ever blinded.
+
+    A blinded bin has None, and so has a whole channel if the analysis has no data.
+    """
+    if not search.has_data:
+        return dict.fromkeys(histograms)
+    visible = {} if unblind else visible_in_signal_regions(search, histograms, SHARE_OF_BINS)
+
+    # Each hypothesis learns other bins, and the counts in two sets of bins could be subtracted from each other.
+    scan = search.config.hypotheses
+    if scan and not scan.is_default and any(search.region(channel).is_learned for channel in visible):
+        visible = {channel: np.zeros_like(is_visible) for channel, is_visible in visible.items()}
+
+    shown: dict[Channel, list[float | None] | None] = {}
+    for channel, sums in histograms.items():
+        shown[channel] = masked(sums.data, visible[channel]) if channel in visible else sums.data.tolist()
+    return shown
+
+
+def masked(counts: NDArray, is_visible: NDArray[np.bool_]) -> list[float | None]:
+    """Return the counts as a list, with None for those that are not visible."""
+    return [count if shows else None for count, shows in zip(counts.tolist(), is_visible, strict=True)]
+
+
+def visible_in_signal_regions(
+    search: Search, histograms: Mapping[Channel, Histograms], share: float
+) -> dict[Channel, NDArray[np.bool_]]:
+    """Return the `visible_bins` of those channels that are signal regions, for a share of their sensitivity."""
+    searched = {channel: sums for channel, sums in histograms.items() if search.region(channel).kind == "signal"}
+    if not searched:
+        return {}
+    blind_above = search.config.fit.blind_above
+    visible = visible_bins(list(searched.values()), search.is_signal, blind_above, search.strengths, share)
+    return dict(zip(searched, visible, strict=True))
+
+
+def visible_bins(
+    channels: Sequence[Histograms],
+    is_signal: NDArray[np.bool_],
+    blind_above: float | None = None,
+    strengths: Sequence[Sequence[int]] = (),
+    share: float = VISIBLE_SENSITIVITY,
+) -> list[NDArray[np.bool_]]:
+    """Hide bins from the highest |S| / B down, until the visible ones hold at most a share of the sum of S^2 / B.
+
+    With several hypotheses or strengths, a bin is visible only if it is so for the signal of each.
+
+    Args:
+        channels: Bins that share no event, such as the channels of a fit.
+        is_signal: Which processes are signals.
+        blind_above: If given, bins with this |S| / sqrt(B) or more are hidden as well.
+        strengths: The processes of each signal strength.
+        share: What the visible bins may hold.
+
+    Returns:
+        For each channel, which of its bins are visible.
+    """
+    yields = np.hstack([channel.yields for channel in channels])
+    variances = np.hstack([channel.variances for channel in channels])
+    background = yields[~is_signal].sum(axis=0)
+    variance = variances[~is_signal].sum(axis=0)
+
+    signals = []
+    for under_hypothesis in [yields, *_rival_yields(channels)]:
+        for processes in signal_groups(is_signal, strengths):
+            signals.append(under_hypothesis[processes].sum(axis=0))
+
+    is_empty = ~variances.any(axis=0) & ~yields.any(axis=0) & ~np.any(signals, axis=0)
+    visible = np.ones(len(background), bool)
+    for signal in signals:
+        allowance = share * sum_of_sensitivity(signal, background, variance)
+        visible &= _least_pure(signal, background, is_empty, allowance)
+        visible &= is_below_threshold(signal, background, blind_above)
+    ends = np.cumsum([len(channel.data) for channel in channels])
+    return np.split(visible, ends[:-1])
+
+
+def signal_groups(is_signal: NDArray[np.bool_], strengths: Sequence[Sequence[int]]) -> list[list[int]]:
+    """Return the sets of processes whose signal is protected: all signals together, and those of each strength."""
+    groups = [np.flatnonzero(is_signal).tolist()]
+    for processes in strengths:
+        if list(processes) not in groups:
+            groups.append(list(processes))
+    return groups
+
+
+def sum_of_sensitivity(signal: NDArray, background: NDArray, variance: NDArray) -> float:
+    """Return the sum of S^2 / B. A bin with next to no simulated background may seem to hold any, and is left out."""
+    sound = ~is_starved(background, variance) & (background > 0)
+    return float((signal[sound] ** 2 / background[sound]).sum())
+
+
+def is_below_threshold(signal: NDArray, background: NDArray, blind_above: float | None) -> NDArray[np.bool_]:
+    """Return which bins `fit.blind_above` leaves visible. A dip tells as much as a peak."""
+    if blind_above is None:
+        return np.ones(len(signal), bool)
+    return np.abs(signal) < blind_above * np.sqrt(background.clip(0))
+
+
+def _rival_yields(channels: Sequence[Histograms]) -> list[NDArray]:
+    """For each other hypothesis, its yields in the bins of all channels."""
+    names: dict[str, None] = {}
+    for channel in channels:
+        names |= dict.fromkeys(channel.rivals)
+    found = []
+    for name in names:
+        parts = []
+        for channel in channels:
+            rival = channel.rivals.get(name)
+            parts.append(rival.yields if rival else np.zeros_like(channel.yields))
+        found.append(np.hstack(parts))
+    return found
+
+
+def _least_pure(
+    signal: NDArray, background: NDArray, is_empty: NDArray[np.bool_], allowance: float
+) -> NDArray[np.bool_]:
+    """The bins of lowest |S| / B whose sum of S^2 / B stays within the allowance."""
+    purity = np.divide(np.abs(signal), background, out=np.full(len(signal), np.inf), where=background > 0)
+    purity[is_empty] = 0.0
+    sensitivity = np.multiply(purity, np.abs(signal), out=np.zeros(len(signal)), where=signal != 0)
+    rising = np.argsort(purity, kind="stable")
+    first_hidden = np.searchsorted(sensitivity[rising].cumsum(), allowance, side="right")
+    return purity < np.append(purity[rising], np.inf)[first_hidden]

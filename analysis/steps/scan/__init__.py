@@ -1,0 +1,1 @@
+"""Studies of the binning itself: the bias test, and the scan over methods and k."""

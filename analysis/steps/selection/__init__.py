@@ -1,0 +1,1 @@
+"""From input files to selected events, and the cutflow that counts them."""

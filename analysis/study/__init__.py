@@ -1,1 +1,0 @@
-"""Where scored events, bins and the likelihood meet: histograms, the bias test and the scan over k."""

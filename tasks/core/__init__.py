@@ -1,0 +1,1 @@
+"""What every task stands on: the project, its outputs and fingerprints, the storage and the terminal."""
