@@ -60,9 +60,14 @@ def plot(record, region):
 
 
 def band(events, **options):
-    up, down = (counted(events, scale=scale, **options) for scale in (1.1, 0.9))
+    """As in the fit, the shift is a log-normal factor on each process, times a shape that keeps its total."""
+    slope = 0
+    for _, of_process in events.groupby("process"):
+        nominal, up, down = (counted(of_process, scale=scale, **options) for scale in (1, 1.1, 0.9))
+        up_factor, down_factor = up.sum() / nominal.sum(), down.sum() / nominal.sum()
+        slope += (nominal * np.log(up_factor / down_factor) + up / up_factor - down / down_factor) / 2
     rate = np.log(1.05) * counted(events, **options)
-    return np.sqrt(((up - down) / 2) ** 2 + rate**2 + counted(events, power=2, **options))
+    return np.sqrt(slope**2 + rate**2 + counted(events, power=2, **options))
 
 
 def test_a_control_region_has_its_events_and_the_whole_band(blind):
