@@ -103,6 +103,14 @@ def test_data_files_must_agree_on_their_numbering(tmp_path):
         summary_of(files(tmp_path, [part, part | {"luminosityBlock": [2]}], DATA))
 
 
+def test_duplicates_are_found_without_any_feature(tmp_path):
+    for name in ("a", "b"):
+        write_root(tmp_path / f"{name}.root", {"run": np.ones(5, int), "event": np.arange(5)})
+    config = configure(tmp_path, {"files": "*.root", **DATA}, classifier="none", selection={"cuts": "run > 0"})
+    summary = summary_of(config)
+    assert (summary["sources"]["d"]["events"], summary["sources"]["d"]["duplicates"]) == (5, 5)
+
+
 def test_one_different_collision_among_many_duplicates_is_reported(tmp_path):
     part = {"run": np.ones(2000, int), "event": np.arange(2000), "x": np.arange(2000.0)}
     summary = summary_of(files(tmp_path, [part, part | {"x": np.arange(2000.0) % 1999}], DATA))

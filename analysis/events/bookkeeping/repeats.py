@@ -150,6 +150,8 @@ def _marks(read: ChunkReader, rows: np.ndarray) -> np.ndarray:
         return np.empty(0)
     table = read(None).take(rows)
     features = [table[name].to_numpy() for name in table.column_names if name.startswith("feature:")]
+    if not features:  # as in an analysis without a classifier
+        return np.zeros(len(rows))
     return np.log1p(np.abs(np.nan_to_num(features)), dtype=float).sum(axis=0)
 
 
