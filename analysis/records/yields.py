@@ -20,6 +20,8 @@ class ChannelYields(Sums, RegionFields):
     """The `centres` of learned bins are their mean scores; those of any others are their numbers."""
 
     centres: list[list[float]]
+    category: str | None = field(default=None, kw_only=True)
+    """The channel's name without its era; None in the files of releases up to 0.3."""
     rival_signals: dict[str, list[float]] = field(default_factory=dict, kw_only=True)
     """In a scan, the signal of each other hypothesis in these bins."""
 

@@ -177,7 +177,7 @@ def test_toys_keep_the_bounded_limits_beside_an_unbounded_band():
 
 
 def test_one_sided_shapes_send_the_scan_to_toys():
-    workspace = search_workspace(6, 3, 6, one_sided=True)
+    workspace = search_workspace(6, 3, 7, one_sided=True)
     assert quick_expected_limits(workspace)[2] > 1.02 * upper_limit(workspace, calculator="asymptotic").expected[2]
 
 

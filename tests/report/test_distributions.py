@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pyhf
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -60,12 +61,13 @@ def plot(record, region):
 
 
 def band(events, **options):
-    """As in the fit, the shift is a log-normal factor on each process, times a shape that keeps its total."""
+    """A shift is a log-normal rate, interpolated as in pyhf, and a shape that keeps each process's total."""
     slope = 0
     for _, of_process in events.groupby("process"):
         nominal, up, down = (counted(of_process, scale=scale, **options) for scale in (1, 1.1, 0.9))
-        up_factor, down_factor = up.sum() / nominal.sum(), down.sum() / nominal.sum()
-        slope += (nominal * np.log(up_factor / down_factor) + up / up_factor - down / down_factor) / 2
+        high, low = up.sum() / nominal.sum(), down.sum() / nominal.sum()
+        below, above = np.ravel(pyhf.interpolators.code4([[[[low], [1], [high]]]])(np.array([[-1e-4, 1e-4]])))
+        slope = slope + nominal * (above - below) / 2e-4 + (up / high - down / low) / 2
     rate = np.log(1.05) * counted(events, **options)
     return np.sqrt(slope**2 + rate**2 + counted(events, power=2, **options))
 

@@ -130,12 +130,15 @@ def test_a_frozen_analysis_only_fills_and_fits(approved, checkout):
     limit = json.loads(named_file(log, ".json").read_text())
     assert (limit["observed"], limit["expected"]) == (approved.limit["observed"], approved.limit["expected"])
 
+    without_toys = "ComputeLimit", "--unblind", "--calculator", "asymptotic"
+    limit = checkout.result(*without_toys)
+
     # The same likelihood, but for a signal that is 0.7% larger, with its processes in another order.
     config = yaml.safe_load(study())
     config["datasets"]["all"]["weight"] = "weight * where(process == 'S', 1.007, 1)"
     processes = dict(reversed(config["processes"].items()))
     checkout.write(study(frozen="frozen", processes=processes, datasets=config["datasets"]))
-    scaled = checkout.result("ComputeLimit", "--unblind")
+    scaled = checkout.result(*without_toys)
     assert scaled["observed"] == pytest.approx(limit["observed"] / 1.007, rel=2e-4)
 
 

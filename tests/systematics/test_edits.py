@@ -5,6 +5,9 @@ import pytest
 from pydantic import ValidationError
 
 from analysis.errors import AnalysisError
+from analysis.inference import fix_parameters
+from analysis.records.yields import BinnedYields, ChannelYields
+from analysis.steps.fits.fit import FitInput
 from analysis.systematics.naming import parameter_groups
 from tests.inference.sides import sides_of
 from tests.systematics.test_uncertainties import CHANNELS, DOWN, UP, YIELDS, analysis, built, modifiers
@@ -109,3 +112,27 @@ def test_groups_follow_the_edits():
 def test_refused(edits, message):
     with pytest.raises((AnalysisError, ValidationError), match=message):
         built(uncertainties=RATE, nuisances=edits)
+
+
+def test_a_pattern_fixes_every_nuisance_parameter_that_it_matches():
+    workspace = built(uncertainties={"mud": {"rate": 0.1, "split": "era"}, "x": {"rate": 0.1}}).workspace
+    settings = fix_parameters(workspace, {"mu*": 1, "mud_2017": -1})["measurements"][0]["config"]["parameters"]
+    assert {entry["name"]: entry["inits"] for entry in settings if "fixed" in entry} == {
+        "mud_2016": [1],
+        "mud_2017": [-1],
+    }
+    with pytest.raises(AnalysisError, match=r"no parameter 'y\*'"):
+        fix_parameters(workspace, {"y*": 0})
+
+
+@pytest.mark.parametrize(
+    ("masked", "left"),
+    [(["e"], ["2016_mu", "2017_mu"]), (["2016_*"], ["2017_e", "2017_mu"]), (["m?", "2017_e"], ["2016_e"])],
+)
+def test_a_mask_takes_patterns_and_a_region_in_all_eras(masked, left):
+    channels = {channel.name: ChannelYields([], [], None, [], category=channel.category) for channel in CHANNELS}
+    histograms = BinnedYields("kmeans", 2, 8, 0, [], [], True, [], channels)
+    edited = FitInput(built().workspace, histograms, masked=masked).edited()
+    assert [channel["name"] for channel in edited["channels"]] == left
+    with pytest.raises(AnalysisError, match="no channel 'u' to mask"):
+        FitInput(built().workspace, histograms, masked=["u"]).edited()

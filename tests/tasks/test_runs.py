@@ -12,6 +12,7 @@ import pytest
 
 from analysis.config import load_config
 from analysis.errors import AnalysisError
+from analysis.inference import upper_limit
 from analysis.notebook import analyse
 from analysis.records.report import FigureEntry, FigureIndex
 from analysis.records.runs import Run
@@ -82,7 +83,11 @@ def test_one_call_in_a_notebook_gives_the_limit_of_the_workflow(study):
         UNCERTAINTIES,
         k=5,
     )
-    assert found.limit.expected[2] == pytest.approx(study.limits[2], rel=2e-3)  # the workflow sorts its events
+    newest = max(study.output.rglob("workspace.json"), key=lambda path: path.stat().st_mtime)
+    workspaces = found.workspace, json.loads(newest.read_text())
+    ours, theirs = (upper_limit(workspace, calculator="asymptotic").expected[2] for workspace in workspaces)
+    assert ours == pytest.approx(theirs, rel=2e-3)  # the workflow sorts its events
+    assert found.limit.expected[2] == pytest.approx(study.limits[2], abs=3 * 2**0.5 * found.limit.expected_errors[2])
     assert found.bins["inclusive"].n_bins == 5
 
 

@@ -100,3 +100,14 @@ def test_a_weight_keeps_the_yield_of_all_chunks_together(events):
     (channel,) = task.output()["workspace"].load()["channels"]
     ups = [sides_of(sample)["slope"]["hi_data"] for sample in channel["samples"]]
     assert np.sum(ups, axis=1) == pytest.approx(events.groupby("process").weight.sum()[["S", "A", "B"]], rel=1e-9)
+
+
+def test_an_edit_of_a_parameter_leaves_the_events_and_the_bins(events):
+    options = {"k": 3, "method": "fisher"}
+    slope = {"slope": UNCERTAINTIES["slope"]}
+    plain = build(tasks.BuildHistograms, slope, options)
+    bins = tasks.ClusterScores.req(plain).output().path
+    edited = build(tasks.BuildHistograms, slope, options, nuisances={"sl*": {"split": "channel"}})
+    assert tasks.ClusterScores.req(edited).output().path == bins
+    sample = edited.output()["workspace"].load()["channels"][0]["samples"][1]
+    assert "slope_even" in sides_of(sample)

@@ -1,7 +1,8 @@
 """Changed copies of a workspace, which every result takes, and pyhf too. The original stays as it is."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from fnmatch import fnmatchcase
 from typing import Any
 
 import numpy as np
@@ -59,15 +60,20 @@ def fix_parameters(workspace: Workspace, values: Mapping[str, float]) -> Workspa
 
     Args:
         workspace: A pyhf workspace.
-        values: By name, where to hold each. The parameter of interest is held by a result's own `mu` instead.
+        values: Where to hold each, by name or by a pattern such as "jes_*"; a later entry wins. The parameter of
+            interest is held by a result's own `mu` instead.
     """
     if not values:
         return workspace
-    model, changes = read_model(workspace, needs_signal=False), {}
-    for name, value in values.items():
-        if (index := model.index_of(name)) == model.poi:
-            raise AnalysisError(f"{name!r} is the parameter of interest, which this result cannot hold fixed")
-        changes[name] = {"inits": [_within_bounds(model, index, value)], "fixed": True}
+    model = read_model(workspace, needs_signal=False)
+    nuisances = [model.names[index] for index in np.flatnonzero(~model.per_bin) if index != model.poi]
+    changes = {}
+    for pattern, value in values.items():
+        for name in matching(pattern, nuisances) or [pattern]:
+            index = model.index_of(name)  # refuses what matches nothing
+            if index == model.poi:
+                raise AnalysisError(f"{name!r} is the parameter of interest, which this result cannot hold fixed")
+            changes[name] = {"inits": [_within_bounds(model, index, value)], "fixed": True}
     return with_settings(workspace, changes)
 
 
@@ -76,26 +82,36 @@ def mask_channels(workspace: Workspace, names: Sequence[str]) -> Workspace:
 
     Args:
         workspace: A pyhf workspace.
-        names: The channels to leave out. If they hold all the signal, only fits with a fixed `mu` remain possible.
+        names: The channels to leave out, by name or by a pattern such as "2016_*". If they hold all the signal,
+            only fits with a fixed `mu` remain possible.
     """
     if not names:
         return workspace
     spec = read_spec(workspace)
     known = [channel.name for channel in spec.channels]
-    for name in names:
-        if name not in known:
-            raise AnalysisError(f"there is no channel {name!r} to mask{suggestion(name, known)}")
-    kept = [channel for channel in spec.channels if channel.name not in names]
+    masked = set()
+    for pattern in names:
+        if not (matches := matching(pattern, known)):
+            raise AnalysisError(f"there is no channel {pattern!r} to mask{suggestion(pattern, known)}")
+        masked.update(matches)
+    kept = [channel for channel in spec.channels if channel.name not in masked]
     if not kept:
         raise AnalysisError("every channel is masked, which leaves nothing to fit")
-    channels = [channel for channel in workspace["channels"] if channel["name"] not in names]
+    channels = [channel for channel in workspace["channels"] if channel["name"] not in masked]
     if not any(spec.poi in sample.factors for channel in kept for sample in channel.samples):
         # A workspace must still have its parameter of interest.
         modifiers = [{"name": spec.poi, "type": "normfactor", "data": None}]
         signal = {"name": "masked signal", "data": [0.0] * len(kept[0].counts), "modifiers": modifiers}
         channels[0] = channels[0] | {"samples": [*channels[0]["samples"], signal]}
-    observations = [entry for entry in workspace["observations"] if entry["name"] not in names]
+    observations = [entry for entry in workspace["observations"] if entry["name"] not in masked]
     return workspace | {"channels": channels, "observations": observations}
+
+
+def matching(pattern: str, names: Collection[str]) -> list[str]:
+    """Return the name that equals a pattern, or if there is none, all that it matches with `*`, `?` and `[...]`."""
+    if pattern in names:
+        return [pattern]
+    return [name for name in names if fnmatchcase(name, pattern)]
 
 
 def _within_bounds(model: FitModel, index: int, value: float) -> float:

@@ -13,6 +13,7 @@ import numpy as np
 from analysis import inference
 from analysis.inference.engine.profile import Profile
 from analysis.inference.engine.ranges import describe_bindings, is_about_a_range
+from analysis.inference.models.edits import matching
 from analysis.inference.models.reader import read_model
 from analysis.inference.models.spec import Workspace, read_spec
 from analysis.records import fit as records
@@ -57,7 +58,21 @@ class FitInput:
         workspace = self.workspace
         if self.injected is not None:  # blind data may hold normalisations from the control regions
             workspace = inference.with_asimov_data(workspace, self.injected, fitted=self.blind)
-        return inference.fix_parameters(inference.mask_channels(workspace, self.masked), self.fixed)
+        return inference.fix_parameters(inference.mask_channels(workspace, self._masked_channels()), self.fixed)
+
+    def _masked_channels(self) -> list[str]:
+        """A region's name stands for its channels in all eras."""
+        if self.histograms is None:
+            return list(self.masked)
+        in_fit = [channel["name"] for channel in self.workspace["channels"]]
+        categories = {name: self.histograms.channels[name].category or "" for name in in_fit}
+        channels = []
+        for pattern in self.masked:
+            regions = matching(pattern, set(categories.values()))
+            of_regions = [name for name, category in categories.items() if category in regions]
+            matches = of_regions + matching(pattern, in_fit)
+            channels += matches or [pattern]  # which `mask_channels` then refuses
+        return channels
 
     def edited_and_mu(self) -> tuple[Workspace, float | None]:
         """For results that can hold the signal strength too."""

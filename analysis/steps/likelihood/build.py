@@ -70,6 +70,7 @@ def build_histograms(config: Analysis, fitted: FittedBins, events: ScoredDataset
                 sums.variances.tolist(),
                 shown[channel],
                 bins[channel].centres.tolist(),
+                category=channel.category,
                 rival_signals={name: rival.yields.sum(axis=0).tolist() for name, rival in sums.rivals.items()},
                 **vars(described(search.region(channel))),
             )
