@@ -14,6 +14,7 @@ from pydantic import BaseModel
 
 import tasks
 from analysis.config import Analysis
+from analysis.systematics.registry import KINDS
 from tests.tasks.law_runner import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -71,4 +72,5 @@ def keys(annotation, inside=()):
 def test_every_task_and_key_is_documented():
     names = [name for name, each in vars(tasks).items() if isinstance(each, type)]
     assert [name for name in names if f"`{name}`" not in (ROOT / "docs/tasks.md").read_text()] == []
-    assert [key for key in keys(Analysis) if not re.search(rf"[`.]{key}[`.]|\b{key}:", MANUAL)] == []
+    every_key = keys(Analysis).union(*map(keys, KINDS))
+    assert [key for key in every_key if not re.search(rf"[`.]{key}[`.]|\b{key}:", MANUAL)] == []
