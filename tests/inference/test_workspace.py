@@ -197,3 +197,10 @@ def test_mu_is_bounded_well_above_the_limits(workspace):
 def test_refused_with_a_reason(options, message):
     with pytest.raises(AnalysisError, match=message):
         build(**options)
+
+
+def test_a_factor_on_a_process_whose_bins_cancel_is_a_rate():
+    yields = np.array([[1.0, 3.0], [20.0, 5.0], [2.0, -2.0]])
+    shapes = {"x": Shape(yields * 1.3, yields * 0.8, 0 * yields, 0 * yields)}
+    workspace = build(dataclasses.replace(CHANNEL, yields=yields, shapes=shapes), mc_statistics=False).workspace
+    assert modifiers(workspace, "fakes") == {("normsys", "x"): pytest.approx({"lo": 0.8, "hi": 1.3})}

@@ -164,3 +164,16 @@ def test_a_range_stands_for_its_elements(tmp_path):
 def test_mistakes(tmp_path, uncertainties, message):
     with pytest.raises(AnalysisError, match=message):
         listed(tmp_path, **uncertainties)
+
+
+def test_a_component_that_is_one_member_has_the_noise_of_that_weight_when_mirrored():
+    change, variances = YIELDS * 0.1 * X, YIELDS / 10
+    noise = variances * ((0.1 * X) ** 2 + 0.05**2)  # the events' factors also scatter by 5%
+    changes, noises = (
+        {"x:1": change, "x:2": 0 * change, "y:up": change},
+        {"x:1": noise, "x:2": 0 * noise, "y:up": noise},
+    )
+    sums = Histograms(YIELDS, variances, np.zeros(8), changes, noises)
+    search = Search(analysis(uncertainties={"x": {"hessian": ["a", "b"]}, "y": {"weight": {"up": "a"}}}), CHANNELS)
+    shapes = search.nuisances.shapes_in(CHANNELS[0], sums, search.components({CHANNELS[0]: sums}))
+    assert shapes["x"].up_noise + shapes["x"].down_noise == pytest.approx(shapes["y"].up_noise + shapes["y"].down_noise)
