@@ -4,34 +4,33 @@ from tasks.core.environment import refuse_shadows
 
 refuse_shadows()  # before the first import of `analysis`
 
-from tasks.bins import BuildHistograms, ClusterScores
+from tasks.bins import BuildHistograms, ClusterScores, SampleScores
 from tasks.calorimeter import ClusterHits, PileupStudy
-from tasks.compare import CompareClassifiers
-from tasks.distributions import CompareDistributions, FillDistributions, PlanDistributions
-from tasks.export import ExportModel
+from tasks.checks import CheckClassifier, CompareTemplates, DescribeBins, EvaluateScores, FitRegions, SummariseYields
+from tasks.control_plots import CompareDistributions, FillDistributions, PlanDistributions
+from tasks.export import ExportModel, Freeze
 from tasks.fit import (
+    ComputeBreakdown,
     ComputeImpacts,
-    ComputeInterval,
-    ComputeLimit,
     ComputePostfit,
-    ComputeSignificance,
+    FitParameters,
     FitSignalStrength,
-    GoodnessOfFit,
+    InjectSignal,
+    ScanLikelihood,
     WriteDatacard,
 )
-from tasks.freeze import Freeze
 from tasks.frozen import CheckFrozen
-from tasks.inputs import CheckInputs, SimulateEvents
-from tasks.performance import EvaluateScores
-from tasks.regions import FitRegions
+from tasks.limits import (
+    ComputeInterval,
+    ComputeLimit,
+    ComputePatchsetLimits,
+    ComputeSignificance,
+    GoodnessOfFit,
+    ThrowToys,
+)
 from tasks.report import Report
-from tasks.review import CheckClassifier, CompareTemplates, DescribeBins, SummariseYields
-from tasks.sample import SampleScores
 from tasks.scan import BiasTestSplit, KScan
-from tasks.score import ScoreEvents
-from tasks.select import SelectEvents
+from tasks.scoring import ScoreEvents, VaryEvents
+from tasks.selection import CheckInputs, SelectEvents, SimulateEvents
 from tasks.signals import FitStrengths, ScanHypotheses
-from tasks.toolbox import ComputeBreakdown, ComputePatchsetLimits, FitParameters, InjectSignal, ScanLikelihood
-from tasks.toys import ThrowToys
-from tasks.train import SampleEvents, TrainBDT, TrainClassifier, TrainDNN, TrainSVM
-from tasks.vary import VaryEvents
+from tasks.training import CompareClassifiers, SampleEvents, TrainBDT, TrainClassifier, TrainDNN, TrainSVM

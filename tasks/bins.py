@@ -1,10 +1,12 @@
 """From scored events to bins, and from bins to the workspace."""
 
+from functools import cached_property
 from typing import Any
 
 import luigi
 
 from analysis.binning.registry import REGISTRY
+from analysis.cache.fingerprints import fingerprint
 from analysis.config import Analysis
 from analysis.config.classifier import Trained
 from analysis.config.statistics import MAX_BINS, Binning
@@ -13,17 +15,17 @@ from analysis.records.frozen import FrozenAnalysis
 from analysis.steps.planning import without_uncertainties
 from analysis.support.text import safe_name
 from analysis.systematics import load_analysis
+from tasks.base import Task
 from tasks.blinding import BLINDING, Blindable
-from tasks.core import session, terminal
+from tasks.core import session, storage, terminal
+from tasks.core.hypothesis import UnderHypothesis
 from tasks.core.methods import NamedBinning
-from tasks.core.outputs import Output
+from tasks.core.outputs import Input, Output
 from tasks.core.project import config_path, load_project
 from tasks.core.step import Step
 from tasks.core.workflow import Outputs
 from tasks.frozen import CheckFrozen
-from tasks.hypothesis import UnderHypothesis
-from tasks.sample import sampling
-from tasks.scored import scored_events, scorings
+from tasks.scoring import scored_events, scorings
 
 BINNING = (
     *("processes.*.signal", "processes.*.norm_uncertainty", "processes.*.floating"),
@@ -32,8 +34,83 @@ BINNING = (
     *("binning.seed", "binning.joint", "strengths", "classifier.gives_scores"),
 )
 """The keys of the configuration on which the bins depend, given the events."""
+
+
 LIKELIHOOD = (*BINNING, "nuisances")
 """Those that define the likelihood."""
+
+
+class SampleScores(UnderHypothesis):
+    """Draw the bounded sample of scored, simulated events that bins are fitted on."""
+
+    shapes = luigi.BoolParameter(description="sample the shape uncertainties too")
+
+    sampler = Step(
+        "analysis.steps.scoring.sample:ScoreSampler",
+        ["binning.max_events", "binning.seed", "processes.*.signal", "regions.*.histograms"],
+    )
+
+    @property
+    def label(self) -> str:
+        return self.labelled("shapes" if self.shapes else "")
+
+    def requires(self) -> dict[str, Any]:
+        nominal = {"nominal": self.req(self, shapes=False)} if self.shapes else {}
+        return {"scores": scorings(self, self.shapes), **nominal}
+
+    def input(self) -> Input:
+        return scored_events(self, self.requires()["scores"], data=False)
+
+    @cached_property
+    def _varied(self) -> dict[str, Outputs]:
+        """Each uncertainty has a fingerprint of its own, so that a new one leaves the others alone."""
+        required = self.requires()
+        folder = storage.folder(self.task_family, f"varied_{required['nominal'].fingerprint}")
+        datasets = required["scores"][-1].dataset_fingerprints if self.project.has_variations else {}
+        tables: dict[str, Outputs] = {}
+        for name, uncertainties in datasets.items():
+            if name in self.analysis.all_datasets:
+                tables[name] = {key: self.target_in(folder, f"{file}.parquet") for key, file in uncertainties.items()}
+        return tables
+
+    def output(self) -> dict[str, Any]:
+        if self.shapes:
+            return self.requires()["nominal"].output() | {"varied": self._varied}
+        names = [name for name in self.project.sources(data=False) if name in self.analysis.all_datasets]
+        tables = {name: self.target(f"{fingerprint(name)}.parquet") for name in names}
+        return {"nominal": tables, "record": self.target("sample.json", "analysis.records.events:SampleRecord")}
+
+    def run(self) -> None:
+        sampler, output = self.sampler(self.input().load()), self.output()
+        if self.shapes:
+            for name, targets in output["varied"].items():
+                for uncertainty, target in targets.items():
+                    if not target.exists():
+                        target.dump(sampler.varied(name, uncertainty))
+        else:
+            for name, target in output["nominal"].items():
+                target.dump(sampler.nominal(name))
+            output["record"].dump(sampler.record())
+
+    def results(self) -> list[storage.File]:
+        return [*self.output()["nominal"].values(), self.output()["record"]]
+
+    def sample(self) -> Input:
+        """Return an input that loads as a `ScoreSample`. Its task must also require the same `scorings`."""
+
+        def load() -> Any:
+            from analysis.steps.scoring.datasets import ScoredChunk, ScoreSample
+
+            output = self.output()
+            varied = output.get("varied", {})
+            sampled = {name: ScoredChunk(table, varied.get(name, {})) for name, table in output["nominal"].items()}
+            return ScoreSample.of(output["record"].load(), self.input().load(), sampled)
+
+        return Input(self.fingerprint, load)
+
+
+def sampling(task: Task, shapes: bool) -> SampleScores:
+    return SampleScores.req(task, shapes=shapes and task.project.has_variations)
 
 
 class BinnedTask(UnderHypothesis):

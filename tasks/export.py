@@ -1,12 +1,25 @@
-"""The trained analysis as ONNX files."""
+"""Hand the trained analysis on: as ONNX files for other programs, or frozen so that it can be kept."""
 
+import os
+from pathlib import Path
 from typing import Any
 
+import law
+import luigi
+
+from analysis.cache.checksums import checksum
+from analysis.config.frozen import MANIFEST
+from analysis.errors import AnalysisError
+from analysis.records.frozen import PROBE, FrozenAnalysis
+from analysis.support.text import safe_name
 from tasks.bins import BinnedTask, ClusterScores
+from tasks.core import frozen_folder, terminal
 from tasks.core.outputs import Input, Output
 from tasks.core.step import Step
-from tasks.select import selection
-from tasks.train import training_task
+from tasks.frozen import selected_parts
+from tasks.scoring import ScoreEvents
+from tasks.selection import selection
+from tasks.training import training_task
 
 
 class ExportModel(BinnedTask):
@@ -36,3 +49,81 @@ class ExportModel(BinnedTask):
         inputs = {name: stored.load() for name, stored in self.input().items()}
         self.output()["floats"].dump(self.step(**inputs, hypothesis=self.hypothesis, only_floats=True))
         self.output()["model"].dump(self.step(**inputs, hypothesis=self.hypothesis, only_floats=False))
+
+
+class Freeze(BinnedTask):
+    """Write the networks and the bins into a folder that can go into git, for the configuration's key `frozen`."""
+
+    to = luigi.Parameter(default="frozen", description="the folder to write; default: frozen")
+
+    draw = Step("analysis.steps.freezing.feature_probe:draw_probe")
+
+    @property
+    def destination(self) -> Path:
+        return Path(self.to).expanduser().absolute()
+
+    def options(self) -> dict[str, Any]:
+        if self.analysis.frozen:
+            raise AnalysisError(
+                f"{self.analysis.where('frozen')}: it is frozen already; remove this key to freeze anew"
+            )
+        return super().options() | {"to": None, "hypothesis": None}
+
+    def requires(self) -> dict[str, Any]:
+        names = self.analysis.hypotheses.points if self.analysis.hypotheses else [""]
+        required: dict[str, Any] = {"selected": selection(self), "training": training_task(self)}
+        required["bins"] = {name: ClusterScores.req(self, hypothesis=name) for name in names}
+        return {name: task for name, task in required.items() if task}
+
+    def input(self) -> dict[str, Any]:
+        required = self.requires()
+        training = required.get("training")
+        return {
+            "selected": selected_parts(required["selected"]),
+            "models": [output["model"] for _, output in training.branch_outputs()] if training else [],
+            "bins": {name: task.output() for name, task in required["bins"].items()},
+        }
+
+    def output(self) -> law.LocalFileTarget:
+        return law.LocalFileTarget(self.destination / MANIFEST)
+
+    def results(self) -> list[Any]:
+        """None among the outputs, so that `clusterbin clean` never takes the folder for its own."""
+        return []
+
+    def complete(self) -> bool:
+        with terminal.exit_on_error():
+            fingerprint, folder = self.fingerprint, self.destination
+            if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+                return False
+            if not (folder / MANIFEST).is_file() or FrozenAnalysis.load(folder / MANIFEST).origin != fingerprint:
+                raise AnalysisError(f"{folder} holds something else, and is never overwritten; remove it, or use --to")
+            return True
+
+    def run(self) -> None:
+        inputs, config = self.input(), self.analysis
+        features = ScoreEvents.req(self, varied=False).scorer.feature_names
+        probe = self.target(PROBE)
+        probe.dump(self.draw(inputs["selected"].load(), features))
+        files = {target.basename: target.read() for target in [*inputs["models"], probe]}
+        bins = {}
+        for number, (hypothesis, target) in enumerate(inputs["bins"].items(), 1):
+            bins[hypothesis] = f"bins_{number}_{safe_name(hypothesis)}.json" if hypothesis else "bins.json"
+            files[bins[hypothesis]] = target.read()
+        frozen = FrozenAnalysis(
+            origin=self.fingerprint,
+            classifier=config.classifier.model_dump(mode="json"),
+            classifier_files=frozen_folder.model_checksums(config),
+            processes=list(config.processes),
+            method=self.method,
+            k=self.k,
+            models=[target.basename for target in inputs["models"]],
+            bins=bins,
+            checksums={name: checksum(content) for name, content in files.items()},
+        )
+        frozen_folder.write_folder(self.destination, frozen, files)
+
+    def show(self) -> None:
+        relative = os.path.relpath(self.destination, self.analysis.path.parent)
+        terminal.say(f"Freeze: {self.destination}")
+        terminal.say(f"To use it, add this line to {self.analysis.path}:\nfrozen: {relative}")

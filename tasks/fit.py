@@ -1,8 +1,6 @@
-"""Results of the likelihood fit, on our own workspace or on anyone's."""
+"""The best fit and closer looks at it, on our own workspace or on anyone's."""
 
 import abc
-import math
-from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,13 +12,11 @@ from analysis.support.text import safe_name
 from tasks.bins import BinnedTask, BuildHistograms
 from tasks.blinding import Blindable
 from tasks.core import terminal
+from tasks.core.fit_options import WithToys, json_file, listed, number, pairs, without_range_warnings
 from tasks.core.outputs import Input, Output
 from tasks.core.step import Step
 from tasks.core.workflow import Outputs
-from tasks.fit_options import checked_level, json_file, listed, number, pairs
-from tasks.toys import TOYS_PER_JOB, ThrowToys, WithCalculator, WithToys, toy_progress, without_range_warnings
 
-BANDS = ["-2 sigma", "-1 sigma", "median", "+1 sigma", "+2 sigma"]
 Table = tuple[str, list[str], list[Any]]
 """A title, a header and rows."""
 
@@ -103,100 +99,6 @@ class FitTask(BinnedTask, Blindable):
         super().show()
 
 
-class ToyFitTask(FitTask, WithToys):
-    """A fit that may take toys. Its result is the same however many jobs share them."""
-
-    jobs = luigi.IntParameter(
-        default=0, significant=False, description=f"jobs that share the --toys; default: one for each {TOYS_PER_JOB:,}"
-    )
-
-    exclude_index = True
-
-    def arguments(self) -> dict[str, Any]:
-        if self.jobs and not self.toys:
-            raise AnalysisError("--jobs needs a fixed number of --toys to share")
-        return self.toy_arguments()
-
-    def run(self, **more: Any) -> Iterator[ThrowToys]:
-        from analysis.inference import ToyRun
-        from analysis.inference.engine.toys.settings import ToySettings
-        from analysis.steps.fits.fit import read_toys
-
-        ToySettings(**self.toy_arguments())  # refuses bad ones before any job is sent
-        run, jobs = ToyRun(toy_progress(self.title)), self.jobs or math.ceil(self.toys / TOYS_PER_JOB)
-        if jobs != 1 and self.toys:
-            shares = ThrowToys.req(self, order=self.fingerprint, jobs=jobs)
-            fitted = {"workspace": self.input()["workspace"].load(), **self.edits()}
-            shares.order_file.dump({"step": self.step.step.function, "fitted": fitted, "arguments": self.arguments()})
-            yield shares
-            run.fits = read_toys(output["fits"].load() for _, output in shares.branch_outputs())
-        super().run(run=run)
-
-
-class WithLevel(ToyFitTask):
-    confidence_level = luigi.FloatParameter(default=0.0, description="such as 0.9; default: fit.confidence_level, 0.95")
-
-    exclude_index = True
-
-    def arguments(self) -> dict[str, Any]:
-        level = self.confidence_level or (0.95 if self.workspace else self.analysis.fit.confidence_level)
-        return super().arguments() | {"confidence_level": checked_level(level)}
-
-
-def _with_errors(result: Any, values: list[Any], errors: list[float]) -> list[list[Any]]:
-    rows = [["blind" if value is None else value for value in values]]
-    if result.toys:
-        rows.append(["" if value is None else f"± {error:.2g}" for value, error in zip(values, errors, strict=True)])
-    return rows
-
-
-class ComputeLimit(WithLevel, WithCalculator):
-    """The CLs upper limit on the signal strength."""
-
-    backend = luigi.ChoiceParameter(
-        default="native", choices=["native", "pyhf"], description="pyhf is the slow reference; default: native"
-    )
-
-    step = Step("analysis.steps.fits.fit:compute_limit")
-    file_name, record = "limit.json", "LimitRecord"
-
-    def arguments(self) -> dict[str, Any]:
-        return super().arguments() | {"backend": self.backend}
-
-    def table(self, result: Any) -> Table:
-        rows = _with_errors(
-            result, [result.observed, *result.expected], [result.observed_error, *result.expected_errors]
-        )
-        return f"{100 * result.confidence_level:g}% CL upper limit on mu", ["observed", *BANDS], rows
-
-
-class ComputeInterval(WithLevel):
-    """The Feldman-Cousins interval of the signal strength."""
-
-    step = Step("analysis.steps.fits.fit:compute_interval")
-    file_name, record = "interval.json", "IntervalRecord"
-
-    def table(self, result: Any) -> Table:
-        rows = _with_errors(result, [result.low, result.high], [result.low_error, result.high_error])
-        return f"{100 * result.confidence_level:g}% CL interval around mu = {result.mu:.4g}", ["from", "to"], rows
-
-
-class ComputeSignificance(ToyFitTask, WithCalculator):
-    """The discovery significance: observed, and expected for mu = 1."""
-
-    step = Step("analysis.steps.fits.fit:compute_significance")
-    file_name, record = "significance.json", "SignificanceRecord"
-
-    def arguments(self) -> dict[str, Any]:
-        scan = None if self.workspace else self.analysis.hypotheses
-        return super().arguments() | {"local": scan is not None and len(scan.points) > 1}
-
-    def table(self, result: Any) -> Table:
-        rows = _with_errors(result, [result.observed, result.expected], [result.observed_error, result.expected_error])
-        title = "Local significance; ScanHypotheses gives the global one" if result.local else "Discovery significance"
-        return title, ["observed", "expected for mu = 1"], rows
-
-
 class FitSignalStrength(FitTask):
     """The best-fit signal strength, its 68% interval and the likelihood scan."""
 
@@ -229,15 +131,89 @@ class ComputePostfit(FitTask):
         return "Post-fit yields", ["channel", "process", "yield"], rows
 
 
-class GoodnessOfFit(ToyFitTask, WithCalculator):
-    """The fit against the saturated model."""
+class FitParameters(FitTask):
+    """Every parameter's best value and error, and the correlation matrix."""
 
-    step = Step("analysis.steps.fits.fit:judge_fit")
-    file_name, record = "goodness_of_fit.json", "GoodnessOfFitRecord"
+    step = Step("analysis.steps.fits.diagnostics:fit_parameters")
+    file_name, record = "parameters.json", "ParametersRecord"
 
     def table(self, result: Any) -> Table:
-        row = [result.statistic, result.degrees_of_freedom, result.p_value, result.p_value_error]
-        return "Goodness of fit", ["statistic", "degrees of freedom", "p-value", "its error"], [row]
+        rows = []
+        for name, correlations in zip(result.values, result.correlation, strict=True):
+            others = [pair for pair in zip(result.values, correlations, strict=True) if pair[0] != name and pair[1]]
+            strongest = max(others, key=lambda pair: abs(pair[1]), default=("", ""))
+            rows.append([name, result.values[name], result.errors[name], *strongest])
+        return "Parameters", ["parameter", "value", "error", "most correlated with", "by"], rows
+
+
+class ComputeBreakdown(FitTask):
+    """The error of the signal strength by group of uncertainties, MC statistics and data statistics."""
+
+    groups = luigi.Parameter(default="", description="such as jets=JET_*,jets=JER,b=FT_*; default: the configuration's")
+
+    step = Step(
+        "analysis.steps.fits.diagnostics:break_down", ("uncertainties", "normalisations", "nuisances", "fit.groups")
+    )
+    file_name, record = "breakdown.json", "BreakdownRecord"
+
+    @property
+    def step_config(self) -> Any:
+        return None if self.workspace or self.groups else self.analysis
+
+    def arguments(self) -> dict[str, Any]:
+        groups: dict[str, list[str]] = {}
+        for group, pattern in pairs(self.groups, "--groups", "jets=JET_*,jets=JER"):
+            groups.setdefault(group, []).append(pattern)
+        return {"groups": groups}
+
+    def table(self, result: Any) -> Table:
+        parts = [result.total, result.data_statistics, result.systematics, result.mc_statistics, *result.groups]
+        rows = [[part.name, part.down, part.up] for part in parts]
+        return f"Error of mu = {result.mu:.4g}", ["source", "down", "up"], rows
+
+
+class ScanLikelihood(FitTask):
+    """The profile likelihood and the 68% interval of any parameter, or of two together."""
+
+    parameters = luigi.Parameter(default="mu", description="one name, or two separated by a comma; default: mu")
+
+    step = Step("analysis.steps.fits.diagnostics:scan_likelihood")
+    file_name, record = "likelihood_scan.json", "LikelihoodScanRecord"
+
+    def arguments(self) -> dict[str, Any]:
+        if len(listed(self.parameters)) not in (1, 2):
+            raise AnalysisError(f"--parameters {self.parameters}: give one name, or two separated by a comma")
+        return {"names": listed(self.parameters)}
+
+    def table(self, result: Any) -> Table:
+        title = f"Likelihood scan, correlation {result.pair.correlation:.2f}" if result.pair else "Likelihood scan"
+        rows = [[each.name, each.value, each.low, each.high] for each in result.scans]
+        return title, ["parameter", "value", "68% from", "to"], rows
+
+
+class InjectSignal(FitTask):
+    """Fit Asimov data and toys with known signal strengths, to see whether they come back."""
+
+    mus = luigi.Parameter(default="0,1,2", description="the signal strengths to inject; default: 0,1,2")
+    toys = luigi.IntParameter(default=1_000, description="for each of them, or 0 for a quick test; default: 1000")
+    seed = WithToys.seed
+
+    step = Step("analysis.steps.fits.diagnostics:inject_signals")
+    file_name, record = "injection.json", "InjectionRecord"
+
+    def arguments(self) -> dict[str, Any]:
+        if self.inject or not listed(self.mus):
+            raise AnalysisError("InjectSignal takes its signal strengths as --mus, such as --mus 0,1,2")
+        return {"mus": [number(mu, "--mus") for mu in listed(self.mus)], "toys": self.toys, "seed": self.seed}
+
+    def table(self, result: Any) -> Table:
+        header = ["injected", "fitted", "68% from", "to", "toys: 16%", "median", "84%", "covered"]
+        rows = []
+        for point in result.injections:
+            lower, median, upper = point.toy_quantiles
+            toys = [lower, f"{median:.3g} ± {point.median_error:.2g}", upper, point.coverage]
+            rows.append([point.injected, point.fitted, point.low, point.high, *toys])
+        return "Signal injection", header, rows
 
 
 class WriteDatacard(BinnedTask, Blindable):

@@ -9,7 +9,7 @@ from tasks.base import Task
 from tasks.core import frozen_folder, terminal
 from tasks.core.outputs import Input, Output
 from tasks.core.step import Step
-from tasks.select import SelectEvents, selection
+from tasks.selection import SelectEvents, selection
 
 
 class CheckFrozen(Task):

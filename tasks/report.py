@@ -12,22 +12,21 @@ from analysis.config.inputs import BUILT_IN_SELECTIONS
 from analysis.records.report import FigureIndex, InputList, ListedFile, ReportSummary
 from analysis.report import groups_for
 from analysis.systematics import shape_systematics
-from tasks import fit, review, toolbox
+from tasks import checks, fit, limits
 from tasks.base import Task
 from tasks.bins import BinnedTask, BuildHistograms, ClusterScores
 from tasks.blinding import Blindable
-from tasks.compare import CompareClassifiers
+from tasks.checks import EvaluateScores
+from tasks.control_plots import CompareDistributions
 from tasks.core import storage, terminal
+from tasks.core.fit_options import WithCalculator
 from tasks.core.project import DEMO_CONFIG
 from tasks.core.step import WHOLE, Step
 from tasks.core.workflow import Outputs, Workflow
-from tasks.distributions import CompareDistributions
-from tasks.performance import EvaluateScores
 from tasks.scan import BiasTestSplit, KScan
-from tasks.select import SelectEvents
+from tasks.selection import SelectEvents
 from tasks.signals import FitStrengths, ScanHypotheses
-from tasks.toys import WithCalculator
-from tasks.train import TrainClassifier, training_task
+from tasks.training import CompareClassifiers, TrainClassifier, training_task
 
 TABLES = ("yields.csv", "yields.tex", "cutflow.csv", "cutflow.tex", "hepdata.zip")
 Results = dict[str, tuple[Task, str | None]]
@@ -55,16 +54,16 @@ class Report(BinnedTask, Blindable, WithCalculator, Workflow):
             "cutflow": (SelectEvents.req(self, dataset="", unblind=self.unblind), "cutflow"),
             "binning": (ClusterScores.req(self), None),
             "histograms": (BuildHistograms.req(self), "histograms"),
-            "totals": (review.SummariseYields.req(self), None),
-            "best_bins": (review.DescribeBins.req(self), None),
-            "limit": (fit.ComputeLimit.req(self, workspace="", confidence_level=0.0, calculator=calculator), None),
-            "significance": (fit.ComputeSignificance.req(self, workspace="", calculator=calculator), None),
+            "totals": (checks.SummariseYields.req(self), None),
+            "best_bins": (checks.DescribeBins.req(self), None),
+            "limit": (limits.ComputeLimit.req(self, workspace="", confidence_level=0.0, calculator=calculator), None),
+            "significance": (limits.ComputeSignificance.req(self, workspace="", calculator=calculator), None),
             "best_fit": (fit.FitSignalStrength.req(self, workspace="", inject=injected), None),
             "impacts": (fit.ComputeImpacts.req(self, workspace=""), None),
-            "goodness_of_fit": (fit.GoodnessOfFit.req(self, workspace=""), None),
-            "parameters": (toolbox.FitParameters.req(self, workspace=""), None),
-            "breakdown": (toolbox.ComputeBreakdown.req(self, workspace=""), None),
-            "injection": (toolbox.InjectSignal.req(self, workspace="", toys=0), None),
+            "goodness_of_fit": (limits.GoodnessOfFit.req(self, workspace=""), None),
+            "parameters": (fit.FitParameters.req(self, workspace=""), None),
+            "breakdown": (fit.ComputeBreakdown.req(self, workspace=""), None),
+            "injection": (fit.InjectSignal.req(self, workspace="", toys=0), None),
         }
         if has_scores := config.classifier.gives_scores:
             results["performance"] = EvaluateScores.req(self), None
@@ -73,13 +72,13 @@ class Report(BinnedTask, Blindable, WithCalculator, Workflow):
         if training := training_task(self):
             results["training"] = training, "training"
         if isinstance(training, TrainClassifier):
-            results["checks"] = review.CheckClassifier.req(self), None
+            results["checks"] = checks.CheckClassifier.req(self), None
         if self.compare or config.comparison:
             results["comparison"] = CompareClassifiers.req(self), "result"
         if config.plots.control_plots:
             results["distributions"] = CompareDistributions.req(self), None
         if config.plots.templates != 0 and shape_systematics(config):
-            results["templates"] = review.CompareTemplates.req(self), None
+            results["templates"] = checks.CompareTemplates.req(self), None
         if config.hypotheses:
             results["hypotheses"] = ScanHypotheses.req(self), None
         if config.strengths:

@@ -8,14 +8,13 @@ from analysis.cache.fingerprints import fingerprint
 from analysis.steps.planning import scan_grid, standard_binning
 from analysis.support.text import safe_name
 from tasks.batch.workflow import BatchWorkflow
-from tasks.bins import LIKELIHOOD, BinnedTask
+from tasks.bins import LIKELIHOOD, BinnedTask, sampling
 from tasks.core import storage, terminal
 from tasks.core.methods import NamedBinning
 from tasks.core.outputs import Input
 from tasks.core.step import Step
 from tasks.core.workflow import Outputs
-from tasks.sample import sampling
-from tasks.scored import scored_events, scorings
+from tasks.scoring import scored_events, scorings
 
 Item = tuple[str, int | None]
 """A method and the number of a split; None stands for all events, unsplit."""

@@ -9,11 +9,12 @@ from analysis.records.hypotheses import HypothesisScan
 from tasks.bins import BinnedTask, BuildHistograms
 from tasks.blinding import Blindable
 from tasks.core import terminal
+from tasks.core.fit_options import WithCalculator, WithToys
 from tasks.core.outputs import Output
 from tasks.core.step import Step
-from tasks.fit import ComputeLimit, ComputeSignificance, FitTask, Table
-from tasks.select import selection
-from tasks.toys import WithCalculator, WithToys
+from tasks.fit import FitTask, Table
+from tasks.limits import ComputeLimit, ComputeSignificance
+from tasks.selection import selection
 
 
 class ScanHypotheses(BinnedTask, Blindable, WithCalculator, WithToys):

@@ -17,7 +17,7 @@ from analysis.cache.reachable_code import Name, outline_of, resolve
 from tasks.core.step import Step
 
 PLUMBING = (
-    *("tasks.base", "tasks.batch", "tasks.pieces"),
+    *("tasks.base", "tasks.batch", "tasks.core.pieces"),
     *("tasks.core.workflow", "tasks.core.step", "tasks.core.wiring", "tasks.core.project", "tasks.core.outputs"),
     *("tasks.core.storage", "tasks.core.xrootd", "tasks.core.parallel", "tasks.core.session", "tasks.core.terminal"),
 )

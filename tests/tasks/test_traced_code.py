@@ -54,8 +54,8 @@ def test_the_trace_sees_the_steps_and_the_wiring_of_every_step(traced):
         "analysis.steps.selection.select:select_events",
         "analysis.classifiers.model:load_model",
         "analysis.events.variations:rescaling",
-        "tasks.score:ScoreEvents.scale",
-        "tasks.scored:scored_events",
+        "tasks.scoring:ScoreEvents.scale",
+        "tasks.scoring:scored_events",
         "tasks.report:Report.run",
     }
 
@@ -63,4 +63,4 @@ def test_the_trace_sees_the_steps_and_the_wiring_of_every_step(traced):
 def test_a_fingerprint_does_not_simply_hold_everything(traced):
     assert "analysis.config.friends:Friend" in traced["in_selection"]
     modules = {name.partition(":")[0] for name in traced["in_selection"]}
-    assert not modules & {"analysis.config.plots", "analysis.steps.training.train", "tasks.score"}
+    assert not modules & {"analysis.config.plots", "analysis.steps.training.train", "tasks.scoring"}

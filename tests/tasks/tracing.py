@@ -21,8 +21,8 @@ ROOT = Path(tasks.__file__).parents[1]
 OUR_FOLDERS = (f"{ROOT}/analysis/", f"{ROOT}/tasks/")
 
 PLUMBING = re.compile(
-    r"tasks\.(base|pieces|batch\.\w+|core\.(workflow|step|outputs|storage|parallel|session|terminal)):.*"
-    r"|analysis\.support\.garbage_collector:.*|tasks\.inputs:SimulateEvents\.run"
+    r"tasks\.(base|batch\.\w+|core\.(workflow|pieces|step|outputs|storage|parallel|session|terminal)):.*"
+    r"|analysis\.support\.garbage_collector:.*|tasks\.selection:SimulateEvents\.run"
 )
 """These decide where and how a task runs. What they call is looked for all the same."""
 

@@ -1,12 +1,16 @@
-"""Reads the values of the fit tasks' options."""
+"""The options that several fit tasks have, and how their values are read."""
 
 import json
 import math
+import warnings
 from pathlib import Path
 from typing import Any
 
+import luigi
+
 from analysis.cache.checksums import checksum
 from analysis.errors import AnalysisError
+from tasks.base import Task
 from tasks.core.outputs import Input
 
 MAX_WORKSPACE_BYTES = 1 << 30
@@ -56,3 +60,36 @@ def checked_level(level: float) -> float:
     if not 0.5 <= level < 1:
         raise AnalysisError(f"--confidence-level {level:g}: give a fraction from 0.5 to below 1, such as 0.9")
     return level
+
+
+class WithCalculator(Task):
+    """A task with the option --calculator."""
+
+    calculator = luigi.ChoiceParameter(
+        default="auto",
+        choices=["auto", "asymptotic", "toys"],
+        description="auto takes toys where the asymptotic formulae would be off by a few percent; default: auto",
+    )
+
+    exclude_index = True
+
+
+class WithToys(Task):
+    """A task with the options --toys, --seed and --precision."""
+
+    toys = luigi.IntParameter(default=0, description="toys for each hypothesis; default: as many as --precision needs")
+    seed = luigi.IntParameter(default=0, description="decides the toys; default: 0")
+    precision = luigi.FloatParameter(default=0.01, description="the error at which the toys stop; default: 0.01")
+
+    exclude_index = True
+
+    def toy_arguments(self) -> dict[str, Any]:
+        arguments = {"toys": self.toys or None, "seed": self.seed, "precision": self.precision}
+        return arguments | ({"calculator": self.calculator} if isinstance(self, WithCalculator) else {})
+
+
+def without_range_warnings() -> warnings.catch_warnings:
+    """A task prints the warnings of its record, so Python need not print them too."""
+    from analysis.inference import RangeWarning
+
+    return warnings.catch_warnings(action="ignore", category=RangeWarning)

@@ -7,17 +7,15 @@ from analysis.cache.fingerprints import fingerprint
 from analysis.config.hypothesis_views import rival_datasets
 from tasks.bins import LIKELIHOOD, BinnedTask, BuildHistograms, ClusterScores
 from tasks.blinding import BLINDING, Blindable
+from tasks.checks import EvaluateScores, SummariseYields
+from tasks.core.hypothesis import UnderHypothesis
 from tasks.core.outputs import Input, Output
+from tasks.core.pieces import PieceWorkflow
 from tasks.core.project import Piece
 from tasks.core.step import Step
 from tasks.core.workflow import Outputs
-from tasks.hypothesis import UnderHypothesis
-from tasks.performance import EvaluateScores
-from tasks.pieces import PieceWorkflow
-from tasks.review import SummariseYields
-from tasks.score import ScoreEvents
-from tasks.scored import scored_events, scorings
-from tasks.select import selection
+from tasks.scoring import ScoreEvents, scored_events, scorings
+from tasks.selection import selection
 
 SUMS = "analysis.records.plot_sums:PlotSums.load"
 

@@ -1,18 +1,20 @@
-"""What a review asks for besides the result: yields with their errors, and checks of the classifier and the model."""
+"""What a review asks for besides the result: yields, and checks of the classifier and of the model."""
 
 from typing import Any
 
 from analysis.config import Analysis
 from analysis.errors import AnalysisError
+from analysis.steps.planning import without_uncertainties
 from tasks.base import Task
-from tasks.bins import LIKELIHOOD, BinnedTask, BuildHistograms, ClusterScores
-from tasks.blinding import Blindable
+from tasks.bins import LIKELIHOOD, BinnedTask, BuildHistograms, ClusterScores, sampling
+from tasks.blinding import BLINDING, Blindable
 from tasks.core import terminal
+from tasks.core.hypothesis import UnderHypothesis
 from tasks.core.outputs import Input, Output
 from tasks.core.step import Step
-from tasks.scored import scored_events, scorings
-from tasks.select import selection
-from tasks.train import SampleEvents, TrainClassifier, training_task
+from tasks.scoring import scored_events, scorings
+from tasks.selection import selection
+from tasks.training import SampleEvents, TrainClassifier, training_task
 
 
 class SummariseYields(BinnedTask, Blindable):
@@ -121,4 +123,65 @@ class CheckClassifier(Task):
         ]
         header = ["fold", "ROC area, training", "test", "p, signal", "p, background"]
         terminal.show_table("Training against test events", header, rows)
+        super().show()
+
+
+class FitRegions(BinnedTask, Blindable):
+    """Fit the background to the control regions' data, or with --unblind do the whole fit, and predict all regions."""
+
+    step = Step("analysis.steps.fits.regions:fit_regions")
+
+    def requires(self) -> BuildHistograms:
+        return BuildHistograms.req(self)
+
+    def output(self) -> Output:
+        return self.target("regions.json", "analysis.records.regions:RegionFit")
+
+    def run(self) -> None:
+        inputs = self.input()
+        workspace = inputs.get("all_regions", inputs["workspace"])
+        self.output().dump(self.step(workspace.load(), inputs["histograms"].load()))
+
+    def show(self) -> None:
+        fit, shown = self.output().load(), self.input()["histograms"].load().channels
+        for warning in fit.warnings:
+            terminal.say(f"warning: {warning}")
+        if free := [(each.name, each.value, each.error) for each in fit.parameters if each.free]:
+            title = f"{'Background-only fit' if fit.background_only else 'Fit'} to {', '.join(fit.fitted_to)}"
+            terminal.show_table(title, ["parameter", "value", "error"], free)
+        rows = []
+        for name, each in fit.channels.items():
+            data = shown[name].data
+            is_hidden = each.kind == "signal" and not self.unblind
+            total = "none" if data is None else "blind" if is_hidden else f"{sum(data):,.0f}"
+            rows.append((name, each.kind, sum(each.before.total), sum(each.after.total), total))
+        terminal.show_table("Yields", ["channel", "region", "background before", "after the fit", "data"], rows)
+        super().show()
+
+
+class EvaluateScores(UnderHypothesis, Blindable):
+    """ROC curves, the confusion matrix, and the distribution of the highest score in each class."""
+
+    step = Step("analysis.steps.scoring.performance:evaluate_scores", LIKELIHOOD + BLINDING)
+
+    @property
+    def step_config(self) -> Analysis:
+        return without_uncertainties(self.analysis).model_copy(update={"fit": self.analysis.fit})
+
+    def requires(self) -> dict[str, Any]:
+        return {"sample": sampling(self, shapes=False), "scores": scorings(self, shapes=False)}
+
+    def input(self) -> list[Input]:
+        required = self.requires()
+        return [required["sample"].sample(), scored_events(self, required["scores"], data=True)]
+
+    def output(self) -> Output:
+        return self.target("performance.json", "analysis.records.classifier:PerformanceRecord")
+
+    def run(self) -> None:
+        sample, events = self.input()
+        self.output().dump(self.step(sample.load(), events.load(), self.unblind))
+
+    def show(self) -> None:
+        terminal.say(f"Area under the ROC curve of the signal: {self.output().load().signal_auc:.4f}")
         super().show()

@@ -1,0 +1,229 @@
+"""Score every event, nominal and under the shape uncertainties, and hand the scored events to later tasks."""
+
+import itertools
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import luigi
+
+from analysis.cache.fingerprints import fingerprint
+from analysis.config.hypothesis_views import rival_datasets
+from analysis.records.events import Rescaling, SimulatedCounts
+from analysis.steps.planning import yield_keepers
+from analysis.systematics import sample_directions
+from tasks.base import Task
+from tasks.core import terminal
+from tasks.core.hypothesis import UnderHypothesis
+from tasks.core.outputs import Input, Output
+from tasks.core.pieces import PieceWorkflow
+from tasks.core.project import Piece
+from tasks.core.step import Step
+from tasks.core.wiring import wiring_fingerprint
+from tasks.core.workflow import Outputs
+from tasks.selection import selection
+from tasks.training import training_task
+
+
+class ScoreEvents(PieceWorkflow):
+    """Score each event with the model that never saw it, and give it its final weight."""
+
+    varied = luigi.BoolParameter(description="run VaryEvents too")
+
+    load_scorer = Step("analysis.steps.scoring.score:load_scorer", ["classifier"])
+    normalise = Step("analysis.steps.scoring.score:Normalisation")
+    score = Step("analysis.steps.scoring.score:score_events")
+
+    def options(self) -> dict[str, Any]:
+        return super().options() | {"code": self.project.classifier_code(self.analysis.classifier)}
+
+    def requires(self) -> dict[str, Any]:
+
+        required: dict[str, Any] = {"selected": selection(self), "training": training_task(self)}
+        required["scored"] = scorings(self, shapes=True) if self.varied and self.is_workflow() else None
+        return {name: task for name, task in required.items() if task}
+
+    def input(self) -> list[Any]:
+        return [self.dataset_fingerprints, [piece.place for piece in self.pieces(self.sources)]]
+
+    @cached_property
+    def dataset_fingerprints(self) -> dict[str, str]:
+        """The fingerprint of each dataset's scored events and of their counts, whatever the chunks."""
+        selected = selection(self)
+        training = training_task(self)
+        common = fingerprint(
+            self.work_fingerprint(*self.steps(), ignoring=["varied"]),
+            wiring_fingerprint(type(self), "merge"),
+            training.models() if training else None,
+            {name: region.variable for name, region in self.analysis.regions.items() if region.variable},
+        )
+        normalisations = selected.add_up.config.all_datasets
+        events = {name: selected.events_fingerprint(name) for name in self.sources}
+        found = {}
+        for name in self.sources:
+            related = {other: events[other] for other in self._sharing_collisions(name)}
+            found[name] = fingerprint(common, normalisations[name], related)
+        return found
+
+    def _sharing_collisions(self, name: str) -> list[str]:
+        """A dataset and all that may hold its collisions, since one is left out if an earlier dataset has it."""
+        sources = self.analysis.all_datasets
+        group = sources[name].collision_group
+        return [other for other in sources if sources[other].collision_group == group] if group else [name]
+
+    def branch_output(self, item: Piece) -> Outputs:
+        return {"events": self.piece_target(item, [self.dataset_fingerprints[item.source], item.place])}
+
+    def merged_output(self) -> Outputs:
+        return {"counts": self.target("counts.json", SimulatedCounts)}
+
+    @cached_property
+    def scorer(self) -> Any:
+        training = training_task(self)
+        return self.load_scorer(training.models().load() if training else [])
+
+    @cached_property
+    def _normalisation(self) -> Any:
+        merged = selection(self).merged_output()
+        return self.normalise(merged["cutflow"].load(), merged["duplicates"].load())
+
+    def duplicates(self, piece: Piece) -> Any:
+        """Return the rows of a chunk's collisions that were seen before."""
+        return self._normalisation.duplicates(piece.place)
+
+    def scale(self, source: str) -> float:
+        """Return the factor from a dataset's stored weights to expected events."""
+        return self._normalisation.scale(source, self.analysis.all_datasets[source].entry.data)
+
+    def run(self) -> None:
+        piece = self.branch_data
+        workflow = self.as_workflow()  # it loads the models and the cutflow once for all branches
+        selected = selection(workflow).branch_output(piece)["events"].load()
+        scored = self.score(workflow.scorer, selected, workflow.scale(piece.source), workflow.duplicates(piece))
+        self.output()["events"].dump(scored)
+
+    def merge(self) -> None:
+        self.merged_output()["counts"].dump(self._normalisation.counts())
+
+
+class VaryEvents(PieceWorkflow):
+    """Select and score each chunk under all its shifts and varied weights, and store what differs from the nominal."""
+
+    vary = Step("analysis.steps.scoring.vary:vary_events")
+    keep_yields = Step("analysis.steps.scoring.vary:keep_yields")
+
+    @property
+    def sources(self) -> list[str]:
+        return [name for name in self.analysis.all_datasets if self.project.variations(name)]
+
+    @cached_property
+    def scoring(self) -> ScoreEvents:
+        return ScoreEvents.req(self, varied=False)
+
+    def requires(self) -> list[Any]:
+        return [self.scoring, *ScoreEvents.requires(self.scoring).values()]
+
+    def input(self) -> list[Any]:
+        return [self.dataset_fingerprints, [piece.place for piece in self.pieces(self.sources)]]
+
+    @cached_property
+    def dataset_fingerprints(self) -> dict[str, dict[str, str]]:
+        """The fingerprint of each dataset's events under each uncertainty, whatever the chunks."""
+        work = self.work_fingerprint(*self.steps()), wiring_fingerprint(type(self), "merge")
+        found: dict[str, dict[str, str]] = {}
+        for name in self.sources:
+            nominal = self.scoring.dataset_fingerprints[name]
+            found[name] = {}
+            for uncertainty, variation in self.project.variation_fingerprints(name).items():
+                found[name][uncertainty] = fingerprint(work, nominal, variation)
+        return found
+
+    def branch_output(self, item: Piece) -> Outputs:
+        uncertainties = self.dataset_fingerprints[item.source]
+        return {name: self.piece_target(item, [varied, item.place]) for name, varied in uncertainties.items()}
+
+    def merged_output(self) -> Outputs:
+        return {"rescaling": self.target("rescaling.json", Rescaling)}
+
+    def run(self) -> None:
+        piece = self.branch_data
+        output = self.output()
+        scoring = self.as_workflow().scoring
+        variations = self.project.variations(piece.source)
+        missing = [variation for name, variation in variations.items() if not output[name].exists()]
+        is_first_chunk = piece == self.project.pieces(piece.source)[0]
+
+        plan = self.project.plan(piece.source)
+        nominal = scoring.branch_output(piece)["events"].load()
+        scale, duplicates = scoring.scale(piece.source), scoring.duplicates(piece)
+        for varied in self.vary(scoring.scorer, plan, piece.chunk, missing, nominal, scale, duplicates):
+            self.project.check_unchanged(piece, varied.uncertainty)
+            output[varied.uncertainty].dump(varied.table)
+            if is_first_chunk:
+                for warning in varied.warnings:
+                    terminal.say(f"warning: dataset {piece.source}, uncertainty {varied.uncertainty}: {warning}")
+
+    def merge(self) -> None:
+        datasets: dict[str, list[list[Output]]] = {}
+        for name in self.sources:
+            chunks = [self.branch_output(piece) for piece in self.project.pieces(name)]
+            datasets[name] = []
+            for uncertainty in yield_keepers(self.project.plan(name), self.project.variations(name)):
+                datasets[name].append([chunk[uncertainty] for chunk in chunks])
+        self.merged_output()["rescaling"].dump(self.keep_yields(datasets))
+
+
+def scorings(task: Task, shapes: bool) -> list[Any]:
+    """Return what to require: the nominal scoring, and if `shapes` the variations."""
+    nominal = ScoreEvents.req(task, varied=False)
+    return [nominal, VaryEvents.req(task)] if shapes and task.project.has_variations else [nominal]
+
+
+def scored_events(task: UnderHypothesis, required: list[Any], data: bool) -> Input:
+    """Return an input that loads as `ScoredDatasets`.
+
+    Args:
+        task: The task that reads it, under its hypothesis.
+        required: Its `scorings`.
+        data: Whether the collisions come with the simulation. With them come the signals of the other hypotheses, so
+            that blinding covers them and a scan can compare them.
+    """
+    nominal = required[0]
+    varying: Any = required[1] if len(required) > 1 else None
+    config = task.analysis
+    all_hypotheses = task.project.config
+    names = [name for name, source in config.all_datasets.items() if data or not source.entry.data]
+    rivals = rival_datasets(all_hypotheses, task.hypothesis) if data else {}
+    varied = {}
+    if varying:
+        varied = {name: varying.dataset_fingerprints[name] for name in names if name in varying.dataset_fingerprints}
+    samples = {}
+    for name in itertools.chain(names, *rivals.values()):
+        samples[name] = sample_directions(all_hypotheses, all_hypotheses.all_datasets[name])
+
+    def load() -> Any:
+        from analysis.steps.hypotheses.events import seen_by
+        from analysis.steps.scoring.datasets import ScoredChunk, ScoredDataset, ScoredDatasets, StoredDataset
+
+        counts = nominal.merged_output()["counts"].load()
+        rescaling = varying.merged_output()["rescaling"].load() if varying else None
+
+        def datasets(wanted: Iterable[str]) -> dict[str, ScoredDataset]:
+            found = {}
+            for name in wanted:
+                variations = task.project.variations(name) if name in varied else {}
+                chunks = []
+                for piece in task.project.pieces(name):
+                    varied_tables = varying.branch_output(piece) if variations else {}
+                    chunks.append(ScoredChunk(nominal.branch_output(piece)["events"], varied_tables))
+                stored = StoredDataset(name, all_hypotheses.all_datasets[name].era, chunks, variations, samples[name])
+                found[name] = stored.completed(counts, rescaling)
+            return found
+
+        rival_signals = {hypothesis: datasets(signals) for hypothesis, signals in rivals.items()}
+        events = ScoredDatasets(list(config.processes), datasets(names), rivals=rival_signals)
+        return seen_by(config, task.hypothesis, events)
+
+    scored = {name: nominal.dataset_fingerprints[name] for name in samples}
+    view = config.hypotheses and [task.hypothesis, config.hypotheses.points]
+    return Input([scored, varied, samples, rivals, list(config.processes), view], load)
