@@ -10,9 +10,9 @@ import luigi
 from analysis.errors import AnalysisError
 from analysis.support.text import safe_name
 from tasks.bins import BinnedTask, BuildHistograms
-from tasks.blinding import Blindable
+from tasks.blinding import UNBLIND, Blindable, check_has_data
 from tasks.core import terminal
-from tasks.core.fit_options import WithToys, json_file, listed, number, pairs, without_range_warnings
+from tasks.core.fit_options import SEED, json_file, parse_list, parse_number, parse_pairs, without_range_warnings
 from tasks.core.outputs import Input, Output
 from tasks.core.step import Step
 from tasks.core.workflow import Outputs
@@ -21,13 +21,14 @@ Table = tuple[str, list[str], list[Any]]
 """A title, a header and rows."""
 
 
-class FitTask(BinnedTask, Blindable):
+class FitTask(BinnedTask):
     """Its step takes a `FitInput` and the `arguments`, and returns the `record` of `analysis.records.fit`."""
 
     workspace = luigi.Parameter(default="", description="a pyhf workspace to fit instead of the analysis' own")
     inject = luigi.Parameter(default="", description="fit Asimov data with this signal strength instead of the data")
     fix = luigi.Parameter(default="", description="parameters to hold, such as mu=0,jes=1")
     mask = luigi.Parameter(default="", description="channels to leave out, separated by commas")
+    unblind = UNBLIND
 
     step: Step
     file_name: str
@@ -43,12 +44,16 @@ class FitTask(BinnedTask, Blindable):
 
     def edits(self) -> dict[str, Any]:
         return {
-            "injected": number(self.inject, "--inject") if self.inject != "" else None,
-            "fixed": {name: number(value, "--fix") for name, value in pairs(self.fix, "--fix", "mu=0,jes=1")},
-            "masked": listed(self.mask),
+            "injected": parse_number(self.inject, "--inject") if self.inject != "" else None,
+            "fixed": {
+                name: parse_number(value, "--fix") for name, value in parse_pairs(self.fix, "--fix", "mu=0,jes=1")
+            },
+            "masked": parse_list(self.mask),
         }
 
     def options(self) -> dict[str, Any]:
+        if self.unblind and not self.workspace:
+            check_has_data(self)
         return super().options() | self.arguments() | self.edits()
 
     def requires(self) -> Any:
@@ -85,17 +90,24 @@ class FitTask(BinnedTask, Blindable):
     def table(self, result: Any) -> Table:
         """What to print of the record."""
 
+    def notes(self, result: Any) -> list[str]:
+        """Return what the title of the table says about how the result was obtained."""
+        notes = [self.label]
+        if result.data != "observed":
+            notes.append(result.data)
+        for name, value in result.fixed.items():
+            notes.append(f"{name} = {value:g}")
+        for name in result.masked:
+            notes.append(f"without {name}")
+        return notes
+
     def show(self) -> None:
         result = self.output().load()
         for warning in result.warnings:
             terminal.say(f"warning: {warning}")
         title, header, rows = self.table(result)
-        notes = [self.label] if result.data == "observed" else [self.label, result.data]
-        notes += [f"{name} = {value:g}" for name, value in result.fixed.items()]
-        notes += [f"without {name}" for name in result.masked]
-        if isinstance(self, WithToys):
-            notes.append(f"{result.toys.total:,} toys" if result.toys else "asymptotic")
-        terminal.show_table(f"{title} ({', '.join(notes)})", header, rows)
+        notes = ", ".join(self.notes(result))
+        terminal.show_table(f"{title} ({notes})", header, rows)
         super().show()
 
 
@@ -162,7 +174,7 @@ class ComputeBreakdown(FitTask):
 
     def arguments(self) -> dict[str, Any]:
         groups: dict[str, list[str]] = {}
-        for group, pattern in pairs(self.groups, "--groups", "jets=JET_*,jets=JER"):
+        for group, pattern in parse_pairs(self.groups, "--groups", "jets=JET_*,jets=JER"):
             groups.setdefault(group, []).append(pattern)
         return {"groups": groups}
 
@@ -181,9 +193,9 @@ class ScanLikelihood(FitTask):
     file_name, record = "likelihood_scan.json", "LikelihoodScanRecord"
 
     def arguments(self) -> dict[str, Any]:
-        if len(listed(self.parameters)) not in (1, 2):
+        if len(parse_list(self.parameters)) not in (1, 2):
             raise AnalysisError(f"--parameters {self.parameters}: give one name, or two separated by a comma")
-        return {"names": listed(self.parameters)}
+        return {"names": parse_list(self.parameters)}
 
     def table(self, result: Any) -> Table:
         title = f"Likelihood scan, correlation {result.pair.correlation:.2f}" if result.pair else "Likelihood scan"
@@ -196,15 +208,15 @@ class InjectSignal(FitTask):
 
     mus = luigi.Parameter(default="0,1,2", description="the signal strengths to inject; default: 0,1,2")
     toys = luigi.IntParameter(default=1_000, description="for each of them, or 0 for a quick test; default: 1000")
-    seed = WithToys.seed
+    seed = SEED
 
     step = Step("analysis.steps.fits.diagnostics:inject_signals")
     file_name, record = "injection.json", "InjectionRecord"
 
     def arguments(self) -> dict[str, Any]:
-        if self.inject or not listed(self.mus):
+        if self.inject or not parse_list(self.mus):
             raise AnalysisError("InjectSignal takes its signal strengths as --mus, such as --mus 0,1,2")
-        return {"mus": [number(mu, "--mus") for mu in listed(self.mus)], "toys": self.toys, "seed": self.seed}
+        return {"mus": [parse_number(mu, "--mus") for mu in parse_list(self.mus)], "toys": self.toys, "seed": self.seed}
 
     def table(self, result: Any) -> Table:
         header = ["injected", "fitted", "68% from", "to", "toys: 16%", "median", "84%", "covered"]

@@ -14,7 +14,16 @@ from analysis.support.text import safe_name
 from tasks.base import Task
 from tasks.batch.workflow import BatchWorkflow
 from tasks.core import outputs, storage, terminal
-from tasks.core.fit_options import WithCalculator, WithToys, checked_level, json_file, without_range_warnings
+from tasks.core.fit_options import (
+    CALCULATOR,
+    PRECISION,
+    SEED,
+    TOYS,
+    checked_level,
+    json_file,
+    toy_arguments,
+    without_range_warnings,
+)
 from tasks.core.outputs import Input, Output
 from tasks.core.parallel import parallel_map
 from tasks.core.step import Step
@@ -28,6 +37,7 @@ TOYS_PER_JOB = 50_000
 
 
 MAX_JOBS = 1_000
+CONFIDENCE_LEVEL = luigi.FloatParameter(default=0.0, description="such as 0.9; default: fit.confidence_level, 0.95")
 
 
 def toy_progress(title: str) -> Callable[[str, int, int], None]:
@@ -69,9 +79,12 @@ class ThrowToys(BatchWorkflow):
         self.output()["fits"].dump(fits)
 
 
-class ToyFitTask(FitTask, WithToys):
+class ToyFitTask(FitTask):
     """A fit that may take toys. Its result is the same however many jobs share them."""
 
+    toys = TOYS
+    seed = SEED
+    precision = PRECISION
     jobs = luigi.IntParameter(
         default=0, significant=False, description=f"jobs that share the --toys; default: one for each {TOYS_PER_JOB:,}"
     )
@@ -81,14 +94,14 @@ class ToyFitTask(FitTask, WithToys):
     def arguments(self) -> dict[str, Any]:
         if self.jobs and not self.toys:
             raise AnalysisError("--jobs needs a fixed number of --toys to share")
-        return self.toy_arguments()
+        return toy_arguments(self)
 
     def run(self, **more: Any) -> Iterator[ThrowToys]:
         from analysis.inference import ToyRun
         from analysis.inference.engine.toys.settings import ToySettings
         from analysis.steps.fits.fit import read_toys
 
-        ToySettings(**self.toy_arguments())  # refuses bad ones before any job is sent
+        ToySettings(**toy_arguments(self))  # refuses bad ones before any job is sent
         run, jobs = ToyRun(toy_progress(self.title)), self.jobs or math.ceil(self.toys / TOYS_PER_JOB)
         if jobs != 1 and self.toys:
             shares = ThrowToys.req(self, order=self.fingerprint, jobs=jobs)
@@ -98,15 +111,18 @@ class ToyFitTask(FitTask, WithToys):
             run.fits = read_toys(output["fits"].load() for _, output in shares.branch_outputs())
         super().run(run=run)
 
+    def notes(self, result: Any) -> list[str]:
+        calculation = f"{result.toys.total:,} toys" if result.toys else "asymptotic"
+        return [*super().notes(result), calculation]
 
-class WithLevel(ToyFitTask):
-    confidence_level = luigi.FloatParameter(default=0.0, description="such as 0.9; default: fit.confidence_level, 0.95")
 
-    exclude_index = True
-
-    def arguments(self) -> dict[str, Any]:
-        level = self.confidence_level or (0.95 if self.workspace else self.analysis.fit.confidence_level)
-        return super().arguments() | {"confidence_level": checked_level(level)}
+def _confidence_level(task: "ComputeLimit | ComputeInterval") -> float:
+    """Return --confidence-level, or else the configuration's. Someone else's workspace has no configuration."""
+    if task.confidence_level:
+        return checked_level(task.confidence_level)
+    if task.workspace:
+        return 0.95
+    return checked_level(task.analysis.fit.confidence_level)
 
 
 def _with_errors(result: Any, values: list[Any], errors: list[float]) -> list[list[Any]]:
@@ -116,9 +132,11 @@ def _with_errors(result: Any, values: list[Any], errors: list[float]) -> list[li
     return rows
 
 
-class ComputeLimit(WithLevel, WithCalculator):
+class ComputeLimit(ToyFitTask):
     """The CLs upper limit on the signal strength."""
 
+    confidence_level = CONFIDENCE_LEVEL
+    calculator = CALCULATOR
     backend = luigi.ChoiceParameter(
         default="native", choices=["native", "pyhf"], description="pyhf is the slow reference; default: native"
     )
@@ -127,7 +145,7 @@ class ComputeLimit(WithLevel, WithCalculator):
     file_name, record = "limit.json", "LimitRecord"
 
     def arguments(self) -> dict[str, Any]:
-        return super().arguments() | {"backend": self.backend}
+        return super().arguments() | {"confidence_level": _confidence_level(self), "backend": self.backend}
 
     def table(self, result: Any) -> Table:
         rows = _with_errors(
@@ -136,19 +154,26 @@ class ComputeLimit(WithLevel, WithCalculator):
         return f"{100 * result.confidence_level:g}% CL upper limit on mu", ["observed", *BANDS], rows
 
 
-class ComputeInterval(WithLevel):
+class ComputeInterval(ToyFitTask):
     """The Feldman-Cousins interval of the signal strength."""
+
+    confidence_level = CONFIDENCE_LEVEL
 
     step = Step("analysis.steps.fits.fit:compute_interval")
     file_name, record = "interval.json", "IntervalRecord"
+
+    def arguments(self) -> dict[str, Any]:
+        return super().arguments() | {"confidence_level": _confidence_level(self)}
 
     def table(self, result: Any) -> Table:
         rows = _with_errors(result, [result.low, result.high], [result.low_error, result.high_error])
         return f"{100 * result.confidence_level:g}% CL interval around mu = {result.mu:.4g}", ["from", "to"], rows
 
 
-class ComputeSignificance(ToyFitTask, WithCalculator):
+class ComputeSignificance(ToyFitTask):
     """The discovery significance: observed, and expected for mu = 1."""
+
+    calculator = CALCULATOR
 
     step = Step("analysis.steps.fits.fit:compute_significance")
     file_name, record = "significance.json", "SignificanceRecord"
@@ -163,8 +188,10 @@ class ComputeSignificance(ToyFitTask, WithCalculator):
         return title, ["observed", "expected for mu = 1"], rows
 
 
-class GoodnessOfFit(ToyFitTask, WithCalculator):
+class GoodnessOfFit(ToyFitTask):
     """The fit against the saturated model."""
+
+    calculator = CALCULATOR
 
     step = Step("analysis.steps.fits.fit:judge_fit")
     file_name, record = "goodness_of_fit.json", "GoodnessOfFitRecord"
@@ -174,12 +201,16 @@ class GoodnessOfFit(ToyFitTask, WithCalculator):
         return "Goodness of fit", ["statistic", "degrees of freedom", "p-value", "its error"], [row]
 
 
-class ComputePatchsetLimits(WithCalculator, WithToys):
+class ComputePatchsetLimits(Task):
     """A table of upper limits from a background-only workspace and its HEPData patchset."""
 
     workspace = luigi.Parameter(description="the background-only pyhf workspace")
     patchset = luigi.Parameter(description="its patchset")
     confidence_level = luigi.FloatParameter(default=0.95, description="default: 0.95")
+    calculator = CALCULATOR
+    toys = TOYS
+    seed = SEED
+    precision = PRECISION
 
     step = Step("analysis.steps.fits.diagnostics:limits_of_patchset")
 
@@ -207,7 +238,7 @@ class ComputePatchsetLimits(WithCalculator, WithToys):
         (background, patchset), level = (each.load() for each in self.input()), checked_level(self.confidence_level)
         try:
             with without_range_warnings():
-                result = self.step(background, patchset, mapper, level, **self.toy_arguments())
+                result = self.step(background, patchset, mapper, level, **toy_arguments(self))
         except AnalysisError as error:
             raise AnalysisError(f"{self.patchset}: {error}") from error
         self.output().dump(result)

@@ -19,7 +19,7 @@ from tasks.blinding import Blindable
 from tasks.checks import EvaluateScores
 from tasks.control_plots import CompareDistributions
 from tasks.core import storage, terminal
-from tasks.core.fit_options import WithCalculator
+from tasks.core.fit_options import CALCULATOR
 from tasks.core.project import DEMO_CONFIG
 from tasks.core.step import WHOLE, Step
 from tasks.core.workflow import Outputs, Workflow
@@ -33,10 +33,11 @@ Results = dict[str, tuple[Task, str | None]]
 """For each field of `analysis.report.page.Results`, the task that gives it and which of its outputs that is."""
 
 
-class Report(BinnedTask, Blindable, WithCalculator, Workflow):
+class Report(BinnedTask, Blindable, Workflow):
     """Run the whole analysis, and write report.html with its figures beside it."""
 
     compare = luigi.BoolParameter(description="compare the classifiers too; a 'comparison' section implies it")
+    calculator = CALCULATOR
 
     draw = Step("analysis.steps.report:draw_figures", WHOLE)
     write = Step("analysis.steps.report:write_page", WHOLE)

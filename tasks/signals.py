@@ -9,7 +9,7 @@ from analysis.records.hypotheses import HypothesisScan
 from tasks.bins import BinnedTask, BuildHistograms
 from tasks.blinding import Blindable
 from tasks.core import terminal
-from tasks.core.fit_options import WithCalculator, WithToys
+from tasks.core.fit_options import CALCULATOR, PRECISION, SEED, TOYS
 from tasks.core.outputs import Output
 from tasks.core.step import Step
 from tasks.fit import FitTask, Table
@@ -17,8 +17,13 @@ from tasks.limits import ComputeLimit, ComputeSignificance
 from tasks.selection import selection
 
 
-class ScanHypotheses(BinnedTask, Blindable, WithCalculator, WithToys):
+class ScanHypotheses(BinnedTask, Blindable):
     """The limit on every hypothesis, each with its own bins, the range that they exclude, and the largest excess."""
+
+    calculator = CALCULATOR
+    toys = TOYS
+    seed = SEED
+    precision = PRECISION
 
     gather = Step("analysis.steps.hypotheses.scan:gather_limits")
 

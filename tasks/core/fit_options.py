@@ -10,14 +10,38 @@ import luigi
 
 from analysis.cache.checksums import checksum
 from analysis.errors import AnalysisError
-from tasks.base import Task
 from tasks.core.outputs import Input
 
 MAX_WORKSPACE_BYTES = 1 << 30
 
+# A task has one of these options if its class says so: `seed = SEED`.
+CALCULATOR = luigi.ChoiceParameter(
+    default="auto",
+    choices=["auto", "asymptotic", "toys"],
+    description="auto takes toys where the asymptotic formulae would be off by a few percent; default: auto",
+)
+TOYS = luigi.IntParameter(default=0, description="toys for each hypothesis; default: as many as --precision needs")
+SEED = luigi.IntParameter(default=0, description="decides the toys; default: 0")
+PRECISION = luigi.FloatParameter(default=0.01, description="the error at which the toys stop; default: 0.01")
+
+
+def toy_arguments(task: Any) -> dict[str, Any]:
+    """Return a task's --toys, --seed, --precision and, if it has one, --calculator as the arguments of a step."""
+    arguments = {"toys": task.toys or None, "seed": task.seed, "precision": task.precision}
+    if hasattr(task, "calculator"):
+        arguments["calculator"] = task.calculator
+    return arguments
+
+
+def without_range_warnings() -> warnings.catch_warnings:
+    """Return a context in which Python prints no `RangeWarning`, since a task prints those of its record itself."""
+    from analysis.inference import RangeWarning
+
+    return warnings.catch_warnings(action="ignore", category=RangeWarning)
+
 
 def json_file(path: str) -> Input:
-    """A user's file, with the fingerprint of its content."""
+    """Return a user's JSON file as an input, with the fingerprint of its content."""
     try:
         if Path(path).stat().st_size > MAX_WORKSPACE_BYTES:
             raise AnalysisError(f"{path}: a workspace or a patchset may hold at most 1 GB")
@@ -34,62 +58,35 @@ def json_file(path: str) -> Input:
     return Input(checksum(content), load)
 
 
-def listed(text: str) -> list[str]:
-    """The items of an option such as `--mask a,b`."""
+def parse_list(text: str) -> list[str]:
+    """Return the items of an option such as `--mask a,b`."""
     return [item.strip() for item in text.split(",") if item.strip()]
 
 
-def number(text: str, option: str) -> float:
+def parse_number(text: str, option: str) -> float:
+    """Return the finite number that a text stands for. The error names the `option`."""
     try:
-        if math.isfinite(value := float(text)):
-            return value
+        value = float(text)
     except ValueError:
-        pass
-    raise AnalysisError(f"{option}: {text!r} is not a number")
+        value = math.nan
+    if not math.isfinite(value):
+        raise AnalysisError(f"{option}: {text!r} is not a number")
+    return value
 
 
-def pairs(text: str, option: str, example: str) -> list[tuple[str, str]]:
-    """The items of an option such as `--fix a=1,b=2`."""
-    found = [item.partition("=") for item in listed(text)]
-    if not all(name and value for name, _, value in found):
-        raise AnalysisError(f"{option} {text}: give pairs such as {example}")
-    return [(name.strip(), value.strip()) for name, _, value in found]
+def parse_pairs(text: str, option: str, example: str) -> list[tuple[str, str]]:
+    """Return the names and values of an option such as `--fix a=1,b=2`. The error shows the `example`."""
+    pairs = []
+    for item in parse_list(text):
+        name, _, value = item.partition("=")
+        if not name or not value:
+            raise AnalysisError(f"{option} {text}: give pairs such as {example}")
+        pairs.append((name.strip(), value.strip()))
+    return pairs
 
 
 def checked_level(level: float) -> float:
+    """Return the confidence level, or raise if it is no sensible one."""
     if not 0.5 <= level < 1:
         raise AnalysisError(f"--confidence-level {level:g}: give a fraction from 0.5 to below 1, such as 0.9")
     return level
-
-
-class WithCalculator(Task):
-    """A task with the option --calculator."""
-
-    calculator = luigi.ChoiceParameter(
-        default="auto",
-        choices=["auto", "asymptotic", "toys"],
-        description="auto takes toys where the asymptotic formulae would be off by a few percent; default: auto",
-    )
-
-    exclude_index = True
-
-
-class WithToys(Task):
-    """A task with the options --toys, --seed and --precision."""
-
-    toys = luigi.IntParameter(default=0, description="toys for each hypothesis; default: as many as --precision needs")
-    seed = luigi.IntParameter(default=0, description="decides the toys; default: 0")
-    precision = luigi.FloatParameter(default=0.01, description="the error at which the toys stop; default: 0.01")
-
-    exclude_index = True
-
-    def toy_arguments(self) -> dict[str, Any]:
-        arguments = {"toys": self.toys or None, "seed": self.seed, "precision": self.precision}
-        return arguments | ({"calculator": self.calculator} if isinstance(self, WithCalculator) else {})
-
-
-def without_range_warnings() -> warnings.catch_warnings:
-    """A task prints the warnings of its record, so Python need not print them too."""
-    from analysis.inference import RangeWarning
-
-    return warnings.catch_warnings(action="ignore", category=RangeWarning)
