@@ -29,7 +29,7 @@ def test_pythia(law, shared_data):
     assert law.result("EvaluateScores", *config)["signal_auc"] >= 0.88
 
     binning = (*config, "--k", 25, "--method", "fisher")
-    limit = law.result("ComputeLimit", *binning)["expected"][2]
+    limit = law.result("ComputeLimit", *binning, "--calculator", "asymptotic")["expected"][2]
     workspace = pyhf.Workspace(
         json.loads(named_file(law.run("BuildHistograms", *binning), "workspace.json").read_text())
     )
