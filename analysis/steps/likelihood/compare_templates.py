@@ -1,39 +1,23 @@
-"""Checks of the classifier and of the templates."""
+"""The templates that the shape uncertainties change most, as the events give them and as the fit takes them."""
 
 import heapq
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-import pyarrow as pa
 
-from analysis.classifiers import Model
-from analysis.classifiers.checks import check_folds
 from analysis.config import Analysis
 from analysis.inference.models.templates import ChannelTemplates
 from analysis.inference.models.variations import fit_variations
 from analysis.records.bins import FittedBins
-from analysis.records.checks import ClassifierChecksRecord, Template, TemplatesRecord
+from analysis.records.checks import Template, TemplatesRecord
 from analysis.steps.likelihood.guarding import fill
 from analysis.steps.likelihood.search import Filled, Search
 from analysis.steps.scoring.datasets import ScoredDatasets
-from analysis.steps.training.train import training_set
 
 TEMPLATES = 48
 """How many the parameters share by default. Each has one at least, and at most `TEMPLATES_EACH`."""
 TEMPLATES_EACH = 4
-
-
-def check_classifier(config: Analysis, sample: pa.Table, models: Sequence[Model]) -> ClassifierChecksRecord:
-    """Training against test scores, the agreement of the folds, and the importance of each feature.
-
-    Args:
-        config: The processes.
-        sample: The events that trained the models.
-        models: One for each fold.
-    """
-    events = training_set(config, sample, models[0].feature_names, luminosity=1.0)
-    return ClassifierChecksRecord(**vars(check_folds(models, events)))
 
 
 def compare_templates(config: Analysis, fitted: FittedBins, events: ScoredDatasets) -> TemplatesRecord:
