@@ -37,7 +37,7 @@ class SummariseYields(BinnedTask, Blindable):
 class CompareTemplates(BinnedTask):
     """The largest templates of each shape uncertainty: raw, and as the fit takes them."""
 
-    step = Step("analysis.steps.likelihood.checks:compare_templates", (*LIKELIHOOD, "plots.templates"))
+    step = Step("analysis.steps.likelihood.compare_templates:compare_templates", (*LIKELIHOOD, "plots.templates"))
 
     def requires(self) -> dict[str, Any]:
         return {"bins": ClusterScores.req(self), "scores": scorings(self, shapes=True)}
@@ -90,7 +90,7 @@ class DescribeBins(BinnedTask):
 class CheckClassifier(Task):
     """Training against test scores, the agreement of the folds, and the importance of each feature."""
 
-    step = Step("analysis.steps.likelihood.checks:check_classifier", ["processes.*.signal"])
+    step = Step("analysis.steps.training.checks:check_classifier", ["processes.*.signal"])
 
     @property
     def training(self) -> TrainClassifier:
