@@ -41,7 +41,7 @@ def main(pattern="*"):
     warnings.simplefilter("ignore", RuntimeWarning)
     config = load_config(data_folder() / "pythia" / "analysis.yaml")
     work = [
-        (make_plan(config, source), Chunk(file.path, content.identity, 0, content.entries))
+        (make_plan(config, source), Chunk(file.path, content.fingerprint, 0, content.entries))
         for source in config.all_datasets.values()
         for file in find_files(source, config)
         if Path(file.path).match(pattern)

@@ -36,42 +36,60 @@ class ChangedColumns(ChunkColumns):
         is_nominal: bool = False,
     ) -> None:
         super().__init__(base.file, base.start, base.start + base.length)
-        self._base, self._memory, self._derived = base, memory, dict(derived or {})
-        self.lookups, self._replaced = lookups, dict(replaced or {})
+        self._base = base
+        self._memory = memory
+        self._derived = dict(derived or {})
+        self._replaced = dict(replaced or {})
+        self.lookups = lookups
         self.changed: set[str] = set() if is_nominal else {*self._replaced, *self._derived}
 
     def __getitem__(self, name: str) -> Column:
         self.used.add(name)
         if name in self._derived:
-            self._replaced[name] = self._derived.pop(name)()
-        return self._replaced[name] if name in self._replaced else self._base[name]
+            derive = self._derived.pop(name)
+            self._replaced[name] = derive()
+        if name in self._replaced:
+            return self._replaced[name]
+        return self._base[name]
 
     def number_type(self, name: str) -> NumberType | None:
-        kind = self._base.number_type(name)
-        return kind._replace(dtype=ops.dtype_of(self._replaced[name])) if kind and name in self._replaced else kind
+        """Return the type of a column's numbers, which a replacement may have changed; None if it holds none."""
+        stored_type = self._base.number_type(name)
+        if stored_type and name in self._replaced:
+            return stored_type._replace(dtype=ops.dtype_of(self._replaced[name]))
+        return stored_type
 
     def remembered(self, key: Hashable, compute: Callable[[], Result]) -> Result:
-        """The result of `compute`, which runs again only if a column that it read the first time has changed."""
-        if key in self._memory and self.changed.isdisjoint(self._memory[key][0]):
-            used, result = self._memory[key]
-        else:
-            before, self.used = self.used, set()
-            result = compute()
-            used, self.used = self.used, before
-            if self.changed.isdisjoint(used):
-                self._memory[key] = used, result
-        self.used |= used
+        """Return the result of `compute`, which runs again only if a column that it read the first time has changed."""
+        if key in self._memory:
+            inputs, result = self._memory[key]
+            if self.changed.isdisjoint(inputs):
+                self.used |= inputs
+                return result
+
+        # With an empty record of the columns in use, it shows afterwards which ones `compute` has read.
+        used_before = self.used
+        self.used = set()
+        result = compute()
+        inputs = self.used
+        self.used = used_before
+        self.used |= inputs
+        if self.changed.isdisjoint(inputs):
+            self._memory[key] = inputs, result
         return result
 
 
 def remembered(columns: Mapping[str, Any], key: Hashable, compute: Callable[[], Result]) -> Result:
-    """The result of `compute`, taken from another variation of these columns if that is possible."""
-    return columns.remembered(key, compute) if isinstance(columns, ChangedColumns) else compute()
+    """Return the result of `compute`, taken from another variation of these columns if that is possible."""
+    if isinstance(columns, ChangedColumns):
+        return columns.remembered(key, compute)
+    return compute()
 
 
 def scope_of(columns: Mapping[str, Any], length: int) -> Scope:
-    """A scope for a built-in selection's options, with the look-ups of the analysis if the columns know them."""
-    return Scope(columns, length, lookups=columns.lookups if isinstance(columns, ChangedColumns) else None)
+    """Return a scope for a built-in selection's options, with the analysis's look-ups if the columns know them."""
+    lookups = columns.lookups if isinstance(columns, ChangedColumns) else None
+    return Scope(columns, length, lookups=lookups)
 
 
 class ReusingScope(Scope):
@@ -98,15 +116,21 @@ class ReusingScope(Scope):
         comparing: "ReusingScope | None" = None,
     ) -> None:
         super().__init__(columns, length, define, comparing, lookups)
-        self._changed, self._memory = changed, memory
-        self._replacing = ""
+        self._changed = changed
+        self._memory = memory
+        self._replacing = ""  # the column whose new value is being computed
 
     def is_changed(self, expression: str) -> bool:
-        """Whether an expression uses a changed column."""
-        names = names_behind(expression, self.define) if self._changed else ()
-        return any(name in self._changed or name.replace(".", "_") in self._changed for name in names)
+        """Return whether an expression uses a changed column."""
+        if not self._changed:
+            return False
+        for name in names_behind(expression, self.define):
+            if name in self._changed or name.replace(".", "_") in self._changed:
+                return True
+        return False
 
     def value(self, expression: str, what: str) -> Any:
+        """Return the value of an expression, which is computed only once if it uses no changed column."""
         if self.is_changed(expression):
             return super().value(expression, what)
         key = (expression, *self._open[-1:])  # inside its own definition, a name means the column
@@ -119,7 +143,10 @@ class ReusingScope(Scope):
         self._memory.pop((expression,), None)
 
     def replacement(self, column: str, expression: str, what: str) -> Any:
-        """The new value of a column. Its own name means the column, or a definition of that name would apply twice."""
+        """Return the new value of a column.
+
+        In `expression` the column's name means the column itself, or a definition of that name would apply twice.
+        """
         scopes = [scope for scope in (self, self._comparing) if isinstance(scope, ReusingScope)]
         for scope in scopes:
             scope._replacing = column
@@ -129,4 +156,6 @@ class ReusingScope(Scope):
         return value
 
     def _look_up(self, name: str) -> Any:
-        return self.columns[name] if name == self._replacing and not self._open else super()._look_up(name)
+        if name == self._replacing and not self._open:
+            return self.columns[name]
+        return super()._look_up(name)

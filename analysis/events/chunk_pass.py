@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import awkward as ak
 import numpy as np
@@ -29,8 +29,18 @@ from analysis.events.variations import Direction
 NO_CHANGE = Direction.model_construct()
 
 
+class _SelectionColumns(NamedTuple):
+    """The `columns` that a selection returns, and the names of those that differ from the nominal ones."""
+
+    values: dict[str, Any]
+    changed: list[str]
+
+
 class Pass:
     """One run of the selection.
+
+    `rows` are the chunk's rows of the selected events, and `entries` their rows in the file. `channel` has for each of
+    them an index into `channels`. `cuts` says of every event of the chunk whether it passes each cut.
 
     Args:
         chunk: The open chunk.
@@ -39,75 +49,112 @@ class Pass:
     """
 
     def __init__(self, chunk: OpenChunk, columns: ChangedColumns, nominal: "Pass | None" = None) -> None:
-        self.chunk, self.columns, self._nominal, plan = chunk, columns, nominal, chunk.plan
+        plan = chunk.plan
+        self.chunk = chunk
+        self.columns = columns
+        self._nominal = nominal
         # Cuts, and comparisons in weights, see placeholders as they are stored, so that `mjj == -999` finds them.
-        self.raw, self._masked = chunk.scope(columns), chunk.scope(columns, masked=True)
+        self.raw = chunk.scope(columns)
+        self._masked = chunk.scope(columns, masked=True)
         self._weighing = chunk.scope(columns, masked=True, comparing=self.raw)
-        self.generator_weight = self.dataset_weight = generator_weights(plan, columns, self._weighing)
+        self.generator_weight = generator_weights(plan, columns, self._weighing)
+        self.dataset_weight = self.generator_weight
         if plan.weight:
             self.dataset_weight = self.generator_weight * self._weighing.per_event(plan.weight, "weight")
 
         self.selected = self._select()
-        own = {name: _condition(cut, f"cut {name!r}", (chunk.length,)) for name, cut in self.selected.cuts.items()}
-        self.cuts = self._all_cuts(own)
+        selection_cuts = {}
+        for name, passes in self.selected.cuts.items():
+            selection_cuts[name] = _condition(passes, f"cut {name!r}", (chunk.length,))
+        self.cuts = self._all_cuts(selection_cuts)
+
         # The selection may give values for just the events that pass its own cuts, as it knows of no others.
-        self._passed = np.flatnonzero(np.logical_and.reduce([self.cuts[ALL_EVENTS], *own.values()]))
-        alive = np.logical_and.reduce(list(self.cuts.values()))[self._passed]
-        self.channels, channel = self._channels(alive)
+        # `_passed` are the chunk's rows of those events, and `_kept` are the places of the selected ones among them.
+        self._passed = rows_passing([self.cuts[ALL_EVENTS], *selection_cuts.values()])
+        passes_all = np.logical_and.reduce(list(self.cuts.values()))
+        self.channels, channel = self._channels(passes_all[self._passed])
         self._kept = np.flatnonzero(channel >= 0)
-        self.rows, self.channel = self._passed[self._kept], channel[self._kept]
+        self.rows = self._passed[self._kept]
+        self.channel = channel[self._kept]
         self.entries = chunk.stored.start + self.rows
 
     def labels(self) -> tuple[pa.DictionaryArray, pa.DictionaryArray]:
-        """The process and the channel of each selected event."""
-        process = pa.DictionaryArray.from_arrays(self.chunk.process[self.rows], pa.array(self.chunk.processes))
-        return process, pa.DictionaryArray.from_arrays(self.channel, pa.array(self.channels))
+        """Return the process and the channel of each selected event."""
+        process_indices = self.chunk.process[self.rows]
+        process = pa.DictionaryArray.from_arrays(process_indices, pa.array(self.chunk.processes))
+        channel = pa.DictionaryArray.from_arrays(self.channel, pa.array(self.channels))
+        return process, channel
 
     def weight(self, direction: Direction = NO_CHANGE) -> np.ndarray:
-        """The whole weight of each selected event, with the changes of weights that a direction makes."""
-        weight = self._uncorrected
-        for name, each in self.chunk.scale_factors.items():
-            factor = each.product(self.full_scope, self.rows, direction.factors.get(name))
+        """Return the whole weight of each selected event, with the changes of weights that a direction makes."""
+        weight = self._uncorrected_weight
+        for name, scale_factor in self.chunk.scale_factors.items():
+            factor = scale_factor.product(self.full_scope, self.rows, direction.factors.get(name))
             weight = weight * check_finite(factor, f"correction {name!r}", self.entries)
-        return weight * self.varied_factor(direction, self.rows) if direction.weight else weight
+        if direction.weight:
+            weight = weight * self.varied_factor(direction, self.rows)
+        return weight
 
     def varied_factor(self, direction: Direction, rows: np.ndarray) -> np.ndarray:
-        """The factor of a `weight` uncertainty in some rows of the chunk."""
-        factor = self.full_scope.per_event(str(direction.weight), "the varied weight")[rows]
-        self.full_scope.forget(str(direction.weight))
+        """Return the factor of a `weight` uncertainty in some rows of the chunk."""
+        expression = str(direction.weight)
+        factor = self.full_scope.per_event(expression, "the varied weight")[rows]
+        self.full_scope.forget(expression)
         if direction.processes:
-            factor = np.where(self.chunk.belongs(direction.processes)[rows], factor, 1.0)
-        return check_finite(factor, f"the varied weight ({direction.weight})", self.chunk.stored.start + rows)
+            is_affected = self.chunk.belongs(direction.processes)[rows]
+            factor = np.where(is_affected, factor, 1.0)
+        entries = self.chunk.stored.start + rows
+        return check_finite(factor, f"the varied weight ({expression})", entries)
 
     def reference(self, keep_yield: KeepYield) -> tuple[np.ndarray, np.ndarray]:
-        """The rows of the events whose yield a weight must keep, and their weights before any correction."""
+        """Return the rows of the events whose yield a weight must keep, and their weights before any correction."""
         if not isinstance(keep_yield, Before):
             return np.arange(self.chunk.length), self.generator_weight
         names = list(self.cuts)
         if keep_yield.before not in names:
             hint = suggestion(keep_yield.before, names) or f"; the cuts are {', '.join(names)}"
             raise AnalysisError(f"keep_yield: there is no cut {keep_yield.before!r}{hint}")
-        earlier = [self.cuts[name] for name in [ALL_EVENTS, *names[: names.index(keep_yield.before)]]]
-        rows = np.flatnonzero(np.logical_and.reduce(earlier) & np.isfinite(self.dataset_weight))
+        conditions = [np.isfinite(self.dataset_weight)]
+        for name, passes in self.cuts.items():
+            if name == keep_yield.before:
+                break
+            conditions.append(passes)
+        rows = rows_passing(conditions)
         return rows, self.dataset_weight[rows]
 
     @cached_property
     def features(self) -> dict[str, np.ndarray]:
-        """Those of the selected events, as float32 with NaN for any missing value."""
-        plan, features = self.chunk.plan, {}
-        scores = {name: self._score(name) for name in plan.scores}
-        for name, values in (scores or self.selected.features).items():
-            values = self._chosen(values, f"feature {name!r}", np.float32)
-            if scores:
-                check_finite(values, f"the score {name!r}", self.entries)
-            elif not isinstance(plan.selection, Expressions) or isinstance(plan.placeholders, dict):
-                values = without_placeholders(values, name, plan.placeholders)
-            infinite = np.isinf(values)
-            features[name] = np.where(infinite, np.float32(np.nan), values) if infinite.any() else values
-        if not scores:
-            self._add_objects(features)
+        """The features of the selected events, as float32 with NaN for any missing value.
+
+        If the scores come from outside, they are the only features.
+        """
+        plan = self.chunk.plan
+        features = self._external_scores() if plan.scores else self._selection_features()
         if plan.needs_features and not features:
             raise AnalysisError("the selection returns no features; with fixed bins, say 'classifier: none'")
+        return features
+
+    def _external_scores(self) -> dict[str, np.ndarray]:
+        scores = {}
+        for name in self.chunk.plan.scores:
+            scores[name] = self._of_selected(self._score(name), f"feature {name!r}", np.float32)
+            check_finite(scores[name], f"the score {name!r}", self.entries)
+        return scores
+
+    def _selection_features(self) -> dict[str, np.ndarray]:
+        plan = self.chunk.plan
+        # Expressions have seen NaN for the columns' placeholders already, but a feature can have its own by name.
+        may_hold_placeholders = not isinstance(plan.selection, Expressions) or isinstance(plan.placeholders, dict)
+        features = {}
+        for name, given in self.selected.features.items():
+            values = self._of_selected(given, f"feature {name!r}", np.float32)
+            if may_hold_placeholders:
+                values = without_placeholders(values, name, plan.placeholders)
+            is_infinite = np.isinf(values)
+            if is_infinite.any():
+                values = np.where(is_infinite, np.float32(np.nan), values)
+            features[name] = values
+        self._add_objects(features)
         return features
 
     @cached_property
@@ -116,10 +163,13 @@ class Pass:
         return region_variable(self)
 
     def exact_feature(self, name: str) -> np.ndarray:
-        """One of `features` in double precision, in which an event on a bin's edge stays there."""
+        """Return one of `features` in double precision, in which an event on a bin's edge stays there."""
         rounded = self.features[name]
-        given = self._score(name) if name in self.chunk.plan.scores else self.selected.features.get(name, rounded)
-        return np.where(np.isnan(rounded), np.nan, self._chosen(given, f"feature {name!r}", np.float64))
+        given = self.selected.features.get(name, rounded)  # the features of objects exist only rounded
+        if name in self.chunk.plan.scores:
+            given = self._score(name)
+        exact = self._of_selected(given, f"feature {name!r}", np.float64)
+        return np.where(np.isnan(rounded), np.nan, exact)
 
     @property
     def stored_scores(self) -> list[str]:
@@ -128,71 +178,92 @@ class Pass:
         return [name for name in self.chunk.plan.scores if name not in returned]
 
     def _score(self, name: str) -> Any:
-        if name in self.stored_scores:
-            return self._masked.per_event(f"`{name}`", "classifier.scores")
-        return {**self.selected.columns, **self.selected.features}[name]
+        """Return an external score from the selection's features, or else from its columns, or else from the file."""
+        if name in self.selected.features:
+            return self.selected.features[name]
+        if name in self.selected.columns:
+            return self.selected.columns[name]
+        return self._masked.per_event(f"`{name}`", "classifier.scores")
 
     def _add_objects(self, features: dict[str, np.ndarray]) -> None:
-        rows = {len(self._passed): self._kept, self.chunk.length: self.rows}
+        """Add the features that the selection's lists of objects give."""
+        rows_by_length = {len(self._passed): self._kept, self.chunk.length: self.rows}
         for name, objects in self.selected.objects.items():
-            for feature, values in object_features(name, objects, rows).items():
-                if features.setdefault(feature, values) is not values:
+            for feature, values in object_features(name, objects, rows_by_length).items():
+                if feature in features:
                     raise AnalysisError(f"the objects {name!r} give a feature {feature!r}; rename yours")
+                features[feature] = values
 
     def warn_of_unused(self, direction: Direction) -> None:
+        """Warn of each column that a direction shifts and that nothing has read in this pass."""
         for name in sorted(direction.columns.keys() - self.columns.used):
             warnings.warn(f"the shifted column {name} is never used", InputWarning, stacklevel=1)
 
     @cached_property
     def full_scope(self) -> ReusingScope:
-        """For corrections and varied weights, which also see the selection's `columns`."""
-        return self.chunk.scope(self.columns, *self._extra, masked=True, comparing=self.cut_scope)
+        """The scope for corrections and varied weights, which also see the selection's `columns`."""
+        extra, changed = self._selection_columns
+        return self.chunk.scope(self.columns, extra, changed, masked=True, comparing=self.cut_scope)
 
     def scope_with(self, columns: Mapping[str, np.ndarray]) -> ReusingScope:
-        """`full_scope` with further columns, which may differ from the nominal ones."""
-        extra, changed = {**self._extra[0], **columns}, [*self._extra[1], *columns]
-        stored = self.chunk.scope(self.columns, extra, changed)
-        return self.chunk.scope(self.columns, extra, changed, masked=True, comparing=stored)
+        """Return `full_scope` with further columns, which may differ from the nominal ones."""
+        extra = {**self._selection_columns.values, **columns}
+        changed = [*self._selection_columns.changed, *columns]
+        unmasked = self.chunk.scope(self.columns, extra, changed)
+        return self.chunk.scope(self.columns, extra, changed, masked=True, comparing=unmasked)
 
     @cached_property
     def cut_scope(self) -> ReusingScope:
-        """The same with placeholders as they are stored."""
-        return self.chunk.scope(self.columns, *self._extra)
+        """The scope for filters, which see the selection's `columns`, and placeholders as they are stored."""
+        extra, changed = self._selection_columns
+        return self.chunk.scope(self.columns, extra, changed)
 
     @cached_property
-    def _extra(self) -> tuple[dict[str, Any], list[str]]:
-        """The selection's `columns`, and the names of those that differ from the nominal ones."""
-        extra = {name: _plain(values) for name, values in self.selected.columns.items()}
-        nominal = self._nominal._extra[0] if self._nominal else extra
-        return extra, [name for name in extra if name not in nominal or not _are_equal(extra[name], nominal[name])]
+    def _selection_columns(self) -> _SelectionColumns:
+        columns = {name: _plain(values) for name, values in self.selected.columns.items()}
+        changed = []
+        if self._nominal:
+            nominal = self._nominal._selection_columns.values
+            for name, values in columns.items():
+                if name not in nominal or not _are_equal(values, nominal[name]):
+                    changed.append(name)
+        return _SelectionColumns(columns, changed)
 
     @cached_property
-    def _uncorrected(self) -> np.ndarray:
+    def _uncorrected_weight(self) -> np.ndarray:
+        """The dataset's weight times the selection's, for each selected event."""
         plan = self.chunk.plan
         weight = check_finite(self.dataset_weight[self.rows], f"the weight ({plan.weight})", self.entries)
         if plan.data or self.selected.weight is None:
             return weight
         what = "the selection's weight"
-        return check_finite(weight * self._chosen(self.selected.weight, what, np.float64), what, self.entries)
+        selection_weight = self._of_selected(self.selected.weight, what, np.float64)
+        return check_finite(weight * selection_weight, what, self.entries)
 
     def _select(self) -> Selected:
-        plan, raw = self.chunk.plan, self.raw
-        if not isinstance(selection := plan.selection, Expressions):
+        """Run the selection, whether it is a function or expressions."""
+        plan = self.chunk.plan
+        selection = plan.selection
+        if not isinstance(selection, Expressions):
             return run_function(selection, self.columns, plan.labels)
-        weighted = selection.weight and not plan.data
-        return Selected(
-            cuts={name: raw.condition(text, f"cut {name!r}") for name, text in selection.cuts.items()},
-            features={
-                name: self._masked.per_event(text, f"feature {name!r}") for name, text in selection.features.items()
-            },
-            channels={name: raw.condition(text, f"channel {name!r}") for name, text in selection.channels.items()},
-            weight=self._weighing.per_event(str(selection.weight), "selection.weight") if weighted else None,
-            feature_sets=selection.feature_sets,
-            objects={name: object_list(name, each, self._masked, raw) for name, each in selection.objects.items()},
-        )
 
-    def _all_cuts(self, own: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-        chunk, plan = self.chunk, self.chunk.plan
+        cuts = _conditions(self.raw, selection.cuts, "cut")
+        features = {}
+        for name, expression in selection.features.items():
+            features[name] = self._masked.per_event(expression, f"feature {name!r}")
+        channels = _conditions(self.raw, selection.channels, "channel")
+        weight = None
+        if selection.weight and not plan.data:
+            weight = self._weighing.per_event(str(selection.weight), "selection.weight")
+        objects = {}
+        for name, configured in selection.objects.items():
+            objects[name] = object_list(name, configured, self._masked, self.raw)
+        return Selected(cuts, features, channels, weight, feature_sets=selection.feature_sets, objects=objects)
+
+    def _all_cuts(self, selection_cuts: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Return the cuts in the order of the cutflow: the dataset's, the filters, and then the selection's."""
+        chunk = self.chunk
+        plan = chunk.plan
         cuts = {ALL_EVENTS: np.ones(chunk.length, bool)}
         if plan.golden_json:
             cuts[GOLDEN_JSON] = chunk.certified
@@ -201,56 +272,83 @@ class Pass:
         if plan.data and plan.process and plan.weight:
             # A weight of zero may be all that keeps the blinded collisions out of a background from data.
             cuts[DATASET_CUT] = cuts.get(DATASET_CUT, True) & (self.dataset_weight != 0)
-        filters = {name: self.cut_scope.condition(text, f"filter {name!r}") for name, text in plan.filters.items()}
-        for name, passes in [*filters.items(), *own.items()]:
+        filters = _conditions(self.cut_scope, plan.filters, "filter") if plan.filters else {}
+        for name, passes in [*filters.items(), *selection_cuts.items()]:
             if name in (*cuts, GOLDEN_JSON, DATASET_CUT, IN_A_CHANNEL):
                 raise AnalysisError(f"the cutflow has its own row named {name!r}; rename this cut")
             cuts[name] = passes
         return cuts
 
-    def _channels(self, alive: np.ndarray) -> tuple[list[str], np.ndarray]:
-        """The names of the channels, and the index of one for each event that passes the selection; -1 for none."""
-        names, passed, length = list(self.selected.channels), self._passed, self.chunk.length
-        if not names:
-            return [""], np.where(alive, np.int32(0), np.int32(-1))
+    def _channels(self, passes_all: np.ndarray) -> tuple[list[str], np.ndarray]:
+        """Return the names of the channels, and the index of one for each event of `_passed`; -1 for none.
+
+        `passes_all` says which of those events also pass the dataset's cuts and the filters.
+        """
+        names = list(self.selected.channels)
+        if not names:  # all events are in one channel without a name
+            return [""], np.where(passes_all, np.int32(0), np.int32(-1))
+        passed = self._passed
+        lengths = (self.chunk.length, len(passed))
         channel = np.full(len(passed), -1, np.int32)
         for index, name in enumerate(names):
             if not isinstance(name, str) or not NAME.fullmatch(name):
                 raise AnalysisError(f"channel {name!r}: {NAME_RULE}")
-            inside = _condition(self.selected.channels[name], f"channel {name!r}", (length, len(passed)))
-            inside = alive & (inside[passed] if len(inside) == length else inside)
-            if (both := inside & (channel >= 0)).any():
+            is_inside = _condition(self.selected.channels[name], f"channel {name!r}", lengths)
+            if len(is_inside) == self.chunk.length:
+                is_inside = is_inside[passed]
+            is_inside = passes_all & is_inside
+            is_in_two = is_inside & (channel >= 0)
+            if is_in_two.any():
+                first = np.argmax(is_in_two)
                 raise AnalysisError(
-                    f"the channels {names[channel[both][0]]!r} and {name!r} overlap, so {both.sum():,} events would "
-                    f"count twice, first entry {self.chunk.stored.start + passed[both][0]}"
+                    f"the channels {names[channel[first]]!r} and {name!r} overlap, so {is_in_two.sum():,} events would "
+                    f"count twice, first entry {self.chunk.stored.start + passed[first]}"
                 )
-            channel[inside] = index
+            channel[is_inside] = index
         return names, channel
 
-    def _chosen(self, values: Any, what: str, dtype: type) -> np.ndarray:
-        """The values of the selected events, from those of all events or of the ones that pass the selection."""
+    def _of_selected(self, values: Any, what: str, dtype: type) -> np.ndarray:
+        """Return the values of the selected events, from those of all events or of the ones that pass the selection."""
         array = one_for_each(values, what, (self.chunk.length, len(self._passed)), np.nan)
         if len(array) != len(self.rows):
-            array = array[self.rows if len(array) == self.chunk.length else self._kept]
+            rows = self.rows if len(array) == self.chunk.length else self._kept
+            array = array[rows]
         return array.astype(dtype, copy=False)
 
 
+def rows_passing(conditions: list[np.ndarray]) -> np.ndarray:
+    """Return the rows in which all conditions hold."""
+    return np.flatnonzero(np.logical_and.reduce(conditions))
+
+
+def _conditions(scope: ReusingScope, expressions: Mapping[str, str], what: str) -> dict[str, np.ndarray]:
+    """Evaluate conditions by name. `what` is the word for one of them in messages."""
+    return {name: scope.condition(expression, f"{what} {name!r}") for name, expression in expressions.items()}
+
+
 def _plain(values: Any) -> Any:
+    """Return a selection's column in the form that the columns of a file have."""
     layout = getattr(values, "layout", None)
     is_plain_list = isinstance(layout, ak.contents.ListOffsetArray) and layout.content.is_numpy
     return values if is_plain_list else plain_column(ak.Array(values))
 
 
 def _are_equal(first: Any, second: Any) -> bool:
-    if first is second or not ops.same_shape(first, second):
-        return first is second
+    if first is second:
+        return True
+    if not ops.same_shape(first, second):
+        return False
     if ops.is_list(first):
-        first, second = ops.flat(first)[0], ops.flat(second)[0]
+        first, _ = ops.flat(first)
+        second, _ = ops.flat(second)
     return np.array_equal(first, second)
 
 
 def one_for_each(values: Any, what: str, lengths: tuple[int, ...], missing: Any) -> np.ndarray:
-    """What a selection has given for each event, as a plain array of one of these lengths."""
+    """Return what a selection has given for each event as a plain array, with `missing` in the place of None.
+
+    It is an error, in which `what` names the values, unless they are numbers and of one of these `lengths`.
+    """
     if isinstance(values, ak.Array):
         if values.ndim > 1 or values.fields:
             raise AnalysisError(f"{what} needs one number for each event, but is of type {values.type.content}")
@@ -266,6 +364,7 @@ def one_for_each(values: Any, what: str, lengths: tuple[int, ...], missing: Any)
 
 
 def _condition(values: Any, what: str, lengths: tuple[int, ...]) -> np.ndarray:
+    """Return what a selection has given as a cut or channel as an array of booleans. None counts as false."""
     array = one_for_each(values, what, lengths, False)
     if array.dtype != bool and not np.isin(array, (0, 1)).all():
         raise AnalysisError(f"{what} must be true or false for each event, but holds other numbers")

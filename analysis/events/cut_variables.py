@@ -12,7 +12,7 @@ from analysis.config.expression import names_behind, parse
 from analysis.config.inputs import Expressions
 from analysis.errors import AnalysisError
 from analysis.events.bookkeeping.cutflow import ALL_EVENTS, DATASET_CUT, GOLDEN_JSON
-from analysis.events.chunk_pass import Pass, one_for_each
+from analysis.events.chunk_pass import Pass, one_for_each, rows_passing
 from analysis.events.corrections.chunk_factors import ChunkFactor, chunk_factors
 from analysis.events.variations import Direction
 
@@ -28,56 +28,80 @@ class CutVariable(NamedTuple):
 
 
 def relaxed_cuts(run: Pass, own_options: Collection[str] = ()) -> list[str]:
-    """The cuts that can have an N-1 plot. Those that define a dataset always apply.
+    """Return the cuts that can have an N-1 plot. Those that define a dataset always apply.
 
     Args:
         run: One run of the selection.
         own_options: For an estimate from data, the options of the selection that set its collisions apart. Without the
             cuts that they act through, it would take in the blinded collisions; if those are unknown, none is relaxed.
     """
-    cuts, plan = [name for name in run.cuts if name not in (ALL_EVENTS, GOLDEN_JSON, DATASET_CUT)], run.chunk.plan
+    cuts = [name for name in run.cuts if name not in (ALL_EVENTS, GOLDEN_JSON, DATASET_CUT)]
     if not own_options:
         return cuts
+    plan = run.chunk.plan
     if not isinstance(plan.selection, Expressions):
         return []
-    define, expressions = plan.selection.define, plan.cut_expressions
-    if any(names_behind(text, define) & set(own_options) for text in plan.selection.channels.values()):
+    define = plan.selection.define
+
+    def uses_options(expression: str) -> bool:
+        return not names_behind(expression, define).isdisjoint(own_options)
+
+    if any(map(uses_options, plan.selection.channels.values())):
         return []  # an N-1 plot also takes the events that are in no channel
-    defining = [name for name, text in expressions.items() if names_behind(text, define) & set(own_options)]
-    return [name for name in cuts if name not in defining] if defining else []
+    defining_cuts = [name for name, expression in plan.cut_expressions.items() if uses_options(expression)]
+    if not defining_cuts:
+        return []
+    return [name for name in cuts if name not in defining_cuts]
 
 
 def cut_variables(run: Pass, cut: str) -> dict[str, CutVariable]:
-    """By name, the variables of one cut: those that it compares with a number, or that the selection names for it.
+    """Return by name the variables of one of the `relaxed_cuts`.
 
-    Args:
-        run: One run of the selection.
-        cut: One of its `relaxed_cuts`.
+    They are those that the cut compares with a number, and those that the selection names for it.
     """
-    variables: dict[str, CutVariable] = {}
-    if expression := run.chunk.plan.cut_expressions.get(cut):
-        for comparison in _comparisons(parse(expression)):
-            operands = {_text(each, quoted=False): _text(each) for each in (comparison.left, *comparison.comparators)}
-            values = {name: np.asarray(run.full_scope.value(text, f"cut {cut!r}")) for name, text in operands.items()}
-            varying = [name for name, each in values.items() if each.ndim]
-            if len(varying) == 1 and all(each.dtype.kind in "biuf" for each in values.values()):
-                variable = variables.setdefault(varying[0], CutVariable(values[varying[0]], []))
-                variable.thresholds.extend(float(each) for each in values.values() if not each.ndim)
+    variables = _compared_variables(run, cut)
     for name, given in run.selected.cut_variables.get(cut, {}).items():
-        variables[name] = CutVariable(one_for_each(given, f"cut_variables {name!r}", (run.chunk.length,), np.nan), [])
-    return variables or {PASSES: CutVariable(run.cuts[cut], [])}
+        values = one_for_each(given, f"cut_variables {name!r}", (run.chunk.length,), np.nan)
+        variables[name] = CutVariable(values, [])
+    if not variables:
+        variables[PASSES] = CutVariable(run.cuts[cut], [])
+    return variables
+
+
+def _compared_variables(run: Pass, cut: str) -> dict[str, CutVariable]:
+    """Find the comparisons in a cut's expression that have one variable and otherwise constants, as 20 < pt < 50."""
+    variables: dict[str, CutVariable] = {}
+    expression = run.chunk.plan.cut_expressions.get(cut)
+    if not expression:
+        return variables
+    for comparison in _comparisons(parse(expression)):
+        operands = {}
+        for node in (comparison.left, *comparison.comparators):
+            value = run.full_scope.value(_as_expression(node), f"cut {cut!r}")
+            operands[ast.unparse(node)] = np.asarray(value)
+        varying = [name for name, values in operands.items() if values.ndim]
+        are_numbers = all(values.dtype.kind in "biuf" for values in operands.values())
+        if len(varying) == 1 and are_numbers:
+            name = varying[0]
+            variable = variables.setdefault(name, CutVariable(operands.pop(name), []))
+            variable.thresholds.extend(map(float, operands.values()))
+    return variables
 
 
 def _comparisons(node: ast.expr) -> Iterator[ast.Compare]:
+    """Yield the comparisons that an expression joins with operators. Those inside a function's call are left out."""
     if isinstance(node, ast.Compare):
         yield node
     elif isinstance(node, ast.BoolOp | ast.UnaryOp | ast.BinOp):
         for child in ast.iter_child_nodes(node):
-            yield from _comparisons(child) if isinstance(child, ast.expr) else ()
+            if isinstance(child, ast.expr):
+                yield from _comparisons(child)
 
 
-def _text(node: ast.expr, quoted: bool = True) -> str:
-    return ast.unparse(_Quoting().visit(copy.deepcopy(node)) if quoted else node)
+def _as_expression(node: ast.expr) -> str:
+    """Return a part of a parsed expression as text that can be parsed again."""
+    quoted = _Quoting().visit(copy.deepcopy(node))
+    return ast.unparse(quoted)
 
 
 class _Quoting(ast.NodeTransformer):
@@ -87,7 +111,7 @@ class _Quoting(ast.NodeTransformer):
         return ast.Name(f"`{node.id}`")
 
     def visit_Call(self, node: ast.Call) -> ast.Call:
-        return ast.Call(node.func, [self.visit(each) for each in node.args], [])
+        return ast.Call(node.func, [self.visit(argument) for argument in node.args], [])
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.Name:
         return ast.Name(f"({ast.unparse(self.generic_visit(node))})")
@@ -103,21 +127,26 @@ class RelaxedWeights:
 
     def __init__(self, nominal: Pass, cut: str) -> None:
         self._factors: dict[str, ChunkFactor] = {}
+        chunk = nominal.chunk
         rows = passing_others(nominal, cut)
-        for name, factor in chunk_factors(nominal.chunk.plan.corrections, nominal.chunk.belongs).items():
+        rejected_rows = rows[~nominal.cuts[cut][rows]]
+        for name, factor in chunk_factors(chunk.plan.corrections, chunk.belongs).items():
             with contextlib.suppress(AnalysisError):
-                factor.product(nominal.full_scope, rows[~nominal.cuts[cut][rows]])
+                factor.product(nominal.full_scope, rejected_rows)  # only to see whether it is defined for them
                 self._factors[name] = factor
 
     def of(self, run: Pass, rows: np.ndarray, direction: Direction) -> np.ndarray:
-        """For some rows of the chunk, which are the events of `run` or others that this cut alone rejects."""
+        """Return the weights of some rows of the chunk: of events of `run`, or others that this cut alone rejects."""
+        chunk = run.chunk
         weight = run.dataset_weight[rows]
-        for name, factor in self._factors.items():
+        for name, scale_factor in self._factors.items():
             with contextlib.suppress(AnalysisError):
-                weight = weight * _or_one(factor.product(run.full_scope, rows, direction.factors.get(name)))
-        own = run.selected.weight
-        if own is not None and not run.chunk.plan.data and len(own) == run.chunk.length:
-            weight = weight * _or_one(one_for_each(own, "the selection's weight", (len(own),), np.nan)[rows])
+                factor = scale_factor.product(run.full_scope, rows, direction.factors.get(name))
+                weight = weight * _finite_or_one(factor)
+        given = run.selected.weight
+        if given is not None and not chunk.plan.data and len(given) == chunk.length:
+            selection_weight = one_for_each(given, "the selection's weight", (chunk.length,), np.nan)
+            weight = weight * _finite_or_one(selection_weight[rows])
         if direction.weight:
             with contextlib.suppress(AnalysisError):
                 weight = weight * run.varied_factor(direction, rows)
@@ -125,9 +154,9 @@ class RelaxedWeights:
 
 
 def passing_others(run: Pass, cut: str) -> np.ndarray:
-    """The rows of the events that pass all cuts but one, whatever that one says."""
-    return np.flatnonzero(np.logical_and.reduce([passes for name, passes in run.cuts.items() if name != cut]))
+    """Return the rows of the events that pass all cuts but one, whatever that one says."""
+    return rows_passing([passes for name, passes in run.cuts.items() if name != cut])
 
 
-def _or_one(factor: np.ndarray) -> np.ndarray:
+def _finite_or_one(factor: np.ndarray) -> np.ndarray:
     return np.where(np.isfinite(factor), factor, 1.0)

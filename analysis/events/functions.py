@@ -19,7 +19,7 @@ BUILT_IN = {"vh_bb": vh_bb}
 
 
 def run_function(selection: Function, columns: ChunkColumns, metadata: dict[str, Any]) -> Selected:
-    """Call a selection on a chunk.
+    """Call a selection on a chunk, and return what it gives.
 
     Args:
         selection: The function and its options.
@@ -37,8 +37,10 @@ def run_function(selection: Function, columns: ChunkColumns, metadata: dict[str,
         with selection.code.loaded() as function:
             selected = function(events, **_options(function, selection))
     except CodeError as error:
-        if missing := re.search(r"no field (?:named )?['\"](\w+)['\"]", str(error)):
-            raise CodeError(error.frame, _missing_field(missing[1], error.frame.line or "", columns)) from error
+        missing = re.search(r"no field (?:named )?['\"](\w+)['\"]", str(error))
+        if missing:
+            cause = _missing_field(missing[1], error.frame.line or "", columns)
+            raise CodeError(error.frame, cause) from error
         raise
     if not isinstance(selected, Selected):
         raise AnalysisError(
@@ -49,34 +51,53 @@ def run_function(selection: Function, columns: ChunkColumns, metadata: dict[str,
 
 
 def _options(function: Callable[..., Any], selection: Function) -> dict[str, Any]:
-    """The configured options as the types that the function declares, so that `no` is not a true string."""
-    parameters = dict(list(inspect.signature(function).parameters.items())[1:])
-    named = {name: p for name, p in parameters.items() if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
+    """Return the configured options as the types that the function declares, so that `no` is not a true string."""
+    parameters = list(inspect.signature(function).parameters.values())
+    named = {}
+    takes_any_option = False
+    for parameter in parameters[1:]:  # the first takes the events
+        if parameter.kind == parameter.VAR_KEYWORD:
+            takes_any_option = True
+        elif parameter.kind != parameter.VAR_POSITIONAL:
+            named[parameter.name] = parameter
+
     for name, parameter in named.items():
         if parameter.default is parameter.empty and name not in selection.options:
             raise AnalysisError(f"selection_options: {selection.name} needs the option {name!r}")
     options = dict(selection.options)
     for name, value in selection.options.items():
-        if name not in named:
-            if any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters.values()):
-                continue
+        if name in named:
+            options[name] = _converted(name, value, _declared_type(function, named[name]))
+        elif not takes_any_option:
             hint = suggestion(name, named) or f"; it has {', '.join(named) or 'none'}"
             raise AnalysisError(f"selection_options: {selection.name} has no option {name!r}{hint}")
-        declared = named[name].annotation
-        if declared is inspect.Parameter.empty:
-            declared = bool if isinstance(named[name].default, bool) else Any
-        elif isinstance(declared, str):
-            declared = eval(declared, inspect.unwrap(function).__globals__)  # the user's own postponed annotation
-        adapter = TypeAdapter(tuple[declared], config=ConfigDict(arbitrary_types_allowed=True))  # type: ignore[valid-type]
-        try:
-            options[name] = adapter.validate_python((value,))[0]
-        except ValidationError as error:
-            cause = error.errors()[0]["msg"].replace("Input should be", "expected").partition(", unable to")[0]
-            raise AnalysisError(f"selection_options.{name}: {cause}, but found {value!r}") from None
     return options
 
 
+def _declared_type(function: Callable[..., Any], parameter: inspect.Parameter) -> Any:
+    """Return the type of an option. Without an annotation, only a default of True or False says something."""
+    annotation = parameter.annotation
+    if annotation is parameter.empty:
+        return bool if isinstance(parameter.default, bool) else Any
+    if isinstance(annotation, str):
+        return eval(annotation, inspect.unwrap(function).__globals__)  # the user's own postponed annotation
+    return annotation
+
+
+def _converted(name: str, value: Any, declared: Any) -> Any:
+    """Return the value of an option as its declared type."""
+    # The tuple is there because pydantic takes no `config` for a type that has its own, such as a dataclass.
+    adapter = TypeAdapter(tuple[declared], config=ConfigDict(arbitrary_types_allowed=True))
+    try:
+        return adapter.validate_python((value,))[0]
+    except ValidationError as error:
+        message = error.errors()[0]["msg"]
+        cause = message.replace("Input should be", "expected").partition(", unable to")[0]
+        raise AnalysisError(f"selection_options.{name}: {cause}, but found {value!r}") from None
+
+
 def _missing_field(field: str, code: str, columns: ChunkColumns) -> str:
+    """Return a sentence on the column that is missing, when a line of the user's code asks for a field in vain."""
     collections = {name.partition("_")[0] for name in columns if "_" in name}
     owner = re.search(rf"(\w+)(?:\.|\[['\"]){field}\b", code)
     if owner and owner[1] in collections:

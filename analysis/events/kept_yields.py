@@ -21,10 +21,12 @@ def nominal_sums(nominal: Pass) -> YieldSums:
     sums = {}
     for factor in nominal.chunk.scale_factors.values():
         entry = factor.entry
-        if keep_yield := entry.config.keep_yield:
+        keep_yield = entry.config.keep_yield
+        if keep_yield:
             _need_all_events(nominal, keep_yield, entry.what)
             rows, weight = nominal.reference(keep_yield)
-            sums[entry.what] = float(weight.sum()), float(weight @ factor.product(nominal.full_scope, rows))
+            central = factor.product(nominal.full_scope, rows)
+            sums[entry.what] = float(weight.sum()), float(weight @ central)
     return sums
 
 
@@ -48,12 +50,13 @@ def varied_sums(nominal: Pass, name: str, direction: Direction) -> YieldSums:
     if direction.keep_yield:
         what = f"the weight of {name}"
         if direction.keep_yield is True and not _has_all_events(nominal):
-            before_the_skim = _recorded(nominal, direction)
+            before_the_skim = _recorded_sums(nominal, direction)
             if before_the_skim:
                 return sums | {what: before_the_skim}
         _need_all_events(nominal, direction.keep_yield, what)
         rows, weight = nominal.reference(direction.keep_yield)
-        sums[what] = float(weight.sum()), float(weight @ nominal.varied_factor(direction, rows))
+        varied = nominal.varied_factor(direction, rows)
+        sums[what] = float(weight.sum()), float(weight @ varied)
     return sums
 
 
@@ -72,31 +75,37 @@ def _need_all_events(nominal: Pass, keep_yield: KeepYield, what: str) -> None:
         )
 
 
-def _recorded(nominal: Pass, direction: Direction) -> tuple[float, float] | None:
-    """The sums before a skim, for a weight that is an element of a list whose means the file records."""
-    file, expression = nominal.columns.file, str(direction.weight)
+def _recorded_sums(nominal: Pass, direction: Direction) -> tuple[float, float] | None:
+    """Return the sums before a skim, for a weight made of a list whose means the file records; otherwise None."""
+    expression = str(direction.weight)
     names = names_in(expression)
     if len(names) != 1 or names[0] not in RECORDED_MEANS:
         return None
-    total, means = file.generator_sum(), file.generator_means(RECORDED_MEANS[names[0]])
+    column = names[0]
+    file = nominal.columns.file
+    total = file.generator_sum()
+    means = file.generator_means(RECORDED_MEANS[column])
     if total is None or means is None:
         return None
     if nominal.columns.start:  # the file's first chunk speaks for all
         return 0.0, 0.0
 
-    def weight_of(values: np.ndarray) -> float:
-        scope = Scope({names[0]: ops.unflat(values, np.array([len(values)]))}, 1)
+    def weight_of(elements: np.ndarray) -> float:
+        """The expression's value for one event whose list has these elements."""
+        one_list = ops.unflat(elements, np.array([len(elements)]))
+        scope = Scope({column: one_list}, 1)
         return float(scope.per_event(expression, "the varied weight")[0])
 
-    if length := nominal.chunk.length:  # only of a linear expression is the mean that of the elements' means
-        means_in_chunk = np.asarray(np.mean(ak.to_numpy(nominal.columns[names[0]]), axis=0, dtype=np.float64))
-        mean_weight = nominal.varied_factor(direction, np.arange(length)).mean()
+    if nominal.chunk.length:  # only of a linear expression is the mean that of the elements' means
+        lists = ak.to_numpy(nominal.columns[column])  # (events, elements)
+        means_in_chunk = np.asarray(np.mean(lists, axis=0, dtype=np.float64))
+        mean_weight = nominal.varied_factor(direction, np.arange(nominal.chunk.length)).mean()
         if not np.isclose(weight_of(means_in_chunk), mean_weight, rtol=1e-4):
             return None
     mean = weight_of(means)
     if not (np.isfinite(mean) and np.median(means) < LARGEST_MEDIAN):
         raise AnalysisError(
-            f"{RECORDED_MEANS[names[0]]} in the tree Runs gives {mean:g} as the mean of {expression}, which cannot be "
+            f"{RECORDED_MEANS[column]} in the tree Runs gives {mean:g} as the mean of {expression}, which cannot be "
             "right; keep the yield of the events that reach a cut instead, with 'keep_yield: {before: CUT}'"
         )
     return total, total * mean

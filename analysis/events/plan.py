@@ -22,6 +22,9 @@ from analysis.events.variations import (
     processes_within,
 )
 
+SumFrom = Literal["runs", "events", "configuration"]
+"""Where a dataset's sum of generator weights comes from."""
+
 
 class Function(Section):
     """A selection in Python; a built-in one has no code of the user's."""
@@ -49,8 +52,7 @@ class Plan(Portable):
     needs_features: bool = True
     variables: dict[str, str] = {}  # by channel, for the regions with fixed edges
     placeholders: dict[str, list[float]] | list[float] = []
-    # Where the sum of generator weights comes from; None where the weights are final.
-    sum_from: Literal["runs", "events", "configuration"] | None = None
+    sum_from: SumFrom | None = None  # None where the weights are final
     generator_weight: str | None = None
     weight: str | None = None
     jets: JetEnergy | None = None
@@ -58,6 +60,7 @@ class Plan(Portable):
 
     @property
     def code(self) -> UserCode | None:
+        """The user's code of the selection, if there is any."""
         return self.selection.code if isinstance(self.selection, Function) else None
 
     @property
@@ -68,14 +71,18 @@ class Plan(Portable):
     @property
     def cut_expressions(self) -> dict[str, str]:
         """The filters, and the selection's cuts if they are expressions."""
-        return self.filters | (self.selection.cuts if isinstance(self.selection, Expressions) else {})
+        cuts = self.selection.cuts if isinstance(self.selection, Expressions) else {}
+        return self.filters | cuts
 
     def files(self) -> list[Path]:
-        """The local files that selecting needs, apart from the events."""
-        return sorted({*super().files(), *map(Path, self.code.files if self.code else ())})
+        """Return the local files that selecting needs, apart from the events."""
+        files = set(super().files())
+        if self.code:
+            files.update(map(Path, self.code.files))
+        return sorted(files)
 
     def relocated(self, root: Path) -> Self:
-        """The same plan, for copies of its files that lie under `root`."""
+        """Return the same plan for copies of its files that lie under `root`."""
         moved = super().relocated(root)
         if self.code is None:
             return moved
@@ -103,52 +110,69 @@ class Plan(Portable):
 
 
 def _unnamed(cuts: dict[str, str], kept_names: set[str]) -> list[tuple[str | None, str]]:
+    """Return the cuts in their order, with None for each name that is not to be kept."""
     return [(name if name in kept_names else None, expression) for name, expression in cuts.items()]
 
 
-def make_plan(config: Analysis, source: EraDataset) -> Plan:
-    """The plan of one dataset.
+def make_plan(config: Analysis, dataset: EraDataset) -> Plan:
+    """Return the plan of one of an analysis's datasets."""
+    entry = dataset.entry
+    era = config.all_eras[dataset.era]
+    golden_json = None
+    if entry.is_collisions and era.golden_json:
+        golden_json = local_path(config, era.golden_json)
+    jets = jet_energy(config, dataset)
+    if jets and not (jets.correction or jets.resolution):
+        jets = None  # the nominal jets are the stored ones
+    corrections = {}
+    for name, correction in corrections_of(config, dataset).items():
+        corrections[name] = _central(config, dataset, correction)
 
-    Args:
-        config: The analysis.
-        source: One of its datasets.
-    """
-    dataset, period = source.entry, config.all_eras[source.era]
-    sum_from: Any = "configuration" if dataset.sum_of_weights else "events" if dataset.unskimmed else "runs"
-    jets = jet_energy(config, source)
-    return Plan(
-        dataset=source.own_name,
-        era=source.era,
-        tree=dataset.tree,
-        friends=friends_of(source, config),
-        data=dataset.is_collisions,
-        process=dataset.process,
-        process_column=dataset.process_column,
-        allowed_processes=sorted(config.processes) if dataset.process_column else [],
-        event_id=config.event_id if dataset.event_id is None else dataset.event_id,
-        golden_json=local_path(config, period.golden_json) if dataset.is_collisions and period.golden_json else None,
-        cut=dataset.cut,
-        filters=period.filters,
-        selection=_selection(config, period.selection_options | dataset.selection_options),
+    plan = Plan(
+        dataset=dataset.own_name,
+        era=dataset.era,
+        tree=entry.tree,
+        friends=friends_of(dataset, config),
+        data=entry.is_collisions,
+        process=entry.process,
+        process_column=entry.process_column,
+        allowed_processes=sorted(config.processes) if entry.process_column else [],
+        event_id=config.event_id if entry.event_id is None else entry.event_id,
+        golden_json=golden_json,
+        cut=entry.cut,
+        filters=era.filters,
+        selection=_selection(config, era.selection_options | entry.selection_options),
         scores=config.classifier.scores if isinstance(config.classifier, External) else [],
         needs_features=config.classifier.gives_scores,
         variables={name: region.variable for name, region in config.regions.items() if region.variable},
         placeholders=config.placeholders,
-        sum_from=sum_from if dataset.cross_section else None,
-        generator_weight=dataset.generator_weight,
-        weight=dataset.weight,
-        jets=jets if jets and (jets.correction or jets.resolution) else None,
-        corrections={name: _central(config, source, each) for name, each in corrections_of(config, source).items()},
-    ).with_lookups(lookups_of(config, source.era))
+        sum_from=_sum_from(dataset),
+        generator_weight=entry.generator_weight,
+        weight=entry.weight,
+        jets=jets,
+        corrections=corrections,
+    )
+    return plan.with_lookups(lookups_of(config, dataset.era))
 
 
-def _central(config: Analysis, source: EraDataset, correction: Correction) -> Correction:
+def _sum_from(dataset: EraDataset) -> SumFrom | None:
+    entry = dataset.entry
+    if not entry.cross_section:
+        return None
+    if entry.sum_of_weights:
+        return "configuration"
+    return "events" if entry.unskimmed else "runs"
+
+
+def _central(config: Analysis, dataset: EraDataset, correction: Correction) -> Correction:
+    """Return a correction without its variations, so that changing those reruns no selection."""
+    inputs = {}
+    for name, given in correction.inputs.items():
+        inputs[name] = given.nominal if isinstance(given, VariedInput) else given
     update = {
         "file": local_path(config, correction.file),
-        "inputs": {
-            key: each.nominal if isinstance(each, VariedInput) else each for key, each in correction.inputs.items()
-        },
-        "processes": processes_within(source, correction.processes),
+        "inputs": inputs,
+        "processes": processes_within(dataset, correction.processes),
         "varies": None,
         "variations": {},
     }
@@ -156,6 +180,7 @@ def _central(config: Analysis, source: EraDataset, correction: Correction) -> Co
 
 
 def _selection(config: Analysis, options: dict[str, Any]) -> Function | Expressions:
+    """Return the selection with a dataset's options: the arguments of a function, or definitions for expressions."""
     if not isinstance(config.selection, str):
         selection = config.selection or NO_SELECTION
         overrides = {name: str(value) for name, value in options.items()}

@@ -12,11 +12,6 @@ class PlotVariables(Portable):
 
 
 def plot_variables(config: Analysis, era: str) -> PlotVariables:
-    """Those of one era, which may have look-ups of its own.
-
-    Args:
-        config: The analysis.
-        era: The era's name; empty if there are no eras.
-    """
-    expressions = {name: each.expression or name for name, each in config.plots.variables.items()}
+    """Return the plots' variables in one era, which may have look-ups of its own. Without eras, `era` is empty."""
+    expressions = {name: variable.expression or name for name, variable in config.plots.variables.items()}
     return PlotVariables(expressions=expressions).with_lookups(lookups_of(config, era))

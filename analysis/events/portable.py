@@ -16,7 +16,7 @@ LABELS = ("dataset", "era")
 
 
 class Portable(Section):
-    """Its fields named in `PATH_FIELDS`, at any depth, are local files that it needs."""
+    """Instructions for one dataset. The fields named in `PATH_FIELDS`, at any depth, are local files that it needs."""
 
     dataset: str = ""
     era: str = ""
@@ -24,17 +24,22 @@ class Portable(Section):
 
     @property
     def source(self) -> str:
-        """The dataset's name in messages."""
+        """The dataset's name together with its era's, as messages give it."""
         return f"{self.era}/{self.dataset}" if self.era else self.dataset
 
     def files(self) -> list[Path]:
-        """The local files that it needs, apart from the events."""
-        paths: dict[str, str] = {}
-        _with_paths(self, lambda path: paths.setdefault(path, path))
+        """Return the local files that it needs, apart from the events."""
+        paths: set[str] = set()
+
+        def note(path: str) -> str:
+            paths.add(path)
+            return path
+
+        _with_paths(self, note)
         return sorted(map(Path, paths))
 
     def relocated(self, root: Path) -> Self:
-        """The same, for copies of its files that lie under `root`."""
+        """Return the same instructions for copies of their files that lie under `root`."""
         return _with_paths(self, lambda path: str(Path(root, path.lstrip("/"))))
 
     def fingerprint(self) -> str:
@@ -42,24 +47,38 @@ class Portable(Section):
         return fingerprint(self.content())
 
     def content(self) -> dict[str, Any]:
-        """With checksums for paths, and without the names of the dataset and era unless an expression uses them."""
+        """Return all that its results depend on, as JSON values.
+
+        Checksums stand for the paths. The names of the dataset and the era are left out unless an expression uses them.
+        """
         unused = set(LABELS) - self._words()
         return _with_paths(self, file_checksum).model_dump(mode="json", exclude=unused)
 
     def with_lookups(self, lookups: Mapping[str, Lookup]) -> Self:
-        """A copy that holds those of the look-ups which its expressions name."""
+        """Return a copy that holds those of the look-ups which its expressions name."""
         words = self._words() if lookups else set()
-        return self.model_copy(update={"lookups": {name: each for name, each in lookups.items() if name in words}})
+        named = {name: lookup for name, lookup in lookups.items() if name in words}
+        return self.model_copy(update={"lookups": named})
 
     def _words(self) -> set[str]:
-        content = _with_paths(self, lambda path: "").model_dump(mode="json", exclude={*LABELS, "lookups"})
-        return set(re.findall(r"\w+", json.dumps(content, ensure_ascii=False).replace("\\n", " ").replace("\\t", " ")))
+        """Return every word in its fields, apart from paths, labels and look-ups."""
+        without_paths = _with_paths(self, lambda path: "")
+        content = without_paths.model_dump(mode="json", exclude={*LABELS, "lookups"})
+        text = json.dumps(content, ensure_ascii=False)
+        text = text.replace("\\n", " ").replace("\\t", " ")  # or the letter of an escape would join the next word
+        return set(re.findall(r"\w+", text))
 
 
 def _with_paths(value: Any, change: Callable[[str], str]) -> Any:
+    """Return a copy of a value in which `change` has been applied to every path, at any depth."""
     if isinstance(value, dict):
-        return {key: _with_paths(each, change) for key, each in value.items()}
+        return {key: _with_paths(item, change) for key, item in value.items()}
     if not isinstance(value, Section):
         return value
-    fields = {name: change(each) if name in PATH_FIELDS and each else _with_paths(each, change) for name, each in value}
+    fields = {}
+    for name, field in value:
+        if name in PATH_FIELDS and field:
+            fields[name] = change(field)
+        else:
+            fields[name] = _with_paths(field, change)
     return value.model_copy(update=fields)

@@ -13,34 +13,30 @@ if TYPE_CHECKING:
 
 
 def region_variable(run: "Pass") -> np.ndarray | None:
-    """For each selected event the variable of its own region, or NaN. None if no region has a variable.
-
-    Args:
-        run: One run of the selection.
-    """
-    if not (variables := run.chunk.plan.variables):
+    """Return for each selected event the variable of its own region, or NaN; None if no region has a variable."""
+    variables = run.chunk.plan.variables
+    if not variables:
         return None
     values = np.full(len(run.rows), np.nan)
     by_expression: dict[str, np.ndarray] = {}
-    for index, channel in enumerate(name or INCLUSIVE for name in run.channels):
-        if expression := variables.get(channel):
-            if expression not in by_expression:
-                by_expression[expression] = evaluated(run, expression, f"regions.{channel}.variable")
-            np.copyto(values, by_expression[expression], where=run.channel == index)
+    for index, channel in enumerate(run.channels):
+        region = channel or INCLUSIVE
+        expression = variables.get(region)
+        if not expression:
+            continue
+        if expression not in by_expression:
+            by_expression[expression] = evaluated(run, expression, f"regions.{region}.variable")
+        np.copyto(values, by_expression[expression], where=run.channel == index)
     return values
 
 
 def evaluated(run: "Pass", expression: str, what: str) -> np.ndarray:
-    """An expression of columns and features, for each selected event.
+    """Return the value of an expression of columns and features for each selected event. Messages call it `what`.
 
     A feature's name alone means that feature. Within an expression, a column of the same name comes first.
-
-    Args:
-        run: One run of the selection.
-        expression: The expression's text.
-        what: Its name in messages.
     """
-    if isinstance(root := parse(expression), ast.Name) and root.id in run.features:
+    root = parse(expression)
+    if isinstance(root, ast.Name) and root.id in run.features:
         return run.exact_feature(root.id)
     features = {}
     for name in names_in(expression):

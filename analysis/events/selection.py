@@ -33,7 +33,10 @@ class ObjectList:
 
 @dataclass(frozen=True)
 class Selected:
-    """Features, channels and the weight have one value for each event, or for each event that passes all cuts."""
+    """What a selection returns.
+
+    Features, channels and the weight have one value for each event, or for each event that passes all cuts.
+    """
 
     cuts: Mapping[str, Any]
     """Conditions by name, applied in order; None fails."""
@@ -57,51 +60,70 @@ class InputWarning(UserWarning):
 
 
 def branches_of(events: ak.Array | Branches) -> Branches:
-    """Events under the names of the file: `branches_of(events)["Jet_pt"]`."""
+    """Return the events under the names that the file has for their columns: `branches_of(events)["Jet_pt"]`."""
     return events if isinstance(events, Mapping) else _NanoBranches(events)
 
 
 class _NanoBranches(Branches):
+    """NanoEvents as a mapping, in which "Jet_pt" is `events.Jet.pt`."""
+
     def __init__(self, events: ak.Array) -> None:
         self._events = events
         records = events.layout.form
+        # The members of each collection; none for a column that stands alone, such as `run`.
         self._fields = {name: content.fields for name, content in zip(records.fields, records.contents, strict=True)}
 
     def __contains__(self, name: object) -> bool:
         collection, _, member = str(name).partition("_")
-        return self._fields.get(name) == [] or member in self._fields.get(collection, ())
+        stands_alone = self._fields.get(name) == []
+        return stands_alone or member in self._fields.get(collection, ())
 
     def __getitem__(self, name: str) -> Any:
         if name not in self:
             raise KeyError(name)
         collection, _, member = name.partition("_")
         array = self._events[name] if name in self._fields else self._events[collection, member]
-        return ak.to_numpy(array) if array.ndim == 1 else ak.without_parameters(ak.materialize(array))
+        if array.ndim == 1:
+            return ak.to_numpy(array)
+        return ak.without_parameters(ak.materialize(array))
 
     def __iter__(self) -> Iterator[str]:
         for name, members in self._fields.items():
-            yield from [f"{name}_{member}" for member in members] or [name]
+            if not members:
+                yield name
+            for member in members:
+                yield f"{name}_{member}"
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
 
 
 def any_trigger(events: ak.Array | Branches, triggers: Sequence[str]) -> np.ndarray:
-    """The OR of those of these HLT paths that the file has; an error if it has none."""
+    """Return which events fire any of those of these HLT paths that the file has. It is an error if it has none."""
     branches = branches_of(events)
-    present = {name: branch for name in triggers if (branch := trigger_branch(name, branches))}
+    present = []
+    absent = []
+    for trigger in triggers:
+        branch = trigger_branch(trigger, branches)
+        if branch:
+            present.append(branch)
+        else:
+            absent.append(trigger)
+
     if not present:
         paths = [name for name in branches if name.startswith("HLT_")]
-        hint = (
-            suggestion(f"HLT_{triggers[0].removeprefix('HLT_')}", paths) if paths else "; it has no HLT_ branch at all"
-        )
+        hint = "; it has no HLT_ branch at all"
+        if paths:
+            hint = suggestion(f"HLT_{triggers[0].removeprefix('HLT_')}", paths)
         raise AnalysisError(f"the file has none of the triggers {', '.join(triggers)}{hint}")
-    for name in triggers:
-        if name not in present:
-            warnings.warn(f"the trigger {name} is absent, and the others decide", InputWarning, stacklevel=2)
-    return np.logical_or.reduce([branches[branch] > 0 for branch in present.values()])
+    for trigger in absent:
+        warnings.warn(f"the trigger {trigger} is absent, and the others decide", InputWarning, stacklevel=2)
+    return np.logical_or.reduce([branches[branch] > 0 for branch in present])
 
 
 def trigger_branch(name: str, branches: Branches) -> str | None:
-    """The file's column for a trigger that is named with or without HLT_; None if it has none."""
-    return next((branch for branch in (f"HLT_{name}", name) if branch in branches), None)
+    """Return the file's column for a trigger that is named with or without HLT_; None if it has none."""
+    for branch in (f"HLT_{name}", name):
+        if branch in branches:
+            return branch
+    return None

@@ -1,4 +1,4 @@
-"""What each shape uncertainty changes in a dataset. Each has its own identity, so that a new one runs alone."""
+"""What each shape uncertainty changes in a dataset. Each has its own fingerprint, so that a new one runs alone."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -59,6 +59,7 @@ class Direction(Section):
 
     @property
     def moves_events(self) -> bool:
+        """Whether it can change more than weights."""
         return bool(self.columns or self.jets)
 
 
@@ -84,59 +85,71 @@ def uncertainty_of(direction: str) -> str:
     return direction.partition(":")[0]
 
 
-def jet_energy(config: Analysis, source: EraDataset) -> JetEnergy | None:
-    """What `jets` means for one dataset."""
-    if not (jets := config.all_eras[source.era].jets):
+def jet_energy(config: Analysis, dataset: EraDataset) -> JetEnergy | None:
+    """Return what the section `jets` means for one dataset; None if its era has no such section."""
+    jets = config.all_eras[dataset.era].jets
+    if not jets:
         return None
-    simulated, correction = not source.entry.is_collisions, jets.data_correction
-    if isinstance(correction, dict):
-        correction = correction.get(source.own_name)
+    is_simulated = not dataset.entry.is_collisions
+    if is_simulated:
+        correction = jets.correction
+    elif isinstance(jets.data_correction, dict):
+        correction = jets.data_correction.get(dataset.own_name)
+    else:
+        correction = jets.data_correction
     return JetEnergy(
         file=local_path(config, jets.file),
-        correction=jets.correction if simulated else correction,
-        resolution=jets.resolution if simulated else None,
-        resolution_factor=jets.resolution_factor if simulated else None,
+        correction=correction,
+        resolution=jets.resolution if is_simulated else None,
+        resolution_factor=jets.resolution_factor if is_simulated else None,
         met=jets.met,
         rho=jets.rho,
-        unsmeared_eta=jets.unsmeared_eta if simulated else None,
+        unsmeared_eta=jets.unsmeared_eta if is_simulated else None,
     )
 
 
-def corrections_of(config: Analysis, source: EraDataset) -> dict[str, Correction]:
-    """The scale factors of a dataset, as they are configured."""
-    corrections = config.all_eras[source.era].corrections
-    simulation = config.all_datasets[source.subtracted] if source.subtracted else source
-    return {
-        name: each
-        for name, each in corrections.items()
-        if simulation.may_hold(each.processes) and not source.entry.from_data
-    }
+def corrections_of(config: Analysis, dataset: EraDataset) -> dict[str, Correction]:
+    """Return the scale factors that apply to a dataset, as they are configured."""
+    if dataset.entry.from_data:
+        return {}
+    # A simulation that is subtracted from an estimate from data gets the factors of its own process.
+    simulation = config.all_datasets[dataset.subtracted] if dataset.subtracted else dataset
+    corrections = config.all_eras[dataset.era].corrections
+    return {name: correction for name, correction in corrections.items() if simulation.may_hold(correction.processes)}
 
 
 def lookups_of(config: Analysis, era: str) -> dict[str, Lookup]:
-    """The corrections that expressions can call in one era, with whole paths."""
-    lookups = config.all_eras[era].lookups
-    return {name: each.model_copy(update={"file": local_path(config, each.file)}) for name, each in lookups.items()}
+    """Return the corrections that expressions can call in one era, with whole paths."""
+    lookups = {}
+    for name, lookup in config.all_eras[era].lookups.items():
+        lookups[name] = lookup.model_copy(update={"file": local_path(config, lookup.file)})
+    return lookups
 
 
-def processes_within(source: EraDataset, processes: list[str] | None) -> list[str] | None:
-    """The processes to tell apart within a dataset that is affected; None where all its events are."""
-    return sorted(processes) if processes and source.entry.process_column else None
+def processes_within(dataset: EraDataset, processes: list[str] | None) -> list[str] | None:
+    """Return the processes to tell apart within a dataset that is affected; None where all its events are."""
+    if processes and dataset.entry.process_column:
+        return sorted(processes)
+    return None
 
 
 def rescaling(chunks: Iterable[Mapping[str, Sequence[float]]]) -> float:
-    """The factor on a dataset's weights that restores the yields which they must keep.
+    """Return the factor on a dataset's weights that restores the yields which they must keep.
 
-    Args:
-        chunks: The `yield_sums` of all its chunks, for one direction.
+    `chunks` are the `yield_sums` of all its chunks, for one direction.
     """
-    factor, parts = 1.0, list(chunks)
-    for what in dict.fromkeys(what for part in parts for what in part):
-        wanted, found = (math.fsum(part[what][index] for part in parts if what in part) for index in (0, 1))
-        if wanted != found:
-            if not wanted * found > 0:
-                raise AnalysisError(
-                    f"{what} cannot keep the yield: it turns a sum of weights of {wanted:g} into {found:g}"
-                )
-            factor *= wanted / found
+    by_weight: dict[str, list[Sequence[float]]] = {}
+    for yield_sums in chunks:
+        for what, pair in yield_sums.items():
+            by_weight.setdefault(what, []).append(pair)
+
+    factor = 1.0
+    for what, pairs in by_weight.items():
+        before = math.fsum(unweighted for unweighted, _ in pairs)
+        after = math.fsum(weighted for _, weighted in pairs)
+        if before == after:
+            continue
+        if not before * after > 0:
+            raise AnalysisError(f"{what} cannot keep the yield: it turns a sum of weights of {before:g} into {after:g}")
+        factor *= before / after
     return factor

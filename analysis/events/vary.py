@@ -38,7 +38,7 @@ class VariedEvents:
     changed: np.ndarray
     """Which events need scoring: the others have the features of their nominal row."""
     variable: np.ndarray | None = None
-    """That of each event's own region; None if no region has one."""
+    """The variable of each event's own region; None if no region has one."""
     same_events: bool = False
     """Whether all but the weights is as in the nominal events."""
     yield_sums: YieldSums = field(default_factory=dict)
@@ -46,92 +46,133 @@ class VariedEvents:
 
     @property
     def uncertainty(self) -> str:
+        """The name of the uncertainty to which the direction belongs."""
         return uncertainty_of(self.name)
 
     def without(self, nominal_rows: Sequence[int]) -> "VariedEvents":
-        """As if the chunk lacked the events in these nominal rows, which are sorted."""
+        """Return the events as if the chunk lacked those in these nominal rows, which are sorted."""
         kept = np.flatnonzero(~np.isin(self.nominal_row, nominal_rows))
-        arrays: dict[str, Any] = {
-            name: each.take(kept) for name, each in vars(self).items() if isinstance(each, np.ndarray | pa.Array)
-        }
+        arrays: dict[str, Any] = {}
+        for name, values in vars(self).items():
+            if isinstance(values, np.ndarray | pa.Array):
+                arrays[name] = values.take(kept)
+        # A nominal row moves up by the number of rows that were dropped before it.
         arrays["nominal_row"] -= np.searchsorted(nominal_rows, arrays["nominal_row"])
-        return replace(self, **arrays, features={name: values[kept] for name, values in self.features.items()})
+        features = {name: values[kept] for name, values in self.features.items()}
+        return replace(self, **arrays, features=features)
 
     def changed_features(self, names: Sequence[str]) -> np.ndarray:
-        """These features of the events that need scoring, as (events, features) in Fortran order."""
+        """Return these features of the events that need scoring, as (events, features) in Fortran order."""
         rows = np.flatnonzero(self.changed)
         matrix = np.empty((len(names), len(rows)), np.float32)
-        for column, name in zip(matrix, names, strict=True):
-            column[:] = self.features[name] if len(rows) == len(self.changed) else self.features[name][rows]
+        all_changed = len(rows) == len(self.changed)
+        for index, name in enumerate(names):
+            values = self.features[name]
+            matrix[index] = values if all_changed else values[rows]
         return matrix.T
 
 
 def vary_chunk(plan: Plan, chunk: Chunk, variations: Iterable[Variation]) -> Iterator[VariedEvents]:
-    """The nominal events of a chunk, which are the rows of `select_chunk`, and then those of each direction.
+    """Yield the nominal events of a chunk, which are the rows of `select_chunk`, and then those of each direction.
 
-    Args:
-        plan: The dataset's plan.
-        chunk: Some entries of one of its files.
-        variations: Any of the dataset's `plan_variations`.
+    `variations` are any of the dataset's `plan_variations`.
     """
-    variations = list(variations)
-    lookups = {name: lookup for each in variations for name, lookup in each.lookups.items()}
+    lookups = {}
+    directions: list[tuple[str, Direction]] = []
+    for variation in variations:
+        lookups.update(variation.lookups)
+        directions += variation.directions.items()
+
     with ExitStack() as stack:
         # No yield lies inside `reporting`, which would take the caller's warnings and errors for ours.
-        with reporting(plan, chunk) as known:
+        with reporting(plan, chunk) as nominal_warnings:
             opened = stack.enter_context(open_chunk(plan, chunk, lookups))
-            first = Pass(opened, opened.nominal)
-            rows = np.arange(len(first.rows))
-            nominal = _events(NOMINAL, first, NO_CHANGE, rows, np.ones(len(rows), bool))
+            nominal_run = Pass(opened, opened.nominal)
+            count = len(nominal_run.rows)
+            nominal = _events(NOMINAL, nominal_run, NO_CHANGE, np.arange(count), np.ones(count, bool))
         yield nominal
-        for name, direction in (item for each in variations for item in each.directions.items()):
+
+        for name, direction in directions:
             with reporting(plan, chunk, name) as sentences:
                 if direction.moves_events:
-                    events = _shifted(name, direction, first)
+                    events = _shifted(name, direction, nominal_run)
                 else:
-                    events = _reweighted(name, first.weight(direction), nominal)
-                sums = varied_sums(first, name, direction)
-            yield replace(events, yield_sums=sums, warnings=[each for each in sentences if each not in known])
+                    events = _reweighted(name, nominal_run.weight(direction), nominal)
+                sums = varied_sums(nominal_run, name, direction)
+            new_warnings = [sentence for sentence in sentences if sentence not in nominal_warnings]
+            yield replace(events, yield_sums=sums, warnings=new_warnings)
 
 
 def _events(name: str, run: Pass, direction: Direction, nominal_row: np.ndarray, changed: np.ndarray) -> VariedEvents:
-    ids, weight, variable = run.chunk.ids[run.rows], run.weight(direction), run.variable
-    return VariedEvents(name, run.entries, ids, *run.labels(), weight, run.features, nominal_row, changed, variable)
+    """Return the events that a pass has selected, with the weights of a direction."""
+    process, channel = run.labels()
+    return VariedEvents(
+        name=name,
+        entry=run.entries,
+        event_id=run.chunk.ids[run.rows],
+        process=process,
+        channel=channel,
+        weight=run.weight(direction),
+        variable=run.variable,
+        features=run.features,
+        nominal_row=nominal_row,
+        changed=changed,
+    )
 
 
 def _reweighted(name: str, weight: np.ndarray, nominal: VariedEvents) -> VariedEvents:
+    """Return the nominal events with other weights."""
     return replace(nominal, name=name, weight=weight, changed=np.zeros(len(weight), bool), same_events=True)
 
 
 def _shifted(name: str, direction: Direction, nominal: Pass) -> VariedEvents:
+    """Run the selection again on the shifted columns, and return its events."""
     chunk = nominal.chunk
     run = Pass(chunk, chunk.varied(direction), nominal)
     if direction.needs_computed_scores and nominal.stored_scores:
         raise AnalysisError(unshifted_scores(nominal.stored_scores[0]))
-    if different := sorted(run.features.keys() ^ nominal.features.keys()):
+    different = sorted(run.features.keys() ^ nominal.features.keys())
+    if different:
         raise AnalysisError(f"the selection must give the same features under a shift, but {different} differ")
-    row_of_entry = np.full(chunk.length, -1)
-    row_of_entry[nominal.rows] = np.arange(len(nominal.rows))
-    nominal_row = row_of_entry[run.rows]
-    events = _events(name, run, direction, nominal_row, _changed(run.features, nominal.features, nominal_row))
+
+    row_among_nominal = np.full(chunk.length, -1)
+    row_among_nominal[nominal.rows] = np.arange(len(nominal.rows))
+    nominal_row = row_among_nominal[run.rows]
+    changed = _changed(run.features, nominal.features, nominal_row)
+    events = _events(name, run, direction, nominal_row, changed)
     run.warn_of_unused(direction)
-    same_rows = len(run.rows) == len(nominal.rows) and not events.changed.any()
-    same_channels = same_rows and run.channels == nominal.channels and np.array_equal(run.channel, nominal.channel)
-    now, before = events.variable, nominal.variable
-    same_variable = now is None or before is None or np.array_equal(now, before, equal_nan=True)
-    return replace(events, same_events=same_channels and same_variable)
+    return replace(events, same_events=_same_events(run, nominal, changed))
 
 
-def _changed(features: Mapping[str, np.ndarray], nominal: Mapping[str, np.ndarray], row: np.ndarray) -> np.ndarray:
-    """Compared bit by bit, and only while an event may be unchanged: a shift of all jets takes one feature."""
+def _same_events(run: Pass, nominal: Pass, changed: np.ndarray) -> bool:
+    """Whether a pass has the nominal events, with their features, channels and variable."""
+    if len(run.rows) != len(nominal.rows) or changed.any():
+        return False
+    if run.channels != nominal.channels or not np.array_equal(run.channel, nominal.channel):
+        return False
+    if run.variable is None or nominal.variable is None:
+        return True
+    return np.array_equal(run.variable, nominal.variable, equal_nan=True)
 
-    def same(name: str, events: np.ndarray) -> np.ndarray:
-        return features[name][events].view(np.int32) == nominal[name][row[events]].view(np.int32)
 
-    unchanged = np.flatnonzero(row >= 0)
+def _changed(
+    features: Mapping[str, np.ndarray], nominal: Mapping[str, np.ndarray], nominal_row: np.ndarray
+) -> np.ndarray:
+    """Return which events are new or have other features than in their nominal row.
+
+    An event is compared only while it may be unchanged, and first in the features that change most. So a shift of all
+    jets takes one feature.
+    """
+
+    def is_same(name: str, rows: np.ndarray) -> np.ndarray:
+        now = features[name][rows]
+        before = nominal[name][nominal_row[rows]]
+        return now.view(np.int32) == before.view(np.int32)  # bit by bit, so that NaN equals NaN
+
+    unchanged = np.flatnonzero(nominal_row >= 0)
     probe = unchanged[:PROBE]
-    for name in sorted(features, key=lambda name: same(name, probe).sum()):
-        unchanged = unchanged[same(name, unchanged)]
-    changed = np.ones(len(row), bool)
+    for name in sorted(features, key=lambda name: is_same(name, probe).sum()):
+        unchanged = unchanged[is_same(name, unchanged)]
+    changed = np.ones(len(nominal_row), bool)
     changed[unchanged] = False
     return changed

@@ -47,7 +47,7 @@ def _joined(pieces: Any) -> Any:
 
 
 def _event_id(numbers: Any, n_numbers: int) -> Any:
-    """Follows `analysis.events.bookkeeping.identity.event_ids`. `numbers` has a column for each event."""
+    """Follows `analysis.events.bookkeeping.event_numbers.event_ids`. `numbers` has a column for each event."""
     event_id: Any = np.uint64(0)
     for row in range(n_numbers):
         number = numbers[row]

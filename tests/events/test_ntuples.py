@@ -145,7 +145,7 @@ def test_a_csv_file_is_parsed_once(tmp_path, monkeypatch, name, end):
     assert entries == 202
     monkeypatch.delattr(pyarrow.csv, "open_csv")
     for start, stop in [(0, 0), (0, 9), (100, 110), (195, 202), (202, 202)]:
-        with open_file(path, identity=identity) as file:
+        with open_file(path, fingerprint=identity) as file:
             for key, values in expected.items():
                 np.testing.assert_array_equal(file.read(key, start, stop), values[start:stop], strict=True)
 
@@ -163,18 +163,18 @@ def test_csv_errors_beyond_the_first_block(tmp_path, monkeypatch):
         with pytest.raises(AnalysisError, match=message):
             inspect_file(path)
     path.write_bytes(start)
-    identity = inspect_file(path).identity
+    identity = inspect_file(path).fingerprint
     path.write_bytes(start[:-10])
     shutil.rmtree(next(tmp_path.glob("clusterbin-csv-*")))  # as on another machine
     with pytest.raises(AnalysisError, match="has changed"):
-        open_file(path, identity=identity)
+        open_file(path, fingerprint=identity)
 
 
 def test_conversions_that_are_no_longer_used_are_removed(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     for name in "ab":
         (tmp_path / f"{name}.csv").write_text(f"{name}\n1\n")
-        kept = inspect_file(tmp_path / f"{name}.csv").identity
+        kept = inspect_file(tmp_path / f"{name}.csv").fingerprint
     (folder,) = tmp_path.glob("clusterbin-csv-*")
     (folder / "killed").mkdir()
     for path in folder.iterdir():

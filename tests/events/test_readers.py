@@ -154,8 +154,8 @@ def test_identity_follows_the_content_and_damage_is_named(tmp_path, form):
     if form == "TTree":
         with uproot.update(copy) as file:
             file.mktree("Runs", {"genEventSumw": np.ones(1)})
-        assert inspect_file(copy).identity != before.identity
-    assert inspect_file(write(tmp_path, form, {"x": np.arange(5000.0) + 1})).identity != before.identity
+        assert inspect_file(copy).fingerprint != before.fingerprint
+    assert inspect_file(write(tmp_path, form, {"x": np.arange(5000.0) + 1})).fingerprint != before.fingerprint
     content = path.read_bytes()
     for damaged in (content[:-20], content[:60], b"", b"<html>"):
         copy.write_bytes(damaged)

@@ -3,7 +3,7 @@
 import json
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
@@ -11,7 +11,12 @@ from analysis.errors import AnalysisError
 
 FORMAT_VERSION = 1
 METADATA_KEY = b"clusterbin.cutflow"
-ALL_EVENTS, GOLDEN_JSON, DATASET_CUT, IN_A_CHANNEL = "all events", "golden JSON", "dataset cut", "in a channel"
+
+# The rows that a cutflow has besides the selection's cuts.
+ALL_EVENTS = "all events"
+GOLDEN_JSON = "golden JSON"
+DATASET_CUT = "dataset cut"
+IN_A_CHANNEL = "in a channel"
 
 Tally = dict[str, tuple[int, float]]
 """Events and their sum of weights, by process."""
@@ -58,75 +63,109 @@ class Cutflow:
 
     @classmethod
     def of(cls, schema: Any) -> Self:
-        """The cutflow in the pyarrow schema of a table of selected events."""
+        """Return the cutflow that is stored in the pyarrow schema of a table of selected events."""
         return cls.from_dict(json.loads(schema.metadata[METADATA_KEY]))
 
     def to_dict(self) -> dict[str, Any]:
-        """As JSON values, with the format's version."""
+        """Return the cutflow as JSON values, with the format's version."""
+        content = {"format_version": FORMAT_VERSION, **asdict(self)}
         # Rows are lists, so that a writer that sorts keys keeps the order of the cuts.
-        rows = {name: list(map(list, getattr(self, name).items())) for name in ("cuts", "selected", "feature_sets")}
-        return {"format_version": FORMAT_VERSION, **asdict(self), **rows}
+        for section in ("cuts", "selected", "feature_sets"):
+            content[section] = [[name, row] for name, row in getattr(self, section).items()]
+        return content
 
     @classmethod
     def from_dict(cls, content: Mapping[str, Any]) -> Self:
-        """The inverse of `to_dict`; a newer format is an error."""
+        """Return the cutflow that `to_dict` has written. A newer format is an error."""
         fields = dict(content)
-        if (version := fields.pop("format_version")) > FORMAT_VERSION:
+        version = fields.pop("format_version")
+        if version > FORMAT_VERSION:
             raise AnalysisError(f"this cutflow has format {version}; update clusterbin, which reads {FORMAT_VERSION}")
-        for name in ("cuts", "selected"):
-            fields[name] = {row: {key: tuple(pair) for key, pair in tally.items()} for row, tally in fields[name]}
+        for section in ("cuts", "selected"):
+            fields[section] = {name: _with_tuples(tally) for name, tally in fields[section]}
         fields["feature_sets"] = dict(fields["feature_sets"])
-        fields["yield_sums"] = {name: tuple(pair) for name, pair in fields.get("yield_sums", {}).items()}
+        fields["yield_sums"] = _with_tuples(fields.get("yield_sums", {}))
         return cls(**fields)
 
 
+def _with_tuples(pairs: Mapping[str, list]) -> dict[str, tuple]:
+    """Turn the lists that JSON has made of pairs back into tuples."""
+    return {name: tuple(pair) for name, pair in pairs.items()}
+
+
 def add_tallies(tallies: Iterable[Tally]) -> Tally:
-    """The sum of some tallies, the same to the last bit in any order."""
-    pairs: dict[str, list[tuple[int, float]]] = {}
+    """Return the sum of some tallies, which is the same to the last bit in any order."""
+    by_process: dict[str, list[tuple[int, float]]] = {}
     for tally in tallies:
-        for name, pair in tally.items():
-            pairs.setdefault(name, []).append(pair)
-    return {name: _sum(each) for name, each in pairs.items()}
+        for process, pair in tally.items():
+            by_process.setdefault(process, []).append(pair)
+    return {process: _add_pairs(pairs) for process, pairs in by_process.items()}
 
 
-def _sum(pairs: Iterable[tuple[int, float]]) -> tuple[int, float]:
-    pairs = list(pairs)
-    return sum(count for count, _ in pairs), math.fsum(weight for _, weight in pairs)
+def _add_pairs(pairs: Collection[tuple[int, float]]) -> tuple[int, float]:
+    events = sum(count for count, _ in pairs)
+    sum_of_weights = math.fsum(weight for _, weight in pairs)
+    return events, sum_of_weights
 
 
 def total_of(tally: Tally) -> tuple[int, float]:
-    """The events and the sum of weights of all processes together."""
-    return _sum(tally.values())
+    """Return the events and the sum of weights of all processes together."""
+    return _add_pairs(tally.values())
 
 
 def merge(cutflows: Iterable[Cutflow]) -> Cutflow:
-    """The cutflow of several chunks of one dataset; the same to the last bit in any order."""
+    """Return the cutflow of several chunks of one dataset, which is the same to the last bit in any order."""
     parts = list(cutflows)
     first = parts[0]
+    channels: list[str] = []
+    numberings: set[tuple[str, ...]] = set()
     for part in parts:
-        for what, own, other in (("cuts", first.cuts, part.cuts), ("features", first.features, part.features)):
-            if different := sorted(set(own) ^ set(other)):
-                raise AnalysisError(f"the selection must give the same {what} for every file; some lack {different}")
-    channels = dict.fromkeys(name for part in parts for name in part.selected)
-    counters: dict[str, Any] = {
-        name: dict(sum((Counter(getattr(part, name)) for part in parts), Counter()))
-        for name in ("non_finite", "undecided", "bad_inputs", "out_of_range", "warnings")
-    }
+        _check_same_names("cuts", first.cuts, part.cuts)
+        _check_same_names("features", first.features, part.features)
+        channels += part.selected
+        numberings.update(map(tuple, part.numberings))
+
+    cuts = {}
+    for cut in first.cuts:
+        cuts[cut] = add_tallies(part.cuts[cut] for part in parts)
+    selected = {}
+    for channel in dict.fromkeys(channels):
+        selected[channel] = add_tallies(part.selected.get(channel, {}) for part in parts)
+    yield_sums = {}
+    for correction in first.yield_sums:
+        uncorrected, corrected = zip(*(part.yield_sums[correction] for part in parts), strict=True)
+        yield_sums[correction] = math.fsum(uncorrected), math.fsum(corrected)
+
     return Cutflow(
         entries=sum(part.entries for part in parts),
         generator_sum=math.fsum(part.generator_sum for part in parts),
         stored_generator_sum=math.fsum(part.stored_generator_sum for part in parts),
-        cuts={name: add_tallies(part.cuts[name] for part in parts) for name in first.cuts},
-        selected={name: add_tallies(part.selected.get(name, {}) for part in parts) for name in channels},
+        cuts=cuts,
+        selected=selected,
         features=first.features,
         feature_sets=first.feature_sets,
-        numberings=[list(names) for names in sorted({tuple(names) for part in parts for names in part.numberings})],
-        yield_sums={
-            name: (math.fsum(p.yield_sums[name][0] for p in parts), math.fsum(p.yield_sums[name][1] for p in parts))
-            for name in first.yield_sums
-        },
-        **counters,
+        non_finite=_add_counts(parts, "non_finite"),
+        undecided=_add_counts(parts, "undecided"),
+        bad_inputs=_add_counts(parts, "bad_inputs"),
+        out_of_range=_add_counts(parts, "out_of_range"),
+        warnings=_add_counts(parts, "warnings"),
+        numberings=[list(columns) for columns in sorted(numberings)],
+        yield_sums=yield_sums,
     )
+
+
+def _check_same_names(what: str, names: Iterable[str], other_names: Iterable[str]) -> None:
+    different = sorted(set(names) ^ set(other_names))
+    if different:
+        raise AnalysisError(f"the selection must give the same {what} for every file; some lack {different}")
+
+
+def _add_counts(cutflows: Sequence[Cutflow], field_name: str) -> dict[str, int]:
+    """Add up one of the fields that hold counts by name. A name whose count is zero is left out."""
+    total: Counter[str] = Counter()
+    for cutflow in cutflows:
+        total += Counter(getattr(cutflow, field_name))
+    return dict(total)
 
 
 def loss(name: str, cutflow: Cutflow, process: str | None = None, of_collisions: bool = False) -> str:
@@ -160,20 +199,22 @@ def remarks(cutflow: Cutflow, of_collisions: bool = False) -> list[str]:
     def share(part: int, whole: int) -> str:
         return "some" if of_collisions else f"{100 * part / whole:.3g}%"
 
-    found = []
+    sentences = []
     for sentence, entries in cutflow.warnings.items():
-        is_in_all = entries == cutflow.entries
-        found.append(sentence if is_in_all else f"in {share(entries, cutflow.entries)} of the events, {sentence}")
+        if entries == cutflow.entries:
+            sentences.append(sentence)
+        else:
+            sentences.append(f"in {share(entries, cutflow.entries)} of the events, {sentence}")
     if cutflow.non_finite:
         shares = ", ".join(f"{name} ({share(count, cutflow.events)})" for name, count in cutflow.non_finite.items())
-        found.append(f"events are kept in which a feature is missing, NaN, infinite or a placeholder: {shares}")
+        sentences.append(f"events are kept in which a feature is missing, NaN, infinite or a placeholder: {shares}")
     for cut, count in cutflow.undecided.items():
-        found.append(f"{amount(count)} events fail the cut {cut!r} with NaN in one of its columns")
+        sentences.append(f"{amount(count)} events fail the cut {cut!r} with NaN in one of its columns")
     if cutflow.bad_inputs:
         counts = ", ".join(f"{name} ({amount(count)})" for name, count in cutflow.bad_inputs.items())
-        found.append(f"the selection reads NaN or infinite values, which may fail its cuts: {counts}")
+        sentences.append(f"the selection reads NaN or infinite values, which may fail its cuts: {counts}")
     for name, count in cutflow.out_of_range.items():
-        found.append(
+        sentences.append(
             f"{amount(count)} look-ups of correction {name!r} lie beyond its bins; its key 'outside' says what they get"
         )
-    return found
+    return sentences

@@ -76,9 +76,9 @@ def refuse_generator_weight_twice(plan: Plan, columns: ChangedColumns, selection
         return
     if not isinstance(plan.selection, Function) or plan.selection.code is None:
         return
-    sources = [path.read_bytes() for path in plan.files() if path.suffix == ".py"]
+    code_files = [path.read_bytes() for path in plan.files() if path.suffix == ".py"]
     for name in names_in(plan.generator_weight or GENERATOR_WEIGHT):
-        if name not in columns or not any(name.encode() in source for source in sources):
+        if name not in columns or not any(name.encode() in code for code in code_files):
             continue
         turned = ChangedColumns(columns, {}, columns.lookups, replaced={name: -ops.real(columns[name])})
         try:

@@ -52,17 +52,17 @@ class CsvFile(EventFile):
 
     Args:
         path: The file, perhaps compressed with gzip.
-        identity: The checksum that it had when it was first read, which saves reading it again.
+        known_checksum: The checksum that it had when it was first read, which saves reading it again.
     """
 
     format = "CSV"
     names: _Titles
 
-    def __init__(self, path: str, identity: str = "") -> None:
+    def __init__(self, path: str, known_checksum: str = "") -> None:
         self.path = path
-        self._identity = identity or checksum(path)
+        self._checksum = known_checksum or checksum(path)
         converter_version = checksum(__file__)[:8]
-        converted = _scratch_folder() / f"{self._identity}_{converter_version}.parquet"
+        converted = _scratch_folder() / f"{self._checksum}_{converter_version}.parquet"
         try:
             self._read_header()
         except UnicodeDecodeError:
@@ -76,8 +76,8 @@ class CsvFile(EventFile):
         self.entries = self._table.entries
 
     def _open(self) -> pa.NativeFile:
-        source = open_binary(self.path) if is_remote(self.path) else self.path
-        return pa.input_stream(source, "gzip" if self.path.lower().endswith(".gz") else None)
+        file = open_binary(self.path) if is_remote(self.path) else self.path
+        return pa.input_stream(file, "gzip" if self.path.lower().endswith(".gz") else None)
 
     def _read_header(self) -> None:
         with io.TextIOWrapper(self._open(), encoding="utf-8-sig") as text:
@@ -113,7 +113,7 @@ class CsvFile(EventFile):
                 for block in self._blocks():
                     columns = list(map(_as_type, block.columns, schema.types))
                     writer.write_table(pa.table(columns, schema=schema))
-            if checksum(self.path) != self._identity:
+            if checksum(self.path) != self._checksum:
                 raise FileError(f"{self.path}: the file has changed since it was first read; run again")
             partial.replace(target)
 

@@ -35,10 +35,10 @@ class FileStat(NamedTuple):
 
 
 class Chunk(NamedTuple):
-    """The rows from `start` to before `stop` of a file, with the `identity` that `inspect_file` gave."""
+    """The rows from `start` to before `stop` of a file, with the `fingerprint` that `inspect_file` gave."""
 
     path: str
-    identity: str
+    fingerprint: str
     start: int
     stop: int
 
@@ -56,17 +56,17 @@ def format_of(path: str) -> str | None:
     return None
 
 
-def find_files(source: EraDataset, config: Analysis) -> list[FileStat]:
+def find_files(dataset: EraDataset, config: Analysis) -> list[FileStat]:
     """Return the files of a dataset, sorted, each once. An entry that matches nothing is an error."""
     finder = _Finder()
     found: list[_Found] = []
     try:
-        if not source.entry.files:
+        if not dataset.entry.files:
             raise AnalysisError("no files are given")
-        for entry in source.entry.files:
+        for entry in dataset.entry.files:
             found += finder.expand(entry, config.path.parent)
     except (AnalysisError, OSError) as error:
-        raise AnalysisError(f"{config.where(*source.key, 'files')}: {error}") from None
+        raise AnalysisError(f"{config.where(*dataset.key, 'files')}: {error}") from None
 
     # Of several paths to one file, the first in the alphabet stays.
     unique: dict[object, FileStat] = {}
@@ -75,17 +75,17 @@ def find_files(source: EraDataset, config: Analysis) -> list[FileStat]:
     files = list(unique.values())
 
     try:
-        for friend in friends_of(source, config):
+        for friend in friends_of(dataset, config):
             files = finder.with_friend(files, friend)
     except (AnalysisError, OSError) as error:
-        raise AnalysisError(f"{config.where(*source.key, 'friends')}: {error}") from None
+        raise AnalysisError(f"{config.where(*dataset.key, 'friends')}: {error}") from None
     return files
 
 
-def friends_of(source: EraDataset, config: Analysis) -> list[Friend]:
+def friends_of(dataset: EraDataset, config: Analysis) -> list[Friend]:
     """Return a dataset's friends, with paths that no longer depend on the folder of the configuration."""
     friends = []
-    for friend in source.entry.friends:
+    for friend in dataset.entry.friends:
         file = expanded(friend.file)
         if not (file.startswith("{folder}") or "://" in file):
             file = os.path.join(config.path.parent, file)

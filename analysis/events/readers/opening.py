@@ -13,20 +13,20 @@ from analysis.events.readers.files import format_of
 from analysis.events.readers.friends import Joined, WithFriends, check_entries
 from analysis.events.readers.root_files import inspect_root, open_root
 
-FRIEND_SEPARATOR = "+"  # between the identities of a file and of each of its friends
+FRIEND_SEPARATOR = "+"  # between the fingerprints of a file and of each of its friends
 
 
 class FileContent(NamedTuple):
     """The number of events, and a string that changes with the content but not with the name or date."""
 
     entries: int
-    identity: str
+    fingerprint: str
 
 
 def open_file(
     path: str | Path,
     tree: str | None = None,
-    identity: str = "",
+    fingerprint: str = "",
     friends: Sequence[Friend] = (),
     event_id: Sequence[str] = (),
 ) -> "closing[EventFile]":
@@ -35,18 +35,18 @@ def open_file(
     Args:
         path: A local path or a root:// URL.
         tree: The tree of a ROOT file; by default `Events`, or its only one.
-        identity: What `inspect_file` gave, which saves a pass over a CSV file.
+        fingerprint: What `inspect_file` gave, which saves a pass over a CSV file.
         friends: The dataset's friends, from `friends_of`.
         event_id: The columns that the dataset names as its event numbers, in which friends must agree with the file.
     """
     path = str(path)
-    identities = identity.split(FRIEND_SEPARATOR) if identity else [""] * (1 + len(friends))
+    fingerprints = fingerprint.split(FRIEND_SEPARATOR) if fingerprint else [""] * (1 + len(friends))
     with ExitStack() as close_on_error:
-        file = _open(path, tree, identities[0])
+        file = _open(path, tree, fingerprints[0])
         close_on_error.callback(file.close)
         joined = []
-        for friend, friend_identity in zip(friends, identities[1:], strict=True):
-            friend_file = _open(friend.beside(path), friend.tree, friend_identity)
+        for friend, friend_fingerprint in zip(friends, fingerprints[1:], strict=True):
+            friend_file = _open(friend.beside(path), friend.tree, friend_fingerprint)
             close_on_error.callback(friend_file.close)
             joined.append(Joined(friend_file, friend.prefix))
         if joined:
@@ -56,7 +56,7 @@ def open_file(
 
 
 def inspect_file(path: str | Path, tree: str | None = None, friends: Sequence[Friend] = ()) -> FileContent:
-    """Return the number of a file's events, and the identity of its content together with its friends'.
+    """Return the number of a file's events, and the fingerprint of its content together with its friends'.
 
     Args:
         path: A local path or a root:// URL.
@@ -64,13 +64,13 @@ def inspect_file(path: str | Path, tree: str | None = None, friends: Sequence[Fr
         friends: The dataset's friends, from `friends_of`.
     """
     path = str(path)
-    entries, identity = _inspect(path, tree)
+    entries, fingerprint = _inspect(path, tree)
     for friend in friends:
         friend_path = friend.beside(path)
         friend_content = _inspect(friend_path, friend.tree)
         check_entries(path, entries, friend_path, friend_content.entries)
-        identity += FRIEND_SEPARATOR + friend_content.identity
-    return FileContent(entries, identity)
+        fingerprint += FRIEND_SEPARATOR + friend_content.fingerprint
+    return FileContent(entries, fingerprint)
 
 
 def read_columns(
@@ -91,14 +91,14 @@ def read_columns(
         return {name: file.read(name, start, stop) for name in columns}
 
 
-def _open(path: str, tree: str | None, identity: str) -> EventFile:
+def _open(path: str, tree: str | None, fingerprint: str) -> EventFile:
     """Open a file by the ending of its name; an unknown ending is taken to be ROOT."""
     with reading(path):
         match format_of(path):
             case "Parquet":
                 return ParquetFile(path)
             case "CSV":
-                return CsvFile(path, identity)
+                return CsvFile(path, fingerprint)
         return open_root(path, tree)
 
 
@@ -106,6 +106,6 @@ def _inspect(path: str, tree: str | None) -> FileContent:
     with reading(path):
         if format_of(path) in ("ROOT", None):
             return FileContent(*inspect_root(path, tree))
-        identity = checksum(path)
-        with closing(_open(path, tree, identity)) as file:
-            return FileContent(file.entries, identity)
+        fingerprint = checksum(path)
+        with closing(_open(path, tree, fingerprint)) as file:
+            return FileContent(file.entries, fingerprint)

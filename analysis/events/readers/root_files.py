@@ -45,7 +45,7 @@ def open_root(path: str, tree: str | None) -> EventFile:
 
 
 def inspect_root(path: str, tree: str | None) -> tuple[int, str]:
-    """Return a tree's entries and its file's identity, without decoding NanoAOD's thousand branches.
+    """Return a tree's entries and its file's fingerprint, without decoding NanoAOD's thousand branches.
 
     Args:
         path: A local path or a root:// URL.

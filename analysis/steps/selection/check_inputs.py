@@ -1,9 +1,8 @@
 """A quick look at a dataset before any job is sent."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +18,7 @@ from analysis.events.chunk_pass import Pass
 from analysis.events.open_chunk import open_chunk, reporting
 from analysis.events.plan import Plan, make_plan
 from analysis.events.plot_variables import plot_variables
-from analysis.events.readers.files import Chunk, FileStat, friends_of
+from analysis.events.readers.files import Chunk, FileStat
 from analysis.events.readers.opening import open_file
 from analysis.events.region_variables import evaluated
 from analysis.events.select import select_chunk
@@ -29,11 +28,11 @@ from analysis.systematics import named_channels, plan_variations
 FILES_TO_OPEN = 12
 FILES_TO_SELECT = 2
 EVENTS_TO_SELECT = 2000
-LARGE_CHANGE = 0.5
+SUSPICIOUS_FACTOR = 2  # a varied weight that changes the yield by this much, up or down, is likely a mistake
 
 
 @dataclass(frozen=True)
-class SourceCheck:
+class DatasetCheck:
     """What `check_source` found out about one dataset."""
 
     name: str
@@ -48,121 +47,174 @@ class SourceCheck:
     """What would stop the analysis."""
     notes: list[str]
     cutflow: Cutflow | None
-    """That of the events tried; None if the selection failed."""
+    """The cutflow of the events that were tried; None if the selection failed."""
 
 
-def check_source(config: Analysis, source: EraDataset, files: list[FileStat]) -> SourceCheck:
-    """Open files from all over the list, and run every variation on the first events of each kind of file among them.
+@dataclass
+class _OpenedFiles:
+    """What opening some files of a dataset has shown."""
 
-    Args:
-        config: The analysis.
-        source: The dataset.
-        files: All its files.
+    formats: list[str] = field(default_factory=list)
+    entries: int = 0
+    generator_sums: list[float | None] = field(default_factory=list)
+    """As each file records it; None where one does not."""
+    chunks: list[Chunk] = field(default_factory=list)
+    """The first events of the first files, and of each file that is unlike those before it."""
+
+
+def check_source(config: Analysis, dataset: EraDataset, files: list[FileStat]) -> DatasetCheck:
+    """Return what a trial shows of a dataset, given all its files.
+
+    It opens files from all over the list, selects the first events of each kind of file among them, and runs every
+    variation once.
     """
-    dataset, nominal, friends = source.entry, make_plan(config, source), friends_of(source, config)
+    entry = dataset.entry
+    plan = make_plan(config, dataset)
     problems = [f"{file.path} is empty (0 bytes)" for file in files if not file.size]
-    sample = _spread([file for file in files if file.size])
-    formats: Counter[str] = Counter()
-    entries, sums, chunks, layouts = 0, [], [], set()
-    for index, file in enumerate(sample):
-        try:
-            with open_file(file.path, dataset.tree, friends=friends) as opened:
-                total = opened.generator_sum()
-                layout = (frozenset(opened.names), total is None, opened.entries > 0)
-                formats[opened.format] += 1
-                entries += opened.entries
-                sums.append(total)
-                if layout not in layouts or index < FILES_TO_SELECT:
-                    # A checksum would read all of a large Parquet file; any name tells its events from another's.
-                    identity = "" if opened.format == "CSV" or friends else file.path
-                    chunks.append(Chunk(file.path, identity, 0, min(opened.entries, EVENTS_TO_SELECT)))
-                layouts.add(layout)
-        except AnalysisError as error:
-            problems.append(str(error))
+    notes: list[str] = []
 
-    tables, notes = [], []
-    for chunk in chunks:
-        try:
-            tables.append(select_chunk(nominal, chunk))
-            if len(tables) == 1:
-                notes += _check_variations(config, source, nominal, chunk)
-                _check_plots(config, nominal, chunk)
-        except AnalysisError as error:
-            problem = str(error).removeprefix(f"dataset {source.name!r}: ")
-            if not any(known.endswith(problem.removeprefix(chunk.path)) for known in problems):
-                problems.append(problem)
+    filled_files = [file for file in files if file.size]
+    sample = _spread(filled_files)
+    opened = _open_files(plan, sample, problems)
+    tables = _try_selection(config, dataset, plan, opened.chunks, problems, notes)
     cutflow = None
     if tables:
         cutflow = merge(Cutflow.of(table.schema) for table in tables)
         try:
-            check_numberings(config, {source.name: cutflow})
-            repeats = find_repeats(config, {source.name: [_reader(table) for table in tables]})
-            notes += [each.removeprefix(f"dataset {source.name}: ") for each in repeats.warnings]
+            notes += _check_event_numbers(config, dataset.name, cutflow, tables)
         except AnalysisError as error:
             problems.append(str(error))
-        notes += remarks(cutflow, dataset.is_collisions)
+        notes += remarks(cutflow, entry.is_collisions)
         if not cutflow.events:
-            notes.append(f"of the events tried, {loss(source.name, cutflow, of_collisions=dataset.is_collisions)}")
-    if dataset.data and not nominal.golden_json and not config.simulation:
+            notes.append(f"of the events tried, {loss(dataset.name, cutflow, of_collisions=entry.is_collisions)}")
+    if entry.data and not plan.golden_json and not config.simulation:
         notes.append("there is no 'golden_json', so all luminosity blocks count")
-    if len(sample) < len([file for file in files if file.size]):
+    if len(sample) < len(filled_files):
         notes.append(f"entries and the sum of weights are those of the {len(sample)} files opened")
-    recorded = math.fsum(filter(None, sums)) if nominal.sum_from == "runs" and sums and None not in sums else None
-    return SourceCheck(
-        name=source.name,
+
+    recorded_sum = None
+    sums = opened.generator_sums
+    if plan.sum_from == "runs" and sums and None not in sums:
+        recorded_sum = math.fsum(filter(None, sums))
+    return DatasetCheck(
+        name=dataset.name,
         files=len(files),
-        format=", ".join(formats),
-        entries=entries,
-        sum_of_weights=dataset.sum_of_weights or recorded,
-        tried=[chunk.path for chunk in chunks],
+        format=", ".join(opened.formats),
+        entries=opened.entries,
+        sum_of_weights=entry.sum_of_weights or recorded_sum,
+        tried=[chunk.path for chunk in opened.chunks],
         problems=problems,
         notes=notes,
         cutflow=cutflow,
     )
 
 
-def distinct_problems(checks: Sequence[SourceCheck]) -> list[str]:
-    """The problems of all datasets. One that the selection has with several of them is given once, for the first.
+def _open_files(plan: Plan, sample: Sequence[FileStat], problems: list[str]) -> _OpenedFiles:
+    """Return what some files hold. Why one cannot be opened is added to `problems`."""
+    opened = _OpenedFiles()
+    layouts = set()
+    for index, file_stat in enumerate(sample):
+        path = file_stat.path
+        try:
+            with open_file(path, plan.tree, friends=plan.friends) as file:
+                generator_sum = file.generator_sum()
+                layout = (frozenset(file.names), generator_sum is None, file.entries > 0)
+                if file.format not in opened.formats:
+                    opened.formats.append(file.format)
+                opened.entries += file.entries
+                opened.generator_sums.append(generator_sum)
+                if layout not in layouts or index < FILES_TO_SELECT:
+                    # A checksum would read all of a large Parquet file; any name tells its events from another's.
+                    fingerprint = "" if file.format == "CSV" or plan.friends else path
+                    stop = min(file.entries, EVENTS_TO_SELECT)
+                    opened.chunks.append(Chunk(path, fingerprint, 0, stop))
+                layouts.add(layout)
+        except AnalysisError as error:
+            problems.append(str(error))
+    return opened
 
-    Args:
-        checks: Those of the analysis's datasets.
+
+def _try_selection(
+    config: Analysis, dataset: EraDataset, plan: Plan, chunks: Sequence[Chunk], problems: list[str], notes: list[str]
+) -> list[pa.Table]:
+    """Return the selected events of each chunk on which the selection works, and add to `problems` and `notes`.
+
+    The variations and the plots are tried on the first such chunk.
     """
+    tables = []
+    for chunk in chunks:
+        try:
+            tables.append(select_chunk(plan, chunk))
+            if len(tables) == 1:
+                notes += _check_variations(config, dataset, plan, chunk)
+                _check_plots(config, plan, chunk)
+        except AnalysisError as error:
+            problem = str(error).removeprefix(f"dataset {dataset.name!r}: ")
+            cause = problem.removeprefix(chunk.path)
+            if not any(known.endswith(cause) for known in problems):
+                problems.append(problem)
+    return tables
+
+
+def _check_event_numbers(config: Analysis, name: str, cutflow: Cutflow, tables: Sequence[pa.Table]) -> list[str]:
+    """Return notes on the event numbers of a dataset. Numbers that cannot serve are an error."""
+    check_numberings(config, {name: cutflow})
+    readers = [_reader(table) for table in tables]
+    repeats = find_repeats(config, {name: readers})
+    return [warning.removeprefix(f"dataset {name}: ") for warning in repeats.warnings]
+
+
+def distinct_problems(checks: Sequence[DatasetCheck]) -> list[str]:
+    """Return the problems of all datasets. One that several of them have is given once, for the first."""
     by_cause: dict[str, list[tuple[str, str]]] = {}
     for check in checks:
         for problem in check.problems:
-            path = next((path for path in check.tried if problem.startswith(f"{path}: ")), "")
-            by_cause.setdefault(problem.removeprefix(path), []).append((check.name, problem))
-    return [
-        f"{name}: {problem}" + (f" (likewise in {', '.join(other for other, _ in others)})" if others else "")
-        for (name, problem), *others in by_cause.values()
-    ]
+            cause = _without_path(problem, check.tried)
+            by_cause.setdefault(cause, []).append((check.name, problem))
+
+    messages = []
+    for first, *others in by_cause.values():
+        name, problem = first
+        message = f"{name}: {problem}"
+        if others:
+            other_names = ", ".join(other_name for other_name, _ in others)
+            message += f" (likewise in {other_names})"
+        messages.append(message)
+    return messages
 
 
-def channels_of(checks: Sequence[SourceCheck]) -> list[str]:
-    """The channels that the selection has defined in any of these checks."""
-    cutflows = [check.cutflow for check in checks if check.cutflow]
-    return list(dict.fromkeys(name for cutflow in cutflows for name in cutflow.selected if name))
+def _without_path(problem: str, paths: Sequence[str]) -> str:
+    for path in paths:
+        if problem.startswith(f"{path}: "):
+            return problem.removeprefix(path)
+    return problem
 
 
-def unknown_names(config: Analysis, checks: Sequence[SourceCheck]) -> list[str]:
-    """A message for each channel, feature and feature set that the configuration names and the selection lacks.
+def channels_of(checks: Sequence[DatasetCheck]) -> list[str]:
+    """Return the channels that the selection has defined in any of these checks."""
+    channels: list[str] = []
+    for check in checks:
+        if check.cutflow:
+            channels += [channel for channel in check.cutflow.selected if channel]
+    return list(dict.fromkeys(channels))
 
-    Args:
-        config: The analysis.
-        checks: Those of its datasets.
-    """
+
+def unknown_names(config: Analysis, checks: Sequence[DatasetCheck]) -> list[str]:
+    """Return a message for each channel, feature and feature set that is configured and that the selection lacks."""
     cutflows = [check.cutflow for check in checks if check.cutflow]
     if len(cutflows) < len(config.all_datasets):  # a dataset that failed may have had the name
         return []
+
+    problems = []
     channels = channels_of(checks)
     known = f"; it has {', '.join(channels)}" if channels else "; its function must return Selected(channels={...})"
-    problems = [
-        f"{config.where(*key)}: the selection has no channel {name!r}{suggestion(name, channels) or known}"
-        for key, name in named_channels(config)
-        if name not in channels
-    ]
+    for key, name in named_channels(config):
+        if name not in channels:
+            hint = suggestion(name, channels) or known
+            problems.append(f"{config.where(*key)}: the selection has no channel {name!r}{hint}")
     for key, name in named_features(config):
-        if name not in (valid := valid_features(config, key, cutflows[0].features, cutflows[0].feature_sets)):
+        valid = valid_features(config, key, cutflows[0].features, cutflows[0].feature_sets)
+        if name not in valid:
             cause = f"the selection has no feature or set {name!r} that this key takes{suggestion(name, valid)}"
             problems.append(f"{config.where(*key)}: {cause}")
     return problems
@@ -173,14 +225,17 @@ def _reader(table: pa.Table) -> ChunkReader:
 
 
 def _spread(files: list[FileStat]) -> list[FileStat]:
-    """Evenly through the list, and the smallest file, which is the likeliest to be damaged."""
+    """Pick files evenly through the list, and the smallest one, which is the likeliest to be damaged."""
     if len(files) <= FILES_TO_OPEN:
         return files
-    even = [files[index] for index in np.linspace(0, len(files) - 1, FILES_TO_OPEN - 1).astype(int)]
-    return list(dict.fromkeys([*even, min(files, key=lambda file: file.size)]))
+    indices = np.linspace(0, len(files) - 1, FILES_TO_OPEN - 1).astype(int)
+    evenly_spread = [files[index] for index in indices]
+    smallest = min(files, key=lambda file: file.size)
+    return list(dict.fromkeys([*evenly_spread, smallest]))
 
 
 def _check_plots(config: Analysis, plan: Plan, chunk: Chunk) -> None:
+    """Evaluate the expressions under `plots.variables`, so that a wrong one is an error now."""
     if config.plots.control_plots and config.plots.variables:
         listed = plot_variables(config, plan.era)
         with reporting(plan, chunk), open_chunk(plan, chunk, listed.lookups) as opened:
@@ -189,16 +244,21 @@ def _check_plots(config: Analysis, plan: Plan, chunk: Chunk) -> None:
                 evaluated(run, expression, f"plots.variables.{name}")
 
 
-def _check_variations(config: Analysis, source: EraDataset, plan: Plan, chunk: Chunk) -> list[str]:
-    if not (variations := plan_variations(config, source)):
+def _check_variations(config: Analysis, dataset: EraDataset, plan: Plan, chunk: Chunk) -> list[str]:
+    """Run every variation of a dataset on a chunk, and return notes on what is odd about them."""
+    variations = plan_variations(config, dataset)
+    if not variations:
         return []
     directions = vary_chunk(plan, chunk, variations.values())
-    notes, size = [], np.abs(next(directions).weight).sum()
+    nominal = next(directions)
+    nominal_size = np.abs(nominal.weight).sum()
+    notes = []
     for events in directions:
-        notes += [f"in {events.name}, {sentence}" for sentence in events.warnings]
-        if size and not variations[events.uncertainty].moves_events:
-            ratio = np.abs(events.weight).sum() / size
-            if not 1 - LARGE_CHANGE < ratio < 1 / (1 - LARGE_CHANGE):
+        for sentence in events.warnings:
+            notes.append(f"in {events.name}, {sentence}")
+        if nominal_size and not variations[events.uncertainty].moves_events:
+            ratio = np.abs(events.weight).sum() / nominal_size
+            if not 1 / SUSPICIOUS_FACTOR < ratio < SUSPICIOUS_FACTOR:
                 notes.append(
                     f"{events.name} scales the yield by {ratio:.3g}: a 'weight' uncertainty is a "
                     "factor on the nominal weight, and a weight that replaces another is a 'shift'"

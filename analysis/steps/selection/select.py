@@ -12,11 +12,7 @@ from analysis.steps.scoring.tables import count_events
 
 
 def select_events(plan: Plan, chunk: Chunk) -> tuple[pa.Table, ChunkRecord]:
-    """Return the selected events with their weights and features, and what became of the rest.
-
-    Args:
-        plan: What to do with each chunk of this dataset.
-        chunk: The file and the entries.
-    """
+    """Return the selected events of a chunk with their weights and features, and what became of the rest."""
     table = select_chunk(plan, chunk)
-    return table, ChunkRecord(as_rows(count_events(table)), Cutflow.of(table.schema))
+    counts = as_rows(count_events(table))
+    return table, ChunkRecord(counts, Cutflow.of(table.schema))
