@@ -25,11 +25,12 @@ def training_factors(config: Analysis) -> dict[str, float]:
     """
     total = total_luminosity(config)
     factors = {}
-    for name, source in config.all_datasets.items():
-        if not source.is_nominal:
+    for name, dataset in config.all_datasets.items():
+        if not dataset.is_nominal:
             continue
-        if cross_section := source.entry.cross_section:
-            factors[name] = FB_PER_PB * cross_section * ((source.luminosity or 1.0) / total)
+        if dataset.entry.cross_section:
+            share_of_era = (dataset.luminosity or 1.0) / total
+            factors[name] = FB_PER_PB * dataset.entry.cross_section * share_of_era
         else:
             factors[name] = 1 / total
     return factors
@@ -38,21 +39,24 @@ def training_factors(config: Analysis) -> dict[str, float]:
 def without_uncertainties(config: Analysis) -> Analysis:
     """Return the analysis as a binning method sees it that ignores the likelihood."""
     processes = {name: Process.model_construct(signal=process.signal) for name, process in config.processes.items()}
-    return config.model_copy(
-        update={"processes": processes, "uncertainties": {}, "normalisations": {}, "fit": Fit.model_construct()}
-    )
+    changes = {"processes": processes, "uncertainties": {}, "normalisations": {}, "fit": Fit.model_construct()}
+    return config.model_copy(update=changes)
 
 
 def standard_binning(config: Analysis) -> tuple[str, int]:
     """Return the method and k that all others are compared with: ten bins in the highest score of each class."""
-    return STANDARD_METHOD, STANDARD_BINS_PER_CLASS * config.classifier.n_scores(len(config.processes))
+    n_classes = config.classifier.n_scores(len(config.processes))
+    return STANDARD_METHOD, STANDARD_BINS_PER_CLASS * n_classes
 
 
 def scan_grid(config: Analysis, method: str, k: int) -> dict[str, list[int]]:
     """Return the values of k to scan for each method: those of `scan`, the standard binning, and the one asked for."""
     standard_method, standard_k = standard_binning(config)
     wanted = [*(config.scan.methods or REGISTRY), standard_method, method]
-    grid = {name: set(config.scan.k) for name in (*REGISTRY, *wanted) if name in wanted}
+    grid = {}
+    for name in [*REGISTRY, *wanted]:  # our methods in their usual order, and then the user's
+        if name in wanted:
+            grid[name] = set(config.scan.k)
     grid[method].add(k)
     grid[standard_method].add(standard_k)
     return {name: sorted(ks) for name, ks in grid.items()}
@@ -63,7 +67,8 @@ def yield_keepers(plan: Plan, variations: Mapping[str, Variation]) -> list[str]:
     corrections = {name for name, correction in plan.corrections.items() if correction.keep_yield}
     keepers = []
     for name, variation in variations.items():
-        directions = variation.directions.values()
-        if any(direction.keep_yield or corrections & direction.factors.keys() for direction in directions):
-            keepers.append(name)
+        for direction in variation.directions.values():
+            if direction.keep_yield or corrections & direction.factors.keys():
+                keepers.append(name)
+                break
     return keepers

@@ -10,7 +10,7 @@ from analysis.steps.scoring.datasets import ScoredDatasets
 
 
 def seen_by(config: Analysis, hypothesis: str, events: ScoredDatasets) -> ScoredDatasets:
-    """The events with the scores of this hypothesis.
+    """Return the events with the scores of this hypothesis.
 
     Args:
         config: The analysis under the hypothesis.
@@ -20,11 +20,14 @@ def seen_by(config: Analysis, hypothesis: str, events: ScoredDatasets) -> Scored
     hypotheses: Hypotheses | None = config.hypotheses  # the hint puts this class into the fingerprint
     if hypotheses is None:
         return events
-    for name, dataset in events.datasets.items():
-        is_signal = any(config.processes[process].signal for _, process, _ in dataset.counts or ())
-        if is_signal and not hypotheses.owner(config.all_datasets[name].own_name):
+    for name, scored in events.datasets.items():
+        processes = [process for _, process, _ in scored.counts or ()]
+        if not any(config.processes[process].signal for process in processes):
+            continue
+        dataset = config.all_datasets[name]
+        if not hypotheses.owner(dataset.own_name):
             raise AnalysisError(
-                f"{config.where(*config.all_datasets[name].key)}: it holds signal events, which belong to no "
+                f"{config.where(*dataset.key)}: it holds signal events, which belong to no "
                 "hypothesis; give each signal a dataset of its own, with a 'cut' if they share files"
             )
     return replace(events, view=ScoreView.of(config, hypothesis, events.classes))

@@ -18,24 +18,27 @@ def covered_ranges(values: Sequence[float], limits: Sequence[float], overlaps: S
     Args:
         values: The parameter at each point, rising.
         limits: The limit on mu at each.
-        overlaps: That of each point with the next.
+        overlaps: The overlap of each point with the next.
 
     Returns:
         The ends of each range. An excluded point that reaches no further is a range with equal ends.
     """
     curve = [(values[0], limits[0])]
     for index, overlap in enumerate(overlaps):
-        low, high = values[index], values[index + 1]
+        low, high = values[index : index + 2]
         spans_zero = low < 0 < high  # where the signal of a coupling may vanish
         weakening = math.inf if overlap < LEAST_OVERLAP or spans_zero else 1 / overlap
         curve.append((low, limits[index] * weakening))
         curve.append((high, limits[index + 1] * weakening))
         curve.append((high, limits[index + 1]))
-    return excluded_ranges(*zip(*curve, strict=True))
+    curve_values, curve_limits = zip(*curve, strict=True)
+    return excluded_ranges(curve_values, curve_limits)
 
 
 def excluded_ranges(values: Sequence[float], limits: Sequence[float]) -> list[Range]:
-    """Find where a curve of limits on mu is below 1. Its logarithm is linear between two values, and it ends with them.
+    """Return the ranges in which a curve of limits on mu is below 1.
+
+    The logarithm of the limit is linear between two values, and the curve ends with the first and the last.
 
     Args:
         values: The parameter, rising.
@@ -43,6 +46,7 @@ def excluded_ranges(values: Sequence[float], limits: Sequence[float]) -> list[Ra
     """
 
     def edge(inside: int, outside: int) -> float:
+        """Return where the curve crosses 1, between an excluded point and its neighbour that is not."""
         if not 0 <= outside < len(values):
             return values[inside]
         depth = -math.log(limits[inside])
@@ -53,6 +57,7 @@ def excluded_ranges(values: Sequence[float], limits: Sequence[float]) -> list[Ra
     for is_excluded, run in groupby(range(len(values)), lambda index: limits[index] < 1):
         if is_excluded:
             indices = list(run)
-            first, last = indices[0], indices[-1]
-            ranges.append((edge(first, first - 1), edge(last, last + 1)))
+            start = edge(inside=indices[0], outside=indices[0] - 1)
+            end = edge(inside=indices[-1], outside=indices[-1] + 1)
+            ranges.append((start, end))
     return ranges

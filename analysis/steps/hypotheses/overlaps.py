@@ -21,7 +21,7 @@ def bin_weights(workspace: Workspace, mu: float) -> dict[str, NDArray]:
     the background-only fit leaves of a small signal, so all uncertainties count.
 
     Args:
-        workspace: That of one hypothesis.
+        workspace: The workspace of one hypothesis.
         mu: A signal strength of about one standard deviation.
 
     Returns:
@@ -37,28 +37,33 @@ def bin_weights(workspace: Workspace, mu: float) -> dict[str, NDArray]:
 
 
 def apparent_strengths(
-    weights: dict[str, NDArray], histograms: BinnedYields, signals: Collection[str], hypotheses: Sequence[str], own: str
+    weights: dict[str, NDArray],
+    histograms: BinnedYields,
+    signals: Collection[str],
+    hypotheses: Sequence[str],
+    fitted: str,
 ) -> NDArray:
     """Find the signal strength that the fit of one hypothesis would give if the data held the signal of another.
 
     Args:
-        weights: From `bin_weights`.
+        weights: The weights of the bins in that fit, from `bin_weights`.
         histograms: The yields in the same bins, with the signals of the other hypotheses.
         signals: The names of the signal processes.
         hypotheses: The names of all hypotheses.
-        own: The one that is fitted.
+        fitted: The hypothesis that is fitted.
 
     Returns:
-        A signal strength for each of `hypotheses`. That of `own` is 1.
+        A signal strength for each of `hypotheses`. It is 1 for the fitted one.
     """
     is_signal = np.isin(histograms.processes, list(signals))
     responses = dict.fromkeys(hypotheses, 0.0)
     for name, weight in weights.items():
         channel = histograms.channels[name]
-        responses[own] += weight @ np.array(channel.yields)[is_signal].sum(axis=0)
+        fitted_signal = np.array(channel.yields)[is_signal].sum(axis=0)
+        responses[fitted] += weight @ fitted_signal
         for rival, signal in channel.rival_signals.items():
             responses[rival] += weight @ signal
-    return np.array(list(responses.values())) / responses[own]
+    return np.array(list(responses.values())) / responses[fitted]
 
 
 def overlap_matrix(strengths: NDArray) -> NDArray:

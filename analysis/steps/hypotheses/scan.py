@@ -13,13 +13,12 @@ from analysis.inference.models.spec import Workspace
 from analysis.records import Stored
 from analysis.records.fit import LimitRecord, SignificanceRecord
 from analysis.records.hypotheses import Excluded, HypothesisLimit, HypothesisScan, LargestExcess
+from analysis.records.scan import MEDIAN
 from analysis.records.selection import CutflowRecord
 from analysis.records.yields import BinnedYields
 from analysis.steps.hypotheses.excluded_ranges import covered_ranges
 from analysis.steps.hypotheses.look_elsewhere import global_significance
 from analysis.steps.hypotheses.overlaps import apparent_strengths, bin_weights, overlap_matrix
-
-MEDIAN = 2
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,7 @@ def gather_limits(
     cross_sections: Mapping[str, CrossSection | None],
     cutflow: CutflowRecord,
 ) -> HypothesisScan:
-    """Make the table of a scan, and find what it excludes and how significant its largest excess is.
+    """Return the table of a scan, with what it excludes and how significant its largest excess is.
 
     Args:
         scan: The `hypotheses` section.
@@ -49,15 +48,17 @@ def gather_limits(
         cutflow: Has the mean weight of each dataset.
     """
     names = list(fitted)
-    if None not in map(as_number, names):
+    if all(as_number(name) is not None for name in names):
         names.sort(key=float)
     limits = {name: fitted[name].limit.load() for name in names}
     overlaps = _overlaps(fitted, limits, signals)
-    with_next = [*np.diagonal(overlaps, offset=1).tolist(), None]
+    overlaps_with_next = [*np.diagonal(overlaps, offset=1).tolist(), None]  # the last point has no next one
 
-    points, warnings = [], _warnings(scan, limits)
-    for name, overlap in zip(names, with_next, strict=True):
-        limit, significance = limits[name], fitted[name].significance
+    points = []
+    warnings = _warnings(scan, limits)
+    for name, overlap in zip(names, overlaps_with_next, strict=True):
+        limit = limits[name]
+        significance = fitted[name].significance
         in_pb = _in_pb(cross_sections[name], cutflow)
         if cross_sections[name] and in_pb is None:
             warnings.append(
@@ -76,13 +77,14 @@ def gather_limits(
         )
         points.append(point)
 
+    expected = [point.expected[MEDIAN] for point in points]
     observed = [point.observed for point in points if point.observed is not None]
     return HypothesisScan(
         scan.parameter,
         scan.unit,
         limits[names[0]].confidence_level,
         points,
-        expected=_excluded(points, [point.expected[MEDIAN] for point in points]),
+        expected=_excluded(points, expected),
         observed=_excluded(points, observed) if observed else None,
         warnings=warnings,
         largest_excess=_largest_excess(points, overlaps),
@@ -90,7 +92,7 @@ def gather_limits(
 
 
 def _in_pb(cross_section: CrossSection | None, cutflow: CutflowRecord) -> float | None:
-    """What mu = 1 stands for, once each dataset has its `weight`."""
+    """Return the cross section that mu = 1 stands for, once each dataset has its `weight`; None if it is unknown."""
     if cross_section is None:
         return None
     total = cross_section.unweighted
@@ -103,18 +105,20 @@ def _in_pb(cross_section: CrossSection | None, cutflow: CutflowRecord) -> float 
 
 
 def _overlaps(fitted: Mapping[str, Fitted], limits: Mapping[str, LimitRecord], signals: Sequence[str]) -> NDArray:
-    """The overlap of each pair of hypotheses, in the order of `limits`."""
+    """Return the overlap of each pair of hypotheses, in the order of `limits`."""
     strengths = []
     for name, limit in limits.items():
         # A limit is about two standard deviations. Where the median is unbounded, any other one is near enough.
         candidates = (limit.expected[MEDIAN], *limit.expected, limit.observed or 1.0)
         one_sigma = next(filter(math.isfinite, candidates)) / 2
         weights = bin_weights(fitted[name].workspace.load(), one_sigma)
-        strengths.append(apparent_strengths(weights, fitted[name].histograms.load(), signals, list(limits), name))
+        histograms = fitted[name].histograms.load()
+        strengths.append(apparent_strengths(weights, histograms, signals, list(limits), name))
     return overlap_matrix(np.array(strengths))
 
 
 def _warnings(scan: Hypotheses, limits: Mapping[str, LimitRecord]) -> list[str]:
+    """Return each warning of the limits once, with the hypotheses that it is about."""
     subjects: dict[str, list[str]] = {}
     for name, limit in limits.items():
         for warning in limit.warnings:
@@ -123,13 +127,14 @@ def _warnings(scan: Hypotheses, limits: Mapping[str, LimitRecord]) -> list[str]:
 
 
 def _excluded(points: Sequence[HypothesisLimit], limits: Sequence[float]) -> Excluded:
+    """Return the points that the limits exclude and, if all points are numbers, the ranges and the gaps in them."""
     names = [point.name for point, limit in zip(points, limits, strict=True) if limit < 1]
     values = [point.value for point in points if point.value is not None]
     if len(values) < len(points):
         return Excluded(names, ranges=[])
     overlaps = [point.overlap_with_next or 0.0 for point in points[:-1]]
     ranges = covered_ranges(values, limits, overlaps)
-    gaps = []
+    gaps = []  # where two excluded points are too unlike to say anything of the signals between them
     for (_, end), (start, _) in pairwise(ranges):
         has_allowed_point = any(end < value < start for value in values)
         if not has_allowed_point:
@@ -138,6 +143,7 @@ def _excluded(points: Sequence[HypothesisLimit], limits: Sequence[float]) -> Exc
 
 
 def _largest_excess(points: Sequence[HypothesisLimit], overlaps: NDArray) -> LargestExcess | None:
+    """Return the largest excess with its global significance; None while blind, or if there is no excess."""
     largest = max(points, key=lambda point: point.local_significance or 0.0)
     if not largest.local_significance:
         return None

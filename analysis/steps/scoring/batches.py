@@ -34,29 +34,43 @@ class Scored:
     scores: NDArray[np.float32]
     weight: NDArray[np.float64]
     variable: NDArray[np.float64] | None = None
-    """That of each event's own region; None if no region has one."""
+    """For each event, the variable that its region is binned in; None if no region has one."""
 
     @classmethod
     def of(cls, table: pa.Table, labels: Labels) -> Self:
-        """From a table of ScoreEvents."""
-        scores = score_matrix(table)
-        process, category = codes(table["process"], labels.processes), codes(table["channel"], labels.categories)
-        variable = table["variable"].to_numpy() if "variable" in table.column_names else None
-        return cls(table["event_id"].to_numpy(), process, category, scores, table["weight"].to_numpy(), variable)
+        """Return the events of a table from `score_events`, with processes and categories numbered by `labels`."""
+        variable = None
+        if "variable" in table.column_names:
+            variable = table["variable"].to_numpy()
+        return cls(
+            event_id=table["event_id"].to_numpy(),
+            process=codes(table["process"], labels.processes),
+            category=codes(table["channel"], labels.categories),
+            scores=score_matrix(table),
+            weight=table["weight"].to_numpy(),
+            variable=variable,
+        )
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
-        return parts[0] if len(parts) == 1 else cls(*map(np.concatenate, zip(*map(_arrays, parts), strict=True)))
+        """Return the events of all parts, one part after the other."""
+        if len(parts) == 1:
+            return parts[0]
+        arrays_by_part = [part._arrays() for part in parts]
+        arrays = [np.concatenate(pieces) for pieces in zip(*arrays_by_part, strict=True)]
+        return cls(*arrays)
 
     def __len__(self) -> int:
         return len(self.weight)
 
     def take(self, rows: Rows) -> Self:
-        return type(self)(*(array.take(rows, axis=0) for array in _arrays(self)))
+        """Return the events in these rows."""
+        arrays = [array.take(rows, axis=0) for array in self._arrays()]
+        return type(self)(*arrays)
 
-
-def _arrays(events: Scored) -> Iterable[NDArray]:
-    return [array for array in vars(events).values() if array is not None]
+    def _arrays(self) -> list[NDArray]:
+        """Return the fields in their order, without a `variable` that is None."""
+        return [array for array in vars(self).values() if array is not None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,19 +89,23 @@ class Varied:
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
-        """For nominal events that are joined in the same order."""
-        starts = np.cumsum([0, *(len(part.weight) for part in parts[:-1])])
-        origin = [np.where(p.origin < 0, -1, p.origin + start) for p, start in zip(parts, starts, strict=True)]
+        """Return the parts as one, for nominal events that are joined in the same order."""
+        origins = []
+        first_row = 0
+        for part in parts:
+            origins.append(np.where(part.origin < 0, -1, part.origin + first_row))
+            first_row += len(part.weight)
+        weight = np.concatenate([part.weight for part in parts])
         moved = Scored.joined([part.moved for part in parts])
-        return cls(np.concatenate([part.weight for part in parts]), moved, np.concatenate(origin))
+        return cls(weight, moved, np.concatenate(origins))
 
     @classmethod
     def replaced(cls, nominal: Scored, others: Scored) -> Self:
-        """All the nominal events go, and other ones come."""
+        """Return the direction in which all nominal events go, and `others` come."""
         return cls(np.zeros(len(nominal)), others, np.full(len(others), -1))
 
     def within(self, rows: Rows, moved_rows: Rows) -> Self:
-        """For some of the nominal events, with some of the moved ones."""
+        """Return the direction for only these `rows` of the nominal events and these `moved_rows` of the moved ones."""
         origin = self.origin[moved_rows]
         if len(origin):
             position = np.full(len(self.weight) + 1, -1)  # the last one answers for an origin of -1
@@ -96,6 +114,7 @@ class Varied:
         return type(self)(self.weight[rows], self.moved.take(moved_rows), origin)
 
     def scaled(self, factor: float | NDArray, moved_factor: float | NDArray) -> Self:
+        """Return the direction with one factor on the weights of the events that stay, and one on those that move."""
         moved = replace(self.moved, weight=self.moved.weight * moved_factor)
         return type(self)(self.weight * factor, moved, self.origin)
 
@@ -104,7 +123,8 @@ class OnDemand(Mapping[str, Varied]):
     """Directions that are computed whenever they are asked for, so that memory does not grow with their number."""
 
     def __init__(self, names: Iterable[str], compute: Callable[[str], Varied]) -> None:
-        self._names, self._compute = dict.fromkeys(names), compute
+        self._names = dict.fromkeys(names)  # a set that keeps its order
+        self._compute = compute
 
     def __getitem__(self, name: str) -> Varied:
         if name not in self._names:
@@ -135,26 +155,40 @@ class Batch:
     rivals: Mapping[str, Scored] = field(default_factory=dict)
 
     def thinned(self, keeps: Callable[[NDArray[np.uint64]], NDArray[np.bool_]], factor: float) -> "Batch":
-        """The events whose identity `keeps` accepts, with their weights times `factor`."""
+        """Return the events whose number `keeps` accepts, with their weights times `factor`."""
         rows = np.flatnonzero(keeps(self.nominal.event_id))
 
         def thin(name: str) -> Varied:
             varied = self.varied[name]
-            moved_rows = np.flatnonzero(keeps(varied.moved.event_id)) if len(varied.moved) else rows[:0]
+            moved_rows = np.empty(0, np.intp)
+            if len(varied.moved):
+                moved_rows = np.flatnonzero(keeps(varied.moved.event_id))
             return varied.within(rows, moved_rows).scaled(factor, factor)
 
         nominal = self.nominal.take(rows)
-        return Batch(replace(nominal, weight=factor * nominal.weight), OnDemand(self.varied, thin))
+        nominal = replace(nominal, weight=factor * nominal.weight)
+        return Batch(nominal, OnDemand(self.varied, thin))
 
 
 ChannelBatches = Mapping[Channel, Sequence[Batch]]
 
 
+def direction_names(sample: ChannelBatches) -> list[str]:
+    """Return the name of every direction that any batch of the sample has, in the order in which they first come."""
+    names: dict[str, None] = {}
+    for batches in sample.values():
+        for batch in batches:
+            names |= dict.fromkeys(batch.varied)
+    return list(names)
+
+
 def batches_of(sample: ChannelBatches) -> Iterator[dict[Channel, Batch]]:
-    """A stream with one direction after the other, in which each is read only once for all channels."""
-    batches = [(channel, batch) for channel, own in sample.items() for batch in own]
-    yield from ({channel: Batch(batch.nominal)} for channel, batch in batches)
-    for name in dict.fromkeys(name for _, batch in batches for name in batch.varied):
-        for channel, batch in batches:
-            if name in batch.varied:
-                yield {channel: Batch(batch.nominal, {name: batch.varied[name]}, repeated=True)}
+    """Yield the nominal events and then one direction after the other, so that each is read once for all channels."""
+    for channel, batches in sample.items():
+        for batch in batches:
+            yield {channel: Batch(batch.nominal)}
+    for name in direction_names(sample):
+        for channel, batches in sample.items():
+            for batch in batches:
+                if name in batch.varied:
+                    yield {channel: Batch(batch.nominal, {name: batch.varied[name]}, repeated=True)}

@@ -1,7 +1,7 @@
 """Scored events as the later steps read them: all of them a chunk at a time, or a bounded sample at once."""
 
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -12,15 +12,25 @@ from analysis.errors import AnalysisError
 from analysis.events.variations import Variation
 from analysis.records import Stored
 from analysis.records.events import Counts, Rescaling, SampleRecord, SimulatedCounts
-from analysis.steps.scoring.batches import Batch, Channel, ChannelBatches, Labels, OnDemand, Scored, Varied, batches_of
+from analysis.steps.scoring.batches import (
+    Batch,
+    Channel,
+    ChannelBatches,
+    Labels,
+    OnDemand,
+    Rows,
+    Scored,
+    Varied,
+    batches_of,
+)
 from analysis.steps.scoring.stored_variations import unpack
-from analysis.steps.scoring.tables import count_events
+from analysis.steps.scoring.tables import count_events, score_names
 from analysis.systematics import SampleDirections
 
 
 @dataclass(frozen=True)
 class ScoredChunk:
-    """The table of its nominal events, and the packed one of each uncertainty."""
+    """One scored chunk: the table of its nominal events, and the packed table of each uncertainty."""
 
     nominal: Stored[pa.Table]
     varied: Mapping[str, Stored[pa.Table]] = field(default_factory=dict)
@@ -28,10 +38,10 @@ class ScoredChunk:
 
 @dataclass(frozen=True)
 class ScoredDataset:
-    """One dataset.
+    """The scored chunks of one dataset, with all that is needed to read them.
 
     Attributes:
-        counts: Its events by channel and process; None for collision data.
+        counts: Its events by category and process; None for collision data.
         directions: The uncertainty of each direction.
         rescaling: The factor on the weights of those directions that must keep a yield.
         stands_for: For an alternative sample, which has no nominal events, the directions that it is.
@@ -58,7 +68,7 @@ class StoredDataset:
     samples: SampleDirections
 
     def completed(self, counts: SimulatedCounts, rescaling: Rescaling | None) -> ScoredDataset:
-        """Return it with what only all chunks together tell: its counts, and the factors that keep a yield."""
+        """Return the dataset with what only all chunks together tell: its counts, and the factors that keep a yield."""
         directions: dict[str, str] = {}
         for uncertainty, variation in self.variations.items():
             directions |= dict.fromkeys(variation.directions, uncertainty)
@@ -75,7 +85,10 @@ class StoredDataset:
 
 @dataclass(frozen=True)
 class ScoredDatasets:
-    """Under one of several hypotheses, `view` gives its scores, and `rivals` the signal datasets of each other one."""
+    """The scored events of several datasets.
+
+    Under one of several hypotheses, `view` gives its scores, and `rivals` the signal datasets of each other one.
+    """
 
     processes: list[str]
     datasets: Mapping[str, ScoredDataset]
@@ -87,39 +100,49 @@ class ScoredDatasets:
         """The names of the scores."""
         if self.view:
             return self.view.classes
-        columns = next(iter(self.datasets.values())).chunks[0].nominal.load().column_names
-        return [name.removeprefix("score_") for name in columns if name.startswith("score_")]
+        any_dataset = next(iter(self.datasets.values()))
+        return score_names(any_dataset.chunks[0].nominal.load())
 
     @functools.cached_property
     def channels(self) -> list[Channel]:
         """The channels with simulated events, in the order of the eras."""
         eras = [dataset.era for dataset in self.datasets.values()]
-        found = set()
+        channels = set()
         for dataset in self.datasets.values():
             for category, _, _ in dataset.counts or ():
-                found.add(Channel(dataset.era, category))
-        return sorted(found, key=lambda channel: (eras.index(channel.era), channel.category))
+                channels.add(Channel(dataset.era, category))
+        return sorted(channels, key=lambda channel: (eras.index(channel.era), channel.category))
 
     def labels(self, dataset: ScoredDataset) -> Labels:
         """Return the names by which the processes and categories of a dataset's events are numbered."""
-        return Labels(self.processes, [channel.category for channel in self.channels if channel.era == dataset.era])
+        categories = [channel.category for channel in self.channels if channel.era == dataset.era]
+        return Labels(self.processes, categories)
 
     def stream(self, varied: bool = True) -> Iterator[dict[Channel, Batch]]:
         """Yield all events, a chunk and a direction at a time; or without `varied`, only the nominal ones."""
         for name, dataset in self.datasets.items():
             for chunk in dataset.chunks:
-                batches = self._batches(name, [chunk], in_order_of_id=False)
-                if not varied:
-                    batches = {channel: Batch(batch.nominal) for channel, batch in batches.items()}
-                yield from batches_of({channel: [batch] for channel, batch in batches.items()})
-        for hypothesis, datasets in self.rivals.items():
-            for batches in replace(self, datasets=datasets, rivals={}).stream(varied=False):
-                as_rivals = {}
-                for channel, batch in batches.items():
-                    if channel in self.channels:
-                        no_events = batch.nominal.take(np.arange(0))
-                        as_rivals[channel] = Batch(no_events, rivals={hypothesis: batch.nominal})
-                yield as_rivals
+                of_chunk = {}
+                for channel, batch in self._batches(name, [chunk], in_order_of_id=False).items():
+                    of_chunk[channel] = [batch if varied else Batch(batch.nominal)]
+                yield from batches_of(of_chunk)
+        for hypothesis in self.rivals:
+            yield from self._stream_of_rival(hypothesis)
+
+    def nominal_stream(self, channels: Collection[Channel]) -> Iterator[dict[Channel, Batch]]:
+        """Yield the nominal events of only these channels, a chunk at a time."""
+        for batches in self.stream(varied=False):
+            yield {channel: batch for channel, batch in batches.items() if channel in channels}
+
+    def _stream_of_rival(self, hypothesis: str) -> Iterator[dict[Channel, Batch]]:
+        """Yield the signal of another hypothesis, as the `rivals` of batches that have no events themselves."""
+        rival = replace(self, datasets=self.rivals[hypothesis], rivals={})
+        for batches in rival.nominal_stream(self.channels):
+            as_rivals = {}
+            for channel, batch in batches.items():
+                no_events = batch.nominal.take(np.arange(0))
+                as_rivals[channel] = Batch(no_events, rivals={hypothesis: batch.nominal})
+            yield as_rivals
 
     def whole(self) -> ChannelBatches:
         """Return all nominal events, in an order that the chunks do not change. Directions are read on demand."""
@@ -130,46 +153,39 @@ class ScoredDatasets:
         return sample
 
     def _batches(self, name: str, chunks: Sequence[ScoredChunk], in_order_of_id: bool) -> dict[Channel, Batch]:
-        """The events of some chunks of one dataset, by channel."""
+        """Return the events of some chunks of one dataset, by channel."""
         dataset = self.datasets[name]
         labels = self.labels(dataset)
         parts = [Scored.of(self._nominal(name, chunk), labels) for chunk in chunks]
         nominal = self._viewed(Scored.joined(parts))
         order = np.argsort(nominal.event_id, kind="stable") if in_order_of_id else np.arange(len(nominal))
-        rows = [order[nominal.category[order] == index] for index in range(len(labels.categories))]
 
+        # A stream asks for a direction in all channels, and then for the next: remembering the last one is enough.
         @functools.lru_cache(maxsize=1)
-        def tables(uncertainty: str) -> list[pa.Table]:
+        def load_tables(uncertainty: str) -> list[pa.Table]:
             return [chunk.varied[uncertainty].load() for chunk in chunks]
 
         @functools.lru_cache(maxsize=1)
-        def unpacked(direction: str) -> Varied:
-            pairs = zip(tables(dataset.directions[direction]), parts, strict=True)
-            varied = Varied.joined([unpack(table, direction, part, labels) for table, part in pairs])
+        def read_direction(direction: str) -> Varied:
+            tables = load_tables(dataset.directions[direction])
+            varied_parts = [unpack(table, direction, part, labels) for table, part in zip(tables, parts, strict=True)]
+            varied = Varied.joined(varied_parts)
             varied = replace(varied, moved=self._viewed(varied.moved))
             factor = dataset.rescaling.get(direction, 1.0)
             return varied if factor == 1 else varied.scaled(factor, factor)
 
-        def in_channel(index: int) -> Batch:
-            events = nominal.take(rows[index])
-            none = nominal.take(rows[index][:0])
-            if dataset.stands_for:
-                return Batch(none, dict.fromkeys(dataset.stands_for, Varied.replaced(none, events)))
-
-            def under(direction: str) -> Varied:
-                if direction in dataset.replaced_in:
-                    return Varied.replaced(events, none)
-                varied = unpacked(direction)
-                return varied.within(rows[index], np.flatnonzero(varied.moved.category == index))
-
-            return Batch(events, OnDemand([*dataset.directions, *dataset.replaced_in], under))
-
-        return {Channel(dataset.era, category): in_channel(index) for index, category in enumerate(labels.categories)}
+        batches = {}
+        for index, category in enumerate(labels.categories):
+            rows = order[nominal.category[order] == index]
+            batches[Channel(dataset.era, category)] = _batch_of_category(dataset, nominal, index, rows, read_direction)
+        return batches
 
     def _viewed(self, events: Scored) -> Scored:
+        """Return the events with the scores of the hypothesis, if there is one."""
         return replace(events, scores=self.view(events.scores)) if self.view else events
 
     def _nominal(self, name: str, chunk: ScoredChunk) -> pa.Table:
+        """Load a chunk's nominal events, and refuse collisions in a channel that has no simulated event."""
         table = chunk.nominal.load()
         dataset = self.datasets[name]
         if dataset.counts is None:  # collisions
@@ -178,6 +194,29 @@ class ScoredDatasets:
                 if channel not in self.channels:
                     raise AnalysisError(f"dataset {name!r}: channel {channel.name!r} has data but no simulated event")
         return table
+
+
+def _batch_of_category(
+    dataset: ScoredDataset, nominal: Scored, category: int, rows: Rows, read_direction: Callable[[str], Varied]
+) -> Batch:
+    """Return the batch of one category, whose events are these `rows` of `nominal`.
+
+    `read_direction` gives a direction for all of `nominal`, and is called only when the batch is asked for it.
+    """
+    events = nominal.take(rows)
+    no_events = nominal.take(rows[:0])
+    if dataset.stands_for:  # an alternative sample, whose events count only in its directions
+        added = Varied.replaced(no_events, events)
+        return Batch(no_events, dict.fromkeys(dataset.stands_for, added))
+
+    def events_under(direction: str) -> Varied:
+        if direction in dataset.replaced_in:
+            return Varied.replaced(events, no_events)
+        varied = read_direction(direction)
+        moved_rows = np.flatnonzero(varied.moved.category == category)
+        return varied.within(rows, moved_rows)
+
+    return Batch(events, OnDemand([*dataset.directions, *dataset.replaced_in], events_under))
 
 
 @dataclass(frozen=True)
@@ -189,7 +228,7 @@ class ScoreSample:
 
     @classmethod
     def of(cls, record: SampleRecord, events: ScoredDatasets, sampled: Mapping[str, ScoredChunk]) -> "ScoreSample":
-        """Read the sample: the `sampled` chunk of each dataset, or all `events` if they are few enough."""
+        """Return the sample: the `sampled` chunk of each dataset, or all `events` if they are few enough."""
         if not record.whole:
             datasets = {name: replace(dataset, chunks=[sampled[name]]) for name, dataset in events.datasets.items()}
             events = replace(events, datasets=datasets)

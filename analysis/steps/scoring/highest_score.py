@@ -17,14 +17,20 @@ STACK_BINS = 15
 
 
 def score_cells(scores: NDArray[np.float32], edges: Sequence[float]) -> NDArray[np.intp]:
-    """With n bins between the edges, c * n + i for an event whose highest score is class c's, in bin i."""
-    return scores.argmax(1) * (len(edges) - 1) + np.searchsorted(edges[1:-1], scores.max(1), side="right")
+    """Return the cell of each event: the bins between the `edges` for the first class, then for the second, and so on.
+
+    An event counts in the class of its highest score, and in the bin of that score.
+    """
+    n_bins = len(edges) - 1
+    best_class = scores.argmax(axis=1)
+    score_bin = np.searchsorted(edges[1:-1], scores.max(axis=1), side="right")
+    return best_class * n_bins + score_bin
 
 
 def score_stacks(
     search: Search, stream: Iterable[Mapping[Channel, Batch]], sample: NDArray[np.float32], unblind: bool
 ) -> ScoreStacks:
-    """Histograms of the highest score in each class, summed over the channels.
+    """Return histograms of the highest score in each class, summed over the channels.
 
     Args:
         search: The processes, the channels and the blinding.
@@ -35,7 +41,8 @@ def score_stacks(
     highest = sample.max(1).astype(float)
     edges = np.histogram_bin_edges(highest, STACK_BINS).tolist()
     is_blind = search.has_data and not unblind
-    n_processes, n_cells = len(search.processes), sample.shape[1] * STACK_BINS
+    n_processes = len(search.processes)
+    n_cells = sample.shape[1] * STACK_BINS
     sums = {channel: Histograms.empty(n_processes, n_cells) for channel in search.channels}
     fixed_bins = _fixed_signal_bins(search) if is_blind else {}
     fixed_sums = {channel: Histograms.empty(n_processes, bins.n_bins) for channel, bins in fixed_bins.items()}
@@ -46,10 +53,11 @@ def score_stacks(
                 fixed_sums[channel].fill(batch, fixed_bins[channel])
 
     sidebands = visible_in_signal_regions(search, sums, SHARE_OF_SIDEBAND) if is_blind else {}
-    in_own_bins = visible_in_signal_regions(search, sums | fixed_sums, SHARE_OF_SIDEBAND) if fixed_bins else {}
     fixed_sidebands = {}
-    for channel, bins in fixed_bins.items():
-        fixed_sidebands[channel.name] = FixedSideband(list(bins.edges), bins.overflow, in_own_bins[channel].tolist())
+    if fixed_bins:
+        is_visible = visible_in_signal_regions(search, sums | fixed_sums, SHARE_OF_SIDEBAND)
+        for channel, bins in fixed_bins.items():
+            fixed_sidebands[channel.name] = FixedSideband(list(bins.edges), bins.overflow, is_visible[channel].tolist())
 
     # While blind, the data of these bins are judged with all other plots, and shown in distributions.json alone.
     data = np.sum([channel_sums.data for channel_sums in sums.values()], axis=0)
@@ -64,9 +72,10 @@ def score_stacks(
 
 
 def _fixed_signal_bins(search: Search) -> dict[Channel, FixedBins]:
-    found = {}
+    """Return the bins of those signal regions that have fixed edges."""
+    fixed_bins = {}
     for channel in search.channels:
         region = search.region(channel)
         if region.kind == "signal" and region.edges:
-            found[channel] = FixedBins(tuple(region.edges), region.overflow)
-    return found
+            fixed_bins[channel] = FixedBins(tuple(region.edges), region.overflow)
+    return fixed_bins

@@ -1,8 +1,8 @@
 """The bounded sample of scored events that bins are fitted on."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,8 +18,15 @@ from analysis.steps.scoring.stored_variations import pack, packed_table, unpack
 from analysis.steps.scoring.tables import draw_sample, sampling_fractions
 
 
+class _Kept(NamedTuple):
+    """The rows of the events that are in the sample, and the probability with which each was kept."""
+
+    rows: Rows
+    fraction: np.ndarray
+
+
 class ScoreSampler:
-    """Thins the large groups of events by a hash of their identity, alike in every variation.
+    """Draws the sample. It thins the large strata by a hash of each event's number, alike in every variation.
 
     Args:
         config: The processes and the `binning` section.
@@ -28,58 +35,77 @@ class ScoreSampler:
 
     def __init__(self, config: Analysis, simulation: ScoredDatasets) -> None:
         _require_background(config, simulation)
-        self.simulation, self.purpose = simulation, f"bin sample {config.binning.seed}"
-        self.counts = add_counts(each.counts or [] for each in simulation.datasets.values())
+        self.simulation = simulation
+        self.purpose = f"bin sample {config.binning.seed}"
+        self.counts = add_counts(dataset.counts or [] for dataset in simulation.datasets.values())
         self.fractions = sampling_fractions(self.counts, config.binning.max_events)
         self.is_whole = self.counts.total() <= config.binning.max_events
 
     def record(self) -> SampleRecord:
+        """Return how many simulated events there are, whether the sample has them all, and the names of the scores."""
         return SampleRecord(self.counts.total(), self.is_whole, self.simulation.classes)
 
     def nominal(self, name: str) -> pa.Table:
-        """The sample of one dataset."""
-        chunks = self.simulation.datasets[name].chunks
-        return pa.concat_tables([draw_sample(each.nominal.load(), self.fractions, self.purpose) for each in chunks])
+        """Return the nominal events of one dataset that are in the sample."""
+        parts = []
+        for chunk in self.simulation.datasets[name].chunks:
+            parts.append(draw_sample(chunk.nominal.load(), self.fractions, self.purpose))
+        return pa.concat_tables(parts)
 
     def varied(self, name: str, uncertainty: str) -> pa.Table:
-        """The same under one uncertainty. It is empty if the sample is whole: the chunks then serve as they are."""
+        """Return the packed table of one dataset's sample under one uncertainty.
+
+        It is empty if the sample is whole: the chunks then serve as they are.
+        """
         if self.is_whole:
             return packed_table([])
         dataset = self.simulation.datasets[name]
         labels = self.simulation.labels(dataset)
-        nominal_parts: list[Scored] = []
-        parts: dict[str, list[Varied]] = {each: [] for each, own in dataset.directions.items() if own == uncertainty}
+        directions = [direction for direction in dataset.directions if dataset.directions[direction] == uncertainty]
+
+        nominal_parts = []
+        varied_parts: dict[str, list[Varied]] = {direction: [] for direction in directions}
         for chunk in dataset.chunks:
-            nominal, table = chunk.nominal.load(), chunk.varied[uncertainty].load()
-            nominal_parts.append(Scored.of(draw_sample(nominal, self.fractions, self.purpose), labels))
-            for direction, thinned in zip(
-                parts, self._thin(Scored.of(nominal, labels), table, parts, labels), strict=True
-            ):
-                parts[direction].append(thinned)
+            nominal_table = chunk.nominal.load()
+            sampled_table = draw_sample(nominal_table, self.fractions, self.purpose)
+            nominal_parts.append(Scored.of(sampled_table, labels))
+
+            nominal = Scored.of(nominal_table, labels)
+            kept = self._kept(nominal, labels)
+            varied_table = chunk.varied[uncertainty].load()
+            for direction in directions:
+                varied = unpack(varied_table, direction, nominal, labels)
+                varied_parts[direction].append(_thinned(varied, kept, self._kept(varied.moved, labels)))
+
         sample = Scored.joined(nominal_parts)
-        return packed_table(pack(direction, Varied.joined(each), sample, labels) for direction, each in parts.items())
+        rows = [pack(direction, Varied.joined(parts), sample, labels) for direction, parts in varied_parts.items()]
+        return packed_table(rows)
 
-    def _thin(self, nominal: Scored, table: pa.Table, directions: Iterable[str], labels: Labels) -> Iterator[Varied]:
-        rows, fraction = self._kept(nominal, labels)
-        for direction in directions:
-            varied = unpack(table, direction, nominal, labels)
-            moved_rows, moved_fraction = self._kept(varied.moved, labels)
-            kept = varied.within(rows, moved_rows)
-            moved = replace(kept.moved, weight=kept.moved.weight / moved_fraction)
-            yield Varied(kept.weight / fraction, moved, kept.origin)
-
-    def _kept(self, events: Scored, labels: Labels) -> tuple[Rows, np.ndarray]:
-        groups = [[self.fractions.get((c, p), 1.0) for p in labels.processes] for c in labels.categories]
-        fraction = np.array([*groups, np.zeros(len(labels.processes))])[events.category, events.process]
+    def _kept(self, events: Scored, labels: Labels) -> _Kept:
+        """Choose among events in arrays as `draw_sample` does among those in a table."""
+        # The last row stays 0. It answers for a category of -1.
+        fraction_of_stratum = np.zeros((len(labels.categories) + 1, len(labels.processes)))
+        for row, category in enumerate(labels.categories):
+            fraction_of_stratum[row] = [self.fractions.get((category, process), 1.0) for process in labels.processes]
+        fraction = fraction_of_stratum[events.category, events.process]
         rows = np.flatnonzero(uniform(events.event_id, self.purpose) < fraction)
-        return rows, fraction[rows]
+        return _Kept(rows, fraction[rows])
+
+
+def _thinned(varied: Varied, kept_nominal: _Kept, kept_moved: _Kept) -> Varied:
+    """Return a direction with only the kept events, each weighted up for those that it stands for."""
+    kept = varied.within(kept_nominal.rows, kept_moved.rows)
+    moved = replace(kept.moved, weight=kept.moved.weight / kept_moved.fraction)
+    return Varied(kept.weight / kept_nominal.fraction, moved, kept.origin)
 
 
 def _require_background(config: Analysis, events: ScoredDatasets) -> None:
+    """Refuse a channel with too few simulated background events, unless its region has ready histograms."""
     background: Counter[Channel] = Counter()
     for dataset in events.datasets.values():
         for category, process, count in dataset.counts or ():
-            background[Channel(dataset.era, category)] += 0 if config.processes[process].signal else count
+            is_signal = config.processes[process].signal
+            background[Channel(dataset.era, category)] += 0 if is_signal else count  # a channel of signal alone has 0
     for channel, count in background.items():
         if not region_of(config.regions, channel.category).histograms:
             require_background_events(config, channel, count)

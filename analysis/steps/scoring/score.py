@@ -10,7 +10,7 @@ from analysis.config import Analysis
 from analysis.errors import AnalysisError, suggestion
 from analysis.records.events import SimulatedCounts
 from analysis.records.selection import CutflowRecord
-from analysis.steps.scoring.tables import feature_matrix, scored_table
+from analysis.steps.scoring.tables import feature_matrix, feature_names, scored_table
 
 
 class Normalisation:
@@ -36,7 +36,7 @@ class Normalisation:
         return self._duplicates.get(chunk, [])
 
     def counts(self) -> SimulatedCounts:
-        """Return the number of each simulated dataset's events, by channel and process."""
+        """Return the number of each simulated dataset's events, by category and process."""
         return SimulatedCounts(self._cutflow.counts)
 
 
@@ -64,11 +64,12 @@ def score_events(
         scale: The dataset's factor from stored weights to expected events.
         duplicates: The rows of collisions that were seen before.
     """
-    known = [name.removeprefix("feature:") for name in selected.column_names if name.startswith("feature:")]
+    known = feature_names(selected)
     for name in scorer.feature_names:  # an ONNX model's come straight from the configuration
         if name not in known:
             raise AnalysisError(f"classifier: the selection has no single feature {name!r}{suggestion(name, known)}")
     if len(duplicates):
         selected = selected.take(np.delete(np.arange(len(selected)), duplicates))
-    scores = scorer.score(feature_matrix(selected, scorer.feature_names), selected["event_id"].to_numpy())
+    features = feature_matrix(selected, scorer.feature_names)
+    scores = scorer.score(features, selected["event_id"].to_numpy())
     return scored_table(selected, scores, scorer.classes, scale)

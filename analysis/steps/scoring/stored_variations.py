@@ -43,7 +43,8 @@ def pack(direction: str, varied: Varied, nominal: Scored, labels: Labels, **note
     """
     arrays = to_arrays(varied, nominal)
     sizes = {name: len(array) for name, array in arrays.items()}
-    row: Row = {"direction": direction, "header": json.dumps({"sizes": sizes, "labels": labels, **notes})}
+    header = {"sizes": sizes, "labels": labels, **notes}
+    row: Row = {"direction": direction, "header": json.dumps(header)}
     for name, array in arrays.items():
         row[name] = _compress(array)
     return row
@@ -53,7 +54,7 @@ def to_arrays(varied: Varied, nominal: Scored) -> dict[str, NDArray]:
     """Return what is stored of a direction, as the flat arrays of `ARRAY_TYPES`."""
     moved = varied.moved
     is_new = varied.origin < 0
-    weight = varied.weight.copy()
+    weight = varied.weight.copy()  # for each nominal event, whether it has moved or not
     weight[varied.origin[~is_new]] = moved.weight[~is_new]
     arrays = {
         "weight": _difference(weight, nominal.weight),
@@ -92,8 +93,10 @@ def unpack(table: pa.Table, direction: str, nominal: Scored, labels: Labels) -> 
     header = json.loads(table["header"][row].as_py())
     arrays = {}
     for name, dtype in ARRAY_TYPES.items():
-        arrays[name] = _decompress(table[name][row].as_buffer(), header["sizes"][name], np.dtype(dtype))
-    return from_arrays(arrays, nominal, Labels(*header["labels"]), labels)
+        content = table[name][row].as_buffer()
+        arrays[name] = _decompress(content, header["sizes"][name], np.dtype(dtype))
+    stored_labels = Labels(*header["labels"])
+    return from_arrays(arrays, nominal, stored_labels, labels)
 
 
 def from_arrays(stored: Mapping[str, NDArray], nominal: Scored, stored_labels: Labels, labels: Labels) -> Varied:
@@ -106,6 +109,7 @@ def from_arrays(stored: Mapping[str, NDArray], nominal: Scored, stored_labels: L
     is_new = origin < 0
 
     def of_moved(of_nominal: NDArray, of_new: NDArray) -> NDArray:
+        """Return a value for each moved event: that of its nominal row, or the stored one if it is new."""
         values = of_nominal[origin] if len(nominal) else np.empty(len(origin), of_nominal.dtype)
         values[is_new] = of_new
         return values
@@ -130,7 +134,7 @@ def _renumbering(stored: Sequence[str], wanted: Sequence[str]) -> Rows:
 
 
 def _nominal_scores(nominal: Scored, origin: Rows) -> NDArray[np.float32]:
-    """Any scores will do for an event that is new: it gets those of the last nominal one."""
+    """Return the nominal scores of each moved event. Any will do for a new one: it gets the last nominal event's."""
     if not len(nominal):
         return np.zeros((len(origin), nominal.scores.shape[1]), np.float32)
     return nominal.scores.take(origin, axis=0)
@@ -157,6 +161,7 @@ def _restored(zigzag: NDArray, nominal: NDArray) -> NDArray:
 
 
 def _compress(array: NDArray) -> bytes:
+    """Return the compressed bytes of an array: the first bytes of all its numbers, then the second ones and so on."""
     bytes_by_number = array.view(np.uint8).reshape(len(array), array.itemsize)
     return pa.compress(bytes_by_number.T.tobytes(), CODEC, asbytes=True)
 

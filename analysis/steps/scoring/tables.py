@@ -1,5 +1,6 @@
 """The tables in which events travel between tasks, and bounded samples of them."""
 
+import itertools
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
@@ -9,76 +10,133 @@ from numpy.typing import NDArray
 
 from analysis.events.random_numbers import uniform
 
+FEATURE_PREFIX = "feature:"  # starts the name of a feature's column among selected events
+SCORE_PREFIX = "score_"  # starts the name of a score's column among scored events
+BLOCK_ROWS = 8192  # so many rows of a matrix stay in the processor's cache while their columns are filled
+
 Stratum = tuple[str, str]
-"""A channel of the selection and a process."""
+"""A category of the selection and a process. The column of the category is called "channel"."""
 
 
 def codes(column: pa.ChunkedArray, names: Sequence[str]) -> NDArray[np.intp]:
-    """The position in `names` of each entry of a dictionary column; -1 for any other text."""
+    """Return the position in `names` of each entry of a dictionary column; -1 for any other text."""
     position = {name: index for index, name in enumerate(names)}
-    parts = [
-        np.array([position.get(name, -1) for name in chunk.dictionary.to_pylist()], np.intp)[chunk.indices.to_numpy()]
-        for chunk in column.chunks
-    ]
-    return np.concatenate([np.empty(0, np.intp), *parts])
+    parts = [np.empty(0, np.intp)]  # a column may have no chunks
+    for chunk in column.chunks:
+        positions = np.array([position.get(name, -1) for name in chunk.dictionary.to_pylist()], np.intp)
+        parts.append(positions[chunk.indices.to_numpy()])
+    return np.concatenate(parts)
 
 
-def matrix(table: pa.Table, columns: Sequence[str]) -> NDArray[np.float32]:
-    values = np.empty((len(table), len(columns)), np.float32)
-    for start in range(0, len(table), 8192):  # in blocks that stay in the cache while their columns are filled
-        for index, column in enumerate(table.select(columns).slice(start, 8192).columns):
-            values[start : start + 8192, index] = column.to_numpy()
-    return values
+def feature_names(selected: pa.Table) -> list[str]:
+    """Return the names of the features that a table of events holds."""
+    return _names_after(FEATURE_PREFIX, selected)
+
+
+def score_names(scored: pa.Table) -> list[str]:
+    """Return the names of the classes whose scores a table of events holds."""
+    return _names_after(SCORE_PREFIX, scored)
+
+
+def _names_after(prefix: str, table: pa.Table) -> list[str]:
+    return [name.removeprefix(prefix) for name in table.column_names if name.startswith(prefix)]
 
 
 def feature_matrix(selected: pa.Table, features: Sequence[str]) -> NDArray[np.float32]:
-    return matrix(selected, [f"feature:{name}" for name in features])
+    """Return these features of the events, with a row for each event."""
+    return _matrix(selected, [FEATURE_PREFIX + name for name in features])
 
 
 def score_matrix(scored: pa.Table) -> NDArray[np.float32]:
-    return matrix(scored, [name for name in scored.column_names if name.startswith("score_")])
+    """Return all scores of the events, with a row for each event."""
+    return _matrix(scored, [SCORE_PREFIX + name for name in score_names(scored)])
+
+
+def _matrix(table: pa.Table, columns: Sequence[str]) -> NDArray[np.float32]:
+    values = np.empty((len(table), len(columns)), np.float32)
+    for start in range(0, len(table), BLOCK_ROWS):
+        block = table.select(columns).slice(start, BLOCK_ROWS)
+        for index, column in enumerate(block.columns):
+            values[start : start + BLOCK_ROWS, index] = column.to_numpy()
+    return values
 
 
 def scored_table(selected: pa.Table, scores: NDArray[np.float32], classes: Sequence[str], scale: float) -> pa.Table:
-    """Selected events with their scores and final weights."""
+    """Return the selected events with their scores in the place of their features, and their weights times `scale`."""
     columns = {name: selected[name] for name in ("event_id", "process", "channel")}
     if "variable" in selected.column_names:
         columns["variable"] = selected["variable"]
     columns["weight"] = scale * selected["event_weight"].to_numpy()
-    return pa.table(columns | {f"score_{name}": column for name, column in zip(classes, scores.T, strict=True)})
+    for name, column in zip(classes, scores.T, strict=True):
+        columns[SCORE_PREFIX + name] = column
+    return pa.table(columns)
+
+
+def _distinct_names(column: pa.ChunkedArray) -> list[str]:
+    """Return the names that a dictionary column knows, sorted."""
+    names = set()
+    for chunk in column.chunks:
+        names.update(chunk.dictionary.to_pylist())
+    return sorted(names)
 
 
 def _strata(table: pa.Table) -> tuple[list[Stratum], NDArray[np.intp]]:
-    channels, processes = (
-        sorted({name for chunk in table[column].chunks for name in chunk.dictionary.to_pylist()})
-        for column in ("channel", "process")
-    )
-    index = codes(table["channel"], channels) * len(processes) + codes(table["process"], processes)
-    return [(channel, process) for channel in channels for process in processes], index
+    """Return all pairs of the table's categories and processes, and the index of each event's pair among them."""
+    categories = _distinct_names(table["channel"])
+    processes = _distinct_names(table["process"])
+    category_index = codes(table["channel"], categories)
+    process_index = codes(table["process"], processes)
+    strata = list(itertools.product(categories, processes))
+    return strata, category_index * len(processes) + process_index
 
 
 def count_events(table: pa.Table) -> Counter[Stratum]:
-    strata, index = _strata(table)
-    return +Counter(dict(zip(strata, np.bincount(index, minlength=len(strata)).tolist(), strict=True)))
+    """Return the number of events in each stratum that has any."""
+    strata, stratum_index = _strata(table)
+    counts = np.bincount(stratum_index, minlength=len(strata)).tolist()
+    return Counter({stratum: count for stratum, count in zip(strata, counts, strict=True) if count})
 
 
 def sampling_fractions(counts: Mapping[Stratum, int], max_events: int) -> dict[Stratum, float]:
-    """Keep small groups whole, and cut the large ones to one common size, so that `max_events` remain."""
-    fractions, budget = {}, float(max_events)
-    for position, (stratum, count) in enumerate(sorted(counts.items(), key=lambda item: (item[1], item[0]))):
-        kept = min(count, budget / (len(counts) - position))
-        fractions[stratum] = kept / count
-        budget -= kept
-    return fractions if sum(counts.values()) > max_events else dict.fromkeys(counts, 1.0)
+    """Return the fraction of each stratum to keep, so that `max_events` remain.
+
+    Small strata stay whole, and the large ones are cut to one common size.
+    """
+    if sum(counts.values()) <= max_events:
+        return dict.fromkeys(counts, 1.0)
+    smallest_first = sorted(counts, key=lambda stratum: (counts[stratum], stratum))
+    fractions = {}
+    budget = float(max_events)
+    for position, stratum in enumerate(smallest_first):
+        equal_share = budget / (len(counts) - position)
+        n_kept = min(counts[stratum], equal_share)
+        fractions[stratum] = n_kept / counts[stratum]
+        budget -= n_kept
+    return fractions
 
 
 def draw_sample(table: pa.Table, fractions: Mapping[Stratum, float], purpose: str, scale: float = 1.0) -> pa.Table:
-    """Keep each event with its group's probability, and divide its weights by that."""
-    strata, index = _strata(table)
-    fraction = np.array([fractions.get(stratum, 1.0) for stratum in strata])[index]
-    kept = uniform(table["event_id"].to_numpy(), purpose) < fraction
-    sample = table.filter(kept).replace_schema_metadata()
+    """Return a sample that keeps each event with its stratum's probability, and divides its weight by that.
+
+    Args:
+        table: Selected or scored events.
+        fractions: The probability of each stratum. One that is not named stays whole.
+        purpose: Seeds the random numbers, together with each event's number.
+        scale: A further factor on the weights.
+    """
+    strata, stratum_index = _strata(table)
+    fraction_of_stratum = np.array([fractions.get(stratum, 1.0) for stratum in strata])
+    fraction = fraction_of_stratum[stratum_index]
+    is_kept = uniform(table["event_id"].to_numpy(), purpose) < fraction
+    sample = table.filter(is_kept).replace_schema_metadata()
     for position, name in enumerate(sample.column_names):
         if name in ("weight", "event_weight"):
-            sample = sample.set_column(position, name, pa.array(sample[name].to_numpy() * scale / fraction[kept]))
+            weight = sample[name].to_numpy() * scale / fraction[is_kept]
+            sample = sample.set_column(position, name, pa.array(weight))
     return sample
+
+
+def join_samples(parts: Sequence[pa.Table]) -> pa.Table:
+    """Return the samples of several chunks as one table. A column that some of them lack is null there."""
+    filled = [part for part in parts if len(part)]
+    return pa.concat_tables(filled, promote_options="default")

@@ -43,7 +43,7 @@ def vary_events(
         scorer: From `load_scorer`.
         plan: What to do with each chunk of this dataset.
         chunk: The file and the entries.
-        variations: Those to do.
+        variations: The uncertainties to apply.
         scored: The chunk's nominal events, from `score_events`.
         scale: The dataset's factor from stored weights to expected events.
         duplicates: The rows of collisions that were seen before, which `scored` lacks.
@@ -51,7 +51,7 @@ def vary_events(
     directions = vary_chunk(plan, chunk, variations)
     if len(duplicates):
         directions = (events.without(duplicates) for events in directions)
-    first = next(directions)
+    first = next(directions)  # the nominal events, selected once more
     labels = Labels(first.process.dictionary.to_pylist(), first.channel.dictionary.to_pylist())
     nominal = Scored.of(scored, labels)
     if not np.array_equal(first.event_id, nominal.event_id):
@@ -60,12 +60,14 @@ def vary_events(
             "no variation can be compared with them; seed any random numbers by the event"
         )
     for variation in variations:
-        rows, warnings = [], []
+        rows = []
+        warnings = []
         for events in itertools.islice(directions, len(variation.directions)):
             varied = _against_nominal(events, nominal, labels, scorer).scaled(scale, scale)
             rows.append(pack(events.name, varied, nominal, labels, yield_sums=events.yield_sums))
             warnings += events.warnings
-        yield VariedChunk(variation.name, packed_table(rows), list(dict.fromkeys(warnings)))
+        distinct_warnings = list(dict.fromkeys(warnings))
+        yield VariedChunk(variation.name, packed_table(rows), distinct_warnings)
 
 
 def _against_nominal(events: VariedEvents, nominal: Scored, labels: Labels, scorer: Scorer) -> Varied:
@@ -93,8 +95,8 @@ def _against_nominal(events: VariedEvents, nominal: Scored, labels: Labels, scor
 
 
 def _stays_in_place(events: VariedEvents, category: np.ndarray, nominal: Scored) -> np.ndarray:
-    """Which events have the features, the channel and the region's variable that they had without the variation."""
-    stays = ~events.changed
+    """Return which events have the same features, category and region's variable as without the variation."""
+    stays = ~events.changed  # each test below looks only at the events that have passed those before
     stays[stays] = category[stays] == nominal.category[events.nominal_row[stays]]
     if events.variable is not None and nominal.variable is not None:
         now = events.variable[stays]
@@ -112,7 +114,8 @@ def keep_yields(datasets: Mapping[str, Sequence[Sequence[Stored[pa.Table]]]]) ->
     factors: dict[str, dict[str, float]] = {name: {} for name in datasets}
     for name, uncertainties in datasets.items():
         for tables in uncertainties:
-            chunks = [headers(table.load()) for table in tables]
-            for direction in chunks[0]:
-                factors[name][direction] = rescaling(chunk[direction]["yield_sums"] for chunk in chunks)
+            notes_by_chunk = [headers(table.load()) for table in tables]
+            for direction in notes_by_chunk[0]:
+                yield_sums = [notes[direction]["yield_sums"] for notes in notes_by_chunk]
+                factors[name][direction] = rescaling(yield_sums)
     return Rescaling(factors)

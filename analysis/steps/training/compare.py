@@ -16,40 +16,48 @@ from analysis.steps.training.train import known_features, training_set
 def compare_on_feature_sets(
     config: Analysis, sample: pa.Table, kind: str, luminosity: float, progress: Callable[[float], None]
 ) -> ComparisonRecord:
-    """Train one kind of classifier on each set of features.
+    """Train one kind of classifier on each set of features, and return a row of the comparison for each set.
 
     Args:
         config: The processes and the `comparison` section.
-        sample: From `sample_events`.
-        kind: Such as "svm".
+        sample: The events from `sample_events`.
+        kind: The kind of classifier, such as "svm".
         luminosity: What to scale the weights to, in 1/fb.
         progress: Called with the fraction done.
     """
     settings = config.comparison or Comparison()
-    sets, rows = _feature_sets(settings, sample, config.where("comparison", "feature_sets")), []
-    for name, features in sets.items():
-        row = compare(kind, training_set(config, sample, features, luminosity), settings)
+    feature_sets = _feature_sets(settings, sample, config.where("comparison", "feature_sets"))
+    rows = []
+    for name, features in feature_sets.items():
+        events = training_set(config, sample, features, luminosity)
+        row = compare(kind, events, settings)
         rows.append(ComparedClassifier(**vars(row), feature_set=name))
-        progress(len(rows) / len(sets))
+        progress(len(rows) / len(feature_sets))
     return ComparisonRecord(rows, settings.background_uncertainty)
 
 
-def join_comparisons(kinds: Sequence[ComparisonRecord]) -> ComparisonRecord:
-    """One table, in which the rows of a set of features stand together.
-
-    Args:
-        kinds: The comparison of each kind of classifier.
-    """
-    rows = [row for same_features in zip(*(each.rows for each in kinds), strict=True) for row in same_features]
-    return ComparisonRecord(rows, kinds[0].background_uncertainty)
+def join_comparisons(comparisons: Sequence[ComparisonRecord]) -> ComparisonRecord:
+    """Return the comparisons of all kinds of classifier as one table, with the rows of a set of features together."""
+    rows_by_kind = [comparison.rows for comparison in comparisons]
+    rows: list[ComparedClassifier] = []
+    for rows_of_feature_set in zip(*rows_by_kind, strict=True):
+        rows.extend(rows_of_feature_set)
+    return ComparisonRecord(rows, comparisons[0].background_uncertainty)
 
 
 def _feature_sets(settings: Comparison, sample: pa.Table, place: str) -> dict[str, list[str]]:
+    """Return the features of each set to compare. `place` is the key of the configuration that an error names."""
+    features, known_sets = known_features(sample)
     asked = settings.feature_sets
-    features, sets = known_features(sample)
-    if asked and isinstance(asked, dict):
-        return {name: expand_features(members, features, sets, place) for name, members in asked.items()}
-    for name in asked or ():
-        if name not in sets:
-            raise AnalysisError(f"{place}: the selection has no feature set {name!r}{suggestion(name, sets)}")
-    return {name: sets[name] for name in asked or sets}
+    if not asked:
+        return known_sets
+
+    feature_sets = {}
+    for name in asked:
+        if isinstance(asked, dict):  # the configuration defines sets of its own
+            feature_sets[name] = expand_features(asked[name], features, known_sets, place)
+        elif name in known_sets:
+            feature_sets[name] = known_sets[name]
+        else:
+            raise AnalysisError(f"{place}: the selection has no feature set {name!r}{suggestion(name, known_sets)}")
+    return feature_sets

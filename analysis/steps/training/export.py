@@ -29,6 +29,8 @@ def export_model(
         only_floats: Whether all inputs and outputs are to be floats.
     """
     by_channel = {name: channel.bins for name, channel in bins.channels.items()}
-    view = ScoreView.of(config, hypothesis, models[0].classes) if models else None
+    view = None
+    if models:
+        view = ScoreView.of(config, hypothesis, models[0].classes)
     onnx_model = to_onnx(models, by_channel, bins.classes, cutflow.numbering, view, only_floats)
     return onnx_model.SerializeToString()

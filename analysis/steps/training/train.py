@@ -1,4 +1,4 @@
-"""Training and comparing classifiers."""
+"""Train the classifier of each fold, and read it again."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -17,14 +17,7 @@ from analysis.steps.training.sample import FEATURES_KEY
 
 
 def training_set(config: Analysis, sample: pa.Table, features: list[str], luminosity: float) -> TrainingSet:
-    """Return the sample as arrays.
-
-    Args:
-        config: The processes.
-        sample: From `sample_events`.
-        features: The names of those to use.
-        luminosity: What to scale the weights to, in 1/fb.
-    """
+    """Return the sample from `sample_events` as arrays, with its weights scaled to `luminosity` in 1/fb."""
     processes = list(config.processes)
     return TrainingSet(
         features=feature_matrix(sample, features),
@@ -38,30 +31,28 @@ def training_set(config: Analysis, sample: pa.Table, features: list[str], lumino
 
 
 def known_features(sample: pa.Table) -> tuple[list[str], dict[str, list[str]]]:
-    """Return the selection's features, and its sets of them.
-
-    Args:
-        sample: From `sample_events`.
-    """
-    features, sets = json.loads(sample.schema.metadata[FEATURES_KEY])
-    return features, sets
+    """Return the selection's features and its named sets of them, which `sample_events` has noted in the sample."""
+    features, feature_sets = json.loads(sample.schema.metadata[FEATURES_KEY])
+    return features, feature_sets
 
 
 def train_fold(
     config: Analysis, sample: pa.Table, fold: int, luminosity: float, progress: Callable[[float], None]
 ) -> Model:
-    """Train the model that scores the events of one fold.
+    """Train and return the model that scores the events of one fold.
 
     Args:
         config: The processes and the `classifier` section.
-        sample: From `sample_events`.
+        sample: The events from `sample_events`.
         fold: The fold to leave out.
         luminosity: What to scale the weights to, in 1/fb.
         progress: Called with the fraction done.
     """
     settings = cast(Trained, config.classifier)
-    features = expand_features(settings.features, *known_features(sample), config.where("classifier", "features"))
-    return train(settings, training_set(config, sample, features, luminosity), fold, progress)
+    all_features, feature_sets = known_features(sample)
+    features = expand_features(settings.features, all_features, feature_sets, config.where("classifier", "features"))
+    events = training_set(config, sample, features, luminosity)
+    return train(settings, events, fold, progress)
 
 
 def read_model(config: Analysis, path: Path) -> Model:
