@@ -21,7 +21,7 @@ from analysis.inference.models.spec import Workspace
 from analysis.steps.bins.fitting import fit_bins
 from analysis.steps.likelihood.guarding import fill, signal_columns
 from analysis.steps.likelihood.search import AnyBins, Filled, Search, require_background_events
-from analysis.steps.scoring.batches import Batch, Channel, Scored, Varied, batches_of
+from analysis.steps.scoring.batches import Batch, Channel, ChannelBatches, Scored, Varied, batches_of
 from analysis.support.text import counted
 from analysis.systematics import check_systematics, plan_variations
 
@@ -33,7 +33,7 @@ class Analysed:
     """What `analyse` finds.
 
     Attributes:
-        bins: Those of each channel; a frame without channels has one, "inclusive".
+        bins: The bins of each channel; a frame without channels has one, "inclusive".
         workspace: The pyhf workspace, with background-only Asimov data.
         limit: The expected limit with its bands.
     """
@@ -69,70 +69,113 @@ def analyse(
         weight: The column of weights, scaled to the luminosity.
         channel: The column that names each event's channel, if there are several.
         sections: `normalisations`, `nuisances` and `fit`, as in analysis.yaml.
+
+    Returns:
+        The bins, the workspace and the expected limit.
     """
-    for name in sorted(sections.keys() - set(SECTIONS)):
-        raise AnalysisError(f"analyse has no argument {name!r}{suggestion(name, SECTIONS)}")
+    unknown = sorted(sections.keys() - set(SECTIONS))
+    if unknown:
+        raise AnalysisError(f"analyse has no argument {unknown[0]!r}{suggestion(unknown[0], SECTIONS)}")
     columns = {str(name): np.asarray(frame[name]) for name in frame}
-    for name in (name for name in [*scores, process, weight, channel] if name and name not in columns):
-        raise AnalysisError(f"the frame has no column {name!r}{suggestion(name, columns)}")
-    for name in (name for name in columns if columns[name].shape[:1] != columns[weight].shape[:1]):
-        raise AnalysisError(f"the columns {name!r} and {weight!r} of the frame differ in length")
-    names, category = _labels(columns[channel], channel) if channel else ([""], np.zeros(len(columns[weight]), np.intp))
+    _check_columns(columns, needed=[*scores, process, weight, channel], weight=weight)
+    if channel:
+        categories, category_index = _labels(columns[channel], channel)
+    else:
+        categories = [""]  # the one category of a selection without channels
+        category_index = np.zeros(len(columns[weight]), np.intp)
+
     content = {
         "processes": dict(processes),
         "uncertainties": dict(uncertainties or {}),
         "classifier": {"kind": "external", "scores": list(scores)},
         "datasets": {"frame": {"files": "frame", "process_column": process, "weight": f"`{weight}`"}},
-        "selection": {"channels": {name: "true" for name in names if name}},
+        "selection": {"channels": {name: "true" for name in categories if name}},
     }
     config = from_content(content | sections, "analyse")
     check_systematics(config)
-    search = Search(config, [Channel("", name) for name in names])
-    index, sample = _process_index(*_labels(columns[process], process), search.processes), {}
-    for position, each in enumerate(search.channels):
-        rows = category == position
-        require_background_events(config, each, int((~search.is_signal[index[rows]]).sum()))
-        own = {key: values[rows] for key, values in columns.items()} if channel else columns
-        sample[each] = [_batch(own, index[rows], scores, weight, config)]
-    bins = fit_bins(search, sample, method, [k], signal_columns(sample, search.is_signal))[k]
-    sums = fill(search, bins, batches_of(sample))
-    for text in filter(None, (search.scarcity_warning(each, sums[each]) for each in sums)):
-        warnings.warn(text, stacklevel=2)
-    workspace = search.workspace({each: Filled(sums[each], bins[each]) for each in bins}).workspace
-    limit = upper_limit(workspace, config.fit.confidence_level)
-    return Analysed({each.name: bins[each] for each in bins}, workspace, limit)
+    search = Search(config, [Channel("", category) for category in categories])
+    process_index = _process_index(columns[process], process, search.processes)
+
+    sample = {}
+    for position, fit_channel in enumerate(search.channels):
+        is_in_channel = category_index == position
+        process_in_channel = process_index[is_in_channel]
+        n_background = np.count_nonzero(~search.is_signal[process_in_channel])
+        require_background_events(config, fit_channel, int(n_background))
+        columns_in_channel = columns
+        if channel:
+            columns_in_channel = {name: values[is_in_channel] for name, values in columns.items()}
+        sample[fit_channel] = [_batch(columns_in_channel, process_in_channel, scores, weight, config)]
+    return _bin_and_fit(search, sample, method, k)
+
+
+def _bin_and_fit(search: Search, sample: ChannelBatches, method: str, k: int) -> Analysed:
+    """Return the bins that `method` fits on the sample, and the workspace and the limit that they give."""
+    signal_scores = signal_columns(sample, search.is_signal)
+    bins = fit_bins(search, sample, method, [k], signal_scores)[k]
+    filled = {}
+    for channel, sums in fill(search, bins, batches_of(sample)).items():
+        filled[channel] = Filled(sums, bins[channel])
+        warning = search.scarcity_warning(channel, sums)
+        if warning:
+            warnings.warn(warning, stacklevel=3)  # at the user's call of `analyse`
+    workspace = search.workspace(filled).workspace
+    limit = upper_limit(workspace, search.config.fit.confidence_level)
+    bins_by_name = {channel.name: bins[channel] for channel in bins}
+    return Analysed(bins_by_name, workspace, limit)
+
+
+def _check_columns(columns: Mapping[str, NDArray], needed: Sequence[str | None], weight: str) -> None:
+    """Refuse a frame that lacks a needed column, or has one of another length than its weights."""
+    for name in needed:
+        if name and name not in columns:
+            raise AnalysisError(f"the frame has no column {name!r}{suggestion(name, columns)}")
+    for name, values in columns.items():
+        if values.shape[:1] != columns[weight].shape[:1]:
+            raise AnalysisError(f"the columns {name!r} and {weight!r} of the frame differ in length")
 
 
 def _labels(column: NDArray, name: str) -> tuple[list[str], NDArray[np.intp]]:
-    """The distinct values of a column as text, in order, and which of them each row has."""
+    """Return the distinct values of a column as text, sorted, and which of them each row has."""
     try:
         encoded = pa.array(column, from_pandas=True).dictionary_encode()  # far faster than sorting the rows' strings
     except (pa.ArrowInvalid, pa.ArrowTypeError):  # numbers and text in one column
         return _labels(column.astype(str), name)
     if encoded.null_count:
         raise AnalysisError(f"the column {name!r} of the frame has no value in {counted(encoded.null_count, 'row')}")
-    names, place = np.unique([str(each) for each in encoded.dictionary.to_pylist()], return_inverse=True)
-    return names.tolist(), place[encoded.indices.to_numpy()]
+    texts = [str(value) for value in encoded.dictionary.to_pylist()]
+    labels, label_of_text = np.unique(texts, return_inverse=True)
+    return labels.tolist(), label_of_text[encoded.indices.to_numpy()]
 
 
-def _process_index(names: list[str], index: NDArray[np.intp], processes: list[str]) -> NDArray[np.intp]:
-    for name in (name for name in names if name not in processes):
-        raise AnalysisError(
-            f"the frame has a process {name!r} that is not among `processes`{suggestion(name, processes)}"
-        )
-    return np.array([processes.index(name) for name in names], np.intp)[index]
+def _process_index(column: NDArray, column_name: str, processes: list[str]) -> NDArray[np.intp]:
+    """Return the position among `processes` of the process that each row of the column names."""
+    names, name_of_row = _labels(column, column_name)
+    for name in names:
+        if name not in processes:
+            raise AnalysisError(
+                f"the frame has a process {name!r} that is not among `processes`{suggestion(name, processes)}"
+            )
+    positions = np.array([processes.index(name) for name in names], np.intp)
+    return positions[name_of_row]
 
 
 def _batch(
     columns: dict[str, NDArray], process: NDArray, scores: Sequence[str], weight: str, config: Analysis
 ) -> Batch:
-    """One channel's events, and the same under each side of each weight and shift."""
-    rows, scope = np.arange(len(process)), Scope(columns, len(process))
+    """Return one channel's events, and the same under each direction of each weight and shift."""
+    rows = np.arange(len(process))
+    scope = Scope(columns, len(process))
 
-    def events(values: Mapping[str, NDArray]) -> Scored:
-        table = with_complement(as_scores(np.column_stack([values[name] for name in scores])).astype(np.float32))
-        weights = as_numbers(values[weight], weight).astype(float)
-        return Scored(rows.astype(np.uint64), process, np.zeros_like(rows), table, weights)
+    def scored_events(values: Mapping[str, NDArray]) -> Scored:
+        given_scores = as_scores(np.column_stack([values[name] for name in scores]))
+        return Scored(
+            event_id=rows.astype(np.uint64),
+            process=process,
+            category=np.zeros_like(rows),
+            scores=with_complement(given_scores.astype(np.float32)),
+            weight=as_numbers(values[weight], weight).astype(float),
+        )
 
     def evaluated(expression: str, uncertainty: str) -> NDArray:
         values = scope.per_event(expression, f"uncertainty {uncertainty!r}")
@@ -147,12 +190,15 @@ def _batch(
                 "weights"
             )
         factor = evaluated(direction.weight, uncertainty) if direction.weight else 1.0
-        if not direction.columns:
-            return Varied(nominal.weight * factor, nominal.take(rows[:0]), rows[:0])
+        if not direction.columns:  # only the weights change, so no event moves
+            no_rows = rows[:0]
+            return Varied(nominal.weight * factor, moved=nominal.take(no_rows), origin=no_rows)
         shifted = {column: evaluated(expression, uncertainty) for column, expression in direction.columns.items()}
-        return Varied(np.zeros(len(rows)), events(columns | shifted), rows).scaled(1.0, factor)
+        all_moved = Varied(np.zeros(len(rows)), moved=scored_events(columns | shifted), origin=rows)
+        return all_moved.scaled(1.0, moved_factor=factor)
 
-    nominal, varied = events(columns), {}
+    nominal = scored_events(columns)
+    varied = {}
     for uncertainty, variation in plan_variations(config, config.all_datasets["frame"]).items():
         for name, direction in variation.directions.items():
             varied[name] = varied_events(direction, uncertainty)

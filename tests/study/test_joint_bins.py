@@ -32,7 +32,7 @@ def sample(seed):
 
 
 def held_out_limit(joint, own=None):
-    bins = fit_bins(search(joint), sample(0), "fisher", [4], [0], own=own)[4]
+    bins = fit_bins(search(joint), sample(0), "fisher", [4], [0], choices=own)[4]
     filled = guard_again(search(joint), bins, fill(search(joint), bins, batches_of(sample(1))))
     return upper_limit(search(joint).workspace(filled).workspace).expected[2], bins
 

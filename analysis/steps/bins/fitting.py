@@ -21,15 +21,20 @@ from analysis.steps.scoring.batches import Channel, ChannelBatches, batches_of
 
 FISHER = "fisher"
 
+Partitions = dict[Channel, dict[int, Partition]]
+"""The partitions of each channel, by the number of bins that it asks for."""
+
 
 class OwnBinning(NamedTuple):
-    """The method and k of a channel that does not follow the others'. None follows them all the same."""
+    """The method and k that a channel asks for. Where one is None, the channel follows the analysis."""
 
     method: str | type[Binning] | None
     k: int | None
 
 
 class _Learned(NamedTuple):
+    """A channel whose bins are to be learned, with its method and its events."""
+
     estimator: Binning
     is_fisher: bool
     events: ScoredEvents
@@ -43,9 +48,9 @@ def fit_bins(
     ks: Sequence[int],
     signal_scores: Sequence[int],
     seed: int = 0,
-    own: Mapping[Channel, OwnBinning | AnyBins] | None = None,
+    choices: Mapping[Channel, OwnBinning | AnyBins] | None = None,
 ) -> dict[int, dict[Channel, AnyBins]]:
-    """For each k the bins of each channel. A channel with fewer than k events is asked for that many.
+    """Return for each k the bins of each channel. A channel with fewer than k events is asked for that many.
 
     Args:
         search: The likelihood.
@@ -54,94 +59,148 @@ def fit_bins(
         ks: The numbers of bins asked for.
         signal_scores: The signal-like score columns.
         seed: Added to the configured one.
-        own: The channels with a method or k of their own, or with bins that stay as they are.
+        choices: The channels with a method or k of their own, or with bins that stay as they are.
     """
-    own, options = own or {}, {"signal": search.signals, "random_state": search.config.binning.seed + seed}
-    fixed = {channel: each for channel, each in own.items() if isinstance(each, AnyBins) and channel in sample}
-    learned = {}
-    for channel in (channel for channel in sample if channel not in fixed):
-        choice = given if isinstance(given := own.get(channel), OwnBinning) else OwnBinning(None, None)
-        with naming(search, channel):
-            events = ScoredEvents.checked(*nominal_arrays(sample[channel]), search.signals)
-        estimator = make_binning(choice.method or method, signal_scores=list(signal_scores), **options)
-        possible = {k: min(choice.k or k, len(events.process)) for k in ks}
-        learned[channel] = _Learned(estimator, (choice.method or method) == FISHER, events, possible)
+    choices = choices or {}
+    fixed = {}
+    for channel, choice in choices.items():
+        if channel in sample and not isinstance(choice, OwnBinning):
+            fixed[channel] = choice
 
-    proposed = dict(_fisher_partitions(search, sample, learned, fixed))
-    for channel, each in learned.items():
+    learned = {}
+    for channel, batches in sample.items():
+        choice = choices.get(channel, OwnBinning(method=None, k=None))
+        if not isinstance(choice, OwnBinning):
+            continue
+        with naming(search, channel):
+            events = ScoredEvents.checked(*nominal_arrays(batches), search.signals)
+        channel_method = choice.method or method
+        estimator = make_binning(
+            channel_method,
+            signal_scores=list(signal_scores),
+            signal=search.signals,
+            random_state=search.config.binning.seed + seed,
+        )
+        channel_ks = {k: min(choice.k or k, len(events.process)) for k in ks}
+        learned[channel] = _Learned(estimator, channel_method == FISHER, events, channel_ks)
+
+    proposed = _proposed_partitions(search, sample, learned, fixed)
+    bins_by_k = {}
+    for k in ks:
+        bins = dict(fixed)
+        if learned:
+            partitions = [proposed[channel][learned[channel].ks[k]] for channel in learned]
+            bins.update(zip(learned, guarded(partitions), strict=True))
+        bins_by_k[k] = {channel: bins[channel] for channel in sample}
+    return bins_by_k
+
+
+def _proposed_partitions(
+    search: Search, sample: ChannelBatches, learned: Mapping[Channel, _Learned], fixed: Mapping[Channel, AnyBins]
+) -> Partitions:
+    """Return what the methods propose for the learned channels, before the guard has seen it."""
+    proposed: Partitions = {}
+    if any(learner.is_fisher for learner in learned.values()):
+        if search.config.binning.joint:
+            proposed = _fisher_partitions(search, sample, learned, fixed)
+        else:
+            for channel, learner in learned.items():
+                proposed |= _fisher_partitions(search, sample, {channel: learner}, fixed={})
+
+    for channel, learner in learned.items():
         if channel not in proposed:
             with naming(search, channel):
-                proposed[channel] = each.estimator.partitions(each.ks.values(), each.events)
-    fitted = {}
-    for k in ks:
-        partitions = [proposed[channel][each.ks[k]] for channel, each in learned.items()]
-        found = fixed | dict(zip(learned, guarded(partitions) if partitions else [], strict=True))
-        fitted[k] = {channel: found[channel] for channel in sample}
-    return fitted
+                proposed[channel] = learner.estimator.partitions(learner.ks.values(), learner.events)
+    return proposed
 
 
 def _fisher_partitions(
     search: Search, sample: ChannelBatches, learned: Mapping[Channel, _Learned], fixed: Mapping[Channel, AnyBins]
-) -> Iterator[tuple[Channel, dict[int, Partition]]]:
-    """Those of the channels that `fisher` bins for a signal; the others of the fit count for what they measure."""
-    if not any(each.is_fisher for each in learned.values()):
-        return
-    together = [(list(learned), list(fixed))] if search.config.binning.joint else [([each], []) for each in learned]
-    for channels, with_bins in together:
-        present = [
-            processes
-            for processes in search.strengths
-            if any(_has_weight(learned[channel].events, processes) for channel in channels)
-        ]
-        if not present:
-            continue
-        opened = [_opened(search, channel, learned[channel]) for channel in channels]
-        filled = _filled(search, sample, {channel: fixed[channel] for channel in with_bins})
-        binned = [_binned(search, channel, fixed[channel], sums) for channel, sums in filled.items()]
-        shapes = partial(_shapes_in_cells, search, sample, channels)
-        found = joint_partitions(opened, binned, shapes, present, search.config.fit.mc_statistics)
-        for channel, asked, partitions in zip(channels, opened, found, strict=True):
-            estimator, is_fisher, events, _ = learned[channel]
-            if is_fisher:
-                modelled = [estimator.with_variance_model(partition, events) for partition in partitions]
-                yield channel, dict(zip(asked.ks, modelled, strict=True))
+) -> Partitions:
+    """Return the partitions of the channels that `fisher` bins, chosen together; none if no channel has a signal.
+
+    The channels with another method or with fixed bins count for what they measure.
+    """
+    strengths = []  # the signal processes of each signal strength that these channels have events of
+    for processes in search.strengths:
+        if any(_has_weight(learner.events, processes) for learner in learned.values()):
+            strengths.append(processes)
+    if not strengths:
+        return {}
+
+    open_channels = {channel: _open_channel(search, channel, learner) for channel, learner in learned.items()}
+    fixed_sums = _fill_from_sample(search, sample, fixed)
+    binned_channels = [_binned_channel(search, channel, fixed[channel], sums) for channel, sums in fixed_sums.items()]
+    shapes = partial(_shapes_in_cells, search, sample, list(learned))
+    partitions_by_channel = joint_partitions(
+        list(open_channels.values()), binned_channels, shapes, strengths, search.config.fit.mc_statistics
+    )
+
+    proposed = {}
+    for channel, partitions in zip(learned, partitions_by_channel, strict=True):
+        learner = learned[channel]
+        if learner.is_fisher:
+            modelled = [learner.estimator.with_variance_model(partition, learner.events) for partition in partitions]
+            proposed[channel] = dict(zip(open_channels[channel].ks, modelled, strict=True))
+    return proposed
 
 
 def _has_weight(events: ScoredEvents, processes: Sequence[int]) -> bool:
-    return bool(events.weight[np.isin(events.process, processes)].any())
+    """Return whether any event of these processes has a weight other than 0."""
+    is_of_processes = np.isin(events.process, processes)
+    return bool(events.weight[is_of_processes].any())
 
 
-def _opened(search: Search, channel: Channel, learned: _Learned) -> OpenChannel:
+def _open_channel(search: Search, channel: Channel, learner: _Learned) -> OpenChannel:
+    """Return a learned channel as `joint_partitions` takes it. One with another method asks for no partition."""
     with naming(search, channel):
-        ks = learned.estimator.checked_ks(learned.ks.values(), learned.events)
-        require_probabilities(learned.events.scores)
-    model, rates = learned.estimator.densities(learned.events), search.unedited_nuisances.rate_changes(channel)
-    return OpenChannel(learned.events, model, ks if learned.is_fisher else [], rates)
-
-
-def _binned(search: Search, channel: Channel, bins: AnyBins, sums: Histograms) -> BinnedChannel:
+        ks = learner.estimator.checked_ks(learner.ks.values(), learner.events)
+        require_probabilities(learner.events.scores)
+    densities = learner.estimator.densities(learner.events)
     rates = search.unedited_nuisances.rate_changes(channel)
-    return BinnedChannel(sums.yields, sums.variances, bins.centres, rates, _changes(search, channel, sums))
+    return OpenChannel(learner.events, densities, ks if learner.is_fisher else [], rates)
+
+
+def _binned_channel(search: Search, channel: Channel, bins: AnyBins, sums: Histograms) -> BinnedChannel:
+    """Return a channel with fixed bins as `joint_partitions` takes it."""
+    rates = search.unedited_nuisances.rate_changes(channel)
+    shapes = _shape_changes(search, channel, sums)
+    return BinnedChannel(sums.yields, sums.variances, bins.centres, rates, shapes)
 
 
 def _shapes_in_cells(
     search: Search, sample: ChannelBatches, channels: Sequence[Channel], cells: Sequence[Bins]
 ) -> Iterator[Changes]:
-    """A pass over the variations fills as many channels as the memory allows."""
-    if not search.unedited_nuisances.shapes:
-        yield from ({} for _ in channels)
+    """Yield for each channel what the shape uncertainties change in its `cells`, which are fine bins.
+
+    A pass over the variations fills as many channels as the memory allows.
+    """
+    n_shapes = len(search.unedited_nuisances.shapes)
+    if not n_shapes:
+        for _ in channels:
+            yield {}
         return
-    size = 4 * len(search.unedited_nuisances.shapes) * len(search.processes) * max(each.n_bins for each in cells)
-    step = max(MAX_SUMS // size, 1)
-    for start in range(0, len(channels), step):
-        bins = dict(zip(channels[start : start + step], cells[start : start + step], strict=True))
-        yield from (_changes(search, channel, sums) for channel, sums in _filled(search, sample, bins).items())
+    most_cells = max(bins.n_bins for bins in cells)
+    sums_per_channel = 4 * n_shapes * len(search.processes) * most_cells  # two directions, with two sums each
+    channels_per_pass = max(MAX_SUMS // sums_per_channel, 1)
+    for start in range(0, len(channels), channels_per_pass):
+        in_pass = slice(start, start + channels_per_pass)
+        bins = dict(zip(channels[in_pass], cells[in_pass], strict=True))
+        for channel, sums in _fill_from_sample(search, sample, bins).items():
+            yield _shape_changes(search, channel, sums)
 
 
-def _filled(search: Search, sample: ChannelBatches, bins: Mapping[Channel, AnyBins]) -> dict[Channel, Histograms]:
-    return fill(search, bins, batches_of({channel: sample[channel] for channel in bins})) if bins else {}
+def _fill_from_sample(
+    search: Search, sample: ChannelBatches, bins: Mapping[Channel, AnyBins]
+) -> dict[Channel, Histograms]:
+    """Return the sums of weights in the channels that `bins` names, with all variations."""
+    if not bins:
+        return {}
+    events = {channel: sample[channel] for channel in bins}
+    return fill(search, bins, batches_of(events))
 
 
-def _changes(search: Search, channel: Channel, sums: Histograms) -> dict[str, NDArray]:
+def _shape_changes(search: Search, channel: Channel, sums: Histograms) -> dict[str, NDArray]:
+    """Return by how much one standard deviation of each shape uncertainty changes the yields (processes x bins)."""
     shapes = search.unedited_nuisances.shapes_in(channel, sums)
     return {name: (shape.up - shape.down) / 2 for name, shape in shapes.items()}

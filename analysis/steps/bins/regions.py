@@ -4,9 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from analysis.binning.base import Binning
+from analysis.binning.bins import Bins
 from analysis.binning.fixed_bins import FixedBins
-from analysis.config.regions import INCLUSIVE
+from analysis.config.regions import INCLUSIVE, Region
 from analysis.errors import AnalysisError
+from analysis.records.bins import ChannelBins
+from analysis.records.regions import described
 from analysis.steps.bins.fitting import OwnBinning, fit_bins
 from analysis.steps.likelihood.search import AnyBins, Search
 from analysis.steps.scoring.batches import Channel, ChannelBatches
@@ -17,7 +20,12 @@ Estimator = str | type[Binning]
 
 @dataclass(frozen=True)
 class Estimators:
-    """That of the analysis, and by their names in the configuration the users' classes that regions ask for."""
+    """The binning methods of an analysis.
+
+    Attributes:
+        default: The method of every region that names none.
+        classes: The users' classes that regions ask for, by their names in the configuration.
+    """
 
     default: Estimator
     classes: Mapping[str, Estimator] = field(default_factory=dict)
@@ -31,7 +39,7 @@ def bin_regions(
     signal_scores: Sequence[int],
     seed: int = 0,
 ) -> dict[int, dict[Channel, AnyBins]]:
-    """For each k the bins of each channel of the sample. A validation region has no say in those of the others.
+    """Return for each k the bins of each channel of the sample. A validation region has no say in the others' bins.
 
     Args:
         search: The likelihood.
@@ -41,22 +49,43 @@ def bin_regions(
         signal_scores: The signal-like score columns.
         seed: Added to the configured one.
     """
-    methods = estimators if isinstance(estimators, Estimators) else Estimators(estimators)
-    own: dict[Channel, OwnBinning | FixedBins] = {}
-    for channel in sample:
-        region = search.region(channel)
-        if region.is_learned and not search.config.classifier.gives_scores:
-            raise AnalysisError(
-                f"{search.config.where('classifier')}: with no classifier there are no scores to bin, so give "
-                f"{channel.category or INCLUSIVE!r} a 'variable' and 'edges', or 'k: 1', under 'regions'"
-            )
-        if region.is_learned:
-            own[channel] = OwnBinning(region.method and methods.classes.get(region.method, region.method), region.k)
-        else:
-            own[channel] = FixedBins(tuple(region.edges or ()), region.overflow)
-    found: dict[int, dict[Channel, AnyBins]] = {k: {} for k in ks}
+    if not isinstance(estimators, Estimators):
+        estimators = Estimators(default=estimators)
+    choices = {channel: _choice_of_region(search, channel, estimators) for channel in sample}
+
+    bins_by_k: dict[int, dict[Channel, AnyBins]] = {k: {} for k in ks}
     for group in search.binned_together(sample):
-        part = {channel: sample[channel] for channel in group}
-        for k, bins in fit_bins(search, part, methods.default, ks, signal_scores, seed, own).items():
-            found[k] |= bins
-    return {k: {channel: bins[channel] for channel in sample} for k, bins in found.items()}
+        sample_of_group = {channel: sample[channel] for channel in group}
+        fitted = fit_bins(search, sample_of_group, estimators.default, ks, signal_scores, seed, choices)
+        for k, bins in fitted.items():
+            bins_by_k[k] |= bins
+
+    for k, bins in bins_by_k.items():  # back into the order of the sample
+        bins_by_k[k] = {channel: bins[channel] for channel in sample}
+    return bins_by_k
+
+
+def _choice_of_region(search: Search, channel: Channel, estimators: Estimators) -> OwnBinning | FixedBins:
+    """Return what the configuration says of a channel's bins: its fixed ones, or how to learn them."""
+    region = search.region(channel)
+    if not region.is_learned:
+        return fixed_bins(region)
+    if not search.config.classifier.gives_scores:
+        raise AnalysisError(
+            f"{search.config.where('classifier')}: with no classifier there are no scores to bin, so give "
+            f"{channel.category or INCLUSIVE!r} a 'variable' and 'edges', or 'k: 1', under 'regions'"
+        )
+    method = estimators.classes.get(region.method, region.method) if region.method else None
+    return OwnBinning(method, region.k)
+
+
+def fixed_bins(region: Region) -> FixedBins:
+    """Return the bins of a region that does not learn them. Without edges it is one bin."""
+    return FixedBins(tuple(region.edges or ()), region.overflow)
+
+
+def channel_record(search: Search, channel: Channel, bins: AnyBins | None) -> ChannelBins:
+    """Return what bins.json holds of a channel: what its region is for, and its bins if they are learned."""
+    learned_bins = bins if isinstance(bins, Bins) else None
+    region_fields = described(search.region(channel))
+    return ChannelBins(channel.era, channel.category, learned_bins, **vars(region_fields))

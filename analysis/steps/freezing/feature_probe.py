@@ -1,5 +1,6 @@
 """Whether the features are still those that a frozen classifier was made for, judged by a few stored events."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -13,15 +14,17 @@ from analysis.config.classifier import Trained
 from analysis.errors import AnalysisError, suggestion
 from analysis.records import Stored
 from analysis.records.frozen import FeatureCheck
-from analysis.steps.scoring.tables import feature_matrix
+from analysis.steps.scoring.tables import FEATURE_PREFIX, feature_matrix, feature_names
 
-PREFIX = "feature:"
-EVENTS_IN_ALL, FEWEST_EVENTS, MOST_EVENTS = 6000, 50, 300  # the last two of one dataset
-CHUNKS_READ = 8
+EVENTS_IN_ALL = 6000
+FEWEST_EVENTS = 50  # of one dataset
+MOST_EVENTS = 300  # of one dataset
+CHUNKS_READ = 8  # of one dataset, at most
+MOST_LISTED = 5  # names in a message
 ROUNDING = 1e-4  # of a value, or of its feature's spread: another processor may compute other last digits
 ROUNDED_SHARE = 0.001  # of the events, in which rounding may have decided which of two objects comes first
 TOLERATED_DISTANCE = 0.1  # between two cumulative distributions, on top of what chance gives once in ten million
-CHANCE = np.sqrt(np.log(2e7) / 2)
+CHANCE = np.sqrt(np.log(2e7) / 2)  # solves Kolmogorov's 2 exp(-2 x^2) = 1e-7
 
 
 @dataclass(frozen=True)
@@ -38,25 +41,31 @@ Datasets = Mapping[str, Sequence[SelectedPart]]
 
 
 def draw_probe(datasets: Datasets, features: Sequence[str]) -> pa.Table:
-    """Some events of each dataset, with where they came from.
+    """Return the probe: some events of each dataset, with where they came from.
 
     Args:
-        datasets: The simulated ones.
-        features: Those that the classifier takes.
+        datasets: The simulated datasets.
+        features: The features that the classifier takes.
     """
-    count = int(np.clip(EVENTS_IN_ALL // len(datasets), FEWEST_EVENTS, MOST_EVENTS))
-    return pa.concat_tables([_draw(name, parts, features, count) for name, parts in datasets.items()])
+    n_events = int(np.clip(EVENTS_IN_ALL // len(datasets), FEWEST_EVENTS, MOST_EVENTS))
+    tables = [_draw(dataset, parts, features, n_events) for dataset, parts in datasets.items()]
+    return pa.concat_tables(tables)
 
 
-def _draw(dataset: str, parts: Sequence[SelectedPart], features: Sequence[str], count: int) -> pa.Table:
+def _draw(dataset: str, parts: Sequence[SelectedPart], features: Sequence[str], n_events: int) -> pa.Table:
+    """Return the events with the lowest numbers in a few parts that are spread evenly over the dataset."""
+    columns = ["entry", "event_id"] + [FEATURE_PREFIX + name for name in features]
+    stride = math.ceil(len(parts) / CHUNKS_READ)
     tables = []
-    for part in parts[:: -(-len(parts) // CHUNKS_READ)]:
-        table = part.events.load().select(["entry", "event_id", *(PREFIX + name for name in features)])
-        tables.append(_with_origin(table.take(np.argsort(table["event_id"].to_numpy())[:count]), dataset, part.file))
-    return pa.concat_tables(tables).sort_by("event_id").slice(0, count)
+    for part in parts[::stride]:
+        table = part.events.load().select(columns)
+        rows = np.argsort(table["event_id"].to_numpy())[:n_events]
+        tables.append(_with_origin(table.take(rows), dataset, part.file))
+    return pa.concat_tables(tables).sort_by("event_id").slice(0, n_events)
 
 
 def _with_origin(events: pa.Table, dataset: str, file: str) -> pa.Table:
+    """Return the events with the columns "dataset" and "file"."""
     events = events.replace_schema_metadata().append_column("dataset", pa.repeat(dataset, len(events)))
     return events.append_column("file", pa.repeat(file, len(events)))
 
@@ -64,40 +73,61 @@ def _with_origin(events: pa.Table, dataset: str, file: str) -> pa.Table:
 def check_features(config: Analysis, probe: pa.Table, datasets: Datasets, known: Sequence[str]) -> FeatureCheck:
     """Refuse features that are missing or have other values now, and events that would change their fold.
 
+    A dataset is compared event by event where the probe's events are selected again, and else by its distributions.
+
     Args:
         config: The sections `frozen` and `classifier`.
-        probe: From `draw_probe`, when the analysis was frozen.
-        datasets: The simulated ones now.
+        probe: What `draw_probe` gave when the analysis was frozen.
+        datasets: The simulated datasets now.
         known: The selection's features now.
+
+    Returns:
+        What was compared.
     """
     assert config.frozen
-    features = [name.removeprefix(PREFIX) for name in probe.column_names if name.startswith(PREFIX)]
-    if missing := [name for name in features if name not in known]:
+    features = feature_names(probe)
+    missing = [name for name in features if name not in known]
+    if missing:
         hint = suggestion(missing[0], set(known) - set(features))
         raise AnalysisError(
             f"{config.where('frozen')}: the frozen classifier takes {_listed(missing)}, which the selection no longer "
             f"gives{hint}"
         )
+
     then, now = _same_events(probe, datasets)
     if isinstance(config.classifier, Trained) and len(then) and then["event_id"] != now["event_id"]:
         raise AnalysisError(
             f"{config.where('frozen')}: the same events have other numbers now, so the frozen networks would score "
             "events that they were trained on; restore 'event_id', or freeze anew"
         )
+    compared_by_event = set()
     if len(then) and not config.frozen.recalibrated:
         _require_same_values(config, features, feature_matrix(then, features), feature_matrix(now, features))
-    matched = set() if config.frozen.recalibrated else set(now["dataset"].to_pylist())
-    stored = list(dict.fromkeys(probe["dataset"].to_pylist()))
-    namesakes = {_without_era(name): name for name in stored} | {name: name for name in stored}
-    others = {
-        name: earlier
-        for name in datasets
-        if name not in matched and (earlier := namesakes.get(name) or namesakes.get(_without_era(name)))
-    }
-    for name, earlier in others.items():
-        samples = probe.filter(pc.field("dataset") == earlier), _draw(name, datasets[name], features, 10 * MOST_EVENTS)
-        _require_same_distributions(config, name, features, *(feature_matrix(each, features) for each in samples))
-    return FeatureCheck(features, len(then), list(others))
+        compared_by_event = set(now["dataset"].to_pylist())
+
+    frozen_datasets = list(dict.fromkeys(probe["dataset"].to_pylist()))
+    compared_by_distribution = []
+    for dataset, parts in datasets.items():
+        namesake = _namesake(dataset, frozen_datasets)
+        if dataset in compared_by_event or not namesake:
+            continue
+        values_then = feature_matrix(probe.filter(pc.field("dataset") == namesake), features)
+        values_now = feature_matrix(_draw(dataset, parts, features, 10 * MOST_EVENTS), features)
+        _require_same_distributions(config, dataset, features, values_then, values_now)
+        compared_by_distribution.append(dataset)
+    return FeatureCheck(features, len(then), compared_by_distribution)
+
+
+def _namesake(dataset: str, frozen_datasets: Sequence[str]) -> str | None:
+    """Return the frozen dataset of the same name, or else the last one whose name differs only in the era."""
+    name = _without_era(dataset)
+    for candidate in (dataset, name):
+        if candidate in frozen_datasets:
+            return candidate
+    for frozen in reversed(frozen_datasets):
+        if _without_era(frozen) == name:
+            return frozen
+    return None
 
 
 def _without_era(dataset: str) -> str:
@@ -105,33 +135,44 @@ def _without_era(dataset: str) -> str:
 
 
 def _same_events(probe: pa.Table, datasets: Datasets) -> tuple[pa.Table, pa.Table]:
-    """The stored events that are selected again: as they were, and as they are."""
-    then, now = [probe.slice(0, 0)], [probe.slice(0, 0)]
-    gone = list(set(probe["dataset"].to_pylist()) - set(datasets))
-    for name, parts in datasets.items():
+    """Return the probe's events that are selected again: as they were, and in the same order as they are."""
+    no_events = probe.slice(0, 0)
+    then = [no_events]
+    now = [no_events]
+    gone = set(probe["dataset"].to_pylist()) - set(datasets)
+    for dataset, parts in datasets.items():
         # Datasets that share a file may differ in their options, so another's events count only if it was renamed.
-        stored = probe.filter(pc.field("dataset").isin([name, *gone]))
-        files = set(stored["file"].to_pylist())
-        for part in (part for part in parts if part.file in files):
-            own = stored.filter(pc.field("file") == part.file)
-            entries = own["entry"].to_numpy()
-            if ((entries >= part.start) & (entries < part.stop)).any():
-                table = part.events.load()
-                _, rows, new_rows = np.intersect1d(entries, table["entry"].to_numpy(), return_indices=True)
-                then.append(own.take(rows))
-                now.append(_with_origin(table.take(new_rows), name, part.file).select(probe.column_names))
+        of_dataset = probe.filter(pc.field("dataset").isin([dataset, *gone]))
+        files = set(of_dataset["file"].to_pylist())
+        for part in parts:
+            if part.file not in files:
+                continue
+            of_file = of_dataset.filter(pc.field("file") == part.file)
+            entries = of_file["entry"].to_numpy()
+            is_in_part = (entries >= part.start) & (entries < part.stop)
+            if not is_in_part.any():
+                continue
+            selected = part.events.load()
+            _, rows_then, rows_now = np.intersect1d(entries, selected["entry"].to_numpy(), return_indices=True)
+            then.append(of_file.take(rows_then))
+            events_now = _with_origin(selected.take(rows_now), dataset, part.file)
+            now.append(events_now.select(probe.column_names))
     return pa.concat_tables(then), pa.concat_tables(now)
 
 
 def _require_same_values(config: Analysis, features: Sequence[str], then: NDArray, now: NDArray) -> None:
-    spread = np.subtract(*np.quantile(np.nan_to_num(then).astype(float), [0.75, 0.25], axis=0))
+    """Refuse features that differ by more than rounding. `then` and `now` have the same events in the same rows."""
+    upper_quartile, lower_quartile = np.quantile(np.nan_to_num(then).astype(float), [0.75, 0.25], axis=0)
+    spread = upper_quartile - lower_quartile
     differs = ~np.isclose(now, then, rtol=ROUNDING, atol=ROUNDING * spread, equal_nan=True)
-    if changed := np.flatnonzero(differs.mean(axis=0) > ROUNDED_SHARE).tolist():
-        first = changed[0]
+    changed = np.flatnonzero(differs.mean(axis=0) > ROUNDED_SHARE).tolist()
+    if changed:
+        names = [features[column] for column in changed]
+        first = changed[0]  # the message shows one event of this feature
         row = differs[:, first].argmax()
         raise AnalysisError(
             f"{config.where('frozen')}: the same events now have other values of "
-            f"{_listed([features[index] for index in changed])} than when they were frozen ({features[first]} is "
+            f"{_listed(names)} than when they were frozen ({features[first]} is "
             f"{now[row, first]:.6g} where it was {then[row, first]:.6g}); restore the selection or freeze anew, or if "
             "only a calibration has changed, say 'recalibrated: true' beside 'folder'"
         )
@@ -140,12 +181,15 @@ def _require_same_values(config: Analysis, features: Sequence[str], then: NDArra
 def _require_same_distributions(
     config: Analysis, dataset: str, features: Sequence[str], then: NDArray, now: NDArray
 ) -> None:
+    """Refuse features whose distribution has moved far. `then` and `now` are samples with a row for each event."""
     if not len(now):
         return
     allowed = TOLERATED_DISTANCE + CHANCE * np.sqrt(1 / len(then) + 1 / len(now))
-    if changed := [
-        name for name, old, new in zip(features, then.T, now.T, strict=True) if _distance(old, new) > allowed
-    ]:
+    changed = []
+    for column, name in enumerate(features):
+        if _distance(then[:, column], now[:, column]) > allowed:
+            changed.append(name)
+    if changed:
         raise AnalysisError(
             f"{config.where('frozen')}: in dataset {dataset!r}, the distribution of {_listed(changed)} is far from the "
             "frozen one; has a unit or a definition changed? Restore it, or freeze anew"
@@ -153,11 +197,16 @@ def _require_same_distributions(
 
 
 def _distance(first: NDArray, second: NDArray) -> float:
-    """Kolmogorov's, with NaN as the highest value."""
+    """Return the largest difference of two samples' cumulative distributions, with NaN as the highest value."""
     values = np.concatenate([first, second])
-    below = [np.searchsorted(np.sort(each), values, side="right") / len(each) for each in (first, second)]
-    return float(np.abs(below[0] - below[1]).max())
+    share_of_first = np.searchsorted(np.sort(first), values, side="right") / len(first)
+    share_of_second = np.searchsorted(np.sort(second), values, side="right") / len(second)
+    return float(np.abs(share_of_first - share_of_second).max())
 
 
 def _listed(names: Sequence[str]) -> str:
-    return ", ".join(map(repr, names[:5])) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
+    """Return the first few names in quotes, and how many more there are."""
+    text = ", ".join(repr(name) for name in names[:MOST_LISTED])
+    if len(names) > MOST_LISTED:
+        text += f" and {len(names) - MOST_LISTED} more"
+    return text

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from analysis.binning.bins import Bins
-from analysis.binning.merging import effective_events, guard_channels
+from analysis.binning.merging import BinSums, effective_events, guard_channels
 from analysis.config import Analysis
 from analysis.errors import AnalysisError
-from analysis.records.bins import ChannelBins, FittedBins
-from analysis.records.regions import described
+from analysis.records.bins import FittedBins
+from analysis.steps.bins.regions import channel_record
 from analysis.steps.likelihood.guarding import fill, naming
 from analysis.steps.likelihood.search import Filled, Search
 from analysis.steps.scoring.batches import Channel
@@ -21,12 +21,12 @@ TOLERANCE = 2.0
 def reuse_bins(
     config: Analysis, frozen: FittedBins, processes: Sequence[str], simulation: ScoredDatasets
 ) -> FittedBins:
-    """The frozen bins of each region that learns its bins; the others' come from the configuration.
+    """Return the frozen bins of each region that learns its bins; the others' come from the configuration.
 
     Args:
         config: The keys that define the likelihood.
         frozen: The bins as they were stored.
-        processes: Those of the analysis at that time, in its order.
+        processes: The processes of the analysis when it was frozen, in their order then.
         simulation: All simulated events.
     """
     if simulation.classes != frozen.classes:
@@ -35,29 +35,32 @@ def reuse_bins(
             f"and now there are {', '.join(simulation.classes)}"
         )
     search = Search(config, simulation.channels)
-    places = [processes.index(name) if name in processes else None for name in search.processes]
+    frozen_indices = [processes.index(name) if name in processes else None for name in search.processes]
     learned = {}
-    for channel in (channel for channel in search.channels if search.region(channel).is_learned):
+    for channel in search.channels:
+        if not search.region(channel).is_learned:
+            continue
         bins = _frozen_for(search, frozen, channel)
-        learned[channel] = replace(bins, variance_model=bins.variance_model and bins.variance_model.renumbered(places))
+        if bins.variance_model:
+            bins = replace(bins, variance_model=bins.variance_model.renumbered(frozen_indices))
+        learned[channel] = bins
     _require_safe(search, learned, simulation)
-    channels = {
-        channel.name: ChannelBins(*channel, learned.get(channel), **vars(described(search.region(channel))))
-        for channel in search.channels
-    }
-    n_bins = sum(each.any_bins.n_bins for each in channels.values() if each.kind != "validation")
-    return replace(
-        frozen,
-        channels=channels,
-        n_bins=n_bins,
-        n_merged=sum(each.n_merged for each in search.fitted(learned).values()),
-    )
+
+    channels = {channel.name: channel_record(search, channel, learned.get(channel)) for channel in search.channels}
+    n_bins = sum(record.any_bins.n_bins for record in channels.values() if record.kind != "validation")
+    n_merged = sum(bins.n_merged for bins in search.fitted(learned).values())
+    return replace(frozen, channels=channels, n_bins=n_bins, n_merged=n_merged)
 
 
 def _frozen_for(search: Search, frozen: FittedBins, channel: Channel) -> Bins:
-    """A new era takes the bins of the last one that was frozen."""
-    by_era = {each.era: each.bins for each in frozen.channels.values() if each.category == channel.category}
-    if (bins := by_era.get(channel.era) or next(reversed(by_era.values()), None)) is None:
+    """Return the frozen bins of a channel. A new era takes the bins of the last one that was frozen."""
+    bins_by_era = {}
+    for record in frozen.channels.values():
+        if record.category == channel.category:
+            bins_by_era[record.era] = record.bins
+    of_last_era = next(reversed(bins_by_era.values()), None)
+    bins = bins_by_era.get(channel.era) or of_last_era
+    if bins is None:
         raise AnalysisError(
             f"{search.config.where('frozen')}: no bins were frozen for the channel {channel.name!r}; give it "
             "'variable' and 'edges' under 'regions', or freeze anew"
@@ -66,22 +69,27 @@ def _frozen_for(search: Search, frozen: FittedBins, channel: Channel) -> Bins:
 
 
 def _require_safe(search: Search, bins: Mapping[Channel, Bins], simulation: ScoredDatasets) -> None:
-    if not (fitted := search.fitted(bins)):
+    """Refuse bins of the fit that the guard would merge with today's simulation, even with the `TOLERANCE`."""
+    bins_in_fit = search.fitted(bins)
+    if not bins_in_fit:
         return
-    stream = ({c: batch for c, batch in batches.items() if c in fitted} for batches in simulation.stream(varied=False))
-    sums = {c: search.bin_sums(Filled(each, fitted[c])) for c, each in fill(search, fitted, stream).items()}
-    eased = [
-        each._replace(
-            signal_variance=each.signal_variance / TOLERANCE, background_variance=each.background_variance / TOLERANCE
-        )
-        for each in sums.values()
-    ]
-    for (channel, each), mapping in zip(sums.items(), guard_channels(eased), strict=True):
-        if unsafe := len(mapping) - 1 - mapping.max():
-            fewest = effective_events(each.background, each.background_variance).min()
+    histograms = fill(search, bins_in_fit, simulation.nominal_stream(bins_in_fit))
+    sums = {channel: search.bin_sums(Filled(histograms[channel], bins[channel])) for channel in histograms}
+    mappings = guard_channels([_with_tolerance(channel_sums) for channel_sums in sums.values()])
+    for channel, mapping in zip(sums, mappings, strict=True):
+        n_unsafe = len(mapping) - 1 - mapping.max()  # `mapping` has the number that each bin gets after merging
+        if n_unsafe:
+            fewest = effective_events(sums[channel].background, sums[channel].background_variance).min()
             with naming(search, channel):
                 raise AnalysisError(
-                    f"the simulation is now too small for {unsafe} of the {len(mapping)} frozen bins (the poorest has "
-                    f"{fewest:.2g} effective background events), so the limit would be too good; add simulation, or "
-                    "freeze anew"
+                    f"the simulation is now too small for {n_unsafe} of the {len(mapping)} frozen bins (the poorest "
+                    f"has {fewest:.2g} effective background events), so the limit would be too good; add simulation, "
+                    "or freeze anew"
                 )
+
+
+def _with_tolerance(sums: BinSums) -> BinSums:
+    """Return the sums with MC variances that are smaller by the `TOLERANCE`."""
+    return sums._replace(
+        signal_variance=sums.signal_variance / TOLERANCE, background_variance=sums.background_variance / TOLERANCE
+    )

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from analysis.events.variations import uncertainty_of
 from analysis.steps.likelihood.histograms import Histograms
 from analysis.steps.likelihood.search import Search
-from analysis.steps.scoring.batches import ChannelBatches, OnDemand, batches_of
+from analysis.steps.scoring.batches import Batch, Channel, ChannelBatches, OnDemand, batches_of, direction_names
 
 SLICES = 5  # of the signal's score, each with an equal share of the signal
 
@@ -18,7 +18,7 @@ SLICES = 5  # of the signal's score, each with an equal share of the signal
 def leading_shapes(
     search: Search, sample: ChannelBatches, signal_scores: Sequence[int], max_templates: int
 ) -> list[str] | None:
-    """The uncertainties that move the signal strength most, as many as fit; None if all do.
+    """Return the uncertainties that move the signal strength most, as many as there is room for; None for all.
 
     Args:
         search: The likelihood.
@@ -26,60 +26,78 @@ def leading_shapes(
         signal_scores: The signal-like score columns.
         max_templates: The most directions x processes x channels.
     """
-    directions = dict.fromkeys(name for batches in sample.values() for batch in batches for name in batch.varied)
-    room, sizes = max_templates // (len(search.processes) * len(sample)), Counter(map(uncertainty_of, directions))
+    directions = direction_names(sample)
+    room = max_templates // (len(search.processes) * len(sample))  # for so many directions
     if len(directions) <= room:
         return None
-    impacts, kept = _squared_impacts(search, sample, list(signal_scores)), []
-    for name in sorted(sizes, key=lambda name: -impacts[name]):
-        if sizes[name] <= room:
-            kept.append(name)
-            room -= sizes[name]
+
+    n_directions = Counter(map(uncertainty_of, directions))
+    impacts = _squared_impacts(search, sample, list(signal_scores))
+    kept = []
+    for uncertainty in sorted(n_directions, key=lambda name: -impacts[name]):
+        if n_directions[uncertainty] <= room:
+            kept.append(uncertainty)
+            room -= n_directions[uncertainty]
     return kept
 
 
-def with_shapes(sample: ChannelBatches, names: Collection[str]) -> ChannelBatches:
-    """The same events, with the directions of only some uncertainties.
+def with_shapes(sample: ChannelBatches, uncertainties: Collection[str]) -> ChannelBatches:
+    """Return the same events, with the directions of only these uncertainties."""
 
-    Args:
-        sample: The simulated events.
-        names: The uncertainties to keep.
+    def with_fewer_directions(batch: Batch) -> Batch:
+        directions = [direction for direction in batch.varied if uncertainty_of(direction) in uncertainties]
+        return replace(batch, varied=OnDemand(directions, batch.varied.__getitem__))
+
+    reduced = {}
+    for channel, batches in sample.items():
+        reduced[channel] = [with_fewer_directions(batch) for batch in batches]
+    return reduced
+
+
+def _squared_impacts(search: Search, sample: ChannelBatches, signal_scores: list[int]) -> dict[str, float]:
+    """Return by how much each uncertainty moves the signal strength, squared and up to a common factor.
+
+    This is to first order, in a fit to a few slices of the signal's score with the signal at its limit. Such a fit
+    weighs the events of a slice with S / V, for a signal S and a background of variance V.
     """
-    return {
-        channel: [
-            replace(
-                each, varied=OnDemand((d for d in each.varied if uncertainty_of(d) in names), each.varied.__getitem__)
-            )
-            for each in batches
-        ]
-        for channel, batches in sample.items()
-    }
-
-
-def _squared_impacts(search: Search, sample: ChannelBatches, columns: list[int]) -> dict[str, float]:
-    """To first order, on a fit to a few slices of the signal's score with the signal at its limit."""
-    nominal = [batch.nominal for batches in sample.values() for batch in batches]
-    of_signal = np.concatenate([each.scores[search.is_signal[each.process]][:, columns].sum(1) for each in nominal])
-    edges = np.quantile(of_signal, np.arange(1, SLICES) / SLICES)
-
-    def slice_of(scores: NDArray[np.float32]) -> NDArray[np.intp]:
-        return np.searchsorted(edges, scores[:, columns].sum(1))
-
-    sums = {channel: Histograms.empty(len(search.processes), SLICES) for channel in sample}
-    for batches in batches_of(sample):
-        for channel, batch in batches.items():
-            sums[channel].fill(batch, slice_of)
-
-    information = 0.0
-    shifts: dict[str, NDArray] = {}
-    for each in sums.values():
-        signal, variance = each.yields[search.is_signal].sum(0), np.add(*search.background(each))
+    information = 0.0  # the sum of S^2 / V, which is 1 / variance of the signal strength
+    shifts: dict[str, NDArray] = {}  # of the weighted events, by direction, for each process
+    for sums in _fill_slices(search, sample, signal_scores).values():
+        signal = sums.yields[search.is_signal].sum(axis=0)
+        background, mc_variance = search.background(sums)
+        variance = background + mc_variance
         weight = np.divide(signal, variance, out=np.zeros(SLICES), where=variance > 0)
         information += weight @ signal
-        for direction, change in each.change.items():
+        for direction, change in sums.change.items():
             shifts[direction] = shifts.get(direction, 0.0) + change @ weight
-    strengths = np.where(search.is_signal, 2 / np.sqrt(information), 1.0)
+
+    limit = 2 / np.sqrt(information)  # about two standard deviations
+    strengths = np.where(search.is_signal, limit, 1.0)
     impacts: dict[str, float] = {}
     for direction, shift in shifts.items():
-        impacts[uncertainty_of(direction)] = impacts.get(uncertainty_of(direction), 0.0) + float(shift @ strengths) ** 2
+        uncertainty = uncertainty_of(direction)
+        impacts[uncertainty] = impacts.get(uncertainty, 0.0) + float(shift @ strengths) ** 2
     return impacts
+
+
+def _fill_slices(search: Search, sample: ChannelBatches, signal_scores: list[int]) -> dict[Channel, Histograms]:
+    """Return the sums of weights of each channel in slices of the signal's score, with all variations."""
+
+    def signal_score(scores: NDArray[np.float32]) -> NDArray[np.float32]:
+        return scores[:, signal_scores].sum(axis=1)
+
+    of_signal_events = []
+    for batches in sample.values():
+        for batch in batches:
+            is_signal = search.is_signal[batch.nominal.process]
+            of_signal_events.append(signal_score(batch.nominal.scores[is_signal]))
+    edges = np.quantile(np.concatenate(of_signal_events), np.arange(1, SLICES) / SLICES)
+
+    def slice_of(scores: NDArray[np.float32]) -> NDArray[np.intp]:
+        return np.searchsorted(edges, signal_score(scores))
+
+    sums = {channel: Histograms.empty(len(search.processes), SLICES) for channel in sample}
+    for by_channel in batches_of(sample):
+        for channel, batch in by_channel.items():
+            sums[channel].fill(batch, slice_of)
+    return sums

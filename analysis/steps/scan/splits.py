@@ -7,13 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
-from analysis.binning.fixed_bins import FixedBins
 from analysis.errors import AnalysisError
 from analysis.events.random_numbers import uniform
 from analysis.inference import quick_expected_limits, signed_significance
 from analysis.inference.models.spec import Workspace
 from analysis.records.scan import MEDIAN, TOLERATED_SPURIOUS_SIGNAL, Bias, SplitLimits
-from analysis.steps.bins.regions import Estimator, Estimators, bin_regions
+from analysis.steps.bins.regions import Estimator, Estimators, bin_regions, fixed_bins
 from analysis.steps.likelihood.filling import fill_each
 from analysis.steps.likelihood.guarding import fill, guard_again
 from analysis.steps.likelihood.histograms import Histograms
@@ -29,56 +28,71 @@ MOST_ERRORS_BY_CHANCE = 5.0
 HALF_TO_WHOLE = 2**0.5
 
 
-def _half(sample: ChannelBatches, purpose: str, first: bool) -> ChannelBatches:
+def _half(sample: ChannelBatches, purpose: str, first: bool) -> dict[Channel, Sequence[Batch]]:
+    """Return the first or the second random half of the events, with doubled weights. `purpose` seeds the split."""
+
     def keeps(event_id: NDArray[np.uint64]) -> NDArray[np.bool_]:
         return (uniform(event_id, purpose) < 0.5) == first
 
-    return {channel: [batch.thinned(keeps, 2.0) for batch in batches] for channel, batches in sample.items()}
+    half: dict[Channel, Sequence[Batch]] = {}
+    for channel, batches in sample.items():
+        half[channel] = [batch.thinned(keeps, 2.0) for batch in batches]
+    return half
 
 
-def _halves(search: Search, sample: ChannelBatches, purpose: str) -> list[ChannelBatches]:
+def _halves(search: Search, sample: ChannelBatches, purpose: str) -> tuple[ChannelBatches, ChannelBatches]:
     """Split the events in two. A channel of fixed bins stays whole if a half would leave a bin without background.
 
     Such a bin would have no likelihood, and unlike a learned one it cannot be merged.
     """
-    halves = [dict(_half(sample, purpose, first)) for first in (True, False)]
+    first = _half(sample, purpose, first=True)
+    second = _half(sample, purpose, first=False)
     for channel, batches in sample.items():
-        region = search.region(channel)
-        if region.is_learned:
+        if search.region(channel).is_learned:
             continue
-        bins = {channel: FixedBins(tuple(region.edges or ()), region.overflow)}
-        backgrounds = []
-        for half in halves:
-            nominal = {channel: [Batch(batch.nominal) for batch in half[channel]]}
-            sums = fill(search, bins, batches_of(nominal))[channel]
-            backgrounds.append(search.background(sums)[0])
-        is_lost = (np.min(backgrounds, axis=0) <= 0) & (np.max(backgrounds, axis=0) > 0)
-        if is_lost.any():
-            for half in halves:
-                half[channel] = batches
-    return list(halves)
+        filled_by_first = _background_in_fixed_bins(search, channel, first[channel]) > 0
+        filled_by_second = _background_in_fixed_bins(search, channel, second[channel]) > 0
+        if (filled_by_first != filled_by_second).any():
+            first[channel] = batches
+            second[channel] = batches
+    return first, second
 
 
-def _expected(search: Search, workspace: Workspace) -> Sequence[float]:
-    return quick_expected_limits(workspace, search.config.fit.confidence_level)
+def _background_in_fixed_bins(search: Search, channel: Channel, batches: Sequence[Batch]) -> NDArray:
+    bins = {channel: fixed_bins(search.region(channel))}
+    nominal = {channel: [Batch(batch.nominal) for batch in batches]}
+    sums = fill(search, bins, batches_of(nominal))[channel]
+    background, _ = search.background(sums)
+    return background
 
 
-def _direction(
+def _expected_limits(search: Search, workspace: Workspace) -> list[float]:
+    return list(quick_expected_limits(workspace, search.config.fit.confidence_level))
+
+
+def _limits_of_direction(
     search: Search,
     bins: Mapping[Channel, AnyBins],
-    own: Mapping[Channel, Histograms],
-    other: Mapping[Channel, Histograms],
+    train_sums: Mapping[Channel, Histograms],
+    test_sums: Mapping[Channel, Histograms],
 ) -> SplitLimits:
-    """One direction of a split: the sums of the half that fitted the bins, and those of the other half."""
-    trained = search.workspace({channel: Filled(own[channel], bins[channel]) for channel in bins}).workspace
-    tested = _expected(search, search.workspace(guard_again(search, bins, other)).workspace)
+    """Return the results of one direction of a split. `train_sums` are of the half that fitted the bins."""
+    train_filled = {channel: Filled(train_sums[channel], bins[channel]) for channel in bins}
+    train_workspace = search.workspace(train_filled).workspace
+    test_filled = guard_again(search, bins, test_sums)
+    test_limits = _expected_limits(search, search.workspace(test_filled).workspace)
+
     # The training half stands for the simulation, and the background of both halves for the truth.
     observations = []
     for channel in bins:
-        truth = (search.background(own[channel])[0] + search.background(other[channel])[0]) / 2
+        train_background, _ = search.background(train_sums[channel])
+        test_background, _ = search.background(test_sums[channel])
+        truth = (train_background + test_background) / 2
         observations.append({"name": channel.name, "data": truth.clip(0).tolist()})
-    spurious = HALF_TO_WHOLE * signed_significance(trained | {"observations": observations})
-    return SplitLimits(list(_expected(search, trained)), list(tested), [tested[MEDIAN]], spurious)
+    spurious = HALF_TO_WHOLE * signed_significance(train_workspace | {"observations": observations})
+
+    train_limits = _expected_limits(search, train_workspace)
+    return SplitLimits(train_limits, test_limits, test_halves=[test_limits[MEDIAN]], spurious=spurious)
 
 
 def split_limits(
@@ -89,35 +103,50 @@ def split_limits(
     split: int,
     signal_scores: Sequence[int],
 ) -> dict[int, SplitLimits]:
-    """For each k, the results of one random split. Each direction has its own seed, so that errors cover the seed."""
-    halves = _halves(search, search.fitted(sample), f"split {search.config.binning.seed} {split}")
-    directions: dict[int, list[SplitLimits]] = {k: [] for k in ks}
+    """Return for each k the results of the random split with the number `split`.
+
+    A split has two directions: each half fits the bins once, and the other tests them. Each direction has its own
+    seed, so that errors cover the seed.
+    """
+    purpose = f"split {search.config.binning.seed} {split}"
+    first_half, second_half = _halves(search, search.fitted(sample), purpose)
+
+    def train_and_test(train: ChannelBatches, test: ChannelBatches, seed: int) -> dict[int, SplitLimits]:
+        bins_by_k = bin_regions(search, train, method, ks, signal_scores, seed)
+        binnings = list(bins_by_k.values())
+        train_sums = fill_each(search, binnings, partial(batches_of, train))
+        test_sums = fill_each(search, binnings, partial(batches_of, test))
+        limits = {}
+        for k, bins in bins_by_k.items():
+            limits[k] = _limits_of_direction(search, bins, next(train_sums), next(test_sums))
+        return limits
+
     try:
-        for seed, (train, test) in enumerate((halves, halves[::-1]), 2 * split):
-            fitted = bin_regions(search, train, method, ks, signal_scores, seed)
-            own, other = (fill_each(search, list(fitted.values()), partial(batches_of, half)) for half in (train, test))
-            for k, bins in fitted.items():
-                directions[k].append(_direction(search, bins, next(own), next(other)))
+        forward = train_and_test(first_half, second_half, seed=2 * split)
+        backward = train_and_test(second_half, first_half, seed=2 * split + 1)
     except AnalysisError as error:
         name = method.default if isinstance(method, Estimators) else method
         raise AnalysisError(f"{error} (in a test of {name!r} on half of the simulated events)") from error
-    return {
-        k: SplitLimits(
-            train=np.mean([first.train, second.train], axis=0).tolist(),
-            test=np.mean([first.test, second.test], axis=0).tolist(),
-            test_halves=first.test_halves + second.test_halves,
-            spurious=(first.spurious + second.spurious) / 2,
-        )
-        for k, (first, second) in directions.items()
-    }
+    return {k: _mean_of_directions(forward[k], backward[k]) for k in ks}
+
+
+def _mean_of_directions(forward: SplitLimits, backward: SplitLimits) -> SplitLimits:
+    return SplitLimits(
+        train=np.mean([forward.train, backward.train], axis=0).tolist(),
+        test=np.mean([forward.test, backward.test], axis=0).tolist(),
+        test_halves=forward.test_halves + backward.test_halves,
+        spurious=(forward.spurious + backward.spurious) / 2,
+    )
 
 
 def _mean_and_error(values: NDArray) -> tuple[float, float]:
-    return float(np.mean(values)), float(np.std(values, ddof=1) / np.sqrt(np.size(values)))
+    """Return the mean of some values and its standard error."""
+    error = np.std(values, ddof=1) / np.sqrt(np.size(values))
+    return float(np.mean(values)), float(error)
 
 
 def judge_bias(k: int, splits: Sequence[SplitLimits]) -> Bias:
-    """Give the verdict on one binning, from two or more splits."""
+    """Return the verdict on one binning, from two or more splits."""
     train = np.array([split.train for split in splits])
     test = np.array([split.test for split in splits])
     ratio, ratio_error = _mean_and_error(test[:, MEDIAN] / train[:, MEDIAN])
@@ -139,5 +168,6 @@ def judge_bias(k: int, splits: Sequence[SplitLimits]) -> Bias:
         verdict = "unbiased"
     else:
         verdict = "inconclusive"
-    mean_train, mean_test = train.mean(axis=0).tolist(), test.mean(axis=0).tolist()
+    mean_train = train.mean(axis=0).tolist()
+    mean_test = test.mean(axis=0).tolist()
     return Bias(k, mean_train, mean_test, ratio, ratio_error, verdict, spurious, spurious_error)

@@ -17,62 +17,65 @@ from analysis.steps.scoring.datasets import ScoredDatasets, ScoreSample
 
 
 def limits_of_split(
-    config: Analysis, sample: ScoreSample, estimator: Estimators, ks: Sequence[int], split: int
+    config: Analysis, sample: ScoreSample, estimators: Estimators, ks: Sequence[int], split: int
 ) -> dict[int, SplitRecord]:
-    """Fit the bins on each half of the sample, and give the limits from both halves for each k.
+    """Fit the bins on each half of the sample, and return the limits from both halves for each k.
 
     Args:
         config: The keys that define the likelihood.
         sample: The events to split.
-        estimator: The method for `make_binning`.
+        estimators: The methods for `make_binning`.
         ks: The numbers of bins asked for.
         split: Which of the random splits.
     """
-    model = Search(config, list(sample.batches))
-    columns = signal_columns(sample.batches, model.is_signal)
-    shapes = leading_shapes(model, sample.batches, columns, config.scan.max_templates)
+    search = Search(config, list(sample.batches))
+    signal_scores = signal_columns(sample.batches, search.is_signal)
+    shapes = leading_shapes(search, sample.batches, signal_scores, config.scan.max_templates)
     events = sample.batches if shapes is None else with_shapes(sample.batches, shapes)
-    found = split_limits(model, events, estimator, ks, split, columns)
-    return {k: SplitRecord(**vars(limits), shapes=shapes) for k, limits in found.items()}
+    limits_by_k = split_limits(search, events, estimators, ks, split, signal_scores)
+    return {k: SplitRecord(**vars(limits), shapes=shapes) for k, limits in limits_by_k.items()}
 
 
 def limits_of_all_events(
-    config: Analysis, sample: ScoreSample, simulation: ScoredDatasets, estimator: Estimators, ks: Sequence[int]
+    config: Analysis, sample: ScoreSample, simulation: ScoredDatasets, estimators: Estimators, ks: Sequence[int]
 ) -> dict[int, ExpectedLimit]:
-    """For each k the expected limit from all events, whose median is that of a blind ComputeLimit.
+    """Return for each k the expected limit from all events, whose median is that of a blind ComputeLimit.
 
     Args:
         config: The keys that define the likelihood.
         sample: The events to fit the bins on.
         simulation: All simulated events, with their variations.
-        estimator: The method for `make_binning`.
+        estimators: The methods for `make_binning`.
         ks: The numbers of bins asked for.
     """
-    model, limits = Search(config, list(sample.batches)), {}
-    fitted = guarded_bins(model, sample, simulation, estimator, ks)
-    filled = fill_each(model, list(fitted.values()), simulation.stream)
-    for k, bins in fitted.items():
-        workspace = model.workspace({c: Filled(sums, bins[c]) for c, sums in next(filled).items()}).workspace
-        expected = quick_expected_limits(workspace, config.fit.confidence_level)
-        limits[k] = ExpectedLimit(sum(each.n_bins for each in model.fitted(bins).values()), list(expected))
+    search = Search(config, list(sample.batches))
+    bins_by_k = guarded_bins(search, sample, simulation, estimators, ks)
+    sums_by_k = fill_each(search, list(bins_by_k.values()), simulation.stream)
+    limits = {}
+    for k, bins in bins_by_k.items():
+        filled = {channel: Filled(sums, bins[channel]) for channel, sums in next(sums_by_k).items()}
+        expected = quick_expected_limits(search.workspace(filled).workspace, config.fit.confidence_level)
+        n_bins = sum(channel_bins.n_bins for channel_bins in search.fitted(bins).values())
+        limits[k] = ExpectedLimit(n_bins, list(expected))
     return limits
 
 
 def judge_splits(method: str, splits: Mapping[Choice, Sequence[SplitRecord]]) -> BiasRecord:
-    """The verdict of the bias test for each k.
+    """Return the verdict of the bias test for each k.
 
     Args:
         method: The method that was tested.
         splits: The limits of all splits, by method and k.
     """
-    first = next(iter(splits.values()))
-    return BiasRecord(method, len(first), [judge_bias(k, each) for (_, k), each in splits.items()], first[0].shapes)
+    tests = [judge_bias(k, splits_of_k) for (_, k), splits_of_k in splits.items()]
+    any_splits = next(iter(splits.values()))  # every k has as many splits, with the same shapes
+    return BiasRecord(method, splits=len(any_splits), tests=tests, shapes=any_splits[0].shapes)
 
 
 def rank_binnings(
     limits: Mapping[Choice, ExpectedLimit], splits: Mapping[Choice, Sequence[SplitRecord]], standard: Choice
 ) -> ScanRecord:
-    """The gain of every binning over the standard one, and the recommendation.
+    """Return the gain of every binning over the standard one, and the recommendation.
 
     Args:
         limits: The limits from all events, by method and k.
