@@ -1,7 +1,7 @@
 """The checks of what is not plain simulation: backgrounds from data, ready histograms and alternative samples."""
 
 from analysis.config.base import Mistake
-from analysis.config.inputs import EraDataset
+from analysis.config.inputs import EraDataset, has_data
 from analysis.config.model import Analysis
 from analysis.config.requirements import require_free_name, require_known
 
@@ -15,8 +15,8 @@ def check_estimates(config: Analysis) -> None:
             _alternative(config, source)
     _histograms(config)
     if config.fit.expected_from == "control_fit":
-        has_data = any(source.entry.data for source in config.all_datasets.values())
-        if not (has_data and any(region.control for region in config.regions.values())):
+        has_control_region = any(region.control for region in config.regions.values())
+        if not (has_control_region and has_data(config.all_datasets)):
             raise Mistake(("fit", "expected_from"), "this needs a control region, and a dataset with 'data: true'")
 
 

@@ -199,6 +199,11 @@ class EraDataset(NamedTuple):
         return (*era_key(self.era), "datasets", self.own_name)
 
 
+def has_data(datasets: Mapping[str, EraDataset]) -> bool:
+    """Return whether any of the datasets, such as an analysis's `all_datasets`, holds collision data."""
+    return any(dataset.entry.data for dataset in datasets.values())
+
+
 def era_key(era: str) -> Key:
     """The key of an era's section; an analysis without eras has the entries at its top level."""
     return ("eras", era) if era else ()

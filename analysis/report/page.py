@@ -17,6 +17,7 @@ from ruamel.yaml import YAML
 
 from analysis.cache.library_versions import installed_versions
 from analysis.config import Analysis
+from analysis.config.inputs import has_data
 from analysis.events.bookkeeping.summary import DatasetSummary
 from analysis.inference.engine.ranges import is_about_a_range
 from analysis.records import fit
@@ -189,17 +190,13 @@ def render_page(config: Analysis, results: Results, pictures: Iterable[Picture],
         cuts=exports.cuts_of(datasets.values()),
         datasets=datasets,
         all_settings=_as_yaml(config),
-        has_data=has_data(config),
+        has_data=has_data(config.all_datasets),
         origin=origin,
         listed_files=LISTED_FILES,
         pictures=_by_section(list(pictures)),
         versions=_versions(),
         yield_tables=list(exports.stages(config, results.totals)),
     )
-
-
-def has_data(config: Analysis) -> bool:
-    return any(source.entry.data for source in config.all_datasets.values())
 
 
 def _by_section(pictures: Sequence[Picture]) -> dict[str, list[Picture]]:

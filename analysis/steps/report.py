@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from analysis.config import Analysis
+from analysis.config.inputs import has_data
 from analysis.plots.style import render, style_of
 from analysis.records import Record
 from analysis.records.report import FigureEntry, ReportSummary
 from analysis.report import figures
 from analysis.report.exports import export_tables
 from analysis.report.hepdata import submission
-from analysis.report.page import Origin, Picture, Results, has_data, render_page
+from analysis.report.page import Origin, Picture, Results, render_page
 from analysis.report.tables import scan_table
 from analysis.support.text import safe_name
 
@@ -50,7 +51,7 @@ def write_page(
     pictures = [Picture(**vars(entry), png=read(f"{entry.file_stem}.png")) for entry in entries]
     result = results.best_fit if config.plots.measurement else results.limit
     files: dict[str, str | bytes] = {
-        **export_tables(config, results.totals, results.shown_datasets(config), has_data(config)),
+        **export_tables(config, results.totals, results.shown_datasets(config), has_data(config.all_datasets)),
         "hepdata.zip": submission(config, result, results.hypotheses, results.totals),
         "report.html": render_page(config, results, pictures, origin),
     }

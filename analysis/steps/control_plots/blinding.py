@@ -19,8 +19,9 @@ from analysis.steps.control_plots.disclosure import (
     opened_bins,
     share_of,
 )
-from analysis.steps.likelihood.blinding import SHARE_OF_BINS, VISIBLE_SENSITIVITY, signal_groups, sum_of_sensitivity
+from analysis.steps.likelihood.blinding import SHARE_OF_BINS, VISIBLE_SENSITIVITY, signal_groups
 from analysis.steps.likelihood.search import Search
+from analysis.steps.likelihood.sensitivity import sound_sensitivity, sum_of_sensitivity
 from analysis.steps.scoring.batches import Channel
 
 SHARE_OF_ALL = 0.85 * VISIBLE_SENSITIVITY  # the rest is a margin, since the shares come from a finite simulation
@@ -85,14 +86,14 @@ class PlotBlinding:
             yields = np.array(channel.yields)
             background = yields[~self.search.is_signal].sum(axis=0)
             variance = np.array(channel.variances)[~self.search.is_signal].sum(axis=0)
-            is_shown = ~np.isnan(np.array(channel.data, float)) & (background > 0) & (channel.kind == "signal")
+            is_shown = ~np.isnan(np.array(channel.data, float)) & (channel.kind == "signal")
             for index, (hypothesis, processes) in enumerate(self.signals):
                 if hypothesis == OWN_HYPOTHESIS:
                     signal = yields[processes].sum(axis=0)
                 else:
                     signal = np.array(channel.rival_signals.get(self.rivals[hypothesis], 0 * background))
-                sensitivities[index] += sum_of_sensitivity(signal, background, variance)
-                told[index] += (signal[is_shown] ** 2 / background[is_shown]).sum()
+                sensitivities[index] += sound_sensitivity(signal, background, variance)
+                told[index] += sum_of_sensitivity(signal[is_shown], background[is_shown])
         if self.rivals:  # the bins that show data may be those of another hypothesis
             return sensitivities, np.full(len(self.signals), SHARE_OF_ALL - SHARE_OF_BINS)
         return sensitivities, SHARE_OF_ALL - share_of(told, sensitivities)

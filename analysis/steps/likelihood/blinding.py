@@ -9,9 +9,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from analysis.binning.merging import is_starved
 from analysis.steps.likelihood.histograms import Histograms
 from analysis.steps.likelihood.search import Search
+from analysis.steps.likelihood.sensitivity import sound_sensitivity
 from analysis.steps.scoring.batches import Channel
 
 VISIBLE_SENSITIVITY = 0.02
@@ -34,26 +34,37 @@ def shown_in_regions(
     visible = {} if unblind else visible_in_signal_regions(search, histograms, SHARE_OF_BINS)
 
     # Each hypothesis learns other bins, and the counts in two sets of bins could be subtracted from each other.
-    scan = search.config.hypotheses
-    if scan and not scan.is_default and any(search.region(channel).is_learned for channel in visible):
-        visible = {channel: np.zeros_like(is_visible) for channel, is_visible in visible.items()}
+    hypotheses = search.config.hypotheses
+    has_learned_bins = any(search.region(channel).is_learned for channel in visible)
+    if hypotheses and not hypotheses.is_default and has_learned_bins:
+        for is_visible in visible.values():
+            is_visible[:] = False
 
     shown: dict[Channel, list[float | None] | None] = {}
     for channel, sums in histograms.items():
-        shown[channel] = masked(sums.data, visible[channel]) if channel in visible else sums.data.tolist()
+        if channel in visible:
+            shown[channel] = masked(sums.data, visible[channel])
+        else:
+            shown[channel] = sums.data.tolist()
     return shown
 
 
 def masked(counts: NDArray, is_visible: NDArray[np.bool_]) -> list[float | None]:
     """Return the counts as a list, with None for those that are not visible."""
-    return [count if shows else None for count, shows in zip(counts.tolist(), is_visible, strict=True)]
+    shown = []
+    for count, shows in zip(counts.tolist(), is_visible, strict=True):
+        shown.append(count if shows else None)
+    return shown
 
 
 def visible_in_signal_regions(
     search: Search, histograms: Mapping[Channel, Histograms], share: float
 ) -> dict[Channel, NDArray[np.bool_]]:
     """Return the `visible_bins` of those channels that are signal regions, for a share of their sensitivity."""
-    searched = {channel: sums for channel, sums in histograms.items() if search.region(channel).kind == "signal"}
+    searched = {}
+    for channel, sums in histograms.items():
+        if search.region(channel).kind == "signal":
+            searched[channel] = sums
     if not searched:
         return {}
     blind_above = search.config.fit.blind_above
@@ -92,12 +103,16 @@ def visible_bins(
         for processes in signal_groups(is_signal, strengths):
             signals.append(under_hypothesis[processes].sum(axis=0))
 
-    is_empty = ~variances.any(axis=0) & ~yields.any(axis=0) & ~np.any(signals, axis=0)
+    has_events = variances.any(axis=0) | yields.any(axis=0)
+    has_signal = np.any(signals, axis=0)
+    is_empty = ~has_events & ~has_signal
+
     visible = np.ones(len(background), bool)
     for signal in signals:
-        allowance = share * sum_of_sensitivity(signal, background, variance)
+        allowance = share * sound_sensitivity(signal, background, variance)
         visible &= _least_pure(signal, background, is_empty, allowance)
         visible &= is_below_threshold(signal, background, blind_above)
+
     ends = np.cumsum([len(channel.data) for channel in channels])
     return np.split(visible, ends[:-1])
 
@@ -111,12 +126,6 @@ def signal_groups(is_signal: NDArray[np.bool_], strengths: Sequence[Sequence[int
     return groups
 
 
-def sum_of_sensitivity(signal: NDArray, background: NDArray, variance: NDArray) -> float:
-    """Return the sum of S^2 / B. A bin with next to no simulated background may seem to hold any, and is left out."""
-    sound = ~is_starved(background, variance) & (background > 0)
-    return float((signal[sound] ** 2 / background[sound]).sum())
-
-
 def is_below_threshold(signal: NDArray, background: NDArray, blind_above: float | None) -> NDArray[np.bool_]:
     """Return which bins `fit.blind_above` leaves visible. A dip tells as much as a peak."""
     if blind_above is None:
@@ -125,27 +134,39 @@ def is_below_threshold(signal: NDArray, background: NDArray, blind_above: float 
 
 
 def _rival_yields(channels: Sequence[Histograms]) -> list[NDArray]:
-    """For each other hypothesis, its yields in the bins of all channels."""
-    names: dict[str, None] = {}
+    """Return for each other hypothesis its yields in the bins of all channels."""
+    hypotheses: dict[str, None] = {}  # a set that keeps its order
     for channel in channels:
-        names |= dict.fromkeys(channel.rivals)
-    found = []
-    for name in names:
-        parts = []
+        hypotheses |= dict.fromkeys(channel.rivals)
+
+    by_hypothesis = []
+    for hypothesis in hypotheses:
+        by_channel = []
         for channel in channels:
-            rival = channel.rivals.get(name)
-            parts.append(rival.yields if rival else np.zeros_like(channel.yields))
-        found.append(np.hstack(parts))
-    return found
+            if hypothesis in channel.rivals:
+                by_channel.append(channel.rivals[hypothesis].yields)
+            else:
+                by_channel.append(np.zeros_like(channel.yields))
+        by_hypothesis.append(np.hstack(by_channel))
+    return by_hypothesis
 
 
 def _least_pure(
     signal: NDArray, background: NDArray, is_empty: NDArray[np.bool_], allowance: float
 ) -> NDArray[np.bool_]:
-    """The bins of lowest |S| / B whose sum of S^2 / B stays within the allowance."""
-    purity = np.divide(np.abs(signal), background, out=np.full(len(signal), np.inf), where=background > 0)
+    """Return which bins have the lowest |S| / B, as many as keep their sum of S^2 / B within the allowance."""
+    n_bins = len(signal)
+    signal_size = np.abs(signal)
+
+    # A bin without background is infinitely pure, unless it is empty altogether.
+    purity = np.full(n_bins, np.inf)
+    np.divide(signal_size, background, out=purity, where=background > 0)
     purity[is_empty] = 0.0
-    sensitivity = np.multiply(purity, np.abs(signal), out=np.zeros(len(signal)), where=signal != 0)
+    sensitivity = np.zeros(n_bins)
+    np.multiply(purity, signal_size, out=sensitivity, where=signal != 0)
+
     rising = np.argsort(purity, kind="stable")
-    first_hidden = np.searchsorted(sensitivity[rising].cumsum(), allowance, side="right")
-    return purity < np.append(purity[rising], np.inf)[first_hidden]
+    told = sensitivity[rising].cumsum()
+    first_hidden = np.searchsorted(told, allowance, side="right")
+    thresholds = np.append(purity[rising], np.inf)  # the last is for an allowance that all bins stay within
+    return purity < thresholds[first_hidden]

@@ -1,7 +1,7 @@
 """From bins to the workspace."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from analysis.config import Analysis
 from analysis.inference.models.edits import with_settings
@@ -13,16 +13,21 @@ from analysis.steps.fits.control_fit import with_fitted_background
 from analysis.steps.likelihood.blinded_estimates import estimates_of_blinded_collisions
 from analysis.steps.likelihood.blinding import shown_in_regions
 from analysis.steps.likelihood.guarding import fill
+from analysis.steps.likelihood.histograms import Histograms
 from analysis.steps.likelihood.region_checks import region_warnings, require_background
-from analysis.steps.likelihood.search import Filled, Search
+from analysis.steps.likelihood.search import AnyBins, Filled, Search, with_bins
 from analysis.steps.scoring.batches import Channel
 from analysis.steps.scoring.datasets import ScoredDatasets
 
 
 class BuiltHistograms(NamedTuple):
-    """`all_regions` is `workspace` with the validation regions too, and with data in the control regions.
+    """The yields in the final bins, and the pyhf workspaces that are made of them.
 
-    `strengths` is `workspace` with a parameter for each of the analysis's strengths, if it has several.
+    Attributes:
+        histograms: The yields, and the data as far as they may be shown.
+        workspace: The likelihood of the fit.
+        all_regions: `workspace` with the validation regions too, and with data in the control regions.
+        strengths: `workspace` with a parameter for each of the analysis's strengths, if it has several.
     """
 
     histograms: BinnedYields
@@ -32,11 +37,11 @@ class BuiltHistograms(NamedTuple):
 
 
 def build_histograms(config: Analysis, fitted: FittedBins, events: ScoredDatasets, unblind: bool) -> BuiltHistograms:
-    """Fill the bins with all events. Gives the yields as far as they may be shown, and the pyhf workspaces.
+    """Fill the bins with all events, and return the yields as far as they may be shown, and the pyhf workspaces.
 
     Args:
         config: The keys that define the likelihood and the blinding.
-        fitted: The bins.
+        fitted: The bins of every channel.
         events: Simulation with all its variations, and collision data.
         unblind: Whether the data go into the workspace, and are shown in all bins.
     """
@@ -44,59 +49,107 @@ def build_histograms(config: Analysis, fitted: FittedBins, events: ScoredDataset
     search = Search(config, list(bins))
     histograms = fill(search, bins, events.stream())
     require_background(search, histograms)
-    filled = {channel: Filled(histograms[channel], each) for channel, each in bins.items()}
-    built, shown = search.workspace(filled, unblind), shown_in_regions(search, histograms, unblind)
-    control = [channel for channel in bins if search.region(channel).control and search.has_data and not unblind]
-    observed = search.workspace_of(search.fitted(filled), control).workspace if control else built.workspace
+    filled = with_bins(histograms, bins)
+    filled_in_fit = search.fitted(filled)
+    built = search.workspace(filled, unblind)
+
+    # A blind analysis still has the data of its control regions.
+    hides_data = search.has_data and not unblind
+    control = []
+    if hides_data:
+        control = [channel for channel in bins if search.region(channel).control]
+    with_control_data = built.workspace
+    if control:
+        with_control_data = search.workspace_of(filled_in_fit, observed=control).workspace
+
+    workspace = built.workspace
     from_control_fit = bool(control) and config.fit.expected_from == "control_fit"
-    warnings = [text for channel, sums in histograms.items() if (text := search.scarcity_warning(channel, sums))]
-    if search.has_data and not unblind:
-        warnings += estimates_of_blinded_collisions(search, events)
+    if from_control_fit:
+        control_names = [channel.name for channel in control]
+        workspace = with_fitted_background(with_control_data, control_names)
+
+    strengths = None
+    if config.strengths:
+        separate = search.workspace_of(filled_in_fit, observed=(), separately=True).workspace
+        strengths = separate | {"observations": workspace["observations"]}
+
     yields = BinnedYields(
-        fitted.method,
-        fitted.k,
-        fitted.n_bins,
-        fitted.n_merged,
-        fitted.classes,
-        search.processes,
+        method=fitted.method,
+        k=fitted.k,
+        n_bins=fitted.n_bins,
+        n_merged=fitted.n_merged,
+        classes=fitted.classes,
+        processes=search.processes,
         blind=not unblind,
         from_control_fit=from_control_fit,
         pruned=built.pruned,
         components=search.components(histograms),
-        warnings=[*warnings, *region_warnings(search, histograms, blind=search.has_data and not unblind)],
-        channels={
-            channel.name: ChannelYields(
-                sums.yields.tolist(),
-                sums.variances.tolist(),
-                shown[channel],
-                bins[channel].centres.tolist(),
-                category=channel.category,
-                rival_signals={name: rival.yields.sum(axis=0).tolist() for name, rival in sums.rivals.items()},
-                **vars(described(search.region(channel))),
-            )
-            for channel, sums in histograms.items()
-        },
+        warnings=_warnings(search, histograms, events, hides_data),
+        channels=_channel_yields(search, histograms, bins, unblind),
     )
-    workspace = (
-        with_fitted_background(observed, [each.name for each in control]) if from_control_fit else built.workspace
-    )
-    strengths = None
-    if config.strengths:
-        separate = search.workspace_of(search.fitted(filled), observed=(), separately=True).workspace
-        strengths = separate | {"observations": workspace["observations"]}
-    return BuiltHistograms(yields, workspace, _with_validation(search, filled, observed), strengths)
+    all_regions = _with_validation(search, filled, with_control_data)
+    return BuiltHistograms(yields, workspace, all_regions, strengths)
+
+
+def _warnings(
+    search: Search, histograms: Mapping[Channel, Histograms], events: ScoredDatasets, hides_data: bool
+) -> list[str]:
+    """Return the warnings about scarce simulation, and about what gives away blinded data."""
+    warnings = []
+    for channel, sums in histograms.items():
+        warning = search.scarcity_warning(channel, sums)
+        if warning:
+            warnings.append(warning)
+    if hides_data:
+        warnings += estimates_of_blinded_collisions(search, events)
+    warnings += region_warnings(search, histograms, blind=hides_data)
+    return warnings
+
+
+def _channel_yields(
+    search: Search, histograms: Mapping[Channel, Histograms], bins: Mapping[Channel, AnyBins], unblind: bool
+) -> dict[str, ChannelYields]:
+    """Return the record of each channel by its name, with the data that may be shown."""
+    shown_data = shown_in_regions(search, histograms, unblind)
+    records = {}
+    for channel, sums in histograms.items():
+        rival_signals = {}
+        for hypothesis, rival in sums.rivals.items():
+            rival_signals[hypothesis] = rival.yields.sum(axis=0).tolist()
+        region_fields = described(search.region(channel))
+        records[channel.name] = ChannelYields(
+            sums.yields.tolist(),
+            sums.variances.tolist(),
+            shown_data[channel],
+            bins[channel].centres.tolist(),
+            category=channel.category,
+            rival_signals=rival_signals,
+            **vars(region_fields),
+        )
+    return records
 
 
 def _with_validation(search: Search, filled: Mapping[Channel, Filled], workspace: Workspace) -> Workspace:
-    """The channels of the fit stay exactly as they are. The validation regions get Asimov data, which nothing fits."""
-    validation = {channel.name for channel in filled if search.region(channel).validation}
-    if not validation:
+    """Return the workspace with the validation regions added. They get Asimov data, which nothing fits.
+
+    The channels of the fit stay exactly as they are.
+    """
+    validation_names = {channel.name for channel in filled if search.region(channel).validation}
+    if not validation_names:
         return workspace
+
     whole = search.workspace_of(filled, observed=()).workspace
     merged = dict(workspace)
     for section in ("channels", "observations"):
-        merged[section] = workspace[section] + [entry for entry in whole[section] if entry["name"] in validation]
+        validation = [entry for entry in whole[section] if entry["name"] in validation_names]
+        merged[section] = workspace[section] + validation
+
     # A free factor may act in validation regions alone.
-    settings = {entry["name"]: entry for entry in whole["measurements"][0]["config"]["parameters"]}
-    settings |= {entry["name"]: entry for entry in workspace["measurements"][0]["config"]["parameters"]}
+    settings = _parameter_settings(whole) | _parameter_settings(workspace)
     return with_settings(merged, settings)
+
+
+def _parameter_settings(workspace: Workspace) -> dict[str, Any]:
+    """Return the settings of the workspace's parameters, such as their ranges, by name."""
+    measurement = workspace["measurements"][0]
+    return {entry["name"]: entry for entry in measurement["config"]["parameters"]}

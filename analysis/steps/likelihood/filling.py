@@ -11,50 +11,70 @@ MAX_SUMS = 40_000_000
 """The sums of weights that one pass may hold: 320 MB."""
 
 Stream = Iterable[Mapping[Channel, Batch]]
-Binnings = Sequence[Mapping[Channel, AnyBins]]
+Binning = Mapping[Channel, AnyBins]
+Binnings = Sequence[Binning]
 
 
 def fill_together(search: Search, binnings: Binnings, stream: Stream) -> list[dict[Channel, Histograms]]:
-    """The sums of weights in each binning, from one pass.
+    """Return the sums of weights in each binning, from one pass over the events in `stream`.
 
-    Args:
-        search: The search.
-        binnings: Each has the bins of the channels to fill.
-        stream: The events.
+    A binning has the bins of those channels that it is to fill.
     """
-    n_processes = len(search.processes)
-    filled = [{c: Histograms.empty(n_processes, each.n_bins) for c, each in bins.items()} for bins in binnings]
+    filled = [_empty_histograms(search, binning) for binning in binnings]
     for batches in stream:
         for channel, batch in batches.items():
-            for bins, histograms in zip(binnings, filled, strict=True):
-                if own := bins.get(channel):
-                    histograms[channel].fill(batch, own if isinstance(own, FixedBins) else own.predict)
+            for binning, histograms in zip(binnings, filled, strict=True):
+                bins = binning.get(channel)
+                if bins:
+                    assign = bins if isinstance(bins, FixedBins) else bins.predict
+                    histograms[channel].fill(batch, assign)
+
     for histograms in filled:
-        for channel, sums in histograms.items():
-            for process, ready in search.region(channel).histograms_in(channel.era).items():
-                sums.take_ready(search.processes.index(process), ready)
+        _take_ready_histograms(search, histograms)
     return filled
 
 
 def fill_each(search: Search, binnings: Binnings, stream: Callable[[], Stream]) -> Iterator[dict[Channel, Histograms]]:
-    """The same, one binning after the other. Only an analysis too large for memory needs more than one pass.
+    """Yield the sums of weights in one binning after the other.
 
-    Args:
-        search: The search.
-        binnings: Each has the bins of all channels.
-        stream: Starts a pass over the events.
+    Each call of `stream` starts a pass over the events. Only an analysis too large for memory needs more than one.
     """
-    sums_a_bin = len(search.processes) * (2 + 4 * len(search.unedited_nuisances.shapes))
-    groups: list[list[Mapping[Channel, AnyBins]]] = []
-    room = 0
-    for bins in binnings:
-        size = sums_a_bin * sum(each.n_bins for each in bins.values())
-        if size > room:
-            groups.append([])
-            room = MAX_SUMS
-        groups[-1].append(bins)
-        room -= size
-    for group in groups:
+    for group in _groups_that_fit_in_memory(search, binnings):
         filled = fill_together(search, group, stream())
         while filled:
-            yield filled.pop(0)
+            yield filled.pop(0)  # so that its memory is freed once the caller is done with it
+
+
+def _empty_histograms(search: Search, binning: Binning) -> dict[Channel, Histograms]:
+    n_processes = len(search.processes)
+    histograms = {}
+    for channel, bins in binning.items():
+        histograms[channel] = Histograms.empty(n_processes, bins.n_bins)
+    return histograms
+
+
+def _take_ready_histograms(search: Search, histograms: Mapping[Channel, Histograms]) -> None:
+    """Put in the histograms that the configuration gives for some processes, in place of their events."""
+    for channel, sums in histograms.items():
+        ready_histograms = search.region(channel).histograms_in(channel.era)
+        for process, ready in ready_histograms.items():
+            sums.take_ready(search.processes.index(process), ready)
+
+
+def _groups_that_fit_in_memory(search: Search, binnings: Binnings) -> list[list[Binning]]:
+    """Split the binnings, in their order, into groups of at most `MAX_SUMS` sums. A larger binning is alone."""
+    # Each process has a yield and a variance, and for both sides of each shape a change and its noise.
+    n_shapes = len(search.unedited_nuisances.shapes)
+    sums_per_bin = len(search.processes) * (2 + 4 * n_shapes)
+
+    groups: list[list[Binning]] = []
+    sums_left = 0
+    for binning in binnings:
+        n_bins = sum(bins.n_bins for bins in binning.values())
+        n_sums = sums_per_bin * n_bins
+        if n_sums > sums_left:
+            groups.append([])
+            sums_left = MAX_SUMS
+        groups[-1].append(binning)
+        sums_left -= n_sums
+    return groups

@@ -12,24 +12,27 @@ from analysis.binning.sample import leading_columns
 from analysis.errors import AnalysisError
 from analysis.steps.likelihood.filling import fill_together
 from analysis.steps.likelihood.histograms import Histograms
-from analysis.steps.likelihood.search import AnyBins, Filled, Search
+from analysis.steps.likelihood.search import AnyBins, Filled, Search, with_bins
 from analysis.steps.scoring.batches import Batch, Channel, ChannelBatches, Scored
 
 
 def nominal_arrays(batches: Iterable[Batch]) -> tuple[NDArray[np.float32], NDArray[np.intp], NDArray[np.float64]]:
-    """The scores, processes and weights of all these events."""
+    """Return the scores, processes and weights of all these events."""
     events = Scored.joined([batch.nominal for batch in batches])
     return events.scores, events.process, events.weight
 
 
 def signal_columns(sample: ChannelBatches, is_signal: NDArray[np.bool_]) -> list[int]:
-    """The score columns in which a signal ranks highest. Measured, as another network has its own order."""
-    return leading_columns([batch.nominal for batches in sample.values() for batch in batches], is_signal)
+    """Return the score columns in which a signal ranks highest. They are measured, as each network has its order."""
+    events = []
+    for batches in sample.values():
+        events += [batch.nominal for batch in batches]
+    return leading_columns(events, is_signal)
 
 
 @contextlib.contextmanager
 def naming(search: Search, channel: Channel) -> Iterator[None]:
-    """Puts the configuration and the channel before the message of an error."""
+    """Put the configuration and the channel before the message of an error that is raised in this context."""
     try:
         yield
     except AnalysisError as error:
@@ -39,21 +42,34 @@ def naming(search: Search, channel: Channel) -> Iterator[None]:
 def fill(
     search: Search, bins: Mapping[Channel, AnyBins], stream: Iterable[Mapping[Channel, Batch]]
 ) -> dict[Channel, Histograms]:
-    """The sums of weights in one binning."""
+    """Return the sums of weights in the bins of each channel, from one pass over the events."""
     return fill_together(search, [bins], stream)[0]
 
 
 def guard_again(
     search: Search, bins: Mapping[Channel, AnyBins], histograms: Mapping[Channel, Histograms]
 ) -> dict[Channel, Filled]:
-    """The bins and their sums, once the guard has seen these sums: other events than fitted the bins may starve one."""
-    filled = {channel: Filled(histograms[channel], each) for channel, each in bins.items()}
-    learned = {channel: each for channel, each in bins.items() if isinstance(each, Bins)}
-    sums = {channel: search.bin_sums(filled[channel]) for channel in learned}
-    for channel, each in sums.items():
-        with naming(search, channel):
-            require_positive_background(each.background)
-    for group in filter(None, search.binned_together(learned)):
-        for channel, mapping in zip(group, guard_channels([sums[each] for each in group]), strict=True):
-            filled[channel] = Filled(histograms[channel].merged(mapping), learned[channel].merged(mapping))
+    """Merge the learned bins that these sums leave starved, and return the final bins with their sums.
+
+    The guard has seen only the events that fitted the bins, and other events may starve one.
+    """
+    filled = with_bins(histograms, bins)
+
+    learned = {}
+    bin_sums = {}
+    for channel, channel_bins in bins.items():
+        if isinstance(channel_bins, Bins):
+            learned[channel] = channel_bins
+            bin_sums[channel] = search.bin_sums(filled[channel])
+            with naming(search, channel):
+                require_positive_background(bin_sums[channel].background)
+
+    for group in search.binned_together(learned):
+        if not group:
+            continue
+        mappings = guard_channels([bin_sums[channel] for channel in group])
+        for channel, mapping in zip(group, mappings, strict=True):
+            merged_sums = histograms[channel].merged(mapping)
+            merged_bins = learned[channel].merged(mapping)
+            filled[channel] = Filled(merged_sums, merged_bins)
     return filled

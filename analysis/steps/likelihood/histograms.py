@@ -23,10 +23,17 @@ SMALLER_SAMPLE = 1.5  # the nominal histogram's effective events over those of a
 
 @dataclass
 class Histograms:
-    """Arrays are (processes, bins). For each variation, `change` is varied minus nominal, `noise` its variance.
+    """The sums of weights in the bins of one channel. Arrays have the shape (processes, bins), unless noted.
 
-    `rivals` has the signal of each other hypothesis. `fourth_powers` is each process's sum of w^4, which tells how
-    heavy its heaviest events are; it is zero where that is not known.
+    Attributes:
+        yields: The sums of the nominal weights.
+        variances: The sums of their squares.
+        data: The collision data in each bin.
+        change: For each direction of a variation, the varied yields minus the nominal ones.
+        noise: For each direction, the variance of that change.
+        rivals: The signal of each other hypothesis.
+        fourth_powers: Each process's sum of w^4, which tells how heavy its heaviest events are. It is zero where that
+            is not known.
     """
 
     yields: Array
@@ -46,54 +53,69 @@ class Histograms:
 
     @classmethod
     def empty(cls, n_processes: int, n_bins: int) -> "Histograms":
-        return cls(np.zeros((n_processes, n_bins)), np.zeros((n_processes, n_bins)), np.zeros(n_bins))
+        """Return histograms without any events."""
+        shape = (n_processes, n_bins)
+        return cls(yields=np.zeros(shape), variances=np.zeros(shape), data=np.zeros(n_bins))
 
     def fill(self, batch: Batch, assign: Assign) -> None:
         """Add some events. `assign`, the same in all calls, is fixed bins or gives the bin of each row of scores."""
-        for name, signal in batch.rivals.items():
-            self.rivals.setdefault(name, self.empty(*self.yields.shape)).fill(Batch(signal), assign)
+        for hypothesis, signal in batch.rivals.items():
+            if hypothesis not in self.rivals:
+                self.rivals[hypothesis] = self.empty(*self.yields.shape)
+            self.rivals[hypothesis].fill(Batch(signal), assign)
+
         nominal = batch.nominal
         if len(nominal) and nominal.process[0] == DATA:
-            bins = assign.bins_of(nominal) if isinstance(assign, FixedBins) else assign(nominal.scores)
-            self.data += np.bincount(bins[bins != OUTSIDE], nominal.weight[bins != OUTSIDE], len(self.data))
+            self._add_data(nominal, assign)
             return
-        if (slots := self._known_slots.get(nominal)) is None:
-            slots = self._known_slots[nominal] = self._slots(nominal, assign)
+
+        # The same nominal events may come again with further variations.
+        if nominal not in self._known_slots:
+            self._known_slots[nominal] = self._slots(nominal, assign)
+        slots = self._known_slots[nominal]
+
         if not batch.repeated:
-            self.yields += self._sum(slots, nominal.weight)
             squares = nominal.weight**2
+            self.yields += self._sum(slots, nominal.weight)
             self.variances += self._sum(slots, squares)
             self.fourth_powers += self._sum(slots, squares**2).sum(axis=1)
-        for name, varied in batch.varied.items():
-            changed_slots, change = slots, varied.weight - nominal.weight
+
+        for direction, varied in batch.varied.items():
+            changed_slots = slots
+            change = varied.weight - nominal.weight
             if len(varied.moved):
+                moved_weight = varied.moved.weight
                 moved_slots = self._slots(varied.moved, assign)
+                # An event that the nominal selection lacks has the origin -1, and so comes from no slot.
+                nominal_slots = np.append(slots, -1)[varied.origin]
                 # An event that stays in its bin adds only the change of its weight to the noise.
-                stays = moved_slots == np.append(slots, -1)[varied.origin]
-                change[varied.origin[stays]] += varied.moved.weight[stays]
+                stays = moved_slots == nominal_slots
+                change[varied.origin[stays]] += moved_weight[stays]
                 changed_slots = np.concatenate([slots, moved_slots[~stays]])
-                change = np.concatenate([change, varied.moved.weight[~stays]])
-            for sums, values in ((self.change, change), (self.noise, change**2)):
-                sums[name] = sums.get(name, 0) + self._sum(changed_slots, values)
+                change = np.concatenate([change, moved_weight[~stays]])
+            self._add_change(direction, changed_slots, change)
 
     def take_ready(self, row: int, histogram: ReadyHistogram) -> None:
-        """Put a ready histogram in the place of the events of one process."""
+        """Put a ready histogram in the place of the events of the process in this row."""
         nominal = histogram.nominal
-        self.yields[row], self.variances[row] = nominal.yields, np.square(nominal.errors or 0.0)
-        self.fourth_powers[row] = self.variances[row] @ typical_weights(self.yields[row], self.variances[row]) ** 2
+        self.yields[row] = nominal.yields
+        self.variances[row] = np.square(nominal.errors or 0.0)
+        weights = typical_weights(self.yields[row], self.variances[row])
+        self.fourth_powers[row] = self.variances[row] @ weights**2
+
         for sums in (*self.change.values(), *self.noise.values()):
             sums[row] = 0.0
         for name, sides in histogram.variations.items():
-            up, up_noise = sides.up.yields - self.yields[row], _noise_of_ready(sides.up, nominal)
+            up = sides.up.yields - self.yields[row]
+            up_noise = _noise_of_ready(sides.up, nominal)
             if sides.down:
-                down, down_noise = sides.down.yields - self.yields[row], _noise_of_ready(sides.down, nominal)
+                down = sides.down.yields - self.yields[row]
+                down_noise = _noise_of_ready(sides.down, nominal)
             else:  # mirrored: the two sides are one measurement, as good as two of twice the noise
-                down, down_noise = -up, 2 * up_noise
-                up_noise = down_noise
-            for side, change, noise in ("up", up, up_noise), ("down", down, down_noise):
-                direction = direction_name(name, side)
-                self.change.setdefault(direction, np.zeros_like(self.yields))[row] = change
-                self.noise.setdefault(direction, np.zeros_like(self.yields))[row] = noise
+                down = -up
+                up_noise = down_noise = 2 * up_noise
+            self._set_change(direction_name(name, "up"), row, up, up_noise)
+            self._set_change(direction_name(name, "down"), row, down, down_noise)
 
     def expected_variances(self, bins: Bins | FixedBins, signals: Sequence[int]) -> Array:
         """Return the MC variances for a fit, which do not follow the fluctuations of the bins' own events.
@@ -108,29 +130,58 @@ class Histograms:
         return spectrum_variances(self.yields, self.variances, self.fourth_powers, bins.edges, is_signal)
 
     def merged(self, mapping: NDArray[np.integer]) -> "Histograms":
-        """These sums after bin i has joined bin mapping[i]."""
-        if np.array_equal(mapping, np.arange(len(mapping))):
+        """Return these sums after each bin i has joined the bin mapping[i]."""
+        old_bins = np.arange(len(mapping))
+        if np.array_equal(mapping, old_bins):
             return self
-        joins = sparse.csr_array((np.ones(len(mapping)), (mapping, np.arange(len(mapping)))))
+        ones = np.ones(len(mapping))
+        joins = sparse.csr_array((ones, (mapping, old_bins)))  # (new bins, old bins)
 
         def join(sums: Array) -> Array:
             return np.ascontiguousarray((joins @ sums.T).T)
 
-        change, noise = ({name: join(sums) for name, sums in each.items()} for each in (self.change, self.noise))
-        rivals = {name: each.merged(mapping) for name, each in self.rivals.items()}
         return Histograms(
-            join(self.yields), join(self.variances), join(self.data), change, noise, rivals, self.fourth_powers
+            yields=join(self.yields),
+            variances=join(self.variances),
+            data=join(self.data),
+            change={direction: join(sums) for direction, sums in self.change.items()},
+            noise={direction: join(sums) for direction, sums in self.noise.items()},
+            rivals={hypothesis: rival.merged(mapping) for hypothesis, rival in self.rivals.items()},
+            fourth_powers=self.fourth_powers,
         )
 
+    def _add_data(self, collisions: Scored, assign: Assign) -> None:
+        if isinstance(assign, FixedBins):
+            bins: NDArray[np.integer] = assign.bins_of(collisions)
+        else:
+            bins = assign(collisions.scores)
+        inside = bins != OUTSIDE
+        self.data += np.bincount(bins[inside], collisions.weight[inside], len(self.data))
+
+    def _add_change(self, direction: str, slots: NDArray[np.intp], change: Array) -> None:
+        """Add the changes of some events' weights in one direction, and their squares to its noise."""
+        self.change[direction] = self.change.get(direction, 0) + self._sum(slots, change)
+        self.noise[direction] = self.noise.get(direction, 0) + self._sum(slots, change**2)
+
+    def _set_change(self, direction: str, row: int, change: Array, noise: Array) -> None:
+        """Set the change of one process in one direction, and its noise."""
+        self.change.setdefault(direction, np.zeros_like(self.yields))
+        self.noise.setdefault(direction, np.zeros_like(self.yields))
+        self.change[direction][row] = change
+        self.noise[direction][row] = noise
+
     def _slots(self, events: Scored, assign: Assign) -> NDArray[np.intp]:
-        """Each event's place among the sums; one in no bin gets the place after the last."""
+        """Return each event's place in the flattened yields. An event in no bin gets the place after the last."""
+        row_starts = events.process * len(self.data)
         if not isinstance(assign, FixedBins):
-            return events.process * len(self.data) + assign(events.scores)
+            return row_starts + assign(events.scores)
         bins = assign.bins_of(events)
-        return np.where(bins == OUTSIDE, self.yields.size, events.process * len(self.data) + bins)
+        return np.where(bins == OUTSIDE, self.yields.size, row_starts + bins)
 
     def _sum(self, slots: NDArray[np.intp], values: Array) -> Array:
-        sums = np.bincount(slots, values, self.yields.size)[: self.yields.size]
+        """Return the sums of the events' values by process and bin."""
+        n_slots = self.yields.size
+        sums = np.bincount(slots, values, n_slots)[:n_slots]
         return sums.astype(float, copy=False).reshape(self.yields.shape)
 
 

@@ -6,11 +6,13 @@ from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from analysis.binning.bins import Bins
 from analysis.binning.fixed_bins import FixedBins
 from analysis.binning.merging import MIN_EFFECTIVE_EVENTS, BinSums, effective_events, is_starved
 from analysis.config import Analysis
+from analysis.config.inputs import has_data
 from analysis.config.regions import INCLUSIVE, Region, region_of
 from analysis.errors import AnalysisError, suggestion
 from analysis.inference import BuiltWorkspace, ChannelTemplates, build_workspace
@@ -35,33 +37,68 @@ class Filled:
     bins: AnyBins
 
 
+def with_bins(histograms: Mapping[Channel, Histograms], bins: Mapping[Channel, AnyBins]) -> dict[Channel, Filled]:
+    """Return the bins of each channel together with their sums of weights."""
+    filled = {}
+    for channel, channel_bins in bins.items():
+        filled[channel] = Filled(histograms[channel], channel_bins)
+    return filled
+
+
 class Search:
-    """An analysis in the channels that its selection has filled."""
+    """An analysis in the channels that its selection has filled.
+
+    Attributes:
+        processes: The names of the processes, in the order of the rows of all histograms.
+        is_signal: Whether each of them is a signal.
+        signals: The rows of the signals.
+        strengths: For each signal strength, the rows of the processes that it scales.
+        unedited_nuisances: The nuisance parameters before the section `nuisances` edits them. The bins are chosen
+            for these.
+    """
 
     def __init__(self, config: Analysis, channels: Sequence[Channel]) -> None:
-        self.config, self.channels = config, channels
+        self.config = config
+        self.channels = channels
         self.processes = list(config.processes)
         self.is_signal = np.array([process.signal for process in config.processes.values()])
         self.signals: list[int] = np.flatnonzero(self.is_signal).tolist()
-        named = [sorted(set(map(self.processes.index, each))) for each in config.strengths.values()]
-        self.strengths = named or [self.signals]
-        categories = {channel.category for channel in channels}
+        self.strengths = self._rows_of_named_strengths() or [self.signals]
+        self._check_channels()
+        self.unedited_nuisances = Nuisances(config, channels, edits={})
+
+    def _rows_of_named_strengths(self) -> list[list[int]]:
+        strengths = []
+        for processes in self.config.strengths.values():
+            rows = {self.processes.index(process) for process in processes}
+            strengths.append(sorted(rows))
+        return strengths
+
+    def _check_channels(self) -> None:
+        """Refuse a configuration that names other categories than the selection has filled, or fits none of them."""
+        config = self.config
+        categories = {channel.category for channel in self.channels}
         for key, name in named_channels(config):
             if name not in categories:
                 hint = suggestion(name, categories)
                 raise AnalysisError(f"{config.where(*key)}: the selection puts no event into {name!r}{hint}")
-        if INCLUSIVE in config.regions and not categories & {INCLUSIVE, ""}:
-            where, names = config.where("regions", INCLUSIVE), ", ".join(sorted(categories))
+
+        is_inclusive = INCLUSIVE in categories or "" in categories
+        if INCLUSIVE in config.regions and not is_inclusive:
+            where = config.where("regions", INCLUSIVE)
+            names = ", ".join(sorted(categories))
             raise AnalysisError(f"{where}: this name is for a selection without channels, and it has {names}")
-        if not self.fitted(dict.fromkeys(channels)):
+
+        if all(self.region(channel).validation for channel in self.channels):
             raise AnalysisError(f"{config.where('regions')}: all are validation regions, which leaves nothing to fit")
-        self.unedited_nuisances = Nuisances(config, channels, edits={})  # the bins are chosen for these
 
     @cached_property
     def nuisances(self) -> Nuisances:
         """The nuisance parameters of the fit, after the edits of the section `nuisances`."""
         edits = self.config.nuisances
-        return Nuisances(self.config, self.channels, edits) if edits else self.unedited_nuisances
+        if not edits:
+            return self.unedited_nuisances
+        return Nuisances(self.config, self.channels, edits)
 
     def components(self, histograms: Mapping[Channel, Histograms]) -> dict[str, list[list[float]]]:
         """Return the principal components of each list of weights. Validation regions have no say in the fit's."""
@@ -72,38 +109,56 @@ class Search:
         return components
 
     def region(self, channel: Channel) -> Region:
+        """Return the role of a channel in the fit."""
         return region_of(self.config.regions, channel.category)
 
     def fitted(self, by_channel: Mapping[Channel, Value]) -> dict[Channel, Value]:
-        """The same without the validation regions."""
-        return {channel: each for channel, each in by_channel.items() if not self.region(channel).validation}
+        """Return the entries of those channels that are fitted, which are all but the validation regions."""
+        entries = {}
+        for channel, entry in by_channel.items():
+            if not self.region(channel).validation:
+                entries[channel] = entry
+        return entries
 
     def binned_together(self, channels: Iterable[Channel]) -> list[list[Channel]]:
-        """The channels of the fit, and then each validation region alone: it has no say in the others' bins."""
-        every = dict.fromkeys(channels)
-        fitted = self.fitted(every)
-        return [list(fitted), *([channel] for channel in every if channel not in fitted)]
+        """Return the channels of the fit, and then each validation region alone: it has no say in the others' bins."""
+        in_fit = []
+        alone = []
+        for channel in channels:
+            if self.region(channel).validation:
+                alone.append([channel])
+            else:
+                in_fit.append(channel)
+        return [in_fit, *alone]
 
     @property
     def has_data(self) -> bool:
-        return any(source.entry.data for source in self.config.all_datasets.values())
+        """Whether the analysis has collision data."""
+        return has_data(self.config.all_datasets)
+
+    def signal(self, histograms: Histograms) -> tuple[Array, Array]:
+        """Return the total signal of each bin, and its variance."""
+        return _total(histograms, self.is_signal)
 
     def background(self, histograms: Histograms) -> tuple[Array, Array]:
-        """The total background of each bin, and its variance."""
-        return histograms.yields[~self.is_signal].sum(0), histograms.variances[~self.is_signal].sum(0)
+        """Return the total background of each bin, and its variance."""
+        return _total(histograms, ~self.is_signal)
 
     def bin_sums(self, filled: Filled) -> BinSums:
-        """What the guard looks at."""
-        sums = filled.histograms
-        signal = sums.yields[self.is_signal].sum(0), sums.variances[self.is_signal].sum(0)
-        return BinSums(*signal, *self.background(sums), filled.bins.centres)
+        """Return the sums of one channel that the guard looks at."""
+        signal, signal_variance = self.signal(filled.histograms)
+        background, background_variance = self.background(filled.histograms)
+        return BinSums(signal, signal_variance, background, background_variance, filled.bins.centres)
 
     def scarcity_warning(self, channel: Channel, histograms: Histograms) -> str | None:
-        """The guard cannot help a channel in which a few heavy events outweigh all others."""
-        total, variance = (sums.sum() for sums in self.background(histograms))
+        """Return a warning if a few heavy events outweigh all others in a channel, which the guard cannot help."""
+        backgrounds, variances = self.background(histograms)
+        total = backgrounds.sum()
+        variance = variances.sum()
         if self.region(channel).edges or not is_starved(total, variance):
             return None
-        worst = self.processes[(histograms.variances.sum(1) * ~self.is_signal).argmax()]
+        variance_by_background = histograms.variances.sum(axis=1) * ~self.is_signal
+        worst = self.processes[variance_by_background.argmax()]
         return (
             f"The background of channel {channel.name!r} rests on {effective_events(total, variance):.2g} effective "
             f"simulated events, mostly for the heavy weights of {worst!r}. So it is one bin, known to "
@@ -111,29 +166,45 @@ class Search:
         )
 
     def workspace(self, filled: Mapping[Channel, Filled], unblind: bool = False) -> BuiltWorkspace:
-        """That of the fit, with the collision data or else with background-only Asimov data."""
-        return self.workspace_of(self.fitted(filled), observed=filled if unblind else ())
+        """Return the workspace of the fit, with the collision data or else with background-only Asimov data."""
+        observed = filled if unblind else ()
+        return self.workspace_of(self.fitted(filled), observed)
 
     def workspace_of(
         self, filled: Mapping[Channel, Filled], observed: Collection[Channel], separately: bool = False
     ) -> BuiltWorkspace:
-        """That of any channels, with the collision data in those that are `observed`; `separately` has `strengths`."""
-        strengths = {process: name for name, each in self.config.strengths.items() for process in each}
-        components = self.components({channel: entry.histograms for channel, entry in filled.items()})
-        channels = [self.templates(channel, filled[channel], channel in observed, components) for channel in filled]
+        """Return the workspace of any channels.
+
+        Args:
+            filled: The bins and sums of those channels.
+            observed: The channels that get their collision data. The others get background-only Asimov data.
+            separately: Whether each of the analysis's `strengths` gets a parameter of its own.
+        """
+        strength_of_process: dict[str, str] = {}
+        for strength, processes in self.config.strengths.items():
+            strength_of_process |= dict.fromkeys(processes, strength)
+
+        histograms = {channel: filled[channel].histograms for channel in filled}
+        components = self.components(histograms)
+        templates = []
+        for channel in filled:
+            unblind = channel in observed
+            templates.append(self.templates(channel, filled[channel], unblind, components))
+
         return build_workspace(
-            channels,
+            templates,
             self.processes,
-            signals=[name for name, process in self.config.processes.items() if process.signal],
+            signals=[self.processes[row] for row in self.signals],
             rates=_within(self.nuisances.rates, filled),
             floating=_within(self.nuisances.floating, filled),
             mc_statistics=self.config.fit.mc_statistics,
             smooth_shapes=self.config.fit.smooth_shapes,
             prune=self.config.fit.prune,
-            strengths=strengths if separately else None,
+            strengths=strength_of_process if separately else None,
         )
 
     def templates(self, channel: Channel, filled: Filled, unblind: bool, components: Components) -> ChannelTemplates:
+        """Return what the workspace needs of one channel, with its collision data only if `unblind`."""
         sums = filled.histograms
         shapes = self.nuisances.shapes_in(channel, sums, components)
         variances = sums.variances
@@ -145,7 +216,7 @@ class Search:
 
 
 def require_background_events(config: Analysis, channel: Channel, count: int) -> None:
-    """No merging can save a channel with next to no simulated background: its limit would be far too good."""
+    """Refuse a channel with next to no simulated background: whatever is merged, its limit would be far too good."""
     if count < MIN_EFFECTIVE_EVENTS:
         raise AnalysisError(
             f"{config.path}: channel {channel.name!r} has {count} simulated background events, and a "
@@ -153,6 +224,19 @@ def require_background_events(config: Analysis, channel: Channel, count: int) ->
         )
 
 
+def _total(histograms: Histograms, is_counted: NDArray[np.bool_]) -> tuple[Array, Array]:
+    """Return the yield of some processes together in each bin, and its variance."""
+    total = histograms.yields[is_counted].sum(axis=0)
+    variance = histograms.variances[is_counted].sum(axis=0)
+    return total, variance
+
+
 def _within(parameters: Iterable[Parameter], channels: Iterable[Channel]) -> list[Parameter]:
+    """Return the parameters, each confined to those of these channels in which it acts."""
     names = [channel.name for channel in channels]
-    return [replace(each, channels=[name for name in each.channels or names if name in names]) for each in parameters]
+    confined = []
+    for parameter in parameters:
+        acts_in = parameter.channels or names  # one that names no channel acts in all
+        kept = [name for name in acts_in if name in names]
+        confined.append(replace(parameter, channels=kept))
+    return confined
