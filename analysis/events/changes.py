@@ -41,7 +41,8 @@ class ChangedColumns(ChunkColumns):
         self._derived = dict(derived or {})
         self._replaced = dict(replaced or {})
         self.lookups = lookups
-        self.changed: set[str] = set() if is_nominal else {*self._replaced, *self._derived}
+        self.given_anew = {*self._replaced, *self._derived}  # the columns that are not those of `base`
+        self.changed: set[str] = set() if is_nominal else self.given_anew
 
     def __getitem__(self, name: str) -> Column:
         self.used.add(name)

@@ -150,7 +150,7 @@ def test_sources_and_variations_leave_the_nominal_plan_alone(cms_folder):
 @pytest.mark.parametrize("example", [*EXAMPLES, LISTS], ids=lambda example: "-".join(example))
 def test_the_manuals_examples_run_with_vh_bb(shared_data, cms_folder, example):
     dataset = DATASET | {"files": shared_data / "public/nanoaod/nano_tt_v12.root", "process": "TT"}
-    options = {"triggers": [], "met": "PuppiMET"} | example.get("selection_options", {})
+    options = {"triggers": []} | example.get("selection_options", {})
     processes = {"TT": {"signal": True}, "B": {}}
     config = configure(cms_folder, dataset, processes=processes, **example | {"selection_options": options})
     found, summary = vary(config), summary_of(config)

@@ -6,6 +6,7 @@ import uproot
 from analysis.config import load_config
 from analysis.errors import AnalysisError
 from tests.events.helpers import column, configure, nano_columns, passes_vh_bb, select, summary_of, vary, write_root
+from tests.events.manual_corrections import JETS
 from tests.events.plain_coffea import plain_coffea
 
 PYTHIA = {
@@ -173,7 +174,7 @@ def test_real_files(shared_data, tmp_path, name, options, truth):
     ("name", "message"),
     [
         ("nano_tt_v12.root", "none of the triggers IsoMu24, .*option 'triggers'"),
-        ("nano_tt_v15.root", "no MET_pt .option 'met'; did you mean .*PFMET_pt.* and no Jet_jetId .option 'jet_id'"),
+        ("nano_tt_v15.root", "finds no Jet_jetId .option 'jet_id'"),
         ("nanoAOD_2015_CMS_Open_Data_ttbar.root", "dataset 'd'.*cut 'b tag'.*negative for every jet.*btagCSVV2"),
         ("scouting_nano.root", "has no Jet_pt, Muon_pt, Electron_pt"),
         ("nano_dy_empty.root", "the sum of generator weights over its 0 events is 0"),
@@ -210,13 +211,14 @@ def test_nan_in_the_input_is_reported(tmp_path, nano):
 
 @pytest.mark.slow
 def test_v15_is_read_with_options_but_has_no_isolated_lepton(shared_data, tmp_path):
-    path, options = shared_data / "public/nanoaod/nano_tt_v15.root", {"met": "PuppiMET", "jet_id": None} | NO_TRIGGER
+    path, options = shared_data / "public/nanoaod/nano_tt_v15.root", {"jet_id": None} | NO_TRIGGER
     assert not passes_vh_bb(branches(path), jet_id=False, triggers=[]).any()
     with pytest.raises(AnalysisError, match="the cut 'one or two leptons' rejects all 200 events"):
         summary_of(configure(tmp_path, {"files": path, **UNSKIMMED}, selection_options=options))
 
 
-NEW_LAYOUT = {"Rho_fixedGridRhoFastjetAll": np.ones(400)}
+PUPPI_MET = {"PuppiMET_pt": np.full(400, 77.0), "PuppiMET_phi": np.zeros(400)}
+NEW_LAYOUT = {"Rho_fixedGridRhoFastjetAll": np.ones(400)} | PUPPI_MET
 
 
 @pytest.mark.parametrize(
@@ -257,3 +259,42 @@ def test_met_filters_where_the_file_has_them(tmp_path):
     ]:
         config = configure(tmp_path, {"files": "a.root", "data": True}, selection_options={"met_filters": option})
         assert column(select(config)[0], "entry").tolist() == np.flatnonzero(expected).tolist()
+
+
+@pytest.mark.parametrize(
+    ("more_columns", "options", "met"),
+    [(PUPPI_MET, {}, "MET"), (NEW_LAYOUT, {}, "PuppiMET"), (NEW_LAYOUT, {"met": "MET"}, "MET")],
+)
+def test_met_is_by_default_that_of_the_files_jets(tmp_path, nano, more_columns, options, met):
+    columns = nano[0] | more_columns
+    dataset = {"files": write_root(tmp_path / "a.root", columns), "weight": 1}
+    table, _ = select(configure(tmp_path, dataset, selection_options=options))
+    assert len(table) > 0
+    assert column(table, "feature:met").tolist() == columns[f"{met}_pt"][column(table, "entry")].tolist()
+
+
+def test_a_shift_of_only_another_met_is_refused(tmp_path, nano):
+    dataset = {"files": write_root(tmp_path / "a.root", nano[0] | NEW_LAYOUT), "weight": 1}
+
+    def shifting(*names):
+        shift = {name: {"up": f"{name} * 2", "down": f"{name} / 2"} for name in names}
+        return vary(configure(tmp_path, dataset, uncertainties={"unclustered": {"shift": shift}}))
+
+    with pytest.raises(AnalysisError, match=r"reads PuppiMET, so a change of MET_pt would have no effect.*unclustered"):
+        shifting("MET_pt")
+    assert set(shifting("MET_pt", "PuppiMET_pt")["unclustered:up"].features["met"]) == {154}
+
+
+@pytest.mark.slow
+def test_the_manuals_jet_correction_rebuilds_the_default_met(shared_data, cms_folder):
+    dataset = {"files": shared_data / "public/nanoaod/nano_tt_v12.root", **UNSKIMMED}
+
+    def selected(jets, **options):
+        return select(configure(cms_folder, dataset, jets=jets, selection_options=NO_TRIGGER | options))
+
+    table, cutflow = selected(JETS["jets"])
+    puppi, _ = selected(JETS["jets"], met="PuppiMET")
+    assert column(table, "feature:met").tolist() == column(puppi, "feature:met").tolist() != []
+    assert not any("cannot be rebuilt" in sentence for sentence in cutflow.warnings)
+    with pytest.raises(AnalysisError, match="reads PuppiMET, so a change of MET_phi, MET_pt would have no effect"):
+        selected(JETS["jets"] | {"met": "MET"})

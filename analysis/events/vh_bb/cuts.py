@@ -1,14 +1,16 @@
 """The cuts and channels of vh_bb."""
 
+import re
+
 import awkward as ak
 import numpy as np
 
 from analysis.config.expression import names_in
 from analysis.errors import AnalysisError, suggestion
-from analysis.events.changes import remembered
+from analysis.events.changes import ChangedColumns, remembered
 from analysis.events.objects import KINEMATICS, Objects
 from analysis.events.selection import Branches, ObjectList, Selected, branches_of
-from analysis.events.vh_bb.event_filters import passes_met_filters, passes_trigger
+from analysis.events.vh_bb.event_filters import has_new_layout, passes_met_filters, passes_trigger
 from analysis.events.vh_bb.features import SUBSET, Reconstructed, features_of
 from analysis.events.vh_bb.particles import (
     ISOLATION,
@@ -21,6 +23,7 @@ from analysis.events.vh_bb.particles import (
 
 COLLECTIONS = ("Jet", "Muon", "Electron")
 JETS_TO_JUDGE_A_TAGGER = 20
+MET_COLUMN = re.compile(r"\w*MET_(pt|phi)")
 
 
 def vh_bb(
@@ -28,7 +31,7 @@ def vh_bb(
     *,
     tagger: str = "btagDeepFlavB",
     working_point: float = 0.304,
-    met: str = "MET",
+    met: str | None = None,
     triggers: list[str] | str | None = None,
     muon_id: str | None = "Muon_tightId",
     electron_id: str | None = "Electron_cutBased >= 4",
@@ -42,7 +45,10 @@ def vh_bb(
     """
     branches = branches_of(events)
     tagger = f"Jet_{tagger.removeprefix('Jet_')}"
+    if met is None:  # take the MET that is made of the file's jets
+        met = "PuppiMET" if has_new_layout(branches) else "MET"
     _check_branches(branches, tagger, met, {"muon_id": muon_id, "electron_id": electron_id, "jet_id": jet_id})
+    _refuse_change_of_other_met(branches, met)
 
     # What is `remembered` is computed again under a shift only if the shift changes a column that it reads.
     def remembered_leptons() -> Leptons:
@@ -134,6 +140,20 @@ def _check_tagger(branches: Branches, tagger: str, jets: Objects, working_point:
         f"the cut 'b tag' rejects every event: {tagger} is negative for every jet; set the options 'tagger' and "
         f"'working_point' (taggers with values here: {', '.join(usable) or 'none'})"
     )
+
+
+def _refuse_change_of_other_met(branches: Branches, met: str) -> None:
+    """Refuse a shift or a treatment of the jets that changes some MET but not the one in use, as it would be lost."""
+    if not isinstance(branches, ChangedColumns):
+        return
+    if f"{met}_pt" in branches.given_anew or f"{met}_phi" in branches.given_anew:
+        return
+    others = sorted(filter(MET_COLUMN.fullmatch, branches.given_anew))
+    if others:
+        raise AnalysisError(
+            f"vh_bb reads {met}, so a change of {', '.join(others)} would have no effect; name {met} in the 'shift' "
+            "or in 'jets.met', or choose another MET with the option 'met'"
+        )
 
 
 def _check_branches(branches: Branches, tagger: str, met: str, id_options: dict[str, str | None]) -> None:

@@ -29,10 +29,14 @@ COLUMNS_SINCE_RUN_3 = ("Rho_fixedGridRhoFastjetAll", "Jet_btagPNetB", "PFMET_pt"
 COLUMN_OF_RUN_2 = "L1PreFiringWeight_Nom"  # also where Run 2 was made again in the newer layout
 
 
+def has_new_layout(branches: Branches) -> bool:
+    """Return whether a file has the layout that NanoAOD took on for Run 3, in which `Jet` holds PUPPI jets."""
+    return any(name in branches for name in COLUMNS_SINCE_RUN_3)
+
+
 def is_run_3(branches: Branches) -> np.ndarray:
     """Return for each event whether it is of the LHC's Run 3: by its run number, or in simulation by the columns."""
-    has_new_layout = any(name in branches for name in COLUMNS_SINCE_RUN_3)
-    by_columns = has_new_layout and COLUMN_OF_RUN_2 not in branches
+    by_columns = has_new_layout(branches) and COLUMN_OF_RUN_2 not in branches
     if "run" not in branches:
         return np.full(len(branches["Jet_pt"]), by_columns)
     run = branches["run"].astype(np.int64)
