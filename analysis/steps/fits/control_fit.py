@@ -10,7 +10,7 @@ from analysis.records.regions import FittedParameter, Prediction
 
 
 def before_and_after(workspace: Workspace, fitted: Sequence[str], mu: float | None) -> tuple[Propagation, Propagation]:
-    """What is known of the parameters without a signal before the fit, and after it.
+    """Return what is known of the parameters before the fit, without a signal, and what is known after it.
 
     Args:
         workspace: A pyhf workspace.
@@ -18,55 +18,60 @@ def before_and_after(workspace: Workspace, fitted: Sequence[str], mu: float | No
         mu: Holds the signal strength, as 0 does for a background-only fit.
     """
     before = Propagation.before_fit(workspace).with_mu(0.0)
-    return before, before.after_fit(workspace, fitted, mu) if fitted else before
+    if not fitted:
+        return before, before
+    return before, before.after_fit(workspace, fitted, mu)
 
 
 def predictions(known: Propagation, workspace: Workspace) -> dict[str, Prediction]:
-    """The yields in the bins of each channel.
+    """Return the yields in the bins of each channel, given what `before_and_after` knows of this workspace."""
+    processes_in = {}
+    all_processes = set()
+    for channel in workspace["channels"]:
+        processes = [process_of(sample["name"]) for sample in channel["samples"]]
+        processes_in[channel["name"]] = processes
+        all_processes.update(processes)
 
-    Args:
-        known: From `before_and_after`.
-        workspace: The one that it is of.
-    """
-    samples = {}
-    for entry in workspace["channels"]:
-        samples[entry["name"]] = [process_of(sample["name"]) for sample in entry["samples"]]
-    every, bins = {name for names in samples.values() for name in names}, np.arange(len(known.model.counts))
-    yields, (total, errors) = {name: known.total([name], bins)[0] for name in every}, known.total(every, bins)
-    return {
-        channel: Prediction(
-            {name: yields[name][own].tolist() for name in samples[channel]}, total[own].tolist(), errors[own].tolist()
-        )
-        for channel, own in known.model.channels.items()
-    }
+    all_bins = np.arange(len(known.model.counts))
+    total, errors = known.total(all_processes, all_bins)
+    yields = {}
+    for process in all_processes:
+        yields[process], _ = known.total([process], all_bins)
+
+    by_channel = {}
+    for name, place in known.model.channels.items():
+        samples = {process: yields[process][place].tolist() for process in processes_in[name]}
+        by_channel[name] = Prediction(samples, total[place].tolist(), errors[place].tolist())
+    return by_channel
 
 
 def fitted_parameters(known: Propagation) -> list[FittedParameter]:
-    """All but the factors of single bins. A free one that the fit has not reached has no error.
-
-    Args:
-        known: From `before_and_after`.
-    """
-    model, errors = known.model, np.sqrt(known.covariance.diagonal())
-    return [
-        FittedParameter(name, float(value), float(error), bool(width == 0))
-        for name, value, error, width in zip(model.names, known.values, errors, model.parameters.width, strict=True)
-    ]
+    """Return all parameters but the factors of single bins. A free one that the fit has not reached has no error."""
+    model = known.model
+    errors = np.sqrt(known.covariance.diagonal())
+    parameters = []
+    for name, value, error, width in zip(model.names, known.values, errors, model.parameters.width, strict=True):
+        is_free = bool(width == 0)  # it has no constraint
+        parameters.append(FittedParameter(name, float(value), float(error), is_free))
+    return parameters
 
 
 def with_fitted_background(workspace: Workspace, control: Sequence[str]) -> Workspace:
-    """Outside the control regions, the data become the background that a fit to those regions predicts.
+    """Return the workspace with, outside the control regions, the background that a fit to them predicts as data.
 
     A background-only fit of the whole then stays where that one ended, and so all expected results start from it.
 
     Args:
-        workspace: With the collision data in the control regions.
-        control: Their channels.
+        workspace: Has the collision data in the control regions.
+        control: The channels of those regions.
     """
-    known = before_and_after(workspace, control, mu=0.0)[1]
-    predicted = {name: np.clip(each.total, 0, None).tolist() for name, each in predictions(known, workspace).items()}
-    observations = [
-        each if each["name"] in control else each | {"data": predicted[each["name"]]}
-        for each in workspace["observations"]
-    ]
+    _, after = before_and_after(workspace, control, mu=0.0)
+    predicted = predictions(after, workspace)
+    observations = []
+    for observation in workspace["observations"]:
+        if observation["name"] in control:
+            observations.append(observation)
+        else:
+            background = np.clip(predicted[observation["name"]].total, 0, None)
+            observations.append(observation | {"data": background.tolist()})
     return workspace | {"observations": observations}

@@ -15,82 +15,94 @@ from analysis.steps.fits.fit import FitInput
 from analysis.systematics.naming import parameter_groups
 
 QUICK_INJECTION = 10_000_000  # toys x bins x parameters
+FEWEST_INJECTION_TOYS = 20
+MOST_INJECTION_TOYS = 2_000
 
 
 def fit_parameters(fitted: FitInput) -> records.ParametersRecord:
-    """The best values of the parameters, with errors and correlations. While blind, at mu = 1 unless that is held.
+    """Return the best values of the parameters, with errors and correlations.
 
-    Args:
-        fitted: The workspace.
+    While blind, the data have a signal with mu = 1, unless the signal strength is held.
     """
     if read_spec(fitted.workspace).poi not in fitted.fixed:
         fitted = fitted.with_signal_if_blind()
-    fit = inference.fit_parameters(replace(fitted, fixed={}).edited(), fitted.fixed)
+    workspace = replace(fitted, fixed={}).edited()  # the fit itself holds them
+    fit = inference.fit_parameters(workspace, fitted.fixed)
     return fitted.record(records.ParametersRecord, fit)
 
 
 def break_down(
     config: Analysis | None, fitted: FitInput, groups: Mapping[str, Sequence[str]]
 ) -> records.BreakdownRecord:
-    """The error of the signal strength by source. While blind, at mu = 1.
+    """Return the error of the signal strength by source. While blind, the data have a signal with mu = 1.
 
     Args:
         config: The uncertainties and their groups, or None to take `groups`.
-        fitted: The workspace.
+        fitted: What is to be fitted.
         groups: The parameters of each group.
     """
     fitted = fitted.with_signal_if_blind()
     workspace = fitted.edited()
     if config:
-        groups = parameter_groups(config, list(read_spec(workspace).kinds))
-    return fitted.record(records.BreakdownRecord, inference.uncertainty_breakdown(workspace, groups))
+        parameters = list(read_spec(workspace).kinds)
+        groups = parameter_groups(config, parameters)
+    breakdown = inference.uncertainty_breakdown(workspace, groups)
+    return fitted.record(records.BreakdownRecord, breakdown)
 
 
 def scan_likelihood(fitted: FitInput, names: Sequence[str]) -> records.LikelihoodScanRecord:
-    """The profile likelihood of one parameter or of two. While blind, at mu = 1.
-
-    Args:
-        fitted: The workspace.
-        names: Of the parameters.
-    """
+    """Return the profile likelihood of the one or two named parameters. While blind, the data have mu = 1."""
     fitted = fitted.with_signal_if_blind()
+    workspace = fitted.edited()
     if len(names) == 1:
-        scan = inference.scan_parameter(fitted.edited(), names[0])
+        scan = inference.scan_parameter(workspace, names[0])
         return fitted.record(records.LikelihoodScanRecord, scans=[scan], pair=None, warnings=scan.warnings)
-    pair = inference.scan_pair(fitted.edited(), names[0], names[1])
-    return fitted.record(
-        records.LikelihoodScanRecord, scans=[pair.first, pair.second], pair=pair, warnings=pair.warnings
-    )
+    pair = inference.scan_pair(workspace, names[0], names[1])
+    scans = [pair.first, pair.second]
+    return fitted.record(records.LikelihoodScanRecord, scans=scans, pair=pair, warnings=pair.warnings)
 
 
 def inject_signals(fitted: FitInput, mus: Sequence[float], toys: int, seed: int) -> records.InjectionRecord:
-    """Fits to Asimov data and toys with known signal strengths.
+    """Return the fits to Asimov data and toys with known signal strengths.
 
     Args:
         fitted: The workspace, whose own data are not used.
         mus: The signal strengths.
-        toys: For each of them; 0 chooses from 20 to 2,000, by the size of the model.
+        toys: Their number for each strength; 0 chooses from 20 to 2,000, by the size of the model.
         seed: Decides the toys.
     """
     workspace = fitted.edited()
-    if not toys:
-        model = read_model(workspace)
-        toys = min(max(QUICK_INJECTION // (len(model.counts) * len(model.names)), 20), 2_000)
-    impossible = [mu for mu in mus if mu > 0 and not can_inject(workspace, mu)]
-    possible = [mu for mu in mus if mu not in impossible]
-    injections = inference.injection_test(workspace, possible or mus, toys, seed)  # if none is left, it says why
+    n_toys = toys or _quick_number_of_toys(workspace)
+
+    possible = []
+    impossible = []
+    for mu in mus:
+        if mu > 0 and not can_inject(workspace, mu):
+            impossible.append(mu)
+        else:
+            possible.append(mu)
+    injections = inference.injection_test(workspace, possible or mus, n_toys, seed)  # if none is left, it says why
+
     warnings = []
     for injection in injections:
         warnings += injection.warnings
-    warnings += [f"A signal strength of {mu:g} is left out, as it makes a bin's total negative." for mu in impossible]
-    record = fitted.record(records.InjectionRecord, injections=injections, warnings=list(dict.fromkeys(warnings)))
+    for mu in impossible:
+        warnings.append(f"A signal strength of {mu:g} is left out, as it makes a bin's total negative.")
+    record = fitted.record(records.InjectionRecord, injections=injections, warnings=warnings)
     return replace(record, data="Asimov data and toys")
+
+
+def _quick_number_of_toys(workspace: Workspace) -> int:
+    model = read_model(workspace)
+    cost_of_toy = len(model.counts) * len(model.names)
+    n_toys = max(QUICK_INJECTION // cost_of_toy, FEWEST_INJECTION_TOYS)
+    return min(n_toys, MOST_INJECTION_TOYS)
 
 
 def limits_of_patchset(
     background: Workspace, patchset: dict[str, Any], mapper: Mapper, confidence_level: float, **toys: Any
 ) -> records.PatchsetRecord:
-    """The upper limit for each signal of a patchset.
+    """Return the upper limit for each signal of a patchset.
 
     Args:
         background: The background-only workspace.

@@ -1,7 +1,6 @@
 """The fits, on our own workspace or on anyone's."""
 
 import io
-import itertools
 import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -44,121 +43,165 @@ class FitInput:
 
     @property
     def blind(self) -> bool:
+        """Whether the workspace is ours, and has Asimov data in place of the blinded collisions."""
         return self.histograms is not None and self.histograms.blind
 
     @property
     def has_no_observation(self) -> bool:
+        """Whether the data hold neither collisions nor an injected signal, so that an observed result means nothing."""
         return self.blind and self.injected is None
 
     def with_signal_if_blind(self) -> "FitInput":
-        """For results that show nothing of the signal's uncertainties without one."""
-        return replace(self, injected=1.0) if self.has_no_observation else self
+        """Return this input, with mu = 1 injected if it has no observation.
+
+        Some results show nothing of the signal's uncertainties without a signal.
+        """
+        if self.has_no_observation:
+            return replace(self, injected=1.0)
+        return self
 
     def edited(self) -> Workspace:
+        """Return the workspace with the injected data, without the masked channels, and with the parameters held."""
         workspace = self.workspace
         if self.injected is not None:  # blind data may hold normalisations from the control regions
             workspace = inference.with_asimov_data(workspace, self.injected, fitted=self.blind)
-        return inference.fix_parameters(inference.mask_channels(workspace, self._masked_channels()), self.fixed)
+        workspace = inference.mask_channels(workspace, self._masked_channels())
+        return inference.fix_parameters(workspace, self.fixed)
+
+    def edited_and_mu(self) -> tuple[Workspace, float | None]:
+        """Return the `edited` workspace with a free signal strength, and the value at which to hold that, if any."""
+        others = dict(self.fixed)
+        mu = None
+        if others:
+            poi = read_spec(self.workspace).poi
+            mu = others.pop(poi, None)
+        workspace = replace(self, fixed=others).edited()
+        return workspace, mu
+
+    def record(self, kind: type[Fitted], result: object = None, **more: Any) -> Fitted:
+        """Return a record of some kind, which also says what was fitted.
+
+        Args:
+            kind: The class of the record.
+            result: A result of `analysis.inference`, whose fields the record takes.
+            more: Further fields, which win over those.
+        """
+        fields: dict[str, Any] = {}
+        if result:
+            fields.update(vars(result))
+        fields.update(more)
+        fields.update(
+            blind=self.blind,
+            data=self._description_of_data(),
+            injected=self.injected,
+            fixed=dict(self.fixed),
+            masked=list(self.masked),
+        )
+
+        warnings = list(fields.get("warnings", ()))
+        warnings += self._control_fit_warnings()
+        toys = fields.get("toys")
+        if toys and toys.failed:
+            warnings.append(f"The fits of {toys.failed} of {toys.total} toys failed; they count as far as they got.")
+
+        histograms = self.histograms
+        if histograms:
+            fields.update(
+                method=histograms.method,
+                k=histograms.k,
+                n_bins=histograms.n_bins,
+                n_merged=histograms.n_merged,
+            )
+            warnings += histograms.warnings
+
+        distinct_warnings = dict.fromkeys(warnings)
+        fields["warnings"] = sorted(distinct_warnings, key=is_about_a_range, reverse=True)  # those of ranges first
+        return kind(**fields)
+
+    @property
+    def _is_after_control_fit(self) -> bool:
+        return self.histograms is not None and self.histograms.from_control_fit
+
+    def _description_of_data(self) -> str:
+        if self.injected is not None:
+            return f"Asimov data with mu = {self.injected:g}"
+        if self._is_after_control_fit:
+            return AFTER_CONTROL_FIT
+        return ASIMOV if self.blind else "observed"
 
     def _masked_channels(self) -> list[str]:
-        """A region's name stands for its channels in all eras."""
+        """Return the names of the channels to leave out. A category's name stands for its channels in all eras."""
         if self.histograms is None:
             return list(self.masked)
         in_fit = [channel["name"] for channel in self.workspace["channels"]]
-        categories = {name: self.histograms.channels[name].category or "" for name in in_fit}
+        category_of = {}
+        for name in in_fit:
+            category_of[name] = self.histograms.channels[name].category or ""
+
         channels = []
         for pattern in self.masked:
-            regions = matching(pattern, set(categories.values()))
-            of_regions = [name for name, category in categories.items() if category in regions]
-            matches = of_regions + matching(pattern, in_fit)
+            categories = matching(pattern, set(category_of.values()))
+            matches = [name for name in in_fit if category_of[name] in categories]
+            matches += matching(pattern, in_fit)
             channels += matches or [pattern]  # which `mask_channels` then refuses
         return channels
 
-    def edited_and_mu(self) -> tuple[Workspace, float | None]:
-        """For results that can hold the signal strength too."""
-        others = dict(self.fixed)
-        mu = others.pop(read_spec(self.workspace).poi, None) if others else None
-        return replace(self, fixed=others).edited(), mu
-
-    def record(self, kind: type[Fitted], result: object = None, **more: Any) -> Fitted:
-        """A result of `analysis.inference`, with a note of what was fitted and with `more` fields."""
-        data = ASIMOV if self.blind else "observed"
-        if self.histograms and self.histograms.from_control_fit:
-            data = AFTER_CONTROL_FIT
-        if self.injected is not None:
-            data = f"Asimov data with mu = {self.injected:g}"
-        fields: dict[str, Any] = (vars(result) if result else {}) | more | {"blind": self.blind, "data": data}
-        fields |= {"injected": self.injected, "fixed": dict(self.fixed), "masked": list(self.masked)}
-        warnings = [*fields.get("warnings", ()), *self._control_fit_warnings()]
-        if (toys := fields.get("toys")) and toys.failed:
-            warnings.append(f"The fits of {toys.failed} of {toys.total} toys failed; they count as far as they got.")
-        if self.histograms:
-            fields |= {name: getattr(self.histograms, name) for name in ("method", "k", "n_bins", "n_merged")}
-            warnings += self.histograms.warnings
-        fields["warnings"] = sorted(dict.fromkeys(warnings), key=is_about_a_range, reverse=True)
-        return kind(**fields)
-
     def _control_fit_warnings(self) -> list[str]:
-        """Injected data take their background from the fit to the control regions, so its bounds shape them too."""
-        if self.injected is None or not (self.histograms and self.histograms.from_control_fit):
+        """Return warnings of the bounds that the fit to the control regions meets, since they shape injected data."""
+        if self.injected is None or not self._is_after_control_fit:
             return []
         model = read_model(self.workspace, needs_background=True)
-        return describe_bindings(Profile(model, model.data).at(0.0).bindings)
+        background_only = Profile(model, model.data).at(0.0)
+        return describe_bindings(background_only.bindings)
 
 
 def compute_limit(fitted: FitInput, confidence_level: float, backend: str, **toys: Any) -> records.LimitRecord:
-    """The CLs upper limit on the signal strength.
+    """Return the CLs upper limit on the signal strength.
 
     Args:
-        fitted: The workspace.
+        fitted: What is to be fitted.
         confidence_level: Such as 0.95.
         backend: "native", or "pyhf" for the slow reference.
         toys: The calculator and the settings of toys, as `upper_limit` takes them.
     """
     limit = inference.upper_limit(fitted.edited(), confidence_level, backend, **toys)
-    hidden = {"observed": None, "observed_error": 0.0} if fitted.has_no_observation else {}
+    hidden = {}
+    if fitted.has_no_observation:
+        hidden = {"observed": None, "observed_error": 0.0}
     return fitted.record(records.LimitRecord, limit, confidence_level=confidence_level, backend=backend, **hidden)
 
 
 def compute_significance(fitted: FitInput, local: bool = False, **toys: Any) -> records.SignificanceRecord:
-    """The discovery significance.
+    """Return the discovery significance.
 
     Args:
-        fitted: The workspace.
+        fitted: What is to be fitted.
         local: Whether its signal is one of several hypotheses, which the record then says.
         toys: The calculator and the settings of toys.
     """
-    hidden = {"observed": None, "p_value": None, "observed_error": 0.0} if fitted.has_no_observation else {}
     significance = inference.discovery_significance(fitted.edited(), **toys)
+    hidden = {}
+    if fitted.has_no_observation:
+        hidden = {"observed": None, "p_value": None, "observed_error": 0.0}
     return fitted.record(records.SignificanceRecord, significance, local=local, **hidden)
 
 
 def compute_interval(fitted: FitInput, confidence_level: float, **toys: Any) -> records.IntervalRecord:
-    """The Feldman-Cousins interval.
-
-    Args:
-        fitted: The workspace.
-        confidence_level: Such as 0.95.
-        toys: The settings of toys.
-    """
+    """Return the Feldman-Cousins interval at a confidence level such as 0.95. `toys` are the settings of toys."""
     interval = inference.feldman_cousins(fitted.edited(), confidence_level, **toys)
     return fitted.record(records.IntervalRecord, interval, confidence_level=confidence_level)
 
 
 def fit_signal_strength(fitted: FitInput) -> records.BestFitRecord:
-    """The best-fit signal strength and its likelihood scan.
-
-    Args:
-        fitted: The workspace.
-    """
-    return fitted.record(records.BestFitRecord, inference.best_fit(fitted.edited()))
+    """Return the best-fit signal strength and its likelihood scan."""
+    best_fit = inference.best_fit(fitted.edited())
+    return fitted.record(records.BestFitRecord, best_fit)
 
 
 def compute_impacts(fitted: FitInput) -> records.ImpactsRecord:
-    """The pull of each nuisance parameter, and its impact on the signal strength. While blind, at mu = 1.
+    """Return the pull of each nuisance parameter, and its impact on the signal strength.
 
-    Args:
-        fitted: The workspace.
+    While blind, the data have a signal with mu = 1.
     """
     fitted = fitted.with_signal_if_blind()
     impacts = inference.pulls_and_impacts(fitted.edited())
@@ -166,61 +209,58 @@ def compute_impacts(fitted: FitInput) -> records.ImpactsRecord:
 
 
 def compute_postfit(fitted: FitInput) -> records.PostfitRecord:
-    """The yields after the fit.
-
-    Args:
-        fitted: The workspace.
-    """
-    return fitted.record(records.PostfitRecord, inference.postfit_yields(*fitted.edited_and_mu()))
+    """Return the yields after the fit."""
+    workspace, mu = fitted.edited_and_mu()
+    yields = inference.postfit_yields(workspace, mu)
+    return fitted.record(records.PostfitRecord, yields)
 
 
 def judge_fit(fitted: FitInput, **toys: Any) -> records.GoodnessOfFitRecord:
-    """The fit against the saturated model.
-
-    Args:
-        fitted: The workspace.
-        toys: The calculator and the settings of toys.
-    """
-    return fitted.record(records.GoodnessOfFitRecord, inference.goodness_of_fit(*fitted.edited_and_mu(), **toys))
+    """Return the goodness of the fit against the saturated model. `toys` are the calculator and its settings."""
+    workspace, mu = fitted.edited_and_mu()
+    goodness = inference.goodness_of_fit(workspace, mu, **toys)
+    return fitted.record(records.GoodnessOfFitRecord, goodness)
 
 
 def throw_toys(
-    stage: Callable[..., object], fitted: FitInput, arguments: dict[str, Any], run: inference.ToyRun
+    step: Callable[..., object], fitted: FitInput, arguments: dict[str, Any], run: inference.ToyRun
 ) -> bytes:
-    """One job's share of the toys of a result, as a file for `read_toys`.
+    """Fit one job's share of the toys of a result, and return those fits as a file for `read_toys`.
 
     Args:
-        stage: The function that gives the result.
-        fitted: The workspace.
-        arguments: The stage's other arguments, which must fix the number of toys.
-        run: Says which share this is.
+        step: The function that gives the result.
+        fitted: What is to be fitted.
+        arguments: The step's other arguments, which must fix the number of toys.
+        run: Says which share this is, and gathers the fits.
     """
-    stage(fitted, run=run, **arguments)
-    names, rows = [name for name, table in run.fits.items() for _ in table], [*itertools.chain(*run.fits.values())]
-    np.savez(content := io.BytesIO(), names=names, rows=rows)
+    step(fitted, run=run, **arguments)
+
+    # The tables of fits are stored one below the other, and each row with the name of its table.
+    names: list[str] = []
+    rows: list[np.ndarray] = []
+    for name, table in run.fits.items():
+        names += [name] * len(table)
+        rows.extend(table)
+    content = io.BytesIO()
+    np.savez(content, names=names, rows=rows)
     return content.getvalue()
 
 
 def read_toys(files: Iterable[bytes]) -> dict[str, np.ndarray]:
-    """The fits of all jobs, for `ToyRun`.
-
-    Args:
-        files: What `throw_toys` gave.
-    """
-    fits: dict[Any, Any] = {}
-    for share in (np.load(io.BytesIO(content)) for content in files):
-        names, starts, sizes = np.unique(share["names"], return_index=True, return_counts=True)
+    """Return the fits in the files that `throw_toys` gave for all jobs, as `ToyRun` takes them."""
+    fits = {}
+    for content in files:
+        share = np.load(io.BytesIO(content))
         rows = share["rows"]
-        fits |= {str(name): rows[start : start + size] for name, start, size in zip(names, starts, sizes, strict=True)}
+        names, starts, sizes = np.unique(share["names"], return_index=True, return_counts=True)
+        for name, start, size in zip(names, starts, sizes, strict=True):
+            fits[str(name)] = rows[start : start + size]
     return fits
 
 
 def export_datacard(workspace: Workspace) -> dict[str, bytes]:
-    """The files of a shape datacard for CMS Combine, by name.
-
-    Args:
-        workspace: A pyhf workspace.
-    """
+    """Return the files of a pyhf workspace's shape datacard for CMS Combine, by name."""
     with tempfile.TemporaryDirectory() as scratch:
-        inference.write_datacard(workspace, Path(scratch))
-        return {path.name: path.read_bytes() for path in Path(scratch).iterdir()}
+        folder = Path(scratch)
+        inference.write_datacard(workspace, folder)
+        return {path.name: path.read_bytes() for path in folder.iterdir()}

@@ -13,7 +13,10 @@ UNDETERMINED = 1.0  # the error of a normalisation that the data say next to not
 
 
 class AllowedFit(NamedTuple):
-    """`before` has no signal. If no `channels` could be fitted, `after` is the same, and there are no `parameters`."""
+    """The fit to those `channels` whose data blinding allows to be fitted.
+
+    `before` has no signal. If no channel could be fitted, `after` is the same, and there are no `parameters`.
+    """
 
     channels: list[str]
     before: Propagation
@@ -23,34 +26,49 @@ class AllowedFit(NamedTuple):
 
 
 def allowed_fit(workspace: Workspace, histograms: BinnedYields) -> AllowedFit:
-    """While blind the background-only fit to the control regions, and else the fit of all but the validation regions.
+    """Return the fit to all but the validation regions, or while blind the background-only fit to the control regions.
 
     Args:
-        workspace: That of all regions, from `build_histograms`.
-        histograms: What each channel is for, and whether it has data.
+        workspace: The workspace of all regions, from `build_histograms`.
+        histograms: Says what each channel is for, and whether it has data.
     """
-    wanted = ("control",) if histograms.blind else ("control", "signal")
-    channels = {each["name"]: histograms.channels[each["name"]] for each in workspace["channels"]}
-    fitted = [name for name, each in channels.items() if each.kind in wanted and each.data is not None]
-    before, after = before_and_after(workspace, fitted, 0.0 if histograms.blind else None)
-    parameters = [each for each in fitted_parameters(after) if fitted and each.error > 0]
+    allowed_kinds = ("control",) if histograms.blind else ("control", "signal")
+    fitted = []
+    for name in _channel_names(workspace):
+        channel = histograms.channels[name]
+        if channel.kind in allowed_kinds and channel.data is not None:
+            fitted.append(name)
+
+    mu = 0.0 if histograms.blind else None
+    before, after = before_and_after(workspace, fitted, mu)
+    parameters = []
+    if fitted:
+        parameters = [parameter for parameter in fitted_parameters(after) if parameter.error > 0]
+
     warnings = describe_bindings(after.bindings)
     for parameter in parameters:
-        is_undetermined = parameter.free and parameter.error > UNDETERMINED * max(abs(parameter.value), 1.0)
-        if histograms.blind and is_undetermined:
+        if histograms.blind and _is_undetermined(parameter):
             measured = f"{parameter.value:.3g} ± {parameter.error:.2g}"
             warnings.append(f"The control regions do not determine {parameter.name!r}, which is {measured}.")
     return AllowedFit(fitted, before, after, parameters, warnings)
 
 
 def fit_regions(workspace: Workspace, histograms: BinnedYields) -> RegionFit:
-    """The yields in the bins of all regions, before and after the `allowed_fit`.
-
-    Args:
-        workspace: That of all regions, from `build_histograms`.
-        histograms: What each channel is for, and whether it has data.
-    """
-    fit, names = allowed_fit(workspace, histograms), [each["name"] for each in workspace["channels"]]
-    before, after = predictions(fit.before, workspace), predictions(fit.after, workspace)
-    channels = {name: RegionYields(histograms.channels[name].kind, before[name], after[name]) for name in names}
+    """Return the yields in the bins of all regions, before and after the `allowed_fit` with the same arguments."""
+    fit = allowed_fit(workspace, histograms)
+    before = predictions(fit.before, workspace)
+    after = predictions(fit.after, workspace)
+    channels = {}
+    for name in _channel_names(workspace):
+        kind = histograms.channels[name].kind
+        channels[name] = RegionYields(kind, before[name], after[name])
     return RegionFit(fit.channels, histograms.blind, fit.parameters, channels, fit.warnings)
+
+
+def _channel_names(workspace: Workspace) -> list[str]:
+    return [channel["name"] for channel in workspace["channels"]]
+
+
+def _is_undetermined(parameter: FittedParameter) -> bool:
+    scale = max(abs(parameter.value), 1.0)
+    return parameter.free and parameter.error > UNDETERMINED * scale

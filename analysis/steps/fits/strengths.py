@@ -7,6 +7,7 @@ from itertools import combinations
 import numpy as np
 
 from analysis import inference
+from analysis.inference.models.spec import Workspace
 from analysis.records.strengths import StrengthsRecord
 from analysis.steps.fits.fit import FitInput
 
@@ -14,33 +15,55 @@ MOST_WITH_CONTOURS = 4
 
 
 def fit_strengths(fitted: FitInput, names: Sequence[str]) -> StrengthsRecord:
-    """Each strength with the others profiled, their correlations, and the likelihood of each two among the first four.
+    """Return each strength with the others profiled, their correlations, and contours for pairs of the first four.
 
     Args:
         fitted: A workspace with these parameters. What it injects, it injects into all; while blind that is 1.
         names: The strengths, the workspace's parameter of interest first.
     """
     fitted = fitted.with_signal_if_blind()
-    workspace = fitted.workspace
-    if (mu := fitted.injected) is not None:
-        workspace = inference.with_asimov_data(workspace, mu, dict.fromkeys(names, mu), fitted=fitted.blind)
-    workspace = replace(fitted, workspace=workspace, injected=None).edited()
+    workspace = _edited_workspace(fitted, names)
     free = [name for name in names if name not in fitted.fixed]
-    pairs = [inference.scan_pair(workspace, *pair) for pair in combinations(free[:MOST_WITH_CONTOURS], 2)]
-    scanned = {each.name: each for pair in pairs for each in (pair.first, pair.second)}
-    strengths = [scanned.get(name) or inference.scan_parameter(workspace, name) for name in free]
-    fit = inference.fit_parameters(workspace)
-    places = [list(fit.values).index(name) for name in free]
+
+    # The scan of a pair holds the scans of both its strengths.
+    pairs = []
+    scans = {}
+    for first, second in combinations(free[:MOST_WITH_CONTOURS], 2):
+        pair = inference.scan_pair(workspace, first, second)
+        pairs.append(pair)
+        scans[pair.first.name] = pair.first
+        scans[pair.second.name] = pair.second
+
+    strengths = []
+    for name in free:
+        if name not in scans:
+            scans[name] = inference.scan_parameter(workspace, name)
+        strengths.append(scans[name])
+
     warnings = []
     for strength in strengths:
         warnings += strength.warnings
     for strength in strengths:
         if strength.at_boundary:
             warnings.append(f"The interval of {strength.name} ends at a boundary, where its coverage is not exact.")
-    return fitted.record(
-        StrengthsRecord,
-        strengths=strengths,
-        correlation=np.array(fit.correlation)[np.ix_(places, places)].tolist(),
-        pairs=pairs,
-        warnings=list(dict.fromkeys(warnings)),
-    )
+
+    correlation = _correlation(workspace, free)
+    return fitted.record(StrengthsRecord, strengths=strengths, correlation=correlation, pairs=pairs, warnings=warnings)
+
+
+def _edited_workspace(fitted: FitInput, names: Sequence[str]) -> Workspace:
+    """Return the workspace that `FitInput.edited` gives, but with the signal injected into all these strengths."""
+    workspace = fitted.workspace
+    if fitted.injected is not None:
+        values = dict.fromkeys(names, fitted.injected)
+        workspace = inference.with_asimov_data(workspace, fitted.injected, values, fitted=fitted.blind)
+    return replace(fitted, workspace=workspace, injected=None).edited()
+
+
+def _correlation(workspace: Workspace, names: Sequence[str]) -> list[list[float]]:
+    """Return the correlation matrix of some parameters after the fit."""
+    fit = inference.fit_parameters(workspace)
+    all_names = list(fit.values)
+    places = [all_names.index(name) for name in names]
+    matrix = np.array(fit.correlation)
+    return matrix[np.ix_(places, places)].tolist()

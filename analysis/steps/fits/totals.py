@@ -1,6 +1,6 @@
 """The yields of all regions with their errors, before and after the fit that blinding allows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,19 +12,20 @@ from analysis.inference.models.spec import Workspace
 from analysis.inference.results.propagation import Propagation
 from analysis.records.bins import FittedBins
 from analysis.records.distributions import Distribution, Predicted
-from analysis.records.totals import RANKED, RANKED_NEGATIVE, Estimate, FittedValues, RegionTotals, Totals, YieldSummary
+from analysis.records.totals import Estimate, FittedValues, RegionTotals, Totals, YieldSummary
 from analysis.records.yields import BinnedYields
+from analysis.steps.fits.rankings import NO_GROUP, Grouping, rankings
 from analysis.steps.fits.regions import AllowedFit, allowed_fit
 
 KINDS = ("signal", "control", "validation")
-RANKED_BINS = 12
-RANKED_STEPS = (0.1, 0.2, 0.25)  # in log10(S / B)
-SHOWN_SHARE = 0.01  # of the sensitivity; bins of one sign that hold less get no ranking of their own
 
 
 @dataclass(frozen=True)
 class _Prediction:
-    """`mu` is None unless the signal strength was fitted."""
+    """The yields of all bins, before or after a fit. `mu` is None unless the signal strength was fitted.
+
+    The methods take `groups`, which has for each bin the number of the group into which it is added.
+    """
 
     propagation: Propagation
     signals: list[str]
@@ -32,153 +33,216 @@ class _Prediction:
     measurement: bool
     mu: float | None = None
 
+    @property
+    def processes(self) -> list[str]:
+        """The signals, and then the backgrounds."""
+        return self.signals + self.backgrounds
+
     def in_groups(self, groups: NDArray[np.intp]) -> Predicted:
-        everything = self.signals + self.backgrounds
-        yields = {name: self.propagation.total([name], groups)[0].tolist() for name in everything}
+        """Return the yield of each process in each group, and the error of the total that a plot shows."""
+        yields = {}
+        for process in self.processes:
+            values, _ = self.propagation.total([process], groups)
+            yields[process] = values.tolist()
         predicted = Predicted(yields, [], self.mu, self.measurement)
-        _, error = self.propagation.total(everything if predicted.includes_signal else self.backgrounds, groups)
+        in_total = self.processes if predicted.includes_signal else self.backgrounds
+        _, error = self.propagation.total(in_total, groups)
         return replace(predicted, error=error.tolist())
 
     def totals(self, groups: NDArray[np.intp]) -> list[Totals]:
-        def estimates(names: Sequence[str]) -> list[Estimate]:
-            return [Estimate(*pair) for pair in np.transpose(self.propagation.total(names, groups)).tolist()]
+        """Return for each group the yield and error of each process, of all backgrounds, and of all processes."""
+        by_process = {process: self._estimates([process], groups) for process in self.processes}
+        background = self._estimates(self.backgrounds, groups)
+        total = self._estimates(self.processes, groups)
 
-        everything = self.signals + self.backgrounds
-        by_process = {name: estimates([name]) for name in everything}
-        return [
-            Totals({name: each[group] for name, each in by_process.items()}, background, total)
-            for group, (background, total) in enumerate(
-                zip(estimates(self.backgrounds), estimates(everything), strict=True)
+        totals = []
+        for group in range(len(total)):
+            processes = {process: by_process[process][group] for process in self.processes}
+            totals.append(Totals(processes, background[group], total[group]))
+        return totals
+
+    def _estimates(self, processes: Sequence[str], groups: NDArray[np.intp]) -> list[Estimate]:
+        """Return the sum of some processes in each group, with its error."""
+        values, errors = self.propagation.total(processes, groups)
+        estimates = []
+        for value, error in zip(values.tolist(), errors.tolist(), strict=True):
+            estimates.append(Estimate(value, error))
+        return estimates
+
+
+class _Comparison:
+    """The data and the predictions in the bins of all channels, which lie side by side in one array.
+
+    Attributes:
+        places: Where each channel's bins are in that array.
+        data: The count of each bin, or NaN where it is blinded or missing.
+    """
+
+    def __init__(self, histograms: BinnedYields, before: _Prediction, after: _Prediction | None) -> None:
+        self.histograms = histograms
+        self.before = before
+        self.after = after
+        self.places = before.propagation.model.channels
+        self.n_bins = len(before.propagation.model.counts)
+
+        self.data = np.full(self.n_bins, np.nan)
+        self.shows_data = False
+        for name, place in self.places.items():
+            shown = histograms.channels[name].data
+            if shown:
+                self.data[place] = np.array(shown, float)
+                self.shows_data = True
+
+    def distribution(self, grouping: Grouping) -> Distribution:
+        """Return the data and the predictions in the bins of a plot."""
+        groups = grouping.groups
+        data = self._counts(groups) if self.shows_data else None
+        before = self.before.in_groups(groups)
+        after = self.after.in_groups(groups) if self.after else None
+        return Distribution(grouping.name, grouping.edges.tolist(), data, before, after)
+
+    def region_totals(self, regions: Mapping[str, list[str]]) -> list[RegionTotals]:
+        """Return the totals of each region, given the names of its channels."""
+        region_of_bin = np.empty(self.n_bins, np.intp)
+        for index, channels in enumerate(regions.values()):
+            for channel in channels:
+                region_of_bin[self.places[channel]] = index
+        n_bins = np.bincount(region_of_bin).tolist()
+        data = self._counts(region_of_bin)
+        before = self.before.totals(region_of_bin)
+        after = self.after.totals(region_of_bin) if self.after else None
+
+        totals = []
+        for index, (name, channels) in enumerate(regions.items()):
+            region = RegionTotals(
+                name=name,
+                kind=self.histograms.channels[channels[0]].kind,
+                channels=channels,
+                n_bins=n_bins[index],
+                data=data[index],
+                before=before[index],
+                after=after[index] if after else None,
             )
-        ]
+            totals.append(region)
+        return totals
+
+    def _counts(self, groups: NDArray[np.intp]) -> list[float | None]:
+        """Return the data in each group, or None if any of its bins is blinded."""
+        is_counted = groups != NO_GROUP
+        counts = np.bincount(groups[is_counted], self.data[is_counted]).astype(float)
+        return [None if np.isnan(count) else count for count in counts.tolist()]
 
 
 def summarise_yields(
     config: Analysis, bins: FittedBins, histograms: BinnedYields, workspace: Workspace
 ) -> YieldSummary:
-    """Blind, the fit is the background-only one to the control regions, if they have data; else it is the whole fit.
+    """Return the yields by region, by bin and by S / B, before and after a fit.
+
+    While blind, that is the background-only fit to the control regions, if they have data. Else it is the whole fit.
 
     Args:
         config: The processes, and whether this is a measurement.
-        bins: For each channel's era and region.
+        bins: Says which category each channel belongs to.
         histograms: The data, as far as they may be shown.
-        workspace: Of all regions.
+        workspace: The workspace of all regions.
     """
     signals = [name for name, process in config.processes.items() if process.signal]
     backgrounds = [name for name in config.processes if name not in signals]
     allowed = allowed_fit(workspace, histograms)
     before = _Prediction(allowed.before.with_mu(1.0), signals, backgrounds, config.plots.measurement)
-    after, fit = _fitted(before, allowed, histograms.blind) if allowed.channels else (None, None)
-    places, size = before.propagation.model.channels, len(before.propagation.model.counts)
-    data, has_data = np.full(size, np.nan), False
-    for name, place in places.items():
-        if shown := histograms.channels[name].data:
-            data[place], has_data = np.array(shown, float), True
+    after = None
+    fitted_values = None
+    if allowed.channels:
+        after, fitted_values = _after_fit(before, allowed, histograms.blind)
 
-    def distribution(name: str, edges: NDArray, groups: NDArray[np.intp]) -> Distribution:
-        counts = _known(np.bincount(groups[groups >= 0], data[groups >= 0])) if has_data else None
-        return Distribution(
-            name, edges.tolist(), counts, before.in_groups(groups), after.in_groups(groups) if after else None
-        )
+    comparison = _Comparison(histograms, before, after)
+    places = comparison.places
+    n_bins = comparison.n_bins
+    ungrouped = Grouping(name="", edges=np.arange(n_bins + 1), groups=np.arange(n_bins))
+    every_bin = comparison.distribution(ungrouped)
 
-    every_bin = distribution("", np.arange(size + 1), np.arange(size))
-    signal, background = (
-        np.sum([every_bin.before.yields[name] for name in each], 0) for each in (signals, backgrounds)
-    )
-    purity = np.divide(signal, background, out=np.zeros(size), where=background > 0)
-    searched = [name for name in places if histograms.channels[name].kind == "signal"] or list(places)
-    sensitivity = {name: float(signal[places[name]] @ purity[places[name]]) for name in searched}
+    signal = _sum_of(every_bin.before, signals)
+    background = _sum_of(every_bin.before, backgrounds)
+    purity = np.divide(signal, background, out=np.zeros(n_bins), where=background > 0)
+
+    signal_channels = [name for name in places if histograms.channels[name].kind == "signal"]
+    is_searched = np.zeros(n_bins, bool)
+    sensitivity = {}
+    for name in signal_channels or places:
+        place = places[name]
+        is_searched[place] = True
+        sensitivity[name] = float(signal[place] @ purity[place])
+    most_sensitive_first = sorted(sensitivity, key=lambda name: -sensitivity[name])
+
+    ranked = []
+    for ranking in rankings(purity, signal * purity, is_searched):
+        ranked.append(comparison.distribution(ranking))
 
     regions = _regions(bins, histograms, list(places), sensitivity)
-    region_of_bin, is_searched = np.empty(size, np.intp), np.zeros(size, bool)
-    for index, names in enumerate(regions.values()):
+    channels = {}
+    for names in regions.values():
         for name in names:
-            region_of_bin[places[name]], is_searched[places[name]] = index, name in searched
-    counts, n_bins = _known(np.bincount(region_of_bin, data)), np.bincount(region_of_bin).tolist()
-    predicted, fitted = before.totals(region_of_bin), after.totals(region_of_bin) if after else None
-    ranked = [distribution(*ranking) for ranking in _rankings(purity, signal * purity, is_searched)]
+            channels[name] = _of_channel(every_bin, name, places[name], histograms.channels[name].edges)
+
     return YieldSummary(
-        regions=[
-            RegionTotals(
-                name,
-                histograms.channels[channels[0]].kind,
-                channels,
-                n_bins[index],
-                counts[index],
-                predicted[index],
-                fitted[index] if fitted else None,
-            )
-            for index, (name, channels) in enumerate(regions.items())
-        ],
-        channels={
-            name: _part(every_bin, name, places[name], histograms.channels[name].edges)
-            for channels in regions.values()
-            for name in channels
-        },
+        regions=comparison.region_totals(regions),
+        channels=channels,
         ranked=ranked[0],
         ranked_negative=ranked[1] if len(ranked) > 1 else None,
-        sensitivity=dict(sorted(sensitivity.items(), key=lambda item: -item[1])),
-        fit=fit,
+        sensitivity={name: sensitivity[name] for name in most_sensitive_first},
+        fit=fitted_values,
         warnings=allowed.warnings,
         components=histograms.components,
     )
 
 
-def _fitted(before: _Prediction, fit: AllowedFit, blind: bool) -> tuple[_Prediction, FittedValues]:
-    """After a background-only fit, the signal is shown as predicted."""
+def _after_fit(before: _Prediction, fit: AllowedFit, blind: bool) -> tuple[_Prediction, FittedValues]:
+    """Return the prediction and the parameters after a fit. After a background-only fit, the signal is as predicted."""
     model = fit.after.model
-    result, mu = (fit.after.with_mu(1.0), None) if blind else (fit.after, float(fit.after.values[model.poi]))
-    free = [each.name for each in fit.parameters if each.free]
-    values = FittedValues(fit.channels, mu, model.names, result.values.tolist(), result.covariance.tolist(), free)
-    return replace(before, propagation=result, mu=mu), values
+    if blind:
+        propagation = fit.after.with_mu(1.0)
+        mu = None
+    else:
+        propagation = fit.after
+        mu = float(propagation.values[model.poi])
+    fitted_values = FittedValues(
+        channels=fit.channels,
+        mu=mu,
+        names=model.names,
+        values=propagation.values.tolist(),
+        covariance=propagation.covariance.tolist(),
+        free=[parameter.name for parameter in fit.parameters if parameter.free],
+    )
+    return replace(before, propagation=propagation, mu=mu), fitted_values
+
+
+def _sum_of(predicted: Predicted, processes: Sequence[str]) -> NDArray:
+    """Return the yield of some processes together in each bin."""
+    yields = [predicted.yields[process] for process in processes]
+    return np.sum(yields, axis=0)
 
 
 def _regions(
-    bins: FittedBins, histograms: BinnedYields, channels: Sequence[str], sensitivity: dict[str, float]
+    bins: FittedBins, histograms: BinnedYields, channels: Sequence[str], sensitivity: Mapping[str, float]
 ) -> dict[str, list[str]]:
-    """The channels of each region, with the regions in the order of a note."""
+    """Return the channels of each region. The regions are in the order of `KINDS`, and then by falling sensitivity."""
     regions: dict[str, list[str]] = {}
-    for name in channels:
-        regions.setdefault(bins.channels[name].category or INCLUSIVE, []).append(name)
+    for channel in channels:
+        region = bins.channels[channel].category or INCLUSIVE
+        regions.setdefault(region, []).append(channel)
 
-    def rank(names: list[str]) -> tuple[int, float]:
-        return KINDS.index(histograms.channels[names[0]].kind), -sum(sensitivity.get(name, 0.0) for name in names)
+    def rank(region: str) -> tuple[int, float]:
+        names = regions[region]
+        kind = histograms.channels[names[0]].kind
+        total_sensitivity = sum(sensitivity.get(name, 0.0) for name in names)
+        return KINDS.index(kind), -total_sensitivity
 
-    return dict(sorted(regions.items(), key=lambda item: rank(item[1])))
-
-
-def _rankings(
-    purity: NDArray, sensitivity: NDArray, is_searched: NDArray[np.bool_]
-) -> list[tuple[str, NDArray, NDArray[np.intp]]]:
-    """The name, edges and groups of each ranking by S / B. A peak and a dip stay apart, as they would cancel."""
-    is_dip = is_searched & (purity < 0)
-    is_peak = is_searched & ~is_dip
-    least = SHOWN_SHARE * sensitivity[is_searched].sum()
-    if sensitivity[is_dip].sum() <= least:
-        return [(RANKED, *_by_purity(purity, is_searched))]
-    if sensitivity[is_peak].sum() <= least:
-        return [(RANKED_NEGATIVE, *_by_purity(-purity, is_searched))]
-    return [(RANKED, *_by_purity(purity, is_peak)), (RANKED_NEGATIVE, *_by_purity(-purity, is_dip))]
+    return {region: regions[region] for region in sorted(regions, key=rank)}
 
 
-def _by_purity(purity: NDArray, is_searched: NDArray[np.bool_]) -> tuple[NDArray, NDArray[np.intp]]:
-    """Round edges in log10(S / B) that end with the best bin, and each bin's group. The first takes all below it."""
-    logarithms = np.log10(np.maximum(purity, 1e-300))
-    found = logarithms[is_searched & (purity > 0)]
-    low, high = (found.min(), found.max()) if len(found) else (0.0, 0.0)
-    step = next((step for step in RANKED_STEPS if high - low < RANKED_BINS * step), RANKED_STEPS[-1])
-    last = int(np.floor(high / step))
-    first = max(int(np.floor(low / step)), last + 1 - RANKED_BINS)
-    groups = np.floor(logarithms / step).astype(np.intp).clip(first, last) - first
-    filled = np.unique(groups[is_searched])  # an interval without a bin joins the one below it
-    edges = step * (first + np.append(filled, filled[-1] + 1))
-    return edges.round(6), np.where(is_searched, np.searchsorted(filled, groups), -1)
-
-
-def _known(counts: NDArray) -> list[float | None]:
-    return [None if np.isnan(count) else count for count in counts.astype(float).tolist()]
-
-
-def _part(whole: Distribution, name: str, place: slice, edges: list[float] | None) -> Distribution:
-    numbers = (np.arange(place.stop - place.start + 1) - 0.5).tolist()
-    return replace(whole.part(place), name=name, edges=edges or numbers)
+def _of_channel(every_bin: Distribution, name: str, place: slice, edges: list[float] | None) -> Distribution:
+    """Return the bins of one channel. Bins without edges are centred on their numbers."""
+    if not edges:
+        n_bins = place.stop - place.start
+        edges = (np.arange(n_bins + 1) - 0.5).tolist()
+    return replace(every_bin.part(place), name=name, edges=edges)
