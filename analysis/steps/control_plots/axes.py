@@ -1,9 +1,8 @@
 """The bins of control plots: chosen from some events, and laid side by side in one array."""
 
-import itertools
 import math
 from collections.abc import Sequence
-from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,11 +14,12 @@ BINS = 20
 MAX_WHOLE_NUMBERS = 30
 RANGE = (0.005, 0.985)  # the quantiles that a plot spans at least; tails are long on the right
 ROUND_STEPS = (1, 2, 2.5, 4, 5, 10)
+ROUNDING = 1e-9  # of a bin's width; a smaller difference is taken for a rounding error
 AUTOMATIC = Variable.model_construct()
 
 
 def choose_edges(values: NDArray, wanted: Variable = AUTOMATIC, thresholds: Sequence[float] = ()) -> list[float]:
-    """Round edges around most of the values, or one bin for each whole number.
+    """Return round edges around most of the values, or one bin for each whole number.
 
     Args:
         values: A sample of the variable; NaN is a missing value.
@@ -29,61 +29,113 @@ def choose_edges(values: NDArray, wanted: Variable = AUTOMATIC, thresholds: Sequ
     if wanted.edges:
         return wanted.edges
     if wanted.range:
-        return np.linspace(*wanted.range, (wanted.bins or BINS) + 1).tolist()
-    values = np.append(values[np.isfinite(values)].astype(float), thresholds)
+        n_bins = wanted.bins or BINS
+        return np.linspace(*wanted.range, n_bins + 1).tolist()
+
+    finite = values[np.isfinite(values)].astype(float)
+    values = np.append(finite, thresholds)
     if not len(values):
         return [-0.5, 0.5]
+
+    low, high = _range_to_show(values, thresholds)
+    span = high - low
+    are_whole_numbers = np.all(values == values.round())
+    if span == 0 or (span <= MAX_WHOLE_NUMBERS and are_whole_numbers):
+        return (low - 0.5 + np.arange(span + 2)).tolist()
+
+    if wanted.bins:
+        return _even_edges(low, high, step=span / wanted.bins, anchor=low)
+    anchor = thresholds[0] if thresholds else 0.0
+    return _even_edges(low, high, step=_round_step(span / BINS), anchor=anchor)
+
+
+def _range_to_show(values: NDArray, thresholds: Sequence[float]) -> tuple[float, float]:
+    """Return the ends of a range that holds most of the values and all thresholds."""
     low, high = np.quantile(values, RANGE, method="nearest")
-    low, high = min([low, *thresholds]), max([high, *thresholds])
+    low = min([low, *thresholds])
+    high = max([high, *thresholds])
     if high == low:
-        low, high = values.min(), values.max()
-    if high == low or (high - low <= MAX_WHOLE_NUMBERS and np.all(values == values.round())):
-        return (low - 0.5 + np.arange(high - low + 2)).tolist()
-    least = (high - low) / (wanted.bins or BINS)
-    power = 10.0 ** math.floor(math.log10(least))
-    step = least if wanted.bins else power * next(each for each in ROUND_STEPS if each * power >= least * 0.85)
-    anchor = low if wanted.bins else thresholds[0] if thresholds else 0.0
-    first, last = math.floor((low - anchor) / step + 1e-9), math.ceil((high - anchor) / step - 1e-9)
-    return [float(f"{anchor + step * index:.14g}") for index in range(first, last + 1)]
+        return values.min(), values.max()
+    return low, high
+
+
+def _round_step(step: float) -> float:
+    """Return the smallest round number that is not much smaller than a step."""
+    power = 10.0 ** math.floor(math.log10(step))
+    round_steps = [factor * power for factor in ROUND_STEPS]
+    return min(round_step for round_step in round_steps if round_step >= step * 0.85)
+
+
+def _even_edges(low: float, high: float, step: float, anchor: float) -> list[float]:
+    """Return edges that cover a range, and lie whole steps away from the anchor."""
+    first = math.floor((low - anchor) / step + ROUNDING)
+    last = math.ceil((high - anchor) / step - ROUNDING)
+    edges = []
+    for index in range(first, last + 1):
+        edge = anchor + step * index
+        edges.append(float(f"{edge:.14g}"))  # 0.3 rather than 0.30000000000000004
+    return edges
 
 
 def bin_numbers(values: NDArray, edges: Sequence[float]) -> NDArray[np.intp]:
-    """The bin of each value, where the outer bins take all beyond them. NaN gets the number after the last bin."""
-    size, widths = len(edges) - 1, np.diff(edges)
-    if np.ptp(widths) < 1e-9 * widths[0]:  # ten times faster than a search; the margin keeps an edge in the upper bin
-        numbers = ((np.asarray(values, float) - edges[0]) / widths.mean() + 1e-9).clip(0, size - 1)
+    """Return the bin of each value. The outer bins take all beyond them, and NaN gets the number after the last bin."""
+    n_bins = len(edges) - 1
+    widths = np.diff(edges)
+    if np.ptp(widths) < ROUNDING * widths[0]:  # for equal widths, a division is ten times faster than a search
+        positions = (np.asarray(values, float) - edges[0]) / widths.mean()
+        numbers = (positions + ROUNDING).clip(0, n_bins - 1)  # the margin keeps an edge in the upper bin
     else:
         numbers = np.searchsorted(edges[1:-1], values, side="right")
-    return np.where(np.isnan(values), size, numbers).astype(np.intp)
+    return np.where(np.isnan(values), n_bins, numbers).astype(np.intp)
+
+
+class CutPlot(NamedTuple):
+    """An N-1 plot: the cut that it relaxes, its variable, and its place among the columns of all N-1 plots."""
+
+    cut: str
+    axis: PlotAxis
+    place: slice
 
 
 class Layout:
-    """The columns of one era's sums: for each channel its variables and its score cells, and then the N-1 plots."""
+    """The columns of one era's sums: for each channel its variables and its score cells, and then the N-1 plots.
+
+    Attributes:
+        categories: Those of the era's channels, in the order of their columns.
+        variables: The place of each variable's bins within a channel's columns.
+        cells: The place of the score cells within a channel's columns; a cell is a bin of one class's score.
+        width: The number of columns of one channel.
+        cuts: The N-1 plots.
+        relaxed: The place of all N-1 plots, which are the last columns.
+    """
 
     def __init__(self, plan: PlotPlan, era: str) -> None:
-        self.plan, self.categories = plan, [category for own, category in plan.channels if own == era]
-        self.variables = _side_by_side(plan.variables)
-        start = self.variables[-1].stop if self.variables else 0
-        self.cells = slice(start, start + len(plan.classes) * (len(plan.score_edges) - 1))
-        self.width = self.cells.stop
-        """Of one channel, within which `variables` and `cells` count."""
+        self.plan = plan
+        self.categories = [category for channel_era, category in plan.channels if channel_era == era]
+
+        self.variables: list[slice] = []
+        n_columns = 0
+        for axis in plan.variables:
+            self.variables.append(slice(n_columns, n_columns + _n_bins(axis)))
+            n_columns += _n_bins(axis)
+        self.n_cells = len(plan.classes) * (len(plan.score_edges) - 1)
+        self.width = n_columns + self.n_cells
+        self.cells = slice(n_columns, self.width)
+
+        self.cuts: list[CutPlot] = []
+        self.n_relaxed = 0
+        for cut, axes in plan.cuts.items():
+            for axis in axes:
+                place = slice(self.n_relaxed, self.n_relaxed + _n_bins(axis))
+                self.cuts.append(CutPlot(cut, axis, place))
+                self.n_relaxed = place.stop
+        end_of_channels = len(self.categories) * self.width
+        self.relaxed = slice(end_of_channels, end_of_channels + self.n_relaxed)
 
     def channel(self, index: int) -> slice:
+        """Return the columns of the channel with this index in `categories`."""
         return slice(index * self.width, (index + 1) * self.width)
 
-    @cached_property
-    def cuts(self) -> list[tuple[str, PlotAxis, slice]]:
-        """Each N-1 plot with its cut, and with its place within `relaxed`."""
-        axes = [(cut, axis) for cut, own in self.plan.cuts.items() for axis in own]
-        return [(*pair, place) for pair, place in zip(axes, _side_by_side([axis for _, axis in axes]), strict=True)]
 
-    @cached_property
-    def relaxed(self) -> slice:
-        """The last columns."""
-        start = len(self.categories) * self.width
-        return slice(start, start + (self.cuts[-1][2].stop if self.cuts else 0))
-
-
-def _side_by_side(axes: Sequence[PlotAxis]) -> list[slice]:
-    starts = itertools.accumulate((len(axis.edges) - 1 for axis in axes), initial=0)
-    return [slice(*pair) for pair in itertools.pairwise(starts)]
+def _n_bins(axis: PlotAxis) -> int:
+    return len(axis.edges) - 1

@@ -65,19 +65,22 @@ def disclosure(sample: PlottedSample, plots: Sequence[Indices], sensitivities: N
         plots: For each plot, the columns of those bins that could be shown. A plot is opened whole or not at all.
         sensitivities: The sum of S^2 / B of each signal in the fit.
     """
-    columns = np.concatenate([np.empty(0, np.intp), *plots])
+    columns = _joined(plots)
     bins = sample.bins[:, columns]
-    weights = sample.background[(bins.sum(axis=1) > 0) & (sample.background > 0)]
+    is_plotted = bins.sum(axis=1) > 0
+    weights = sample.background[is_plotted & (sample.background > 0)]
     if not len(weights):  # any collision in a bin with signal would be signal
         has_signal = (bins.T @ abs(sample.signals)).sum(axis=1) > 0
-        return Disclosure([columns[~has_signal]], np.zeros((1, len(sensitivities))))
+        nothing_told = np.zeros((1, len(sensitivities)))
+        return Disclosure([columns[~has_signal]], nothing_told)
     typical_weight = float(np.median(weights))
 
     counts = _Residuals(sample, bins)
     signals = counts.of(sample.signals)
     background = bins.T @ sample.background + EMPTY_BIN * typical_weight
-    alone = share_of(signals**2 / background[:, None], sensitivities)
-    waits = (background < SPARSE_BIN * typical_weight) & (alone.max(axis=1) > NEGLIGIBLE)
+    alone = share_of(signals**2 / background[:, None], sensitivities)  # (bins, signals)
+    is_sparse = background < SPARSE_BIN * typical_weight
+    waits = is_sparse & (alone.max(axis=1) > NEGLIGIBLE)
     turns = _turns([len(plot) for plot in plots], alone, waits)
     order = np.argsort(turns, kind="stable")
 
@@ -87,9 +90,12 @@ def disclosure(sample: PlottedSample, plots: Sequence[Indices], sensitivities: N
     replicas = [counts.of(replica)[order] for replica in _replicas(sample.signals)]
     told = _told(lower, signals[order], replicas)
 
-    ends = np.append(np.flatnonzero(np.diff(turns[order])) + 1, len(order))
-    shares = share_of(np.maximum.accumulate(told[ends - 1], axis=0), sensitivities)
-    return Disclosure(np.split(columns[order], ends[:-1]), shares)
+    # The bins that have the same turn make one step.
+    boundaries = np.flatnonzero(np.diff(turns[order])) + 1
+    last_bins = np.append(boundaries, len(order)) - 1
+    told_after_step = np.maximum.accumulate(told[last_bins], axis=0)
+    steps = np.split(columns[order], boundaries)
+    return Disclosure(steps, share_of(told_after_step, sensitivities))
 
 
 def opened_bins(disclosures: Sequence[Disclosure], allowances: NDArray) -> list[Indices]:
@@ -97,27 +103,48 @@ def opened_bins(disclosures: Sequence[Disclosure], allowances: NDArray) -> list[
 
     The steps that cost least go first, so a sensitive region takes nothing from a harmless one.
     """
-    costs, prices, owners = [], [], []
+    costs = []
+    prices = []
+    samples = []
     for index, part in enumerate(disclosures):
-        affordable = part.shares[(part.shares <= allowances).all(axis=1)]
-        costs.append(np.diff(affordable, axis=0, prepend=0.0))
-        # A dear step shares its price with the cheap ones that it makes way for, so that prices never fall.
-        prices.append(optimize.isotonic_regression(costs[-1].max(axis=1)).x if len(affordable) else np.empty(0))
-        owners.append(np.full(len(affordable), index))
+        is_affordable = (part.shares <= allowances).all(axis=1)
+        step_costs = np.diff(part.shares[is_affordable], axis=0, prepend=0.0)  # (steps, signals)
+        costs.append(step_costs)
+        prices.append(_prices(step_costs))
+        samples.append(np.full(len(step_costs), index))
+    sample_of_step = np.concatenate(samples)
 
     cheapest_first = np.argsort(np.concatenate(prices), kind="stable")
     told = np.concatenate(costs)[cheapest_first].cumsum(axis=0)
-    taken = cheapest_first[(told <= allowances).all(axis=1)]
-    n_steps = np.bincount(np.concatenate(owners)[taken], minlength=len(disclosures))
+    is_allowed = (told <= allowances).all(axis=1)
+    taken = cheapest_first[is_allowed]
+    n_steps = np.bincount(sample_of_step[taken], minlength=len(disclosures))
+
     opened = []
     for part, count in zip(disclosures, n_steps, strict=True):
-        opened.append(np.concatenate([np.empty(0, np.intp), *part.steps[:count]]))
+        opened.append(_joined(part.steps[:count]))
     return opened
+
+
+def _prices(costs: NDArray) -> NDArray:
+    """Return a price for each of a sample's steps, from what it costs of each signal's sensitivity.
+
+    A dear step shares its price with the cheap ones that it makes way for, so that prices never fall.
+    """
+    if not len(costs):
+        return np.empty(0)
+    return optimize.isotonic_regression(costs.max(axis=1)).x
 
 
 def share_of(told: NDArray, sensitivities: NDArray) -> NDArray[np.float64]:
     """Return what is told over the sensitivities. Of a signal that the fit does not see, anything is too much."""
-    return np.divide(told, sensitivities, out=np.where(told > 0, np.inf, 0.0), where=sensitivities > 0)
+    if_unseen = np.where(told > 0, np.inf, 0.0)
+    return np.divide(told, sensitivities, out=if_unseen, where=sensitivities > 0)
+
+
+def _joined(columns: Sequence[Indices]) -> Indices:
+    """Return some arrays of columns as one, even if there are none."""
+    return np.concatenate([np.empty(0, np.intp), *columns])
 
 
 class _Residuals:
@@ -129,6 +156,7 @@ class _Residuals:
         shown_background = sample.shown_bins.T @ sample.background
         filled = np.flatnonzero(shown_background > 0)
         self.shown_bins = sample.shown_bins[:, filled]
+        # Both are (shown bins, bins): the background that lies in both, and its fraction of the shown bin.
         self.overlaps = (self.shown_bins.T.tocsr() @ self.weighted).toarray()
         self.fractions = self.overlaps / shown_background[filled, None]
 
@@ -141,17 +169,20 @@ class _Residuals:
 
     def covariance(self) -> NDArray:
         """Return their covariance without a signal."""
-        return (self.bins.T @ self.weighted).toarray() - self.fractions.T @ self.overlaps
+        of_counts = (self.bins.T @ self.weighted).toarray()
+        return of_counts - self.fractions.T @ self.overlaps
 
 
 def _replicas(signals: sparse.csr_array) -> Iterator[sparse.csr_array]:
+    """Yield copies of the signals in which each event has a random sign."""
     rng = np.random.default_rng(0)
     for _ in range(REPLICAS):
-        yield sparse.diags_array(rng.choice([-1.0, 1.0], signals.shape[0])) @ signals
+        signs = rng.choice([-1.0, 1.0], signals.shape[0])
+        yield sparse.diags_array(signs) @ signals
 
 
 def _told(lower: NDArray, signals: NDArray, replicas: Sequence[NDArray]) -> NDArray:
-    """An upper limit on s C^-1 s of the first counts, for each number of counts and each signal.
+    """Return an upper limit on s C^-1 s of the first counts, for each number of counts and each signal.
 
     With C = L L^T, entry i of L^-1 s is what count i adds to those before it, in standard deviations.
     """
@@ -164,7 +195,7 @@ def _told(lower: NDArray, signals: NDArray, replicas: Sequence[NDArray]) -> NDAr
 
 
 def _turns(plot_sizes: Sequence[int], alone: NDArray, waits: NDArray[np.bool_]) -> Indices:
-    """Each bin's turn to be opened: with its plot, by what that would tell `alone`, or last if the bin `waits`."""
+    """Return each bin's turn to be opened: with its plot, by what that would tell `alone`, or last if it `waits`."""
     plot_of_bin = np.repeat(np.arange(len(plot_sizes)), plot_sizes)
     by_plot = np.zeros((len(plot_sizes), alone.shape[1]))
     np.add.at(by_plot, plot_of_bin[~waits], alone[~waits])
@@ -174,4 +205,5 @@ def _turns(plot_sizes: Sequence[int], alone: NDArray, waits: NDArray[np.bool_]) 
 
 
 def _ranks(values: NDArray) -> Indices:
+    """Return the place of each value in rising order."""
     return np.argsort(np.argsort(values, kind="stable"))

@@ -34,21 +34,22 @@ class _Summed:
     """Some channels with the same bins, added up."""
 
     def __init__(self, search: Search, n_bins: int, fit: FittedValues | None, components: Components) -> None:
-        self.search, self.components = search, components
+        self.search = search
+        self.components = components
         self.nominal = Histograms.empty(len(search.processes), n_bins)
-        self.forecasts = [Forecast(search, n_bins, each) for each in ([None, fit] if fit else [None])]
+        self.before = Forecast(search, n_bins, None)
+        self.after = Forecast(search, n_bins, fit) if fit else None
 
-    def add(self, channel: Channel, era: PlotSums, columns: slice) -> None:
+    def add(self, channel: Channel, era_sums: PlotSums, columns: slice) -> None:
         """Add some columns of an era's sums."""
-        yields, variances, data = era.yields[:-1, columns], era.variances[:-1, columns], era.yields[-1, columns]
-        change = dict(zip(era.directions, era.changes[:, :-1, columns], strict=True))
-        sums = Histograms(yields, variances, data, change, dict.fromkeys(change, np.zeros_like(yields)))
+        sums = _histograms(era_sums, columns)
         shapes = self.search.nuisances.shapes_in(channel, sums, self.components)
-        for forecast in self.forecasts:
-            forecast.add(channel, sums, shapes)
-        self.nominal.yields += yields
-        self.nominal.variances += variances
-        self.nominal.data += data
+        self.before.add(channel, sums, shapes)
+        if self.after:
+            self.after.add(channel, sums, shapes)
+        self.nominal.yields += sums.yields
+        self.nominal.variances += sums.variances
+        self.nominal.data += sums.data
 
     def below_threshold(self) -> Mask:
         """Return the columns that `fit.blind_above` leaves visible for every signal."""
@@ -63,8 +64,21 @@ class _Summed:
     def whole(self, visible: Mask) -> Distribution:
         """Return all its columns, with the data of the visible ones."""
         data = masked(self.nominal.data, visible) if self.search.has_data else None
-        before, *after = (forecast.result() for forecast in self.forecasts)
-        return Distribution("", [], data, before, after[0] if after else None)
+        after = self.after.result() if self.after else None
+        return Distribution(name="", edges=[], data=data, before=self.before.result(), after=after)
+
+
+def _histograms(era_sums: PlotSums, columns: slice) -> Histograms:
+    """Return some columns of an era's sums, whose last row is the data. Their changes are taken to have no noise."""
+    yields = era_sums.yields[:-1, columns]
+    changes = era_sums.changes[:, :-1, columns]
+    return Histograms(
+        yields=yields,
+        variances=era_sums.variances[:-1, columns],
+        data=era_sums.yields[-1, columns],
+        change=dict(zip(era_sums.directions, changes, strict=True)),
+        noise=dict.fromkeys(era_sums.directions, np.zeros_like(yields)),
+    )
 
 
 class _Visible(NamedTuple):
@@ -76,18 +90,34 @@ class _Visible(NamedTuple):
 
 
 class _AllPlots:
-    """The sums of all eras, and while blind their samples of events."""
+    """The sums of all eras, and while blind their samples of events.
+
+    Attributes:
+        regions: The control plots of each region.
+        scores: The plots of the highest score, over all signal regions.
+        relaxed: The N-1 plots.
+        passing: Which columns of the N-1 plots hold an event that passes the cut.
+        selected: The sample of selected events, by region and channel.
+        rejected: For each era, the sample of events that fail just one cut.
+        rivals: The other hypotheses of a scan.
+    """
 
     def __init__(self, search: Search, plots: PlotPlan, totals: YieldSummary) -> None:
-        self.search, self.plots = search, plots
-        self.layout = layout = Layout(plots, search.channels[0].era)
+        self.search = search
+        self.plots = plots
+        self.layout = Layout(plots, search.channels[0].era)
+        self.n_variable_columns = self.layout.cells.start
         self.kinds = {region.name: region.kind for region in totals.regions}
+
         components = completed(totals.components)
-        self.regions = {name: _Summed(search, layout.cells.start, totals.fit, components) for name in self.kinds}
-        self.scores = _Summed(search, layout.cells.stop - layout.cells.start, None, components)
-        self.passing = np.zeros(layout.relaxed.stop - layout.relaxed.start, bool)
-        self.relaxed = _Summed(search, len(self.passing), None, components)
-        self.selected: dict[str, dict[Channel, PlottedEvents]] = {name: {} for name in self.kinds}
+        self.regions: dict[str, _Summed] = {}
+        self.selected: dict[str, dict[Channel, PlottedEvents]] = {}
+        for name in self.kinds:
+            self.regions[name] = _Summed(search, self.n_variable_columns, totals.fit, components)
+            self.selected[name] = {}
+        self.scores = _Summed(search, self.layout.n_cells, None, components)
+        self.relaxed = _Summed(search, self.layout.n_relaxed, None, components)
+        self.passing = np.zeros(self.layout.n_relaxed, bool)
         self.rejected: list[PlottedEvents] = []
         self.rivals: list[str] = []
 
@@ -95,16 +125,18 @@ class _AllPlots:
         """Add the sums of one era."""
         layout = Layout(self.plots, era)
         for index, category in enumerate(layout.categories):
-            channel, region = Channel(era, category), category or INCLUSIVE
+            channel = Channel(era, category)
+            region = category or INCLUSIVE
             if region not in self.regions:
                 continue
-            start = layout.channel(index).start
-            self.regions[region].add(channel, sums, slice(start, start + layout.cells.start))
+            columns = layout.channel(index)
+            first_cell = columns.start + layout.cells.start
+            self.regions[region].add(channel, sums, slice(columns.start, first_cell))
             if self.kinds[region] == "signal":
-                self.scores.add(channel, sums, slice(start + layout.cells.start, start + layout.cells.stop))
+                self.scores.add(channel, sums, slice(first_cell, columns.stop))
             if sums.selected is not None:
                 self.selected[region][channel] = sums.selected.take(sums.selected.group == index)
-        if len(self.passing):
+        if layout.n_relaxed:
             self.relaxed.add(Channel(era, ALL_CHANNELS), sums, layout.relaxed)
         if sums.rejected is not None:
             self.rejected.append(sums.rejected)
@@ -113,57 +145,113 @@ class _AllPlots:
 
     def everything(self, shows: bool) -> _Visible:
         """Return that all columns show their data, or that none does."""
-        regions = {name: np.full(self.layout.cells.start, shows) for name in self.regions}
-        return _Visible(regions, np.full(len(self.scores.nominal.data), shows), np.full(len(self.passing), shows))
+        return _Visible(
+            regions={name: np.full(self.n_variable_columns, shows) for name in self.regions},
+            scores=np.full(self.layout.n_cells, shows),
+            relaxed=np.full(self.layout.n_relaxed, shows),
+        )
 
     def candidates(self) -> _Visible:
         """Return the columns that could show data while blind, if they told nothing."""
-        nothing = self.everything(False)
-        regions = {name: np.full(self.layout.cells.start, kind != "signal") for name, kind in self.kinds.items()}
+        regions = {}
+        for name, kind in self.kinds.items():
+            regions[name] = np.full(self.n_variable_columns, kind != "signal")
         if self.rivals:  # each hypothesis has another sideband, and the plots of two could be subtracted
-            return nothing._replace(regions=regions)
+            return self.everything(False)._replace(regions=regions)
+
         for name, kind in self.kinds.items():
             if kind == "signal":
-                regions[name] = self.regions[name].below_threshold() & ~self._of_own_variable(name)
+                regions[name] = self.regions[name].below_threshold() & ~self._of_fitted_variable(name)
         in_all_sidebands = np.all(list(self.plots.sidebands.values()), axis=0)
         scores = in_all_sidebands & self.scores.below_threshold()
-        return _Visible(regions, scores, ~self.passing & self.relaxed.below_threshold())
+        relaxed = ~self.passing & self.relaxed.below_threshold()
+        return _Visible(regions, scores, relaxed)
 
-    def _of_own_variable(self, region: str) -> Mask:
-        """The columns of the variable of a region's fixed bins, which the sideband cuts on and the fit shows."""
-        own_variable = region_of(self.search.config.regions, region).variable
-        found = np.zeros(self.layout.cells.start, bool)
+    def _of_fitted_variable(self, region: str) -> Mask:
+        """Return the columns of the variable of a region's fixed bins, which the sideband cuts on and the fit shows."""
+        variable = region_of(self.search.config.regions, region).variable
+        is_fitted = np.zeros(self.n_variable_columns, bool)
         for axis, place in zip(self.plots.variables, self.layout.variables, strict=True):
-            found[place] = own_variable in (axis.expression or axis.name, axis.name)
-        return found
+            is_fitted[place] = variable in (axis.expression or axis.name, axis.name)
+        return is_fitted
 
     def visible_while_blind(self, bins: FittedBins, histograms: BinnedYields) -> _Visible:
         """Return the candidates that, with the shown bins of the fit, tell no more than blinding allows."""
-        layout, candidates = self.layout, self.candidates()
+        candidates = self.candidates()
         blinding = PlotBlinding(self.search, bins, histograms, self.rivals)
+        self._add_regions(blinding, candidates)
+        self._add_cuts(blinding, candidates)
+        opened = blinding.decide()
+        opened_in_regions = opened[: len(self.selected)]
+        opened_in_cuts = opened[len(self.selected) :]
+
+        regions = {}
+        scores = candidates.scores
+        for name, columns in zip(self.selected, opened_in_regions, strict=True):
+            is_open = np.isin(np.arange(self.layout.width), columns)
+            regions[name] = is_open[: self.n_variable_columns]
+            if self.kinds[name] == "signal":  # the plots of the highest score add up all signal regions
+                scores = scores & is_open[self.layout.cells]
+
+        relaxed = np.zeros(self.layout.n_relaxed, bool)
+        for columns in opened_in_cuts:
+            relaxed[columns] = True
+        return _Visible(regions, scores, relaxed)
+
+    def _add_regions(self, blinding: PlotBlinding, candidates: _Visible) -> None:
+        """Hand the blinding each region's events, and the candidates among the columns of its plots."""
         for name, events in self.selected.items():
-            plots = [_columns(candidates.regions[name], place) for place in layout.variables]
+            plots = [_columns(candidates.regions[name], place) for place in self.layout.variables]
             if self.kinds[name] == "signal":
-                plots += _bin_by_bin(layout.cells.start + np.flatnonzero(candidates.scores))
-            blinding.add_region(events, plots, layout.width)
+                score_columns = self.layout.cells.start + np.flatnonzero(candidates.scores)
+                plots += _bin_by_bin(score_columns)
+            blinding.add_region(events, plots, self.layout.width)
+
+    def _add_cuts(self, blinding: PlotBlinding, candidates: _Visible) -> None:
+        """Hand the blinding the events that each cut rejects, and the candidates among the columns of its plots."""
         rejected = PlottedEvents.joined(self.rejected)
         for index, cut in enumerate(self.plots.cuts):
             plots = []
-            for name, _, place in layout.cuts:
-                plots += _bin_by_bin(_columns(candidates.relaxed, place)) if name == cut else []
-            blinding.add_cut(rejected.take(rejected.group == index), plots, len(self.passing))
-        opened = blinding.decide()
+            for plot in self.layout.cuts:
+                if plot.cut == cut:
+                    plots += _bin_by_bin(_columns(candidates.relaxed, plot.place))
+            events = rejected.take(rejected.group == index)
+            blinding.add_cut(events, plots, self.layout.n_relaxed)
 
-        regions, scores = {}, candidates.scores
-        for name, columns in zip(self.selected, opened, strict=False):
-            is_open = np.isin(np.arange(layout.width), columns)
-            regions[name] = is_open[: layout.cells.start]
-            if self.kinds[name] == "signal":  # the plots of the highest score add up all signal regions
-                scores = scores & is_open[layout.cells]
-        relaxed = np.zeros(len(self.passing), bool)
-        for columns in opened[len(regions) :]:
-            relaxed[columns] = True
-        return _Visible(regions, scores, relaxed)
+    def region_plots(self, name: str, visible: Mask) -> RegionDistributions:
+        """Return the control plots of one region. A plot without any visible column is withheld."""
+        whole = self.regions[name].whole(visible)
+        variables = []
+        withheld = []
+        for axis, place in zip(self.plots.variables, self.layout.variables, strict=True):
+            if visible[place].any():
+                variables.append(_plot(whole, axis, place))
+            else:
+                withheld.append(axis.name)
+        kind = self.kinds[name]
+        is_sideband = self.plots.blind and kind == "signal"
+        return RegionDistributions(name, kind, is_sideband, variables, withheld)
+
+    def cut_plots(self, visible: Mask) -> dict[str, list[Distribution]]:
+        """Return the N-1 plots of each cut."""
+        if not self.layout.cuts:
+            return {}
+        whole = self.relaxed.whole(visible)
+        by_cut: dict[str, list[Distribution]] = {}
+        for cut, axis, place in self.layout.cuts:
+            by_cut.setdefault(cut, []).append(_plot(whole, axis, place))
+        return by_cut
+
+    def score_plots(self, visible: Mask) -> list[Distribution]:
+        """Return for each class the plot of its score, for the events in which that is the highest."""
+        whole = self.scores.whole(visible)
+        edges = self.plots.score_edges
+        n_bins = len(edges) - 1
+        distributions = []
+        for index, name in enumerate(self.plots.classes):
+            place = slice(index * n_bins, (index + 1) * n_bins)
+            distributions.append(_plot(whole, PlotAxis(name, edges), place))
+        return distributions
 
 
 def compare_distributions(
@@ -188,47 +276,30 @@ def compare_distributions(
         histograms: The data that those bins show.
     """
     channels = [Channel(era, category) for era, category in plots.channels]
-    search = Search(config, [*channels, *(Channel(era, ALL_CHANNELS) for era in eras)])
-    summed = _AllPlots(search, plots, totals)
+    channels += [Channel(era, ALL_CHANNELS) for era in eras]
+    all_plots = _AllPlots(Search(config, channels), plots, totals)
     for era, stored in eras.items():
-        summed.add(era, stored.load())
-    layout = summed.layout
-    visible = summed.visible_while_blind(bins, histograms) if plots.blind else summed.everything(True)
+        all_plots.add(era, stored.load())
 
-    regions = []
-    for name, kind in summed.kinds.items():
-        whole = summed.regions[name].whole(visible.regions[name])
-        variables, withheld = [], []
-        for axis, place in zip(plots.variables, layout.variables, strict=True):
-            if visible.regions[name][place].any():
-                variables.append(_plot(whole, axis, place))
-            else:
-                withheld.append(axis.name)
-        regions.append(RegionDistributions(name, kind, plots.blind and kind == "signal", variables, withheld))
+    visible = all_plots.visible_while_blind(bins, histograms) if plots.blind else all_plots.everything(True)
 
-    cuts: dict[str, list[Distribution]] = {}
-    if layout.cuts:
-        whole = summed.relaxed.whole(visible.relaxed)
-        for cut, axis, place in layout.cuts:
-            cuts.setdefault(cut, []).append(_plot(whole, axis, place))
-
-    whole = summed.scores.whole(visible.scores)
-    size = len(plots.score_edges) - 1
-    highest = []
-    for index, name in enumerate(plots.classes):
-        highest.append(_plot(whole, PlotAxis(name, plots.score_edges), slice(index * size, (index + 1) * size)))
-    return DistributionsRecord(regions, cuts, highest)
+    return DistributionsRecord(
+        regions=[all_plots.region_plots(name, visible.regions[name]) for name in all_plots.regions],
+        cuts=all_plots.cut_plots(visible.relaxed),
+        scores=all_plots.score_plots(visible.scores),
+    )
 
 
 def _columns(is_candidate: Mask, place: slice) -> Indices:
-    """The columns of one plot that are candidates."""
+    """Return the columns of one plot that are candidates."""
     return place.start + np.flatnonzero(is_candidate[place])
 
 
 def _bin_by_bin(columns: Indices) -> list[Indices]:
-    """Each column as a plot of its own, for a plot that is worth showing in part."""
+    """Return each column as a plot of its own, for a plot that is worth showing in part."""
     return list(columns[:, None])
 
 
 def _plot(whole: Distribution, axis: PlotAxis, place: slice) -> Distribution:
+    """Return the columns at one place as a plot with this axis."""
     return replace(whole.part(place), name=axis.name, edges=axis.edges, thresholds=axis.thresholds)

@@ -1,6 +1,6 @@
 """Fill the control plots and the N-1 plots of one chunk under all its variations, from one read of its file."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -18,11 +18,11 @@ from analysis.events.plot_variables import PlotVariables
 from analysis.events.readers.files import Chunk
 from analysis.events.region_variables import evaluated
 from analysis.events.variations import Direction, Variation
-from analysis.records.distributions import PlotPlan
+from analysis.records.distributions import PlotAxis, PlotPlan
 from analysis.records.plot_sums import PlotSums
 from analysis.records.plotted_events import NO_BIN, OWN_HYPOTHESIS, PlottedEvents, priorities
 from analysis.records.regions import FixedSideband
-from analysis.steps.control_plots.axes import Layout, bin_numbers
+from analysis.steps.control_plots.axes import CutPlot, Layout, bin_numbers
 from analysis.steps.scoring.batches import Channel
 from analysis.steps.scoring.highest_score import score_cells
 from analysis.steps.scoring.tables import score_matrix
@@ -30,10 +30,22 @@ from analysis.steps.scoring.tables import score_matrix
 Scores = NDArray[np.float32]
 DATA = ""
 """The name of collision data among the processes."""
+NO_CHANNEL = -1
+NO_CUT = -1
 
 
 class ChunkToPlot(NamedTuple):
-    """`scored` is its table from `score_events`, which lacks the selected rows that are `duplicates`."""
+    """One chunk with all that it takes to plot it.
+
+    Attributes:
+        plan: How its dataset is read and selected.
+        listed: The variables that the configuration asks for.
+        chunk: The file and its range of entries.
+        variations: Those that apply to its dataset.
+        scored: Its table from `score_events`, which lacks the selected rows that are `duplicates`.
+        duplicates: The selected rows whose collisions were seen before.
+        scale: The factor on all its weights.
+    """
 
     plan: Plan
     listed: PlotVariables
@@ -53,35 +65,45 @@ def fill_plots(plots: PlotPlan, work: ChunkToPlot, scorer: Scorer, view: Callabl
         scorer: For the events that a shift changes.
         view: Gives the scores of one hypothesis, if there are several.
     """
-    plan, layout = work.plan, Layout(plots, work.plan.era)
+    layout = Layout(plots, work.plan.era)
     directions: dict[str, Direction] = {}
     lookups = dict(work.listed.lookups)
     for variation in work.variations:
         directions |= variation.directions
         lookups |= variation.lookups
-    with reporting(plan, work.chunk), open_chunk(plan, work.chunk, lookups) as opened:
-        first = Pass(opened, opened.nominal)
-        relaxed = {cut: RelaxedWeights(first, cut) for cut in plots.cuts}
-        repeated = first.rows[np.array(work.duplicates, np.intp)]
+
+    with reporting(work.plan, work.chunk), open_chunk(work.plan, work.chunk, lookups) as opened:
+        nominal_run = Pass(opened, opened.nominal)
+        relaxed = {cut: RelaxedWeights(nominal_run, cut) for cut in plots.cuts}
+        repeated = nominal_run.rows[np.array(work.duplicates, np.intp)]
 
         def binned(run: Pass) -> _Binned:
-            rows = np.flatnonzero(~np.isin(run.rows, repeated))
-            if run is first:
-                scores = score_matrix(work.scored)
-            else:
-                features = np.array([run.features[name][rows] for name in scorer.feature_names]).T
-                scores = scorer.score(features, opened.ids[run.rows[rows]])
-            return _Binned(layout, run, rows, view(scores) if view else scores, relaxed)
+            counted = np.flatnonzero(~np.isin(run.rows, repeated))
+            scores = score_matrix(work.scored) if run is nominal_run else _score_again(scorer, run, counted)
+            if view:
+                scores = view(scores)
+            return _Binned(layout, run, counted, scores, relaxed)
 
-        nominal = binned(first)
-        yields, variances = (work.scale**power * nominal.sums(NO_CHANGE, power) for power in (1, 2))
+        nominal = binned(nominal_run)
+        yields = work.scale * nominal.sums(NO_CHANGE)
+        variances = work.scale**2 * nominal.sums(NO_CHANGE, power=2)
+
         changes = np.empty((len(directions), *yields.shape), np.float32)
-        for change, direction in zip(changes, directions.values(), strict=True):
-            events = binned(Pass(opened, opened.varied(direction), first)) if direction.moves_events else nominal
-            change[:] = work.scale * events.sums(direction) - yields
-        processes = [DATA] if nominal.is_observed else opened.processes
+        for index, direction in enumerate(directions.values()):
+            events = nominal
+            if direction.moves_events:
+                varied_run = Pass(opened, opened.varied(direction), nominal_run)
+                events = binned(varied_run)
+            changes[index] = work.scale * events.sums(direction) - yields
+
         sums = PlotSums(
-            processes, list(directions), yields, variances, changes, nominal.passing(), nominal.collisions()
+            processes=[DATA] if nominal.is_observed else opened.processes,
+            directions=list(directions),
+            yields=yields,
+            variances=variances,
+            changes=changes,
+            passing=nominal.passing(),
+            collisions=nominal.collisions(),
         )
         if plots.blind and not nominal.is_observed:
             sums.selected = nominal.selected_events(work.scale).thinned()
@@ -89,99 +111,191 @@ def fill_plots(plots: PlotPlan, work: ChunkToPlot, scorer: Scorer, view: Callabl
         return sums
 
 
+def _score_again(scorer: Scorer, run: Pass, counted: NDArray[np.intp]) -> Scores:
+    """Return the scores of some of a run's selected events, whose features a shift has changed."""
+    columns = [run.features[name][counted] for name in scorer.feature_names]
+    event_ids = run.chunk.ids[run.rows[counted]]
+    return scorer.score(np.array(columns).T, event_ids)
+
+
+class _RelaxedPlot(NamedTuple):
+    """The events of one N-1 plot: their rows in the chunk, whether they pass its cut, and their columns."""
+
+    cut: str
+    rows: NDArray[np.intp]
+    passes: NDArray[np.bool_]
+    bins: NDArray[np.intp]
+
+
 class _Binned:
-    """The bins of one run's events in every plot, which many sets of weights can then fill."""
+    """The bins of one run's events in every plot, which many sets of weights can then fill.
+
+    A group is one process in one channel. A slot is a bin of one group, counted on through all groups.
+
+    Args:
+        layout: The columns of the plots.
+        run: The selection of the chunk, nominal or under a shift.
+        counted: Which of its selected events count, as places among them.
+        scores: The scores of those events.
+        relaxed: For each cut, the weights of the events that it alone rejects.
+    """
 
     def __init__(
-        self, layout: Layout, run: Pass, rows: NDArray[np.intp], scores: Scores, relaxed: Mapping[str, RelaxedWeights]
+        self,
+        layout: Layout,
+        run: Pass,
+        counted: NDArray[np.intp],
+        scores: Scores,
+        relaxed: Mapping[str, RelaxedWeights],
     ) -> None:
-        self.layout, self.run, self.relaxed = layout, run, relaxed
-        self.counted, self.scores = rows, scores
-        plots, plan, categories = layout.plan, run.chunk.plan, layout.categories
+        self.layout = layout
+        self.run = run
+        self.counted = counted
+        self.scores = scores
+        self.relaxed = relaxed
+        plan = run.chunk.plan
         self.is_observed = plan.data and not plan.process  # an estimate from data has a process
 
-        # A channel that only a shift reaches is in no figure, and gets -1.
-        known = [categories.index(name) if name in categories else -1 for name in run.channels]
-        self.channel = np.array(known)[run.channel[rows]]
-        group = run.chunk.process[run.rows[rows]] * len(categories) + self.channel
+        self.channel = self._channels()
+        process = run.chunk.process[run.rows[counted]]
+        group = process * len(layout.categories) + self.channel
 
-        cells = score_cells(scores, plots.score_edges)
+        # The plots of the highest score have all of the prediction, but only those collisions that they may show.
+        cells = score_cells(scores, layout.plan.score_edges)
         in_shown_cell, self.is_shown = self._in_sidebands(cells)
-        has_cell = in_shown_cell if self.is_observed else self.channel >= 0
-        self.cell_rows = rows[has_cell]
-        self.cell_slots = (group * (layout.cells.stop - layout.cells.start) + cells)[has_cell]
+        has_cell = in_shown_cell if self.is_observed else self.channel != NO_CHANNEL
+        self.cell_rows = counted[has_cell]
+        self.cell_slots = (group * layout.n_cells + cells)[has_cell]
         self.cell_columns = np.where(in_shown_cell, layout.cells.start + cells, NO_BIN)
 
-        self.rows = rows[self.is_shown]
+        # Each control plot has one slot more than bins, for the events without a value.
+        self.shown_rows = counted[self.is_shown]
         shown_group = group[self.is_shown].astype(np.intp)
-        self.bins, self.slots = [], []
-        for axis in plots.variables:
-            what = f"plots.variables.{axis.name}"
-            values = evaluated(run, axis.expression, what) if axis.expression else run.features[axis.name]
-            self.bins.append(bin_numbers(values[self.rows], axis.edges))
-            self.slots.append(shown_group * len(axis.edges) + self.bins[-1])
-        self.cuts = list(self._relaxed_plots())
+        self.bins = []
+        self.slots = []
+        for axis in layout.plan.variables:
+            values = self._values(axis)
+            bins = bin_numbers(values[self.shown_rows], axis.edges)
+            self.bins.append(bins)
+            self.slots.append(shown_group * len(axis.edges) + bins)
+
+        self.cuts = [self._relaxed_plot(plot) for plot in layout.cuts]
+
+    def _channels(self) -> NDArray[np.intp]:
+        """Return each event's channel in the layout. One that only a shift reaches is in no figure: `NO_CHANNEL`."""
+        categories = self.layout.categories
+        places = np.full(len(self.run.channels), NO_CHANNEL)
+        for index, category in enumerate(self.run.channels):
+            if category in categories:
+                places[index] = categories.index(category)
+        return places[self.run.channel[self.counted]]
+
+    def _values(self, axis: PlotAxis) -> NDArray:
+        """Return the variable of a control plot for all selected events."""
+        if axis.expression:
+            return evaluated(self.run, axis.expression, f"plots.variables.{axis.name}")
+        return self.run.features[axis.name]
 
     def _in_sidebands(self, cells: NDArray[np.intp]) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-        """Which events the plots of the highest score may count, and which the control plots may."""
-        plots, run = self.layout.plan, self.run
-        by_score = self.channel >= 0
-        for_control_plots = by_score.copy()
+        """Return which events the plots of the highest score may count, and which the control plots may."""
+        plots = self.layout.plan
+        run = self.run
+        for_score_plots = self.channel != NO_CHANNEL
+        for_control_plots = for_score_plots.copy()
         for index, category in enumerate(self.layout.categories):
             name = Channel(run.chunk.plan.era, category).name
             if name not in plots.sidebands:
                 continue
             inside = self.channel == index
-            by_score[inside] = np.array(plots.sidebands[name])[cells[inside]]
+            is_sideband_cell = np.array(plots.sidebands[name])
+            for_score_plots[inside] = is_sideband_cell[cells[inside]]
             if name in plots.fixed_sidebands and run.variable is not None:
                 values = run.variable[self.counted[inside]]
                 for_control_plots[inside] = _in_fixed_sideband(values, plots.fixed_sidebands[name])
             else:
-                for_control_plots[inside] = by_score[inside]
-        return by_score, for_control_plots
+                for_control_plots[inside] = for_score_plots[inside]
+        return for_score_plots, for_control_plots
 
-    def _relaxed_plots(self) -> Iterator["_RelaxedPlot"]:
-        run, hides = self.run, self.is_observed and self.layout.plan.blind
-        for cut, axis, place in self.layout.cuts:
-            rows = passing_others(run, cut)
-            passes = run.cuts[cut][rows] if cut in run.cuts else np.ones(len(rows), bool)
-            variables = cut_variables(run, cut) if cut in run.cuts else {}
-            absent = np.full(len(rows), 1.0 if axis.name == PASSES else np.nan)  # in a file that lacks this cut
-            bins = bin_numbers(variables[axis.name].values[rows] if axis.name in variables else absent, axis.edges)
-            kept = (bins < len(axis.edges) - 1) & ~(passes & hides)
-            yield _RelaxedPlot(cut, rows[kept], passes[kept], place.start + bins[kept])
+    def _relaxed_plot(self, plot: CutPlot) -> _RelaxedPlot:
+        """Return the events of one N-1 plot. While blind, it has no collision that passes the cut."""
+        run = self.run
+        cut, axis, place = plot
+        rows = passing_others(run, cut)
+        if cut in run.cuts:
+            passes = run.cuts[cut][rows]
+            variables = cut_variables(run, cut)
+        else:  # in a file that lacks this cut
+            passes = np.ones(len(rows), bool)
+            variables = {}
+
+        if axis.name in variables:
+            values = variables[axis.name].values[rows]
+        elif axis.name == PASSES:
+            values = np.ones(len(rows))
+        else:
+            values = np.full(len(rows), np.nan)
+        bins = bin_numbers(values, axis.edges)
+
+        kept = bins < len(axis.edges) - 1  # those that have a value
+        if self.is_observed and self.layout.plan.blind:
+            kept &= ~passes
+        return _RelaxedPlot(cut, rows[kept], passes[kept], place.start + bins[kept])
 
     def sums(self, direction: Direction, power: int = 1) -> NDArray[np.float64]:
-        """Of the weights to some power, by process and column."""
-        layout, run = self.layout, self.run
-        n_processes, weight = len(run.chunk.processes), run.weight(direction)
-        n_groups, shown = n_processes * len(layout.categories), weight[self.rows] ** power
-        parts = [
-            np.bincount(slots, shown, n_groups * len(axis.edges)).reshape(n_groups, -1)[:, :-1]
-            for slots, axis in zip(self.slots, layout.plan.variables, strict=True)
-            if n_groups
-        ]
-        n_cells = layout.cells.stop - layout.cells.start
-        parts.append(
-            np.bincount(self.cell_slots, weight[self.cell_rows] ** power, n_groups * n_cells).reshape(-1, n_cells)
-        )
+        """Return the sums of the weights in one direction to some power, by process and column."""
+        weight = self.run.weight(direction)
+        in_channels = self._channel_sums(weight, power)
+        in_relaxed_plots = self._relaxed_sums(weight, direction, power)
+        return np.hstack([in_channels, in_relaxed_plots])
 
-        size = layout.relaxed.stop - layout.relaxed.start
-        relaxed, of_selected = np.zeros(n_processes * size), np.full(run.chunk.length, np.nan)
-        of_selected[run.rows] = 0.0  # stays for a collision that was seen before
-        of_selected[run.rows[self.counted]] = weight[self.counted]
-        for plot in self.cuts if not self.is_observed else ():
-            weights = of_selected[plot.rows]
-            if (others := np.isnan(weights)).any():
-                weights[others] = self.relaxed[plot.cut].of(run, plot.rows[others], direction)
-            relaxed += np.bincount(run.chunk.process[plot.rows] * size + plot.bins, weights**power, len(relaxed))
-        return np.hstack([np.hstack(parts).reshape(n_processes, -1), relaxed.reshape(n_processes, -1)])
+    def _channel_sums(self, weight: NDArray, power: int) -> NDArray:
+        """Return the sums in the variables and score cells of all channels, by process and column."""
+        layout = self.layout
+        n_processes = len(self.run.chunk.processes)
+        n_groups = n_processes * len(layout.categories)
+
+        parts = []  # each is (groups, bins of one plot)
+        shown_weight = weight[self.shown_rows] ** power
+        for slots, axis in zip(self.slots, layout.plan.variables, strict=True):
+            n_slots = len(axis.edges)
+            sums = np.bincount(slots, shown_weight, n_groups * n_slots)
+            parts.append(sums.reshape(n_groups, n_slots)[:, :-1])
+
+        cell_weight = weight[self.cell_rows] ** power
+        sums = np.bincount(self.cell_slots, cell_weight, n_groups * layout.n_cells)
+        parts.append(sums.reshape(n_groups, layout.n_cells))
+        return np.hstack(parts).reshape(n_processes, -1)
+
+    def _relaxed_sums(self, weight: NDArray, direction: Direction, power: int) -> NDArray:
+        """Return the sums in the N-1 plots, by process and column. Data have none here, but give `collisions`."""
+        run = self.run
+        n_processes = len(run.chunk.processes)
+        n_columns = self.layout.n_relaxed
+        if self.is_observed:
+            return np.zeros((n_processes, n_columns))
+
+        weight_of_row = np.full(run.chunk.length, np.nan)  # stays for an event that is not selected
+        weight_of_row[run.rows] = 0.0  # stays for a collision that was seen before
+        weight_of_row[run.rows[self.counted]] = weight[self.counted]
+
+        sums = np.zeros(n_processes * n_columns)
+        for plot in self.cuts:
+            weights = weight_of_row[plot.rows]
+            is_rejected = np.isnan(weights)
+            if is_rejected.any():
+                weights[is_rejected] = self.relaxed[plot.cut].of(run, plot.rows[is_rejected], direction)
+            slots = run.chunk.process[plot.rows] * n_columns + plot.bins
+            sums += np.bincount(slots, weights**power, len(sums))
+        return sums.reshape(n_processes, n_columns)
 
     def selected_events(self, scale: float) -> PlottedEvents:
         """Return the selected events with their columns within a channel. Only those of the sideband have any."""
-        layout, run = self.layout, self.run
-        columns = _no_columns(len(self.counted), len(layout.variables) + 1, layout.width)
-        for index, (bins, place) in enumerate(zip(self.bins, layout.variables, strict=True)):
+        layout = self.layout
+        run = self.run
+        n_plots = len(layout.variables) + 1  # the last is that of the highest score
+        columns = _no_columns(len(self.counted), n_plots, layout.width)
+        for index, place in enumerate(layout.variables):
+            bins = self.bins[index]
             has_value = bins < place.stop - place.start
             columns[self.is_shown, index] = np.where(has_value, place.start + bins, NO_BIN)
         columns[:, -1] = self.cell_columns
@@ -193,21 +307,28 @@ class _Binned:
 
     def rejected_events(self, scale: float) -> PlottedEvents:
         """Return the events that fail just one cut, with their columns among those of the N-1 plots."""
-        cuts, length = self.layout.plan.cuts, self.run.chunk.length
+        cuts = self.layout.plan.cuts
+        n_events = self.run.chunk.length
         most_plots = max(map(len, cuts.values()), default=0)
-        columns = _no_columns(length, most_plots, self.layout.relaxed.stop - self.layout.relaxed.start)
-        cut_of_event, weight = np.full(length, -1), np.zeros(length)
+        columns = _no_columns(n_events, most_plots, self.layout.n_relaxed)
+        cut_of_event = np.full(n_events, NO_CUT)
+        weight = np.zeros(n_events)
+
         for cut_index, cut in enumerate(cuts):
-            for plot_index, plot in enumerate(plot for plot in self.cuts if plot.cut == cut):
-                columns[plot.rows[~plot.passes], plot_index] = plot.bins[~plot.passes]
-                cut_of_event[plot.rows[~plot.passes]] = cut_index
-            if len(rows := np.flatnonzero(cut_of_event == cut_index)):
+            plots = [plot for plot in self.cuts if plot.cut == cut]
+            for plot_index, plot in enumerate(plots):
+                failing_rows = plot.rows[~plot.passes]
+                columns[failing_rows, plot_index] = plot.bins[~plot.passes]
+                cut_of_event[failing_rows] = cut_index
+            rows = np.flatnonzero(cut_of_event == cut_index)
+            if len(rows):
                 weight[rows] = scale * self.relaxed[cut].of(self.run, rows, NO_CHANGE)
-        rows = np.flatnonzero(cut_of_event >= 0)
+
+        rows = np.flatnonzero(cut_of_event != NO_CUT)
         return self._events(rows, cut_of_event[rows], weight[rows], columns[rows])
 
     def _events(self, rows: NDArray[np.intp], group: NDArray, weight: NDArray, columns: NDArray) -> PlottedEvents:
-        """Some rows of the chunk, as yet without scores or a region's variable."""
+        """Return some rows of the chunk, as yet without scores or a region's variable."""
         chunk = self.run.chunk
         return PlottedEvents(
             group=group,
@@ -221,31 +342,30 @@ class _Binned:
         )
 
     def passing(self) -> NDArray[np.bool_]:
-        found = np.zeros(self.layout.relaxed.stop - self.layout.relaxed.start, bool)
+        """Return which columns of the N-1 plots hold an event that passes the plot's cut."""
+        has_passing_event = np.zeros(self.layout.n_relaxed, bool)
         for plot in self.cuts:
-            found[plot.bins[plot.passes]] = True
-        return found
+            has_passing_event[plot.bins[plot.passes]] = True
+        return has_passing_event
 
     def collisions(self) -> NDArray[np.uint64]:
-        chunk = self.run.chunk
-        pairs = [[chunk.ids[plot.rows], plot.bins.astype(np.uint64)] for plot in self.cuts if self.is_observed]
-        return np.hstack([np.empty((2, 0), np.uint64), *pairs])
+        """Return the collisions in the N-1 plots, as a row of their ids and a row of their columns."""
+        parts = [np.empty((2, 0), np.uint64)]
+        if self.is_observed:
+            for plot in self.cuts:
+                event_ids = self.run.chunk.ids[plot.rows]
+                parts.append(np.array([event_ids, plot.bins.astype(np.uint64)]))
+        return np.hstack(parts)
 
 
 def _in_fixed_sideband(values: NDArray[np.float64], sideband: FixedSideband) -> NDArray[np.bool_]:
+    """Return which values of a region's variable lie in a bin of its sideband."""
     bins = FixedBins(tuple(sideband.edges), sideband.overflow).bins_at(values)
-    return (bins != OUTSIDE) & np.array(sideband.is_sideband)[bins]
+    is_sideband = np.array(sideband.is_sideband)
+    return (bins != OUTSIDE) & is_sideband[bins]
 
 
 def _no_columns(n_events: int, n_plots: int, n_columns: int) -> NDArray[np.signedinteger]:
-    """In the smallest type that can hold a column's number, since there is one for each event and plot."""
-    return np.full((n_events, n_plots), NO_BIN, np.min_scalar_type(-1 - n_columns))
-
-
-class _RelaxedPlot(NamedTuple):
-    """The events of one N-1 plot: their rows in the chunk, whether they pass its cut, and their columns."""
-
-    cut: str
-    rows: NDArray[np.intp]
-    passes: NDArray[np.bool_]
-    bins: NDArray[np.intp]
+    """Return `NO_BIN` for each event and plot. These are many, so they get the smallest type that holds a column."""
+    smallest_type = np.min_scalar_type(-1 - n_columns)
+    return np.full((n_events, n_plots), NO_BIN, smallest_type)

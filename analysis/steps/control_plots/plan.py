@@ -28,13 +28,13 @@ PROBED_EVENTS = 1_000
 class Probe(NamedTuple):
     """One dataset of the prediction: its plan, what to plot, and each chunk with the table of its selected events.
 
-    `own_options` are those of the selection that an estimate from data sets.
+    `estimate_options` are those of the selection that an estimate from data sets.
     """
 
     plan: Plan
     listed: PlotVariables
     chunks: Sequence[tuple[Chunk, Stored[pa.Table]]]
-    own_options: Sequence[str]
+    estimate_options: Sequence[str]
 
 
 def plan_plots(
@@ -49,65 +49,98 @@ def plan_plots(
         events: For their channels.
         blind: Whether there are collision data of which some must stay hidden.
     """
-    found = [probed for probe in probes if (probed := _probed(probe))]
-    variables = _control_axes(config, probes[0].listed.expressions, found)
-    cuts = _cut_axes(config, found)
-    stacks = performance.stacks
-    channels = [(channel.era, channel.category) for channel in events.channels]
+    samples = []
+    for probe in probes:
+        chunk = _first_selected_events(probe)
+        if chunk is not None:
+            samples.append(_sample_of(probe, chunk))
+
     return PlotPlan(
-        variables, cuts, performance.classes, stacks.edges, channels, stacks.sidebands, blind, stacks.fixed_sidebands
+        variables=_control_axes(config, probes[0].listed.expressions, samples),
+        cuts=_cut_axes(config, samples),
+        classes=performance.classes,
+        score_edges=performance.stacks.edges,
+        channels=[(channel.era, channel.category) for channel in events.channels],
+        sidebands=performance.stacks.sidebands,
+        blind=blind,
+        fixed_sidebands=performance.stacks.fixed_sidebands,
     )
 
 
-class _Probed(NamedTuple):
+class _Sample(NamedTuple):
+    """The values of some events of one dataset.
+
+    Attributes:
+        values: Each variable of the control plots, for the selected events.
+        cut_values: By cut and variable, the values of the events that pass all other cuts.
+        thresholds: By cut and variable, the values at which the cut is made.
+    """
+
     values: dict[str, NDArray]
-    cuts: dict[tuple[str, str], NDArray]
+    cut_values: dict[tuple[str, str], NDArray]
     thresholds: dict[tuple[str, str], list[float]]
 
 
-def _control_axes(config: Analysis, listed: Mapping[str, str], found: Sequence[_Probed]) -> list[PlotAxis]:
-    axes, seen = [], set()
-    for name in found[0].values:
-        values = np.concatenate([probed.values[name] for probed in found])
+def _control_axes(config: Analysis, listed: Mapping[str, str], samples: Sequence[_Sample]) -> list[PlotAxis]:
+    """Return the bins of each control plot. `listed` has the expressions of the variables that the user asks for."""
+    axes = []
+    seen = set()
+    for name in samples[0].values:
+        values = np.concatenate([sample.values[name] for sample in samples])
         # The same numbers under a second name, such as the pT of a jet that is also in a list of objects, need no plot.
-        is_repeat = bool(np.ptp(values)) and values.tobytes() in seen
+        varies = bool(np.ptp(values))
+        is_repeat = varies and values.tobytes() in seen
         seen.add(values.tobytes())
         if name in listed or not is_repeat:
-            edges = choose_edges(values, config.plots.variables.get(name, AUTOMATIC))
+            wanted = config.plots.variables.get(name, AUTOMATIC)
+            edges = choose_edges(values, wanted)
             axes.append(PlotAxis(name, edges, listed.get(name)))
     return axes
 
 
-def _cut_axes(config: Analysis, found: Sequence[_Probed]) -> dict[str, list[PlotAxis]]:
-    """Those of the cuts that every dataset may relax."""
+def _cut_axes(config: Analysis, samples: Sequence[_Sample]) -> dict[str, list[PlotAxis]]:
+    """Return the bins of the N-1 plots of each cut that every dataset may relax."""
     axes: dict[str, list[PlotAxis]] = {}
-    for (cut, name), thresholds in found[0].thresholds.items():
-        if any((cut, name) not in probed.cuts for probed in found):
+    for (cut, name), thresholds in samples[0].thresholds.items():
+        if any((cut, name) not in sample.cut_values for sample in samples):
             continue
-        values = np.concatenate([probed.cuts[cut, name] for probed in found])
+        if name == PASSES:
+            values = np.array([0, 1])
+        else:
+            values = np.concatenate([sample.cut_values[cut, name] for sample in samples])
         wanted = config.plots.variables.get(name, AUTOMATIC)
-        edges = choose_edges(np.array([0, 1]) if name == PASSES else values, wanted, thresholds)
+        edges = choose_edges(values, wanted, thresholds)
         axes.setdefault(cut, []).append(PlotAxis(name, edges, None, thresholds))
     return axes
 
 
-def _probed(probe: Probe) -> _Probed | None:
-    """From the first chunk that has selected events, as far as it takes to find enough of them."""
+def _first_selected_events(probe: Probe) -> Chunk | None:
+    """Return the first chunk that has selected events, cut short once it holds enough of them. None if none has."""
     for chunk, selected in probe.chunks:
-        if len(entries := selected.load(columns=["entry"])["entry"]):  # type: ignore[call-arg]
-            if not probe.plan.process_column:  # whose file may be sorted by process
-                chunk = chunk._replace(stop=entries[:PROBED_EVENTS][-1].as_py() + 1)
-            break
-    else:
-        return None
+        table = selected.load(columns=["entry"])  # type: ignore[call-arg]
+        entries = table["entry"][:PROBED_EVENTS]
+        if not len(entries):
+            continue
+        if probe.plan.process_column:  # whose file may be sorted by process
+            return chunk
+        last_entry = entries[-1].as_py()
+        return chunk._replace(stop=last_entry + 1)
+    return None
+
+
+def _sample_of(probe: Probe, chunk: Chunk) -> _Sample:
+    """Read one chunk, and return the values of all that is plotted."""
+    sample = _Sample(values={}, cut_values={}, thresholds={})
     with reporting(probe.plan, chunk), open_chunk(probe.plan, chunk, probe.listed.lookups) as opened:
         run = Pass(opened, opened.nominal)
-        values = {
-            name: evaluated(run, text, f"plots.variables.{name}") for name, text in probe.listed.expressions.items()
-        }
-        probed = _Probed(values | {name: each for name, each in run.features.items() if name not in values}, {}, {})
-        for cut in relaxed_cuts(run, probe.own_options):
+        for name, expression in probe.listed.expressions.items():
+            sample.values[name] = evaluated(run, expression, f"plots.variables.{name}")
+        for name, feature in run.features.items():
+            sample.values.setdefault(name, feature)
+
+        for cut in relaxed_cuts(run, probe.estimate_options):
             rows = passing_others(run, cut)
             for name, variable in cut_variables(run, cut).items():
-                probed.cuts[cut, name], probed.thresholds[cut, name] = variable.values[rows], variable.thresholds
-    return probed
+                sample.cut_values[cut, name] = variable.values[rows]
+                sample.thresholds[cut, name] = variable.thresholds
+    return sample

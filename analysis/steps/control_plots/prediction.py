@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,17 @@ from analysis.steps.likelihood.search import Search
 from analysis.steps.scoring.batches import Channel
 from analysis.systematics.subtraction import subtractions_in
 
+FREE = 0.0  # as both ends of a factor, this tells `Factors` that the factor is the parameter itself
+
+
+class _Factor(NamedTuple):
+    """A factor on the whole yield of a process, with its values when the parameter is at -1 and at +1."""
+
+    process: str
+    parameter: str
+    down: float = FREE
+    up: float = FREE
+
 
 class Forecast:
     """The sum of some channels that have the same bins, before or after a fit. Errors are to first order.
@@ -32,30 +43,40 @@ class Forecast:
     """
 
     def __init__(self, search: Search, n_bins: int, fit: FittedValues | None) -> None:
-        self.search, self.fit = search, fit
-        self.values = dict(zip(fit.names, fit.values, strict=True)) if fit else {}
-        self.mu = fit.mu if fit else None
+        self.search = search
+        self.fit = fit
+        self.values: dict[str, float] = {}
+        self.mu = None
+        if fit:
+            self.values = dict(zip(fit.names, fit.values, strict=True))
+            self.mu = fit.mu
         self.measurement = search.config.plots.measurement
-        self.counted = ~search.is_signal | (self.measurement or self.mu is not None)  # whose error is wanted
-        self.yields, self.variance = np.zeros((len(search.processes), n_bins)), np.zeros(n_bins)
-        self.slopes: dict[str, NDArray] = {}
+        includes_signal = self.measurement or self.mu is not None
+        self.is_in_total = ~search.is_signal | includes_signal  # the processes whose error is wanted
+
+        self.yields = np.zeros((len(search.processes), n_bins))
+        self.mc_variance = np.zeros(n_bins)
+        self.slopes: dict[str, NDArray] = {}  # for each parameter, the derivative of the total in each bin
 
     def add(self, channel: Channel, sums: Histograms, shapes: Mapping[str, Shape]) -> Self:
-        """Add one channel, with the shapes that `Nuisances.shapes_in` gives for its sums."""
+        """Add one channel, with the shapes that `Nuisances.shapes_in` gives for its sums, and return this forecast."""
+        # As in the workspace, a shape is split into a rate for each process and templates of the nominal size.
         rates = [rate for rate in self.search.nuisances.rates if rate.applies_in(channel.name)]
-        parts = {name: factorise(sums.yields, np.array([shape.down, shape.up])) for name, shape in shapes.items()}
-        for name, part in parts.items():
-            for process, (down, up) in zip(self.search.processes, part.factors.T.tolist(), strict=True):
+        varied_templates = {}
+        for name, shape in shapes.items():
+            parts = factorise(sums.yields, np.array([shape.down, shape.up]))
+            varied_templates[name] = parts.templates
+            for process, (down, up) in zip(self.search.processes, parts.factors.T.tolist(), strict=True):
                 if (down, up) != (1, 1):
                     rates.append(Rate(name, down, up, [process]))
-        factors, log_slopes = self._factors(channel, rates)
-        levers = self.counted * factors
+
+        normalisations, log_slopes = self._normalisations(self._factors(channel, rates))
+        levers = self.is_in_total * normalisations  # how far the total moves with each process's template
 
         templates = sums.yields.copy()
-        for name, part in parts.items():
+        for name, (down, up) in varied_templates.items():
             value = np.array(self.values.get(name, 0.0))
             response, slope, _ = even_response(value)
-            down, up = part.templates
             odd = (up - down) / 2
             even = (up + down) / 2 - sums.yields
             templates += value * odd + response * even
@@ -63,59 +84,94 @@ class Forecast:
         self._follow_subtractions(channel, sums, templates, levers)
         for name, log_slope in log_slopes.items():
             self._add_slope(name, (levers * log_slope) @ templates)
-        self.yields += factors[:, None] * templates
-        self.variance += levers**2 @ sums.variances
+
+        self.yields += normalisations[:, None] * templates
+        self.mc_variance += levers**2 @ sums.variances
         return self
 
     def result(self) -> Predicted:
-        names, slopes = (
-            list(self.slopes),
-            np.reshape(list(self.slopes.values()), (len(self.slopes), len(self.variance))),
-        )
-        free = {each.name for each in self.search.nuisances.floating}
-        covariance = np.diag([float(name not in free) for name in names])
-        if self.fit:
-            own = [index for index, name in enumerate(names) if name in self.values]
-            theirs = [self.fit.names.index(names[index]) for index in own]
-            covariance[np.ix_(own, own)] = np.array(self.fit.covariance)[np.ix_(theirs, theirs)]
-        variance = ((covariance @ slopes) * slopes).sum(axis=0) + self.variance
+        """Return the yields of all channels that were added, and the error of their total."""
+        names = list(self.slopes)
+        n_bins = len(self.mc_variance)
+        slopes = np.reshape(list(self.slopes.values()), (len(names), n_bins))
+        covariance = self._covariance(names)
+        from_parameters = ((covariance @ slopes) * slopes).sum(axis=0)
+        variance = from_parameters + self.mc_variance
+        error = np.sqrt(variance.clip(0))
         yields = dict(zip(self.search.processes, self.yields.tolist(), strict=True))
-        return Predicted(yields, np.sqrt(variance.clip(0)).tolist(), self.mu, self.measurement)
+        return Predicted(yields, error.tolist(), self.mu, self.measurement)
+
+    def _covariance(self, names: list[str]) -> NDArray:
+        """Return the covariance of some parameters. Unless fitted, a constrained one has variance 1, a free one 0."""
+        free = {factor.name for factor in self.search.nuisances.floating}
+        variances = [0.0 if name in free else 1.0 for name in names]
+        covariance = np.diag(variances)
+        if self.fit:
+            fitted = [name for name in names if name in self.values]
+            here = [names.index(name) for name in fitted]
+            in_fit = [self.fit.names.index(name) for name in fitted]
+            fitted_covariance = np.array(self.fit.covariance)
+            covariance[np.ix_(here, here)] = fitted_covariance[np.ix_(in_fit, in_fit)]
+        return covariance
 
     def _follow_subtractions(self, channel: Channel, sums: Histograms, templates: NDArray, levers: NDArray) -> None:
         """Scale the simulation that is subtracted in `templates` by the free factors of its own process."""
         search = self.search
-        floating = [factor for factor in search.nuisances.floating if factor.applies_in(channel.name)]
-        for part in subtractions_in(sums, search.config.processes_from_data, search.processes):
-            names = {factor.name for factor in floating if part.process in factor.processes}
-            names -= {factor.name for factor in floating if part.estimate in factor.processes}
+        for subtraction in subtractions_in(sums, search.config.processes_from_data, search.processes):
+            names = self._free_factors_on(subtraction.process, channel)
+            names -= self._free_factors_on(subtraction.estimate, channel)  # which scale the subtracted part already
             values = {name: self.values.get(name, 1.0) for name in sorted(names)}
-            row = search.processes.index(part.estimate)
-            templates[row] += (math.prod(values.values()) - 1) * part.yields
+            row = search.processes.index(subtraction.estimate)
+            templates[row] += (math.prod(values.values()) - 1) * subtraction.yields
             for name in values:
-                others = math.prod(value for other, value in values.items() if other != name)
-                self._add_slope(name, levers[row] * others * part.yields)
+                others = [values[other] for other in values if other != name]
+                self._add_slope(name, levers[row] * math.prod(others) * subtraction.yields)
+
+    def _free_factors_on(self, process: str, channel: Channel) -> set[str]:
+        names = set()
+        for factor in self.search.nuisances.floating:
+            if factor.applies_in(channel.name) and process in factor.processes:
+                names.add(factor.name)
+        return names
 
     def _add_slope(self, name: str, slope: NDArray) -> None:
         self.slopes[name] = self.slopes.get(name, 0.0) + slope
 
-    def _factors(self, channel: Channel, rates: list[Rate]) -> tuple[NDArray, dict[str, NDArray]]:
-        """Each process's normalisation, and for each parameter the slope of its logarithm."""
-        processes = self.search.processes
-        free = (0.0, 0.0)  # how `Factors` marks a factor that is the parameter itself
-        entries = [(processes[row], POI, *free) for row in self.search.signals if self.mu is not None]
+    def _factors(self, channel: Channel, rates: list[Rate]) -> list[_Factor]:
+        """Return all factors in a channel: the signal strength if it was fitted, these rates, and the free factors."""
+        factors = []
+        if self.mu is not None:
+            for row in self.search.signals:
+                factors.append(_Factor(self.search.processes[row], POI))
         for rate in rates:
-            entries += [(process, rate.name, rate.down, rate.up) for process in rate.processes]
-        for factor in self.search.nuisances.floating:
-            if factor.applies_in(channel.name):
-                entries += [(process, factor.name, *free) for process in factor.processes]
-        if not entries:
+            for process in rate.processes:
+                factors.append(_Factor(process, rate.name, rate.down, rate.up))
+        for floating in self.search.nuisances.floating:
+            if floating.applies_in(channel.name):
+                for process in floating.processes:
+                    factors.append(_Factor(process, floating.name))
+        return factors
+
+    def _normalisations(self, factors: list[_Factor]) -> tuple[NDArray, dict[str, NDArray]]:
+        """Return the product of each process's factors, and for each parameter the slopes of their logarithms."""
+        processes = self.search.processes
+        if not factors:
             return np.ones(len(processes)), {}
-        start = {name: 0.0 if up else 1.0 for _, name, _, up in entries}
-        names = list(start)
-        rows = sorted((processes.index(process), names.index(name), *ends) for process, name, *ends in entries)
-        table = Factors(rows, len(processes), len(names))  # type: ignore[arg-type]
-        factor, slope, _ = table.each(np.array([self.values.get(name, value) for name, value in start.items()]))
+
+        values = {}
+        for factor in factors:
+            before_fit = 1.0 if factor.up == FREE else 0.0
+            values[factor.parameter] = self.values.get(factor.parameter, before_fit)
+        names = list(values)
+
+        entries = []
+        for factor in factors:
+            row = processes.index(factor.process)
+            column = names.index(factor.parameter)
+            entries.append((row, column, factor.down, factor.up))
+        table = Factors(sorted(entries), len(processes), len(names))
+        sizes, slopes, _ = table.each(np.array(list(values.values())))
+
         log_slopes = np.zeros((len(names), len(processes)))
-        np.add.at(log_slopes, (table.parameter, table.row), slope / factor)
-        return table.product_by_row(factor), dict(zip(names, log_slopes, strict=True))
+        np.add.at(log_slopes, (table.parameter, table.row), slopes / sizes)
+        return table.product_by_row(sizes), dict(zip(names, log_slopes, strict=True))

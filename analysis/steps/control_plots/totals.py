@@ -31,15 +31,14 @@ def add_up_plots(
         chunks: The sums of the era's chunks, by dataset. Those of other hypotheses only join the sample of events.
     """
     datasets = {name: events.datasets[name] for name in chunks if name in events.datasets}
-    total = _empty_sums(Layout(plots, era), events, list(datasets.values()))
-    hypothesis_of: dict[str, int] = {}
-    for index, rival_datasets in enumerate(events.rivals.values()):
-        hypothesis_of |= {name: index for name, dataset in rival_datasets.items() if not dataset.stands_for}
-    hypothesis_of |= {name: OWN_HYPOTHESIS for name, dataset in datasets.items() if not dataset.stands_for}
+    layout = Layout(plots, era)
+    total = _empty_sums(layout, events, list(datasets.values()))
+    hypothesis_of = _hypothesis_of_datasets(events, datasets)
 
-    kinds = len(plots.channels) * len(events.processes)
-    most = int(np.clip(SAMPLED_EVENTS // kinds, FEWEST_OF_A_KIND, MOST_OF_A_KIND))
-    selected, rejected = _Sampler(most), _Sampler(most)
+    n_kinds = len(plots.channels) * len(events.processes)
+    most_of_a_kind = int(np.clip(SAMPLED_EVENTS // n_kinds, FEWEST_OF_A_KIND, MOST_OF_A_KIND))
+    selected = _Sampler(most_of_a_kind)
+    rejected = _Sampler(most_of_a_kind)
     collisions = [total.collisions]
     for name, stored_sums in chunks.items():
         for stored in stored_sums:
@@ -52,12 +51,24 @@ def add_up_plots(
                 selected.add(sums.selected, rows, hypothesis_of[name])
                 rejected.add(sums.rejected, rows, hypothesis_of[name])
 
-    total.yields[-1, Layout(plots, era).relaxed] = _distinct_collisions(np.hstack(collisions), len(total.passing))
+    total.yields[-1, layout.relaxed] = _distinct_collisions(np.hstack(collisions), layout.n_relaxed)
     return replace(total, selected=selected.sample(), rejected=rejected.sample())
 
 
+def _hypothesis_of_datasets(events: ScoredDatasets, datasets: Mapping[str, ScoredDataset]) -> dict[str, int]:
+    """Return the number of each nominal dataset's hypothesis. `datasets` are those of the analysis's own."""
+    hypothesis_of = {}
+    numbered = [*enumerate(events.rivals.values()), (OWN_HYPOTHESIS, datasets)]
+    for hypothesis, of_hypothesis in numbered:
+        for name, dataset in of_hypothesis.items():
+            if not dataset.stands_for:
+                hypothesis_of[name] = hypothesis
+    return hypothesis_of
+
+
 def _empty_sums(layout: Layout, events: ScoredDatasets, datasets: Sequence[ScoredDataset]) -> PlotSums:
-    directions: dict[str, None] = {}
+    """Return sums of zero, with room for every direction that any of the datasets has."""
+    directions: dict[str, None] = {}  # a set that keeps its order
     for dataset in datasets:
         directions |= dict.fromkeys([*dataset.directions, *dataset.stands_for, *dataset.replaced_in])
     processes = [*events.processes, DATA]
@@ -68,19 +79,20 @@ def _empty_sums(layout: Layout, events: ScoredDatasets, datasets: Sequence[Score
         yields=np.zeros(shape),
         variances=np.zeros(shape),
         changes=np.zeros((len(directions), *shape), np.float32),
-        passing=np.zeros(layout.relaxed.stop - layout.relaxed.start, bool),
+        passing=np.zeros(layout.n_relaxed, bool),
         collisions=np.empty((2, 0), np.uint64),
         rivals=list(events.rivals),
     )
 
 
 def _add_chunk(total: PlotSums, sums: PlotSums, rows: NDArray[np.intp], dataset: ScoredDataset) -> None:
-    """`rows` are those of the chunk's processes in the total."""
+    """Add the sums of one chunk to the total, in which its processes have these `rows`."""
     changes = dict(zip(total.directions, total.changes, strict=True))
-    for direction in dataset.stands_for:
-        changes[direction][rows] += sums.yields
-    if dataset.stands_for:
+    if dataset.stands_for:  # an alternative sample counts only in the directions in which it replaces another
+        for direction in dataset.stands_for:
+            changes[direction][rows] += sums.yields
         return
+
     total.yields[rows] += sums.yields
     total.variances[rows] += sums.variances
     total.passing |= sums.passing
@@ -92,33 +104,39 @@ def _add_chunk(total: PlotSums, sums: PlotSums, rows: NDArray[np.intp], dataset:
 
 
 def _distinct_collisions(collisions: NDArray[np.uint64], n_bins: int) -> NDArray[np.intp]:
-    """The count of each bin, in which a collision that two datasets share counts once."""
-    identity, bins = collisions
-    order = np.lexsort((identity, bins))
+    """Return the count of each bin, in which a collision that two datasets share counts once."""
+    event_ids, bins = collisions
+    order = np.lexsort((event_ids, bins))
     is_new = np.ones(len(order), bool)
-    is_new[1:] = (np.diff(identity[order]) != 0) | (np.diff(bins[order]) != 0)
-    return np.bincount(bins[order[is_new]].astype(np.intp), minlength=n_bins)
+    has_new_id = np.diff(event_ids[order]) != 0
+    has_new_bin = np.diff(bins[order]) != 0
+    is_new[1:] = has_new_id | has_new_bin
+    distinct = order[is_new]
+    return np.bincount(bins[distinct].astype(np.intp), minlength=n_bins)
 
 
 class _Sampler:
     """Gathers the events of many chunks, and thins them whenever enough new ones have come."""
 
-    def __init__(self, most: int) -> None:
-        self.most = most
+    def __init__(self, most_of_a_kind: int) -> None:
+        self.most_of_a_kind = most_of_a_kind
         self.parts: list[PlottedEvents] = []
         self.n_new = 0
 
     def add(self, events: PlottedEvents | None, process_rows: NDArray[np.intp], hypothesis: int) -> None:
+        """Add the events of one chunk, whose processes have `process_rows` among those of the analysis."""
         if events is None:
             return
         hypotheses = np.full(len(events), hypothesis)
         self.parts.append(replace(events, process=process_rows[events.process], hypothesis=hypotheses))
         self.n_new += len(events)
         if self.n_new > SAMPLED_EVENTS:
-            self.parts, self.n_new = [self._thinned()], 0
+            self.parts = [self._thinned()]
+            self.n_new = 0
 
     def sample(self) -> PlottedEvents | None:
+        """Return the thinned events of all chunks, or None if no chunk had a sample."""
         return self._thinned() if self.parts else None
 
     def _thinned(self) -> PlottedEvents:
-        return PlottedEvents.joined(self.parts).thinned(self.most)
+        return PlottedEvents.joined(self.parts).thinned(self.most_of_a_kind)
