@@ -5,7 +5,7 @@ import functools
 import importlib
 import inspect
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -28,7 +28,7 @@ from tasks.core.wiring import wiring_fingerprint
 
 WORKFLOWS = ("local", *SYSTEMS)
 _THIS_PROCESS = os.urandom(8).hex()
-Found = TypeVar("Found")
+Result = TypeVar("Result")
 PLUMBING = ("law.", "tasks.batch")  # the modules whose parameters only say where and how a task runs
 
 
@@ -63,6 +63,7 @@ class Task(law.Task):
 
     @classmethod
     def modify_task_attributes(cls) -> None:
+        """Hide the base classes from luigi. law calls this for each new class."""
         cls._visible_in_registry = not cls.exclude_index  # luigi builds options for every visible class, six times
 
     @classmethod
@@ -74,24 +75,34 @@ class Task(law.Task):
             if not owner.__module__.startswith(PLUMBING):
                 for name in vars(owner):
                     places.setdefault(name, len(places))
-        return sorted(super().get_params(), key=lambda pair: places.get(pair[0], len(places)))
+        last = len(places)
+        return sorted(super().get_params(), key=lambda named: places.get(named[0], last))
 
     @classmethod
     def req_params(cls, inst: law.Task, **overrides: Any) -> dict[str, Any]:
-        """Refuse an option such as --ComputeLimit-unblind where the task that requires this one sets the value."""
-        values, family = super().req_params(inst, **overrides), cls.get_task_family()
-        for name, parameter in _own_parameters(cls).items():
-            if name in values and not isinstance(inst, cls) and parameter.has_task_value(family, name):
-                given = parameter.task_value(family, name)
-                if given not in (values[name], parameter.task_value("", name)):
-                    raise AnalysisError(
-                        f"--{family}-{name.replace('_', '-')} would have no effect, as {inst.task_family} needs it "
-                        f"to be {values[name]!r}; use the option of the task that you run, or the configuration"
-                    )
+        """Return the parameters with which the task `inst` requires this one.
+
+        An option such as --ComputeLimit-unblind is refused where `inst` sets the value.
+        """
+        values = super().req_params(inst, **overrides)
+        if isinstance(inst, cls):
+            return values
+        family = cls.get_task_family()
+        for name, parameter in _significant_parameters(cls).items():
+            if name not in values or not parameter.has_task_value(family, name):
+                continue
+            given = parameter.task_value(family, name)
+            default = parameter.task_value("", name)
+            if given not in (values[name], default):
+                raise AnalysisError(
+                    f"--{family}-{name.replace('_', '-')} would have no effect, as {inst.task_family} needs it "
+                    f"to be {values[name]!r}; use the option of the task that you run, or the configuration"
+                )
         return values
 
     @property
     def project(self) -> Project:
+        """The configuration together with its input files, which all tasks of a run share."""
         return load_project(config_path(self.config), load_analysis)
 
     @property
@@ -106,23 +117,25 @@ class Task(law.Task):
 
     def options(self) -> dict[str, Any]:
         """Return the values of its significant parameters. Add what else it hands to a step, apart from inputs."""
-        return {name: getattr(self, name) for name in _own_parameters(type(self))}
+        return {name: getattr(self, name) for name in _significant_parameters(type(self))}
 
     def steps(self) -> list[BoundStep]:
         """Return the steps that its class and its bases name."""
-        names: set[str] = set()
+        names = set()
         for owner in type(self).__mro__:
-            names.update(name for name, member in vars(owner).items() if isinstance(member, Step))
+            for name, member in vars(owner).items():
+                if isinstance(member, Step):
+                    names.add(name)
         return [getattr(self, name) for name in sorted(names)]
 
     def user_classes(self) -> list[UserCode]:
         """Return the code of those of its classes that a user has written in a module."""
-        found = []
+        classes = []
         for owner in _foreign_classes(type(self)):
             if owner.__module__ != "__main__":
                 file = original_of(inspect.getfile(owner))
-                found.append(self.project.user_code(f"{file}:{owner.__name__}"))
-        return found
+                classes.append(self.project.user_code(f"{file}:{owner.__name__}"))
+        return classes
 
     def work_fingerprint(self, *steps: BoundStep, method: str = "run", ignoring: Iterable[str] = ()) -> str:
         """Return the fingerprint of what one method does with its inputs.
@@ -136,46 +149,53 @@ class Task(law.Task):
         return fingerprint(options, steps, wiring_fingerprint(type(self), method), self._users_part())
 
     def _users_part(self) -> list[Any]:
-        """What a user's classes add to the fingerprint: their code, what they call of ours, and what they read."""
+        """Return what a user's classes add to the fingerprint: their code, and what they call and read of ours."""
         classes = self.user_classes()
-        members: set[str] = set()
-        sections: set[str] = set()
-        for code in classes:
-            for source in code.sources:
-                members |= source.attributes
-                sections |= source.sections()
         # There is no telling what a class in a script or notebook uses, so it is done anew whenever it is defined.
         in_scripts = [id(owner) for owner in _foreign_classes(type(self)) if owner.__module__ == "__main__"]
         if in_scripts:
             return [_THIS_PROCESS, in_scripts, classes, self._settings(ALL_SECTIONS)]
         if not classes:
             return []
+
+        members: set[str] = set()
+        sections: set[str] = set()
+        for code in classes:
+            for source_file in code.sources:
+                members |= source_file.attributes
+                sections |= source_file.sections()
+        wiring = wiring_fingerprint(type(self), *sorted(members))
         settings = {section: self._settings(section) for section in sorted(sections)}
-        return [classes, wiring_fingerprint(type(self), *sorted(members)), settings]
+        return [classes, wiring, settings]
 
     def _settings(self, section: str) -> list[Any]:
-        """A section of the configuration, as this task and as others see it. For any other name, all sections."""
+        """Return a section of the configuration, as this task and as others see it; for another name, all of it."""
         configs = [self.analysis, self.project.config]
-        if section == "path" or not hasattr(self.analysis, section) or callable(getattr(self.analysis, section)):
+        is_attribute = section != "path" and hasattr(self.analysis, section)
+        if not is_attribute or callable(getattr(self.analysis, section)):
             return configs
         return [getattr(config, section) for config in configs]
 
     @cached_property
     def fingerprint(self) -> str:
+        """The fingerprint of all that its outputs depend on."""
         return fingerprint(self.task_family, self.work_fingerprint(*self.steps()), self.input())
 
     @property
     def label(self) -> str:
-        """Tells this task from others of its kind, in the log and in the name of its folder."""
+        """What tells this task from others of its kind, in the log and in the name of its folder."""
         return ""
 
     @property
     def title(self) -> str:
+        """Its name in the log."""
         return f"{self.task_family} {self.label}".strip()
 
     @cached_property
     def folder(self) -> storage.Folder:
-        return storage.folder(self.task_family, f"{self.label}_{self.fingerprint}".lstrip("_"))
+        """The folder of its outputs, named after its label and its fingerprint."""
+        name = f"{self.label}_{self.fingerprint}".lstrip("_")
+        return storage.folder(self.task_family, name)
 
     def target(self, name: str, reader: outputs.Reader = None) -> Output:
         """Return a file in this task's folder, with `load()` and `dump(value)`.
@@ -187,7 +207,7 @@ class Task(law.Task):
         return self.target_in(self.folder, name, reader)
 
     def target_in(self, folder: storage.Folder, name: str, reader: outputs.Reader = None) -> Output:
-        """The same in a folder that tasks share. The name of that folder or of the file must hold a fingerprint."""
+        """Return a file in a folder that tasks share. The name of the folder or file must hold a fingerprint."""
         target = outputs.output(folder, name, reader)
         target.check = self._check_user_files
         return target
@@ -206,8 +226,9 @@ class Task(law.Task):
             terminal.say(f"{self.task_family}: {target.abspath}")
 
     def initialized(self) -> bool:
-        """luigi asks this first. A task object that an earlier `luigi.build` has used forgets what it found then."""
-        if (build := session.current_build()) is not self._build and super().initialized():
+        """Make a task that an earlier `luigi.build` has used forget what it found then. luigi asks this first."""
+        build = session.current_build()
+        if build is not self._build and super().initialized():
             parameters = self.param_kwargs
             self.__dict__ = {}
             type(self).__init__(self, **parameters)
@@ -215,52 +236,69 @@ class Task(law.Task):
         return super().initialized()
 
     def complete(self) -> bool:
+        """Return whether all outputs exist, and raise if a result is damaged."""
         with terminal.exit_on_error(), session.loading_with_one_thread():
-            if done := super().complete():
+            is_complete = super().complete()
+            if is_complete:
                 self.check_results()
-            return done
+            return is_complete
 
     def check_results(self) -> None:
-        """Damage to what the user has asked for is an error. Any other file is checked when it is read."""
-        for target in self.results() if is_asked_for(self) else ():
+        """Raise if what the user has asked for is damaged. Any other file is checked when it is read."""
+        if not is_asked_for(self):
+            return
+        for target in self.results():
             if isinstance(target, Output):
                 target.verify()
 
     def deps(self) -> list[luigi.Task]:
+        """Return the tasks that it requires. luigi asks only if there is work, so the steps are imported here."""
         with terminal.exit_on_error(), session.loading_with_one_thread():
             session.reveal_tasks()
             if workers() < 1:
                 raise AnalysisError("--workers must be 1 or more")
-            for name in [*(step.module for step in self.steps()), *self.preload]:
-                importlib.import_module(name)
+            for step in self.steps():
+                importlib.import_module(step.module)
+            for module in self.preload:
+                importlib.import_module(module)
             return super().deps()
 
     def tidy(self) -> None:
+        """Remove the partial files that killed runs have left beside its outputs."""
         storage.sweep(law.util.flatten(self.output()))
 
     def on_success(self) -> None:
+        """Lift the limit on threads, and tidy up."""
         _running.close()
         self.tidy()
 
     def on_failure(self, exception: BaseException) -> str:
+        """Stop the run at its first failure, and return luigi's explanation."""
         _running.close()
         terminal.stop_scheduling()
         return super().on_failure(exception)
 
 
-def _by_class(function: Callable[[Any], Found]) -> Callable[[type], Found]:
+def _by_class(function: Callable[[Any], Result]) -> Callable[[type], Result]:
+    """Return the function with a cache. Unlike `functools.cache` itself, mypy lets it take a task's class."""
     return functools.cache(function)
 
 
 @_by_class  # which also keeps a class alive, and so its id unique
 def _foreign_classes(task: type) -> list[type]:
-    known = ("tasks", "law", "luigi", "builtins", "abc")
-    return [owner for owner in task.__mro__ if owner.__module__.partition(".")[0] not in known]
+    """Return those of a task's class and its bases that a user has written."""
+    known_packages = ("tasks", "law", "luigi", "builtins", "abc")
+    classes = []
+    for owner in task.__mro__:
+        package = owner.__module__.partition(".")[0]
+        if package not in known_packages:
+            classes.append(owner)
+    return classes
 
 
 @_by_class
-def _own_parameters(task: type[Task]) -> dict[str, luigi.Parameter]:
-    """The significant ones, without those that only say where and how it runs."""
+def _significant_parameters(task: type[Task]) -> dict[str, luigi.Parameter]:
+    """Return a task's significant parameters, without those that only say where and how it runs."""
     plumbing: set[str] = set()
     for owner in task.__mro__:
         if owner is Task or owner.__module__.startswith(PLUMBING):
@@ -296,6 +334,12 @@ def _show_result(task: Task) -> None:
         task.show()
 
 
+def load_all(inputs: Mapping[str, Any]) -> dict[str, Any]:
+    """Return what each of a task's inputs holds, under the same names."""
+    return {name: stored.load() for name, stored in inputs.items()}
+
+
 def is_asked_for(task: Task) -> bool:
+    """Return whether this is the task that the user named on the command line."""
     root = law.parser.root_task()
     return root is not None and root.task_id == task.task_id

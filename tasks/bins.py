@@ -15,7 +15,7 @@ from analysis.records.frozen import FrozenAnalysis
 from analysis.steps.planning import without_uncertainties
 from analysis.support.text import safe_name
 from analysis.systematics import load_analysis
-from tasks.base import Task
+from tasks.base import Task, load_all
 from tasks.blinding import BLINDING, Blindable
 from tasks.core import session, storage, terminal
 from tasks.core.hypothesis import UnderHypothesis
@@ -28,16 +28,30 @@ from tasks.frozen import CheckFrozen
 from tasks.scoring import scored_events, scorings
 
 BINNING = (
-    *("processes.*.signal", "processes.*.norm_uncertainty", "processes.*.floating"),
-    *("regions", "uncertainties", "normalisations", "all_eras.*.corrections", "all_eras.*.jets", "processes_from_data"),
-    *("fit.mc_statistics", "fit.model_variances", "fit.smooth_shapes", "fit.factorise_shapes", "fit.prune"),
-    *("binning.seed", "binning.joint", "strengths", "classifier.gives_scores"),
+    "processes.*.signal",
+    "processes.*.norm_uncertainty",
+    "processes.*.floating",
+    "processes_from_data",
+    "regions",
+    "uncertainties",
+    "normalisations",
+    "strengths",
+    "all_eras.*.corrections",
+    "all_eras.*.jets",
+    "fit.mc_statistics",
+    "fit.model_variances",
+    "fit.smooth_shapes",
+    "fit.factorise_shapes",
+    "fit.prune",
+    "binning.seed",
+    "binning.joint",
+    "classifier.gives_scores",
 )
 """The keys of the configuration on which the bins depend, given the events."""
 
 
 LIKELIHOOD = (*BINNING, "nuisances")
-"""Those that define the likelihood."""
+"""The keys that define the likelihood."""
 
 
 class SampleScores(UnderHypothesis):
@@ -55,33 +69,46 @@ class SampleScores(UnderHypothesis):
         return self.labelled("shapes" if self.shapes else "")
 
     def requires(self) -> dict[str, Any]:
-        nominal = {"nominal": self.req(self, shapes=False)} if self.shapes else {}
-        return {"scores": scorings(self, self.shapes), **nominal}
+        required: dict[str, Any] = {"scores": scorings(self, self.shapes)}
+        if self.shapes:
+            required["nominal"] = self.req(self, shapes=False)
+        return required
 
     def input(self) -> Input:
         return scored_events(self, self.requires()["scores"], data=False)
 
     @cached_property
     def _varied(self) -> dict[str, Outputs]:
-        """Each uncertainty has a fingerprint of its own, so that a new one leaves the others alone."""
+        """The tables by dataset and uncertainty. Each has its own fingerprint, so a new one leaves the others alone."""
+        if not self.project.has_variations:
+            return {}
         required = self.requires()
         folder = storage.folder(self.task_family, f"varied_{required['nominal'].fingerprint}")
-        datasets = required["scores"][-1].dataset_fingerprints if self.project.has_variations else {}
+        _, varying = required["scores"]
         tables: dict[str, Outputs] = {}
-        for name, uncertainties in datasets.items():
-            if name in self.analysis.all_datasets:
-                tables[name] = {key: self.target_in(folder, f"{file}.parquet") for key, file in uncertainties.items()}
+        for name, fingerprints in varying.dataset_fingerprints.items():
+            if name not in self.analysis.all_datasets:  # the signal of another hypothesis
+                continue
+            tables[name] = {}
+            for uncertainty, events_fingerprint in fingerprints.items():
+                tables[name][uncertainty] = self.target_in(folder, f"{events_fingerprint}.parquet")
         return tables
 
     def output(self) -> dict[str, Any]:
+        """Return a table for each simulated dataset and the sample's record, and with --shapes the varied tables."""
         if self.shapes:
             return self.requires()["nominal"].output() | {"varied": self._varied}
-        names = [name for name in self.project.sources(data=False) if name in self.analysis.all_datasets]
-        tables = {name: self.target(f"{fingerprint(name)}.parquet") for name in names}
-        return {"nominal": tables, "record": self.target("sample.json", "analysis.records.events:SampleRecord")}
+        tables = {}
+        for name in self.project.datasets(data=False):
+            if name in self.analysis.all_datasets:
+                tables[name] = self.target(f"{fingerprint(name)}.parquet")
+        record = self.target("sample.json", "analysis.records.events:SampleRecord")
+        return {"nominal": tables, "record": record}
 
     def run(self) -> None:
-        sampler, output = self.sampler(self.input().load()), self.output()
+        """Write the nominal tables, or with --shapes those of the varied ones that do not exist yet."""
+        sampler = self.sampler(self.input().load())
+        output = self.output()
         if self.shapes:
             for name, targets in output["varied"].items():
                 for uncertainty, target in targets.items():
@@ -110,6 +137,7 @@ class SampleScores(UnderHypothesis):
 
 
 def sampling(task: Task, shapes: bool) -> SampleScores:
+    """Return the sampling that a task requires: with the shape uncertainties if it wants them and there are any."""
     return SampleScores.req(task, shapes=shapes and task.project.has_variations)
 
 
@@ -127,20 +155,21 @@ class BinnedTask(UnderHypothesis):
 
     @classmethod
     def modify_param_values(cls, params: dict[str, Any]) -> dict[str, Any]:
-        """What is not given comes from `frozen`, or else `binning`. Someone else's workspace needs no configuration."""
+        """Return the parameters with --method and --k, where not given, from `frozen` or else from `binning`."""
         params = super().modify_param_values(params)
         if params["k"] is not None and params["method"]:
             return params
-        binning: Binning | FrozenAnalysis = Binning.model_construct()
-        if not params.get("workspace"):
+        defaults: Binning | FrozenAnalysis
+        if params.get("workspace"):  # someone else's workspace needs no configuration
+            defaults = Binning.model_construct()
+        else:
             session.configure_luigi()  # so that a mistake in the file gets its one message
             project = load_project(config_path(params["config"]), load_analysis)
-            binning = project.frozen or project.config.binning
-            NamedBinning.check(binning.method, project.config.where("binning", "method"))
-        return params | {
-            "k": binning.k if params["k"] is None else params["k"],
-            "method": params["method"] or binning.method,
-        }
+            defaults = project.frozen or project.config.binning
+            NamedBinning.check(defaults.method, project.config.where("binning", "method"))
+        k = defaults.k if params["k"] is None else params["k"]
+        method = params["method"] or defaults.method
+        return params | {"k": k, "method": method}
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -150,7 +179,7 @@ class BinnedTask(UnderHypothesis):
 
     @property
     def binning_label(self) -> str:
-        """Without a classifier no region has learned bins, so the method and k mean nothing."""
+        """A text such as "kmeans_k250". Without a classifier no bins are learned, so method and k mean nothing."""
         if not self.analysis.classifier.gives_scores:
             return "fixed_bins"
         return f"{safe_name(self.method)}_k{self.k}"
@@ -168,6 +197,7 @@ class ClusterScores(BinnedTask):
 
     @property
     def binning(self) -> NamedBinning:
+        """The method that --method names, with those that regions ask for."""
         return NamedBinning.of(self.method, self.project)
 
     @property
@@ -176,43 +206,50 @@ class ClusterScores(BinnedTask):
 
     @property
     def step_config(self) -> Analysis:
+        """The configuration, without the uncertainties if the method ignores them: a new one then keeps the bins."""
         return self.analysis if self.binning.uses_uncertainties else without_uncertainties(self.analysis)
 
     def options(self) -> dict[str, Any]:
         return super().options() | {"method": self.binning}
 
     def requires(self) -> dict[str, Any]:
-        if frozen := self.project.frozen:
-            if (self.method, self.k) != (frozen.method, frozen.k):
-                raise AnalysisError(
-                    f"{self.analysis.where('frozen')}: the bins are frozen as {frozen.method} with k = {frozen.k}; "
-                    "leave out --method and --k, or remove this key"
-                )
-            return {"frozen": CheckFrozen.req(self), "scores": scorings(self, shapes=False)}
-        shapes = self.binning.uses_uncertainties
-        return {"sample": sampling(self, shapes), "scores": scorings(self, shapes)}
+        frozen = self.project.frozen
+        if not frozen:
+            shapes = self.binning.uses_uncertainties
+            return {"sample": sampling(self, shapes), "scores": scorings(self, shapes)}
+        if self.method != frozen.method or self.k != frozen.k:
+            raise AnalysisError(
+                f"{self.analysis.where('frozen')}: the bins are frozen as {frozen.method} with k = {frozen.k}; "
+                "leave out --method and --k, or remove this key"
+            )
+        return {"frozen": CheckFrozen.req(self), "scores": scorings(self, shapes=False)}
 
-    def input(self) -> list[Any]:
+    def input(self) -> dict[str, Input]:
         required = self.requires()
-        source = required["frozen"].bins(self.hypothesis) if self.project.frozen else required["sample"].sample()
-        return [source, scored_events(self, required["scores"], data=False)]
+        simulation = scored_events(self, required["scores"], data=False)
+        if self.project.frozen:
+            return {"frozen": required["frozen"].bins(self.hypothesis), "simulation": simulation}
+        return {"sample": required["sample"].sample(), "simulation": simulation}
 
     def output(self) -> Output:
         return self.target("bins.json", "analysis.records.bins:FittedBins")
 
     def run(self) -> None:
+        inputs = load_all(self.input())
         if frozen := self.project.frozen:
-            stored, simulation = self.input()
-            self.output().dump(self.reuse(stored.load(), frozen.processes, simulation.load()))
-            return
-        sample, simulation = (source.load() for source in self.input())
-        with self.binning.estimator() as estimator:
-            bins = self.step(sample, simulation, self.method, self.k, estimator)
+            bins = self.reuse(inputs["frozen"], frozen.processes, inputs["simulation"])
+        else:
+            with self.binning.estimator() as estimator:
+                bins = self.step(inputs["sample"], inputs["simulation"], self.method, self.k, estimator)
+            self._announce(bins)
+        self.output().dump(bins)
+
+    def _announce(self, bins: Any) -> None:
+        """Say how many bins were learned, or that the training was needless."""
         if any(channel.learned for channel in bins.channels.values()):
             terminal.say(f"  {self.label}: {bins.n_bins} bins in all channels, after the guard merged {bins.n_merged}")
         elif isinstance(self.analysis.classifier, Trained):
             terminal.say("note: no region has learned bins, so 'classifier: none' gives the same fit with no training")
-        self.output().dump(bins)
 
 
 class BuildHistograms(BinnedTask, Blindable):
@@ -228,10 +265,14 @@ class BuildHistograms(BinnedTask, Blindable):
         return [required["bins"].output(), scored_events(self, required["scores"], data=True)]
 
     def output(self) -> Outputs:
-        histograms = self.target("histograms.json", "analysis.records.yields:BinnedYields")
-        regions = {"all_regions": self.target("all_regions.json")} if self.analysis.has_shown_regions else {}
-        strengths = {"strengths": self.target("strengths_workspace.json")} if self.analysis.strengths else {}
-        return {"histograms": histograms, **regions, **strengths, "workspace": self.target("workspace.json")}
+        """Return the files, each under the name of the field of the step's result that it holds."""
+        outputs = {"histograms": self.target("histograms.json", "analysis.records.yields:BinnedYields")}
+        if self.analysis.has_shown_regions:
+            outputs["all_regions"] = self.target("all_regions.json")
+        if self.analysis.strengths:
+            outputs["strengths"] = self.target("strengths_workspace.json")
+        outputs["workspace"] = self.target("workspace.json")
+        return outputs
 
     def run(self) -> None:
         bins, events = self.input()

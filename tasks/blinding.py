@@ -28,5 +28,5 @@ class Blindable(Task):
 
 def check_has_data(task: Task) -> None:
     """Refuse --unblind for an analysis that has no collisions."""
-    if not task.project.sources(data=True):
+    if not task.project.datasets(data=True):
         raise AnalysisError(f"{task.analysis.path}: --unblind needs a dataset with 'data: true'")

@@ -26,6 +26,8 @@ Item = InputFile | range
 
 
 class CalorimeterTask(Task):
+    """A task whose configuration needs nothing but the section `calorimeter`."""
+
     exclude_index = True
 
     @property
@@ -36,6 +38,7 @@ class CalorimeterTask(Task):
 
     @property
     def calorimeter(self) -> "Calorimeter":
+        """The section `calorimeter` of the configuration."""
         return self.analysis.calorimeter
 
 
@@ -70,15 +73,18 @@ class ClusterHits(CalorimeterTask, Workflow):
 
     @property
     def label(self) -> str:
-        return self.algorithm + ("" if self.collisions is None else f"_pileup{self.collisions}")
+        if self.collisions is None:
+            return self.algorithm
+        return f"{self.algorithm}_pileup{self.collisions}"
 
     def options(self) -> dict[str, Any]:
         return super().options() | {"pileup": self.collisions}
 
     def steps(self) -> list[BoundStep]:
-        """Return the one that applies, with the settings of this algorithm alone."""
-        step = (self.read if self.collisions is None else self.simulate).step
-        return [BoundStep(Step(step.function, (*step.settings, f"calorimeter.{self.algorithm}")), self)]
+        """Return the one step that applies, with the settings of this algorithm alone."""
+        chosen = self.read if self.collisions is None else self.simulate
+        settings = (*chosen.step.settings, f"calorimeter.{self.algorithm}")
+        return [BoundStep(Step(chosen.step.function, settings), self)]
 
     def create_branch_map(self) -> list[Item]:
         if self.collisions is None:
@@ -94,7 +100,8 @@ class ClusterHits(CalorimeterTask, Workflow):
         return {table: self.target(f"{name}_{table}.parquet") for table in ("hits", "clusters")}
 
     def run(self) -> None:
-        item, threads = self.branch_data, max(1, workers() // len(self.branch_map))
+        item = self.branch_data
+        threads = max(1, workers() // len(self.branch_map))  # few branches leave workers to spare
         (cluster,) = self.steps()
         if self.collisions is None:
             tables = cluster(item.path, self.algorithm, threads)
@@ -103,8 +110,10 @@ class ClusterHits(CalorimeterTask, Workflow):
             tables = cluster(item, self.collisions, self.algorithm, threads)
         for name, table in tables.items():
             self.output()[name].dump(table)
+
         labels = tables["hits"]["cluster"].to_numpy()
-        terminal.say(f"{len(labels):,} hits: {len(tables['clusters']):,} clusters, {(labels < 0).sum():,} hits in none")
+        n_unclustered = (labels < 0).sum()
+        terminal.say(f"{len(labels):,} hits: {len(tables['clusters']):,} clusters, {n_unclustered:,} hits in none")
 
 
 class PileupStudy(CalorimeterTask):
@@ -125,8 +134,10 @@ class PileupStudy(CalorimeterTask):
 
     def run(self) -> None:
         record, figures = self.step(workers(), terminal.progress(self.title))
-        for name, content in (figures | {"pileup.json": record}).items():
-            self.output()[name].dump(content)
+        output = self.output()
+        for name, content in figures.items():
+            output[name].dump(content)
+        output["pileup.json"].dump(record)
 
     def show(self) -> None:
         rows = []

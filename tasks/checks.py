@@ -5,7 +5,7 @@ from typing import Any
 from analysis.config import Analysis
 from analysis.errors import AnalysisError
 from analysis.steps.planning import without_uncertainties
-from tasks.base import Task
+from tasks.base import Task, load_all
 from tasks.bins import LIKELIHOOD, BinnedTask, BuildHistograms, ClusterScores, sampling
 from tasks.blinding import BLINDING, Blindable
 from tasks.core import terminal
@@ -50,7 +50,8 @@ class CompareTemplates(BinnedTask):
         return self.target("templates.json", "analysis.records.checks:TemplatesRecord")
 
     def run(self) -> None:
-        self.output().dump(self.step(*(each.load() for each in self.input())))
+        bins, simulation = self.input()
+        self.output().dump(self.step(bins.load(), simulation.load()))
 
 
 class DescribeBins(BinnedTask):
@@ -58,33 +59,39 @@ class DescribeBins(BinnedTask):
 
     step = Step("analysis.steps.bins.best_bins:describe_best_bins", ["processes.*.signal"])
 
-    def requires(self) -> list[Any]:
-        return [
-            ClusterScores.req(self),
-            SummariseYields.req(self, unblind=False),
-            scorings(self, shapes=False),
-            selection(self),
-        ]
+    def requires(self) -> dict[str, Any]:
+        return {
+            "bins": ClusterScores.req(self),
+            "totals": SummariseYields.req(self, unblind=False),
+            "scores": scorings(self, shapes=False),
+            "selected": selection(self),
+        }
 
-    def input(self) -> list[Any]:
-        bins, totals, scores, selected = self.requires()
-        names = [
-            name for name, each in self.analysis.all_datasets.items() if each.is_nominal and not each.collision_group
-        ]
+    def input(self) -> dict[str, Any]:
+        required = self.requires()
 
-        def chunks() -> dict[str, list[Output]]:
-            return {
-                name: [selected.branch_output(each)["events"] for each in self.project.pieces(name)] for name in names
-            }
+        def selected_tables() -> dict[str, list[Output]]:
+            tables = {}
+            for name, dataset in self.analysis.all_datasets.items():
+                if dataset.is_nominal and not dataset.collision_group:
+                    tables[name] = required["selected"].tables(name)
+            return tables
 
-        # The scored events' fingerprint covers the selected ones that they were made from.
-        return [bins.output(), totals.output(), scored_events(self, scores, data=False), Input("", chunks)]
+        return {
+            "bins": required["bins"].output(),
+            "totals": required["totals"].output(),
+            "scored": scored_events(self, required["scores"], data=False),
+            # The scored events' fingerprint covers the selected ones that they were made from.
+            "selected": Input("", selected_tables),
+        }
 
     def output(self) -> Output:
         return self.target("best_bins.json", "analysis.records.checks:BestBinsRecord")
 
     def run(self) -> None:
-        self.output().dump(self.step(*(each.load() for each in self.input())))
+        inputs = load_all(self.input())
+        described = self.step(inputs["bins"], inputs["totals"], inputs["scored"], inputs["selected"])
+        self.output().dump(described)
 
 
 class CheckClassifier(Task):
@@ -94,7 +101,9 @@ class CheckClassifier(Task):
 
     @property
     def training(self) -> TrainClassifier:
-        if not isinstance(training := training_task(self), TrainClassifier):
+        """The task that trains the classifier. Raises for one that is frozen or comes from elsewhere."""
+        training = training_task(self)
+        if not isinstance(training, TrainClassifier):
             raise AnalysisError(
                 f"{self.analysis.path}: the classifier is not trained here, so its training events are unknown"
             )
@@ -108,19 +117,21 @@ class CheckClassifier(Task):
         return [SampleEvents.req(self, max_events=self.training.classifier.max_events), self.training]
 
     def input(self) -> list[Any]:
-        return [self.requires()[0].output(), self.training.models()]
+        sampling_task, _ = self.requires()
+        return [sampling_task.output(), self.training.models()]
 
     def output(self) -> Output:
         return self.target("checks.json", "analysis.records.checks:ClassifierChecksRecord")
 
     def run(self) -> None:
-        self.output().dump(self.step(*(each.load() for each in self.input())))
+        sample, models = self.input()
+        self.output().dump(self.step(sample.load(), models.load()))
 
     def show(self) -> None:
-        rows = [
-            [number, fold.train_auc, fold.test_auc, fold.train_and_test.signal, fold.train_and_test.background]
-            for number, fold in enumerate(self.output().load().folds, 1)
-        ]
+        rows = []
+        for number, fold in enumerate(self.output().load().folds, 1):
+            p_values = fold.train_and_test
+            rows.append([number, fold.train_auc, fold.test_auc, p_values.signal, p_values.background])
         header = ["fold", "ROC area, training", "test", "p, signal", "p, background"]
         terminal.show_table("Training against test events", header, rows)
         super().show()
@@ -143,20 +154,35 @@ class FitRegions(BinnedTask, Blindable):
         self.output().dump(self.step(workspace.load(), inputs["histograms"].load()))
 
     def show(self) -> None:
-        fit, shown = self.output().load(), self.input()["histograms"].load().channels
+        fit = self.output().load()
         for warning in fit.warnings:
             terminal.say(f"warning: {warning}")
-        if free := [(each.name, each.value, each.error) for each in fit.parameters if each.free]:
-            title = f"{'Background-only fit' if fit.background_only else 'Fit'} to {', '.join(fit.fitted_to)}"
-            terminal.show_table(title, ["parameter", "value", "error"], free)
-        rows = []
-        for name, each in fit.channels.items():
-            data = shown[name].data
-            is_hidden = each.kind == "signal" and not self.unblind
-            total = "none" if data is None else "blind" if is_hidden else f"{sum(data):,.0f}"
-            rows.append((name, each.kind, sum(each.before.total), sum(each.after.total), total))
-        terminal.show_table("Yields", ["channel", "region", "background before", "after the fit", "data"], rows)
+        self._show_free_parameters(fit)
+        self._show_yields(fit)
         super().show()
+
+    def _show_free_parameters(self, fit: Any) -> None:
+        rows = []
+        for parameter in fit.parameters:
+            if parameter.free:
+                rows.append((parameter.name, parameter.value, parameter.error))
+        if rows:
+            kind = "Background-only fit" if fit.background_only else "Fit"
+            terminal.show_table(f"{kind} to {', '.join(fit.fitted_to)}", ["parameter", "value", "error"], rows)
+
+    def _show_yields(self, fit: Any) -> None:
+        histograms = self.input()["histograms"].load()
+        rows = []
+        for name, channel in fit.channels.items():
+            data = histograms.channels[name].data
+            if data is None:
+                observed = "none"
+            elif channel.kind == "signal" and not self.unblind:
+                observed = "blind"
+            else:
+                observed = f"{sum(data):,.0f}"
+            rows.append((name, channel.kind, sum(channel.before.total), sum(channel.after.total), observed))
+        terminal.show_table("Yields", ["channel", "region", "background before", "after the fit", "data"], rows)
 
 
 class EvaluateScores(UnderHypothesis, Blindable):
@@ -166,6 +192,7 @@ class EvaluateScores(UnderHypothesis, Blindable):
 
     @property
     def step_config(self) -> Analysis:
+        """The configuration without the uncertainties, but with the section `fit`, which decides the blinding."""
         return without_uncertainties(self.analysis).model_copy(update={"fit": self.analysis.fit})
 
     def requires(self) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from analysis.config.frozen import MANIFEST
 from analysis.errors import AnalysisError
 from analysis.records.frozen import PROBE, FrozenAnalysis
 from analysis.support.text import safe_name
+from tasks.base import load_all
 from tasks.bins import BinnedTask, ClusterScores
 from tasks.core import frozen_folder, terminal
 from tasks.core.outputs import Input, Output
@@ -34,10 +35,12 @@ class ExportModel(BinnedTask):
         return required
 
     def input(self) -> dict[str, Any]:
+        """Return the inputs under the names of the step's arguments."""
         required = self.requires()
         no_models = Input("untrained", load=list)
+        models = required["training"].models() if "training" in required else no_models
         return {
-            "models": required["training"].models() if "training" in required else no_models,
+            "models": models,
             "bins": required["bins"].output(),
             "cutflow": required["selection"].merged_output()["cutflow"],
         }
@@ -46,7 +49,7 @@ class ExportModel(BinnedTask):
         return {"floats": self.target("model_floats.onnx"), "model": self.target("model.onnx")}
 
     def run(self) -> None:
-        inputs = {name: stored.load() for name, stored in self.input().items()}
+        inputs = load_all(self.input())
         self.output()["floats"].dump(self.step(**inputs, hypothesis=self.hypothesis, only_floats=True))
         self.output()["model"].dump(self.step(**inputs, hypothesis=self.hypothesis, only_floats=False))
 
@@ -60,9 +63,11 @@ class Freeze(BinnedTask):
 
     @property
     def destination(self) -> Path:
+        """The folder that --to names."""
         return Path(self.to).expanduser().absolute()
 
     def options(self) -> dict[str, Any]:
+        """Return the options without --to and --hypothesis, which change nothing in what is frozen."""
         if self.analysis.frozen:
             raise AnalysisError(
                 f"{self.analysis.where('frozen')}: it is frozen already; remove this key to freeze anew"
@@ -70,46 +75,57 @@ class Freeze(BinnedTask):
         return super().options() | {"to": None, "hypothesis": None}
 
     def requires(self) -> dict[str, Any]:
-        names = self.analysis.hypotheses.points if self.analysis.hypotheses else [""]
-        required: dict[str, Any] = {"selected": selection(self), "training": training_task(self)}
-        required["bins"] = {name: ClusterScores.req(self, hypothesis=name) for name in names}
-        return {name: task for name, task in required.items() if task}
+        required: dict[str, Any] = {"selected": selection(self)}
+        if training := training_task(self):
+            required["training"] = training
+        hypotheses = frozen_folder.hypothesis_names(self.analysis)
+        required["bins"] = {name: ClusterScores.req(self, hypothesis=name) for name in hypotheses}
+        return required
 
     def input(self) -> dict[str, Any]:
         required = self.requires()
-        training = required.get("training")
-        return {
-            "selected": selected_parts(required["selected"]),
-            "models": [output["model"] for _, output in training.branch_outputs()] if training else [],
-            "bins": {name: task.output() for name, task in required["bins"].items()},
-        }
+        models = []
+        if "training" in required:
+            models = [output["model"] for _, output in required["training"].branch_outputs()]
+        bins = {hypothesis: task.output() for hypothesis, task in required["bins"].items()}
+        return {"selected": selected_parts(required["selected"]), "models": models, "bins": bins}
 
     def output(self) -> law.LocalFileTarget:
         return law.LocalFileTarget(self.destination / MANIFEST)
 
     def results(self) -> list[Any]:
-        """None among the outputs, so that `clusterbin clean` never takes the folder for its own."""
+        """Return no file, so that `clusterbin clean` never takes the folder for its own."""
         return []
 
     def complete(self) -> bool:
+        """Return whether the folder holds this very analysis, and raise if it holds anything else."""
         with terminal.exit_on_error():
-            fingerprint, folder = self.fingerprint, self.destination
-            if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+            origin = self.fingerprint  # first, since it refuses a configuration that cannot be frozen
+            folder = self.destination
+            is_empty = folder.is_dir() and not any(folder.iterdir())
+            if is_empty or not folder.exists():
                 return False
-            if not (folder / MANIFEST).is_file() or FrozenAnalysis.load(folder / MANIFEST).origin != fingerprint:
+            manifest = folder / MANIFEST
+            if not manifest.is_file() or FrozenAnalysis.load(manifest).origin != origin:
                 raise AnalysisError(f"{folder} holds something else, and is never overwritten; remove it, or use --to")
             return True
 
     def run(self) -> None:
-        inputs, config = self.input(), self.analysis
+        inputs = self.input()
+        config = self.analysis
         features = ScoreEvents.req(self, varied=False).scorer.feature_names
         probe = self.target(PROBE)
         probe.dump(self.draw(inputs["selected"].load(), features))
-        files = {target.basename: target.read() for target in [*inputs["models"], probe]}
-        bins = {}
+
+        contents = {}
+        for target in [*inputs["models"], probe]:
+            contents[target.basename] = target.read()
+        bin_files = {}
         for number, (hypothesis, target) in enumerate(inputs["bins"].items(), 1):
-            bins[hypothesis] = f"bins_{number}_{safe_name(hypothesis)}.json" if hypothesis else "bins.json"
-            files[bins[hypothesis]] = target.read()
+            file_name = f"bins_{number}_{safe_name(hypothesis)}.json" if hypothesis else "bins.json"
+            bin_files[hypothesis] = file_name
+            contents[file_name] = target.read()
+
         frozen = FrozenAnalysis(
             origin=self.fingerprint,
             classifier=config.classifier.model_dump(mode="json"),
@@ -118,10 +134,10 @@ class Freeze(BinnedTask):
             method=self.method,
             k=self.k,
             models=[target.basename for target in inputs["models"]],
-            bins=bins,
-            checksums={name: checksum(content) for name, content in files.items()},
+            bins=bin_files,
+            checksums={name: checksum(content) for name, content in contents.items()},
         )
-        frozen_folder.write_folder(self.destination, frozen, files)
+        frozen_folder.write_folder(self.destination, frozen, contents)
 
     def show(self) -> None:
         relative = os.path.relpath(self.destination, self.analysis.path.parent)

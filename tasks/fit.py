@@ -3,12 +3,13 @@
 import abc
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import luigi
 
 from analysis.errors import AnalysisError
 from analysis.support.text import safe_name
+from tasks.base import load_all
 from tasks.bins import BinnedTask, BuildHistograms
 from tasks.blinding import UNBLIND, Blindable, check_has_data
 from tasks.core import terminal
@@ -17,12 +18,17 @@ from tasks.core.outputs import Input, Output
 from tasks.core.step import Step
 from tasks.core.workflow import Outputs
 
-Table = tuple[str, list[str], list[Any]]
-"""A title, a header and rows."""
+
+class Table(NamedTuple):
+    """What a fit task prints of its result."""
+
+    title: str
+    header: list[str]
+    rows: list[Any]
 
 
 class FitTask(BinnedTask):
-    """Its step takes a `FitInput` and the `arguments`, and returns the `record` of `analysis.records.fit`."""
+    """A fit. Its `step` takes a `FitInput` and the `arguments`, and returns the `record` of `analysis.records.fit`."""
 
     workspace = luigi.Parameter(default="", description="a pyhf workspace to fit instead of the analysis' own")
     inject = luigi.Parameter(default="", description="fit Asimov data with this signal strength instead of the data")
@@ -40,16 +46,18 @@ class FitTask(BinnedTask):
         return safe_name(Path(self.workspace).stem) if self.workspace else super().label
 
     def arguments(self) -> dict[str, Any]:
+        """Return the keyword arguments of the step."""
         return {}
 
     def edits(self) -> dict[str, Any]:
-        return {
-            "injected": parse_number(self.inject, "--inject") if self.inject != "" else None,
-            "fixed": {
-                name: parse_number(value, "--fix") for name, value in parse_pairs(self.fix, "--fix", "mu=0,jes=1")
-            },
-            "masked": parse_list(self.mask),
-        }
+        """Return --inject, --fix and --mask as the fields of a `FitInput`."""
+        injected = None
+        if self.inject != "":
+            injected = parse_number(self.inject, "--inject")
+        fixed = {}
+        for name, value in parse_pairs(self.fix, "--fix", "mu=0,jes=1"):
+            fixed[name] = parse_number(value, "--fix")
+        return {"injected": injected, "fixed": fixed, "masked": parse_list(self.mask)}
 
     def options(self) -> dict[str, Any]:
         if self.unblind and not self.workspace:
@@ -60,35 +68,36 @@ class FitTask(BinnedTask):
         return [] if self.workspace else BuildHistograms.req(self)
 
     def input(self) -> dict[str, Any]:
-        return {"workspace": self._foreign} if self.workspace else self._own
-
-    @property
-    def _own(self) -> dict[str, Output]:
-        outputs = self.requires().output()
-        return {name: outputs[name] for name in ("histograms", "workspace")}
+        if self.workspace:
+            return {"workspace": self._foreign_workspace}
+        built = self.requires().output()
+        return {"histograms": built["histograms"], "workspace": built["workspace"]}
 
     @cached_property
-    def _foreign(self) -> Input:
+    def _foreign_workspace(self) -> Input:
+        """The file of --workspace. It is read once, so that what is fitted is what the fingerprint stands for."""
         return json_file(self.workspace)
 
     def output(self) -> Output:
         return self.target(self.file_name, f"analysis.records.fit:{self.record}")
 
     def run(self, **more: Any) -> Any:
+        """Call the step, with `more` arguments if a subclass has any. An error gets the name of the workspace."""
         from analysis.steps.fits.fit import FitInput
 
         inputs = self.input()
-        fitted = FitInput(**{name: each.load() for name, each in inputs.items()}, **self.edits())
+        fit_input = FitInput(**load_all(inputs), **self.edits())
         try:
             with without_range_warnings():
-                result = self.step(fitted, **self.arguments(), **more)
+                result = self.step(fit_input, **self.arguments(), **more)
         except AnalysisError as error:
-            raise AnalysisError(f"{self.workspace or inputs['workspace'].abspath}: {error}") from error
+            path = self.workspace or inputs["workspace"].abspath
+            raise AnalysisError(f"{path}: {error}") from error
         self.output().dump(result)
 
     @abc.abstractmethod
     def table(self, result: Any) -> Table:
-        """What to print of the record."""
+        """Return what to print of the record."""
 
     def notes(self, result: Any) -> list[str]:
         """Return what the title of the table says about how the result was obtained."""
@@ -115,47 +124,60 @@ class FitSignalStrength(FitTask):
     """The best-fit signal strength, its 68% interval and the likelihood scan."""
 
     step = Step("analysis.steps.fits.fit:fit_signal_strength")
-    file_name, record = "best_fit.json", "BestFitRecord"
+    file_name = "best_fit.json"
+    record = "BestFitRecord"
 
     def table(self, result: Any) -> Table:
-        return "Signal strength", ["mu", "68% from", "to"], [[result.mu, result.low, result.high]]
+        row = [result.mu, result.low, result.high]
+        return Table("Signal strength", ["mu", "68% from", "to"], [row])
 
 
 class ComputeImpacts(FitTask):
     """The pull of each nuisance parameter, and its impact on the signal strength."""
 
     step = Step("analysis.steps.fits.fit:compute_impacts")
-    file_name, record = "impacts.json", "ImpactsRecord"
+    file_name = "impacts.json"
+    record = "ImpactsRecord"
 
     def table(self, result: Any) -> Table:
-        rows = [[p.name, p.value, p.error, p.postfit_up, p.postfit_down] for p in result.parameters[:20]]
-        return "Largest impacts", ["parameter", "value", "error", "impact up", "impact down"], rows
+        rows = []
+        for impact in result.parameters[:20]:
+            rows.append([impact.name, impact.value, impact.error, impact.postfit_up, impact.postfit_down])
+        return Table("Largest impacts", ["parameter", "value", "error", "impact up", "impact down"], rows)
 
 
 class ComputePostfit(FitTask):
     """The yields after the fit."""
 
     step = Step("analysis.steps.fits.fit:compute_postfit")
-    file_name, record = "postfit.json", "PostfitRecord"
+    file_name = "postfit.json"
+    record = "PostfitRecord"
 
     def table(self, result: Any) -> Table:
-        rows = [(each.name, name, sum(yields)) for each in result.channels for name, yields in each.samples.items()]
-        return "Post-fit yields", ["channel", "process", "yield"], rows
+        rows = []
+        for channel in result.channels:
+            for process, yields in channel.samples.items():
+                rows.append([channel.name, process, sum(yields)])
+        return Table("Post-fit yields", ["channel", "process", "yield"], rows)
 
 
 class FitParameters(FitTask):
     """Every parameter's best value and error, and the correlation matrix."""
 
     step = Step("analysis.steps.fits.diagnostics:fit_parameters")
-    file_name, record = "parameters.json", "ParametersRecord"
+    file_name = "parameters.json"
+    record = "ParametersRecord"
 
     def table(self, result: Any) -> Table:
         rows = []
         for name, correlations in zip(result.values, result.correlation, strict=True):
-            others = [pair for pair in zip(result.values, correlations, strict=True) if pair[0] != name and pair[1]]
-            strongest = max(others, key=lambda pair: abs(pair[1]), default=("", ""))
-            rows.append([name, result.values[name], result.errors[name], *strongest])
-        return "Parameters", ["parameter", "value", "error", "most correlated with", "by"], rows
+            others = {}
+            for other, correlation in zip(result.values, correlations, strict=True):
+                if other != name and correlation:
+                    others[other] = correlation
+            strongest = max(others, key=lambda other: abs(others[other]), default="")
+            rows.append([name, result.values[name], result.errors[name], strongest, others.get(strongest, "")])
+        return Table("Parameters", ["parameter", "value", "error", "most correlated with", "by"], rows)
 
 
 class ComputeBreakdown(FitTask):
@@ -166,10 +188,12 @@ class ComputeBreakdown(FitTask):
     step = Step(
         "analysis.steps.fits.diagnostics:break_down", ("uncertainties", "normalisations", "nuisances", "fit.groups")
     )
-    file_name, record = "breakdown.json", "BreakdownRecord"
+    file_name = "breakdown.json"
+    record = "BreakdownRecord"
 
     @property
     def step_config(self) -> Any:
+        """The configuration, or None where the groups are not to come from it."""
         return None if self.workspace or self.groups else self.analysis
 
     def arguments(self) -> dict[str, Any]:
@@ -181,7 +205,7 @@ class ComputeBreakdown(FitTask):
     def table(self, result: Any) -> Table:
         parts = [result.total, result.data_statistics, result.systematics, result.mc_statistics, *result.groups]
         rows = [[part.name, part.down, part.up] for part in parts]
-        return f"Error of mu = {result.mu:.4g}", ["source", "down", "up"], rows
+        return Table(f"Error of mu = {result.mu:.4g}", ["source", "down", "up"], rows)
 
 
 class ScanLikelihood(FitTask):
@@ -190,17 +214,21 @@ class ScanLikelihood(FitTask):
     parameters = luigi.Parameter(default="mu", description="one name, or two separated by a comma; default: mu")
 
     step = Step("analysis.steps.fits.diagnostics:scan_likelihood")
-    file_name, record = "likelihood_scan.json", "LikelihoodScanRecord"
+    file_name = "likelihood_scan.json"
+    record = "LikelihoodScanRecord"
 
     def arguments(self) -> dict[str, Any]:
-        if len(parse_list(self.parameters)) not in (1, 2):
+        names = parse_list(self.parameters)
+        if len(names) not in (1, 2):
             raise AnalysisError(f"--parameters {self.parameters}: give one name, or two separated by a comma")
-        return {"names": parse_list(self.parameters)}
+        return {"names": names}
 
     def table(self, result: Any) -> Table:
-        title = f"Likelihood scan, correlation {result.pair.correlation:.2f}" if result.pair else "Likelihood scan"
-        rows = [[each.name, each.value, each.low, each.high] for each in result.scans]
-        return title, ["parameter", "value", "68% from", "to"], rows
+        title = "Likelihood scan"
+        if result.pair:
+            title += f", correlation {result.pair.correlation:.2f}"
+        rows = [[scan.name, scan.value, scan.low, scan.high] for scan in result.scans]
+        return Table(title, ["parameter", "value", "68% from", "to"], rows)
 
 
 class InjectSignal(FitTask):
@@ -211,12 +239,15 @@ class InjectSignal(FitTask):
     seed = SEED
 
     step = Step("analysis.steps.fits.diagnostics:inject_signals")
-    file_name, record = "injection.json", "InjectionRecord"
+    file_name = "injection.json"
+    record = "InjectionRecord"
 
     def arguments(self) -> dict[str, Any]:
-        if self.inject or not parse_list(self.mus):
+        texts = parse_list(self.mus)
+        if self.inject or not texts:
             raise AnalysisError("InjectSignal takes its signal strengths as --mus, such as --mus 0,1,2")
-        return {"mus": [parse_number(mu, "--mus") for mu in parse_list(self.mus)], "toys": self.toys, "seed": self.seed}
+        mus = [parse_number(text, "--mus") for text in texts]
+        return {"mus": mus, "toys": self.toys, "seed": self.seed}
 
     def table(self, result: Any) -> Table:
         header = ["injected", "fitted", "68% from", "to", "toys: 16%", "median", "84%", "covered"]
@@ -225,7 +256,7 @@ class InjectSignal(FitTask):
             lower, median, upper = point.toy_quantiles
             toys = [lower, f"{median:.3g} ± {point.median_error:.2g}", upper, point.coverage]
             rows.append([point.injected, point.fitted, point.low, point.high, *toys])
-        return "Signal injection", header, rows
+        return Table("Signal injection", header, rows)
 
 
 class WriteDatacard(BinnedTask, Blindable):

@@ -21,6 +21,7 @@ class CheckFrozen(Task):
 
     @property
     def frozen(self) -> FrozenAnalysis:
+        """The manifest of the frozen analysis. Raises if the configuration names none."""
         if self.project.frozen is None:
             raise AnalysisError(f"{self.analysis.path}: there is no key 'frozen'; see `law run Freeze`")
         return self.project.frozen
@@ -35,13 +36,14 @@ class CheckFrozen(Task):
         return selected_parts(self.requires())
 
     def output(self) -> dict[str, Any]:
-        """Copies of the frozen files, which batch jobs can read, and the outcome of the check."""
+        """Return copies of the frozen files, which batch jobs can read, and the outcome of the check."""
+        bins = {}
+        for hypothesis, file_name in self.frozen.bins.items():
+            bins[hypothesis] = self.target(file_name, "analysis.records.bins:FittedBins")
         outputs = {
             "probe": self.target(PROBE),
-            "models": [self.target(name, self.read_model) for name in self.frozen.models],
-            "bins": {
-                key: self.target(name, "analysis.records.bins:FittedBins") for key, name in self.frozen.bins.items()
-            },
+            "models": [self.target(file_name, self.read_model) for file_name in self.frozen.models],
+            "bins": bins,
             "check": self.target("check.json", FeatureCheck),
         }
         if self.frozen.models:
@@ -50,10 +52,12 @@ class CheckFrozen(Task):
 
     def run(self) -> None:
         output = self.output()
-        for target in [output["probe"], *output["models"], *output["bins"].values()]:
-            target.dump(frozen_folder.read_file(self.analysis, self.frozen, target.basename))
-        known = self.requires().merged_output()["cutflow"].load().features
-        checked = self.check(output["probe"].load(), self.input().load(), known)
+        copies = [output["probe"], *output["models"], *output["bins"].values()]
+        for copy in copies:
+            copy.dump(frozen_folder.read_file(self.analysis, self.frozen, copy.basename))
+
+        cutflow = self.requires().merged_output()["cutflow"].load()
+        checked = self.check(output["probe"].load(), self.input().load(), cutflow.features)
         if self.frozen.models:
             output["training"].dump(self.gather(self.models().load()))
         output["check"].dump(checked)
@@ -81,20 +85,21 @@ class CheckFrozen(Task):
 
 def selected_parts(selected: SelectEvents) -> Input:
     """Return an input that loads as the `SelectedPart`s of each nominal simulated dataset."""
-    sources = selected.analysis.all_datasets
+    datasets = selected.analysis.all_datasets
     names = []
-    for name, source in sources.items():
-        if source.is_nominal and not (source.entry.is_collisions or source.subtracted):
+    for name, dataset in datasets.items():
+        if dataset.is_nominal and not (dataset.entry.is_collisions or dataset.subtracted):
             names.append(name)
 
     def load() -> Any:
         from analysis.steps.freezing.feature_probe import SelectedPart
 
-        datasets: dict[str, list[SelectedPart]] = {}
+        parts: dict[str, list[SelectedPart]] = {}
         for piece in selected.pieces(names):
-            file = fingerprint(piece.file.identity, sources[piece.source].entry.tree)
-            part = SelectedPart(file, piece.chunk.start, piece.chunk.stop, selected.branch_output(piece)["events"])
-            datasets.setdefault(piece.source, []).append(part)
-        return datasets
+            file = fingerprint(piece.file.identity, datasets[piece.dataset].entry.tree)
+            table = selected.branch_output(piece)["events"]
+            part = SelectedPart(file, piece.chunk.start, piece.chunk.stop, table)
+            parts.setdefault(piece.dataset, []).append(part)
+        return parts
 
     return Input(selected.simulation(), load)

@@ -41,8 +41,13 @@ CONFIDENCE_LEVEL = luigi.FloatParameter(default=0.0, description="such as 0.9; d
 
 
 def toy_progress(title: str) -> Callable[[str, int, int], None]:
+    """Return the function through which a run of toys shows how far it is."""
     report = terminal.progress(title)
-    return lambda what, done, total: report(done / total, f"of {total:,} {what}")
+
+    def show(what: str, n_done: int, n_total: int) -> None:
+        report(n_done / n_total, f"of {n_total:,} {what}")
+
+    return show
 
 
 class ThrowToys(BatchWorkflow):
@@ -55,6 +60,7 @@ class ThrowToys(BatchWorkflow):
 
     @property
     def order_file(self) -> outputs.Output:
+        """The file that tells the jobs which step to call, on which workspace and with which arguments."""
         return outputs.output(storage.folder(self.task_family, f"order_{self.order}"), "order.json")
 
     def requires(self) -> list[Task]:
@@ -72,10 +78,12 @@ class ThrowToys(BatchWorkflow):
         from analysis.inference import ToyRun
         from analysis.steps.fits.fit import FitInput
 
-        order, run = self.order_file.load(), ToyRun(toy_progress(self.title), (self.branch_data, self.jobs))
-        step = pkgutil.resolve_name(order["step"])
+        order = self.order_file.load()
+        fit_step = pkgutil.resolve_name(order["step"])
+        share = (self.branch_data, self.jobs)
+        toy_run = ToyRun(toy_progress(self.title), share)
         with without_range_warnings():
-            fits = self.step(step, FitInput(**order["fitted"]), order["arguments"], run)
+            fits = self.step(fit_step, FitInput(**order["fitted"]), order["arguments"], toy_run)
         self.output()["fits"].dump(fits)
 
 
@@ -97,19 +105,25 @@ class ToyFitTask(FitTask):
         return toy_arguments(self)
 
     def run(self, **more: Any) -> Iterator[ThrowToys]:
+        """Do the fit. If several jobs are to share its toys, yield them to luigi first, and use their fits."""
         from analysis.inference import ToyRun
         from analysis.inference.engine.toys.settings import ToySettings
         from analysis.steps.fits.fit import read_toys
 
         ToySettings(**toy_arguments(self))  # refuses bad ones before any job is sent
-        run, jobs = ToyRun(toy_progress(self.title)), self.jobs or math.ceil(self.toys / TOYS_PER_JOB)
-        if jobs != 1 and self.toys:
-            shares = ThrowToys.req(self, order=self.fingerprint, jobs=jobs)
-            fitted = {"workspace": self.input()["workspace"].load(), **self.edits()}
-            shares.order_file.dump({"step": self.step.step.function, "fitted": fitted, "arguments": self.arguments()})
+        toy_run = ToyRun(toy_progress(self.title))
+        n_jobs = self.jobs or math.ceil(self.toys / TOYS_PER_JOB)
+        if self.toys and n_jobs != 1:
+            shares = ThrowToys.req(self, order=self.fingerprint, jobs=n_jobs)
+            shares.order_file.dump(self._order())
             yield shares
-            run.fits = read_toys(output["fits"].load() for _, output in shares.branch_outputs())
-        super().run(run=run)
+            toy_run.fits = read_toys(output["fits"].load() for _, output in shares.branch_outputs())
+        super().run(run=toy_run)
+
+    def _order(self) -> dict[str, Any]:
+        """Return the content of `ThrowToys.order_file`."""
+        fitted = {"workspace": self.input()["workspace"].load(), **self.edits()}
+        return {"step": self.step.step.function, "fitted": fitted, "arguments": self.arguments()}
 
     def notes(self, result: Any) -> list[str]:
         calculation = f"{result.toys.total:,} toys" if result.toys else "asymptotic"
@@ -126,9 +140,13 @@ def _confidence_level(task: "ComputeLimit | ComputeInterval") -> float:
 
 
 def _with_errors(result: Any, values: list[Any], errors: list[float]) -> list[list[Any]]:
+    """Return a row of the values, where None is a blind one, and for a result from toys a row of their errors."""
     rows = [["blind" if value is None else value for value in values]]
     if result.toys:
-        rows.append(["" if value is None else f"± {error:.2g}" for value, error in zip(values, errors, strict=True)])
+        error_row = []
+        for value, error in zip(values, errors, strict=True):
+            error_row.append("" if value is None else f"± {error:.2g}")
+        rows.append(error_row)
     return rows
 
 
@@ -142,16 +160,17 @@ class ComputeLimit(ToyFitTask):
     )
 
     step = Step("analysis.steps.fits.fit:compute_limit")
-    file_name, record = "limit.json", "LimitRecord"
+    file_name = "limit.json"
+    record = "LimitRecord"
 
     def arguments(self) -> dict[str, Any]:
         return super().arguments() | {"confidence_level": _confidence_level(self), "backend": self.backend}
 
     def table(self, result: Any) -> Table:
-        rows = _with_errors(
-            result, [result.observed, *result.expected], [result.observed_error, *result.expected_errors]
-        )
-        return f"{100 * result.confidence_level:g}% CL upper limit on mu", ["observed", *BANDS], rows
+        limits = [result.observed, *result.expected]
+        errors = [result.observed_error, *result.expected_errors]
+        title = f"{100 * result.confidence_level:g}% CL upper limit on mu"
+        return Table(title, ["observed", *BANDS], _with_errors(result, limits, errors))
 
 
 class ComputeInterval(ToyFitTask):
@@ -160,14 +179,17 @@ class ComputeInterval(ToyFitTask):
     confidence_level = CONFIDENCE_LEVEL
 
     step = Step("analysis.steps.fits.fit:compute_interval")
-    file_name, record = "interval.json", "IntervalRecord"
+    file_name = "interval.json"
+    record = "IntervalRecord"
 
     def arguments(self) -> dict[str, Any]:
         return super().arguments() | {"confidence_level": _confidence_level(self)}
 
     def table(self, result: Any) -> Table:
-        rows = _with_errors(result, [result.low, result.high], [result.low_error, result.high_error])
-        return f"{100 * result.confidence_level:g}% CL interval around mu = {result.mu:.4g}", ["from", "to"], rows
+        ends = [result.low, result.high]
+        errors = [result.low_error, result.high_error]
+        title = f"{100 * result.confidence_level:g}% CL interval around mu = {result.mu:.4g}"
+        return Table(title, ["from", "to"], _with_errors(result, ends, errors))
 
 
 class ComputeSignificance(ToyFitTask):
@@ -176,16 +198,19 @@ class ComputeSignificance(ToyFitTask):
     calculator = CALCULATOR
 
     step = Step("analysis.steps.fits.fit:compute_significance")
-    file_name, record = "significance.json", "SignificanceRecord"
+    file_name = "significance.json"
+    record = "SignificanceRecord"
 
     def arguments(self) -> dict[str, Any]:
-        scan = None if self.workspace else self.analysis.hypotheses
-        return super().arguments() | {"local": scan is not None and len(scan.points) > 1}
+        hypotheses = None if self.workspace else self.analysis.hypotheses
+        is_one_of_many = hypotheses is not None and len(hypotheses.points) > 1
+        return super().arguments() | {"local": is_one_of_many}
 
     def table(self, result: Any) -> Table:
-        rows = _with_errors(result, [result.observed, result.expected], [result.observed_error, result.expected_error])
+        significances = [result.observed, result.expected]
+        errors = [result.observed_error, result.expected_error]
         title = "Local significance; ScanHypotheses gives the global one" if result.local else "Discovery significance"
-        return title, ["observed", "expected for mu = 1"], rows
+        return Table(title, ["observed", "expected for mu = 1"], _with_errors(result, significances, errors))
 
 
 class GoodnessOfFit(ToyFitTask):
@@ -194,11 +219,12 @@ class GoodnessOfFit(ToyFitTask):
     calculator = CALCULATOR
 
     step = Step("analysis.steps.fits.fit:judge_fit")
-    file_name, record = "goodness_of_fit.json", "GoodnessOfFitRecord"
+    file_name = "goodness_of_fit.json"
+    record = "GoodnessOfFitRecord"
 
     def table(self, result: Any) -> Table:
         row = [result.statistic, result.degrees_of_freedom, result.p_value, result.p_value_error]
-        return "Goodness of fit", ["statistic", "degrees of freedom", "p-value", "its error"], [row]
+        return Table("Goodness of fit", ["statistic", "degrees of freedom", "p-value", "its error"], [row])
 
 
 class ComputePatchsetLimits(Task):
@@ -223,35 +249,40 @@ class ComputePatchsetLimits(Task):
 
     @cached_property
     def _files(self) -> list[Input]:
+        """The two files. They are read once, so that what is fitted is what the fingerprint stands for."""
         return [json_file(self.workspace), json_file(self.patchset)]
 
     def output(self) -> Output:
         return self.target("patchset_limits.json", "analysis.records.fit:PatchsetRecord")
 
     def run(self) -> None:
-        def mapper(function: Callable[[Any], Any], patches: Sequence[Any]) -> Iterator[Any]:
-            report = terminal.progress(self.title)
-            for done, row in enumerate(parallel_map(function, patches), 1):
-                report(done / len(patches), f"of {len(patches):,} patches")
-                yield row
-
-        (background, patchset), level = (each.load() for each in self.input()), checked_level(self.confidence_level)
+        background, patchset = [file.load() for file in self.input()]
+        level = checked_level(self.confidence_level)
         try:
             with without_range_warnings():
-                result = self.step(background, patchset, mapper, level, **toy_arguments(self))
+                result = self.step(background, patchset, self._map_patches, level, **toy_arguments(self))
         except AnalysisError as error:
             raise AnalysisError(f"{self.patchset}: {error}") from error
         self.output().dump(result)
 
+    def _map_patches(self, function: Callable[[Any], Any], patches: Sequence[Any]) -> Iterator[Any]:
+        """Yield the function's result for each patch, from all workers, and show the progress."""
+        report = terminal.progress(self.title)
+        for n_done, row in enumerate(parallel_map(function, patches), 1):
+            report(n_done / len(patches), f"of {len(patches):,} patches")
+            yield row
+
     def show(self) -> None:
-        result, rows = self.output().load(), []
+        result = self.output().load()
+        rows = []
         for patch in result.patches:
-            if limit := patch.limit:
-                for warning in limit.warnings:
-                    terminal.say(f"warning: {patch.name}: {warning}")
-                rows.append([patch.name, *patch.values.values(), limit.observed, *limit.expected, limit.calculator])
-            else:
+            limit = patch.limit
+            if not limit:
                 terminal.say(f"warning: {patch.name} has no limit: {patch.problem}")
+                continue
+            for warning in limit.warnings:
+                terminal.say(f"warning: {patch.name}: {warning}")
+            rows.append([patch.name, *patch.values.values(), limit.observed, *limit.expected, limit.calculator])
         header = ["patch", *result.patches[0].values, "observed", *BANDS, "calculator"]
         terminal.show_table(f"{100 * result.confidence_level:g}% CL upper limits on mu", header, rows)
         super().show()

@@ -2,7 +2,7 @@
 
 import abc
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from analysis.cache.fingerprints import fingerprint
 from analysis.steps.planning import scan_grid, standard_binning
@@ -16,8 +16,12 @@ from tasks.core.step import Step
 from tasks.core.workflow import Outputs
 from tasks.scoring import scored_events, scorings
 
-Item = tuple[str, int | None]
-"""A method and the number of a split; None stands for all events, unsplit."""
+
+class Branch(NamedTuple):
+    """A method and the number of a split, where None stands for all events, unsplit."""
+
+    method: str
+    split: int | None
 
 
 class SplitWorkflow(BinnedTask, BatchWorkflow):
@@ -30,15 +34,19 @@ class SplitWorkflow(BinnedTask, BatchWorkflow):
 
     @abc.abstractmethod
     def grid(self) -> dict[str, list[int]]:
-        """The values of k for each method."""
+        """Return the values of k for each method."""
 
     @cached_property
     def methods(self) -> dict[str, NamedBinning]:
+        """The methods of the grid, by name."""
         return {name: NamedBinning.of(name, self.project) for name in self.grid()}
 
     @property
     def preload(self) -> list[str]:  # type: ignore[override]
-        return [name for method in self.methods.values() for name in method.modules]
+        modules = []
+        for method in self.methods.values():
+            modules += method.modules
+        return modules
 
     def options(self) -> dict[str, Any]:
         return super().options() | {"grid": [self.methods, self.grid(), self.create_branch_map()]}
@@ -52,43 +60,56 @@ class SplitWorkflow(BinnedTask, BatchWorkflow):
 
     @cached_property
     def _parts(self) -> storage.Folder:
+        """The folder of the branches' files. It depends on no method or k, so that a larger grid reuses them."""
         work = self.work_fingerprint(self.split, self.unsplit, ignoring=("method", "k", "grid"))
         return storage.folder("splits", fingerprint(work, self.input()))
 
-    def branch_output(self, item: Item) -> Outputs:
-        method, split = item
-        stem = f"{safe_name(method)}_{self.methods[method].fingerprint}"
-        part, record = ("all", "ExpectedLimit") if split is None else (split, "SplitRecord")
-        return {
-            k: self.target_in(self._parts, f"{stem}_k{k}_{part}.json", f"analysis.records.scan:{record}")
-            for k in self.grid()[method]
-        }
+    def branch_output(self, item: Branch) -> Outputs:
+        """Return a branch's file for each k."""
+        stem = f"{safe_name(item.method)}_{self.methods[item.method].fingerprint}"
+        if item.split is None:
+            part = "all"
+            record = "analysis.records.scan:ExpectedLimit"
+        else:
+            part = str(item.split)
+            record = "analysis.records.scan:SplitRecord"
+        files = {}
+        for k in self.grid()[item.method]:
+            files[k] = self.target_in(self._parts, f"{stem}_k{k}_{part}.json", record)
+        return files
 
     def run(self) -> None:
-        (method, split), output, (sample, simulation) = self.branch_data, self.output(), self.input()
-        if missing := [k for k, target in output.items() if not target.exists()]:
-            with self.methods[method].estimator() as estimator:
-                if split is None:
-                    limits = self.unsplit(sample.load(), simulation.load(), estimator, missing)
-                else:
-                    limits = self.split(sample.load(), estimator, missing, split)
-            for k, limit in limits.items():
-                output[k].dump(limit)
+        """Compute the limits for those k that have no file yet."""
+        method, split = self.branch_data
+        sample, simulation = self.input()
+        output = self.output()
+        missing = [k for k, target in output.items() if not target.exists()]
+        if not missing:
+            return
+        with self.methods[method].estimator() as estimator:
+            if split is None:
+                limits = self.unsplit(sample.load(), simulation.load(), estimator, missing)
+            else:
+                limits = self.split(sample.load(), estimator, missing, split)
+        for k, limit in limits.items():
+            output[k].dump(limit)
 
     def show_merged(self) -> None:
-        if (shapes := self.merged_output()["result"].load().shapes) is not None:
-            terminal.say(
-                f"note: for scan.max_templates, the splits have only these shapes: {', '.join(shapes) or 'none'}"
-            )
+        kept_shapes = self.merged_output()["result"].load().shapes  # None if all were kept
+        if kept_shapes is not None:
+            names = ", ".join(kept_shapes) or "none"
+            terminal.say(f"note: for scan.max_templates, the splits have only these shapes: {names}")
         super().show_merged()
 
     def splits(self) -> dict[tuple[str, int], list[Any]]:
-        """The records of all splits, by method and k."""
-        found: dict[tuple[str, int], list[Any]] = {}
+        """Return the records of all splits, by method and k."""
+        records: dict[tuple[str, int], list[Any]] = {}
         for (method, split), output in self.branch_outputs():
-            for k, target in output.items() if split is not None else ():
-                found.setdefault((method, k), []).append(target.load())
-        return found
+            if split is None:
+                continue
+            for k, target in output.items():
+                records.setdefault((method, k), []).append(target.load())
+        return records
 
 
 class BiasTestSplit(SplitWorkflow):
@@ -101,21 +122,24 @@ class BiasTestSplit(SplitWorkflow):
         return safe_name(self.method)
 
     def grid(self) -> dict[str, list[int]]:
+        """Return the one method with the values of `bias_test.k` and of --k."""
         return {self.method: sorted({*self.analysis.bias_test.k, self.k})}
 
-    def create_branch_map(self) -> list[Item]:
-        return [(self.method, split) for split in range(self.analysis.bias_test.splits)]
+    def create_branch_map(self) -> list[Branch]:
+        return [Branch(self.method, split) for split in range(self.analysis.bias_test.splits)]
 
     def merged_output(self) -> Outputs:
         return {"result": self.target("bias.json", "analysis.records.scan:BiasRecord")}
 
     def merge(self) -> None:
-        self.merged_output()["result"].dump(self.step(self.method, self.splits()))
+        result = self.step(self.method, self.splits())
+        self.merged_output()["result"].dump(result)
 
     def show_merged(self) -> None:
         from analysis.report.tables import bias_table
 
-        terminal.show_table(f"Bias test of {self.method}", *bias_table(self.merged_output()["result"].load()))
+        table = bias_table(self.merged_output()["result"].load())
+        terminal.show_table(f"Bias test of {self.method}", *table)
         super().show_merged()
 
 
@@ -129,25 +153,35 @@ class KScan(SplitWorkflow):
         return ""
 
     def grid(self) -> dict[str, list[int]]:
+        """Return the methods and the values of k of the section `scan`, with --method and --k among them."""
         for name in self.analysis.scan.methods or ():
             NamedBinning.check(name, self.analysis.where("scan", "methods"))
         return scan_grid(self.analysis, self.method, self.k)
 
     def options(self) -> dict[str, Any]:
-        """The method and k count only through the grid."""
-        grid = super().options()["grid"]
-        return super().options() | {"method": None, "k": None, "grid": [grid, standard_binning(self.analysis)]}
+        """Return the options without the method and k, which count only through the grid."""
+        options = super().options()
+        grid = [options["grid"], standard_binning(self.analysis)]
+        return options | {"method": None, "k": None, "grid": grid}
 
-    def create_branch_map(self) -> list[Item]:
-        return [(method, split) for method in self.grid() for split in (None, *range(self.analysis.scan.splits))]
+    def create_branch_map(self) -> list[Branch]:
+        branches = []
+        for method in self.grid():
+            branches.append(Branch(method, split=None))
+            for split in range(self.analysis.scan.splits):
+                branches.append(Branch(method, split))
+        return branches
 
     def merged_output(self) -> Outputs:
         return {"result": self.target("scan.json", "analysis.records.scan:ScanRecord")}
 
     def merge(self) -> None:
-        unsplit = {method: self.branch_output((method, None)) for method in self.grid()}
-        limits = {(method, k): target.load() for method, parts in unsplit.items() for k, target in parts.items()}
-        self.merged_output()["result"].dump(self.step(limits, self.splits(), standard_binning(self.analysis)))
+        unsplit_limits = {}
+        for method in self.grid():
+            for k, target in self.branch_output(Branch(method, split=None)).items():
+                unsplit_limits[method, k] = target.load()
+        result = self.step(unsplit_limits, self.splits(), standard_binning(self.analysis))
+        self.merged_output()["result"].dump(result)
 
     def show_merged(self) -> None:
         from analysis.report.tables import saturation_table

@@ -38,49 +38,59 @@ class ScoreEvents(PieceWorkflow):
         return super().options() | {"code": self.project.classifier_code(self.analysis.classifier)}
 
     def requires(self) -> dict[str, Any]:
-
-        required: dict[str, Any] = {"selected": selection(self), "training": training_task(self)}
-        required["scored"] = scorings(self, shapes=True) if self.varied and self.is_workflow() else None
-        return {name: task for name, task in required.items() if task}
+        required: dict[str, Any] = {"selected": selection(self)}
+        if training := training_task(self):
+            required["training"] = training
+        if self.varied and self.is_workflow():
+            required["scored"] = scorings(self, shapes=True)
+        return required
 
     def input(self) -> list[Any]:
-        return [self.dataset_fingerprints, [piece.place for piece in self.pieces(self.sources)]]
+        """Return what stands for the events and for their chunks in the fingerprint."""
+        places = [piece.place for piece in self.pieces(self.datasets)]
+        return [self.dataset_fingerprints, places]
 
     @cached_property
     def dataset_fingerprints(self) -> dict[str, str]:
         """The fingerprint of each dataset's scored events and of their counts, whatever the chunks."""
         selected = selection(self)
         training = training_task(self)
+        fitted_variables = {name: region.variable for name, region in self.analysis.regions.items() if region.variable}
         common = fingerprint(
             self.work_fingerprint(*self.steps(), ignoring=["varied"]),
             wiring_fingerprint(type(self), "merge"),
             training.models() if training else None,
-            {name: region.variable for name, region in self.analysis.regions.items() if region.variable},
+            fitted_variables,
         )
         normalisations = selected.add_up.config.all_datasets
-        events = {name: selected.events_fingerprint(name) for name in self.sources}
-        found = {}
-        for name in self.sources:
+        events = {name: selected.events_fingerprint(name) for name in self.datasets}
+        fingerprints = {}
+        for name in self.datasets:
             related = {other: events[other] for other in self._sharing_collisions(name)}
-            found[name] = fingerprint(common, normalisations[name], related)
-        return found
+            fingerprints[name] = fingerprint(common, normalisations[name], related)
+        return fingerprints
 
     def _sharing_collisions(self, name: str) -> list[str]:
-        """A dataset and all that may hold its collisions, since one is left out if an earlier dataset has it."""
-        sources = self.analysis.all_datasets
-        group = sources[name].collision_group
-        return [other for other in sources if sources[other].collision_group == group] if group else [name]
+        """Return a dataset and all that may hold its collisions, since one is left out if an earlier dataset has it."""
+        datasets = self.analysis.all_datasets
+        group = datasets[name].collision_group
+        if not group:
+            return [name]
+        return [other for other in datasets if datasets[other].collision_group == group]
 
     def branch_output(self, item: Piece) -> Outputs:
-        return {"events": self.piece_target(item, [self.dataset_fingerprints[item.source], item.place])}
+        depends_on = [self.dataset_fingerprints[item.dataset], item.place]
+        return {"events": self.piece_target(item, depends_on)}
 
     def merged_output(self) -> Outputs:
         return {"counts": self.target("counts.json", SimulatedCounts)}
 
     @cached_property
     def scorer(self) -> Any:
+        """What gives events their scores, with the trained models if the classifier has any."""
         training = training_task(self)
-        return self.load_scorer(training.models().load() if training else [])
+        models = training.models().load() if training else []
+        return self.load_scorer(models)
 
     @cached_property
     def _normalisation(self) -> Any:
@@ -91,15 +101,16 @@ class ScoreEvents(PieceWorkflow):
         """Return the rows of a chunk's collisions that were seen before."""
         return self._normalisation.duplicates(piece.place)
 
-    def scale(self, source: str) -> float:
+    def scale(self, dataset: str) -> float:
         """Return the factor from a dataset's stored weights to expected events."""
-        return self._normalisation.scale(source, self.analysis.all_datasets[source].entry.data)
+        is_data = self.analysis.all_datasets[dataset].entry.data
+        return self._normalisation.scale(dataset, is_data)
 
     def run(self) -> None:
         piece = self.branch_data
         workflow = self.as_workflow()  # it loads the models and the cutflow once for all branches
         selected = selection(workflow).branch_output(piece)["events"].load()
-        scored = self.score(workflow.scorer, selected, workflow.scale(piece.source), workflow.duplicates(piece))
+        scored = self.score(workflow.scorer, selected, workflow.scale(piece.dataset), workflow.duplicates(piece))
         self.output()["events"].dump(scored)
 
     def merge(self) -> None:
@@ -113,59 +124,69 @@ class VaryEvents(PieceWorkflow):
     keep_yields = Step("analysis.steps.scoring.vary:keep_yields")
 
     @property
-    def sources(self) -> list[str]:
+    def datasets(self) -> list[str]:
+        """The names of the datasets that a shape uncertainty affects."""
         return [name for name in self.analysis.all_datasets if self.project.variations(name)]
 
     @cached_property
     def scoring(self) -> ScoreEvents:
+        """The task that scores the nominal events."""
         return ScoreEvents.req(self, varied=False)
 
     def requires(self) -> list[Any]:
         return [self.scoring, *ScoreEvents.requires(self.scoring).values()]
 
     def input(self) -> list[Any]:
-        return [self.dataset_fingerprints, [piece.place for piece in self.pieces(self.sources)]]
+        """Return what stands for the events and for their chunks in the fingerprint."""
+        places = [piece.place for piece in self.pieces(self.datasets)]
+        return [self.dataset_fingerprints, places]
 
     @cached_property
     def dataset_fingerprints(self) -> dict[str, dict[str, str]]:
         """The fingerprint of each dataset's events under each uncertainty, whatever the chunks."""
-        work = self.work_fingerprint(*self.steps()), wiring_fingerprint(type(self), "merge")
-        found: dict[str, dict[str, str]] = {}
-        for name in self.sources:
+        work = [self.work_fingerprint(*self.steps()), wiring_fingerprint(type(self), "merge")]
+        fingerprints: dict[str, dict[str, str]] = {}
+        for name in self.datasets:
             nominal = self.scoring.dataset_fingerprints[name]
-            found[name] = {}
+            fingerprints[name] = {}
             for uncertainty, variation in self.project.variation_fingerprints(name).items():
-                found[name][uncertainty] = fingerprint(work, nominal, variation)
-        return found
+                fingerprints[name][uncertainty] = fingerprint(work, nominal, variation)
+        return fingerprints
 
     def branch_output(self, item: Piece) -> Outputs:
-        uncertainties = self.dataset_fingerprints[item.source]
-        return {name: self.piece_target(item, [varied, item.place]) for name, varied in uncertainties.items()}
+        """Return a chunk's table for each uncertainty."""
+        tables = {}
+        for uncertainty, events_fingerprint in self.dataset_fingerprints[item.dataset].items():
+            tables[uncertainty] = self.piece_target(item, [events_fingerprint, item.place])
+        return tables
 
     def merged_output(self) -> Outputs:
         return {"rescaling": self.target("rescaling.json", Rescaling)}
 
     def run(self) -> None:
+        """Write those of a chunk's tables that do not exist yet. Only a dataset's first chunk warns."""
         piece = self.branch_data
         output = self.output()
         scoring = self.as_workflow().scoring
-        variations = self.project.variations(piece.source)
+        variations = self.project.variations(piece.dataset)
         missing = [variation for name, variation in variations.items() if not output[name].exists()]
-        is_first_chunk = piece == self.project.pieces(piece.source)[0]
+        is_first_chunk = piece == self.project.pieces(piece.dataset)[0]
 
-        plan = self.project.plan(piece.source)
+        plan = self.project.plan(piece.dataset)
         nominal = scoring.branch_output(piece)["events"].load()
-        scale, duplicates = scoring.scale(piece.source), scoring.duplicates(piece)
+        scale = scoring.scale(piece.dataset)
+        duplicates = scoring.duplicates(piece)
         for varied in self.vary(scoring.scorer, plan, piece.chunk, missing, nominal, scale, duplicates):
             self.project.check_unchanged(piece, varied.uncertainty)
             output[varied.uncertainty].dump(varied.table)
             if is_first_chunk:
                 for warning in varied.warnings:
-                    terminal.say(f"warning: dataset {piece.source}, uncertainty {varied.uncertainty}: {warning}")
+                    terminal.say(f"warning: dataset {piece.dataset}, uncertainty {varied.uncertainty}: {warning}")
 
     def merge(self) -> None:
+        """Write the factors with which the uncertainties that have `keep_yield` keep it."""
         datasets: dict[str, list[list[Output]]] = {}
-        for name in self.sources:
+        for name in self.datasets:
             chunks = [self.branch_output(piece) for piece in self.project.pieces(name)]
             datasets[name] = []
             for uncertainty in yield_keepers(self.project.plan(name), self.project.variations(name)):
@@ -175,8 +196,10 @@ class VaryEvents(PieceWorkflow):
 
 def scorings(task: Task, shapes: bool) -> list[Any]:
     """Return what to require: the nominal scoring, and if `shapes` the variations."""
-    nominal = ScoreEvents.req(task, varied=False)
-    return [nominal, VaryEvents.req(task)] if shapes and task.project.has_variations else [nominal]
+    required = [ScoreEvents.req(task, varied=False)]
+    if shapes and task.project.has_variations:
+        required.append(VaryEvents.req(task))
+    return required
 
 
 def scored_events(task: UnderHypothesis, required: list[Any], data: bool) -> Input:
@@ -192,38 +215,44 @@ def scored_events(task: UnderHypothesis, required: list[Any], data: bool) -> Inp
     varying: Any = required[1] if len(required) > 1 else None
     config = task.analysis
     all_hypotheses = task.project.config
-    names = [name for name, source in config.all_datasets.items() if data or not source.entry.data]
+    names = [name for name, dataset in config.all_datasets.items() if data or not dataset.entry.data]
     rivals = rival_datasets(all_hypotheses, task.hypothesis) if data else {}
-    varied = {}
-    if varying:
-        varied = {name: varying.dataset_fingerprints[name] for name in names if name in varying.dataset_fingerprints}
-    samples = {}
+
+    nominal_fingerprints = {}
+    directions = {}
     for name in itertools.chain(names, *rivals.values()):
-        samples[name] = sample_directions(all_hypotheses, all_hypotheses.all_datasets[name])
+        nominal_fingerprints[name] = nominal.dataset_fingerprints[name]
+        directions[name] = sample_directions(all_hypotheses, all_hypotheses.all_datasets[name])
+    varied_fingerprints = {}
+    for name in names:
+        if varying and name in varying.dataset_fingerprints:
+            varied_fingerprints[name] = varying.dataset_fingerprints[name]
+
+    def stored_dataset(name: str) -> Any:
+        from analysis.steps.scoring.datasets import ScoredChunk, StoredDataset
+
+        variations = task.project.variations(name) if name in varied_fingerprints else {}
+        chunks = []
+        for piece in task.project.pieces(name):
+            varied_tables = varying.branch_output(piece) if variations else {}
+            chunks.append(ScoredChunk(nominal.branch_output(piece)["events"], varied_tables))
+        era = all_hypotheses.all_datasets[name].era
+        return StoredDataset(name, era, chunks, variations, directions[name])
 
     def load() -> Any:
         from analysis.steps.hypotheses.events import seen_by
-        from analysis.steps.scoring.datasets import ScoredChunk, ScoredDataset, ScoredDatasets, StoredDataset
+        from analysis.steps.scoring.datasets import ScoredDataset, ScoredDatasets
 
         counts = nominal.merged_output()["counts"].load()
         rescaling = varying.merged_output()["rescaling"].load() if varying else None
 
         def datasets(wanted: Iterable[str]) -> dict[str, ScoredDataset]:
-            found = {}
-            for name in wanted:
-                variations = task.project.variations(name) if name in varied else {}
-                chunks = []
-                for piece in task.project.pieces(name):
-                    varied_tables = varying.branch_output(piece) if variations else {}
-                    chunks.append(ScoredChunk(nominal.branch_output(piece)["events"], varied_tables))
-                stored = StoredDataset(name, all_hypotheses.all_datasets[name].era, chunks, variations, samples[name])
-                found[name] = stored.completed(counts, rescaling)
-            return found
+            return {name: stored_dataset(name).completed(counts, rescaling) for name in wanted}
 
         rival_signals = {hypothesis: datasets(signals) for hypothesis, signals in rivals.items()}
         events = ScoredDatasets(list(config.processes), datasets(names), rivals=rival_signals)
         return seen_by(config, task.hypothesis, events)
 
-    scored = {name: nominal.dataset_fingerprints[name] for name in samples}
-    view = config.hypotheses and [task.hypothesis, config.hypotheses.points]
-    return Input([scored, varied, samples, rivals, list(config.processes), view], load)
+    view = [task.hypothesis, config.hypotheses.points] if config.hypotheses else None
+    depends_on = [nominal_fingerprints, varied_fingerprints, directions, rivals, list(config.processes), view]
+    return Input(depends_on, load)

@@ -44,7 +44,8 @@ class SimulateEvents(BatchWorkflow):
 
     def run(self) -> None:
         with tempfile.TemporaryDirectory() as scratch:
-            self.step(self.branch_data, path := Path(scratch, "events.root"))
+            path = Path(scratch, "events.root")
+            self.step(self.branch_data, path)
             storage.write(self.output()["events"], path.read_bytes())
 
 
@@ -63,52 +64,70 @@ class CheckInputs(Task):
         return self.checked
 
     def run(self) -> None:
-        from analysis.events.readers.files import FileStat, find_files
-        from analysis.steps.selection.check_inputs import channels_of, check_source, distinct_problems, unknown_names
+        """Check every dataset, so that one error can list all the problems."""
+        from analysis.steps.selection.check_inputs import channels_of, distinct_problems, unknown_names
 
-        rows, problems, checks = [], [], []
-        for name, source in self.analysis.all_datasets.items():
+        checks = []
+        problems = []
+        rows = []
+        for name, dataset in self.analysis.all_datasets.items():
             try:
-                simulated = [
-                    self.project.simulated_target(each) for each in self.project.simulated if each.source == name
-                ]
-                files = [FileStat(each.abspath, each.stat().st_size, 0) for each in simulated]
-                check = check_source(self.analysis, source, files or find_files(source, self.analysis))
+                check = self._check_dataset(name)
             except AnalysisError as error:
                 problems.append(str(error))
                 continue
             checks.append(check)
             # In files that are already selected, the total less the visible bins gives away the blinded ones.
-            entries = "blind" if source.entry.is_collisions else f"{check.entries:,}"
+            entries = "blind" if dataset.entry.is_collisions else f"{check.entries:,}"
             rows.append((name, check.files, check.format, entries, check.sum_of_weights or ""))
             for note in check.notes:
                 terminal.say(f"note: {name}: {note}")
         terminal.show_table("Input files", ["dataset", "files", "format", "entries", "sum of weights"], rows)
-        problems += distinct_problems(checks) + unknown_names(self.analysis, checks)
+
+        problems += distinct_problems(checks)
+        problems += unknown_names(self.analysis, checks)
         if problems:
-            raise AnalysisError("\n  ".join([f"{len(problems)} problem(s) with the input files:", *problems]))
-        features = next((check.cutflow.features for check in checks if check.cutflow), [])
+            heading = f"{len(problems)} problem(s) with the input files:"
+            raise AnalysisError("\n  ".join([heading, *problems]))
+
+        cutflows = [check.cutflow for check in checks if check.cutflow]
+        features = cutflows[0].features if cutflows else []
+        lists_once = dict.fromkeys(list_of(feature) for feature in features)
         terminal.say(f"Channels: {', '.join(channels_of(checks)) or INCLUSIVE}")
-        terminal.say(f"Features: {', '.join(dict.fromkeys(map(list_of, features)))}")
+        terminal.say(f"Features: {', '.join(lists_once)}")
         terminal.say("Nothing is missing.")
         self.checked = True
 
+    def _check_dataset(self, name: str) -> Any:
+        """Return what a dataset's files hold, whether they are simulated here or the user's."""
+        from analysis.events.readers.files import FileStat, find_files
+        from analysis.steps.selection.check_inputs import check_source
+
+        dataset = self.analysis.all_datasets[name]
+        simulated = []
+        for planned in self.project.simulated_of(name):
+            target = self.project.simulated_target(planned)
+            simulated.append(FileStat(target.abspath, target.stat().st_size, 0))
+        return check_source(self.analysis, dataset, simulated or find_files(dataset, self.analysis))
+
 
 NORMALISATION = (
-    *(
-        "all_datasets.*.name",
-        "all_datasets.*.era",
-        "all_datasets.*.luminosity",
-        "all_eras.*.golden_json",
-        "processes.*.signal",
-    ),
-    *("all_datasets.*.collision_group", "all_datasets.*.is_nominal", "all_datasets.*.entry.replaces"),
-    *(
-        f"all_datasets.*.entry.{key}"
-        for key in ("data", "process", "process_column", "cross_section", "sum_of_weights")
-    ),
+    "all_datasets.*.name",
+    "all_datasets.*.era",
+    "all_datasets.*.luminosity",
+    "all_datasets.*.collision_group",
+    "all_datasets.*.is_nominal",
+    "all_datasets.*.entry.replaces",
+    "all_datasets.*.entry.data",
+    "all_datasets.*.entry.process",
+    "all_datasets.*.entry.process_column",
+    "all_datasets.*.entry.cross_section",
+    "all_datasets.*.entry.sum_of_weights",
     "all_datasets.*.entry.weight",
+    "all_eras.*.golden_json",
+    "processes.*.signal",
 )
+"""The keys of the configuration that turn the selected events into yields."""
 
 
 class SelectEvents(Blindable, PieceWorkflow):
@@ -120,11 +139,14 @@ class SelectEvents(Blindable, PieceWorkflow):
     add_up = Step("analysis.steps.selection.cutflow:add_up_cutflow", NORMALISATION)
 
     @property
-    def sources(self) -> list[str]:
-        known = super().sources
-        if self.dataset and self.dataset not in known:
+    def datasets(self) -> list[str]:
+        """The one that --dataset names, or else all."""
+        known = super().datasets
+        if not self.dataset:
+            return known
+        if self.dataset not in known:
             raise AnalysisError(f"{self.analysis.path}: no dataset {self.dataset!r}{suggestion(self.dataset, known)}")
-        return [self.dataset] if self.dataset else known
+        return [self.dataset]
 
     def requires(self) -> Any:
         if self.unblind and self.is_workflow():  # the same chunks: only the cutflow differs
@@ -132,24 +154,26 @@ class SelectEvents(Blindable, PieceWorkflow):
         return SimulateEvents.req(self) if self.project.simulated else []
 
     def input(self) -> list[tuple[str, str]]:
-        return [(piece.source, piece.key) for piece in self.pieces(self.sources)]
+        """Return what stands for each chunk in the fingerprint. The input files are no task's outputs."""
+        return [(piece.dataset, piece.key) for piece in self.pieces(self.datasets)]
 
     def create_branch_map(self) -> list[Piece]:
-        self.project.refuse_shared_files(self.sources)
+        self.project.refuse_shared_files(self.datasets)
         return super().create_branch_map()
 
     @functools.cached_property
     def _selecting(self) -> str:
+        """The fingerprint of the code that selects a chunk."""
         return self.work_fingerprint(self.select, ignoring=("dataset", "unblind"))
 
-    def events_fingerprint(self, source: str) -> str:
-        """Return that of a dataset's selected events and their sum of weights.
+    def events_fingerprint(self, dataset: str) -> str:
+        """Return the fingerprint of a dataset's selected events and their sum of weights.
 
         It depends neither on the chunks, nor on the names of the cuts, nor on the wording of the cutflow's warnings.
         """
-        files = [file.identity for file in self.project.files(source)]
-        plan = self.project.plan_fingerprint(source, cut_names=False)
-        sum_of_weights = self.analysis.all_datasets[source].entry.sum_of_weights
+        files = [file.identity for file in self.project.files(dataset)]
+        plan = self.project.plan_fingerprint(dataset, cut_names=False)
+        sum_of_weights = self.analysis.all_datasets[dataset].entry.sum_of_weights
         adding_up = code_fingerprint(self.add_up.step.function, sentences=False)
         merging = wiring_fingerprint(type(self), "merge")
         return fingerprint(self._selecting, plan, files, sum_of_weights, adding_up, merging)
@@ -164,15 +188,16 @@ class SelectEvents(Blindable, PieceWorkflow):
         return {"cutflow": cutflow, "duplicates": self.working_target("duplicates.parquet")}
 
     def run(self) -> None:
-        piece, output = self.branch_data, self.output()
-        table, record = self.select(self.project.plan(piece.source), piece.chunk)
+        piece = self.branch_data
+        table, record = self.select(self.project.plan(piece.dataset), piece.chunk)
         self.project.check_unchanged(piece)
+        output = self.output()
         output["events"].dump(table)
         output["record"].dump(record)
 
     def merge(self) -> None:
         datasets = {}
-        for name in self.sources:
+        for name in self.datasets:
             datasets[name] = [self._chunk(piece) for piece in self.project.pieces(name)]
         cutflow, duplicates = self.add_up(datasets, self.unblind)
         if not self.unblind:  # otherwise the blind selection, which this one requires, has warned
@@ -182,20 +207,24 @@ class SelectEvents(Blindable, PieceWorkflow):
         self.merged_output()["cutflow"].dump(cutflow)
 
     def _chunk(self, piece: Piece) -> Any:
+        """Return the `SelectedChunk` of a finished branch."""
         from analysis.steps.selection.cutflow import SelectedChunk
 
-        output, entries = self.branch_output(piece), piece.chunk.stop - piece.chunk.start
-        return SelectedChunk(
-            piece.place, entries, output["record"].load(), lambda columns: output["events"].load(columns=columns)
-        )
+        output = self.branch_output(piece)
 
-    def tables(self, source: str) -> list[Output]:
+        def read_columns(columns: Any) -> Any:
+            return output["events"].load(columns=columns)
+
+        entries = piece.chunk.stop - piece.chunk.start
+        return SelectedChunk(piece.place, entries, output["record"].load(), read_columns)
+
+    def tables(self, dataset: str) -> list[Output]:
         """Return the table of selected events of each of a dataset's chunks."""
-        return [self.branch_output(piece)["events"] for piece in self.project.pieces(source)]
+        return [self.branch_output(piece)["events"] for piece in self.project.pieces(dataset)]
 
     def simulation(self) -> Input:
         """Return an input that loads as the `SelectedEvents` of the datasets of the nominal prediction."""
-        names = [name for name, source in self.analysis.all_datasets.items() if source.is_nominal]
+        names = [name for name, dataset in self.analysis.all_datasets.items() if dataset.is_nominal]
 
         def load() -> Any:
             from analysis.steps.training.sample import SelectedEvents
@@ -206,11 +235,11 @@ class SelectEvents(Blindable, PieceWorkflow):
         return Input({name: self.events_fingerprint(name) for name in names}, load)
 
     def show_merged(self) -> None:
-        sources = self.merged_output()["cutflow"].load().sources
+        cutflow = self.merged_output()["cutflow"].load()
         rows = []
-        for name, source in sources.items():
-            entries = "blind" if source.entries is None else f"{source.entries:,}"
-            rows.append((name, entries, f"{source.events:,}", f"{source.yield_:.6g}"))
+        for name, dataset in cutflow.sources.items():
+            entries = "blind" if dataset.entries is None else f"{dataset.entries:,}"
+            rows.append((name, entries, f"{dataset.events:,}", f"{dataset.yield_:.6g}"))
         terminal.show_table("Selected events", ["dataset", "read", "selected", "yield"], rows)
         super().show_merged()
 

@@ -33,19 +33,23 @@ class ScanHypotheses(BinnedTask, Blindable):
 
     @property
     def scan(self) -> Hypotheses:
+        """The section `hypotheses` of the configuration. Raises if there is none."""
         if self.project.config.hypotheses is None:
             raise AnalysisError(f"{self.analysis.path}: there is no section 'hypotheses' to scan")
         return self.project.config.hypotheses
 
     @property
     def signals(self) -> list[str]:
+        """The names of the signal processes."""
         return [name for name, process in self.analysis.processes.items() if process.signal]
 
     @property
     def cross_sections(self) -> dict[str, CrossSection | None]:
+        """The cross section of each hypothesis, where the configuration tells it."""
         return {name: cross_section_parts(self.project.config, name) for name in self.scan.points}
 
     def options(self) -> dict[str, Any]:
+        """Return also what it scans, and leave out --hypothesis, which makes no difference to it."""
         return super().options() | {"hypothesis": None, "scan": [self.scan, self.signals, self.cross_sections]}
 
     def requires(self) -> dict[str, Any]:
@@ -60,12 +64,17 @@ class ScanHypotheses(BinnedTask, Blindable):
         return {"selection": selection(self), "points": points}
 
     def input(self) -> dict[str, Any]:
-        required, points = self.requires(), {}
+        """Return the cutflow, and for each hypothesis the files that are the fields of a `Fitted`."""
+        required = self.requires()
+        points = {}
         for name, tasks in required["points"].items():
-            outputs = {kind: task.output() for kind, task in tasks.items()}
-            built = outputs["histograms"]
-            points[name] = outputs | {"histograms": built["histograms"], "workspace": built["workspace"]}
-        return {"cutflow": required["selection"].merged_output()["cutflow"], "points": points}
+            files = {kind: task.output() for kind, task in tasks.items()}
+            built = files["histograms"]
+            files["histograms"] = built["histograms"]
+            files["workspace"] = built["workspace"]
+            points[name] = files
+        cutflow = required["selection"].merged_output()["cutflow"]
+        return {"cutflow": cutflow, "points": points}
 
     def output(self) -> Output:
         return self.target("hypotheses.json", HypothesisScan)
@@ -74,8 +83,10 @@ class ScanHypotheses(BinnedTask, Blindable):
         from analysis.steps.hypotheses.scan import Fitted
 
         inputs = self.input()
-        fitted = {name: Fitted(**results) for name, results in inputs["points"].items()}
-        self.output().dump(self.gather(self.scan, self.signals, fitted, self.cross_sections, inputs["cutflow"].load()))
+        fitted = {name: Fitted(**files) for name, files in inputs["points"].items()}
+        cutflow = inputs["cutflow"].load()
+        result = self.gather(self.scan, self.signals, fitted, self.cross_sections, cutflow)
+        self.output().dump(result)
 
     def show(self) -> None:
         from analysis.report.hypotheses import limit_table, sentences, title
@@ -111,4 +122,4 @@ class FitStrengths(FitTask):
     def table(self, result: Any) -> Table:
         from analysis.report.strengths import strength_table
 
-        return "Signal strengths", *strength_table(result)
+        return Table("Signal strengths", *strength_table(result))

@@ -28,11 +28,12 @@ class SampleEvents(Task):
     step = Step("analysis.steps.training.sample:sample_events")
 
     def options(self) -> dict[str, Any]:
-        left_out = sorted(name for name, region in self.analysis.regions.items() if not region.is_trained_on)
+        """Return also the factors on the weights, the signal's classes, and the regions that are not trained on."""
+        left_out = [name for name, region in self.analysis.regions.items() if not region.is_trained_on]
         return super().options() | {
             "factors": training_factors(self.analysis),
             "classes": signal_classes(self.analysis),
-            "left_out": left_out,
+            "left_out": sorted(left_out),
         }
 
     def requires(self) -> SelectEvents:
@@ -72,11 +73,17 @@ class TrainClassifier(BatchWorkflow):
 
     @property
     def preload(self) -> list[str]:  # type: ignore[override]
-        return [] if isinstance(self.classifier, sections.Custom) else [self.classifier.code.partition(":")[0]]
+        """The module of the classifier, if it is one of ours."""
+        if isinstance(self.classifier, sections.Custom):
+            return []
+        module = self.classifier.code.partition(":")[0]
+        return [module]
 
     @property
     def step_config(self) -> Analysis:
-        return with_classes_as_processes(self.analysis).model_copy(update={"classifier": self.classifier})
+        """The configuration with the classifier that this task trains, and a process for each of its classes."""
+        config = with_classes_as_processes(self.analysis)
+        return config.model_copy(update={"classifier": self.classifier})
 
     @property
     def luminosity(self) -> float:
@@ -102,15 +109,22 @@ class TrainClassifier(BatchWorkflow):
         return {"training": self.target("training.json", "analysis.records.classifier:TrainingRecord")}
 
     def run(self) -> None:
-        model = self.train(self.input().load(), self.branch_data, self.luminosity, terminal.progress(self.title))
+        fold = self.branch_data
+        sample = self.input().load()
+        model = self.train(sample, fold, self.luminosity, terminal.progress(self.title))
         self.output()["model"].dump(model)
 
     def merge(self) -> None:
-        self.merged_output()["training"].dump(self.gather(self.models().load()))
+        histories = self.gather(self.models().load())
+        self.merged_output()["training"].dump(histories)
 
     def models(self) -> Input:
         """Return an input that loads as one model for each fold."""
-        return Input(self.fingerprint, lambda: [output["model"].load() for _, output in self.branch_outputs()])
+
+        def load() -> list[Any]:
+            return [output["model"].load() for _, output in self.branch_outputs()]
+
+        return Input(self.fingerprint, load)
 
 
 class TrainDNN(TrainClassifier):
@@ -144,7 +158,7 @@ def training_task(task: Task) -> TrainClassifier | CheckFrozen | None:
     return TRAININGS.get(classifier.kind, TrainClassifier).req(task)
 
 
-RECORD = "analysis.records.classifier:ComparisonRecord"
+COMPARISON_RECORD = "analysis.records.classifier:ComparisonRecord"
 
 
 class CompareClassifiers(BatchWorkflow):
@@ -155,6 +169,7 @@ class CompareClassifiers(BatchWorkflow):
 
     @property
     def comparison(self) -> Comparison:
+        """The section `comparison` of the configuration, or its defaults."""
         if isinstance(self.analysis.classifier, External):
             raise AnalysisError(
                 f"{self.analysis.path}: external scores come with no features to compare classifiers on"
@@ -163,10 +178,16 @@ class CompareClassifiers(BatchWorkflow):
 
     @property
     def step_config(self) -> Analysis:
-        return with_classes_as_processes(self.analysis).model_copy(update={"comparison": self.comparison})
+        """The configuration with a section `comparison`, and a process for each class."""
+        config = with_classes_as_processes(self.analysis)
+        return config.model_copy(update={"comparison": self.comparison})
 
     def options(self) -> dict[str, Any]:
-        code = [self.project.classifier_code(TRAINED[kind](kind=kind)) for kind in self.comparison.classifiers]
+        """Return also the luminosity and what stands for the code of each classifier."""
+        code = []
+        for kind in self.comparison.classifiers:
+            default_settings = TRAINED[kind](kind=kind)
+            code.append(self.project.classifier_code(default_settings))
         return super().options() | {"luminosity": total_luminosity(self.analysis), "code": code}
 
     def requires(self) -> SampleEvents:
@@ -177,30 +198,29 @@ class CompareClassifiers(BatchWorkflow):
         return list(dict.fromkeys(self.comparison.classifiers))
 
     def branch_output(self, item: str) -> Outputs:
-        return {"rows": self.target(f"{item}.json", RECORD)}
+        return {"rows": self.target(f"{item}.json", COMPARISON_RECORD)}
 
     def merged_output(self) -> Outputs:
-        return {"result": self.target("comparison.json", RECORD)}
+        return {"result": self.target("comparison.json", COMPARISON_RECORD)}
 
     def run(self) -> None:
-        luminosity, progress = total_luminosity(self.analysis), terminal.progress(self.title)
-        self.output()["rows"].dump(self.step(self.input().load(), self.branch_data, luminosity, progress))
+        kind = self.branch_data
+        sample = self.input().load()
+        rows = self.step(sample, kind, total_luminosity(self.analysis), terminal.progress(self.title))
+        self.output()["rows"].dump(rows)
 
     def merge(self) -> None:
-        self.merged_output()["result"].dump(self.join([output["rows"].load() for _, output in self.branch_outputs()]))
+        of_each_kind = [output["rows"].load() for _, output in self.branch_outputs()]
+        self.merged_output()["result"].dump(self.join(of_each_kind))
 
     def show_merged(self) -> None:
         result = self.merged_output()["result"].load()
-        rows = [
-            (
-                row.feature_set,
-                row.kind,
-                f"{row.signal:.4g} +- {row.signal_error:.2g}",
-                f"{row.background:.4g} +- {row.background_error:.2g}",
-                f"{row.significance:.4g} +- {row.significance_error:.2g}",
-            )
-            for row in result.rows
-        ]
+        rows = []
+        for row in result.rows:
+            signal = f"{row.signal:.4g} +- {row.signal_error:.2g}"
+            background = f"{row.background:.4g} +- {row.background_error:.2g}"
+            significance = f"{row.significance:.4g} +- {row.significance_error:.2g}"
+            rows.append((row.feature_set, row.kind, signal, background, significance))
         title = f"After the best cut, with a background uncertainty of {100 * result.background_uncertainty:g}%"
         terminal.show_table(title, ["features", "classifier", "N_s", "N_b", "Z_A"], rows)
         super().show_merged()

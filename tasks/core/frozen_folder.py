@@ -18,8 +18,14 @@ GIT_ATTRIBUTES = b"# These files have checksums, so git must leave their line en
 
 def model_checksums(config: Analysis) -> list[str]:
     """Return the checksums of the files of a classifier from elsewhere, which stay where they are."""
-    files = config.classifier.files if isinstance(config.classifier, Onnx) else []
-    return [file_checksum(path) for path in files]
+    if not isinstance(config.classifier, Onnx):
+        return []
+    return [file_checksum(path) for path in config.classifier.files]
+
+
+def hypothesis_names(config: Analysis) -> list[str]:
+    """Return the hypotheses that each have frozen bins. An analysis without any has the one name ""."""
+    return list(config.hypotheses.points) if config.hypotheses else [""]
 
 
 def read_manifest(config: Analysis) -> FrozenAnalysis | None:
@@ -30,20 +36,26 @@ def read_manifest(config: Analysis) -> FrozenAnalysis | None:
     if not path.is_file():
         raise AnalysisError(f"{config.where('frozen')}: no file {path}; without this key, `law run Freeze` writes it")
     frozen = FrozenAnalysis.load(path)
+    _check_same_classifier(config, frozen)
+    for name in hypothesis_names(config):
+        if name not in frozen.bins:
+            wanted = f"the hypothesis {name}" if name else "an analysis without hypotheses"
+            raise AnalysisError(f"{config.where('frozen')}: nothing was frozen for {wanted}; freeze anew")
+    return frozen
+
+
+def _check_same_classifier(config: Analysis, frozen: FrozenAnalysis) -> None:
+    """Refuse settings that the user has written and that differ from the frozen ones, and another model file."""
     settings = config.classifier.model_dump(mode="json")
-    for key in ("kind", *sorted(config.classifier.model_fields_set - {"model"})):
-        if settings[key] != frozen.classifier.get(key, settings[key]):
+    written_keys = config.classifier.model_fields_set - {"model"}  # a model counts by its content, not its path
+    for key in ("kind", *sorted(written_keys)):
+        if key in frozen.classifier and settings[key] != frozen.classifier[key]:
             raise AnalysisError(
                 f"{config.where('classifier', key)}: the frozen classifier has {frozen.classifier[key]!r}; restore "
                 "that, or remove the key 'frozen'"
             )
     if model_checksums(config) != frozen.classifier_files:
         raise AnalysisError(f"{config.where('classifier', 'model')}: not the model that the frozen bins were made for")
-    for name in config.hypotheses.points if config.hypotheses else [""]:
-        if name not in frozen.bins:
-            wanted = f"the hypothesis {name}" if name else "an analysis without hypotheses"
-            raise AnalysisError(f"{config.where('frozen')}: nothing was frozen for {wanted}; freeze anew")
-    return frozen
 
 
 def read_file(config: Analysis, frozen: FrozenAnalysis, name: str) -> bytes:
@@ -57,13 +69,14 @@ def read_file(config: Analysis, frozen: FrozenAnalysis, name: str) -> bytes:
 
 
 def write_folder(folder: Path, frozen: FrozenAnalysis, files: Mapping[str, bytes]) -> None:
-    """Write all of it or nothing, and never over what is there."""
+    """Write the folder with its files and its manifest: all of it or nothing, and never over what is there."""
+    contents = {**files, MANIFEST: frozen.to_bytes(), ".gitattributes": GIT_ATTRIBUTES}
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder.parent, prefix=f".{folder.name}.") as scratch:
             partial = Path(scratch, "frozen")
             partial.mkdir()
-            for name, content in {**files, MANIFEST: frozen.to_bytes(), ".gitattributes": GIT_ATTRIBUTES}.items():
+            for name, content in contents.items():
                 (partial / name).write_bytes(content)
             os.rename(partial, folder)
     except OSError as error:

@@ -23,18 +23,21 @@ class UnderHypothesis(Task):
 
     @classmethod
     def modify_param_values(cls, params: dict[str, Any]) -> dict[str, Any]:
-        """One task, whichever way its hypothesis was named. Someone else's workspace needs no configuration."""
+        """Return the parameters with the hypothesis spelled out, so that it is one task however that was named."""
         params = super().modify_param_values(params)
-        if params.get("workspace"):
+        if params.get("workspace"):  # someone else's workspace needs no configuration
             return params
         session.configure_luigi()  # so that a mistake in the file gets its one message
-        config = load_project(config_path(params["config"]), load_analysis).config
-        return params | {"hypothesis": chosen_hypothesis(config, str(params["hypothesis"]))}
+        project = load_project(config_path(params["config"]), load_analysis)
+        hypothesis = chosen_hypothesis(project.config, str(params["hypothesis"]))
+        return params | {"hypothesis": hypothesis}
 
     @cached_property
     def analysis(self) -> Analysis:
+        """The configuration without the signals of the other hypotheses."""
         return under_hypothesis(self.project.config, self.hypothesis)
 
     def labelled(self, label: str) -> str:
-        """A task's label with the hypothesis."""
-        return "_".join(filter(None, [safe_name(self.hypothesis), label]))
+        """Return a task's label with the hypothesis in front, if there is one."""
+        parts = [safe_name(self.hypothesis), label]
+        return "_".join(part for part in parts if part)

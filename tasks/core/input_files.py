@@ -1,12 +1,12 @@
-"""The identity of the input files. Each is opened once; later runs only compare its size and time."""
+"""The manifests of the input files. Each is opened once; later runs only compare its size and time."""
 
-import itertools
 import os
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from analysis.cache.fingerprints import code_fingerprint, fingerprint
 from analysis.errors import AnalysisError
-from analysis.events.readers.files import find_files, friends_of, is_remote
+from analysis.events.readers.files import FileStat, find_files, friends_of, is_remote
 from analysis.support.text import safe_name
 from tasks.core import outputs, storage, terminal
 from tasks.core.parallel import parallel_map
@@ -29,6 +29,7 @@ class InputFile(NamedTuple):
 
     @property
     def stat(self) -> tuple[object, ...]:
+        """What a listing tells of the file. It equals the `FileStat` of a file that has not changed."""
         return self.path, self.size, self.mtime, self.target
 
     def check_unchanged(self) -> None:
@@ -42,41 +43,63 @@ class InputFile(NamedTuple):
 
 def input_files(config: "Analysis", name: str) -> list[InputFile]:
     """Return the files of a dataset. Those that its manifest does not know yet are opened, and entered there."""
-    source = config.all_datasets[name]
-    found = find_files(source, config)
-    _refuse_vanished(name, source.entry.files, {file.path for file in found if is_remote(file.path)})
-    tree = source.entry.tree
-    key = fingerprint(name, tree, code_fingerprint(INSPECTION))
-    target = outputs.output(storage.folder("manifests"), f"{safe_name(name)}_{key}.json")
-    stored = target.load() if target.exists() else []
-    known = {file.path: file for file in itertools.starmap(InputFile, stored)}
+    dataset = config.all_datasets[name]
+    listed = find_files(dataset, config)
+    urls = {file.path for file in listed if is_remote(file.path)}
+    _refuse_vanished(name, dataset.entry.files, urls)
 
-    new = [file for file in found if file.path not in known or known[file.path].stat != file]
+    manifest = _manifest(name, fingerprint(name, dataset.entry.tree, code_fingerprint(INSPECTION)))
+    known: dict[str, InputFile] = {}
+    if manifest.exists():
+        for line in manifest.load():
+            stored = InputFile(*line)
+            known[stored.path] = stored
+
+    new = [file for file in listed if file.path not in known or known[file.path].stat != file]
     if new:
-        from analysis.events.readers.opening import inspect_file
-
-        report = terminal.progress(f"opening the {len(new)} new files of {name}")
         try:
-            contents = parallel_map(lambda file: inspect_file(file.path, tree, friends_of(source, config)), new)
-            for done, (file, content) in enumerate(zip(new, contents, strict=True), 1):
-                known[file.path] = InputFile(file.path, file.size, file.mtime, *content, file.target)
-                report(done / len(new))
-        finally:
-            target.dump(list(known.values()))
-    return [known[file.path] for file in found]
+            for opened in _open_all(new, config, name):
+                known[opened.path] = opened
+        finally:  # after an error or Ctrl-C, the next run goes on from here
+            manifest.dump(list(known.values()))
+    return [known[file.path] for file in listed]
 
 
-def _refuse_vanished(name: str, entries: list[str], urls: set[str]) -> None:
-    """A redirector forgets a server that has long been dead, and then lists the other servers' files as if all."""
-    patterns = [entry for entry in map(os.path.expandvars, entries) if is_remote(entry)]
-    if not patterns:
+def _manifest(dataset: str, key: str) -> outputs.Output:
+    return outputs.output(storage.folder("manifests"), f"{safe_name(dataset)}_{key}.json")
+
+
+def _open_all(files: list[FileStat], config: "Analysis", name: str) -> Iterator[InputFile]:
+    """Open some files of a dataset on all workers, and yield each one's line of the manifest."""
+    from analysis.events.readers.opening import inspect_file
+
+    dataset = config.all_datasets[name]
+
+    def open_file(file: FileStat) -> InputFile:
+        entries, identity = inspect_file(file.path, dataset.entry.tree, friends_of(dataset, config))
+        return InputFile(file.path, file.size, file.mtime, entries, identity, file.target)
+
+    report = terminal.progress(f"opening the {len(files)} new files of {name}")
+    for n_done, opened in enumerate(parallel_map(open_file, files), 1):
+        yield opened
+        report(n_done / len(files))
+
+
+def _refuse_vanished(name: str, patterns: list[str], urls: set[str]) -> None:
+    """Refuse a dataset that lacks remote files which an earlier run has seen.
+
+    A redirector forgets a server that has long been dead, and then lists the other servers' files as if all.
+    """
+    expanded = [os.path.expandvars(pattern) for pattern in patterns]
+    remote_patterns = [pattern for pattern in expanded if is_remote(pattern)]
+    if not remote_patterns:
         return
-    target = outputs.output(storage.folder("manifests"), f"{safe_name(name)}_{fingerprint(entries, patterns)}.json")
-    seen = set(target.load() if target.exists() else [])
-    if gone := sorted(seen - urls):
+    manifest = _manifest(name, fingerprint(patterns, remote_patterns))
+    seen_before = set(manifest.load()) if manifest.exists() else set()
+    if gone := sorted(seen_before - urls):
         raise AnalysisError(
             f"dataset {name!r} has lost {len(gone)} of its files since an earlier run, such as {gone[0]}; a server "
-            f"may be down. If they were removed on purpose, delete {target.abspath}"
+            f"may be down. If they were removed on purpose, delete {manifest.abspath}"
         )
-    if urls != seen:
-        target.dump(sorted(urls))
+    if urls != seen_before:
+        manifest.dump(sorted(urls))

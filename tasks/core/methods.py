@@ -15,7 +15,7 @@ from tasks.core.project import Project
 
 @dataclass(frozen=True)
 class NamedBinning:
-    """`of_regions` are the methods that regions ask for themselves, and that run with this one."""
+    """A method with the user's `code`, if it is theirs, and the methods that regions ask for themselves."""
 
     name: str
     code: UserCode | None
@@ -24,9 +24,10 @@ class NamedBinning:
     @staticmethod
     def check(name: str, place: str) -> None:
         """Refuse a name that is neither one of ours nor of a user's class. `place` starts the message."""
-        if name not in REGISTRY and not re.fullmatch(r".+\.py:\w+", name):
-            hint = suggestion(name, REGISTRY) or f"; choose from {', '.join(REGISTRY)}, or give my_file.py:Class"
-            raise AnalysisError(f"{place}: no binning method {name!r}{hint}")
+        if name in REGISTRY or re.fullmatch(r".+\.py:\w+", name):
+            return
+        hint = suggestion(name, REGISTRY) or f"; choose from {', '.join(REGISTRY)}, or give my_file.py:Class"
+        raise AnalysisError(f"{place}: no binning method {name!r}{hint}")
 
     @classmethod
     def of(cls, name: str, project: Project) -> "NamedBinning":
@@ -35,12 +36,13 @@ class NamedBinning:
         def code(method: str) -> UserCode | None:
             return None if method in REGISTRY else project.user_code(method)
 
-        of_regions = set()
-        for key, region in project.config.regions.items():
+        asked_for = set()
+        for region_name, region in project.config.regions.items():
             if region.method:
-                cls.check(region.method, project.config.where("regions", key, "method"))
-                of_regions.add(region.method)
-        return cls(name, code(name), tuple(cls(method, code(method)) for method in sorted(of_regions)))
+                cls.check(region.method, project.config.where("regions", region_name, "method"))
+                asked_for.add(region.method)
+        of_regions = tuple(cls(method, code(method)) for method in sorted(asked_for))
+        return cls(name, code(name), of_regions)
 
     @property
     def _methods(self) -> list["NamedBinning"]:
@@ -48,6 +50,7 @@ class NamedBinning:
 
     @property
     def fingerprint(self) -> str:
+        """The fingerprint of the names and of the user's code. Ours counts through the step that calls it."""
         return fingerprint(self.name, self.code, list(self.of_regions))
 
     @property
@@ -58,14 +61,21 @@ class NamedBinning:
     @property
     def modules(self) -> list[str]:
         """The modules of ours that the methods import when they run."""
-        return [f"analysis.binning.{'base' if method.code else method.name}" for method in self._methods]
+        modules = []
+        for method in self._methods:
+            module = "base" if method.code else method.name
+            modules.append(f"analysis.binning.{module}")
+        return modules
 
     @contextlib.contextmanager
     def estimator(self) -> Iterator[Any]:
         """Give the `Estimators` of this method and of the regions', to be used inside this block."""
         from analysis.steps.bins.regions import Estimators
 
-        codes = {method.name: method.code for method in self._methods if method.code}
+        user_classes = {}
         with contextlib.ExitStack() as stack:
-            classes = {name: stack.enter_context(code.loaded()) for name, code in codes.items()}
-            yield Estimators(classes.get(self.name, self.name), classes)
+            for method in self._methods:
+                if method.code and method.name not in user_classes:
+                    user_classes[method.name] = stack.enter_context(method.code.loaded())
+            class_or_name = user_classes.get(self.name, self.name)
+            yield Estimators(class_or_name, user_classes)

@@ -20,21 +20,26 @@ _inherited: dict[str, Any] = {}
 
 
 def luigi_worker() -> Any:
-    """The worker of the present run or `luigi.build`, known as the listener to SIGUSR1; None outside of one."""
-    return getattr(signal.getsignal(signal.SIGUSR1), "__self__", None)
+    """Return the worker of the present run or `luigi.build`, or None outside of one."""
+    handler = signal.getsignal(signal.SIGUSR1)  # luigi sets a method of its worker here, and shows it nowhere else
+    return getattr(handler, "__self__", None)
 
 
 def workers() -> int:
-    return getattr(luigi_worker(), "worker_processes", None) or luigi.interface.core().workers
+    """Return the number of processes that this run may use."""
+    of_running_worker = getattr(luigi_worker(), "worker_processes", None)
+    return of_running_worker or luigi.interface.core().workers
 
 
 def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-    """Like `map`, on as many forked processes as --workers. The first error ends it."""
-    count = min(workers(), len(items))
-    if count <= 1:
+    """Yield what `map` would, from as many forked processes as --workers. The first error ends it."""
+    n_processes = min(workers(), len(items))
+    if n_processes <= 1:
         yield from map(function, items)
         return
-    with ProcessPoolExecutor(count, multiprocessing.get_context("fork"), _start, (function, items)) as pool:
+    # The processes inherit the function and the items, so only indices and results need to be pickled.
+    fork = multiprocessing.get_context("fork")
+    with ProcessPoolExecutor(n_processes, fork, initializer=_start, initargs=(function, items)) as pool:
         try:
             yield from pool.map(_call, range(len(items)))
         except BrokenExecutor:
@@ -42,19 +47,22 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> I
 
 
 def _start(function: Callable[[Item], Result], items: Sequence[Item]) -> None:
+    """Prepare a newly forked process."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C ends the parent, which would complain of a dead worker
     _inherited.update(function=function, items=items)
     threading.Thread(target=_end_with_the_run, args=(os.getppid(),), daemon=True).start()
 
 
 def _call(index: int) -> Any:
-    return _inherited["function"](_inherited["items"][index])
+    item = _inherited["items"][index]
+    return _inherited["function"](item)
 
 
 def _end_with_the_run(parent: int) -> None:
+    """End this process once its parent or the run's main process is gone."""
     try:
         while os.getppid() == parent:
-            os.kill(MAIN_PROCESS, 0)
+            os.kill(MAIN_PROCESS, 0)  # sends nothing, but raises if there is no such process
             time.sleep(1)
     finally:
         os._exit(1)

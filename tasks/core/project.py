@@ -41,15 +41,15 @@ SIMULATOR = "analysis.demo.simulate:write_file"
 class Piece(NamedTuple):
     """One chunk of one file: the unit of work of the per-file tasks. `key` stands for it and for its dataset's plan."""
 
-    source: str
+    dataset: str
     file: InputFile
     chunk: Chunk
     key: str
 
     @property
     def place(self) -> str:
-        """Tells its entries from all others of the analysis."""
-        return f"{self.source} {self.file.identity} {self.chunk.start} {self.chunk.stop}"
+        """A text that tells its entries from all others of the analysis."""
+        return f"{self.dataset} {self.file.identity} {self.chunk.start} {self.chunk.stop}"
 
 
 @dataclass
@@ -69,73 +69,88 @@ class Project:
 
     @cached_property
     def frozen(self) -> FrozenAnalysis | None:
+        """The frozen analysis that the configuration names, if it names one."""
         return read_manifest(self.config)
 
     @cached_property
     def simulated(self) -> list[SimulatedFile]:
+        """The files that `SimulateEvents` is to write; none for an analysis of the user's own files."""
         return planned_files(self.config)
 
     def simulated_file(self, planned: SimulatedFile) -> InputFile:
         """Return the file that `SimulateEvents` writes, which may not exist yet."""
-        return InputFile(self.simulated_target(planned).abspath, None, None, planned.entries, _simulated(planned))
+        path = self.simulated_target(planned).abspath
+        return InputFile(path, size=None, mtime=None, entries=planned.entries, identity=_simulated_fingerprint(planned))
+
+    def simulated_of(self, dataset: str) -> list[SimulatedFile]:
+        """Return those of the `simulated` files that belong to a dataset."""
+        return [planned for planned in self.simulated if planned.source == dataset]
 
     def simulated_target(self, planned: SimulatedFile) -> storage.File:
-        name = f"{safe_name(Path(planned.name).stem)}_{_simulated(planned)}.root"
+        """Return the target to which `SimulateEvents` writes a planned file."""
+        name = f"{safe_name(Path(planned.name).stem)}_{_simulated_fingerprint(planned)}.root"
         return storage.file(storage.folder("SimulateEvents"), name)
 
-    def files(self, source: str) -> list[InputFile]:
+    def files(self, dataset: str) -> list[InputFile]:
         """Return the input files of a dataset, whether simulated here or the user's."""
-        if source not in self._files:
-            simulated = [self.simulated_file(planned) for planned in self.simulated if planned.source == source]
-            self._files[source] = simulated or input_files(self.config, source)
-        return self._files[source]
+        if dataset not in self._files:
+            simulated = [self.simulated_file(planned) for planned in self.simulated_of(dataset)]
+            self._files[dataset] = simulated or input_files(self.config, dataset)
+        return self._files[dataset]
 
-    def plan(self, source: str) -> Plan:
-        if source not in self._plans:
-            self._plans[source] = make_plan(self.config, self.config.all_datasets[source])
-        return self._plans[source]
+    def plan(self, dataset: str) -> Plan:
+        """Return the instructions for reading and selecting a dataset's events."""
+        if dataset not in self._plans:
+            self._plans[dataset] = make_plan(self.config, self.config.all_datasets[dataset])
+        return self._plans[dataset]
 
-    def plan_fingerprint(self, source: str, cut_names: bool = True) -> str:
+    def plan_fingerprint(self, dataset: str, cut_names: bool = True) -> str:
         """Return `Plan.fingerprint` of a dataset, as it was at the start of the run."""
-        if (source, cut_names) not in self._plan_fingerprints:
-            self._plan_fingerprints[source, cut_names] = self.plan(source).fingerprint(cut_names)
-        return self._plan_fingerprints[source, cut_names]
+        if (dataset, cut_names) not in self._plan_fingerprints:
+            self._plan_fingerprints[dataset, cut_names] = self.plan(dataset).fingerprint(cut_names)
+        return self._plan_fingerprints[dataset, cut_names]
 
-    def variations(self, source: str) -> dict[str, Variation]:
+    def variations(self, dataset: str) -> dict[str, Variation]:
         """Return the shape uncertainties that affect a dataset."""
-        if source not in self._variations:
-            self._variations[source] = plan_variations(self.config, self.config.all_datasets[source])
-        return self._variations[source]
+        if dataset not in self._variations:
+            self._variations[dataset] = plan_variations(self.config, self.config.all_datasets[dataset])
+        return self._variations[dataset]
 
-    def variation_fingerprints(self, source: str) -> dict[str, str]:
+    def variation_fingerprints(self, dataset: str) -> dict[str, str]:
         """Return the fingerprint of each of a dataset's `variations`, as it was at the start of the run."""
-        if source not in self._variation_fingerprints:
-            names = self.variations(source)
-            self._variation_fingerprints[source] = {name: self._variation_fingerprint(source, name) for name in names}
-        return self._variation_fingerprints[source]
+        if dataset not in self._variation_fingerprints:
+            fingerprints = {}
+            for uncertainty in self.variations(dataset):
+                fingerprints[uncertainty] = self._variation_fingerprint(dataset, uncertainty)
+            self._variation_fingerprints[dataset] = fingerprints
+        return self._variation_fingerprints[dataset]
 
-    def _variation_fingerprint(self, source: str, uncertainty: str) -> str:
-        variation = self.variations(source)[uncertainty]
-        if yield_keepers(self.plan(source), {uncertainty: variation}):  # the yield may be that before a named cut
-            return fingerprint(variation, self.plan_fingerprint(source))
+    def _variation_fingerprint(self, dataset: str, uncertainty: str) -> str:
+        """Return the fingerprint of one variation as it is now."""
+        variation = self.variations(dataset)[uncertainty]
+        if yield_keepers(self.plan(dataset), {uncertainty: variation}):  # the yield may be that before a named cut
+            return fingerprint(variation, self.plan_fingerprint(dataset))
         return variation.fingerprint()
 
     def plot_variables(self, era: str) -> PlotVariables:
+        """Return the variables that the configuration lists for the control plots of an era."""
         if era not in self._plot_variables:
             self._plot_variables[era] = plot_variables(self.config, era)
         return self._plot_variables[era]
 
     def plot_variables_fingerprint(self, era: str) -> str:
-        return self._watch(f"a look-up of the plots {era}".strip(), self.plot_variables(era).fingerprint)
+        """Return the fingerprint of an era's `plot_variables`, as it was at the start of the run."""
+        name_in_messages = f"a look-up of the plots {era}".strip()
+        return self._watch(name_in_messages, self.plot_variables(era).fingerprint)
 
     def check_unchanged(self, piece: Piece, uncertainty: str | None = None) -> None:
         """Refuse to store what was read from a file, or selected by code, that has changed since the start."""
-        source = piece.source
+        dataset = piece.dataset
         piece.file.check_unchanged()
-        is_same = self.plan(source).fingerprint() == self.plan_fingerprint(source)
+        is_same = self.plan(dataset).fingerprint() == self.plan_fingerprint(dataset)
         if uncertainty:
-            at_start = self.variation_fingerprints(source)[uncertainty]
-            is_same &= self._variation_fingerprint(source, uncertainty) == at_start
+            at_start = self.variation_fingerprints(dataset)[uncertainty]
+            is_same &= self._variation_fingerprint(dataset, uncertainty) == at_start
         if not is_same:
             raise AnalysisError(f"{self.config.path}: the selection's files changed during this run; run again")
 
@@ -166,46 +181,55 @@ class Project:
         """Return what stands for a classifier's code and files, which are loaded by name, beyond a step's reach."""
         if isinstance(settings, Custom):
             return [self.user_code(settings.kind, settings.options)]
-        models = [self._watch(str(path), functools.partial(file_checksum, path)) for path in settings.files]
-        return [code_fingerprint(settings.code), models]
+        checksums = []
+        for path in settings.files:
+            current_checksum = functools.partial(file_checksum, path)
+            checksums.append(self._watch(str(path), current_checksum))
+        return [code_fingerprint(settings.code), checksums]
 
     @cached_property
     def has_variations(self) -> bool:
-        return any(self.variations(source) for source in self.config.all_datasets)
+        """Whether a shape uncertainty affects any dataset."""
+        return any(self.variations(dataset) for dataset in self.config.all_datasets)
 
-    def sources(self, data: bool) -> list[str]:
-        return [name for name, source in self.config.all_datasets.items() if source.entry.data == data]
+    def datasets(self, data: bool) -> list[str]:
+        """Return the names of the datasets with `data: true`, or of those without it."""
+        return [name for name, dataset in self.config.all_datasets.items() if dataset.entry.data == data]
 
-    def pieces(self, source: str) -> list[Piece]:
+    def pieces(self, dataset: str) -> list[Piece]:
         """Return a dataset's files, each cut into equal chunks of at most `batch.chunk_size` entries."""
-        if source not in self._pieces:
-            plan = self.plan_fingerprint(source)
+        if dataset not in self._pieces:
+            plan = self.plan_fingerprint(dataset)
             pieces = []
-            for file in self.files(source):
-                count = max(1, math.ceil(file.entries / self.config.batch.chunk_size))
-                edges = [file.entries * index // count for index in range(count + 1)]
-                for start, stop in itertools.pairwise(edges):
-                    chunk = Chunk(file.path, file.identity, start, stop)
-                    pieces.append(Piece(source, file, chunk, fingerprint(plan, file.identity, start, stop)))
-            self._pieces[source] = pieces
-        return self._pieces[source]
+            for file in self.files(dataset):
+                for chunk in _equal_chunks(file, self.config.batch.chunk_size):
+                    key = fingerprint(plan, file.identity, chunk.start, chunk.stop)
+                    pieces.append(Piece(dataset, file, chunk, key))
+            self._pieces[dataset] = pieces
+        return self._pieces[dataset]
 
-    def refuse_shared_files(self, sources: list[str]) -> None:
-        """Two patterns that overlap, or a copy of a file, would count its events twice."""
-        seen: dict[Any, tuple[str, InputFile]] = {}
-        for name in sources:
-            era, dataset = self.config.all_datasets[name].era, self.config.all_datasets[name].entry
-            # Collisions that two datasets share are sorted out one by one.
-            choice = (dataset.tree, dataset.cut, dataset.weight, json.dumps(dataset.selection_options, default=str))
-            use = (era, *choice, name if dataset.is_collisions or dataset.replaces else None)
+    def refuse_shared_files(self, datasets: list[str]) -> None:
+        """Refuse two patterns that overlap, or a copy of a file, which would count its events twice."""
+        first_seen: dict[Any, tuple[str, InputFile]] = {}
+        for name in datasets:
+            use = self._use_of_files(name)
             for file in self.files(name):
-                other_name, other = seen.setdefault((use, file.identity), (name, file))
+                other_name, other = first_seen.setdefault((use, file.identity), (name, file))
                 if other is not file and file.entries:
                     raise AnalysisError(
                         f"{self.config.path}: {other.path} (dataset {other_name!r}) and {file.path} (dataset "
                         f"{name!r}) hold the same events, which would count twice; keep one of them, or share the "
                         "events out with a different 'cut' in each dataset"
                     )
+
+    def _use_of_files(self, name: str) -> tuple[Any, ...]:
+        """Return a key that is equal for two datasets if they would take the same events from a file."""
+        dataset = self.config.all_datasets[name]
+        entry = dataset.entry
+        options = json.dumps(entry.selection_options, default=str)
+        # Collisions that two datasets share are sorted out one by one.
+        may_share = entry.is_collisions or entry.replaces
+        return dataset.era, entry.tree, entry.cut, entry.weight, options, name if may_share else None
 
     @property
     def found_files(self) -> dict[str, list[InputFile]]:
@@ -226,13 +250,13 @@ class Project:
 
     def snapshot(self) -> tuple[bytes, set[Path]]:
         """Return this project for a batch job, which must neither scan nor see later edits, and the files it uses."""
-        sources = self.config.all_datasets
+        datasets = self.config.all_datasets
         content = {
             "path": str(self.config.path),
             "config": self.config.model_dump(mode="json", exclude_unset=True),
-            "files": {name: self.files(name) for name in sources},
-            "plans": _dumped({name: self.plan(name) for name in sources}),
-            "variations": {name: _dumped(self.variations(name)) for name in sources},
+            "files": {name: self.files(name) for name in datasets},
+            "plans": _dumped({name: self.plan(name) for name in datasets}),
+            "variations": {name: _dumped(self.variations(name)) for name in datasets},
             "plot_variables": _dumped({era: self.plot_variables(era) for era in self.config.all_eras}),
             "classifier_files": [os.path.abspath(path) for path in self.config.classifier.files],
             "frozen": self.frozen and vars(self.frozen),
@@ -254,40 +278,59 @@ class Project:
         project._user_code = codes
         project._plans = _relocated(Plan, content["plans"], root)
         project._plot_variables = _relocated(PlotVariables, content["plot_variables"], root)
-        for source, files in content["files"].items():
-            project._files[source] = [InputFile(*file) for file in files]
-            project._variations[source] = _relocated(Variation, content["variations"][source], root)
+        for dataset, files in content["files"].items():
+            project._files[dataset] = [InputFile(*file) for file in files]
+            project._variations[dataset] = _relocated(Variation, content["variations"][dataset], root)
         return project
 
 
-def _simulated(planned: SimulatedFile) -> str:
-    """The fingerprint of a file that we simulate, which also serves as its identity."""
+def _equal_chunks(file: InputFile, max_entries: int) -> list[Chunk]:
+    """Cut a file into as few chunks as can be. An empty file has one too."""
+    n_chunks = max(1, math.ceil(file.entries / max_entries))
+    edges = [file.entries * index // n_chunks for index in range(n_chunks + 1)]
+    return [Chunk(file.path, file.identity, start, stop) for start, stop in itertools.pairwise(edges)]
+
+
+def _simulated_fingerprint(planned: SimulatedFile) -> str:
+    """Return the fingerprint of a file that we simulate, which also serves as its `identity`."""
     return fingerprint(planned, code_fingerprint(SIMULATOR))
 
 
 def _dumped(sections: Mapping[str, Section]) -> dict[str, Any]:
+    """Return each of these models as plain values for JSON."""
     return {name: section.model_dump(mode="json") for name, section in sections.items()}
 
 
 def _relocated(kind: type[Portable | UserCode], dumped: dict[str, Any], root: Path) -> dict[str, Any]:
+    """Return the models that `_dumped` stored, with their paths moved to the job's copies under `root`."""
     return {name: kind.model_validate(content).relocated(root) for name, content in dumped.items()}
 
 
 def original_of(path: str) -> str:
-    """The real path of a user's file; for a job's copy, that of the file on the submit node."""
-    snapshot = os.environ.get(SNAPSHOT_VARIABLE)
-    return os.path.realpath(path).removeprefix(f"{snapshot}/files" if snapshot else "")
+    """Return the real path of a user's file; for a job's copy, that of the file on the submit node."""
+    real_path = os.path.realpath(path)
+    if snapshot := os.environ.get(SNAPSHOT_VARIABLE):
+        return real_path.removeprefix(f"{snapshot}/files")
+    return real_path
 
 
 def config_path(argument: str) -> Path:
+    """Return the file that --config names; without it ./analysis.yaml if there is one, and else the demo's."""
     if argument:
         return Path(argument).expanduser().absolute()
-    return Path("analysis.yaml").absolute() if os.path.lexists("analysis.yaml") else DEMO_CONFIG
+    if os.path.lexists("analysis.yaml"):
+        return Path("analysis.yaml").absolute()
+    return DEMO_CONFIG
 
 
 @functools.cache
 def load_project(path: Path, read: Callable[[Path], Analysis]) -> Project:
+    """Return the project of a configuration file, which is `read` only once. A batch job gets its snapshot."""
     if snapshot := os.environ.get(SNAPSHOT_VARIABLE):
-        return Project.from_snapshot(json.loads(Path(snapshot, "project.json").read_bytes()), Path(snapshot, "files"))
-    terminal.say(f"Configuration: {'the embedded demo, ' if path == DEMO_CONFIG else ''}{path}")
+        content = json.loads(Path(snapshot, "project.json").read_bytes())
+        return Project.from_snapshot(content, Path(snapshot, "files"))
+    if path == DEMO_CONFIG:
+        terminal.say(f"Configuration: the embedded demo, {path}")
+    else:
+        terminal.say(f"Configuration: {path}")
     return Project(read(path))
