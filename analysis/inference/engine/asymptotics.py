@@ -15,28 +15,38 @@ from analysis.inference.engine.ranges import Binding
 
 BANDS = (-2, -1, 0, 1, 2)
 OVERWHELMING = 10.0  # standard deviations
+FAR_TAIL = 35  # standard deviations; beyond this, erfc soon underflows
 
 
 def alpha_of(confidence_level: float) -> float:
+    """Return the CLs at which a limit lies, 1 - confidence level."""
     if not 0.5 <= confidence_level < 1:
         raise AnalysisError(f"the confidence level must be at least 0.5 and below 1, not {confidence_level}")
     return 1 - confidence_level
 
 
 def log_tail(z: float) -> float:
-    """The logarithm of the probability that a standard normal exceeds z."""
-    if z < 35:
+    """Return the logarithm of the probability that a standard normal exceeds z."""
+    if z < FAR_TAIL:
         return math.log(0.5 * math.erfc(z / math.sqrt(2)))
-    return -z * z / 2 - math.log(z * math.sqrt(2 * math.pi)) + math.log1p(-1 / z**2 + 3 / z**4)
+    # The tail's asymptotic series: exp(-z^2 / 2) / (z sqrt(2 pi)) x (1 - 1 / z^2 + 3 / z^4).
+    log_leading_term = -z * z / 2 - math.log(z * math.sqrt(2 * math.pi))
+    return log_leading_term + math.log1p(-1 / z**2 + 3 / z**4)
 
 
 def height_of(q: float, q_asimov: float) -> float:
-    """How many standard deviations above the background the data lie, by their q-tilde."""
+    """Return how many standard deviations above the background the data lie, by their q-tilde.
+
+    This inverts the Wald approximation of q-tilde. The two hypotheses lie sqrt(q_asimov) standard deviations apart.
+    """
     separation = math.sqrt(q_asimov)
-    return separation - math.sqrt(max(q, 0.0)) if q <= q_asimov else (q_asimov - q) / (2 * separation)
+    if q <= q_asimov:  # the best mu is positive
+        return separation - math.sqrt(max(q, 0.0))
+    return (q_asimov - q) / (2 * separation)
 
 
 def log_cls(q: float, q_asimov: float) -> float:
+    """Return ln CLs, where CLs = P(q-tilde >= q | signal) / P(q-tilde >= q | background)."""
     if q_asimov <= 0:
         return 0.0
     height = height_of(q, q_asimov)
@@ -44,16 +54,24 @@ def log_cls(q: float, q_asimov: float) -> float:
 
 
 def expected_cls(q_asimov: float, band: int) -> float:
-    return math.exp(log_tail(math.sqrt(max(q_asimov, 0.0)) - band) - log_tail(-band))
+    """Return the CLs of data that lie `band` standard deviations above the background."""
+    separation = math.sqrt(max(q_asimov, 0.0))
+    return math.exp(log_tail(separation - band) - log_tail(-band))
 
 
 def separation_at_limit(alpha: float, band: int) -> float:
-    """The square root of the Asimov q at which a band's expected CLs equals alpha."""
-    return band - NormalDist().inv_cdf(alpha * NormalDist().cdf(band))
+    """Return the square root of the Asimov q at which a band's expected CLs equals alpha."""
+    normal = NormalDist()
+    # This solves Phi(band - separation) / Phi(band) = alpha.
+    return band - normal.inv_cdf(alpha * normal.cdf(band))
 
 
 class AsymptoticCLs:
-    """The profile likelihoods of the data, and of the Asimov set of the background-only fit to the data."""
+    """Holds the two profile likelihoods from which the formulae give CLs and limits.
+
+    `observed` is that of the data, and `asimov` that of the Asimov set of the background-only fit to the data. The
+    first fit of each is the one at mu = 0. `expected_limit` and `observed_limit` remember their results.
+    """
 
     def __init__(self, model: FitModel) -> None:
         self.model = model
@@ -74,6 +92,7 @@ class AsymptoticCLs:
 
     @cached_property
     def best(self) -> Conditional:
+        """The fit to the data with mu free."""
         return self.observed.best()
 
     @property
@@ -87,22 +106,25 @@ class AsymptoticCLs:
         return self.q_background > OVERWHELMING**2
 
     def q_observed(self, mu: float, tolerance: float) -> tuple[float, float]:
-        """q-tilde and its slope."""
+        """Return the data's q-tilde at mu, and its derivative by mu."""
         if mu <= self.best.mu:
             return 0.0, 0.0
         fit = self.observed.at(mu, tolerance)
         if self.observed.undercuts(self.best):
-            del self.best
+            del self.best  # it was only a local minimum, and is fitted again when next asked for
             return self.q_observed(mu, tolerance)
         return 2 * (fit.nll - self.best.nll), 2 * fit.slope
 
     @cached_property
     def negative_signal(self) -> NDArray:
+        """A mask of the bins that the signal lowers."""
         return bins_of_negative_signal(self.model)
 
     def is_impossible(self, mu: float) -> bool:
-        """Whether so much signal makes a bin's total negative, whatever the other parameters. It is then excluded."""
-        return bool(self.negative_signal.any()) and self.asimov.at_if_possible(mu, COARSE_TOLERANCE) is None
+        """Return whether so much signal makes a bin's total negative whatever the other parameters, and is excluded."""
+        if not self.negative_signal.any():
+            return False
+        return self.asimov.at_if_possible(mu, COARSE_TOLERANCE) is None
 
     def bounded_limit(self, alpha: float, band: int) -> float:
         """Return a band's limit. In place of an unbounded one, return the highest below it, or else the observed."""
@@ -117,12 +139,14 @@ class AsymptoticCLs:
         fits = [self.observed.fits[0]]
         if not self.data_are_asimov:
             fits += [self.best, self.observed.nearest(observed)]
-        fits += [self.asimov.nearest(mu) for mu in (observed, *expected) if math.isfinite(mu)]
+        for mu in (observed, *expected):
+            if math.isfinite(mu):
+                fits.append(self.asimov.nearest(mu))
         return bindings_of(fits)
 
     def _expected_limit(self, alpha: float, band: int) -> float:
-        """It is infinite if other parameters can absorb any signal at less than the cost that this band needs."""
-        target = separation_at_limit(alpha, band) ** 2 / 2
+        """Return a band's limit. It is infinite if other parameters can absorb any signal at less than its cost."""
+        target = separation_at_limit(alpha, band) ** 2 / 2  # of the Asimov nll, which is q_asimov / 2
 
         def probe(mu: float) -> tuple[float, float]:
             fit = self.asimov.at_if_possible(mu, COARSE_TOLERANCE)
@@ -134,9 +158,10 @@ class AsymptoticCLs:
         if not 0 < guess < self.observed.overwhelming_mu:
             guess = max(self.observed.overwhelming_mu, self.asimov.fits[-1].mu)
         # The parabola's error is of third order in the last move.
-        return find_root(probe, guess, self.observed.hopeless_mu, 3e-3)
+        return find_root(probe, guess, self.observed.hopeless_mu, precision=3e-3)
 
     def _observed_limit(self, alpha: float) -> float:
+        """Return the mu at which the data's CLs equals alpha, or raise if there is none."""
         median = self.expected_limit(alpha, 0)
         if self.data_are_asimov:
             return self.require_bounded(median)
@@ -148,14 +173,19 @@ class AsymptoticCLs:
             if asimov is None:
                 return math.inf, math.nan
             q, slope = self.q_observed(mu, COARSE_TOLERANCE)
-            step = 1e-6 * mu
             here = math.sqrt(abs(log_cls(q, 2 * asimov.nll)))
-            there = math.sqrt(abs(log_cls(q + step * slope, 2 * (asimov.nll + step * asimov.slope))))
-            estimate = mu + step * (target - here) / (there - here) if there > here else math.nan
-            return here / target, estimate
+            # The slopes of both fits give its value a small step further, and so Newton's estimate of the root.
+            step = 1e-6 * mu
+            next_q = q + step * slope
+            next_q_asimov = 2 * (asimov.nll + step * asimov.slope)
+            there = math.sqrt(abs(log_cls(next_q, next_q_asimov)))
+            if there > here:
+                return here / target, mu + step * (target - here) / (there - here)
+            return here / target, math.nan
 
-        guess = self.best.mu + (median if math.isfinite(median) else self.observed.overwhelming_mu)
-        return self.require_bounded(find_root(probe, guess, self.observed.hopeless_mu, 2e-4))
+        distance = median if math.isfinite(median) else self.observed.overwhelming_mu
+        limit = find_root(probe, self.best.mu + distance, self.observed.hopeless_mu, precision=2e-4)
+        return self.require_bounded(limit)
 
     def require_bounded(self, limit: float) -> float:
         """Return a limit without which there is no result, or raise if it is infinite."""

@@ -14,62 +14,86 @@ from analysis.inference.engine.model import Parameters
 # this curvature at zero keeps it non-negative, to about 1 / WALL events, and changes nothing above zero.
 WALL = 1e6
 NEGLIGIBLE = 1e-30  # a yield below this is zero
+NO_WALL = -np.inf  # as the foot of a bin's wall
 
 
 class Walls(NamedTuple):
-    """Below its foot, a bin's term continues as a parabola of this curvature. A foot of -inf is no wall."""
+    """Below its `foot`, a bin's term continues as a parabola of this `curvature`. Both have a value for each bin."""
 
     curvature: NDArray | float
     foot: NDArray
 
     @classmethod
     def soft(cls, counts: NDArray, curvature: float) -> "Walls":
-        """For every bin, from where its term would become steeper. Then any parameters have a likelihood."""
+        """Return a wall for every bin, from where its term would be steeper. Then any parameters have a likelihood."""
+        # A Poisson term has the curvature count / expectation^2.
         return cls(curvature, np.sqrt(counts / curvature))
+
+    @classmethod
+    def at_zero(cls, is_empty: NDArray, curvature: NDArray | float) -> "Walls":
+        """Return walls that keep the expectations of the empty bins from falling below zero."""
+        return cls(curvature, np.where(is_empty, 0.0, NO_WALL))
 
 
 class Poisson:
-    """The terms of fixed counts, as a function of their expectations."""
+    """Gives the terms of fixed counts n as a function of their expectations m: m - n - n ln(m / n)."""
 
     def __init__(self, counts: NDArray, walls: Walls | None = None) -> None:
-        self.counts, self.empty = counts, counts == 0
+        self.counts = counts
+        self.empty = counts == 0
         self.has_walls = bool(walls or self.empty.any())
-        self.inverse = 1 / (np.where(self.empty, np.inf, counts) if self.has_walls else counts)
         if self.has_walls:
-            walls = walls or Walls(WALL, np.where(self.empty, 0.0, -np.inf))
-            self.wall, self.foot = walls.curvature, walls.foot
+            self.inverse_counts = 1 / np.where(self.empty, np.inf, counts)
+            self.wall, self.foot = walls or Walls.at_zero(self.empty, WALL)
+        else:
+            self.inverse_counts = 1 / counts
 
     def __call__(self, expected: NDArray) -> tuple[NDArray, NDArray]:
-        """The terms and their slopes."""
+        """Return the terms and their slopes, 1 - n / m."""
         expected, depth = self._split(expected)
         surplus = expected - self.counts
-        terms, slope = surplus - self.counts * np.log1p(surplus * self.inverse), surplus / expected
+        terms = surplus - self.counts * np.log1p(surplus * self.inverse_counts)
+        slope = surplus / expected
         if depth is not None:
             terms += depth * (slope + 0.5 * self.wall * depth)
             slope += self.wall * depth
         return terms, slope
 
     def curvature(self, expected: NDArray) -> NDArray:
+        """Return the terms' second derivatives: n / m^2, or the wall's inside it."""
         expected, depth = self._split(expected)
         curvature = self.counts / (expected * expected)
-        return curvature if depth is None else np.where(depth < -NEGLIGIBLE, self.wall, curvature)
+        if depth is None:
+            return curvature
+        return np.where(depth < -NEGLIGIBLE, self.wall, curvature)
 
     def _split(self, expected: NDArray) -> tuple[NDArray, NDArray | None]:
-        """The expectations as far as the walls, and how deep they reach into them; None if none does."""
+        """Return the expectations as far as the walls, and their (negative) depth in them, or None if all are out."""
         if not self.has_walls or (expected > self.foot + NEGLIGIBLE).all():
             return expected, None
-        return np.maximum(expected, self.foot + NEGLIGIBLE), np.minimum(expected - self.foot, 0.0)
+        above_foot = np.maximum(expected, self.foot + NEGLIGIBLE)
+        depth = np.minimum(expected - self.foot, 0.0)
+        return above_foot, depth
 
 
 class Constraints:
+    """Gives the terms of the auxiliary measurements, whose results are `centres`.
+
+    A Gaussian term is precision x (value - centre)^2 / 2. A Poisson term is that of events x centre counts, where
+    events x value are expected.
+    """
+
     def __init__(self, parameters: Parameters, centres: NDArray) -> None:
-        self.parameters, self.centres = parameters, centres
-        self.counted = parameters.events.nonzero()[0]
+        self.parameters = parameters
+        self.centres = centres
+        self.counted = parameters.events.nonzero()[0]  # the parameters with a Poisson constraint
         self.events = parameters.events[self.counted]
-        self.poisson = Poisson(self.events * centres[..., self.counted]) if self.counted.size else None
+        self.poisson: Poisson | None = None
+        if self.counted.size:
+            self.poisson = Poisson(self.events * centres[..., self.counted])
 
     def __call__(self, values: NDArray) -> tuple[NDArray, NDArray]:
-        """The sum of the terms, and each one's slope."""
+        """Return the sum of the terms, and its derivative by each parameter."""
         distance = values - self.centres
         slope = distance * self.parameters.precision
         total = 0.5 * np.vecdot(slope, distance)
@@ -80,10 +104,12 @@ class Constraints:
         return total, slope
 
     def curvature(self, values: NDArray) -> NDArray:
+        """Return the second derivative by each parameter, for a single fit."""
         if not self.poisson:
             return self.parameters.precision
         curvature = self.parameters.precision.copy()
-        curvature[self.counted] = self.events**2 * self.poisson.curvature(self.events * values[self.counted])
+        expected = self.events * values[self.counted]
+        curvature[self.counted] = self.events**2 * self.poisson.curvature(expected)
         return curvature
 
 
@@ -97,28 +123,48 @@ class BinFactors(Constraints):
         self.pull = parameters.precision * centres
 
     def optimum(self, scaled: NDArray, rest: NDArray) -> NDArray:
-        # In gamma, a bin's term has the slope scaled x (expectation - count) / expectation: a ratio of two lines.
-        main, r, s = self.main, scaled, rest
+        """Return each bin's best gamma, given the yields that it scales and those that it does not."""
+        main = self.main
+        # In gamma, a bin's term has the slope scaled x (expectation - count) / expectation. That is a ratio of two
+        # lines, (p gamma + q) / (r gamma + s).
+        r = scaled
+        s = rest
         if main.has_walls:  # above its foot an empty bin has the slope `scaled`
-            r, s = np.where(main.empty, 0.0, scaled), np.where(main.empty, 1.0, rest)
-        lines = scaled * r, scaled * (s - main.counts), r, s
-        gamma = self._solve(*lines)
-        if not main.has_walls or not (below := gamma * scaled + rest < main.foot).any():
+            r = np.where(main.empty, 0.0, scaled)
+            s = np.where(main.empty, 1.0, rest)
+        p = scaled * r
+        q = scaled * (s - main.counts)
+        gamma = self._solve(p, q, r, s)
+        if not main.has_walls:
             return gamma
+        in_wall = gamma * scaled + rest < main.foot
+        if not in_wall.any():
+            return gamma
+
         # Below its foot, the slope of any term is one line.
-        offset = 1 - main.counts / (main.foot + NEGLIGIBLE) + main.wall * (rest - main.foot)
-        walled = main.wall * scaled**2, scaled * offset, 0.0, 1.0
-        return self._solve(*(np.where(below, inside, outside) for inside, outside in zip(walled, lines, strict=True)))
+        slope_at_foot = 1 - main.counts / (main.foot + NEGLIGIBLE)
+        offset = slope_at_foot + main.wall * (rest - main.foot)
+        return self._solve(
+            p=np.where(in_wall, main.wall * scaled**2, p),
+            q=np.where(in_wall, scaled * offset, q),
+            r=np.where(in_wall, 0.0, r),
+            s=np.where(in_wall, 1.0, s),
+        )
 
     def _solve(self, p: NDArray, q: NDArray, r: NDArray, s: NDArray) -> NDArray:
-        """The gamma at which (p gamma + q) / (r gamma + s) cancels the slope of the constraint."""
+        """Return the gamma at which (p gamma + q) / (r gamma + s) cancels the slope of the constraint."""
+        # A Gaussian constraint has the slope precision x (gamma - centre), which gives a gamma^2 + b gamma + c = 0.
         precision = self.parameters.precision
-        a, b, c = precision * r, p + precision * s - self.pull * r, q - self.pull * s
+        a = precision * r
+        b = p + precision * s - self.pull * r
+        c = q - self.pull * s
         if self.not_gaussian.size:  # a Poisson constraint, or none, has the slope events x (1 - centre / gamma)
-            these, events = (..., self.not_gaussian), self.parameters.events
-            a[these] = (p + events * r)[these]
-            b[these] = (q + events * (s - self.centres * r))[these]
-            c[these] = (-events * self.centres * s)[these]
+            bins = (..., self.not_gaussian)
+            events = self.parameters.events
+            a[bins] = (p + events * r)[bins]
+            b[bins] = (q + events * (s - self.centres * r))[bins]
+            c[bins] = (-events * self.centres * s)[bins]
+        # Of the two forms of the root, take the one in which nothing cancels.
         half_sum = 0.5 * (np.sqrt(np.abs(b * b - 4 * a * c)) + np.abs(b))
         rising_root = np.where(b > 0, -c / half_sum, half_sum / a)
         # fmax also turns the 0 / 0 of a factor without any effect into a number

@@ -34,85 +34,110 @@ class Roughness(NamedTuple):
 
 
 def roughness(model: FitModel, null: Hypothesis, signal: Hypothesis) -> Roughness:
-    observables, means = Observables(model), joined(null.means)
-    slopes, counted, gaussian = observables.log_ratio(signal, null)[0], observables.counted, observables.gaussian
-    events = (means * observables.events)[counted]
-    weights = np.abs(slopes[counted] / observables.events[counted])  # of one event
-    shares, blur = events * weights**2, (slopes[gaussian] ** 2 / observables.precision[gaussian]).sum()
-    variance = shares.sum() + blur
+    """Return how far from Gaussian the log-likelihood ratio of two hypotheses is, for data drawn from `null`."""
+    observables = Observables(model)
+    counted = observables.counted
+    gaussian = observables.gaussian
+    slopes, _ = observables.log_ratio(signal, null)
+    # The ratio is the sum of weight x count over the Poisson counts, plus a Gaussian part of the variance `blur`.
+    events = (joined(null.means) * observables.events)[counted]
+    weights = np.abs(slopes[counted] / observables.events[counted])
+    count_variances = events * weights**2
+    blur = (slopes[gaussian] ** 2 / observables.precision[gaussian]).sum()
+    variance = count_variances.sum() + blur
+
     # A bin that is empty without the signal is as far from Gaussian as can be.
-    unseen = (joined(signal.means) * observables.events)[counted][events < 1 / WALL].sum()
-    if not variance > 0 or unseen > 0.1:
-        return Roughness(math.inf if unseen else 0.0, 0.0)
-    # The modulus of the characteristic function, at the period of the bin that matters most.
-    step = weights[shares.argmax()] or math.inf
-    frequency = 2 * math.pi / step
-    sharpness = math.exp(-events @ (1 - np.cos(frequency * weights)) - frequency**2 * blur / 2)
-    return Roughness(
-        float(shares @ weights / variance**1.5), float(sharpness * weights[shares.argmax()] / math.sqrt(variance))
-    )
+    events_with_signal = (joined(signal.means) * observables.events)[counted]
+    signal_in_empty_bins = events_with_signal[events < 1 / WALL].sum()
+    if not variance > 0 or signal_in_empty_bins > 0.1:
+        return Roughness(math.inf if signal_in_empty_bins else 0.0, 0.0)
+
+    skewness = count_variances @ weights / variance**1.5  # the third cumulant is sum(events x weight^3)
+    # The sharpness is the modulus of the characteristic function, at the period of the bin that matters most.
+    step = weights[count_variances.argmax()]
+    frequency = 2 * math.pi / (step or math.inf)
+    log_sharpness = -events @ (1 - np.cos(frequency * weights)) - frequency**2 * blur / 2
+    steps = math.exp(log_sharpness) * step / math.sqrt(variance)
+    return Roughness(float(skewness), float(steps))
 
 
 def limit_needs_toys(asymptotic: AsymptoticCLs) -> bool:
-    """Whether the observed 95% limit or any of the five expected may be off by more than 3%."""
-    median, (skewness, steps) = _at_median_limit(asymptotic)
+    """Return whether the observed 95% limit or any of the five expected may be off by more than 3%."""
+    median, rough = _at_median_limit(asymptotic)
     deficit = asymptotic.observed.fits[0].slope * median / SEPARATION  # of the data, in standard deviations
     # Steps move a limit by only a fifth of this, but they also cost it coverage.
-    rough = max(0.38, 0.07 * deficit) * skewness + steps
-    probed: list[int | None] = [-2, 2]  # the inner bands do better than the outer
+    error = max(0.38, 0.07 * deficit) * rough.skewness + rough.steps
+    bands: list[int | None] = [-2, 2]  # the inner bands do better than the outer
     # Beside a discovery, the observed limit is the end of an interval around the best fit, and the background's toys
     # play no part in it. The bands still rest on them.
     if not asymptotic.is_blind and asymptotic.q_background < DISCOVERY**2:
-        probed.append(None)
-    errors = (_probed_error(asymptotic, band) for band in probed)
-    return rough > TOLERATED or any(rough + error > TOLERATED for error in errors)
+        bands.append(None)  # the observed limit
+    if error > TOLERATED:
+        return True
+    return any(error + _probed_error(asymptotic, band) > TOLERATED for band in bands)
 
 
 def median_needs_toys(asymptotic: AsymptoticCLs) -> bool:
-    """The same for the median alone, which holds for fewer events."""
-    skewness, steps = _at_median_limit(asymptotic)[1]
-    rough = 0.06 * skewness + 0.25 * steps
-    if rough > TOLERATED:
+    """Return whether the median expected limit may be off by more than 3%. It needs fewer events than the others."""
+    _, rough = _at_median_limit(asymptotic)
+    error = 0.06 * rough.skewness + 0.25 * rough.steps
+    if error > TOLERATED:
         return True
     # Minutes of toys are worth it for a result, but not for each of a scan's hundreds of limits.
     if asymptotic.model.is_costly:
         return False
-    return rough + _probed_error(asymptotic, 0) > TOLERATED
+    return error + _probed_error(asymptotic, 0) > TOLERATED
 
 
 def significance_needs_toys(model: FitModel, excess: Excess, median: bool) -> bool:
-    """Whether the observed or the `median` significance may be off by more than 0.04 standard deviations and 1.5%."""
+    """Return whether the observed or the `median` significance may be off by more than 0.04 sigma and 1.5%."""
     if excess.q < 1e-3:
         return False
-    (skewness, steps), sigmas = roughness(model, excess.null, excess.signal), math.sqrt(excess.q)
-    tolerated = max(0.04, 0.015 * sigmas)
-    if skewness / 6 + steps / 2 > tolerated:
+    rough = roughness(model, excess.null, excess.signal)
+    significance = math.sqrt(excess.q)
+    tolerated = max(0.04, 0.015 * significance)
+    if rough.skewness / 6 + rough.steps / 2 > tolerated:
         return True
-    if sigmas > 2 * DISCOVERY:
+    if significance > 2 * DISCOVERY:
         return False
     departure = excess_departure(model, excess)
-    return (0.0 if median else abs(departure.bias)) + sigmas * departure.lost_power > tolerated
+    bias = 0.0 if median else abs(departure.bias)
+    return bias + significance * departure.lost_power > tolerated
 
 
 def goodness_needs_toys(expected: NDArray, degrees: int) -> bool:
-    """Whether the p-value may be off by more than 0.03: the statistic is too large on average, or often tied."""
+    """Return whether the p-value may be off by over 0.03, as the statistic is too large on average or often tied."""
     expected = np.sort(np.maximum(expected, 1 / 6))
-    bias, ties = (1 / (6 * expected)).sum(), np.prod((2 * math.pi * expected[:degrees]) ** -0.5)
-    return bool(bias / math.sqrt(2 * degrees) > 0.07 or ties > 0.03)
+    # The Poisson deviance of a bin that expects m events has the mean 1 + 1 / (6 m).
+    bias = (1 / (6 * expected)).sum()
+    chi_square_width = math.sqrt(2 * degrees)
+    # Its likeliest count has the probability 1 / sqrt(2 pi m).
+    tie_probability = np.prod((2 * math.pi * expected[:degrees]) ** -0.5)
+    return bool(bias / chi_square_width > 0.07 or tie_probability > 0.03)
 
 
 def _at_median_limit(asymptotic: AsymptoticCLs) -> tuple[float, Roughness]:
+    """Return the median expected limit, and the roughness of the test of that signal strength."""
     median = asymptotic.bounded_limit(ALPHA, 0)
-    fits = asymptotic.asimov.fits[0], asymptotic.asimov.nearest(median)  # the search for that limit has made them
-    return median, roughness(asymptotic.model, *(Hypothesis(fit.values, fit.means) for fit in fits))
+    # The search for that limit has made both fits.
+    null_fit = asymptotic.asimov.fits[0]
+    signal_fit = asymptotic.asimov.nearest(median)
+    null = Hypothesis(null_fit.values, null_fit.means)
+    signal = Hypothesis(signal_fit.values, signal_fit.means)
+    return median, roughness(asymptotic.model, null, signal)
 
 
 def _probed_error(asymptotic: AsymptoticCLs, band: int | None) -> float:
-    """The relative error of one expected limit, or without a `band` of the observed one."""
-    mu = asymptotic.observed_limit(ALPHA) if band is None else asymptotic.bounded_limit(ALPHA, band)
-    fit = asymptotic.asimov.at(mu)
-    height = height_of(asymptotic.q_observed(mu, COARSE_TOLERANCE)[0], 2 * fit.nll) if band is None else band
-    departure = exclusion_departure(asymptotic, fit, float(height))
-    # One sigma moves a limit by a third.
-    error = departure.lost_power + (abs(departure.bias) / 3 if band is None else 0.0)
-    return error * 2 * fit.nll / max(fit.slope * mu, NEGLIGIBLE)  # a likelihood that flattens makes more of it
+    """Return the relative error of one expected limit, or without a `band` that of the observed one."""
+    if band is None:
+        mu = asymptotic.observed_limit(ALPHA)
+        fit = asymptotic.asimov.at(mu)
+        q, _ = asymptotic.q_observed(mu, COARSE_TOLERANCE)
+        departure = exclusion_departure(asymptotic, fit, float(height_of(q, 2 * fit.nll)))
+        error = departure.lost_power + abs(departure.bias) / 3  # one sigma moves a limit by a third
+    else:
+        mu = asymptotic.bounded_limit(ALPHA, band)
+        fit = asymptotic.asimov.at(mu)
+        error = exclusion_departure(asymptotic, fit, float(band)).lost_power
+    # 2 nll / (slope x mu) is 1 for a parabola. A likelihood that flattens makes more of the error.
+    return error * 2 * fit.nll / max(fit.slope * mu, NEGLIGIBLE)

@@ -26,10 +26,12 @@ class IntervalEnds(NamedTuple):
 
 
 class HeldFits:
-    """The refits around a best fit, whose covariance is `matrix`. In every array here, a row is one refit."""
+    """Makes the refits around a best fit, whose covariance is `matrix`. In every array here, a row is one refit."""
 
     def __init__(self, model: FitModel, best: Point, matrix: NDArray) -> None:
-        self.model, self.best, self.matrix = model, best, matrix
+        self.model = model
+        self.best = best
+        self.matrix = matrix
         self.terrain = Terrain.around(best, ~model.parameters.floating)
 
     def shifts_of_mu(self, indices: NDArray, moves: NDArray) -> NDArray:
@@ -55,7 +57,9 @@ class HeldFits:
         """
         room = self._room(indices, directions)
         hessian_errors = np.sqrt(self.matrix.diagonal()[indices])
-        searches = [_Search(min(error, space), space) for error, space in zip(hessian_errors, room, strict=True)]
+        searches = []
+        for error, distance_to_bound in zip(hessian_errors, room, strict=True):
+            searches.append(_Search(min(error, distance_to_bound), distance_to_bound))
         slopes = self._first_order(indices) * directions[:, None]  # of all parameters, by the distance
         for _ in range(MOST_ROUNDS):
             rows = np.flatnonzero([not search.is_done for search in searches])
@@ -78,13 +82,13 @@ class HeldFits:
         )
 
     def _room(self, indices: NDArray, directions: NDArray) -> NDArray:
-        """The distance from each best value to the bound in its direction."""
+        """Return the distance from each best value to the bound in its direction."""
         parameters = self.model.parameters
         bounds = np.where(directions > 0, parameters.upper[indices], parameters.lower[indices])
         return np.abs(bounds - self.best.values[indices])
 
     def _first_order(self, indices: NDArray) -> NDArray:
-        """How all parameters follow each of `indices`, by the covariance."""
+        """Return how all parameters j follow each i of `indices`, cov(i, j) / var(i), as (refits, parameters)."""
         variances = self.matrix.diagonal()[indices]
         slopes = self.matrix[indices] / np.where(variances > 0, variances, np.inf)[:, None]
         slopes[np.arange(len(indices)), indices] = 1.0
@@ -95,7 +99,8 @@ class HeldFits:
         parameters = self.model.parameters
         starts = np.clip(self.best.values + changes, parameters.lower, parameters.upper)
         held = np.arange(len(self.model.names)) == indices[:, None]
-        bounds = np.where(held, starts, parameters.lower), np.where(held, starts, parameters.upper)
+        confined = parameters.holding(held, starts)
+        bounds = confined.lower, confined.upper
         safe = np.broadcast_to(self.best.values, starts.shape)
         return fit_all(self.model, self.model.data, starts, bounds, self.terrain, safe, TOLERANCE)
 
@@ -115,15 +120,17 @@ class _Search:
     """
 
     def __init__(self, trial: float, room: float) -> None:
-        self.trial, self.room = trial, room
-        self.too_short, self.too_long = 0.0, np.inf
+        self.trial = trial
+        self.room = room
+        self.too_short = 0.0
+        self.too_long = np.inf
         self.end = _Stop(0.0, 0.0, 0.0)
         self.is_done = trial == 0
 
     def learn(self, height: float, shift_of_mu: float) -> None:
         """Take the result of the fit at `trial`."""
-        previous, latest = self.end, _Stop(self.trial, height, shift_of_mu)
-        self.end = latest
+        previous = self.end
+        self.end = _Stop(self.trial, height, shift_of_mu)
         if height < 1:
             self.too_short = self.trial
         else:
@@ -148,6 +155,7 @@ class _Search:
         self._go_on(np.inf)
 
     def _go_on(self, estimate: float) -> None:
+        """Choose the next trial: the estimate if it is safe, and otherwise a longer stride or a bisection."""
         if np.isinf(self.too_long):
             self.trial = min(estimate, FASTEST_GROWTH * self.trial, self.room)
         elif estimate < self.too_long:

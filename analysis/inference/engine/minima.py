@@ -8,6 +8,7 @@ Two factors on one bin make two minima too, if the data pull their product far f
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,55 +22,82 @@ LONG_WAY = 0.1  # a fit that falls further than this may have picked its minimum
 ROUGH_TOLERANCE = 1e-3  # enough to see which minimum a fit is heading for
 WORTHWHILE = 1e-5  # the smallest gain in the negative log-likelihood that counts as another minimum
 FAR_PULL = 1.5  # of the product of a bin's factors, up or down; nearer to one, their terms are convex
+ELSEWHERE = 0.1  # a parameter that has moved further than this may be in another minimum
 MANY = 4  # starts, from which on it pays to descend from them together
 
 
 def lowest_minimum(
     likelihood: Likelihood, point: Point, lower: NDArray, upper: NDArray, tolerance: float, searched: Sequence[NDArray]
 ) -> Fit:
-    """`searched` are minima from which this search has been made before."""
-    model, fit = likelihood.model, minimize(likelihood, point, lower, upper, tolerance)
+    """Return the lowest minimum to be found from `point`. `searched` are minima that have had this search before."""
+    model = likelihood.model
+    fit = minimize(likelihood, point, lower, upper, tolerance)
     if not model.may_have_several_minima or any(_coincide(fit.values, values) for values in searched):
         return fit
 
-    def is_promising(values: NDArray, nll: float) -> bool:
-        elsewhere = (np.abs(values - fit.values)[model.interpolated | model.per_bin] > 0.1).any()
-        return nll < fit.nll + (10 * ROUGH_TOLERANCE if elsewhere else -10 * ROUGH_TOLERANCE)
-
-    def improved(start: NDArray) -> Fit:
-        if _coincide(start, point.values):
-            return fit
-        try:
-            other = minimize(likelihood, likelihood(within(start, lower, upper)), lower, upper, ROUGH_TOLERANCE)
-            if is_promising(other.values, other.nll):
-                other = minimize(likelihood, other.point, lower, upper, tolerance)
-                return other if other.nll < fit.nll - WORTHWHILE else fit
-        except FitError:  # there is no minimum on that side
-            pass
-        return fit
-
+    search = _Search(likelihood, lower, upper, tolerance, point.values, fit)
     if point.nll > fit.nll + LONG_WAY:  # products of parameters can make further minima, which the tangent cannot see
-        for sign in (0, -1):
-            fit = improved(np.where(model.interpolated, sign * fit.values, fit.values))
+        for sign in (0, -1):  # from the nominal values, then from the mirror image
+            values = search.best.values
+            search.try_start(np.where(model.interpolated, sign * values, values))
     while True:
-        before = fit
-        starts = _other_sides(likelihood, fit.point, lower, upper) + _other_shares(likelihood, fit.point)
-        if len(starts) >= MANY:
-            terrain = Terrain.around(fit.point, lower == upper)
-            rough = fit_together(
-                model, likelihood.data, np.array(starts), (lower, upper), terrain, ROUGH_TOLERANCE / 10
-            )
-            starts = [
-                rough.values[row]
-                for row in np.argsort(rough.nll)
-                if not rough.converged[row] or is_promising(rough.values[row], rough.nll[row])
-            ]
-        for start in starts:
-            fit = improved(start)
-            if fit is not before:  # the other starts are about the old minimum
-                break
-        if fit is before:
-            return fit
+        # `any` stops at the first gain, since the other starts are about the old minimum.
+        if not any(search.try_start(start) for start in search.starts()):
+            return search.best
+
+
+@dataclass
+class _Search:
+    """Holds the lowest minimum so far, and tries other starts against it."""
+
+    likelihood: Likelihood
+    lower: NDArray
+    upper: NDArray
+    tolerance: float
+    first_start: NDArray
+    best: Fit
+
+    def starts(self) -> list[NDArray]:
+        """Return the starts that are worth a fit. Many are first sifted by rough fits, and then the lowest leads."""
+        point = self.best.point
+        starts = _other_sides(self.likelihood, point, self.lower, self.upper) + _other_shares(self.likelihood, point)
+        if len(starts) < MANY:
+            return starts
+        terrain = Terrain.around(point, self.lower == self.upper)
+        bounds = self.lower, self.upper
+        model = self.likelihood.model
+        rough = fit_together(model, self.likelihood.data, np.array(starts), bounds, terrain, ROUGH_TOLERANCE / 10)
+        sifted = []
+        for row in np.argsort(rough.nll):
+            if not rough.converged[row] or self._is_promising(rough.values[row], rough.nll[row]):
+                sifted.append(rough.values[row])
+        return sifted
+
+    def try_start(self, start: NDArray) -> bool:
+        """Fit from `start`, and return whether that gave a new best minimum."""
+        if _coincide(start, self.first_start):
+            return False
+        point = self.likelihood(within(start, self.lower, self.upper))
+        try:
+            rough = minimize(self.likelihood, point, self.lower, self.upper, ROUGH_TOLERANCE)
+            if not self._is_promising(rough.values, rough.nll):
+                return False
+            fit = minimize(self.likelihood, rough.point, self.lower, self.upper, self.tolerance)
+        except FitError:  # there is no minimum on that side
+            return False
+        is_lower = fit.nll < self.best.nll - WORTHWHILE
+        if is_lower:
+            self.best = fit
+        return is_lower
+
+    def _is_promising(self, values: NDArray, nll: float) -> bool:
+        """Return whether a rough fit is nearly as low as the best and elsewhere, or else clearly lower."""
+        model = self.likelihood.model
+        distances = np.abs(values - self.best.values)[model.interpolated | model.per_bin]
+        margin = 10 * ROUGH_TOLERANCE
+        if (distances > ELSEWHERE).any():
+            return nll < self.best.nll + margin
+        return nll < self.best.nll - margin
 
 
 def _coincide(values: NDArray, others: NDArray) -> bool:
@@ -77,37 +105,57 @@ def _coincide(values: NDArray, others: NDArray) -> bool:
 
 
 def _other_sides(likelihood: Likelihood, point: Point, lower: NDArray, upper: NDArray) -> list[NDArray]:
-    """For each parameter that might gain elsewhere, a start at the promising value nearest to its mirror image.
+    """Return, for each parameter that might gain elsewhere, a start at the promising value nearest to its mirror image.
 
-    Also the most promising on its own side: with lo = 1, a normsys dips below 1 between 0 and -1 sigma.
+    Also the most promising on its own side is a start: with lo = 1, a normsys dips below 1 between 0 and -1 sigma.
     """
-    model, yields, values = likelihood.model, point.yields, point.values
-    odd, even = point.tangent.odd, point.tangent.even
+    values = point.values[:, None]  # the arrays here are (parameters, grid)
+    change = _change_along_tangent(likelihood, point)
+    is_allowed = (lower[:, None] <= GRID) & (upper[:, None] >= GRID) & likelihood.model.interpolated[:, None]
+    promising = is_allowed & (change < -WORTHWHILE) & (np.abs(GRID - values) > ELSEWHERE)
+    is_across = GRID * values <= 0
+    across = _moved_to_grid(point.values, promising & is_across, rank=np.abs(GRID + values))
+    return across + _moved_to_grid(point.values, promising & ~is_across, rank=change)
+
+
+def _change_along_tangent(likelihood: Likelihood, point: Point) -> NDArray:
+    """Return the change of the nll with one parameter moved to a value of GRID, as (parameters, grid).
+
+    The Poisson terms are replaced by their tangent, so the true change is no lower.
+    """
+    factors = likelihood.model.factors
+    tangent = point.tangent
+    values = point.values[:, None]
     centres = likelihood.constraints.centres[:, None]
-    change = (
-        odd[:, None] * (GRID - values[:, None])
-        + even[:, None] * (even_response(GRID)[0] - yields.even[0][:, None])
-        + 0.5 * ((GRID - centres) ** 2 - (values[:, None] - centres) ** 2)
-    )
-    factors = model.factors
-    change += factors.sum_by_parameter(point.tangent.levers[:, None] * (factors.on_grid - yields.entries[0][:, None])).T
-    promising = (change < -WORTHWHILE) & (np.abs(GRID - values[:, None]) > 0.1)
-    promising &= (lower[:, None] <= GRID) & (upper[:, None] >= GRID) & model.interpolated[:, None]
-    across = GRID * values[:, None] <= 0
-    return [
-        np.where(np.arange(len(values)) == index, GRID[np.where(side[index], rank[index], np.inf).argmin()], values)
-        for side, rank in ((promising & across, np.abs(GRID + values[:, None])), (promising & ~across, change))
-        for index in side.any(axis=1).nonzero()[0].tolist()
-    ]
+    of_odd_parts = tangent.odd[:, None] * (GRID - values)
+    of_even_parts = tangent.even[:, None] * (even_response(GRID).value - point.yields.even.value[:, None])
+    of_constraints = 0.5 * ((GRID - centres) ** 2 - (values - centres) ** 2)
+    factor_changes = factors.on_grid - point.yields.entry_factors[:, None]
+    of_factors = factors.sum_by_parameter(tangent.levers[:, None] * factor_changes).T
+    return of_odd_parts + of_even_parts + of_constraints + of_factors
+
+
+def _moved_to_grid(values: NDArray, candidates: NDArray, rank: NDArray) -> list[NDArray]:
+    """Return a start for each parameter with candidates on GRID, with it moved to the one of the lowest rank."""
+    starts = []
+    for index in np.flatnonzero(candidates.any(axis=1)):
+        ranks = np.where(candidates[index], rank[index], np.inf)
+        start = values.copy()
+        start[index] = GRID[ranks.argmin()]
+        starts.append(start)
+    return starts
 
 
 def _other_shares(likelihood: Likelihood, point: Point) -> list[NDArray]:
-    """For each bin whose factors are pulled far, starts that give the whole pull to each of them in turn."""
+    """Return, for each bin whose factors are pulled far, starts that give the whole pull to each of them in turn."""
     starts = []
     for index, factors in likelihood.model.further_factors.items():
         product = point.values[factors].prod() * point.gamma[index]
         if not 1 / FAR_PULL < product < FAR_PULL:
             for taker in (None, *factors):  # None leaves it to the factor that is solved in closed form
-                starts.append(point.values.copy())
-                starts[-1][factors] = [product if factor == taker else 1.0 for factor in factors]
+                start = point.values.copy()
+                start[factors] = 1.0
+                if taker is not None:
+                    start[taker] = product
+                starts.append(start)
     return starts

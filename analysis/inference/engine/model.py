@@ -20,7 +20,10 @@ from analysis.inference.engine.interpolation import Factors
 
 
 class Parameters(NamedTuple):
-    """Parameters with their constraints. A fixed one has equal bounds and no constraint."""
+    """Parameters with their constraints, one in each position of the arrays.
+
+    A fixed one has equal bounds and no constraint.
+    """
 
     start: NDArray
     lower: NDArray
@@ -31,6 +34,7 @@ class Parameters(NamedTuple):
 
     @property
     def floating(self) -> NDArray:
+        """A mask of the parameters that a fit may move."""
         return self.lower < self.upper
 
     @property
@@ -41,22 +45,38 @@ class Parameters(NamedTuple):
 
     @property
     def nominal(self) -> NDArray:
-        return np.clip(np.where(self.width > 0, self.centre, self.start), self.lower, self.upper)
+        """The values before the fit: the centre of a constraint, or else the start."""
+        values = np.where(self.width > 0, self.centre, self.start)
+        return np.clip(values, self.lower, self.upper)
+
+    @property
+    def unconstrained(self) -> NDArray:
+        """A mask of the floating parameters that only the data confine, such as free normalisations."""
+        return self.floating & (self.width == 0)
+
+    def is_inside(self, values: NDArray) -> NDArray:
+        """Return a mask of the values that lie at neither of their bounds."""
+        return (values > self.lower) & (values < self.upper)
 
     def holding(self, held: NDArray, values: NDArray) -> "Parameters":
-        return self._replace(lower=np.where(held, values, self.lower), upper=np.where(held, values, self.upper))
+        """Return the parameters with both bounds of those in the mask `held` at their `values`."""
+        lower = np.where(held, values, self.lower)
+        upper = np.where(held, values, self.upper)
+        return self._replace(lower=lower, upper=upper)
 
 
 class Data(NamedTuple):
     """The counts and the auxiliary measurements."""
 
-    counts: NDArray
-    centres: NDArray
-    bin_centres: NDArray
+    counts: NDArray  # ([toys], bins)
+    centres: NDArray  # ([toys], parameters)
+    bin_centres: NDArray  # ([toys], bins): the auxiliary measurements of the bins' own factors
 
     def of_toys(self, rows: NDArray | slice | int) -> "Data":
-        """Some of many data sets. A single one serves every row."""
-        return self if self.counts.ndim == 1 else Data(*(part[rows] for part in self))
+        """Return the data of some of the toys. Data without an axis of toys serve every row."""
+        if self.counts.ndim == 1:
+            return self
+        return Data(self.counts[rows], self.centres[rows], self.bin_centres[rows])
 
 
 @dataclass(frozen=True)
@@ -73,41 +93,50 @@ class Stack:
 
     @property
     def shift_rows(self) -> NDArray:
+        """The shifts as a matrix of (2 x shapes x samples, bins)."""
         return self.shifts.reshape(-1, self.shifts.shape[-1])
 
 
 @dataclass(frozen=True)
 class FitModel:
+    """All that a fit needs. The bins of all channels lie end to end, and `channels` says where each one's are."""
+
     channels: dict[str, slice]
     stacks: list[Stack]
     factors: Factors
-    names: list[str]
+    names: list[str]  # of the parameters
     interpolated: NDArray  # marks the parameters of normsys and histosys modifiers
     per_bin: NDArray  # marks the parameters that are further factors of single bins
     parameters: Parameters
     bin_factors: Parameters
-    poi: int
-    counts: NDArray
+    poi: int  # the index of the parameter of interest, which is called mu throughout
+    counts: NDArray  # (bins,)
 
     @property
     def data(self) -> Data:
+        """The observed counts and auxiliary measurements."""
         return Data(self.counts, self.parameters.centre, self.bin_factors.centre)
 
     @cached_property
     def may_have_several_minima(self) -> bool:
         """Whether a bin has two factors, or a variation might move a yield the same way on both sides."""
-        up, down = self.factors.rate_up, self.factors.rate_down
-        lopsided_rates = (abs(up - down) > abs(up + down) / 4).any()
-        return any(stack.shape_parameters.size for stack in self.stacks) or bool(lopsided_rates or self.per_bin.any())
+        up = self.factors.rate_up
+        down = self.factors.rate_down
+        is_lopsided = abs(up - down) > abs(up + down) / 4
+        has_shapes = any(stack.shape_parameters.size for stack in self.stacks)
+        return bool(has_shapes or is_lopsided.any() or self.per_bin.any())
 
     @cached_property
     def further_factors(self) -> dict[int, list[int]]:
         """By bin, the parameters that are factors of that bin alone."""
-        own, found = self.per_bin[self.factors.parameter], defaultdict(set)
-        bin_of_row = np.concatenate([np.full(len(stack.samples), stack.bins.start) for stack in self.stacks])
-        for index, parameter in zip(bin_of_row[self.factors.row[own]], self.factors.parameter[own], strict=True):
-            found[int(index)].add(int(parameter))
-        return {index: sorted(parameters) for index, parameters in found.items()}
+        bin_of_row = []  # a stack with such a factor has only one bin
+        for stack in self.stacks:
+            bin_of_row += [stack.bins.start] * len(stack.samples)
+        parameters_by_bin = defaultdict(set)
+        for entry in np.flatnonzero(self.per_bin[self.factors.parameter]):
+            index = bin_of_row[self.factors.row[entry]]
+            parameters_by_bin[index].add(int(self.factors.parameter[entry]))
+        return {index: sorted(parameters) for index, parameters in parameters_by_bin.items()}
 
     @cached_property
     def numbers_in_a_fit(self) -> int:
@@ -117,31 +146,45 @@ class FitModel:
 
     @cached_property
     def numbers_in_shapes(self) -> int:
+        """How many numbers all shape variations hold."""
         return sum(stack.shifts.size for stack in self.stacks)
 
     @cached_property
     def is_costly(self) -> bool:
         """Whether a limit from toys would take minutes. A fit's steps grow with the parameters, so this is its work."""
-        return len(self.names) * (len(self.counts) + len(self.factors.row) + self.numbers_in_shapes / 30) > 1e5
+        work_of_a_step = len(self.counts) + len(self.factors.row) + self.numbers_in_shapes / 30
+        return len(self.names) * work_of_a_step > 1e5
+
+    @property
+    def mu_range(self) -> tuple[float, float]:
+        """The lower and the upper bound of the parameter of interest."""
+        return self.parameters.lower[self.poi], self.parameters.upper[self.poi]
 
     def with_mu(self, values: NDArray, mu: float | NDArray) -> NDArray:
+        """Return a copy of an array over the parameters, with `mu` in the place of the parameter of interest."""
         changed = values.copy()
         changed[..., self.poi] = mu
         return changed
 
     def bounds(self, lowest_mu: float, highest_mu: float) -> tuple[NDArray, NDArray]:
+        """Return the lower and the upper bounds of all parameters, with this range for mu."""
         return self.with_mu(self.parameters.lower, lowest_mu), self.with_mu(self.parameters.upper, highest_mu)
 
     def with_mu_between(self, lowest: float, highest: float) -> "FitModel":
+        """Return the model with this range for mu."""
         lower, upper = self.bounds(lowest, highest)
         return replace(self, parameters=self.parameters._replace(lower=lower, upper=upper))
 
     def index_of(self, name: str) -> int:
-        known = [each for each, per_bin in zip(self.names, self.per_bin, strict=True) if not per_bin]
+        """Return the index of a parameter, or raise if it is unknown or the factor of a single bin."""
+        known = [self.names[index] for index in np.flatnonzero(~self.per_bin)]
         if name not in known:
             raise AnalysisError(f"the fit has no parameter {name!r}{suggestion(name, known)}")
         return self.names.index(name)
 
     def describe_bin(self, index: int) -> str:
-        name, bins = next((name, bins) for name, bins in self.channels.items() if index < bins.stop)
-        return f"channel {name!r}, bin {index - bins.start}"
+        """Return the channel of one of the model's bins and its number there, as words for a message."""
+        for name, bins in self.channels.items():
+            if index < bins.stop:
+                return f"channel {name!r}, bin {index - bins.start}"
+        raise IndexError(f"the model has no bin {index}")

@@ -21,6 +21,7 @@ LONGEST_WAY = 10 * MAX_ITERATIONS
 FAR_ITERATIONS = 6
 PATIENCE = 25  # iterations, before a fit starts again with soft walls that harden
 SOFT_WALLS = (1e1, 1e2, 1e3, 1e4, 1e5, 1e6)
+FLAT = 1e-9  # a curvature below this, relative to the Hessian's diagonal, is none
 RIDGE = 1e-12  # relative to the Hessian's diagonal; keeps exactly degenerate parameters solvable
 
 
@@ -42,6 +43,7 @@ class Fit(NamedTuple):
 
 
 def minimize(likelihood: Likelihood, point: Point, lower: NDArray, upper: NDArray, tolerance: float = TOLERANCE) -> Fit:
+    """Return the minimum within the bounds that is reached from `point`, or raise a `FitError`."""
     if abs(point.nll) < PERFECT:  # a step could only add rounding errors
         return Fit(point.values, point.nll, point.gradient, point)
     if math.isfinite(point.nll):
@@ -62,20 +64,24 @@ def minimize(likelihood: Likelihood, point: Point, lower: NDArray, upper: NDArra
 
 
 def _descend(likelihood: Likelihood, point: Point, lower: NDArray, upper: NDArray, tolerance: float, steps: int) -> Fit:
+    """Take up to `steps` Newton steps, until the next one promises a fall below `tolerance`."""
     if math.isinf(point.nll):
         raise NoLikelihoodError(f"the fit finds no valid model: {_lowest_bin(likelihood, point)}")
     for iteration in range(steps):
         step, convex = _bounded_step(point, lower, upper, far=iteration < FAR_ITERATIONS)
-        if -(point.gradient @ step) > 2 * tolerance:
+        promised_fall = -(point.gradient @ step) / 2  # to the minimum of the parabola
+        if promised_fall > tolerance:
             better = _line_search(likelihood, point, step, lower, upper)
-            if better is None and -(point.gradient @ step) < 2 / WALL:  # less than a wall's own imprecision
+            if better is None and promised_fall < 1 / WALL:  # less than a wall's own imprecision
                 return Fit(point.values, point.nll, point.gradient, point)
             if better is None:
                 break
-        elif convex or (better := _leave_saddle(likelihood, point, lower, upper)) is None:
-            gradient = point.gradient + point.hessian @ step
-            nll = point.nll + 0.5 * float((point.gradient + gradient) @ step)
-            return Fit(within(point.values + step, lower, upper), nll, gradient, point)
+        else:
+            better = None if convex else _leave_saddle(likelihood, point, lower, upper)
+            if better is None:  # this is the minimum, and the parabola gives the last small step
+                gradient = point.gradient + point.hessian @ step
+                nll = point.nll + 0.5 * float((point.gradient + gradient) @ step)
+                return Fit(within(point.values + step, lower, upper), nll, gradient, point)
         point = better
     model = likelihood.model
     restless = model.names[np.abs(point.gradient * step).argmax()]
@@ -86,17 +92,26 @@ def _descend(likelihood: Likelihood, point: Point, lower: NDArray, upper: NDArra
 
 
 def solve_convex(hessian: NDArray, vector: NDArray, substitute: NDArray | None = None) -> tuple[NDArray, bool]:
-    """hessian^-1 vector, and whether the Hessian is convex. If not, the substitute or its absolute value serves."""
-    for matrix in (hessian,) if substitute is None else (hessian, substitute):
+    """Return hessian^-1 vector, and whether the Hessian is convex.
+
+    If it is not, the substitute takes its place, or else the Hessian with its negative curvatures turned positive.
+    """
+    for matrix in (hessian, substitute):
+        if matrix is None:
+            continue
         ridged = matrix.copy()
-        ridged.flat[:: len(matrix) + 1] *= 1 + RIDGE
+        diagonal = slice(None, None, len(matrix) + 1)
+        ridged.flat[diagonal] *= 1 + RIDGE
         if is_positive_definite(ridged):
             return np.linalg.solve(ridged, vector), matrix is hessian
     curvatures, directions = _principal_axes(hessian)
-    return directions / np.maximum(np.abs(curvatures), 1e-9) @ (directions.T @ vector), curvatures[0] > -1e-9
+    positive_curvatures = np.maximum(np.abs(curvatures), FLAT)
+    solution = directions / positive_curvatures @ (directions.T @ vector)
+    return solution, curvatures[0] > -FLAT
 
 
 def is_positive_definite(matrix: NDArray) -> bool:
+    """Return whether a symmetric matrix curves upwards in every direction."""
     try:
         np.linalg.cholesky(matrix)
     except np.linalg.LinAlgError:
@@ -105,7 +120,7 @@ def is_positive_definite(matrix: NDArray) -> bool:
 
 
 def _principal_axes(hessian: NDArray) -> tuple[NDArray, NDArray]:
-    """Rising curvatures and their directions, after scaling each parameter to a curvature of one."""
+    """Return rising curvatures and their directions (columns), after scaling each parameter to a curvature of one."""
     scale = np.sqrt(np.abs(hessian.diagonal()))
     scale[scale < NEGLIGIBLE**0.5] = 1.0
     curvatures, directions = np.linalg.eigh(hessian / np.outer(scale, scale))
@@ -113,20 +128,27 @@ def _principal_axes(hessian: NDArray) -> tuple[NDArray, NDArray]:
 
 
 def _movable(point: Point, lower: NDArray, upper: NDArray) -> NDArray:
-    """The indices of the parameters that are neither fixed nor pressed against a bound."""
-    values, gradient = point.values, point.gradient
-    return (((values > lower) | (gradient <= 0)) & ((values < upper) | (gradient >= 0)) & (lower < upper)).nonzero()[0]
+    """Return the indices of the parameters that are neither fixed nor pressed against a bound."""
+    clear_of_lower = (point.values > lower) | (point.gradient <= 0)
+    clear_of_upper = (point.values < upper) | (point.gradient >= 0)
+    return (clear_of_lower & clear_of_upper & (lower < upper)).nonzero()[0]
 
 
 def _bounded_step(point: Point, lower: NDArray, upper: NDArray, far: bool) -> tuple[NDArray, bool]:
-    """The Newton step. A parameter that meets its bound on the way stays there, and the others go on."""
+    """Return the Newton step, and whether the Hessian was convex.
+
+    A parameter that meets its bound on the way stays there, and the others go on. While the fit is `far` from its
+    minimum, the linearised Hessian stands in for one that is not convex.
+    """
     free = _movable(point, lower, upper)
-    step, gradient = np.zeros(len(lower)), point.gradient
+    step = np.zeros(len(lower))
+    gradient = point.gradient
     least, most = lower - point.values, upper - point.values
     all_convex = True
     while free.size:
         block = free[:, None], free
-        move, convex = solve_convex(point.hessian[block], -gradient[free], point.linearised[block] if far else None)
+        substitute = point.linearised[block] if far else None
+        move, convex = solve_convex(point.hessian[block], -gradient[free], substitute)
         all_convex &= convex
         room = np.where(move > 0, most[free], least[free]) - step[free]
         blocked = (np.abs(move) > np.abs(room)).nonzero()[0]
@@ -136,48 +158,61 @@ def _bounded_step(point: Point, lower: NDArray, upper: NDArray, far: bool) -> tu
         fractions = room[blocked] / move[blocked]
         first = blocked[fractions.argmin()]
         step[free] += fractions.min() * move
-        step[free[first]] = (most if move[first] > 0 else least)[free[first]]
+        stopped = free[first]
+        step[stopped] = most[stopped] if move[first] > 0 else least[stopped]
         free = np.delete(free, first)
         gradient = gradient * (1 - fractions.min())  # along a Newton step it shrinks in proportion
     return step, all_convex
 
 
 def _line_search(likelihood: Likelihood, point: Point, step: NDArray, lower: NDArray, upper: NDArray) -> Point | None:
+    """Halve the step until it gives a small part of the fall that it promises, and return that point or None."""
     promised = float(point.gradient @ step)
     rounding = 1e-14 * (point.nll + math.sqrt(likelihood.main.counts.sum()))
     # Without data the likelihood has no curvature, and a step may promise far more than there is to gain.
     longest = min(1.0, 1e3 * (abs(point.nll) + 1) / -promised)
-    for length in (longest * 0.5**halvings for halvings in range(45)):
-        enough = point.nll + 1e-4 * length * promised + rounding
+    for halvings in range(45):
+        length = longest * 0.5**halvings
+        enough = point.nll + 1e-4 * length * promised + rounding  # Armijo's condition
         trial = likelihood(within(point.values + length * step, lower, upper))
         if enough < trial.nll < math.inf:
             # Large yields make narrow, curved valleys; a second step brings a good first one back to the floor.
-            trial = likelihood(within(trial.values + _bounded_step(trial, lower, upper, far=True)[0], lower, upper))
+            second_step, _ = _bounded_step(trial, lower, upper, far=True)
+            trial = likelihood(within(trial.values + second_step, lower, upper))
         if trial.nll <= enough:
             return trial
     return None
 
 
 def _leave_saddle(likelihood: Likelihood, point: Point, lower: NDArray, upper: NDArray) -> Point | None:
-    """A lower point along the most negative curvature. One-sided variations make a saddle of the nominal values."""
+    """Return a lower point along the most negative curvature, or None.
+
+    One-sided variations make a saddle of the nominal values.
+    """
     free = _movable(point, lower, upper)
     direction = np.zeros(len(lower))
-    direction[free] = _principal_axes(point.hessian[free][:, free])[1][:, 0]
+    _, axes = _principal_axes(point.hessian[free][:, free])
+    direction[free] = axes[:, 0]
     direction /= np.abs(direction).max()
     for length in (0.5, 0.1, 0.02):
-        trials = [likelihood(within(point.values + sign * length * direction, lower, upper)) for sign in (1, -1)]
-        best = min(trials, key=lambda trial: trial.nll)
+        forward = likelihood(within(point.values + length * direction, lower, upper))
+        backward = likelihood(within(point.values - length * direction, lower, upper))
+        best = backward if backward.nll < forward.nll else forward
         if best.nll < point.nll - 1e-9:
             return best
     return None
 
 
 def within(values: NDArray, lower: NDArray, upper: NDArray) -> NDArray:
+    """Return the values clipped to their bounds. For small arrays this is faster than `np.clip`."""
     return np.minimum(np.maximum(values, lower), upper)
 
 
 def _lowest_bin(likelihood: Likelihood, point: Point) -> str:
-    model, index = likelihood.model, int(np.where(likelihood.main.counts > 0, point.expected, np.inf).argmin())
+    """Describe the bin with data that expects the fewest events, for a message."""
+    model = likelihood.model
+    has_data = likelihood.main.counts > 0
+    index = int(np.where(has_data, point.expected, np.inf).argmin())
     samples = point.yields.in_bin(index)
     return (
         f"at {model.names[model.poi]} = {point.values[model.poi]:g}, {model.describe_bin(index)} expects "

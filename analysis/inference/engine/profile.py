@@ -26,7 +26,7 @@ from analysis.inference.engine.ranges import Binding, bindings_at
 # Enough where q is of order one: a fit includes its last step, so its error is about this to the power 1.5.
 COARSE_TOLERANCE = 1e-6
 PLAIN_SIGNAL = 10.0  # standard deviations, before any fit
-MANY_TIMES = 10.0
+MANY_TIMES = 10.0  # a free factor may go on until its samples outweigh all data so many times
 
 
 class Conditional(NamedTuple):
@@ -34,10 +34,10 @@ class Conditional(NamedTuple):
 
     mu: float
     nll: float
-    slope: float
+    slope: float  # of the profiled nll, by mu
     curvature: float
-    values: NDArray
-    tangent: NDArray
+    values: NDArray  # (parameters,)
+    tangent: NDArray  # (parameters,): the derivative of `values` by mu
     means: Data  # what it expects, before its last small step
     bindings: list[Binding]
 
@@ -47,18 +47,24 @@ class Conditional(NamedTuple):
         return abs(self.nll) < PERFECT
 
     def starts_for(self, mu: float) -> list[NDArray]:
-        """This fit carried along its tangent; or as it is, should that leave a bin without a likelihood."""
+        """Return starts for a fit at mu: this one carried along its tangent, and as it is in case that fails."""
         return [self.values + (mu - self.mu) * self.tangent, self.values]
 
     def reach(self, nll: float, direction: int = 1) -> float:
-        """Where the local parabola has the value `nll`, on the branch that rises towards `direction`; else NaN."""
-        rise, slope = nll - self.nll, direction * self.slope
+        """Return the mu at which the local parabola reaches `nll`, on the branch rising towards `direction`, or NaN."""
+        rise = nll - self.nll
+        slope = direction * self.slope
+        # The root of slope x + curvature x^2 / 2 = rise. If it has none, that of the straight line serves.
         discriminant = slope**2 + 2 * self.curvature * rise
-        denominator = slope + (math.sqrt(discriminant) if discriminant > 0 else slope)
-        return self.mu + direction * 2 * rise / denominator if denominator > 0 else math.nan
+        slope_there = math.sqrt(discriminant) if discriminant > 0 else slope
+        if slope + slope_there > 0:
+            return self.mu + direction * 2 * rise / (slope + slope_there)
+        return math.nan
 
 
 class Profile:
+    """Fits one data set at any mu. It keeps its `fits`, and starts each new one from the nearest."""
+
     def __init__(self, model: FitModel, data: Data, start: NDArray | None = None) -> None:
         self.model = model
         self.likelihood = Likelihood(model, data)
@@ -68,7 +74,8 @@ class Profile:
     @cached_property
     def overwhelming_mu(self) -> float:
         """Where the signal alone outnumbers the data. When another parameter is profiled, its whole range."""
-        parameters, poi = self.model.parameters, self.model.poi
+        parameters = self.model.parameters
+        poi = self.model.poi
         if math.isfinite(parameters.upper[poi]):
             return float(parameters.upper[poi] - parameters.lower[poi])
         background, both = nominal_totals(self.model)
@@ -80,6 +87,7 @@ class Profile:
         return 1e6 * self.overwhelming_mu
 
     def at(self, mu: float, tolerance: float = TOLERANCE) -> Conditional:
+        """Return the fit with the parameter of interest held at mu."""
         starts = [self.start, self.model.parameters.start]
         if self.fits:
             starts = self.nearest(mu).starts_for(mu) + starts
@@ -93,17 +101,18 @@ class Profile:
             return None
 
     def nearest(self, mu: float) -> Conditional:
-        """Among the fits so far."""
+        """Return the fit so far that is nearest to mu; of equally near ones, the latest."""
         return min(reversed(self.fits), key=lambda fit: abs(fit.mu - mu))
 
     def best(self) -> Conditional:
-        """The fit with mu free within its range, from the lowest of the fits so far."""
-        floor, ceiling = self.model.parameters.lower[self.model.poi], self.model.parameters.upper[self.model.poi]
+        """Return the fit with mu free within its range, started from the lowest of the fits so far."""
+        floor, ceiling = self.model.mu_range
         if not self.fits and floor < 0:  # below zero lie long valleys, which a fit from afar may fall into
             with contextlib.suppress(FitError):
                 self.at(self._first_guesses[0])
         if self.fits:
-            starts = [min(self.fits, key=lambda fit: fit.nll).values]
+            lowest = min(self.fits, key=lambda fit: fit.nll)
+            starts = [lowest.values]
         else:
             starts = [self.model.with_mu(self.start, mu) for mu in self._first_guesses]
         best = self._fit(starts, floor, ceiling, TOLERANCE)
@@ -112,7 +121,8 @@ class Profile:
         two_sigma = best.reach(best.nll + 2)
         if not (self.model.may_have_several_minima and two_sigma < min(self.overwhelming_mu, ceiling)):
             return best
-        with contextlib.suppress(FitError):  # a second opinion; the first stands without it
+        # Get a second opinion by coming from two sigma above. If that fails, the first stands.
+        with contextlib.suppress(FitError):
             bounds = self.model.bounds(two_sigma, two_sigma)
             start_above = first_with_likelihood(self.likelihood, best.starts_for(two_sigma), *bounds)
             above = minimize(self.likelihood, start_above, *bounds, ROUGH_TOLERANCE)
@@ -123,32 +133,51 @@ class Profile:
 
     @cached_property
     def _first_guesses(self) -> list[float]:
-        """mu = 0, unless the data plainly hold a signal: a measurement may have no likelihood without one."""
+        """The mus to start from. Zero leads unless the data plainly hold a signal, which a measurement may need."""
         background, both = nominal_totals(self.model)
-        signal, counts = both - background, self.likelihood.data.counts
+        signal = both - background
+        counts = self.likelihood.data.counts
+        # By least squares, with the variance counts + 1, mu = excess / information +- 1 / sqrt(information).
         weights = signal / (counts + 1)
-        estimate, information = weights @ (counts - background), weights @ signal
-        with_signal = estimate / information if estimate > 0 else self.overwhelming_mu
-        return [with_signal] if estimate > PLAIN_SIGNAL * math.sqrt(information) else [0.0, with_signal]
+        excess = weights @ (counts - background)
+        information = weights @ signal
+        with_signal = excess / information if excess > 0 else self.overwhelming_mu
+        if excess > PLAIN_SIGNAL * math.sqrt(information):
+            return [with_signal]
+        return [0.0, with_signal]
 
     def undercuts(self, best: Conditional) -> bool:
-        """Whether a later fit shows that `best` was only a local minimum."""
+        """Return whether a later fit shows that `best` was only a local minimum."""
         return any(fit.nll < best.nll - 2 * WORTHWHILE for fit in self.fits)
 
     def _fit(self, starts: list[NDArray], lowest_mu: float, highest_mu: float, tolerance: float) -> Conditional:
-        poi, (lower, upper) = self.model.poi, self.model.bounds(lowest_mu, highest_mu)
+        """Fit with mu in this range, from the first start that has a likelihood. Keep the fit and return it."""
+        poi = self.model.poi
+        lower, upper = self.model.bounds(lowest_mu, highest_mu)
         start = first_with_likelihood(self.likelihood, starts, lower, upper)
-        fit = lowest_minimum(self.likelihood, start, lower, upper, tolerance, [fit.values for fit in self.fits[-3:]])
-        inside = (fit.values > lower) & (fit.values < upper)
-        inside[poi] = False
-        free, hessian, tangent = inside.nonzero()[0], fit.point.hessian, np.zeros(len(lower))
+        searched = [earlier.values for earlier in self.fits[-3:]]
+        fit = lowest_minimum(self.likelihood, start, lower, upper, tolerance, searched)
+
+        # As mu moves, the gradient by the free parameters stays zero: H[free, free] tangent = -H[mu, free].
+        is_free = (fit.values > lower) & (fit.values < upper)
+        is_free[poi] = False
+        free = is_free.nonzero()[0]
+        hessian = fit.point.hessian
+        tangent = np.zeros(len(lower))
         tangent[poi] = 1.0
-        tangent[free] = solve_convex(hessian[free][:, free], -hessian[poi, free])[0]
-        slope, curvature = float(fit.gradient[poi]), float(hessian[poi] @ tangent)
-        means = Data(fit.point.expected.clip(0), fit.point.values, fit.point.gamma)
-        mu, bindings = float(fit.values[poi]), bindings_at(fit.point, fit.values, fit.gradient)
-        self.fits.append(Conditional(mu, fit.nll, slope, curvature, fit.values, tangent, means, bindings))
-        return self.fits[-1]
+        tangent[free], _ = solve_convex(hessian[free][:, free], -hessian[poi, free])
+        conditional = Conditional(
+            mu=float(fit.values[poi]),
+            nll=fit.nll,
+            slope=float(fit.gradient[poi]),
+            curvature=float(hessian[poi] @ tangent),
+            values=fit.values,
+            tangent=tangent,
+            means=Data(fit.point.expected.clip(0), fit.point.values, fit.point.gamma),
+            bindings=bindings_at(fit.point, fit.values, fit.gradient),
+        )
+        self.fits.append(conditional)
+        return conditional
 
 
 def with_signed_mu(model: FitModel) -> FitModel:
@@ -158,7 +187,8 @@ def with_signed_mu(model: FitModel) -> FitModel:
     """
     background, both = nominal_totals(model)
     events = max(model.counts.sum(), np.abs(background).sum()) + 1
-    return model.with_mu_between(-MANY_TIMES * events / np.abs(both - background).sum(), math.inf)
+    signal = np.abs(both - background).sum()
+    return model.with_mu_between(-MANY_TIMES * events / signal, math.inf)
 
 
 def bindings_of(fits: Iterable[Conditional]) -> list[Binding]:
@@ -170,6 +200,7 @@ def bindings_of(fits: Iterable[Conditional]) -> list[Binding]:
 
 
 def first_with_likelihood(likelihood: Likelihood, starts: list[NDArray], lower: NDArray, upper: NDArray) -> Point:
+    """Return the point at the first start that has a likelihood, or else at the last."""
     for start in starts:
         point = likelihood(within(start, lower, upper))
         if math.isfinite(point.nll):
@@ -178,26 +209,33 @@ def first_with_likelihood(likelihood: Likelihood, starts: list[NDArray], lower: 
 
 
 def find_root(probe: Callable[[float], tuple[float, float]], guess: float, ceiling: float, precision: float) -> float:
-    """The positive x at which a rising function crosses its target; infinity if it has not by `ceiling`.
+    """Return the positive x at which a rising function crosses its target, or infinity if it has not by `ceiling`.
 
     `probe(x)` gives the function over its target, and its own estimate of the crossing. The estimate is followed while
     it stays within the bracket and closes in. It is returned once both x and the function are within `precision`:
     where a parameter meets its bound the function turns steeply, and a small move alone proves nothing.
     """
-    below, above, x, last_move = 0.0, math.inf, guess, math.inf
+    below, above = 0.0, math.inf  # the bracket
+    x = guess
+    last_move = math.inf
     for _ in range(200):
         ratio, estimate = probe(x)
         move = abs(estimate - x)
         if move <= precision * x and abs(ratio - 1) <= 3 * precision:
             return estimate
-        below, above = (below, x) if ratio > 1 else (x, above)
+        if ratio > 1:
+            above = x
+        else:
+            below = x
         if below >= ceiling:
             return math.inf
         if above - below <= 1e-9 * below:
             return below
-        if math.isinf(above):
+        is_closing_in = below < estimate < above and move < 0.7 * last_move
+        if math.isinf(above):  # stride out
             estimate = min(estimate, 10 * x) if estimate > x else 3 * x
-        elif not (below < estimate < above and move < 0.7 * last_move):
+        elif not is_closing_in:  # bisect in ln x
             estimate = math.sqrt(below * above) if below else above / 4
-        x, last_move = estimate, abs(estimate - x)
+        last_move = abs(estimate - x)
+        x = estimate
     raise FitError(f"the search along the parameter of interest did not converge near {x:g}")

@@ -52,7 +52,8 @@ def bindings_at(point: Point, values: NDArray | None = None, gradient: NDArray |
 
 def binding_of(model: FitModel, index: int, upper: bool) -> list[Binding]:
     """Return one end of a parameter's range as a list of one; of none for the zero of a single bin's factor."""
-    parameters, name = model.parameters, repr(model.names[index])
+    parameters = model.parameters
+    name = repr(model.names[index])
     if upper:
         return [Binding(name, "upper", float(parameters.upper[index]))]
     end = float(parameters.lower[index])
@@ -63,6 +64,7 @@ def binding_of(model: FitModel, index: int, upper: bool) -> list[Binding]:
 
 
 def _bin_factor_bindings(point: Point) -> list[Binding]:
+    """Return the ends, other than zero, at which the bins' own factors stop."""
     model = point.likelihood.model
     factors = model.bin_factors
     at_lower, at_upper = _at_ends(factors, point.gamma)
@@ -76,8 +78,12 @@ def _bin_factor_bindings(point: Point) -> list[Binding]:
 
 
 def _at_ends(parameters: Parameters, values: NDArray) -> tuple[NDArray, NDArray]:
-    margin, floating = 1e-12 * np.abs(values), parameters.floating
-    return floating & (values <= parameters.lower + margin), floating & (values >= parameters.upper - margin)
+    """Return masks of the floating parameters at their lower bound, and of those at their upper bound."""
+    margin = 1e-12 * np.abs(values)
+    floating = parameters.floating
+    at_lower = values <= parameters.lower + margin
+    at_upper = values >= parameters.upper - margin
+    return floating & at_lower, floating & at_upper
 
 
 def range_warnings(bindings: Iterable[Binding]) -> list[str]:
@@ -106,10 +112,12 @@ def describe_bindings(bindings: Iterable[Binding]) -> list[str]:
 
 
 def is_about_a_range(warning: str) -> bool:
-    """Whether a warning is one that must come before the result that it is about."""
+    """Return whether a warning is one that must come before the result that it is about."""
     return BOUND_BY_A_RANGE in warning
 
 
 def _listed(items: list[str], separator: str) -> str:
     rest = len(items) - MOST_NAMED
-    return separator.join(items[:MOST_NAMED]) + (f"{separator}and {rest} more" if rest > 0 else "")
+    if rest > 0:
+        items = [*items[:MOST_NAMED], f"and {rest} more"]
+    return separator.join(items)

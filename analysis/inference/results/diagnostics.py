@@ -120,7 +120,7 @@ def _goodness_from_toys(point: Point, statistic: float, degrees: int, settings: 
     ensemble = Ensemble(model, [fitted], fitted, settings, hypotheses=1)
 
     def estimate() -> tuple[GoodnessOfFit, float]:
-        worse = 2 * ensemble.best()[0] >= statistic - TIE
+        worse = 2 * ensemble.best().nll >= statistic - TIE
         p_value = float(worse.sum() + 1) / (len(worse) + 1)  # the data count as one more, so it is never zero
         error = math.sqrt(p_value * (1 - p_value) / len(worse))
         return GoodnessOfFit(statistic, degrees, p_value, "toys", error, ensemble.count()), error

@@ -170,7 +170,7 @@ class Forecast:
             column = names.index(factor.parameter)
             entries.append((row, column, factor.down, factor.up))
         table = Factors(sorted(entries), len(processes), len(names))
-        sizes, slopes, _ = table.each(np.array(list(values.values())))
+        sizes, slopes, _ = table.with_derivatives(np.array(list(values.values())))
 
         log_slopes = np.zeros((len(names), len(processes)))
         np.add.at(log_slopes, (table.parameter, table.row), slopes / sizes)

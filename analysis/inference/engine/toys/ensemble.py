@@ -9,7 +9,7 @@ import functools
 import hashlib
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,13 +30,24 @@ TIE = 1e-3  # values of a test statistic that differ by less are equal; a fit is
 REPLICAS = 40
 MOST_FAILED = 0.01
 KEPT_NUMBERS = 20_000_000  # of the toys' data; beyond that they are drawn again when needed
-FIRST_TRY, RETRIED, FAILED = range(3)
+FIRST_TRY, RETRIED, FAILED = range(3)  # the outcomes of a toy's fit, from the best to the worst
 
 Result = TypeVar("Result")
 
 
+class ToyMinima(NamedTuple):
+    """Each toy's lowest negative log-likelihood, and the mu at which it lies."""
+
+    nll: NDArray
+    mu: NDArray
+
+
 class Ensemble:
-    """Fits take their first steps with the curvature at `typical`. `name` tells apart the ensembles of one result."""
+    """Draws toys from the `sources`, fits them, and weights them to any hypothesis.
+
+    Fits take their first steps with the curvature at `typical`. `name` tells apart the ensembles of one result. A fixed
+    number of toys is thrown once for each of the `hypotheses`. No toy's best mu goes above `highest_mu`.
+    """
 
     def __init__(
         self,
@@ -49,52 +60,72 @@ class Ensemble:
         block_size: int = BLOCK,
         highest_mu: float = math.inf,
     ) -> None:
-        self.model, self.sources, self.settings, self.name = model, sources, settings, name
+        self.model = model
+        self.sources = sources
+        self.settings = settings
+        self.name = name
         self.block_size = block_size
-        lower, upper = model.parameters.lower[model.poi], model.parameters.upper[model.poi]
+        lower, upper = model.mu_range
         self.bounds = model.bounds(lower, min(upper, highest_mu))
-        self.run, self.observables = settings.run or ToyRun(), Observables(model)
-        self.means = np.array([joined(source.means) for source in sources])
-        self.effort = (PRECISION / settings.precision) ** 2
-        self.size = hypotheses * settings.toys if settings.toys else FIRST_TOYS * min(self.effort, 10)
-        point, fixed = Likelihood(model, typical.means)(typical.values), ~model.parameters.floating
+        self.run = settings.run or ToyRun()
+        self.observables = Observables(model)
+        self.means = np.array([joined(source.means) for source in sources])  # (sources, observables)
+        self.effort = (PRECISION / settings.precision) ** 2  # an error falls as 1 / sqrt(toys)
+        self.size = FIRST_TOYS * min(self.effort, 10)
+        if settings.toys:
+            self.size = hypotheses * settings.toys
+
+        point = Likelihood(model, typical.means)(typical.values)
+        fixed = ~model.parameters.floating
         self.terrain = Terrain.around(point, fixed)
         self.conditional_terrain = Terrain.around(point, model.with_mu(fixed, True))
-        keep = functools.lru_cache(max(KEPT_NUMBERS // (self.block_size * self.means.shape[1]), 1))
-        self._toys, self._best = keep(self._draw), keep(self._fit_best)
+
+        # These three take the number of a block.
+        kept_blocks = max(KEPT_NUMBERS // (self.block_size * self.means.shape[1]), 1)
+        self._toys = functools.lru_cache(kept_blocks)(self._draw)
+        self._best = functools.lru_cache(kept_blocks)(self._fit_best)
         self._log_mixture = functools.cache(self._mix)
-        self._outcomes: dict[int, NDArray] = {}
+        self._outcomes: dict[int, NDArray] = {}  # by block, the worst of each toy's fits
 
     @property
     def blocks(self) -> range:
-        (job, jobs), count = self.run.share, math.ceil(self.size / self.block_size)
+        """The numbers of the blocks that this job fits."""
+        job, jobs = self.run.share
+        count = math.ceil(self.size / self.block_size)
         return range(job % count, count, jobs)
+
+    @property
+    def total(self) -> int:
+        """The number of toys in this job's blocks."""
+        return len(self.blocks) * self.block_size
 
     def until_precise(self, estimate: Callable[[], tuple[Result, float]], few: bool = False) -> Result:
         """Add toys until the error that `estimate` returns beside its result is within the precision.
 
         With `few`, give up as early as for a large model.
         """
-        most = min((MOST_COSTLY_TOYS if few or self.model.is_costly else MOST_TOYS) * self.effort, MAX_TOYS)
+        usual_most = MOST_COSTLY_TOYS if few or self.model.is_costly else MOST_TOYS
+        most = min(usual_most * self.effort, MAX_TOYS)
         while True:
             result, error = estimate()
             if self.settings.toys or error <= self.settings.precision or self.size >= most:
                 return result
-            self.size = min(
-                len(self.blocks) * self.block_size * min(1.2 * (error / self.settings.precision) ** 2, 4), most
-            )
+            growth = min(1.2 * (error / self.settings.precision) ** 2, 4)
+            self.size = min(self.total * growth, most)
 
     def count(self) -> ToyCount:
+        """Return how many toys were fitted and how that went, or raise if too many failed."""
         outcomes = np.concatenate([self._outcomes[block] for block in self.blocks])
-        count = ToyCount(len(outcomes), int((outcomes >= RETRIED).sum()), int((outcomes == FAILED).sum()))
+        retried = int((outcomes >= RETRIED).sum())
+        failed = int((outcomes == FAILED).sum())
+        count = ToyCount(len(outcomes), retried, failed)
         if count.failed > MOST_FAILED * count.total:
             raise FitError(f"the fits of {count.failed} of {count.total} toys failed, too many to trust the others")
         return count
 
-    def best(self) -> tuple[NDArray, NDArray]:
-        """Each toy's lowest negative log-likelihood with mu in its range, and its mu."""
-        nll, mu = self._gather(None, lambda block: self._summary(self._best(block)))
-        return nll, mu
+    def best(self) -> ToyMinima:
+        """Return the toys' minima with mu free in its range."""
+        return self._gather(None, self._best)
 
     def statistic(self, mu: float, upper: bool = False, fitted: NDArray | None = None) -> NDArray:
         """Return each toy's -2 ln(L(mu) / best L).
@@ -104,81 +135,111 @@ class Ensemble:
             upper: For an upper limit it is zero where the best mu is larger, which makes it q-tilde.
             fitted: The parameters of a fit at this mu. With a negative signal, they are a start with a likelihood.
         """
-        lowest = self.best()[0]
-        nll = self._gather(mu, lambda block: self._summary(self._fit_at(block, mu, upper, fitted)))[0]
+        lowest = self.best().nll
+        nll = self._gather(mu, lambda block: self._fit_at(block, mu, upper, fitted)).nll
         with np.errstate(invalid="ignore"):  # a toy without any likelihood has been counted as failed
             return np.fmax(2 * (nll - lowest), 0.0)
 
     def log_weights(self, hypothesis: Hypothesis) -> NDArray:
-        """The sum of the weights of some toys is their probability under the hypothesis."""
+        """Return each toy's ln weight. The sum of some toys' weights is their probability under the hypothesis."""
         slopes, offset = self.observables.log_ratio(hypothesis, self.sources[0])
-        name, parts = f"weights {hashlib.sha256(slopes.tobytes()).hexdigest()[:16]}", []
+        checksum = hashlib.sha256(slopes.tobytes()).hexdigest()[:16]
+        parts = []
         for block in self.blocks:
-            if (key := self._key(name, block)) not in self.run.fits:
-                self.run.fits[key] = ((self._toys(block) - self.means[0]) @ slopes - self._log_mixture(block))[None]
+            key = self._key(f"weights {checksum}", block)
+            if key not in self.run.fits:
+                log_ratios = (self._toys(block) - self.means[0]) @ slopes - self._log_mixture(block)
+                self.run.fits[key] = log_ratios[None]  # all that is kept has the shape (rows, toys)
             parts.append(self.run.fits[key][0])
-        return np.concatenate(parts) + offset - math.log(self.block_size * len(self.blocks))
+        return np.concatenate(parts) + offset - math.log(self.total)
 
     def replicas(self, count: int = REPLICAS) -> Iterator[NDArray]:
-        """How often each toy counts: first once each, then in bootstrap samples that keep the sources' shares."""
-        rounds = np.arange(self.block_size * len(self.blocks)) // len(self.sources)
-        yield np.ones(len(rounds))
-        rng, size = np.random.default_rng(self.settings.seed), rounds[-1] + 1
+        """Yield how often each toy counts: first once each, then in `count` bootstrap samples."""
+        yield np.ones(self.total)
+        # A round has one toy of each source. Resampling whole rounds keeps the sources' shares.
+        round_of_toy = np.arange(self.total) // len(self.sources)
+        rounds = round_of_toy[-1] + 1
+        rng = np.random.default_rng(self.settings.seed)
         for _ in range(count):
-            yield np.bincount(rng.integers(size, size=size), minlength=size)[rounds]
+            drawn = rng.integers(rounds, size=rounds)
+            yield np.bincount(drawn, minlength=rounds)[round_of_toy]
 
     def _key(self, what: str, block: int) -> str:
         return f"{self.name}, {what}, block {block}"
 
-    def _gather(self, mu: float | None, fit: Callable[[int], NDArray]) -> NDArray:
-        parts, what = [], "toys' best fits" if mu is None else f"toys at mu = {mu:.4g}"
+    def _gather(self, mu: float | None, fit_block: Callable[[int], Fits]) -> ToyMinima:
+        """Return the minima of all blocks at mu, or with mu free for None. Only new blocks are fitted."""
+        description = "toys' best fits" if mu is None else f"toys at mu = {mu:.4g}"
+        parts = []
         for done, block in enumerate(self.blocks, 1):
             key = self._key(f"mu {mu}", block)
             if key not in self.run.fits:
-                self.run.fits[key] = fit(block)
+                self.run.fits[key] = self._summary(fit_block(block))
                 if self.run.progress:
-                    self.run.progress(what, done * self.block_size, len(self.blocks) * self.block_size)
-            parts.append(self.run.fits[key][:2])
-            self._outcomes[block] = np.maximum(self._outcomes.get(block, FIRST_TRY), self.run.fits[key][2])
-        return np.concatenate(parts, axis=1)
+                    self.run.progress(description, done * self.block_size, self.total)
+            nll, fitted_mu, outcomes = self.run.fits[key]
+            parts.append([nll, fitted_mu])
+            self._outcomes[block] = np.maximum(self._outcomes.get(block, FIRST_TRY), outcomes)
+        return ToyMinima(*np.concatenate(parts, axis=1))
 
     def _summary(self, fits: Fits) -> NDArray:
-        outcome = np.where(fits.converged, np.where(fits.retried, RETRIED, FIRST_TRY), FAILED)
+        """Return what is kept of a block's fits: the rows nll, mu and outcome."""
+        outcome = np.where(fits.retried, RETRIED, FIRST_TRY)
+        outcome[~fits.converged] = FAILED
         return np.array([fits.nll, fits.values[:, self.model.poi], outcome])
 
-    def _source_of_each(self, block: int) -> NDArray:
-        return np.arange(block * self.block_size, (block + 1) * self.block_size) % len(self.sources)
+    def _source_indices(self, block: int) -> NDArray:
+        """Return the index of each toy's source. The sources take turns."""
+        first = block * self.block_size
+        return np.arange(first, first + self.block_size) % len(self.sources)
 
     def _draw(self, block: int) -> NDArray:
+        """Return a block's data, as (toys, observables)."""
         rng = np.random.default_rng([self.settings.seed, block, *self.name.encode()])
-        return self.observables.draw(self.means[self._source_of_each(block)], rng)
+        return self.observables.draw(self.means[self._source_indices(block)], rng)
 
     def _mix(self, block: int) -> NDArray:
-        slopes, offsets = zip(
-            *(self.observables.log_ratio(each, self.sources[0]) for each in self.sources), strict=True
-        )
-        ratios = (self._toys(block) - self.means[0]) @ np.transpose(slopes) + offsets
-        return np.logaddexp.reduce(ratios, axis=1) - math.log(len(self.sources))
+        """Return each toy's ln(mean L of the sources / L of the first source)."""
+        slopes = []
+        offsets = []
+        for source in self.sources:
+            ratio = self.observables.log_ratio(source, self.sources[0])
+            slopes.append(ratio.slopes)
+            offsets.append(ratio.offset)
+        log_ratios = (self._toys(block) - self.means[0]) @ np.transpose(slopes) + offsets  # (toys, sources)
+        return np.logaddexp.reduce(log_ratios, axis=1) - math.log(len(self.sources))
 
     def _fit_best(self, block: int) -> Fits:
-        start = np.array([source.values for source in self.sources])[self._source_of_each(block)]
+        """Fit a block with mu free. Each toy starts from the parameters of its source."""
+        source_values = np.array([source.values for source in self.sources])
+        start = source_values[self._source_indices(block)]
         data = self.observables.split(self._toys(block))
         return fit_all(self.model, data, start, self.bounds, self.terrain)
 
     def _fit_at(self, block: int, mu: float, upper: bool, fitted: NDArray | None) -> Fits:
-        model, fits = self.model, Fits(*(column.copy() for column in self._best(block)))
+        """Fit a block at mu. A toy whose statistic is zero keeps its best fit. The arguments are as for `statistic`."""
+        model = self.model
+        fits = Fits(*(column.copy() for column in self._best(block)))
+        data = self.observables.split(self._toys(block))
         distance = mu - fits.values[:, model.poi]
-        data, refit = self.observables.split(self._toys(block)), distance > 0 if upper else distance != 0
+        needs_refit = distance > 0 if upper else distance != 0
         if mu == 0:  # then nothing explains an event in a bin without background
-            impossible = data.counts[:, np.abs(nominal_totals(model)[0]) < NEGLIGIBLE].any(axis=1)
-            fits.nll[impossible], refit[impossible] = np.inf, False
-        rows = np.flatnonzero(refit)
-        tangent = self.terrain.covariance[model.poi] / self.terrain.covariance[model.poi, model.poi]
-        best, bounds = fits.values[rows], model.bounds(mu, mu)
-        start = best + distance[rows, None] * tangent
+            background, _ = nominal_totals(model)
+            impossible = data.counts[:, np.abs(background) < NEGLIGIBLE].any(axis=1)
+            fits.nll[impossible] = np.inf
+            needs_refit[impossible] = False
+
+        # Each starts from its best fit, with the other parameters following mu as the covariance says.
+        rows = np.flatnonzero(needs_refit)
+        covariance = self.terrain.covariance
+        tangent = covariance[model.poi] / covariance[model.poi, model.poi]
+        best_values = fits.values[rows]
+        start = best_values + distance[rows, None] * tangent
+        safe = best_values
         has_negative_signal = bins_of_negative_signal(model).any()
-        safe = np.broadcast_to(fitted, start.shape) if has_negative_signal and fitted is not None else best
-        refits = fit_all(model, data.of_toys(rows), start, bounds, self.conditional_terrain, safe)
+        if has_negative_signal and fitted is not None:
+            safe = np.broadcast_to(fitted, start.shape)
+        refits = fit_all(model, data.of_toys(rows), start, model.bounds(mu, mu), self.conditional_terrain, safe)
         if has_negative_signal:  # an event in a bin that this mu has emptied rejects it, which is a result
             refits.converged[np.isinf(refits.nll)] = True
         fits.put(rows, refits)

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from analysis.inference.engine.model import FitModel
 from analysis.inference.engine.toys.ensemble import TIE, Ensemble
@@ -18,31 +19,48 @@ class Excess(NamedTuple):
     q: float
 
 
-def toy_significance(
-    model: FitModel, excess: Excess, settings: ToySettings, median: bool
-) -> tuple[float, float, ToyCount]:
-    """The significance and its error: of the excess itself, or of the `median` toy with its signal."""
-    from scipy.special import ndtri_exp
+class ToySignificance(NamedTuple):
+    """A significance in standard deviations, its statistical error, and the toys behind it."""
 
+    value: float
+    error: float
+    toys: ToyCount
+
+
+def toy_significance(model: FitModel, excess: Excess, settings: ToySettings, median: bool) -> ToySignificance:
+    """Return the significance of the excess itself, or that of the `median` toy with its signal."""
     if excess.q <= TIE:
-        return excess.q**0.5, 0.0, ToyCount(0, 0, 0)
-    ensemble = Ensemble(model, excess[:2], excess.signal, settings, "expected" if median else "observed")
+        return ToySignificance(excess.q**0.5, 0.0, ToyCount(0, 0, 0))
+    name = "expected" if median else "observed"
+    ensemble = Ensemble(model, [excess.null, excess.signal], excess.signal, settings, name)
 
-    def estimate() -> tuple[tuple[float, float, ToyCount], float]:
+    def estimate() -> tuple[ToySignificance, float]:
         q = ensemble.statistic(0.0)
         order = np.argsort(-q)
-        falling, (null, signal) = q[order], (ensemble.log_weights(each)[order] for each in excess[:2])
-        found = []
-        for times in (each[order] for each in ensemble.replicas()):
+        falling_q = q[order]
+        null_log_weights = ensemble.log_weights(excess.null)[order]
+        signal_weights = np.exp(ensemble.log_weights(excess.signal)[order])
+        significances = []
+        for replica in ensemble.replicas():
+            times = replica[order]
             threshold = excess.q
             if median:
-                shares = np.cumsum(np.exp(signal) * times)
-                threshold = falling[np.searchsorted(shares, shares[-1] / 2)]
-            tail = (falling >= threshold - TIE) & (times > 0)
-            tail[np.argmax(times > 0)] = True  # data beyond every toy are judged by the most extreme one
-            log_p = np.logaddexp.reduce(null[tail] + np.log(times[tail]))
-            found.append(max(-float(ndtri_exp(min(log_p, -1e-9))), 0.0))
-        error = float(np.std(found[1:], ddof=1))
-        return (found[0], error, ensemble.count()), error / max(found[0], 1.0)
+                signal_tail = np.cumsum(signal_weights * times)
+                threshold = falling_q[np.searchsorted(signal_tail, signal_tail[-1] / 2)]
+            significances.append(_significance_of_tail(falling_q >= threshold - TIE, null_log_weights, times))
+        significance, *bootstrapped = significances
+        error = float(np.std(bootstrapped, ddof=1))
+        return ToySignificance(significance, error, ensemble.count()), error / max(significance, 1.0)
 
     return ensemble.until_precise(estimate)
+
+
+def _significance_of_tail(is_beyond: NDArray, log_weights: NDArray, times: NDArray) -> float:
+    """Return -Phi^-1(p) for the marked toys. The most extreme comes first, and each counts so many `times`."""
+    from scipy.special import ndtri_exp
+
+    tail = is_beyond & (times > 0)
+    tail[np.argmax(times > 0)] = True  # data beyond every toy are judged by the most extreme one
+    log_p = np.logaddexp.reduce(log_weights[tail] + np.log(times[tail]))
+    significance = -float(ndtri_exp(min(log_p, -1e-9)))
+    return max(significance, 0.0)

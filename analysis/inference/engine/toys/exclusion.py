@@ -41,6 +41,8 @@ class Estimates(NamedTuple):
 
 
 class _ToyCLs:
+    """Gives CLs at any mu from one set of toys."""
+
     def __init__(
         self,
         asymptotic: AsymptoticCLs,
@@ -51,51 +53,62 @@ class _ToyCLs:
         ceiling: float = math.inf,
         name: str = "toys",
     ) -> None:
-        """The toys are drawn without a signal, with each of `mus`, and below the background as far as the data lie.
+        """Draw the toys without a signal, with each of `mus`, and below the background as far as the data lie.
 
         They can stand for any mu up to the first `span` of those. No mu above `ceiling` will be tested, so a toy's best
         mu may stop there, where it could otherwise run off without end.
         """
-        self.asymptotic, self.replicas, self.first_fits = asymptotic, replicas, list(asymptotic.observed.fits)
+        self.asymptotic = asymptotic
+        self.replicas = replicas
+        self.first_fits = list(asymptotic.observed.fits)
         self._hypothesis = functools.cache(self._fit_hypothesis)
-        self.background, *signals = (self._hypothesis(mu) for mu in (0.0, *mus))
-        sources = [self.background, *signals, *self._deficits(signals[0]), *self._between([0.0, *mus[:span]])]
+        self.background = self._hypothesis(0.0)
+        signals = [self._hypothesis(mu) for mu in mus]
+        sources = [self.background, *signals]
+        sources += self._deficits(signals[0])
+        sources += self._between([0.0, *mus[:span]])
         self.ensemble = Ensemble(asymptotic.model, sources, signals[0], settings, name, highest_mu=2 * ceiling)
         self._known: dict[tuple[float, int], NDArray] = {}
 
     def _fit_hypothesis(self, mu: float) -> Hypothesis:
-        """Always fitted from the same start, so that every job finds the same one, and its weights can be reused."""
+        """Fit the data at mu, always from the same start. So every job finds the same one, and can reuse weights."""
         profile = copy.copy(self.asymptotic.observed)
         profile.fits = list(self.first_fits)
         return hypothesis_of(profile, profile.at(mu))
 
     def _between(self, mus: list[float]) -> list[Hypothesis]:
-        """Sources for the wide gaps. An excess that pulls the signal's uncertainties puts close mus far apart."""
+        """Return sources for the wide gaps. An excess that pulls the signal's errors puts close mus far apart."""
         observables = Observables(self.asymptotic.model)
         sources: list[Hypothesis] = []
-        gaps = collections.deque(itertools.pairwise((mu, self._hypothesis(mu)) for mu in mus))
+        gaps = collections.deque(itertools.pairwise(mus))
         while gaps and len(sources) < MOST_SOURCES:
             low, high = gaps.popleft()
-            if -2 * observables.log_ratio(high[1], low[1])[1] > WIDEST_GAP**2:
-                middle = (mu := (low[0] + high[0]) / 2), self._hypothesis(mu)
-                sources.append(middle[1])
-                gaps += (low, middle), (middle, high)
+            ratio = observables.log_ratio(self._hypothesis(high), self._hypothesis(low))
+            if -2 * ratio.offset > WIDEST_GAP**2:  # the square of their separation
+                middle = (low + high) / 2
+                sources.append(self._hypothesis(middle))
+                gaps.append((low, middle))
+                gaps.append((middle, high))
         return sources
 
     def _deficits(self, signal: Hypothesis) -> list[Hypothesis]:
-        """Sources that lie 1.5 sigma below the background, and where the data lie if that is further."""
+        """Return sources that lie 1.5 sigma below the background, and where the data lie if that is further."""
         observables = Observables(self.asymptotic.model)
         slopes, offset = observables.log_ratio(signal, self.background)
         if not offset < 0:
             return []
-        amounts = DEFICITS / min(math.sqrt(-2 * offset), 1e3)
+        separation = math.sqrt(-2 * offset)
+        amounts = DEFICITS / min(separation, 1e3)
         tilts = [observables.tilted(self.background, signal, amount) for amount in amounts]
         data = joined(self.asymptotic.model.data)
-        nearest = int(np.argmin([abs(slopes @ (joined(tilt.means) - data)) for tilt in tilts]))
-        return [tilts[index] for index in sorted({0, nearest})]
+        distances = [abs(slopes @ (joined(tilt.means) - data)) for tilt in tilts]
+        nearest = int(np.argmin(distances))
+        if nearest == 0:
+            return [tilts[0]]
+        return [tilts[0], tilts[nearest]]
 
     def __call__(self, mu: float) -> NDArray:
-        """The observed CLs and the five expected: a row from all toys, then one from each bootstrap sample."""
+        """Return the observed CLs and the five expected: a row from all toys, then one from each bootstrap sample."""
         key = mu, len(self.ensemble.blocks)
         if key not in self._known:
             self._known[key] = self._evaluate(mu)
@@ -104,40 +117,62 @@ class _ToyCLs:
     def _evaluate(self, mu: float) -> NDArray:
         if self.asymptotic.is_impossible(mu):
             return np.zeros((self.replicas + 1, len(BANDS) + 1))
-        ensemble, observed = self.ensemble, self.asymptotic.q_observed(mu, TOLERANCE)[0]
-        q = ensemble.statistic(mu, upper=True, fitted=self._hypothesis(mu).values)
+        ensemble = self.ensemble
+        observed_q, _ = self.asymptotic.q_observed(mu, TOLERANCE)
+        signal = self._hypothesis(mu)
+        q = ensemble.statistic(mu, upper=True, fitted=signal.values)
         order = np.argsort(-q)
-        falling = q[order]
-        weights = np.exp([ensemble.log_weights(each)[order] for each in (self._hypothesis(mu), self.background)])
+        falling_q = q[order]
+        signal_weights = np.exp(ensemble.log_weights(signal)[order])
+        background_weights = np.exp(ensemble.log_weights(self.background)[order])
         rows = []
-        for times in ensemble.replicas(self.replicas):
-            signal, background = np.cumsum(weights * times[order], axis=1)
-            thresholds = np.append(observed, falling[np.searchsorted(background, BAND_TAILS * background[-1])])
-            # A tie counts as at least as extreme. Data beyond every toy are judged by the most extreme one.
-            last = np.maximum(np.searchsorted(-falling, TIE - thresholds, side="right") - 1, (background == 0).sum())
-            rows.append(np.where(thresholds > TIE, np.minimum(signal[last] / background[last], 1.0), 1.0))
+        for replica in ensemble.replicas(self.replicas):
+            times = replica[order]
+            signal_tail = np.cumsum(signal_weights * times)
+            background_tail = np.cumsum(background_weights * times)
+            rows.append(_cls_from_tails(observed_q, falling_q, signal_tail, background_tail))
         table = np.array(rows)
         if self.asymptotic.is_blind:
             table[:, OBSERVED] = table[:, MEDIAN]
         return table
 
 
+def _cls_from_tails(observed_q: float, falling_q: NDArray, signal_tail: NDArray, background_tail: NDArray) -> NDArray:
+    """Return the observed CLs and the five expected. A tail is the probability of a q-tilde at least each toy's."""
+    band_toys = np.searchsorted(background_tail, BAND_TAILS * background_tail[-1])
+    thresholds = np.append(observed_q, falling_q[band_toys])
+    # A tie counts as at least as extreme. Data beyond every toy are judged by the most extreme one.
+    last_toy = np.searchsorted(-falling_q, TIE - thresholds, side="right") - 1
+    first_with_weight = (background_tail == 0).sum()
+    last_toy = np.maximum(last_toy, first_with_weight)
+    cls = np.minimum(signal_tail[last_toy] / background_tail[last_toy], 1.0)
+    return np.where(thresholds > TIE, cls, 1.0)
+
+
 def toy_cls(asymptotic: AsymptoticCLs, mu: float, settings: ToySettings) -> Estimates:
-    best = asymptotic.best.mu
-    cls = _ToyCLs(asymptotic, [mu, best] if 0 < best < mu else [mu], settings, REPLICAS)
+    """Return the observed CLs of one signal strength and the five expected."""
+    source_mus = [mu]
+    if 0 < asymptotic.best.mu < mu:
+        source_mus.append(asymptotic.best.mu)
+    cls = _ToyCLs(asymptotic, source_mus, settings, REPLICAS)
 
     def estimate() -> tuple[Estimates, float]:
         table = cls(mu)
+        values = table[0]
         errors = table[1:].std(axis=0, ddof=1)
         # CLs changes about four times as fast as the limit.
-        relative = errors / np.maximum(4 * table[0], 1e-300)
-        return Estimates(table[0].tolist(), errors.tolist(), cls.ensemble.count()), relative[[0, 3]].max()
+        relative_errors = errors / np.maximum(4 * values, 1e-300)
+        estimates = Estimates(values.tolist(), errors.tolist(), cls.ensemble.count())
+        return estimates, relative_errors[[OBSERVED, MEDIAN]].max()
 
     return cls.ensemble.until_precise(estimate)
 
 
 def toy_limits(asymptotic: AsymptoticCLs, alpha: float, settings: ToySettings, coarse: bool = False) -> Estimates:
-    """A `coarse` search fits at fewer values of mu, and gives only the five expected limits, without errors."""
+    """Return the observed limit and the five expected.
+
+    A `coarse` search fits at fewer values of mu, and gives only the five expected limits, without errors.
+    """
     if coarse or not asymptotic.is_overwhelming:
         return _limits_together(asymptotic, alpha, settings, with_observed=not coarse, coarse=coarse)
     # The observed limit lies so far from the bands that no toy serves both.
@@ -155,7 +190,8 @@ def _limits_together(
     guesses = {OBSERVED: asymptotic.observed_limit(alpha)} if with_observed else {}
     for column, band in enumerate(BANDS, 1):
         guesses[column] = asymptotic.bounded_limit(alpha, band)
-    median, highest = asymptotic.bounded_limit(alpha, 0), asymptotic.bounded_limit(alpha, BANDS[-1])
+    median = asymptotic.bounded_limit(alpha, 0)
+    highest = asymptotic.bounded_limit(alpha, BANDS[-1])
     source_mus = [median, highest]
     if guesses.get(OBSERVED, 0.0) > highest:
         source_mus += [asymptotic.best.mu, guesses[OBSERVED]]
@@ -163,75 +199,123 @@ def _limits_together(
     if math.isinf(asymptotic.expected_limit(alpha, BANDS[-1])):
         ceiling = UNBOUNDED * max(guesses.values())
         source_mus.append(ceiling)
-    cls = _ToyCLs(asymptotic, source_mus, settings, 0 if coarse else REPLICAS, span=2, ceiling=ceiling)
+    replicas = 0 if coarse else REPLICAS
+    cls = _ToyCLs(asymptotic, source_mus, settings, replicas, span=2, ceiling=ceiling)
     step = COARSE_STEP if coarse or asymptotic.model.is_costly else FINE_STEP
-    found = _Search(cls, median, step, alpha, ceiling).until_precise(guesses)
+    limits = _Search(cls, median, step, alpha, ceiling).until_precise(guesses)
     if coarse:
-        asymptotic.require_bounded(found.values[BANDS.index(0)])
-    found.values[-len(BANDS) :] = sorted(found.values[-len(BANDS) :])  # bands that nearly coincide may cross by chance
-    return found
+        asymptotic.require_bounded(limits.values[BANDS.index(0)])
+    bands = slice(-len(BANDS), None)
+    limits.values[bands] = sorted(limits.values[bands])  # bands that nearly coincide may cross by chance
+    return limits
 
 
 class _Search:
     """Finds limits between the nodes of a fixed grid in ln mu, so that all searches and all jobs share their fits."""
 
     def __init__(self, cls: _ToyCLs, anchor: float, step: float, alpha: float, ceiling: float) -> None:
-        self.cls, self.anchor, self.step, self.alpha, self.ceiling = cls, anchor, step, alpha, ceiling
+        self.cls = cls
+        self.anchor = anchor  # the mu of node 0
+        self.step = step  # in ln mu
+        self.alpha = alpha
+        self.ceiling = ceiling
 
     def until_precise(self, guesses: dict[int, float]) -> Estimates:
         """Return the limit for each column of the table of CLs, with each search starting at its guess."""
-        asymptotic, ensemble, latest = self.cls.asymptotic, self.cls.ensemble, dict(guesses)
+        asymptotic = self.cls.asymptotic
+        ensemble = self.cls.ensemble
+        limits = dict(guesses)
 
         def estimate() -> tuple[Estimates, float]:
-            errors, worst = [], 0.0
-            for column, guess in latest.items():
-                limit, relative_error = self.crossing(column, guess) if math.isfinite(guess) else (guess, 0.0)
-                latest[column] = asymptotic.require_bounded(limit) if column == OBSERVED else limit
+            errors = []
+            worst = 0.0
+            for column, limit in limits.items():
+                relative_error = 0.0
+                if math.isfinite(limit):
+                    limit, relative_error = self.crossing(column, limit)
+                if column == OBSERVED:
+                    asymptotic.require_bounded(limit)
+                limits[column] = limit
                 errors.append(limit * relative_error if math.isfinite(limit) else 0.0)
                 worst = max(worst, relative_error)
-            return Estimates(list(latest.values()), errors, ensemble.count()), worst
+            return Estimates(list(limits.values()), errors, ensemble.count()), worst
 
         # An overwhelming excess spreads the bands' toys so thinly that more of them hardly help.
         return ensemble.until_precise(estimate, few=asymptotic.is_overwhelming and OBSERVED not in guesses)
 
+    def mu_at(self, node: float) -> float:
+        """Return the signal strength at a node, or between two."""
+        return self.anchor * math.exp(node * self.step)
+
     def height(self, node: float, column: int) -> NDArray:
-        """ln(ln CLs / ln alpha), which is zero at the limit and nearly linear in ln mu."""
-        cls = self.cls(self.anchor * math.exp(node * self.step))[:, column]
-        return np.log(np.log(np.clip(cls, 1e-300, 0.999)) / math.log(self.alpha))
+        """Return ln(ln CLs / ln alpha) from all toys, then from each bootstrap sample.
+
+        It is zero at the limit and rises nearly linearly with ln mu.
+        """
+        cls = self.cls(self.mu_at(node))[:, column]
+        log_cls = np.log(np.clip(cls, 1e-300, 0.999))
+        return np.log(log_cls / math.log(self.alpha))
 
     def crossing(self, column: int, guess: float) -> tuple[float, float]:
         """Return a limit and its relative error. The limit is infinite if the toys exclude no signal."""
-        start = node = round(math.log(guess / self.anchor) / self.step)
-        last_node = math.floor(math.log(min(FURTHEST * guess, self.ceiling) / self.anchor) / self.step)
-        below, above, tries = -math.inf, math.inf, 0
+        below, above = self._bracket(column, guess)
+        if math.isinf(above):
+            return math.inf, 0.0
+        below, above = self._narrow(column, below, above)
+        low = self.height(below, column)
+        high = self.height(above, column)
+        fraction = low[0] / (low[0] - high[0])
+        position = below + fraction * (above - below)
+
+        error = 0.0
+        if len(low) > 1:  # the spread of the bootstrap samples' heights at the limit, turned into one of ln mu
+            slope = (high[0] - low[0]) / ((above - below) * self.step)
+            heights = low + fraction * (high - low)
+            error = float(heights[1:].std(ddof=1) / max(slope, STEEPNESS / 3))
+        _, jobs = self.cls.ensemble.run.share
+        if jobs > 1:  # with all jobs' toys, the limit may lie beyond the next node, so fit there too
+            margin = min(3 * error / self.step, 1)
+            self.height(math.floor(position - margin), column)
+            self.height(math.ceil(position + margin), column)
+        return self.mu_at(position), error
+
+    def _bracket(self, column: int, guess: float) -> tuple[float, float]:
+        """Return the neighbouring nodes below and above the limit. The upper is infinite if none is excluded."""
+        first_node = round(math.log(guess / self.anchor) / self.step)
+        highest_mu = min(FURTHEST * guess, self.ceiling)
+        last_node = math.floor(math.log(highest_mu / self.anchor) / self.step)
+        below, above = -math.inf, math.inf
+        node = first_node
+        tries = 0
         while above - below > 1:
             if below >= last_node:
-                return math.inf, 0.0
-            if (start - node) * self.step > math.log(FURTHEST):
+                return below, math.inf
+            if (first_node - node) * self.step > math.log(FURTHEST):
                 raise FitError(f"the toys give no limit within a factor of {FURTHEST:g} of the asymptotic {guess:g}")
             height = self.height(node, column)[0]
-            below, above = (node, above) if height < 0 else (below, node)
-            move = round(np.clip(-height / STEEPNESS, -1, 1) / self.step)
+            if height < 0:
+                below = node
+            else:
+                above = node
             tries += 1
             if tries > PATIENCE and math.isinf(above):  # CLs is nearly flat
                 move = 2 ** (tries - PATIENCE)
             elif tries > PATIENCE and math.isfinite(below):
                 move = round((below + above) / 2) - node
+            else:
+                move = round(np.clip(-height / STEEPNESS, -1, 1) / self.step)
             node = int(np.clip(node + move, below + 1, min(above - 1, last_node)))
-        # A large excess makes CLs fall within one step, and discrete data can make it jump.
+        return below, above
+
+    def _narrow(self, column: int, below: float, above: float) -> tuple[float, float]:
+        """Halve a bracket while CLs falls steeply in it, as with a large excess or with discrete data."""
         for _ in range(HALVINGS):
-            if self.height(above, column)[0] - self.height(below, column)[0] < 3 * STEEPNESS * self.step:
+            rise = self.height(above, column)[0] - self.height(below, column)[0]
+            if rise < 3 * STEEPNESS * self.step:
                 break
             middle = (below + above) / 2
-            below, above = (middle, above) if self.height(middle, column)[0] < 0 else (below, middle)
-        low, high = self.height(below, column), self.height(above, column)
-        fraction = low[0] / (low[0] - high[0])
-        position, error = below + fraction * (above - below), 0.0
-        if len(low) > 1:
-            slope = max((high[0] - low[0]) / ((above - below) * self.step), STEEPNESS / 3)
-            error = float((low + fraction * (high - low))[1:].std(ddof=1) / slope)
-        if self.cls.ensemble.run.share[1] > 1:  # with all jobs' toys, the limit may lie beyond the next node
-            margin = min(3 * error / self.step, 1)
-            for node in (math.floor(position - margin), math.ceil(position + margin)):
-                self.height(node, column)
-        return self.anchor * math.exp(position * self.step), error
+            if self.height(middle, column)[0] < 0:
+                below = middle
+            else:
+                above = middle
+        return below, above

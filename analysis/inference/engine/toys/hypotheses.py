@@ -15,57 +15,88 @@ STEEPEST_TILT = 3.0  # the logarithm of the largest factor by which a tilt raise
 
 
 class Hypothesis(NamedTuple):
+    """A truth from which toys can be drawn."""
+
     values: NDArray  # of the parameters; for a tilted hypothesis, only a place to start fits from
     means: Data
 
 
+class LogRatio(NamedTuple):
+    """ln(L / L of a base hypothesis) is slopes @ (data - the base's means) + offset."""
+
+    slopes: NDArray  # (observables,)
+    offset: float
+
+
 def hypothesis_of(profile: Profile, fit: Conditional) -> Hypothesis:
-    return Hypothesis(fit.values, asimov_data(profile.model, fit.values, profile.likelihood(fit.values).gamma))
+    """Return the hypothesis that the parameters of a fit are true."""
+    gamma = profile.likelihood(fit.values).gamma
+    return Hypothesis(fit.values, asimov_data(profile.model, fit.values, gamma))
 
 
 class Observables:
-    """All that is measured, side by side. Each is a Poisson count divided by `events`, Gaussian, or not random."""
+    """All that is measured, side by side: the counts, then the centres of the parameters and of the bins' factors.
+
+    Each is a Poisson count divided by `events`, Gaussian with `precision`, or not random.
+    """
 
     def __init__(self, model: FitModel) -> None:
-        groups, bins = (model.parameters, model.bin_factors), len(model.counts)
-        self.events = np.concatenate([np.ones(bins), *(group.events for group in groups)])
-        self.precision = np.concatenate([np.zeros(bins), *(group.precision for group in groups)])
-        self.counted, self.gaussian = self.events > 0, self.precision > 0
+        bins = len(model.counts)
+        self.events = np.concatenate([np.ones(bins), model.parameters.events, model.bin_factors.events])
+        self.precision = np.concatenate([np.zeros(bins), model.parameters.precision, model.bin_factors.precision])
+        self.counted = self.events > 0
+        self.gaussian = self.precision > 0
         self.edges = [bins, bins + len(model.names)]
 
     def split(self, joined: NDArray) -> Data:
-        return Data(*map(np.ascontiguousarray, np.split(joined, self.edges, axis=-1)))
+        """Return observables that lie side by side as `Data`."""
+        parts = np.split(joined, self.edges, axis=-1)
+        return Data(*map(np.ascontiguousarray, parts))
 
     def draw(self, means: NDArray, rng: np.random.Generator) -> NDArray:
-        """One toy for each row of `means`."""
-        drawn, events, gaussian = means.copy(), self.events[self.counted], self.gaussian
+        """Return one toy for each row of `means`."""
+        drawn = means.copy()
+        events = self.events[self.counted]
         expected = events * means[:, self.counted]
-        counts, huge = rng.poisson(expected.clip(max=MOST_EVENTS)).astype(float), expected > MOST_EVENTS
-        counts[huge] = rng.normal(expected[huge], np.sqrt(expected[huge]))
+        counts = rng.poisson(expected.clip(max=MOST_EVENTS)).astype(float)
+        is_huge = expected > MOST_EVENTS
+        counts[is_huge] = rng.normal(expected[is_huge], np.sqrt(expected[is_huge]))
         drawn[:, self.counted] = counts / events
-        drawn[:, gaussian] += rng.standard_normal((len(means), gaussian.sum())) / np.sqrt(self.precision[gaussian])
+
+        noise = rng.standard_normal((len(means), self.gaussian.sum()))
+        drawn[:, self.gaussian] += noise / np.sqrt(self.precision[self.gaussian])
         return drawn
 
-    def log_ratio(self, hypothesis: Hypothesis, base: Hypothesis) -> tuple[NDArray, float]:
-        """ln(L / L of base) is slopes @ (data - base's means) + offset. Returns the slopes and the offset."""
+    def log_ratio(self, hypothesis: Hypothesis, base: Hypothesis) -> LogRatio:
+        """Return the log-likelihood ratio of two hypotheses, which is linear in the data."""
         change, log_factor = self._change(hypothesis, base)
+        # With the means m and m0, a count n adds n ln(m / m0) - (m - m0),
+        # and a Gaussian x adds precision ((x - m0) (m - m0) - (m - m0)^2 / 2).
         slopes = self.events * log_factor + self.precision * change
-        offset = self.events @ (joined(base.means) * log_factor - change) - 0.5 * self.precision @ change**2
-        return slopes, float(offset)
+        poisson_offset = self.events @ (joined(base.means) * log_factor - change)
+        gaussian_offset = 0.5 * self.precision @ change**2
+        return LogRatio(slopes, float(poisson_offset - gaussian_offset))
 
     def tilted(self, base: Hypothesis, towards: Hypothesis, amount: float) -> Hypothesis:
-        """L of base x (their ratio)^amount: it fills one tail of that ratio, even beyond a signal of zero."""
-        (change, log_factor), means = self._change(towards, base), joined(base.means)
+        """Return L of base x (their ratio)^amount. It fills one tail of that ratio, even beyond a signal of zero."""
+        change, log_factor = self._change(towards, base)
+        means = joined(base.means)
         factor = np.exp(np.minimum(amount * log_factor, STEEPEST_TILT))
-        return Hypothesis(base.values, self.split(np.where(self.counted, means * factor, means + amount * change)))
+        tilted_means = np.where(self.counted, means * factor, means + amount * change)
+        return Hypothesis(base.values, self.split(tilted_means))
 
     def _change(self, hypothesis: Hypothesis, base: Hypothesis) -> tuple[NDArray, NDArray]:
-        """The difference of the means, and the logarithm of their ratio where they are counts."""
-        new, old = joined(hypothesis.means), joined(base.means)
-        larger, smaller = (pick(new, old).clip(NEGLIGIBLE) for pick in (np.maximum, np.minimum))
+        """Return the difference of the means, and the logarithm of their ratio where they are counts."""
+        new = joined(hypothesis.means)
+        old = joined(base.means)
+        change = new - old
+        larger = np.maximum(new, old).clip(NEGLIGIBLE)
+        smaller = np.minimum(new, old).clip(NEGLIGIBLE)
         # Not the logarithm of the ratio, which would lose a small change of a very large count.
-        return new - old, self.counted * np.sign(new - old) * np.log1p((larger - smaller) / smaller)
+        log_size = np.log1p((larger - smaller) / smaller)
+        return change, self.counted * np.sign(change) * log_size
 
 
 def joined(data: Data) -> NDArray:
+    """Return the parts of the data side by side, in the order of `Observables`."""
     return np.concatenate(data, axis=-1)

@@ -50,6 +50,8 @@ class ToyRun:
 
 @dataclass(frozen=True)
 class ToySettings:
+    """Whether a result takes toys and how many: a fixed number, or else enough for the `precision`."""
+
     calculator: Calculator = "auto"
     toys: int | None = None
     seed: int = 0
@@ -69,4 +71,7 @@ class ToySettings:
             raise AnalysisError("jobs can share only a fixed number of toys")
 
     def wants_toys(self, asymptotics_fail: Callable[[], bool]) -> bool:
-        return self.calculator == "toys" or (self.calculator == "auto" and asymptotics_fail())
+        """Return whether to take toys. Only `auto` calls the test, which costs some fits."""
+        if self.calculator == "auto":
+            return asymptotics_fail()
+        return self.calculator == "toys"
