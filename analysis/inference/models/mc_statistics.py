@@ -7,7 +7,7 @@ SIGNAL_MC_ERROR = "mc_statistics_signal"
 
 
 def signal_rate_error(signal: NDArray, signal_variance: NDArray, background_variance: NDArray) -> float:
-    """The relative error of the signal's rate that moves mu as much as the MC errors of all its bins do.
+    """Return the relative error of the signal's rate that moves mu as much as the MC errors of all its bins do.
 
     A fit measures mu by the excess in each bin, weighted with S / D, where D is the bin's whole variance. The bins'
     errors therefore act together as sqrt(sum (S / D)^2 var S) / sum S^2 / D. One parameter then stands for them all,
@@ -19,9 +19,11 @@ def signal_rate_error(signal: NDArray, signal_variance: NDArray, background_vari
         background_variance: The background plus its MC variance.
     """
     filled = signal != 0
-    signal, signal_variance, variance = signal[filled], signal_variance[filled], background_variance[filled]
+    signal = signal[filled]
+    signal_variance = signal_variance[filled]
+    background_variance = background_variance[filled]
     mu = 1 / np.abs(signal).sum()
     for _ in range(20):  # D holds the signal at about the expected limit, so that its normalisation drops out
-        weight = signal / (variance + mu * np.abs(signal))
-        mu = 2 / np.sqrt(weight @ signal)
+        weight = signal / (background_variance + mu * np.abs(signal))
+        mu = 2 / np.sqrt(weight @ signal)  # two standard deviations
     return float(np.sqrt(weight**2 @ signal_variance) / (weight @ signal))

@@ -13,7 +13,7 @@ from analysis.inference.engine.model import Parameters
 from analysis.inference.models.spec import PER_BIN, ChannelSpec, Spec, entry, numbers
 
 FIXED_AT_ONE = np.array([[1.0], [1.0], [1.0], [1.0], [0.0], [0.0]])
-_DEFAULTS = {
+_DEFAULTS = {  # start, lower, upper, centre, precision, events
     "normsys": (0, -5, 5, 0, 1, 0),
     "normfactor": (1, 0, 10, 1, 0, 0),
     "lumi": (1, 0, 10, 1, 0, 0),
@@ -21,6 +21,7 @@ _DEFAULTS = {
     "staterror": (1, 1e-10, 10, 1, 0, 0),
     "shapesys": (1, 1e-10, 10, 1, 0, 0),
 }
+_COMMON_SETTINGS = {"name", "inits", "bounds", "fixed"}
 _CONSTRAINT_SETTINGS = {
     "normsys": {"auxdata"},
     "lumi": {"auxdata", "sigmas"},
@@ -30,56 +31,84 @@ _CONSTRAINT_SETTINGS = {
 
 
 def scalar_parameters(spec: Spec) -> tuple[list[str], NDArray]:
+    """Return the names and the table of all parameters that do not belong to single bins."""
     names = [name for name, kind in spec.kinds.items() if kind not in PER_BIN]
     table = np.array([_DEFAULTS[spec.kinds[name]] for name in names], dtype=float).T
     for index, name in enumerate(names):
-        kind, settings = spec.kinds[name], spec.settings.get(name, {})
-        if kind == "lumi" and not {"inits", "bounds", "auxdata", "sigmas"} <= settings.keys():
+        settings = spec.settings.get(name, {})
+        if spec.kinds[name] == "lumi" and not {"inits", "bounds", "auxdata", "sigmas"} <= settings.keys():
             raise AnalysisError(f"the measurement must give 'inits', 'bounds', 'auxdata' and 'sigmas' for {name!r}")
         if name == spec.poi:
             if settings.get("fixed"):
                 raise AnalysisError(f"the parameter of interest {name!r} is fixed in the measurement")
-            table[:3, index] = 0, 0, np.inf  # q-tilde bounds it at zero, and no result may depend on an upper bound
+            # Its start and its bounds: q-tilde ends it at zero, and no result may depend on an upper bound.
+            table[:3, index] = 0, 0, np.inf
         elif settings:
-            _configure(table[:, index : index + 1], np.array([False]), name, spec)
+            _configure(Parameters(*table[:, index : index + 1]), np.array([False]), name, spec)
     return names, table
 
 
 def per_bin_parameters(spec: Spec) -> dict[str, dict[str, NDArray]]:
-    """For each per-bin modifier, its table in each channel that has it."""
-    users: dict[str, list[ChannelSpec]] = {}
+    """Return the table of each per-bin modifier, by its name and then by the channels that have it."""
+    channels_by_modifier: dict[str, list[ChannelSpec]] = {}
     for channel in sorted(spec.channels, key=lambda channel: channel.name):  # pyhf's order of parameters
-        for name in dict.fromkeys(name for sample in channel.samples for name in sample.per_bin):
-            users.setdefault(name, []).append(channel)
+        for sample in channel.samples:
+            for name in sample.per_bin:
+                channels = channels_by_modifier.setdefault(name, [])
+                if channel not in channels:
+                    channels.append(channel)
     tables = {}
-    for name, channels in users.items():
-        kind, sizes = spec.kinds[name], [len(channel.counts) for channel in channels]
-        shared = kind == "shapefactor"  # a staterror of one name in two channels has separate parameters
-        if shared and len(set(sizes)) > 1:
-            raise AnalysisError(f"shapefactor {name!r} is shared by channels with different numbers of bins")
-        table = np.array(_DEFAULTS[kind], dtype=float)[:, None].repeat(sizes[0] if shared else sum(sizes), axis=1)
-        fixed = np.zeros(table.shape[1], dtype=bool)
-        if not shared:
-            variance = np.concatenate([_relative_variance(channel, name, kind) for channel in channels])
-            fixed, parameters = variance == 0, Parameters(*table)
-            (parameters.precision if kind == "staterror" else parameters.events)[:] = 1 / (variance + fixed)
-        _configure(table, fixed, name, spec)
-        if kind != "staterror" and Parameters(*table).lower.min() < 0:
-            raise AnalysisError(f"{kind} {name!r}: a negative lower bound is not supported")
-        parts = [table] * len(sizes) if shared else np.split(table, np.cumsum(sizes[:-1], dtype=int), axis=1)
+    for name, channels in channels_by_modifier.items():
+        if spec.kinds[name] == "shapefactor":
+            parts = _shapefactor_tables(name, channels, spec)
+        else:
+            parts = _constrained_tables(name, channels, spec)
+        if spec.kinds[name] != "staterror" and min(Parameters(*part).lower.min() for part in parts) < 0:
+            raise AnalysisError(f"{spec.kinds[name]} {name!r}: a negative lower bound is not supported")
         tables[name] = {channel.name: part for channel, part in zip(channels, parts, strict=True)}
     return tables
 
 
+def _default_table(kind: str, size: int) -> NDArray:
+    return np.array(_DEFAULTS[kind], dtype=float)[:, None].repeat(size, axis=1)
+
+
+def _shapefactor_tables(name: str, channels: list[ChannelSpec], spec: Spec) -> list[NDArray]:
+    """Return the same table for each channel, as they share the parameters."""
+    sizes = {len(channel.counts) for channel in channels}
+    if len(sizes) > 1:
+        raise AnalysisError(f"shapefactor {name!r} is shared by channels with different numbers of bins")
+    (size,) = sizes
+    table = _default_table("shapefactor", size)
+    _configure(Parameters(*table), np.zeros(size, dtype=bool), name, spec)
+    return [table] * len(channels)
+
+
+def _constrained_tables(name: str, channels: list[ChannelSpec], spec: Spec) -> list[NDArray]:
+    """Return a table for each channel of a staterror or a shapesys. Each channel has its separate parameters."""
+    kind = spec.kinds[name]
+    variance = np.concatenate([_relative_variance(channel, name, kind) for channel in channels])
+    table = _default_table(kind, len(variance))
+    parameters = Parameters(*table)
+    fixed = variance == 0
+    information = parameters.precision if kind == "staterror" else parameters.events
+    information[:] = 1 / np.where(fixed, 1.0, variance)
+    _configure(parameters, fixed, name, spec)
+    ends = np.cumsum([len(channel.counts) for channel in channels])
+    return np.split(table, ends[:-1], axis=1)
+
+
 def _relative_variance(channel: ChannelSpec, name: str, kind: str) -> NDArray:
-    """Relative to the sum of all samples that carry the modifier, signal included."""
+    """Return each bin's variance relative to the sum of all samples that carry the modifier, signal included."""
     samples = [sample for sample in channel.samples if name in sample.per_bin]
     errors = np.array([sample.per_bin[name] for sample in samples])
     total = np.array([sample.nominal for sample in samples]).sum(axis=0)
     if kind == "shapesys" and errors.min() < 0:
         raise AnalysisError(f"{samples[0].where}, bin {errors.argmin()}: shapesys {name!r} is negative")
     variance = (errors**2).sum(axis=0)
-    for index in ((total <= 0) & (variance > 0)).nonzero()[0]:
+    has_only_an_error = (total <= 0) & (variance > 0)
+    if has_only_an_error.any():
+        index = has_only_an_error.argmax()
         sample = samples[np.abs(errors[:, index]).argmax()]
         raise AnalysisError(
             f"channel {channel.name!r}, bin {index}, sample {sample.name!r}: {kind} {name!r} puts an uncertainty of "
@@ -89,25 +118,29 @@ def _relative_variance(channel: ChannelSpec, name: str, kind: str) -> NDArray:
     return variance / np.where(total > 0, total, 1.0) ** 2
 
 
-def _configure(table: NDArray, fixed: NDArray, name: str, spec: Spec) -> None:
-    """Write the measurement's settings for one modifier into its table."""
-    kind, settings, where = spec.kinds[name], spec.settings.get(name, {}), f"parameter {name!r} of the measurement"
-    for key in sorted(settings.keys() - {"name", "inits", "bounds", "fixed"} - _CONSTRAINT_SETTINGS.get(kind, set())):
-        raise AnalysisError(f"{where}: a {kind} has no setting {key!r}")
-    start, lower, upper, centre, precision, events = table
-    given = {
-        key: numbers(settings, key, where, len(start))
-        for key in ("inits", "auxdata", "sigmas", "factors")
-        if key in settings
-    }
-    if any(given[key].min() <= 0 for key in ("sigmas", "factors") if key in given):
-        raise AnalysisError(f"{where}: 'sigmas' and 'factors' must be positive")
+def _configure(parameters: Parameters, fixed: NDArray, name: str, spec: Spec) -> None:
+    """Write the measurement's settings for one modifier into its parameters, and hold those that are `fixed`."""
+    kind = spec.kinds[name]
+    settings = spec.settings.get(name, {})
+    where = f"parameter {name!r} of the measurement"
+    unknown = settings.keys() - _COMMON_SETTINGS - _CONSTRAINT_SETTINGS.get(kind, set())
+    if unknown:
+        raise AnalysisError(f"{where}: a {kind} has no setting {min(unknown)!r}")
+    start, lower, upper, centre, precision, events = parameters
+    given = {}
+    for key in ("inits", "auxdata", "sigmas", "factors"):
+        if key in settings:
+            given[key] = numbers(settings, key, where, len(start))
+    for key in given.keys() & {"sigmas", "factors"}:
+        if given[key].min() <= 0:
+            raise AnalysisError(f"{where}: 'sigmas' and 'factors' must be positive")
+
     start[:] = given.get("inits", start)
     if "bounds" in settings:
         lower[:], upper[:] = _bounds(settings, where, len(start))
     if "sigmas" in given:
         precision[:] = given["sigmas"] ** -2.0
-    if kind == "shapesys":
+    if kind == "shapesys":  # its auxdata are counts, of which `factors` are expected
         centre[:] = given.get("auxdata", events)
         events[:] = given.get("factors", events)
         centre /= events
@@ -115,6 +148,7 @@ def _configure(table: NDArray, fixed: NDArray, name: str, spec: Spec) -> None:
             raise AnalysisError(f"{where}: 'auxdata' is a count and cannot be negative")
     else:
         centre[:] = given.get("auxdata", centre)
+
     if "fixed" in settings:
         fixed[:] = entry(settings, "fixed", bool, where)
     if ((start < lower) | (start > upper)).any():
@@ -125,6 +159,7 @@ def _configure(table: NDArray, fixed: NDArray, name: str, spec: Spec) -> None:
 
 
 def _bounds(settings: dict[str, Any], where: str, size: int) -> NDArray:
+    """Return the lower and the upper bounds, as (2, size)."""
     pairs = entry(settings, "bounds", list, where)
     if len(pairs) != size:
         raise AnalysisError(f"{where}: 'bounds' has {len(pairs)} pairs, not {size}")

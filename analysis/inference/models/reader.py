@@ -11,7 +11,7 @@ from analysis.inference.engine.interpolation import Factors
 from analysis.inference.engine.likelihood import nominal_totals
 from analysis.inference.engine.model import FitModel, Parameters, Stack
 from analysis.inference.models.parameters import FIXED_AT_ONE, per_bin_parameters, scalar_parameters
-from analysis.inference.models.spec import ChannelSpec, SampleSpec, Workspace, read_spec
+from analysis.inference.models.spec import FREE_FACTOR, ChannelSpec, SampleSpec, Workspace, read_spec
 from analysis.inference.models.validation import check_yields
 
 MAX_PARAMETERS = 2_000  # besides one factor a bin; their Hessian is dense
@@ -19,7 +19,14 @@ MAX_ARRAY_SIZE = 100_000_000  # bins x parameters, and a channel's bins x sample
 
 
 def read_model(workspace: Workspace, needs_background: bool = False, needs_signal: bool = True) -> FitModel:
-    """A limit or a significance `needs_background` that can give the data by itself; a measurement does not."""
+    """Return the model of a workspace, or raise if its data have no likelihood.
+
+    Args:
+        workspace: In pyhf's JSON format.
+        needs_background: Whether the background must be able to give the data by itself, as for a limit or a
+            significance. A measurement does not need that.
+        needs_signal: Whether the parameter of interest must change some yield.
+    """
     builder = _Builder(workspace)
     for channel in builder.spec.channels:
         builder.add(channel)
@@ -47,39 +54,59 @@ def _without_void_bins(model: FitModel) -> FitModel:
 
 
 class _Builder:
+    """Collects the arrays of a model, one channel at a time."""
+
     def __init__(self, workspace: Workspace) -> None:
         self.spec = read_spec(workspace)
         self.names, table = scalar_parameters(self.spec)
         self.index = {name: position for position, name in enumerate(self.names)}
-        self.tables = [table]
+        self.tables = [table]  # side by side, they describe all of `names`
         self.per_bin = per_bin_parameters(self.spec)
-        self.first_index: dict[tuple[str, str], int] = {}
+        self.first_index: dict[tuple[str, str], int] = {}  # by promoted modifier and channel
         self.bin_tables: list[NDArray] = []
         self.channels: dict[str, slice] = {}
         self.stacks: list[Stack] = []
-        self.entries: list[tuple[int, int, float, float]] = []
-        self.rows = self.bins = 0
+        self.entries: list[tuple[int, int, float, float]] = []  # (row, parameter, lo, hi), for `Factors`
+        self.rows = 0  # so far
+        self.bins = 0
 
     def add(self, channel: ChannelSpec) -> None:
-        """One per-bin modifier is solved in closed form; any others become ordinary parameters of single bins."""
+        """Add a channel.
+
+        One of its per-bin modifiers is solved in closed form. Any others are promoted to ordinary parameters of single
+        bins, and then each bin needs stacks of its own.
+        """
         size = len(channel.counts)
         present = [name for name, tables in self.per_bin.items() if channel.name in tables]
         solved = next((name for name in present if not self._links_channels(name)), None)
-        others = {name: self._promote(name, channel.name) for name in present if name != solved}
-        if len(self.names) > MAX_PARAMETERS or len(self.names) * (self.bins + size) > MAX_ARRAY_SIZE:
-            raise AnalysisError(
-                f"channel {channel.name!r}: the fit is too large, with {len(self.names)} parameters besides one factor "
-                f"a bin (at most {MAX_PARAMETERS}, and {MAX_ARRAY_SIZE:.0e} parameters x bins)"
-                + (f"; each bin of {', '.join(map(repr, others))} counts as one" if others else "")
-            )
-        self.bin_tables.append(FIXED_AT_ONE.repeat(size, 1) if solved is None else self.per_bin[solved][channel.name])
-        runs = [slice(first, first + 1) for first in range(size)] if others else [slice(0, size)]
-        for scaled in (True, False):
-            samples = [sample for sample in channel.samples if (solved is None or solved in sample.per_bin) == scaled]
-            if samples:
-                self._add_stacks(samples, scaled, runs, others)
+        promoted = {name: self._promote(name, channel.name) for name in present if name != solved}
+        self._check_size(channel, list(promoted))
+
+        if solved is None:
+            self.bin_tables.append(FIXED_AT_ONE.repeat(size, axis=1))
+        else:
+            self.bin_tables.append(self.per_bin[solved][channel.name])
+        runs = [slice(first, first + 1) for first in range(size)] if promoted else [slice(0, size)]
+        with_factor = [sample for sample in channel.samples if solved is None or solved in sample.per_bin]
+        without_factor = [sample for sample in channel.samples if sample not in with_factor]
+        self._add_stacks(with_factor, True, runs, promoted)
+        if without_factor:
+            self._add_stacks(without_factor, False, runs, promoted)
         self.channels[channel.name] = slice(self.bins, self.bins + size)
         self.bins += size
+
+    def _check_size(self, channel: ChannelSpec, promoted: list[str]) -> None:
+        parameters = len(self.names)
+        bins = self.bins + len(channel.counts)
+        if parameters <= MAX_PARAMETERS and parameters * bins <= MAX_ARRAY_SIZE:
+            return
+        message = (
+            f"channel {channel.name!r}: the fit is too large, with {parameters} parameters besides one factor "
+            f"a bin (at most {MAX_PARAMETERS}, and {MAX_ARRAY_SIZE:.0e} parameters x bins)"
+        )
+        if promoted:
+            message += f"; each bin of {', '.join(map(repr, promoted))} counts as one"
+        raise AnalysisError(message)
 
     def _links_channels(self, name: str) -> bool:
         return self.spec.kinds[name] == "shapefactor" and len(self.per_bin[name]) > 1
@@ -94,21 +121,27 @@ class _Builder:
             self.tables.append(table)
         return self.first_index[key]
 
-    def _add_stacks(self, samples: list[SampleSpec], scaled: bool, runs: list[slice], others: dict[str, int]) -> None:
+    def _add_stacks(self, samples: list[SampleSpec], scaled: bool, runs: list[slice], promoted: dict[str, int]) -> None:
+        """Add a stack of these samples for each run of the channel's bins."""
         nominal = np.array([sample.nominal for sample in samples])
         shapes, shifts = _shifts(samples)
         shape_parameters = np.array([self.index[name] for name in shapes], dtype=np.intp)
         names = [sample.name for sample in samples]
         for run in runs:
             for row, sample in enumerate(samples, self.rows):
-                self.entries += [(row, self.index[name], lo, hi) for name, (lo, hi) in sample.factors.items()]
-                self.entries += [(row, others[name] + run.start, 0, 0) for name in sample.per_bin if name in others]
-            rows, bins = slice(self.rows, self.rows + len(samples)), slice(self.bins + run.start, self.bins + run.stop)
+                for name, (lo, hi) in sample.factors.items():
+                    self.entries.append((row, self.index[name], lo, hi))
+                for name in sample.per_bin:
+                    if name in promoted:
+                        self.entries.append((row, promoted[name] + run.start, *FREE_FACTOR))
+            rows = slice(self.rows, self.rows + len(samples))
+            bins = slice(self.bins + run.start, self.bins + run.stop)
             run_shifts = np.ascontiguousarray(shifts[..., run])
             self.stacks.append(Stack(names, rows, bins, scaled, nominal[:, run], shape_parameters, run_shifts))
             self.rows = rows.stop
 
     def finish(self) -> FitModel:
+        """Return the model of the channels that were added."""
         return FitModel(
             channels=self.channels,
             stacks=self.stacks,
@@ -124,17 +157,20 @@ class _Builder:
 
 
 def _shifts(samples: list[SampleSpec]) -> tuple[list[str], NDArray]:
-    names = list(dict.fromkeys(name for sample in samples for name in sample.shapes))
-    size = (len(names), len(samples), len(samples[0].nominal))
-    if size[0] * size[1] * size[2] > MAX_ARRAY_SIZE:
+    """Return the names of the samples' shapes, and their odd and even parts as (2, shapes, samples, bins)."""
+    position: dict[str, int] = {}
+    for sample in samples:
+        for name in sample.shapes:
+            position.setdefault(name, len(position))
+    bins = len(samples[0].nominal)
+    if len(position) * len(samples) * bins > MAX_ARRAY_SIZE:
         raise AnalysisError(f"{samples[0].where}: more than {MAX_ARRAY_SIZE:.0e} shapes x samples x bins in a channel")
-    shifts = np.zeros((2, *size))
-    position = {name: index for index, name in enumerate(names)}
+    shifts = np.zeros((2, len(position), len(samples), bins))
+    odd, even = shifts
     for row, sample in enumerate(samples):
         if sample.shapes:
             down, up = sample.variations().transpose(1, 0, 2)
-            shifts[:, [position[name] for name in sample.shapes], row] = (
-                (up - down) / 2,
-                (up + down) / 2 - sample.nominal,
-            )
-    return names, shifts
+            shapes = [position[name] for name in sample.shapes]
+            odd[shapes, row] = (up - down) / 2
+            even[shapes, row] = (up + down) / 2 - sample.nominal
+    return list(position), shifts

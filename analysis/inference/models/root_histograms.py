@@ -19,7 +19,9 @@ from analysis.errors import AnalysisError
 BEGIN = 100  # where the first record starts
 MAX_BYTES = 2_000_000_000  # with offsets of 32 bits
 DATE = (2025 - 1995) << 26 | 1 << 22 | 1 << 17  # a fixed one, so that equal histograms give equal bytes
+# A key: total bytes, version, bytes of the object, date, bytes of the key, cycle, its position, its directory's.
 KEY = struct.Struct(">ihiIhhii")
+# A directory: version, two dates, bytes of its keys and of its name, its position, its parent's, its keys', a UUID.
 DIRECTORY = struct.Struct(">hIIiiiiih16s12x")
 
 
@@ -46,10 +48,11 @@ def write_histograms(file: BinaryIO, name: str, folders: Iterable[tuple[str, Ite
     for folder, histograms in folders:
         start = file.tell()
         keys.append(_record(file, "TDirectory", folder, folder, bytes(DIRECTORY.size), BEGIN))
-        own = [_record(file, "TH1D", each.name, "", _th1d(each), start) for each in histograms]
-        _close_directory(file, "TDirectory", folder, own, start, len(keys[-1]), BEGIN)
+        folder_keys = [_record(file, "TH1D", histogram.name, "", _th1d(histogram), start) for histogram in histograms]
+        _close_directory(file, "TDirectory", folder, folder_keys, start, len(keys[-1]), BEGIN)
     _close_directory(file, "TFile", name, keys, BEGIN, len(top) + len(names), 0)
 
+    # The file ends with the descriptions of its classes and a list of its free space. The header points to both.
     classes_start = file.tell()
     _record(file, "TList", "StreamerInfo", "Doubly linked list", _class_descriptions(), BEGIN)
     free_start = file.tell()
@@ -63,7 +66,8 @@ def write_histograms(file: BinaryIO, name: str, folders: Iterable[tuple[str, Ite
 
 def _record(file: BinaryIO, kind: str, name: str, title: str, content: bytes, parent: int) -> bytes:
     """Append an object behind its key, and return the key."""
-    start, texts = file.tell(), _text(kind) + _text(name) + _text(title)
+    start = file.tell()
+    texts = _text(kind) + _text(name) + _text(title)
     length = KEY.size + len(texts)
     if start + length + len(content) > MAX_BYTES:
         raise AnalysisError("the datacard's histograms would exceed 2 GB; use fewer bins, or prune uncertainties")
@@ -91,6 +95,7 @@ def _identity(name: str) -> bytes:
 
 
 def _class_descriptions() -> bytes:
+    """Return the streamer information of a TH1D, out of a small file that uproot writes."""
     import uproot
 
     example = io.BytesIO()
@@ -98,34 +103,43 @@ def _class_descriptions() -> bytes:
     written["example"] = np.ones(1), np.arange(2.0)
     with uproot.open(io.BytesIO(example.getvalue())) as read:
         record = example.getvalue()[read.file.fSeekInfo :][: read.file.fNbytesInfo]
-    return record[KEY.unpack_from(record)[4] :]
+    key_length = KEY.unpack_from(record)[4]
+    return record[key_length:]
 
 
 def _text(text: str) -> bytes:
+    """Return a TString: the text behind its length."""
     length = bytes([len(text)]) if len(text) < 255 else struct.pack(">Bi", 255, len(text))
     return length + text.encode("ascii")
 
 
 def _object(version: int, content: bytes) -> bytes:
-    return struct.pack(">Ih", 0x40000000 | len(content) + 2, version) + content
+    """Return an object's content behind its number of bytes and the version of its class."""
+    byte_count = 0x40000000 | (len(content) + 2)  # the high bit marks a count; the version takes two bytes
+    return struct.pack(">Ih", byte_count, version) + content
 
 
 def _named(name: str, title: str = "", bits: int = 0x03000000) -> bytes:
+    """Return a TNamed."""
     return _object(1, struct.pack(">hII", 1, 0, bits) + _text(name) + _text(title))
 
 
 def _with_flow_bins(values: NDArray) -> bytes:
+    """Return a TArrayD of the values between an empty underflow and an empty overflow."""
     return struct.pack(">i8x", len(values) + 2) + values.astype(">f8").tobytes() + bytes(8)
 
 
 def _axis(name: str, title: str, bins: int) -> bytes:
+    """Return a TAxis from 0 to the number of bins, with ROOT's default look."""
     look = _object(4, struct.pack(">ihhhfffffhh", 510, 1, 1, 42, 0.005, 0.035, 0.03, 1.0, 0.035, 1, 42))
     return _object(10, _named(name, title) + look + struct.pack(">idd24x", bins, 0.0, bins))
 
 
 @functools.lru_cache(maxsize=1)
 def _look_and_axes(bins: int) -> bytes:
-    line, fill = _object(2, struct.pack(">hhh", 602, 1, 1)), _object(2, struct.pack(">hh", 0, 1001))
+    """Return the part of a TH1 that depends only on its number of bins."""
+    line = _object(2, struct.pack(">hhh", 602, 1, 1))
+    fill = _object(2, struct.pack(">hh", 0, 1001))
     marker = _object(2, struct.pack(">hhf", 1, 1, 1.0))
     axes = _axis("xaxis", "bin", bins) + _axis("yaxis", "", 1) + _axis("zaxis", "", 1)
     return line + fill + marker + struct.pack(">i", bins + 2) + axes + struct.pack(">hh", 0, 1000)

@@ -10,7 +10,10 @@ from analysis.inference.engine.model import FitModel
 
 
 def check_yields(model: FitModel, needs_background: bool, needs_signal: bool) -> None:
-    """Samples and variations may be negative. So may a total far from where the fit goes, as it then stays away."""
+    """Raise if the nominal total of a bin has no likelihood, or if a signal is needed and there is none.
+
+    Samples and variations may be negative. So may a total far from where the fit goes, as it then stays away.
+    """
     background = Yields(model, model.with_mu(model.parameters.start, 0.0))
     both = Yields(model, model.with_mu(model.parameters.start, 1.0))
     signal = both.total() - background.total()
@@ -27,7 +30,8 @@ def _check_total(model: FitModel, yields: Yields, what: str, exempt: NDArray | b
     impossible &= np.logical_not(exempt)
     if impossible.any():
         impossible &= ~_has_free_factor(model, yields)
-    for index in impossible.nonzero()[0].tolist():
+    if impossible.any():
+        index = int(impossible.argmax())
         samples = yields.in_bin(index)
         lowest = min(samples, key=samples.__getitem__)
         raise AnalysisError(
@@ -40,8 +44,9 @@ def _check_total(model: FitModel, yields: Yields, what: str, exempt: NDArray | b
 def _has_free_factor(model: FitModel, yields: Yields) -> NDArray:
     """Mark the bins that a free factor changes. Its start value means nothing, so only a fit can judge them."""
     parameters = model.parameters
-    free = model.with_mu(parameters.floating & (parameters.width == 0), False)
-    changes_by_factor = yields.jacobians().sum(axis=0)[free]
+    is_free = parameters.floating & (parameters.width == 0)
+    is_free[model.poi] = False
+    changes_by_factor = yields.jacobians().sum(axis=0)[is_free]
     return (np.abs(changes_by_factor) > NEGLIGIBLE).any(axis=0)
 
 
