@@ -99,7 +99,7 @@ class SampleScores(UnderHypothesis):
         if self.shapes:
             return self.requires()["nominal"].output() | {"varied": self._varied}
         tables = {}
-        for name in self.project.datasets(data=False):
+        for name in self.project.simulated_datasets:
             if name in self.analysis.all_datasets:
                 tables[name] = self.target(f"{fingerprint(name)}.parquet")
         record = self.target("sample.json", "analysis.records.events:SampleRecord")

@@ -4,6 +4,7 @@ from typing import Any
 
 import luigi
 
+from analysis.config.inputs import has_data
 from analysis.errors import AnalysisError
 from tasks.base import Task
 
@@ -28,5 +29,5 @@ class Blindable(Task):
 
 def check_has_data(task: Task) -> None:
     """Refuse --unblind for an analysis that has no collisions."""
-    if not task.project.datasets(data=True):
+    if not has_data(task.analysis.all_datasets):
         raise AnalysisError(f"{task.analysis.path}: --unblind needs a dataset with 'data: true'")

@@ -5,6 +5,7 @@ from typing import Any
 
 from analysis.cache.fingerprints import fingerprint
 from analysis.config.hypothesis_views import rival_datasets
+from analysis.config.inputs import has_data
 from tasks.bins import LIKELIHOOD, BinnedTask, BuildHistograms, ClusterScores
 from tasks.blinding import BLINDING, Blindable
 from tasks.checks import EvaluateScores, SummariseYields
@@ -28,7 +29,7 @@ class PlanDistributions(UnderHypothesis, Blindable):
     @property
     def hides_data(self) -> bool:
         """Whether there are collisions, and the analysis is blind."""
-        return bool(self.project.datasets(data=True)) and not self.unblind
+        return has_data(self.analysis.all_datasets) and not self.unblind
 
     def requires(self) -> dict[str, Any]:
         return {

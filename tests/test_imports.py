@@ -2,6 +2,8 @@
 
 import ast
 import graphlib
+import pkgutil
+import re
 
 import pytest
 
@@ -79,3 +81,15 @@ def test_the_library_knows_nothing_of_the_workflow(imported):
         other.partition(".")[0] for module in FILES if module.startswith("analysis") for other in imported[module]
     }
     assert not libraries & {"law", "luigi"}
+
+
+def test_all_that_the_tasks_name_in_a_string_exists():
+    """A step or a record such as "analysis.steps.bins.cluster:cluster_scores" is imported only when it is needed."""
+    names = set()
+    for path in (ROOT / "tasks").rglob("*.py"):
+        text = path.read_text()
+        names.update(re.findall(r'"(analysis[\w.]*:[\w.]+)"', text))
+        names.update(re.findall(r'Step\(\s*"([^"]*)"', text))
+    assert len(names) > 50
+    for name in sorted(names):
+        assert callable(pkgutil.resolve_name(name)), name

@@ -192,9 +192,10 @@ class Project:
         """Whether a shape uncertainty affects any dataset."""
         return any(self.variations(dataset) for dataset in self.config.all_datasets)
 
-    def datasets(self, data: bool) -> list[str]:
-        """Return the names of the datasets with `data: true`, or of those without it."""
-        return [name for name, dataset in self.config.all_datasets.items() if dataset.entry.data == data]
+    @property
+    def simulated_datasets(self) -> list[str]:
+        """The names of the datasets without `data: true`."""
+        return [name for name, dataset in self.config.all_datasets.items() if not dataset.entry.data]
 
     def pieces(self, dataset: str) -> list[Piece]:
         """Return a dataset's files, each cut into equal chunks of at most `batch.chunk_size` entries."""

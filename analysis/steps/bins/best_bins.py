@@ -13,6 +13,7 @@ from analysis.records.bins import ChannelBins, FittedBins
 from analysis.records.checks import BestBins, BestBinsRecord, Condition
 from analysis.records.events import add_counts
 from analysis.records.totals import YieldSummary
+from analysis.steps.likelihood.sensitivity import purity_by_bin, sensitivity_by_bin
 from analysis.steps.scoring.datasets import ScoredDatasets
 from analysis.steps.scoring.tables import (
     FEATURE_PREFIX,
@@ -94,11 +95,12 @@ def _best_bins(yields: Mapping[str, NDArray], signals: Sequence[str]) -> tuple[N
     """Return the bins of highest S / B that hold half of a channel's sum of S^2 / B, and their part of that sum."""
     signal = np.sum([yields[process] for process in signals], axis=0)
     background = np.sum(list(yields.values()), axis=0) - signal
-    purity = np.divide(signal, background, out=np.zeros(len(signal)), where=background > 0)
+    purity = purity_by_bin(signal, background)
+    sensitivity = sensitivity_by_bin(signal, background)
     # A peak and a dip would cancel, so the best bins are of the sign that holds more of the sensitivity.
-    sign = 1 if np.abs(signal) @ purity >= 0 else -1
+    sign = 1 if np.sign(signal) @ sensitivity >= 0 else -1
     purest_first = np.argsort(-sign * purity, kind="stable")
-    running_sum = (signal * purity)[purest_first].cumsum()
+    running_sum = sensitivity[purest_first].cumsum()
     best_bins = purest_first[: np.searchsorted(running_sum, running_sum[-1] / 2) + 1]
     return best_bins, float(running_sum[len(best_bins) - 1])
 

@@ -12,6 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg, optimize, sparse
 
+from analysis.steps.likelihood.sensitivity import sensitivity_by_bin
+
 Indices = NDArray[np.intp]
 
 # These two are in units of the typical weight of a simulated background event.
@@ -78,7 +80,7 @@ def disclosure(sample: PlottedSample, plots: Sequence[Indices], sensitivities: N
     counts = _Residuals(sample, bins)
     signals = counts.of(sample.signals)
     background = bins.T @ sample.background + EMPTY_BIN * typical_weight
-    alone = share_of(signals**2 / background[:, None], sensitivities)  # (bins, signals)
+    alone = share_of(sensitivity_by_bin(signals, background[:, None]), sensitivities)  # (bins, signals)
     is_sparse = background < SPARSE_BIN * typical_weight
     waits = is_sparse & (alone.max(axis=1) > NEGLIGIBLE)
     turns = _turns([len(plot) for plot in plots], alone, waits)

@@ -16,6 +16,7 @@ from analysis.records.totals import Estimate, FittedValues, RegionTotals, Totals
 from analysis.records.yields import BinnedYields
 from analysis.steps.fits.rankings import NO_GROUP, Grouping, rankings
 from analysis.steps.fits.regions import AllowedFit, allowed_fit
+from analysis.steps.likelihood.sensitivity import purity_by_bin, sensitivity_by_bin, sum_of_sensitivity
 
 KINDS = ("signal", "control", "validation")
 
@@ -163,7 +164,6 @@ def summarise_yields(
 
     signal = _sum_of(every_bin.before, signals)
     background = _sum_of(every_bin.before, backgrounds)
-    purity = np.divide(signal, background, out=np.zeros(n_bins), where=background > 0)
 
     signal_channels = [name for name in places if histograms.channels[name].kind == "signal"]
     is_searched = np.zeros(n_bins, bool)
@@ -171,11 +171,12 @@ def summarise_yields(
     for name in signal_channels or places:
         place = places[name]
         is_searched[place] = True
-        sensitivity[name] = float(signal[place] @ purity[place])
+        sensitivity[name] = sum_of_sensitivity(signal[place], background[place])
     most_sensitive_first = sorted(sensitivity, key=lambda name: -sensitivity[name])
 
     ranked = []
-    for ranking in rankings(purity, signal * purity, is_searched):
+    purity = purity_by_bin(signal, background)
+    for ranking in rankings(purity, sensitivity_by_bin(signal, background), is_searched):
         ranked.append(comparison.distribution(ranking))
 
     regions = _regions(bins, histograms, list(places), sensitivity)

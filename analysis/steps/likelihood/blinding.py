@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from analysis.steps.likelihood.histograms import Histograms
 from analysis.steps.likelihood.search import Search
-from analysis.steps.likelihood.sensitivity import sound_sensitivity
+from analysis.steps.likelihood.sensitivity import sensitivity_by_bin, sound_sensitivity
 from analysis.steps.scoring.batches import Channel
 
 VISIBLE_SENSITIVITY = 0.02
@@ -162,8 +162,8 @@ def _least_pure(
     purity = np.full(n_bins, np.inf)
     np.divide(signal_size, background, out=purity, where=background > 0)
     purity[is_empty] = 0.0
-    sensitivity = np.zeros(n_bins)
-    np.multiply(purity, signal_size, out=sensitivity, where=signal != 0)
+    sensitivity = sensitivity_by_bin(signal, background)
+    sensitivity[np.isinf(purity) & (signal != 0)] = np.inf
 
     rising = np.argsort(purity, kind="stable")
     told = sensitivity[rising].cumsum()
