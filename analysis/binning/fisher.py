@@ -1,5 +1,6 @@
 """Bins that keep as much information on the signal strength as k bins can. docs/binning.md derives the method."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -43,60 +44,89 @@ class FisherBinning(Binning):
         self.strengths = strengths
 
     def _partitions(self, ks: list[int], sample: ScoredEvents, variations: Variations) -> Iterator[Partition]:
+        """Give a partition for each k, by treating the sample as the only channel of a fit."""
         require_probabilities(sample.scores)
-        rates = self._rates(max(sample.process.max(), sample.signal.max()) + 1)
+        rates = self._rates(_n_processes(sample))
+        named_rates = {f"rate {index}": row for index, row in enumerate(rates)}
+
         has_signal = sample.signal_weight.any()
-        model = self.densities(sample if has_signal else _with_stand_in_signal(sample, self._signal_columns(sample)))
-        named = {f"rate {index}": row for index, row in enumerate(rates)}
-        channel = OpenChannel(sample, model, ks, named)
-        strengths = self.strengths if self.strengths and has_signal else [sample.signal.tolist()]
-        if sorted(process for each in strengths for process in each) != sample.signal.tolist():
-            raise AnalysisError(f"strengths must share out the signal processes {sample.signal.tolist()}")
+        if has_signal:
+            model = self.densities(sample)
+        else:
+            model = self.densities(_with_stand_in_signal(sample, self._signal_columns(sample)))
 
-        def shapes(cells: list[Bins]) -> list[Changes]:
-            return [_changes(each, sample, variations) for each in cells]
+        signals = sample.signal.tolist()
+        strengths = self.strengths if self.strengths and has_signal else [signals]
+        if sorted(itertools.chain.from_iterable(strengths)) != signals:
+            raise AnalysisError(f"strengths must share out the signal processes {signals}")
 
-        yield from joint_partitions([channel], [], shapes, strengths, self.mc_statistics)[0]
+        def shapes(cells_of_channels: list[Bins]) -> list[Changes]:
+            return [_shape_changes(cells, sample, variations) for cells in cells_of_channels]
+
+        channel = OpenChannel(sample, model, ks, named_rates)
+        (partitions,) = joint_partitions([channel], [], shapes, strengths, self.mc_statistics)
+        yield from partitions
 
     def _rates(self, n_processes: int) -> NDArray[np.float64]:
-        """Shape (nuisances, processes): the relative change of each rate at one sigma."""
-        given = np.zeros(n_processes) if self.norm_uncertainty is None else self.norm_uncertainty
-        norm = as_numbers(given, "norm_uncertainty").astype(float)
+        """Return the relative change of each rate at one sigma, of shape (nuisance parameters, processes)."""
+        widths = np.log1p(self._checked_norm_uncertainty(n_processes))  # a log-normal factor is (1 + x)^theta
+        of_one_process = np.diag(widths)[widths > 0]
+        return np.vstack([of_one_process, self._checked_shared_uncertainty(n_processes)])
+
+    def _checked_norm_uncertainty(self, n_processes: int) -> NDArray[np.float64]:
+        if self.norm_uncertainty is None:
+            return np.zeros(n_processes)
+        norm = as_numbers(self.norm_uncertainty, "norm_uncertainty").astype(float)
         if norm.ndim != 1 or len(norm) < n_processes or not (norm >= 0).all():
             raise AnalysisError(
                 f"norm_uncertainty needs a number of zero or more for each of {n_processes} processes, "
                 f"not {norm.tolist()}"
             )
-        shared = as_numbers([] if self.shared_uncertainty is None else self.shared_uncertainty, "shared_uncertainty")
+        return norm[:n_processes]
+
+    def _checked_shared_uncertainty(self, n_processes: int) -> NDArray:
+        given: ArrayLike = [] if self.shared_uncertainty is None else self.shared_uncertainty
+        shared = as_numbers(given, "shared_uncertainty")
         if shared.size == 0:
-            shared = np.empty((0, n_processes))
+            return np.empty((0, n_processes))
         if shared.ndim != 2 or shared.shape[1] < n_processes or not np.isfinite(shared).all():
             raise AnalysisError(
                 f"shared_uncertainty needs finite numbers in one row a nuisance and {n_processes} columns, "
                 f"one a process; its shape is {shared.shape}"
             )
-        widths = np.log1p(norm[:n_processes])
-        return np.vstack([np.diag(widths)[widths > 0], shared[:, :n_processes]])
+        return shared[:, :n_processes]
+
+
+def _n_processes(sample: ScoredEvents) -> int:
+    """Return the number of processes, counting a signal that has no event here."""
+    return max(sample.process.max(), sample.signal.max()) + 1
 
 
 def _with_stand_in_signal(sample: ScoredEvents, signal_columns: NDArray[np.bool_]) -> ScoredEvents:
-    """For a control region: its background, and as signal the same events weighted by their signal scores."""
-    size = np.abs(sample.background_weight)
+    """Return the events of a control region twice: as background, and as signal weighted by their signal scores."""
+    signal_score = sample.scores @ signal_columns + 1e-6  # never zero, so that there is some signal
+    stand_in_weight = np.abs(sample.background_weight) * signal_score
+    stand_in_process = np.full(len(stand_in_weight), sample.signal[0])
     return ScoredEvents(
-        np.vstack([sample.scores, sample.scores]),
-        np.append(sample.process, np.full(len(size), sample.signal[0])),
-        np.append(sample.background_weight, size * (sample.scores @ signal_columns + 1e-6)),
-        sample.signal,
+        scores=np.vstack([sample.scores, sample.scores]),
+        process=np.append(sample.process, stand_in_process),
+        weight=np.append(sample.background_weight, stand_in_weight),
+        signal=sample.signal,
     )
 
 
-def _changes(cells: Bins, nominal: ScoredEvents, variations: Variations) -> Changes:
-    """Half the difference between the two sides of each variation."""
-    size = max(nominal.process.max(), nominal.signal.max()) + 1, cells.n_bins
+def _shape_changes(cells: Bins, nominal: ScoredEvents, variations: Variations) -> Changes:
+    """Return (up - down) / 2 of each variation, of shape (processes, cells)."""
+    n_processes = _n_processes(nominal)
+    n_slots = n_processes * cells.n_bins
 
-    def filled(varied: VariedSample) -> NDArray:
+    def yields(varied: VariedSample) -> NDArray:
         events = ScoredEvents.checked(*varied, nominal.signal, nominal.scores.shape[1])
-        slots = events.process * size[1] + cells.predict(events.scores)
-        return np.bincount(slots, events.weight, np.prod(size))[: np.prod(size)].reshape(size)
+        slots = events.process * cells.n_bins + cells.predict(events.scores)
+        sums = np.bincount(slots, events.weight, n_slots)
+        return sums[:n_slots].reshape(n_processes, cells.n_bins)  # without processes that the nominal sample lacks
 
-    return {f"shape {index}": (filled(up) - filled(down)) / 2 for index, (up, down) in enumerate(variations)}
+    changes = {}
+    for index, (up, down) in enumerate(variations):
+        changes[f"shape {index}"] = (yields(up) - yields(down)) / 2
+    return changes

@@ -1,7 +1,13 @@
-"""The Fisher method for all the channels of a fit together: each is binned given what the others measure."""
+"""The Fisher method for all the channels of a fit together: each is binned given what the others measure.
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+As in docs/binning.md, u holds the derivatives of a bin's yield by the parameters, D is its variance, and C is the
+covariance of the fit. The parameters are the signal strengths, then those of the rates, then those of the shapes.
+"""
+
+import itertools
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,12 +15,13 @@ from numpy.typing import NDArray
 from analysis.binning.bins import Bins
 from analysis.binning.cells import fine_cells, populated_rows
 from analysis.binning.densities import Densities
-from analysis.binning.information import Grouping, given, information, prior, sum_rows
+from analysis.binning.information import Grouping, given_other_channels, information, prior, sum_rows
 from analysis.binning.partition import Partition
 from analysis.binning.sample import ScoredEvents
 from analysis.binning.smoothing import Smoother
 
 FLOATING_WIDTH = 10.0  # a prior this wide stands in for none, and keeps the information matrix invertible
+SCALING_ROUNDS = 4  # the limit depends on D, and D on the signal at the limit, so the two are found in turns
 
 Changes = Mapping[str, NDArray]
 """By parameter, the change at one sigma: relative for each process's rate, or absolute for (processes, bins)."""
@@ -22,7 +29,7 @@ Changes = Mapping[str, NDArray]
 
 @dataclass(frozen=True, eq=False)
 class OpenChannel:
-    """A channel whose bins are to be found."""
+    """A channel whose bins are to be found: its events, their smooth model, and the numbers of bins asked for."""
 
     events: ScoredEvents
     model: Densities
@@ -48,162 +55,256 @@ def joint_partitions(
     strengths: Sequence[Sequence[int]],
     mc_statistics: bool,
 ) -> list[list[Partition]]:
-    """For each open channel, a partition for each of its values of k.
+    """Return, for each open channel, a partition for each of its values of k.
 
     Args:
-        channels: Those to be binned.
+        channels: The channels to be binned.
         binned: The other channels of the fit.
         shapes: Fills the given bins of each open channel with the shape uncertainties.
         strengths: The signal processes of each signal strength. Their relative variances count alike.
         mc_statistics: Whether the likelihood will have the statistical uncertainty of the simulation.
     """
-    names = list(dict.fromkeys(name for group in (channels, binned) for channel in group for name in channel.rates))
-    at_points = [
-        _Terms(c.model.processes, c.model.net_share, c.model.values, c.rates, names, strengths, mc_statistics)
-        for c in channels
-    ]
-    in_bins = [_Terms.of_bins(channel, names, strengths, mc_statistics) for channel in binned]
-    covariance = _scale_to_the_limit([*at_points, *in_bins], len(strengths))
-    # The efficient score of all signal strengths together.
-    score = (covariance[: len(strengths)] / covariance.diagonal()[: len(strengths), None]).sum(axis=0)
-    cells = [_Cells(channel, terms, score) for channel, terms in zip(channels, at_points, strict=True)]
+    n_strengths = len(strengths)
+    all_channels: list[OpenChannel | BinnedChannel] = [*channels, *binned]
+    rate_names = _unique_keys(channel.rates for channel in all_channels)
+    fit = _Fit(strengths, rate_names, mc_statistics)
+    open_terms = [_Terms.of_model(channel, fit) for channel in channels]
+    binned_terms = [_Terms.of_bins(channel, fit) for channel in binned]
 
-    changes = shapes([each.rows.bins for each in cells])
-    tables = [
-        each.terms.table(each.sums, each.rows.bins.centres, own) for each, own in zip(cells, changes, strict=True)
-    ]
-    tables += [terms.table(terms.values, c.centres, c.shapes) for c, terms in zip(binned, in_bins, strict=True)]
-    names = list(dict.fromkeys([*names, *(name for table in tables for name in table.shapes)]))
-    derivatives = [table.derivatives(names) for table in tables]
-    own = [information(each, table.variance) for each, table in zip(derivatives, tables, strict=True)]
-    total = np.sum(own, axis=0)
-    return [
-        list(each.partitions(*given(derivatives[i], tables[i].variance, total - own[i], len(strengths))))
-        for i, each in enumerate(cells)
-    ]
+    # Cut each open channel into fine cells, along what matters to a fit without bins and without shapes.
+    covariance = _scale_to_the_limit([*open_terms, *binned_terms], n_strengths)
+    direction = _efficient_direction(covariance, n_strengths)
+    all_cells = []
+    for channel, terms in zip(channels, open_terms, strict=True):
+        all_cells.append(_Cells(channel, terms, direction))
+
+    # Find u and D in all cells and bins, now with the shapes. The open channels come first.
+    tables = []
+    shape_changes = shapes([cells.partition.bins for cells in all_cells])
+    for cells, changes in zip(all_cells, shape_changes, strict=True):
+        tables.append(cells.terms.table(cells.sums, cells.partition.bins.centres, changes))
+    for binned_channel, terms in zip(binned, binned_terms, strict=True):
+        tables.append(terms.table(terms.values, binned_channel.centres, binned_channel.shapes))
+
+    nuisance_names = _unique_keys([rate_names] + [table.shapes for table in tables])
+    derivatives = []
+    informations = []
+    for table in tables:
+        derivatives.append(table.derivatives(nuisance_names))
+        informations.append(information(derivatives[-1], table.variance))
+    total_information = np.sum(informations, axis=0)
+
+    # Group the cells of each open channel, given what all other channels measure.
+    partitions = []
+    for index, cells in enumerate(all_cells):
+        elsewhere = total_information - informations[index]
+        conditional, known = given_other_channels(derivatives[index], tables[index].variance, elsewhere, n_strengths)
+        partitions.append(cells.grouped(conditional, known))
+    return partitions
+
+
+def _unique_keys(collections: Iterable[Iterable[str]]) -> list[str]:
+    """Return every name in the collections once, in the order of first appearance."""
+    return list(dict.fromkeys(itertools.chain.from_iterable(collections)))
+
+
+def _efficient_direction(covariance: NDArray, n_strengths: int) -> NDArray:
+    """Return the vector a for which a . u is the signal, less what the nuisance parameters can imitate of it.
+
+    For the strength s, a = C_s / C_ss. The vectors of several strengths are added.
+    """
+    strength_variances = covariance.diagonal()[:n_strengths, None]
+    return (covariance[:n_strengths] / strength_variances).sum(axis=0)
+
+
+class _Fit(NamedTuple):
+    """What all channels of the fit have in common."""
+
+    strengths: Sequence[Sequence[int]]  # the signal processes of each signal strength
+    rate_names: Sequence[str]  # the parameters that change a rate in any channel
+    mc_statistics: bool
 
 
 @dataclass(frozen=True, eq=False)
 class _Table:
-    """The variance of some bins, and the derivatives of their yields."""
+    """D and u of some bins."""
 
-    variance: NDArray
+    variance: NDArray  # (bins,)
     by_strength: NDArray  # (bins, strengths)
     by_rate: NDArray  # (bins, the parameters of all channels' rates)
-    shapes: dict[str, NDArray]
+    shapes: dict[str, NDArray]  # by parameter: (bins,)
 
     def derivatives(self, names: Sequence[str]) -> NDArray:
-        """Of shape (bins, strengths and then the named parameters), of which the rates come first."""
-        nuisances = np.pad(self.by_rate, ((0, 0), (0, len(names) - self.by_rate.shape[1])))
+        """Return u, of shape (bins, strengths + names). The names must start with those of the rates."""
+        n_shapes_only = len(names) - self.by_rate.shape[1]
+        by_nuisance = np.pad(self.by_rate, ((0, 0), (0, n_shapes_only)))
         for column, name in enumerate(names):
-            nuisances[:, column] += self.shapes.get(name, 0.0)
-        return np.hstack([self.by_strength, nuisances])
+            by_nuisance[:, column] += self.shapes.get(name, 0.0)
+        return np.hstack([self.by_strength, by_nuisance])
 
 
 class _Terms:
-    """What a channel's information is made of, each as coefficients of its densities: all of |w|, then all of w^2."""
+    """The terms of a channel's information, each as a linear combination of its densities.
 
-    def __init__(
-        self,
-        processes: NDArray,
-        net_share: NDArray,
-        values: NDArray,
-        rates: Changes,
-        names: Sequence[str],
-        strengths: Sequence[Sequence[int]],
-        mc_statistics: bool,
-    ) -> None:
-        self.processes, self.net_share, self.values = processes, net_share, values
-        self.members = np.array([np.isin(processes, each) for each in strengths])
-        self.is_signal = np.isin(processes, np.concatenate(strengths))
-        self.scale = np.ones(len(strengths))
-        none = np.zeros(len(processes))
-        self.background, self.mc_variance = (
-            np.append(net_share * ~self.is_signal, none),
-            np.append(none, ~self.is_signal),
-        )
-        self.variance = self.without_signal = self.background + mc_statistics * self.mc_variance
-        rows = [rates[name][processes] if name in rates else none for name in names]
-        self.rates = np.reshape(rows, (len(names), len(processes))).clip(max=FLOATING_WIDTH)
+    As in `Densities`, a part is a process or one sign of a signal, and there are two densities for each part: first
+    all those of |w|, then all those of w^2. So `background @ values` is the background at each point or in each bin.
+
+    Attributes:
+        processes: The process of each part.
+        net_share: Sum w / sum |w| of each part, which turns its density of |w| into its yield.
+        values: The densities, of shape (densities, points or bins).
+        is_scaled_by: Which parts each signal strength scales, of shape (strengths, parts).
+        is_signal: Which parts are signal.
+        signal_scale: The factor on the signal of each strength, which `_scale_to_the_limit` sets.
+        background: The coefficients of the background B, of shape (densities,).
+        mc_variance: The coefficients of its MC variance V.
+        variance: The coefficients of D.
+        rates: The relative change of each part at one sigma, of shape (rate parameters, parts).
+    """
+
+    def __init__(self, processes: NDArray, net_share: NDArray, values: NDArray, rates: Changes, fit: _Fit) -> None:
+        self.processes = processes
+        self.net_share = net_share
+        self.values = values
+        self.is_scaled_by = np.array([np.isin(processes, signals) for signals in fit.strengths])
+        self.is_signal = self.is_scaled_by.sum(axis=0) > 0
+        self.signal_scale = np.ones(len(fit.strengths))
+
+        zeros = np.zeros(len(processes))
+        self.background = np.append(net_share * ~self.is_signal, zeros)
+        self.mc_variance = np.append(zeros, ~self.is_signal)
+        self._variance_without_signal = self.background + fit.mc_statistics * self.mc_variance
+        self.variance = self._variance_without_signal
+
+        self.rates = np.zeros((len(fit.rate_names), len(processes)))
+        for row, name in enumerate(fit.rate_names):
+            if name in rates:
+                self.rates[row] = np.minimum(rates[name][processes], FLOATING_WIDTH)
 
     @classmethod
-    def of_bins(
-        cls, channel: BinnedChannel, names: Sequence[str], strengths: Sequence[Sequence[int]], mc_statistics: bool
-    ) -> "_Terms":
-        count, values = len(channel.yields), np.vstack([channel.yields, channel.variances])
-        return cls(np.arange(count), np.ones(count), values, channel.rates, names, strengths, mc_statistics)
+    def of_model(cls, channel: OpenChannel, fit: _Fit) -> "_Terms":
+        """Return the terms of an open channel, in which each point of the model counts as a bin."""
+        model = channel.model
+        return cls(model.processes, model.net_share, model.values, channel.rates, fit)
+
+    @classmethod
+    def of_bins(cls, channel: BinnedChannel, fit: _Fit) -> "_Terms":
+        """Return the terms of a binned channel, whose yields and variances take the place of the densities."""
+        n_processes = len(channel.yields)
+        values = np.vstack([channel.yields, channel.variances])
+        return cls(np.arange(n_processes), np.ones(n_processes), values, channel.rates, fit)
 
     @property
-    def strength(self) -> NDArray:
-        """The factor on each process: 1 for a background."""
-        return self.scale @ self.members + ~self.is_signal
+    def part_scale(self) -> NDArray:
+        """The factor on each part: that of its strength for a signal, and 1 for a background."""
+        return self.signal_scale @ self.is_scaled_by + ~self.is_signal
 
     @property
     def derivatives(self) -> NDArray:
-        """Of shape (strengths and then rates, densities)."""
-        of_yields = np.vstack([self.members, self.rates]) * (self.strength * self.net_share)
-        return np.hstack([of_yields, np.zeros_like(of_yields)])
+        """The coefficients of u, of shape (strengths + rate parameters, densities)."""
+        relative_changes = np.vstack([self.is_scaled_by, self.rates])
+        of_sizes = relative_changes * (self.part_scale * self.net_share)
+        of_squares = np.zeros_like(of_sizes)  # no yield depends on the densities of w^2
+        return np.hstack([of_sizes, of_squares])
 
     def rescale(self, factors: NDArray) -> None:
-        """In the test of a signal, 2/3 of it add to the variance."""
-        self.scale = self.scale * factors
-        self.variance = self.without_signal + 2 / 3 * np.abs(self.derivatives[: len(factors)]).mean(axis=0)
+        """Multiply the signal of each strength by a factor, and update D = B + V + 2/3 |S|."""
+        self.signal_scale = self.signal_scale * factors
+        signal = np.abs(self.derivatives[: len(factors)]).mean(axis=0)  # one strength is tested at a time
+        self.variance = self._variance_without_signal + 2 / 3 * signal
 
     def information(self) -> NDArray:
-        return self.derivatives @ information(self.values.T, self.variance @ self.values) @ self.derivatives.T
+        """Return the channel's information matrix on the strengths and the rate parameters."""
+        on_densities = information(self.values.T, self.variance @ self.values)  # (densities, densities)
+        return self.derivatives @ on_densities @ self.derivatives.T
 
     def table(self, sums: NDArray, centres: NDArray, shapes: Changes) -> _Table:
-        """For bins with these sums of the densities, of shape (densities, bins)."""
-        smooth = {}
-        if shapes:
-            sizes, variances = np.split(sums, 2)
-            processes, first_part = np.unique(self.processes, return_index=True)
-            is_part = self.processes == processes[:, None]
-            yields = (is_part * self.net_share) @ sizes
-            smoother = Smoother(yields, is_part @ variances, centres, self.is_signal[first_part])
-            changes = smoother(np.array([change[processes] for change in shapes.values()]))
-            smooth = dict(zip(shapes, self.strength[first_part] @ changes, strict=True))
-        by_strength, by_rate = np.split((self.derivatives @ sums).T, [len(self.scale)], axis=1)
-        return _Table(self.variance @ sums, by_strength, by_rate, smooth)
+        """Return D and u of bins that have these sums of the densities, of shape (densities, bins)."""
+        derivatives = (self.derivatives @ sums).T
+        by_strength, by_rate = np.split(derivatives, [len(self.signal_scale)], axis=1)
+        by_shape = self._smooth_shapes(sums, centres, shapes) if shapes else {}
+        return _Table(self.variance @ sums, by_strength, by_rate, by_shape)
+
+    def _smooth_shapes(self, sums: NDArray, centres: NDArray, shapes: Changes) -> dict[str, NDArray]:
+        """Return each shape's change of the total yield of each bin, without the noise of the simulation."""
+        part_sizes, part_variances = np.split(sums, 2)
+        processes, first_part = np.unique(self.processes, return_index=True)
+        is_part = self.processes == processes[:, None]  # (processes, parts)
+        yields = (is_part * self.net_share) @ part_sizes
+        variances = is_part @ part_variances
+        smoother = Smoother(yields, variances, centres, self.is_signal[first_part])
+
+        changes = np.array([change[processes] for change in shapes.values()])  # (shapes, processes, bins)
+        total_changes = self.part_scale[first_part] @ smoother(changes)  # (shapes, bins)
+        return dict(zip(shapes, total_changes, strict=True))
 
 
 def _scale_to_the_limit(channels: Sequence[_Terms], n_strengths: int) -> NDArray:
-    """Bring each signal to its expected limit, so that its normalisation drops out. Gives the covariance there."""
+    """Bring each signal to its expected limit, so that its normalisation drops out, and return C there."""
 
     def covariance() -> NDArray:
         total = np.sum([terms.information() for terms in channels], axis=0)
-        return np.linalg.inv(total + prior(len(total), np.zeros((n_strengths, n_strengths))))
+        nothing_known = np.zeros((n_strengths, n_strengths))
+        return np.linalg.inv(total + prior(len(total), nothing_known))
 
-    totals = np.zeros(n_strengths)
+    # Start from one event of each signal in all channels together.
+    signal_totals = np.zeros(n_strengths)
     for terms in channels:
-        totals += np.abs(terms.derivatives[:n_strengths]) @ np.abs(terms.values).sum(axis=1)
+        density_totals = np.abs(terms.values).sum(axis=1)
+        signal_totals += np.abs(terms.derivatives[:n_strengths]) @ density_totals
     for terms in channels:
-        terms.scale = 1 / totals
-    for _ in range(4):
-        limits = 1.96 * np.sqrt(covariance().diagonal()[:n_strengths])
+        terms.signal_scale = 1 / signal_totals
+
+    for _ in range(SCALING_ROUNDS):
+        strength_variances = covariance().diagonal()[:n_strengths]
+        limits = 1.96 * np.sqrt(strength_variances)  # at 95% CL
         for terms in channels:
             terms.rescale(limits)
     return covariance()
 
 
 class _Cells:
-    """The fine cells of an open channel, filled with its events and with the model."""
+    """The fine cells of an open channel, filled with its events and with the model.
 
-    def __init__(self, channel: OpenChannel, terms: _Terms, score: NDArray) -> None:
-        self.ks, self.terms, model = channel.ks, terms, channel.model
-        # Several signals get regions too, or no bin could tell them apart.
-        has_region = terms.background + np.append(terms.is_signal, 0 * terms.is_signal) * (len(terms.scale) > 1)
-        rule = fine_cells(model, score @ terms.derivatives, terms.variance, has_region)
-        point_cells = rule.cells_of_densities(model.values)
-        row_of_cell = populated_rows(np.bincount(point_cells, terms.variance @ model.values, rule.n_cells), rule)
-        self.rows = Partition.filled(rule, channel.events, rule.cells(channel.events.scores)).grouped(row_of_cell)
-        self.sums = sum_rows(model.values.T, row_of_cell[point_cells]).T
+    Attributes:
+        partition: The simulated events, with one bin for each cell that the model populates.
+        sums: The model's densities in those bins, of shape (densities, bins).
+    """
 
-    def partitions(self, derivatives: NDArray, known: NDArray) -> Iterator[Partition]:
-        simulated = np.column_stack([self.rows.sums.background, self.rows.sums.background_variance])
+    def __init__(self, channel: OpenChannel, terms: _Terms, direction: NDArray) -> None:
+        self.ks = channel.ks
+        self.terms = terms
+        model = channel.model
+
+        may_have_region = terms.background.copy()  # not zero for the density of |w| of each background
+        if len(terms.signal_scale) > 1:  # several signals get regions too, or no bin could tell them apart
+            may_have_region[: len(terms.is_signal)] += terms.is_signal
+        # The cells are intervals of the sensitivity a . u / D.
+        rule = fine_cells(model, direction @ terms.derivatives, terms.variance, may_have_region)
+
+        cell_of_point = rule.cells_of_densities(model.values)
+        cell_variances = np.bincount(cell_of_point, terms.variance @ model.values, rule.n_cells)
+        row_of_cell = populated_rows(cell_variances, rule)
+        self.sums = sum_rows(model.values.T, row_of_cell[cell_of_point]).T
+
+        cell_of_event = rule.cells(channel.events.scores)
+        self.partition = Partition.filled(rule, channel.events, cell_of_event).grouped(row_of_cell)
+
+    def grouped(self, derivatives: NDArray, known: NDArray) -> list[Partition]:
+        """Return the cells grouped into bins for each k. The arguments come from `given_other_channels`."""
+        event_sums = self.partition.sums
+        simulated = np.column_stack([event_sums.background, event_sums.background_variance])
         modelled = self.sums.T @ np.column_stack([self.terms.background, self.terms.mc_variance])
-        grouping = Grouping.of(simulated, modelled, self.terms.variance @ self.sums, derivatives, known)
-        order, n_supported = grouping.merge_order() if self.ks else ([], 0)
+        variance = self.terms.variance @ self.sums
+        grouping = Grouping.of(simulated, modelled, variance, derivatives, known)
+        if not self.ks:
+            return []
+
+        order, n_supported = grouping.merge_order()
+        partitions = []
         for k in self.ks:
-            group = grouping.refined(grouping.groups(order, min(k, n_supported)))
-            yield self.rows.grouped(group, n_starved=max(min(k, len(group)) - n_supported, 0))
+            n_possible = min(k, len(variance))
+            n_bins = min(n_possible, n_supported)
+            bin_of_cell = grouping.refined(grouping.groups(order, n_bins))
+            partitions.append(self.partition.grouped(bin_of_cell, n_starved=n_possible - n_bins))
+        return partitions

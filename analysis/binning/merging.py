@@ -28,19 +28,20 @@ class BinSums(NamedTuple):
 
 
 def effective_events(background: NDArray, variance: NDArray) -> NDArray[np.float64]:
-    """(sum w)^2 / sum w^2; zero where the sum is not positive, infinite where it is exact."""
+    """Return (sum w)^2 / sum w^2. It is zero where the sum is not positive, and infinite where the sum is exact."""
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.where(background > 0, background**2 / variance, 0.0)
 
 
 def is_starved(background: NDArray, variance: NDArray) -> NDArray[np.bool_]:
-    """Which bins have too few effective events."""
+    """Return which bins have too few effective events."""
     return effective_events(background, variance) < STARVED_BELOW
 
 
 def require_positive_background(weights: NDArray) -> None:
-    """No binning can mend a background whose signed weights sum to nothing."""
-    if (total := weights.sum()) <= 0:
+    """Raise an error unless the signed weights have a positive sum. No binning could mend that."""
+    total = weights.sum()
+    if total <= 0:
         raise AnalysisError(f"the total background is {total:.4g}; bins need a positive one")
 
 
@@ -51,7 +52,7 @@ def guard(
     signal: ArrayLike | None = None,
     signal_variance: ArrayLike | None = None,
 ) -> NDArray[np.intp]:
-    """The new number of each bin once those that are unsafe to fit have joined their nearest neighbours.
+    """Return the new number of each bin once those that are unsafe to fit have joined their nearest neighbours.
 
     Args:
         background: Each bin's signed sum of weights over all background processes.
@@ -64,87 +65,134 @@ def guard(
         raise AnalysisError("the guard needs both the signal and its variance, or neither")
     if signal is None or signal_variance is None:
         signal = signal_variance = np.zeros(np.shape(background))
-    sums = BinSums(*(np.array(values, float) for values in (signal, signal_variance, background, variance, centres)))
+    sums = BinSums(
+        signal=np.array(signal, float),
+        signal_variance=np.array(signal_variance, float),
+        background=np.array(background, float),
+        background_variance=np.array(variance, float),
+        centres=np.array(centres, float),
+    )
     return guard_channels([sums])[0]
 
 
 def guard_channels(channels: Sequence[BinSums]) -> list[NDArray[np.intp]]:
-    """`guard` for the channels of one fit, in which the noise of each is weighed against the information of all."""
-    if not channels:
-        return []
+    """Return the new number of each bin in each channel of one fit, as `guard` does for a single channel.
+
+    The noise of all channels is weighed against the information of all, and the noisiest channel merges first.
+    """
     mergers = [_Merger(sums) for sums in channels]
-    for merger in mergers:
+    noise = np.zeros(len(mergers))
+    information = np.zeros(len(mergers))
+    for channel, merger in enumerate(mergers):
         merger.merge_starved_bins()
-    noise, information = np.array([merger.signal_noise() for merger in mergers]).T
+        noise[channel], information[channel] = merger.noise_and_information()
+
     while noise.any() and noise.sum() > MAX_NOISE_SHARE * information.sum():
-        channel = noise.argmax()
-        mergers[channel].merge_least_precise_bin()
-        noise[channel], information[channel] = mergers[channel].signal_noise()
+        noisiest = noise.argmax()
+        mergers[noisiest].merge_least_precise_bin()
+        noise[noisiest], information[noisiest] = mergers[noisiest].noise_and_information()
     return [merger.mapping() for merger in mergers]
+
+
+class _SignalShape(NamedTuple):
+    """The signal in the bins that are left, beside its best imitation by a rescaled background."""
+
+    signal: NDArray
+    signal_variance: NDArray  # from the simulation's statistics
+    imitation: NDArray
+    imitation_variance: NDArray  # from the simulation's statistics
+    fit_variance: NDArray  # that of the bin in a fit: the background plus its MC variance
 
 
 class _Merger:
     """The bins of one channel while they are merged. A merged bin keeps the place and centre of the one it joined."""
 
     def __init__(self, sums: BinSums) -> None:
-        if sums.centres.ndim != 2 or any(values.shape != sums.centres.shape[:1] for values in sums[:-1]):
+        columns = (sums.signal, sums.signal_variance, sums.background, sums.background_variance)
+        one_for_each_bin = all(column.shape == sums.centres.shape[:1] for column in columns)
+        if sums.centres.ndim != 2 or not one_for_each_bin:
             raise AnalysisError("the guard needs one yield, one variance and one centre for each bin")
-        if not all(np.isfinite(values).all() for values in sums) or (sums.background_variance < 0).any():
+        all_finite = all(np.isfinite(values).all() for values in sums)
+        if not all_finite or (sums.background_variance < 0).any():
             raise AnalysisError("the guard needs finite yields and centres, and finite variances of zero or more")
         require_positive_background(sums.background)
-        self.sums, self.neighbours = np.array(sums[:-1], float), _Neighbours(sums.centres)
-        self.is_alive, self.merges = self.neighbours.is_alive, list[tuple[int, int]]()
+
+        self.sums = np.array(columns, float)  # (4, bins)
+        self.signal, _, self.background, self.background_variance = self.sums  # views, which follow every merge
+        self.neighbours = _Neighbours(sums.centres)
+        self.is_alive = self.neighbours.is_alive
+        self.merges: list[tuple[int, int]] = []
 
     def mapping(self) -> NDArray[np.intp]:
-        """The new number of each bin."""
+        """Return the new number of each bin."""
         number = self.is_alive.cumsum() - 1
-        for joining, joined in reversed(self.merges):
+        for joining, joined in reversed(self.merges):  # backwards, so that the number of `joined` is final
             number[joining] = number[joined]
         return number
 
     def merge_starved_bins(self) -> None:
-        """The poorest first."""
-        events = effective_events(*self.sums[2:])
-        queue = sorted((events[index], index) for index in np.flatnonzero(is_starved(*self.sums[2:])).tolist())
+        """Merge each starved bin into its nearest neighbour, the poorest first, until none is starved."""
+        events = effective_events(self.background, self.background_variance)
+        starved = np.flatnonzero(events < STARVED_BELOW).tolist()
+        queue = sorted((events[index], index) for index in starved)
         while queue and self.neighbours.n_alive > 1:
-            when_queued, poorest = heapq.heappop(queue)
-            if self.is_alive[poorest] and events[poorest] == when_queued:
-                joined = self._merge(poorest)
-                events[joined] = effective_events(*self.sums[2:, joined])
-                if events[joined] < STARVED_BELOW:
-                    heapq.heappush(queue, (events[joined], joined))
+            events_when_queued, poorest = heapq.heappop(queue)
+            if not self.is_alive[poorest] or events[poorest] != events_when_queued:  # the entry is out of date
+                continue
+            joined = self._merge(poorest)
+            events[joined] = effective_events(self.background[joined], self.background_variance[joined])
+            if events[joined] < STARVED_BELOW:
+                heapq.heappush(queue, (events[joined], joined))
 
     def merge_least_precise_bin(self) -> None:
-        """Chosen by relative errors alone: a choice by what the bins hold would collect their fluctuations."""
-        signal, signal_variance, flat, flat_variance, _ = self._shape
-        size = signal**2 + flat**2  # zero in a bin without signal, if a peak and a dip cancel over the other bins
-        noise = signal_variance + BACKGROUND_NOISE * flat_variance
-        error = np.divide(noise, size, out=np.full(len(size), np.inf), where=size > 0)
-        self._merge(np.flatnonzero(self.is_alive)[error.argmax()])
-        del self._shape
+        """Merge the bin whose signal has the largest relative error.
 
-    def signal_noise(self) -> tuple[float, float]:
-        """The information on mu that noise alone would give, and the information beyond that.
+        A choice by what the bins hold would collect their fluctuations.
+        """
+        shape = self._shape
+        # This is zero in a bin without signal, if a peak and a dip cancel over the other bins.
+        squared_size = shape.signal**2 + shape.imitation**2
+        noise = shape.signal_variance + BACKGROUND_NOISE * shape.imitation_variance
+        squared_error = np.full(len(noise), np.inf)
+        np.divide(noise, squared_size, out=squared_error, where=squared_size > 0)
+        alive = np.flatnonzero(self.is_alive)
+        self._merge(alive[squared_error.argmax()])
+        del self._shape  # so that it is computed again
+
+    def noise_and_information(self) -> tuple[float, float]:
+        """Return the information on mu that noise alone would give, and the information beyond that.
 
         The total rate is left out, since any uncertainty may take it away: then noise would be all that is left.
         """
-        if self.neighbours.n_alive == 1 or not self.sums[0].any():
+        if self.neighbours.n_alive == 1 or not self.signal.any():
             return 0.0, 0.0
-        signal, signal_variance, flat, flat_variance, variance = self._shape
-        of_signal, of_background = (signal_variance / variance).sum(), (flat_variance / variance).sum()
-        information = ((signal - flat) ** 2 / variance).sum() - of_signal - of_background
-        return of_signal + BACKGROUND_NOISE * of_background, information
+        shape = self._shape
+        # On average, the MC variance of S - imitation adds to its square.
+        apparent = ((shape.signal - shape.imitation) ** 2 / shape.fit_variance).sum()
+        signal_noise = (shape.signal_variance / shape.fit_variance).sum()
+        background_noise = (shape.imitation_variance / shape.fit_variance).sum()
+        noise = signal_noise + BACKGROUND_NOISE * background_noise
+        return noise, apparent - signal_noise - background_noise
 
     @cached_property
-    def _shape(self) -> tuple[NDArray, NDArray, NDArray, NDArray, NDArray]:
-        """The signal, and its best imitation by the background, each with its MC variance; the variance of a fit."""
+    def _shape(self) -> _SignalShape:
+        """The signal and its imitation, purity x background, which is fitted to it by least squares."""
         signal, signal_variance, background, background_variance = self.sums.compress(self.is_alive, axis=1)
-        variance = background + background_variance
-        share = background**2 / variance / (background**2 / variance).sum()
-        purity, free = share @ (signal / background), 1 - share
-        return signal, free * signal_variance, purity * background, free * purity**2 * background_variance, variance
+        fit_variance = background + background_variance
+        precision = background**2 / fit_variance  # of S / B in each bin
+        share = precision / precision.sum()
+        purity = share @ (signal / background)
+        unabsorbed = 1 - share  # the part of a bin's noise that the fitted purity does not follow
+        return _SignalShape(
+            signal=signal,
+            signal_variance=unabsorbed * signal_variance,
+            imitation=purity * background,
+            imitation_variance=unabsorbed * purity**2 * background_variance,
+            fit_variance=fit_variance,
+        )
 
     def _merge(self, joining: int) -> int:
+        """Add a bin to its nearest neighbour, and return that neighbour."""
         nearest = self.neighbours.remove(joining)
         self.sums[:, nearest] += self.sums[:, joining]
         self.merges.append((joining, nearest))
@@ -155,25 +203,35 @@ class _Neighbours:
     """Points that are removed one by one. A tree finds their neighbours, or 20,000 bins would take many seconds."""
 
     def __init__(self, points: NDArray) -> None:
-        self.points, self.is_alive, self.n_alive = points, np.ones(len(points), bool), len(points)
-        self._in_tree = np.zeros(0, np.intp)
+        self.points = points
+        self.is_alive = np.ones(len(points), bool)
+        self.n_alive = len(points)
+        self._in_tree = np.zeros(0, np.intp)  # the points that were alive when the tree was built
 
     def remove(self, index: int) -> int:
-        """Remove a point, and give the nearest that is left; of several, the first."""
-        self.is_alive[index], self.n_alive = False, self.n_alive - 1
-        near = np.flatnonzero(self.is_alive) if self.n_alive < FEW_BINS else self._nearest_few(self.points[index])
-        return int(near[np.square(self.points[near] - self.points[index]).sum(axis=1).argmin()])
+        """Remove a point, and return the nearest that is left; of several, the first."""
+        self.is_alive[index] = False
+        self.n_alive -= 1
+        point = self.points[index]
+        candidates = np.flatnonzero(self.is_alive) if self.n_alive < FEW_BINS else self._nearest_few(point)
+        squared_distances = np.square(self.points[candidates] - point).sum(axis=1)
+        return int(candidates[squared_distances.argmin()])
 
     def _nearest_few(self, point: NDArray) -> NDArray[np.intp]:
+        """Return some living points in rising order, among which are all that are nearest to the given one."""
         from scipy.spatial import KDTree
 
-        if not 0 < len(self._in_tree) < 1.2 * self.n_alive:
+        is_stale = len(self._in_tree) >= 1.2 * self.n_alive  # many of its points have been removed
+        if len(self._in_tree) == 0 or is_stale:
             self._in_tree = np.flatnonzero(self.is_alive)
             self._tree = KDTree(self.points[self._in_tree])
+
         for count in (8, 64):
-            distance, places = self._tree.query(point, count)
+            distances, places = self._tree.query(point, count)
             near = self._in_tree[places]
+            is_alive = self.is_alive[near]
             # Unless a farther point was found too, one that ties with the nearest may be missing.
-            if (self.is_alive[near] & (distance * (1 + 1e-9) < distance[-1])).any():
-                return np.sort(near[self.is_alive[near]])
+            is_before_farthest = distances * (1 + 1e-9) < distances[-1]
+            if (is_alive & is_before_farthest).any():
+                return np.sort(near[is_alive])
         return np.flatnonzero(self.is_alive)

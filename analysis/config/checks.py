@@ -1,5 +1,7 @@
 """The checks that span the sections of analysis.yaml."""
 
+from typing import Any
+
 from analysis.config.base import NAME, NAME_RULE, Key, Mistake
 from analysis.config.classifier import External, Onnx
 from analysis.config.expression import names_behind, parse
@@ -7,6 +9,7 @@ from analysis.config.inputs import (
     BUILT_IN_SELECTIONS,
     GENERATOR_WEIGHT,
     NO_SELECTION,
+    EraDataset,
     Expressions,
     era_key,
     split_selection,
@@ -20,113 +23,182 @@ from analysis.errors import AnalysisError, suggestion
 
 def check_analysis(config: Analysis) -> None:
     """Raise a `Mistake` for the first key that does not fit with the others."""
-    for check in (_names, _eras, _datasets, _processes, _selection, _weights, _parameters):
-        check(config)
+    _check_names(config)
+    _check_eras(config)
+    for dataset in config.all_datasets.values():
+        _check_dataset(config, dataset)
+    _check_processes(config)
+    _check_classifier(config)
+    _check_classifier_inputs(config)
+    _check_selection(config)
+    _check_weights(config)
+    _check_parameters(config)
 
 
-def _names(config: Analysis) -> None:
-    keys: list[Key] = [
-        (section, name)
-        for section in ("processes", "uncertainties", "normalisations", "eras")
-        for name in getattr(config, section)
-    ]
-    keys += [(*era_key(era), "corrections", name) for era, each in config.all_eras.items() for name in each.corrections]
+def _check_names(config: Analysis) -> None:
+    """Check that every name that the user chose follows `NAME_RULE`."""
+    keys: list[Key] = []
+    for section in ("processes", "uncertainties", "normalisations", "eras"):
+        for name in getattr(config, section):
+            keys.append((section, name))
+    for era_name, era in config.all_eras.items():
+        for name in era.corrections:
+            keys.append((*era_key(era_name), "corrections", name))
     if isinstance(config.selection, Expressions):
-        keys += [("selection", "channels", name) for name in config.selection.channels]
+        for name in config.selection.channels:
+            keys.append(("selection", "channels", name))
+
     for key in keys:
         if not NAME.fullmatch(str(key[-1])):
             raise Mistake(key, NAME_RULE)
 
 
-def _eras(config: Analysis) -> None:
+def _check_eras(config: Analysis) -> None:
+    """Check that every era has simulation, and that all eras or none have collision data."""
     for key in ("datasets", "luminosity"):
         if config.eras and getattr(config, key):
             raise Mistake((key,), f"with 'eras', each era has its own '{key}'; move this there")
+
     for name, era in config.all_eras.items():
-        if all(dataset.data for dataset in era.datasets.values()):
+        if all(entry.data for entry in era.datasets.values()):
             raise Mistake((*era_key(name), "datasets"), "there is no simulated dataset")
         require_file(config, (*era_key(name), "golden_json"), era.golden_json)
-    with_data = {source.era for source in config.all_datasets.values() if source.entry.data}
+
+    eras_with_data = {dataset.era for dataset in config.all_datasets.values() if dataset.entry.data}
     for name in config.eras:
-        if with_data and name not in with_data:
+        if eras_with_data and name not in eras_with_data:
             raise Mistake(("eras", name, "datasets"), "this era has no collision data while others have")
 
 
-def _datasets(config: Analysis) -> None:
-    real = [name for name, source in config.all_datasets.items() if source.entry.files]
-    for source in config.all_datasets.values():
-        dataset = source.entry
-        if not dataset.files and not config.simulation:
-            raise Mistake(source.key, "the key 'files' is missing or empty")
-        if not dataset.files and real:
-            cause = f"the demo's invented events cannot stand in for it beside the real files of {real[0]!r}"
-            raise Mistake(source.key, f"the key 'files' is missing or empty, and {cause}")
-        if not all(entry.strip() for entry in dataset.files):
-            raise Mistake((*source.key, "files"), "an entry is empty")
-        require_known((*source.key, "replaces"), dataset.replaces, config.all_eras[source.era].datasets, "dataset")
-        if dataset.process:
-            require_known((*source.key, "process"), [dataset.process], config.processes, "process")
-        if dataset.cross_section and not source.luminosity:
-            owner = f"era {source.era!r}" if source.era else "analysis"
-            raise Mistake((*source.key, "cross_section"), f"a cross section needs the {owner}'s 'luminosity', in 1/fb")
+def _check_dataset(config: Analysis, dataset: EraDataset) -> None:
+    """Check that a dataset has files, that what it names exists, and that it can be normalised."""
+    entry = dataset.entry
+    if not entry.files:
+        _require_demo(config, dataset)
+    if not all(path.strip() for path in entry.files):
+        raise Mistake((*dataset.key, "files"), "an entry is empty")
+
+    era = config.all_eras[dataset.era]
+    require_known((*dataset.key, "replaces"), entry.replaces, era.datasets, "dataset")
+    if entry.process:
+        require_known((*dataset.key, "process"), [entry.process], config.processes, "process")
+
+    if entry.cross_section and not dataset.luminosity:
+        owner = f"era {dataset.era!r}" if dataset.era else "analysis"
+        raise Mistake((*dataset.key, "cross_section"), f"a cross section needs the {owner}'s 'luminosity', in 1/fb")
 
 
-def _processes(config: Analysis) -> None:
+def _require_demo(config: Analysis, without_files: EraDataset) -> None:
+    """Refuse a dataset without files, unless the simulator invents the events of all datasets."""
+    if not config.simulation:
+        raise Mistake(without_files.key, "the key 'files' is missing or empty")
+    for name, dataset in config.all_datasets.items():
+        if dataset.entry.files:
+            cause = f"the demo's invented events cannot stand in for it beside the real files of {name!r}"
+            raise Mistake(without_files.key, f"the key 'files' is missing or empty, and {cause}")
+
+
+def _check_processes(config: Analysis) -> None:
+    """Check that there are a signal and a background, and that every process has events or a ready histogram."""
     if config.simulation:
         require_known(("simulation", "normalisations"), config.simulation.normalisations, config.processes, "process")
-    if not any(process.signal for process in config.processes.values()):
+    if not config.signal_names:
         raise Mistake(("processes",), "there is no signal; mark a process with 'signal: true'")
-    if all(process.signal for process in config.processes.values()):
+    if len(config.signal_names) == len(config.processes):
         raise Mistake(("processes",), "there is no background; every process has 'signal: true'")
-    datasets = [source.entry for source in config.all_datasets.values()]
-    ready = {name.rpartition("/")[2] for region in config.regions.values() for name in region.histograms}
+
+    supplied: set[str | None] = set()
+    for dataset in config.all_datasets.values():
+        if dataset.entry.process_column:  # its events may be of any process
+            return
+        supplied.add(dataset.entry.process)
+    for region in config.regions.values():
+        for name in region.histograms:  # named PROCESS or ERA/PROCESS
+            supplied.add(name.rpartition("/")[2])
     for name in config.processes:
-        if name not in ready and not any(dataset.process == name or dataset.process_column for dataset in datasets):
+        if name not in supplied:
             raise Mistake(("processes", name), f"no dataset has 'process: {name}'")
 
 
-def _selection(config: Analysis) -> None:
-    selection, classifier = config.selection, config.classifier
+def _check_classifier(config: Analysis) -> None:
+    """Check that the classifier's files exist, and that one from elsewhere names its scores."""
+    classifier = config.classifier
+    file_key = "model" if isinstance(classifier, Onnx) else "kind"
     for file in classifier.files:
-        require_file(config, ("classifier", "model" if isinstance(classifier, Onnx) else "kind"), str(file))
-    if isinstance(classifier, External | Onnx) and len(set(classifier.scores)) < max(len(classifier.scores), 1):
-        raise Mistake(("classifier", "scores"), "name each score column once")
+        require_file(config, ("classifier", file_key), str(file))
+
+    if isinstance(classifier, External | Onnx):
+        has_repeats = len(set(classifier.scores)) < len(classifier.scores)
+        if has_repeats or not classifier.scores:
+            raise Mistake(("classifier", "scores"), "name each score column once")
+
+
+def _check_classifier_inputs(config: Analysis) -> None:
+    """Check that the selection gives the features that the classifier needs, and none if it takes none."""
+    selection = config.selection
+    classifier = config.classifier
+    has_features = isinstance(selection, Expressions) and bool(selection.features or selection.objects)
     if isinstance(classifier, External):
-        if isinstance(selection, Expressions) and (selection.features or selection.objects):
+        if has_features:
             raise Mistake(("selection", "features"), "an external classifier takes no features, only its 'scores'")
-    elif selection is None and classifier.gives_scores:
-        raise Mistake(
-            (), "the key 'selection' is missing: give vh_bb, my_file.py:my_function, or 'cuts' and 'features'"
-        )
-    elif isinstance(selection, Expressions):
-        if not selection.features and not selection.objects and classifier.gives_scores:
-            raise Mistake(("selection",), "the classifier needs 'features'; with fixed bins, say 'classifier: none'")
-        sets = [*selection.objects, *selection.feature_sets, "all"]
-        for key, name in named_features(config):
-            if list_of(name) not in selection.objects:
-                require_known(key, [name], valid_features(config, key, selection.features, sets), "feature or set")
-    if isinstance(selection, str):
-        if parts := split_selection(selection):
-            require_file(config, ("selection",), parts[0])
-        elif selection not in BUILT_IN_SELECTIONS:
-            hint = suggestion(selection, BUILT_IN_SELECTIONS) or "; give vh_bb, my_file.py:my_function, or 'cuts'"
-            raise Mistake(("selection",), f"unknown selection {selection!r}{hint}")
-        for path in config.selection_files:
-            require_file(config, ("selection_files",), path)
-    elif config.selection_files:
+        return
+
+    if selection is None and classifier.gives_scores:
+        cause = "the key 'selection' is missing: give vh_bb, my_file.py:my_function, or 'cuts' and 'features'"
+        raise Mistake((), cause)
+    if not isinstance(selection, Expressions):  # the features of a selection in Python show only when it runs
+        return
+    if classifier.gives_scores and not has_features:
+        raise Mistake(("selection",), "the classifier needs 'features'; with fixed bins, say 'classifier: none'")
+
+    sets = [*selection.objects, *selection.feature_sets, "all"]
+    for key, name in named_features(config):
+        if list_of(name) not in selection.objects:
+            valid = valid_features(config, key, selection.features, sets)
+            require_known(key, [name], valid, "feature or set")
+
+
+def _check_selection(config: Analysis) -> None:
+    if isinstance(config.selection, str):
+        _check_python_selection(config, config.selection)
+        return
+    if config.selection_files:
         raise Mistake(("selection_files",), "only a selection in Python reads files of its own")
-    else:
-        _expressions(config, selection or NO_SELECTION)
+    selection = config.selection or NO_SELECTION
+    _check_feature_sets(selection)
+    _check_selection_options(config, selection)
 
 
-def _expressions(config: Analysis, selection: Expressions) -> None:
+def _check_python_selection(config: Analysis, selection: str) -> None:
+    """Check that the selection is built in or in a file that exists, and that the files that it reads exist."""
+    file_and_function = split_selection(selection)
+    if file_and_function:
+        require_file(config, ("selection",), file_and_function[0])
+    elif selection not in BUILT_IN_SELECTIONS:
+        hint = suggestion(selection, BUILT_IN_SELECTIONS) or "; give vh_bb, my_file.py:my_function, or 'cuts'"
+        raise Mistake(("selection",), f"unknown selection {selection!r}{hint}")
+    for path in config.selection_files:
+        require_file(config, ("selection_files",), path)
+
+
+def _check_feature_sets(selection: Expressions) -> None:
+    known = [*selection.features, *selection.objects]
     for name, members in selection.feature_sets.items():
-        plain = [member for member in members if list_of(member) not in selection.objects]
-        require_known(("selection", "feature_sets", name), plain, [*selection.features, *selection.objects], "feature")
-    options = {era_key(era): each.selection_options for era, each in {"": config, **config.eras}.items()}
-    options |= {each.key: each.entry.selection_options for each in config.all_datasets.values() if not each.subtracted}
-    for owner, own_options in options.items():
-        for name, value in own_options.items():
+        outside_objects = [member for member in members if list_of(member) not in selection.objects]
+        require_known(("selection", "feature_sets", name), outside_objects, known, "feature")
+
+
+def _check_selection_options(config: Analysis, selection: Expressions) -> None:
+    """Check that every option, at any level, replaces an entry of `define` by a valid expression."""
+    options_at: dict[Key, dict[str, Any]] = {(): config.selection_options}
+    for name, era in config.eras.items():
+        options_at[era_key(name)] = era.selection_options
+    for dataset in config.all_datasets.values():
+        if not dataset.subtracted:
+            options_at[dataset.key] = dataset.entry.selection_options
+
+    for owner, options in options_at.items():
+        for name, value in options.items():
             key = (*owner, "selection_options", name)
             require_known(key, [name], selection.define, "entry of selection.define")
             try:
@@ -135,21 +207,25 @@ def _expressions(config: Analysis, selection: Expressions) -> None:
                 raise Mistake(key, str(error)) from None
 
 
-def _weights(config: Analysis) -> None:
+def _check_weights(config: Analysis) -> None:
+    """Refuse a `weight` that would apply the generator's weight a second time."""
     selection = config.selection if isinstance(config.selection, Expressions) else NO_SELECTION
-    for source in config.all_datasets.values():
-        if not source.entry.cross_section:
+    for dataset in config.all_datasets.values():
+        if not dataset.entry.cross_section:
             continue
-        generator = source.entry.generator_weight or GENERATOR_WEIGHT
-        applied = {name.casefold() for name in names_behind(generator, selection.define)}
-        for key, weight in ((source.key, source.entry.weight), (("selection",), selection.weight)):
-            for name in sorted(names_behind(weight or "1", selection.define)):
+        generator_weight = dataset.entry.generator_weight or GENERATOR_WEIGHT
+        applied = {name.casefold() for name in names_behind(generator_weight, selection.define)}
+        weight_at = {dataset.key: dataset.entry.weight, ("selection",): selection.weight}
+        for key, weight in weight_at.items():
+            used = names_behind(weight or "1", selection.define)
+            for name in sorted(used):
                 if name.casefold() in applied:
                     cause = f"with a 'cross_section', {name} is already applied; 'weight' holds only further factors"
                     raise Mistake((*key, "weight"), cause)
 
 
-def _parameters(config: Analysis) -> None:
+def _check_parameters(config: Analysis) -> None:
+    """Check that no two parameters of the fit clash, and that each applies to something that exists."""
     for name in config.uncertainties:
         require_free_name(config, ("uncertainties", name), name)
     for name, factor in config.normalisations.items():

@@ -53,9 +53,9 @@ def _check_correction(config: Analysis, key: Key, name: str, correction: Correct
 
 def require_one_process_a_dataset(config: Analysis, key: Key) -> None:
     """Raise a `Mistake` at a `keep_yield` if any dataset holds several processes."""
-    for source in config.all_datasets.values():
-        if source.entry.process_column:
-            cause = f"a yield is kept for each dataset, and {source.name!r} holds several processes"
+    for dataset in config.all_datasets.values():
+        if dataset.entry.process_column:
+            cause = f"a yield is kept for each dataset, and {dataset.name!r} holds several processes"
             raise Mistake(key, f"{cause}; list its files once for each, with a 'cut'")
 
 
@@ -84,10 +84,10 @@ def _check_jets_of_data(config: Analysis, era: str, jets: Jets) -> None:
     """Jets that are corrected anew in simulation but not in collisions would make the two disagree."""
     is_set_in_era = bool(era and config.eras[era].jets)
     key = (*era_key(era if is_set_in_era else ""), "jets")
-    collisions = [source for source in config.all_datasets.values() if source.entry.is_collisions]
-    uncorrected = [source.own_name for source in collisions if source.era == era]
+    collisions = [dataset for dataset in config.all_datasets.values() if dataset.entry.is_collisions]
+    uncorrected = [dataset.own_name for dataset in collisions if dataset.era == era]
     if isinstance(jets.data_correction, dict):
-        names_in_all_eras = [source.own_name for source in collisions]
+        names_in_all_eras = [dataset.own_name for dataset in collisions]
         require_known((*key, "data_correction"), jets.data_correction, names_in_all_eras, "dataset of collisions")
         uncorrected = [name for name in uncorrected if name not in jets.data_correction]
     elif jets.data_correction:

@@ -20,51 +20,41 @@ _TAG = "tag:yaml.org,2002:"
 # 007, 2016_2017 and dates may be names; as text, the first two still serve where a number is needed.
 _NOT_TEXT = {"null": ".*", "bool": ".*", "int": r"0|-?[1-9][0-9]{0,99}", "float": r"[-+]?\.?[0-9].*"}
 _TAGGED = re.compile("!(?!!str )")
-_TOO_DEEP, _TOO_LONG = f"nested more than {MAX_DEPTH} levels deep", f"more than {MAX_VALUES:,} values or lines"
+# In the indentation, or after a space, a colon or a dash; not in a comment or after a quote.
+_NO_BREAK_SPACE = re.compile(rb"(?m)^[^#'\"\n]*?(?:^|[ :-])\xc2\xa0")
+# Tabs after some text, and the indentation of an empty line or of a comment.
+_TABS_AS_SPACING = re.compile(rb"(?m)(?<=[^\s\0]) *\t[ \t]*|^[ \t]+(?=\r?$|#)")
+_TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
+_TOO_LONG = f"more than {MAX_VALUES:,} values or lines"
 _QUOTE_HINT = "put a value that starts with one of * ! & % @ ` [ { in quotes"
 
 
 def locate(path: Path, lines: dict[Key, int], key: Key) -> str:
-    """The start of a message about a key: its file, its line and its name.
+    """Return the start of a message about a key: its file, its line and its name.
 
     Args:
         path: The file.
         lines: The line of each of its keys; one that is absent gets its parent's.
         key: The names and positions that lead to the key.
     """
-    line = next((lines[key[:length]] for length in range(len(key), 0, -1) if key[:length] in lines), None)
-    name = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in key).removeprefix(".")
-    place = f"{path}, line {line}" if line else str(path)
+    nearest = key
+    while nearest and nearest not in lines:
+        nearest = nearest[:-1]
+    place = f"{path}, line {lines[nearest]}" if nearest else str(path)
+
+    name = ""
+    for part in key:
+        name += f"[{part}]" if isinstance(part, int) else f".{part}"
+    name = name.removeprefix(".")
     return f"{place}: {name}" if name else place
 
 
 def read_document(path: Path) -> tuple[Any, dict[Key, int]]:
-    """The content of a YAML file, and the line of each key."""
+    """Return the content of a YAML file, and the line of each key."""
+    content = _read_bytes(path)
+    content = _TABS_AS_SPACING.sub(b" ", content)  # ruamel takes no tab as a space
     try:
-        with path.open("rb") as stream:
-            content = stream.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise AnalysisError(f"{path}: cannot read the configuration: {error.strerror}") from None
-    if len(content) > MAX_BYTES:
-        raise AnalysisError(f"{path}: a configuration may have {MAX_BYTES:,} bytes; put long lists of files in a .txt")
-    if pasted := re.search(rb"(?m)^[^#'\"\n]*?(?:^|[ :-])\xc2\xa0", content):
-        line = content.count(b"\n", 0, pasted.end()) + 1
-        raise AnalysisError(f"{path}, line {line}: YAML takes a no-break space for text; type an ordinary space")
-    if content.count(b",") + content.count(b"\n") > MAX_VALUES:  # parsing them would take a minute
-        raise AnalysisError(f"{path}: {_TOO_LONG}")
-    content = re.sub(rb"(?m)(?<=[^\s\0]) *\t[ \t]*|^[ \t]+(?=\r?$|#)", b" ", content)  # ruamel takes no tab as a space
-    yaml = YAML(typ="safe", pure=True)  # its parser in C refuses {files: root://...}
-    yaml.max_depth, yaml.composer.warn_double_anchors = MAX_DEPTH, False
-    try:
-        documents = [node for node in yaml.compose_all(content) if node.tag != f"{_TAG}null"]
-        if len(documents) > 1:
-            cause = "a second document starts here; remove the '---' above it"
-            raise AnalysisError(f"{path}, line {_line(documents[1])}: {cause}")
-        if not documents:
-            return None, {}
-        lines: dict[Key, int] = {}
-        _prepare(path, documents[0], (), lines)
-        return yaml.constructor.construct_document(documents[0]), lines
+        return _parse(path, content)
     except MaxDepthExceededError as error:
         raise AnalysisError(f"{path}, line {error.problem_mark.line + 1}: {_TOO_DEEP}") from None
     except MarkedYAMLError as error:
@@ -74,36 +64,85 @@ def read_document(path: Path) -> tuple[Any, dict[Key, int]]:
         raise AnalysisError(f"{path}, line {line}: not UTF-8 text ({error.reason}); save the file as UTF-8") from None
 
 
-def _line(item: Any) -> int:
-    return item.start_mark.line + 1
+def _read_bytes(path: Path) -> bytes:
+    """Return the bytes of a file, unless it is too large or has a no-break space where YAML needs a space."""
+    try:
+        with path.open("rb") as stream:
+            content = stream.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise AnalysisError(f"{path}: cannot read the configuration: {error.strerror}") from None
+    if len(content) > MAX_BYTES:
+        raise AnalysisError(f"{path}: a configuration may have {MAX_BYTES:,} bytes; put long lists of files in a .txt")
+
+    pasted = _NO_BREAK_SPACE.search(content)
+    if pasted:
+        line = content.count(b"\n", 0, pasted.end()) + 1
+        raise AnalysisError(f"{path}, line {line}: YAML takes a no-break space for text; type an ordinary space")
+    if content.count(b",") + content.count(b"\n") > MAX_VALUES:  # parsing them would take a minute
+        raise AnalysisError(f"{path}: {_TOO_LONG}")
+    return content
+
+
+def _parse(path: Path, content: bytes) -> tuple[Any, dict[Key, int]]:
+    """Return the one document in the content, or None if it is empty, and the line of each key."""
+    yaml = YAML(typ="safe", pure=True)  # its parser in C refuses {files: root://...}
+    yaml.max_depth = MAX_DEPTH
+    yaml.composer.warn_double_anchors = False
+    documents = [node for node in yaml.compose_all(content) if node.tag != f"{_TAG}null"]
+    if len(documents) > 1:
+        cause = "a second document starts here; remove the '---' above it"
+        raise AnalysisError(f"{path}, line {_line(documents[1])}: {cause}")
+    if not documents:
+        return None, {}
+
+    lines: dict[Key, int] = {}
+    _prepare(path, documents[0], (), lines)
+    return yaml.constructor.construct_document(documents[0]), lines
+
+
+def _line(node: Any) -> int:
+    return node.start_mark.line + 1
 
 
 def _prepare(path: Path, node: nodes.Node, key: Key, lines: dict[Key, int]) -> None:
     """Note the line of each key below a node, with aliases spelt out, and keep names as they were typed."""
-    if len(key) > MAX_DEPTH or len(lines) > MAX_VALUES:
-        raise AnalysisError(f"{locate(path, lines, key[:2])}: {_TOO_DEEP if len(key) > MAX_DEPTH else _TOO_LONG}")
-    kind, start = str(node.tag).removeprefix(_TAG), node.start_mark
+    if len(key) > MAX_DEPTH:
+        raise AnalysisError(f"{locate(path, lines, key[:2])}: {_TOO_DEEP}")
+    if len(lines) > MAX_VALUES:
+        raise AnalysisError(f"{locate(path, lines, key[:2])}: {_TOO_LONG}")
+
+    kind = str(node.tag).removeprefix(_TAG)
+    start = node.start_mark
     if kind.startswith("!") or _TAGGED.match(start.buffer, start.pointer):
         raise AnalysisError(f"{locate(path, lines, key)}: YAML takes the ! for a tag; {_QUOTE_HINT}")
+
     if isinstance(node, nodes.SequenceNode):
         for index, item in enumerate(node.value):
-            lines[(*key, index)] = _line(item)
-            _prepare(path, item, (*key, index), lines)
-    elif isinstance(node, nodes.MappingNode):
-        for name, item in node.value:
-            if not isinstance(name, nodes.ScalarNode):
-                raise AnalysisError(f"{path}, line {_line(name)}: a key must be a plain name")
-            below = (*key, name.value)
-            earlier, lines[below] = lines.get(below), _line(name)
-            if earlier:
-                raise AnalysisError(f"{locate(path, lines, below)}: this key is already given on line {earlier}")
-            name.tag = f"{_TAG}merge" if name.value == "<<" else f"{_TAG}str"
+            below = (*key, index)
+            lines[below] = _line(item)
             _prepare(path, item, below, lines)
+    elif isinstance(node, nodes.MappingNode):
+        _prepare_mapping(path, node, key, lines)
     elif kind not in _NOT_TEXT or not re.fullmatch(_NOT_TEXT[kind], node.value):
         node.tag = f"{_TAG}str"
 
 
+def _prepare_mapping(path: Path, node: nodes.MappingNode, key: Key, lines: dict[Key, int]) -> None:
+    """Prepare each entry of a mapping, make its name a text, and refuse a name that is given twice."""
+    for name, item in node.value:
+        if not isinstance(name, nodes.ScalarNode):
+            raise AnalysisError(f"{path}, line {_line(name)}: a key must be a plain name")
+        below = (*key, name.value)
+        earlier_line = lines.get(below)
+        lines[below] = _line(name)
+        if earlier_line:
+            raise AnalysisError(f"{locate(path, lines, below)}: this key is already given on line {earlier_line}")
+        name.tag = f"{_TAG}merge" if name.value == "<<" else f"{_TAG}str"
+        _prepare(path, item, below, lines)
+
+
 def _explain(error: MarkedYAMLError, content: bytes) -> str:
+    """Return the line and the cause of a syntax error, with a hint if the line shows one of the usual slips."""
     line = error.problem_mark.line + 1 if error.problem_mark else 1
     begun = f" {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
     message = f"line {line}: not valid YAML: {error.problem}{begun}"

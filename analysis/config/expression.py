@@ -11,11 +11,11 @@ from analysis.errors import AnalysisError, suggestion
 MAX_LENGTH = 10_000
 MAX_DEPTH = 200
 
-_ONE = "abs sqrt exp log log10 sin cos tan asin acos atan sinh cosh tanh asinh floor ceil sign isfinite isnan"
+_ELEMENTWISE = "abs sqrt exp log log10 sin cos tan asin acos atan sinh cosh tanh asinh floor ceil sign isfinite isnan"
 _REDUCERS = "sum count len any all argmin argmax Sum$ Length$ Min$ Max$"
 # The least and the most arguments of each function.
 FUNCTIONS = {
-    **dict.fromkeys(f"{_ONE} {_REDUCERS}".split(), (1, 1)),
+    **dict.fromkeys(f"{_ELEMENTWISE} {_REDUCERS}".split(), (1, 1)),
     **dict.fromkeys(["atan2", "hypot", "pow", "delta_phi", "fill", "Alt$"], (2, 2)),
     **dict.fromkeys(["where", "clip"], (3, 3)),
     **dict.fromkeys(["min", "max"], (1, 2)),
@@ -25,7 +25,15 @@ FUNCTIONS = {
 }
 _SYNONYMS = {"fabs": "abs", "power": "pow", "arctan2": "atan2", "minimum": "min", "maximum": "max"}
 _OPERATORS = {"&&": " and ", "||": " or ", "!": "~", "^": "**"}
-_TOKEN = re.compile(r"""("[^"]*"|'[^']*'|!=)|`([^`]+)`|(\w+)\$|\b(?:TMath::|std::|np\.)(?=\w+\s*\()|(&&|\|\||!|\^)""")
+# The pieces of an expression that Python would not read as they are meant.
+_TOKEN = re.compile(
+    r"""("[^"]*"|'[^']*'|!=)"""  # kept as it is, although it may hold one of the following
+    r"|`([^`]+)`"  # a column in backticks
+    r"|(\w+)\$"  # one of ROOT's functions, such as Sum$
+    r"|\b(?:TMath::|std::|np\.)(?=\w+\s*\()"  # the namespace of a function, which is dropped
+    r"|(&&|\|\||!|\^)"  # an operator in ROOT's spelling
+)
+# All that a syntax tree may hold.
 _NODES = (
     *(ast.BoolOp, ast.And, ast.Or, ast.UnaryOp, ast.Not, ast.Invert, ast.USub, ast.UAdd),
     *(ast.BinOp, ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow, ast.BitAnd, ast.BitOr),
@@ -36,9 +44,31 @@ _NODES = (
 
 @functools.lru_cache(maxsize=4096)
 def parse(expression: str) -> ast.expr:
-    """A tree of nothing but arithmetic, comparisons, indexing and the functions above; never run by Python."""
+    """Return the syntax tree of an expression, or raise an `AnalysisError` that says what is wrong with it.
+
+    The tree holds nothing but arithmetic, comparisons, indexing and the functions above. Python never runs it.
+    """
     if len(expression) > MAX_LENGTH:
         raise AnalysisError(f"an expression may have {MAX_LENGTH:,} characters; this one has {len(expression):,}")
+    text, quoted = _in_python_spelling(expression)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(text, mode="eval").body
+        tree = _Names(quoted).visit(tree)
+        _check(tree, text.encode(), depth=0)
+    except SyntaxError:
+        cause = _syntax_hint(text)
+    except (RecursionError, MemoryError):
+        cause = "it is nested too deeply"
+    except ValueError as error:
+        cause = str(error)
+    else:
+        return tree
+    raise AnalysisError(f"cannot read the expression {expression[:200]!r}: {cause}")
+
+
+def _in_python_spelling(expression: str) -> tuple[str, dict[str, str]]:
+    """Return the expression as Python can parse it, and the real name of each stand-in for a name that it cannot."""
     quoted: dict[str, str] = {}
 
     def translate(match: re.Match[str]) -> str:
@@ -49,42 +79,43 @@ def parse(expression: str) -> ast.expr:
             return stand_in
         return kept or _OPERATORS.get(operator, "")
 
-    text = _TOKEN.sub(translate, expression.replace("\n", " ")).strip()
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(text, mode="eval").body
-        tree = _Names(quoted).visit(tree)
-        _check(tree, text.encode(), 0)
-    except SyntaxError:
-        cause = "check its brackets and operators, and put a name with spaces or signs in `backticks`"
-        if "?" in text:
-            cause = "write where(condition, a, b) for condition ? a : b"
-        elif re.search(r"[^=<>!]=[^=]", text):
-            cause = "compare with ==, <= or >="
-    except (RecursionError, MemoryError):
-        cause = "it is nested too deeply"
-    except ValueError as error:
-        cause = str(error)
-    else:
-        return tree
-    raise AnalysisError(f"cannot read the expression {expression[:200]!r}: {cause}")
+    one_line = expression.replace("\n", " ")
+    text = _TOKEN.sub(translate, one_line).strip()
+    return text, quoted
+
+
+def _syntax_hint(text: str) -> str:
+    if "?" in text:
+        return "write where(condition, a, b) for condition ? a : b"
+    if re.search(r"[^=<>!]=[^=]", text):  # a single =
+        return "compare with ==, <= or >="
+    return "check its brackets and operators, and put a name with spaces or signs in `backticks`"
 
 
 def names_behind(expression: str, define: Mapping[str, str]) -> set[str]:
-    """The names that an expression uses, directly or through definitions."""
-    found, pending = set(), names_in(expression)
+    """Return the names that an expression uses, directly or through definitions."""
+    names = set()
+    pending = names_in(expression)
     while pending:
-        if (name := pending.pop()) not in found:
-            found.add(name)
-            pending += names_in(define.get(name, "1"))
-    return found
+        name = pending.pop()
+        if name in names:
+            continue
+        names.add(name)
+        if name in define:
+            pending += names_in(define[name])
+    return names
 
 
 def names_in(expression: str) -> list[str]:
-    """The columns and definitions that an expression uses."""
-    nodes = list(ast.walk(parse(expression)))
-    functions = {node.func for node in nodes if isinstance(node, ast.Call)}
-    return list(dict.fromkeys(node.id for node in nodes if isinstance(node, ast.Name) and node not in functions))
+    """Return the columns and definitions that an expression uses, each once."""
+    functions = set()
+    names = []
+    for node in ast.walk(parse(expression)):  # a call comes before the name of its function
+        if isinstance(node, ast.Call):
+            functions.add(node.func)
+        elif isinstance(node, ast.Name) and node not in functions:
+            names.append(node.id)
+    return list(dict.fromkeys(names))
 
 
 class _Names(ast.NodeTransformer):
@@ -111,7 +142,8 @@ class _Names(ast.NodeTransformer):
             raise ValueError(f"unknown function {name!r}{suggestion(name, FUNCTIONS)}")
         least, most = FUNCTIONS[known]
         if not least <= len(node.args) <= most:
-            raise ValueError(f"{name} takes {least}{f' to {most}' * (most > least)} arguments, not {len(node.args)}")
+            expected = f"{least} to {most}" if most > least else str(least)
+            raise ValueError(f"{name} takes {expected} arguments, not {len(node.args)}")
         if known == "any_of" and not all(isinstance(argument, ast.Name) for argument in node.args):
             raise ValueError("any_of takes names of columns")
         if known == "lookup" and not isinstance(getattr(node.args[0], "value", None), str):
@@ -121,18 +153,25 @@ class _Names(ast.NodeTransformer):
 
 
 def _check(node: ast.AST, text: bytes, depth: int) -> None:
+    """Raise an error if a node or one below it is not allowed. The nodes count their positions in bytes of `text`."""
     if depth > MAX_DEPTH:
         raise RecursionError
-    if not isinstance(node, _NODES) or (
-        isinstance(node, ast.Constant) and not isinstance(node.value, int | float | str)
-    ):
-        raise ValueError(f"{ast.unparse(node) or type(node).__name__!r} is not allowed in an expression")
+    is_other_constant = isinstance(node, ast.Constant) and not isinstance(node.value, int | float | str)
+    if is_other_constant or not isinstance(node, _NODES):
+        spelling = ast.unparse(node) or type(node).__name__
+        raise ValueError(f"{spelling!r} is not allowed in an expression")
     if isinstance(node, ast.Compare):
-        # Python, C and the writer each group `a > 1 & b > 2` in their own way.
         for side in (node.left, *node.comparators):
-            if isinstance(side, ast.BinOp) and isinstance(side.op, ast.BitAnd | ast.BitOr):
-                before, after = text[: side.col_offset].rstrip(), text[side.end_col_offset :].lstrip()
-                if not (before.endswith(b"(") and after.startswith(b")")):
-                    raise ValueError("join conditions with && and ||, and put a test of bits in brackets: (id & 2) > 0")
+            _require_brackets_around_bits(side, text)
     for child in ast.iter_child_nodes(node):
         _check(child, text, depth + 1)
+
+
+def _require_brackets_around_bits(side: ast.expr, text: bytes) -> None:
+    """Refuse a bare & or | in a comparison: Python, C and the writer each group `a > 1 & b > 2` in their own way."""
+    if not (isinstance(side, ast.BinOp) and isinstance(side.op, ast.BitAnd | ast.BitOr)):
+        return
+    before = text[: side.col_offset].rstrip()
+    after = text[side.end_col_offset :].lstrip()
+    if not (before.endswith(b"(") and after.startswith(b")")):
+        raise ValueError("join conditions with && and ||, and put a test of bits in brackets: (id & 2) > 0")

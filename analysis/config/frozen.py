@@ -8,7 +8,7 @@ MANIFEST = "frozen.json"
 
 
 class Frozen(Section):
-    """Given as the folder alone, or with its keys.
+    """The stored networks and bins to use. The section may also be given as the folder alone.
 
     Args:
         folder: What Freeze wrote.

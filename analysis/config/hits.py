@@ -28,8 +28,8 @@ class HitAnalysis(Analysis):
     @cached_property
     def all_datasets(self) -> dict[str, EraDataset]:
         """The files of hits as the only dataset, so that they are found and tracked as files of events are."""
-        dataset = Dataset(files=self.calorimeter.files, tree=self.calorimeter.tree, data=True)
-        return {HITS: _HitDataset(HITS, "", None, dataset)}
+        entry = Dataset(files=self.calorimeter.files, tree=self.calorimeter.tree, data=True)
+        return {HITS: _HitDataset(name=HITS, era="", luminosity=None, entry=entry)}
 
 
 def load_hit_config(path: Path) -> HitAnalysis:

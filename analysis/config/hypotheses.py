@@ -26,6 +26,7 @@ class Hypothesis(Section):
 
 
 def _datasets_alone(value: Any) -> Any:
+    """A point that has no keys is short for its `datasets`."""
     return value if isinstance(value, dict | Hypothesis) else {"datasets": value}
 
 
@@ -64,15 +65,21 @@ class Hypotheses(Section):
         return self.find(self.shown or "") or next(iter(self.points))
 
     def find(self, name: str) -> str | None:
-        """The name under which a hypothesis is listed, where 300.0 finds 300."""
+        """Return the name under which a hypothesis is listed, where 300.0 finds 300; None if it is not listed."""
         value = as_number(name)
-        return next(
-            (each for each in self.points if each == name or (value is not None and as_number(each) == value)), None
-        )
+        for listed in self.points:
+            if listed == name:
+                return listed
+            if value is not None and as_number(listed) == value:
+                return listed
+        return None
 
     def owner(self, dataset: str) -> str | None:
-        """The hypothesis to which a dataset belongs, given its name within the era; None if it is in all."""
-        return next((name for name, point in self.points.items() if dataset in point.datasets), None)
+        """Return the hypothesis to which a dataset belongs, given its name within the era; None if it is in all."""
+        for name, point in self.points.items():
+            if dataset in point.datasets:
+                return name
+        return None
 
 
 class CrossSection(NamedTuple):
@@ -88,13 +95,14 @@ class CrossSection(NamedTuple):
 
 
 def as_number(name: str) -> float | None:
-    """The value of the parameter that a hypothesis's name gives, if it does."""
+    """Return the value of the parameter that a hypothesis's name gives; None if the name is no finite number."""
     try:
-        return float(name) if math.isfinite(float(name)) else None
+        value = float(name)
     except ValueError:
         return None
+    return value if math.isfinite(value) else None
 
 
 def class_name(process: str, hypothesis: str) -> str:
-    """The classifier's class for a signal process under one hypothesis. No process has a colon in its name."""
+    """Return the classifier's class for a signal process under one hypothesis. No process has a colon in its name."""
     return f"{process}:{hypothesis}"

@@ -16,9 +16,12 @@ GENERATOR_WEIGHT = "genWeight"
 BUILT_IN_SELECTIONS = ("vh_bb",)
 MAX_KEPT_OBJECTS = 20
 Numbers = Annotated[list[float], OneOrMore]
+_NORMALISATION_KEYS = ("sum_of_weights", "unskimmed", "generator_weight")  # these go with a cross section
 
 
 class Dataset(Section):
+    """One entry of `datasets`: some files, what they hold, and how their events are weighted."""
+
     files: Names = []
     process: str | None = None
     process_column: str | None = None
@@ -39,47 +42,62 @@ class Dataset(Section):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        normalisation = [key for key in ("sum_of_weights", "unskimmed", "generator_weight") if getattr(self, key)]
         if self.data:
-            for key in (
-                "process",
-                "process_column",
-                "cross_section",
-                "weight",
-                "from_data",
-                "replaces",
-                *normalisation,
-            ):
-                if getattr(self, key):
-                    cause = "collision data belong to no process and carry no weight; remove this key"
-                    raise Mistake((key,), f"{cause}, or for a background from data say 'from_data' in place of 'data'")
+            self._check_data()
         elif self.from_data:
-            for key in ("process_column", "cross_section", "replaces", *normalisation):
-                if getattr(self, key):
-                    raise Mistake((key,), "this key is for simulation, and the dataset holds collisions; remove it")
-        elif self.process and self.process_column:
+            self._check_estimate()
+        else:
+            self._check_simulation()
+        if self.subtract:
+            self._check_subtraction()
+        return self
+
+    def _given(self, *keys: str) -> list[str]:
+        """Return those of the keys that have a value."""
+        return [key for key in keys if getattr(self, key)]
+
+    def _check_data(self) -> None:
+        misplaced = self._given(
+            "process", "process_column", "cross_section", "weight", "from_data", "replaces", *_NORMALISATION_KEYS
+        )
+        if misplaced:
+            cause = "collision data belong to no process and carry no weight; remove this key"
+            raise Mistake((misplaced[0],), f"{cause}, or for a background from data say 'from_data' in place of 'data'")
+
+    def _check_estimate(self) -> None:
+        misplaced = self._given("process_column", "cross_section", "replaces", *_NORMALISATION_KEYS)
+        if misplaced:
+            raise Mistake((misplaced[0],), "this key is for simulation, and the dataset holds collisions; remove it")
+
+    def _check_simulation(self) -> None:
+        """Check that there is just one way to tell the process of the events, and one to normalise them."""
+        if self.process and self.process_column:
             raise ValueError("give either 'process' or 'process_column'")
-        elif self.cross_section is None:
-            if normalisation:
-                raise Mistake((normalisation[0],), "this has no effect without a 'cross_section'")
+
+        if self.cross_section is None:
+            without_effect = self._given(*_NORMALISATION_KEYS)
+            if without_effect:
+                raise Mistake((without_effect[0],), "this has no effect without a 'cross_section'")
             if not self.weight:
                 raise ValueError(
                     "give a 'cross_section' in pb, or a 'weight' that is already scaled to the luminosity "
                     "(weight: 1 if each row is one expected event), or say 'data: true'"
                 )
-        elif self.sum_of_weights and self.unskimmed:
+            return
+
+        if self.sum_of_weights and self.unskimmed:
             raise ValueError("give either 'sum_of_weights' or 'unskimmed'")
-        elif self.generator_weight not in (None, GENERATOR_WEIGHT) and len(normalisation) == 1:
+        sum_is_from_runs_tree = not (self.sum_of_weights or self.unskimmed)
+        if sum_is_from_runs_tree and self.generator_weight not in (None, GENERATOR_WEIGHT):
             cause = "the Runs tree holds the sum of genWeight, not of this; give 'sum_of_weights' or 'unskimmed: true'"
             raise Mistake(("generator_weight",), cause)
-        if self.subtract and not self.from_data:
+
+    def _check_subtraction(self) -> None:
+        if not self.from_data:
             raise Mistake(("subtract",), "simulation is subtracted only from a dataset with 'from_data: true'")
-        if self.subtract and not (self.cut or self.selection_options):
-            cause = (
-                "give the 'cut' or the 'selection_options' that pick this dataset's events, to pick the simulated ones"
-            )
-            raise Mistake(("subtract",), cause)
-        return self
+        if not (self.cut or self.selection_options):
+            cause = "give the 'cut' or the 'selection_options' that pick this dataset's events"
+            raise Mistake(("subtract",), f"{cause}, to pick the simulated ones")
 
     @property
     def is_collisions(self) -> bool:
@@ -87,7 +105,7 @@ class Dataset(Section):
         return self.data or self.from_data
 
     def subtracted_from(self, estimate: "Dataset") -> "Dataset":
-        """This simulation, selected and weighted as an estimate from data is, and with the opposite sign."""
+        """Return this simulation, selected and weighted as an estimate from data is, and with the opposite sign."""
         cuts = [f"({cut})" for cut in (self.cut, estimate.cut) if cut]
         update = {
             "process": estimate.process,
@@ -102,9 +120,11 @@ def _named_by_themselves(value: Any) -> Any:
     """A list of expressions is short for a mapping in which each is its own name."""
     if isinstance(value, dict):
         return value
+    items = value if isinstance(value, list) else [value]
     named: dict[str, Any] = {}
-    for item in value if isinstance(value, list) else [value]:
-        for name, expression in item.items() if isinstance(item, dict) else [(str(item), item)]:
+    for item in items:
+        mapping = item if isinstance(item, dict) else {str(item): item}
+        for name, expression in mapping.items():
             if name in named:
                 raise ValueError(f"{name!r} is listed twice")
             named[name] = expression
@@ -144,12 +164,14 @@ Selection = Annotated[Annotated[str, Tag("<text>")] | Annotated[Expressions, Tag
 
 
 def split_selection(selection: str) -> tuple[str, str] | None:
-    """The file and function of `my_file.py:my_function`."""
+    """Return the file and the function of `my_file.py:my_function`; None for any other text."""
     match = re.fullmatch(r"(.+\.py):(\w+)", selection)
     return (match[1], match[2]) if match else None
 
 
 class Era(Section):
+    """A span of data taking, with its own luminosity, corrections and datasets."""
+
     luminosity: Positive | None = None
     golden_json: str | None = None
     selection_options: dict[str, Any] = {}
@@ -161,7 +183,15 @@ class Era(Section):
 
 
 class EraDataset(NamedTuple):
-    """A dataset in its era. One that is subtracted from an estimate names the source it copies as `subtracted`."""
+    """A dataset in its era.
+
+    Attributes:
+        name: Its key in `Analysis.all_datasets`.
+        era: The name of its era; empty in an analysis without eras.
+        luminosity: The era's luminosity in 1/fb.
+        entry: What the configuration says about it.
+        subtracted: If it is simulation that is subtracted from an estimate, the name of the dataset that it copies.
+    """
 
     name: str
     era: str
@@ -177,11 +207,11 @@ class EraDataset(NamedTuple):
 
     @property
     def collision_group(self) -> str | None:
-        """The same for datasets that may hold one collision, which must count once; None for simulation."""
-        dataset = self.entry
-        if dataset.from_data:
-            return repr((self.era, dataset.process, dataset.cut, dataset.weight, dataset.selection_options))
-        return repr(self.era) if dataset.data else None
+        """A label shared by datasets that may hold the same collision, which must count once; None for simulation."""
+        entry = self.entry
+        if entry.from_data:
+            return repr((self.era, entry.process, entry.cut, entry.weight, entry.selection_options))
+        return repr(self.era) if entry.data else None
 
     @property
     def is_nominal(self) -> bool:
@@ -196,6 +226,7 @@ class EraDataset(NamedTuple):
 
     @property
     def key(self) -> Key:
+        """Where its entry stands in analysis.yaml."""
         return (*era_key(self.era), "datasets", self.own_name)
 
 
@@ -205,12 +236,12 @@ def has_data(datasets: Mapping[str, EraDataset]) -> bool:
 
 
 def era_key(era: str) -> Key:
-    """The key of an era's section; an analysis without eras has the entries at its top level."""
+    """Return the key of an era's section; an analysis without eras has the entries at its top level."""
     return ("eras", era) if era else ()
 
 
 class Inputs(Era):
-    """A one-era analysis is its own era."""
+    """The keys that say which events to read. It is an `Era` too, since an analysis without eras is its own era."""
 
     selection: Selection | None = None
     selection_files: Names = []
@@ -222,54 +253,70 @@ class Inputs(Era):
     @cached_property
     def all_datasets(self) -> dict[str, EraDataset]:
         """All datasets of all eras, named `era/dataset` where there are eras, and those that estimates subtract."""
-        sources = {}
-        for era, period in self.all_eras.items():
-            prefix = f"{era}/" if era else ""
-            for key, dataset in period.datasets.items():
-                sources[prefix + key] = EraDataset(prefix + key, era, period.luminosity, dataset)
-                for other in filter(period.datasets.__contains__, dataset.subtract):
-                    name, copy = f"{prefix}{key} minus {other}", period.datasets[other].subtracted_from(dataset)
-                    sources[name] = EraDataset(name, era, period.luminosity, copy, prefix + other)
-        return sources
+        datasets = {}
+        for era_name, era in self.all_eras.items():
+            prefix = f"{era_name}/" if era_name else ""
+            for key, entry in era.datasets.items():
+                name = prefix + key
+                datasets[name] = EraDataset(name, era_name, era.luminosity, entry)
+                for simulated in entry.subtract:
+                    if simulated not in era.datasets:  # `check_estimates` reports it
+                        continue
+                    copy_name = f"{name} minus {simulated}"
+                    copy = era.datasets[simulated].subtracted_from(entry)
+                    datasets[copy_name] = EraDataset(copy_name, era_name, era.luminosity, copy, prefix + simulated)
+        return datasets
 
     @cached_property
     def processes_from_data(self) -> dict[str, list[str]]:
         """The backgrounds that collisions estimate, each with the simulated processes that are subtracted from it."""
         subtracted: dict[str, set[str]] = {}
-        for source in self.all_datasets.values():
-            if source.entry.from_data:
-                subtracted.setdefault(str(source.entry.process), set())
-            elif source.subtracted:
-                simulated = self.all_datasets[source.subtracted].entry.process
-                subtracted[str(source.entry.process)].add(str(simulated))
+        for dataset in self.all_datasets.values():
+            process = str(dataset.entry.process)
+            if dataset.entry.from_data:
+                subtracted.setdefault(process, set())
+            elif dataset.subtracted:
+                original = self.all_datasets[dataset.subtracted]
+                subtracted[process].add(str(original.entry.process))
         return {estimate: sorted(subtracted[estimate]) for estimate in sorted(subtracted)}
 
     @cached_property
     def all_eras(self) -> dict[str, Era]:
         """The eras, with what they take over from the top level; a single one has an empty name."""
-        return {
-            name: Era.model_construct(
-                luminosity=era.luminosity,
-                golden_json=era.golden_json or self.golden_json,
-                selection_options=self.selection_options | era.selection_options,
-                filters=self.filters | era.filters,
-                lookups=self.lookups | era.lookups,
-                jets=era.jets or self.jets,
-                corrections=self.corrections | era.corrections,
-                datasets={key: self._with_defaults(key, era.datasets) for key in era.datasets},
-            )
-            for name, era in (self.eras or {"": self}).items()
-        }
+        eras = self.eras or {"": self}
+        return {name: self._completed_era(era) for name, era in eras.items()}
+
+    def _completed_era(self, era: Era) -> Era:
+        """Return an era with the settings of the top level wherever it has none of its own."""
+        datasets = {name: self._with_defaults(name, era.datasets) for name in era.datasets}
+        return Era.model_construct(
+            luminosity=era.luminosity,
+            golden_json=era.golden_json or self.golden_json,
+            selection_options=self.selection_options | era.selection_options,
+            filters=self.filters | era.filters,
+            lookups=self.lookups | era.lookups,
+            jets=era.jets or self.jets,
+            corrections=self.corrections | era.corrections,
+            datasets=datasets,
+        )
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """Return a changed copy, which forgets what was derived from the original's keys."""
         copy = super().model_copy(update=update, deep=deep)
         for cached in ("all_datasets", "all_eras", "processes_from_data"):
             vars(copy).pop(cached, None)
         return copy
 
     def _with_defaults(self, name: str, datasets: Mapping[str, Dataset]) -> Dataset:
-        dataset = datasets[name]
-        if dataset.replaces and (replaced := datasets.get(dataset.replaces[0])):
-            name = replaced.process or dataset.replaces[0]
-        process = None if dataset.data or dataset.process_column else dataset.process or name
-        return dataset.model_copy(update={"tree": dataset.tree or self.tree, "process": process})
+        """Return the entry of a dataset with its tree and its process filled in."""
+        entry = datasets[name]
+        if entry.data or entry.process_column:
+            process = None
+        elif entry.process:
+            process = entry.process
+        elif entry.replaces and entry.replaces[0] in datasets:
+            replaced = entry.replaces[0]
+            process = datasets[replaced].process or replaced
+        else:
+            process = name
+        return entry.model_copy(update={"tree": entry.tree or self.tree, "process": process})

@@ -21,19 +21,19 @@ Entry = TypeVar("Entry", bound=Section)
 
 
 def load_config(path: str | Path) -> Analysis:
-    """Read and check a configuration. A mistake raises `AnalysisError` with its line.
+    """Return the checked configuration in a file. A mistake raises `AnalysisError` with its line.
 
     Args:
         path: The analysis.yaml; paths in it are relative to its folder.
     """
     config = load_as(path, Analysis, _check)
-    if config.simulation and all(source.entry.files for source in config.all_datasets.values()):
+    if config.simulation and all(dataset.entry.files for dataset in config.all_datasets.values()):
         return config.model_copy(update={"simulation": None})  # or the report would call real events invented
     return config
 
 
 def from_content(content: dict[str, Any], origin: str) -> Analysis:
-    """Check a configuration that was not read from a file.
+    """Return a checked configuration that was not read from a file.
 
     Args:
         content: What analysis.yaml would hold.
@@ -50,7 +50,7 @@ def _check(config: Analysis) -> None:
 
 
 def load_as(path: str | Path, kind: type[Configuration], *checks: Callable[[Configuration], None]) -> Configuration:
-    """Read a configuration of some kind.
+    """Return the configuration in a file as an object of the given class.
 
     Args:
         path: The YAML file.
@@ -71,14 +71,15 @@ def _validated(
     kind: type[Configuration],
     checks: Sequence[Callable[[Configuration], None]],
 ) -> Configuration:
+    """Return the content as an object that has passed the checks, or raise an `AnalysisError` that gives the line."""
     try:
         config = kind.model_validate(content, context={"path": path, "lines": lines})
         for check in checks:
             check(config)
     except ValidationError as failure:
         mistake = _meant(failure.errors(), content)
-    except Mistake as found:
-        mistake = found
+    except Mistake as failure:
+        mistake = failure
     else:
         return config
     raise AnalysisError(f"{locate(path, lines, mistake.key)}: {mistake}")
@@ -93,39 +94,74 @@ def validated_section(kind: type[Entry], content: dict[str, Any]) -> Entry:
 
 
 def _meant(errors: Sequence[Mapping[str, Any]], content: Any) -> Mistake:
-    """Each alternative of a union complains about the first mistake; the one that got furthest was meant."""
-    explained = [(_explain(error, content), error["type"] == "missing") for error in errors]
-    first = explained[0][0].key
-    below = [(mistake, is_missing) for mistake, is_missing in explained if mistake.key[: len(first)] == first]
-    return max(below, key=lambda pair: (len(pair[0].key), pair[1]))[0]
+    """Return the one mistake to report, of all that pydantic lists.
+
+    Each alternative of a union complains about the first mistake; the one that got furthest was meant.
+    """
+    first_key = _explain(errors[0], content).key
+    candidates = []
+    ranks = []
+    for error in errors:
+        mistake = _explain(error, content)
+        if mistake.key[: len(first_key)] == first_key:
+            candidates.append(mistake)
+            ranks.append((len(mistake.key), error["type"] == "missing"))  # at equal depth, a missing key wins
+    return candidates[ranks.index(max(ranks))]
 
 
 def _explain(error: Mapping[str, Any], content: Any) -> Mistake:
-    key: Key = ()
-    for part in error["loc"]:  # without the names that pydantic gives to a union's alternatives
-        keys = range(len(content)) if isinstance(content, list) else content
-        if isinstance(content, list | dict) and part in keys:
-            key, content = (*key, part), content[part]
-    kind, given, context = error["type"], error["input"], error.get("ctx", {})
-    if "error" in context and kind == "value_error":
-        below: Any = getattr(context["error"], "key", ())
-        cause = str(context["error"])
-        # A key without a value is a piece of something that YAML has split.
-        if cause.startswith("unknown key") and isinstance(content, dict) and content.get(below[0], "") is None:
-            if ":" in below[0]:
-                cause = "unknown key; put a space after the colon"
-            elif not below[0].isidentifier():
-                cause = "unknown key; inside {...} a comma ends a value: write 0.5, not 0,5, and put text in quotes"
-        return Mistake((*key, *below), cause)
+    """Return one of pydantic's errors in the words of analysis.yaml."""
+    key, value = _follow(error["loc"], content)
+    kind = error["type"]
+    context = error.get("ctx", {})
+    if kind == "value_error" and "error" in context:
+        return _explain_validator(context["error"], key, value)
     if kind == "missing":
         return Mistake(key, f"the key {error['loc'][-1]!r} is missing")
     if kind == "union_tag_invalid":
         kinds = re.findall(r"'(\w+)'", context["expected_tags"])
         hint = suggestion(context["tag"], kinds) or f"; the kinds are {', '.join(kinds)}"
         return Mistake((*key, "kind"), f"unknown kind {context['tag']!r}{hint}")
+
     if kind in ("model_type", "dict_type", "model_attributes_type"):
         cause = "expected keys and values (name: value)"
     else:
-        cause = re.sub(r"^Input should be", "expected", error["msg"]).partition(", unable to")[0]
-    found = "nothing" if given is None else re.sub(r"(://[^?]*)\?.*", r"\1...", repr(given))[:80]  # without a token
-    return Mistake(key, f"{cause[0].lower()}{cause[1:]}, but found {found}")
+        cause = re.sub(r"^Input should be", "expected", error["msg"])
+        cause = cause.partition(", unable to")[0]
+    return Mistake(key, f"{cause[0].lower()}{cause[1:]}, but found {_shown(error['input'])}")
+
+
+def _follow(location: Sequence[Any], content: Any) -> tuple[Key, Any]:
+    """Return the key and the value at an error's location, without the names that pydantic gives to alternatives."""
+    key: Key = ()
+    value = content
+    for part in location:
+        is_position = isinstance(value, list) and part in range(len(value))
+        is_name = isinstance(value, dict) and part in value
+        if is_position or is_name:
+            key = (*key, part)
+            value = value[part]
+    return key, value
+
+
+def _explain_validator(error: ValueError, key: Key, section: Any) -> Mistake:
+    """Return the error that one of our validators raised for the section at a key, with its whole key."""
+    below: Any = getattr(error, "key", ())
+    cause = str(error)
+    if cause.startswith("unknown key") and isinstance(section, dict):
+        name = below[0]
+        # A key without a value is a piece of something that YAML has split.
+        is_piece = name in section and section[name] is None
+        if is_piece and ":" in name:
+            cause = "unknown key; put a space after the colon"
+        elif is_piece and not name.isidentifier():
+            cause = "unknown key; inside {...} a comma ends a value: write 0.5, not 0,5, and put text in quotes"
+    return Mistake((*key, *below), cause)
+
+
+def _shown(value: Any) -> str:
+    """Return a value as a message shows it: short, and without the query of a URL, which may hold a token."""
+    if value is None:
+        return "nothing"
+    without_query = re.sub(r"(://[^?]*)\?.*", r"\1...", repr(value))
+    return without_query[:80]

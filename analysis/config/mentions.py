@@ -20,32 +20,37 @@ def channels_of_regions_and_factors(config: Analysis) -> Iterator[tuple[Key, str
 
 
 def named_features(config: Analysis) -> Iterator[tuple[Key, str]]:
-    """Each mention of a feature or feature set that the selection must have, with its key."""
-    if isinstance(config.classifier, Trained):
-        yield from ((("classifier", "features"), name) for name in config.classifier.features or ())
-    if isinstance(config.classifier, Onnx):
-        yield from ((("classifier", "features"), name) for name in config.classifier.features)
-        if config.classifier.fold not in (None, OWN_FOLDS):
-            yield ("classifier", "fold"), str(config.classifier.fold)
-    sets = config.comparison.feature_sets if config.comparison else None
-    for names in sets.values() if isinstance(sets, dict) else [sets or []]:
-        yield from ((("comparison", "feature_sets"), name) for name in names)
+    """Give each mention of a feature or feature set that the selection must have, with its key."""
+    classifier = config.classifier
+    if isinstance(classifier, Trained | Onnx):
+        for name in classifier.features or ():
+            yield ("classifier", "features"), name
+    if isinstance(classifier, Onnx) and classifier.fold not in (None, OWN_FOLDS):
+        yield ("classifier", "fold"), str(classifier.fold)
+    for name in _compared_features(config):
+        yield ("comparison", "feature_sets"), name
+
+
+def _compared_features(config: Analysis) -> list[str]:
+    """Return the names in `comparison.feature_sets`, which is a list of sets or a mapping that defines some."""
+    if config.comparison is None:
+        return []
+    sets = config.comparison.feature_sets
+    if not isinstance(sets, dict):
+        return list(sets or [])
+    names: list[str] = []
+    for members in sets.values():
+        names += members
+    return names
 
 
 def list_of(feature: str) -> str:
-    """The list of objects to which a feature belongs: `jets` for `jets[0].pt` and `jets.count`; else its own name."""
+    """Return the list of objects of a feature: `jets` for `jets[0].pt` and `jets.count`; else the feature's name."""
     return re.sub(r"(\[\d+\]\.[^.]+|\.count)$", "", feature)
 
 
 def valid_features(config: Analysis, key: Key, features: Collection[str], sets: Iterable[str]) -> list[str]:
-    """The names that may stand at one of the keys of `named_features`.
-
-    Args:
-        config: The analysis.
-        key: The key.
-        features: The selection's features.
-        sets: The names of its feature sets.
-    """
+    """Return the names that may stand at a key of `named_features`, given the selection's features and sets."""
     if key[0] == "classifier" and isinstance(config.classifier, Onnx):  # the model's inputs, one by one
         return list(features)
     if key[0] == "comparison" and config.comparison and isinstance(config.comparison.feature_sets, list):

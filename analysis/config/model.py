@@ -21,6 +21,8 @@ from analysis.config.statistics import BiasTest, Binning, Fit, Process, Scan
 
 
 class Analysis(Inputs):
+    """A whole configuration. It remembers its file and the line of each key, so that any message can name them."""
+
     name: str = "analysis"
     processes: dict[str, Process]
     uncertainties: dict[str, UncertaintyEntry] = {}
@@ -53,16 +55,22 @@ class Analysis(Inputs):
         """Whether there is a control or a validation region."""
         return any(region.kind != "signal" for region in self.regions.values())
 
+    @property
+    def signal_names(self) -> list[str]:
+        """The names of the signal processes."""
+        return [name for name, process in self.processes.items() if process.signal]
+
     def where(self, *key: str | int) -> str:
-        """The start of a message about a key: its file, its line and its name."""
+        """Return the start of a message about a key: its file, its line and its name."""
         return locate(self._path, self._lines, key)
 
     @field_validator("processes", mode="before")
     @classmethod
     def _bare_processes(cls, value: Any) -> Any:
-        return (
-            {name: {} if each is None else each for name, each in value.items()} if isinstance(value, dict) else value
-        )
+        """A process may be given by its name alone."""
+        if not isinstance(value, dict):
+            return value
+        return {name: {} if process is None else process for name, process in value.items()}
 
     @field_validator(
         *("uncertainties", "normalisations", "nuisances", "regions"),
@@ -71,11 +79,13 @@ class Analysis(Inputs):
     )
     @classmethod
     def _all_commented_out(cls, value: Any) -> Any:
+        """A section whose entries are all commented out is empty."""
         return {} if value is None else value
 
     @field_validator("strengths", mode="before")
     @classmethod
     def _named_after_processes(cls, value: Any) -> Any:
+        """A list of processes is short for one strength `mu_PROCESS` for each."""
         return {f"mu_{name}": name for name in value} if isinstance(value, list) else value
 
     @field_validator("frozen", mode="before")
@@ -86,11 +96,17 @@ class Analysis(Inputs):
     @field_validator("classifier", mode="before")
     @classmethod
     def _default_kind(cls, value: Any) -> Any:
-        value = {"kind": value} if isinstance(value, str) else value
-        return {"kind": "external" if "scores" in value else "dnn"} | value if isinstance(value, dict) else value
+        """A text is short for the kind. Without a kind, a classifier is external if it names scores, else a DNN."""
+        if isinstance(value, str):
+            return {"kind": value}
+        if not isinstance(value, dict):
+            return value
+        kind = "external" if "scores" in value else "dnn"
+        return {"kind": kind} | value
 
     @model_validator(mode="after")
     def _remember_origin(self, info: ValidationInfo) -> Self:
         if info.context:
-            self._path, self._lines = info.context["path"], info.context.get("lines", {})
+            self._path = info.context["path"]
+            self._lines = info.context.get("lines", {})
         return self

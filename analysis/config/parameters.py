@@ -12,6 +12,7 @@ SCOPES = ("processes", "channels", "eras")
 
 
 def _as_json(content: dict[str, Any]) -> dict[str, Any]:
+    """Return a copy that holds only what JSON can; any other value becomes text."""
     return json.loads(json.dumps(content, default=str))
 
 
@@ -38,8 +39,11 @@ class Scoped(Section):
 
     def covers(self, process: str, category: str, era: str) -> bool:
         """Return whether it applies to a process in the channel of this category and era."""
-        in_channel = category in (self.channels or [category]) and era in (self.eras or [era])
-        return in_channel and process in (self.processes or [process])
+        if self.channels and category not in self.channels:
+            return False
+        if self.eras and era not in self.eras:
+            return False
+        return not self.processes or process in self.processes
 
     def mentions(self) -> Iterator[Mention]:
         """Give each process, channel and era that it names."""

@@ -27,16 +27,22 @@ class Variable(Section):
 
 
 def _spelt_out(value: Any) -> Any:
-    """A list holds names alone, and a text is short for an expression."""
-    entries = (
-        value if isinstance(value, dict) else dict.fromkeys(map(str, value if isinstance(value, list) else [value]))
-    )
-    return {
-        name: {"expression": each or name} if isinstance(each, str | None) else each for name, each in entries.items()
-    }
+    """Return `variables` as a mapping of sections. A list holds names alone, and a text is short for an expression."""
+    if not isinstance(value, dict):
+        names = value if isinstance(value, list) else [value]
+        value = {str(name): None for name in names}
+    variables = {}
+    for name, entry in value.items():
+        if isinstance(entry, str | None):
+            variables[name] = {"expression": entry or name}
+        else:
+            variables[name] = entry
+    return variables
 
 
 class Plots(Section):
+    """The labels of all figures, and the control plots to draw."""
+
     experiment: str = Field(default="", max_length=10)
     status: str = Field(default="", max_length=40)  # such as "Work in progress"
     energy: PositiveFloat | None = None  # centre-of-mass, in TeV

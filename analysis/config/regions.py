@@ -16,7 +16,7 @@ Kind = Literal["signal", "control", "validation"]
 
 
 class Region(Section):
-    """One channel, in all eras."""
+    """The role of one category in the fit, and its bins. It holds in all eras."""
 
     control: bool = False
     validation: bool = False
@@ -35,8 +35,9 @@ class Region(Section):
         if not isinstance(entries, dict):
             return entries
         folder = info.context["path"].parent if info.context else Path()
-        binning = info.data.get("edges"), info.data.get("overflow", False)
-        return {name: spelt_out(entry, (name,), folder, *binning) for name, entry in entries.items()}
+        edges = info.data.get("edges")
+        overflow = info.data.get("overflow", False)
+        return {name: spelt_out(entry, (name,), folder, edges, overflow) for name, entry in entries.items()}
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -44,11 +45,11 @@ class Region(Section):
             raise ValueError("give either 'control', which is fitted, or 'validation', which is not")
         if (self.variable is None) != (self.edges is None):
             raise ValueError("'variable' and 'edges' go together")
-        for key in ("method", "k") if self.edges else ():
-            if getattr(self, key):
+        for key in ("method", "k"):
+            if self.edges and getattr(self, key):
                 raise Mistake((key,), "this is for learned bins, and the region has 'edges'; remove one of the two")
-        for key in () if self.edges else ("overflow", "label"):
-            if getattr(self, key):
+        for key in ("overflow", "label"):
+            if not self.edges and getattr(self, key):
                 raise Mistake((key,), "this has no effect without 'variable' and 'edges'")
         require_rising("edges", self.edges)
         return self
@@ -60,18 +61,28 @@ class Region(Section):
         n_bins = len(self.edges) - 1 if self.edges else 1
         for name, histogram in self.histograms.items():
             for counts in histogram.all_counts():
-                if {len(counts.yields), len(counts.errors or counts.yields)} != {n_bins}:
+                errors_fit = not counts.errors or len(counts.errors) == n_bins
+                if len(counts.yields) != n_bins or not errors_fit:
                     raise Mistake(("histograms", name), f"give one yield and one error for each of the {n_bins} bins")
         return self
 
     def histograms_in(self, era: str) -> dict[str, ReadyHistogram]:
-        """The ready histograms of one era, by process."""
+        """Return the ready histograms of one era, by process."""
         prefix = f"{era}/" if era else ""
-        return {name.removeprefix(prefix): each for name, each in self.histograms.items() if name.startswith(prefix)}
+        by_process = {}
+        for name, histogram in self.histograms.items():
+            if name.startswith(prefix):
+                by_process[name.removeprefix(prefix)] = histogram
+        return by_process
 
     @property
     def kind(self) -> Kind:
-        return "control" if self.control else "validation" if self.validation else "signal"
+        """The region's role in the fit."""
+        if self.control:
+            return "control"
+        if self.validation:
+            return "validation"
+        return "signal"
 
     @property
     def is_learned(self) -> bool:
@@ -82,6 +93,7 @@ class Region(Section):
 
     @property
     def is_trained_on(self) -> bool:
+        """Whether the classifier learns from its events. By default it does so only in a signal region."""
         return self.kind == "signal" if self.train is None else self.train
 
 
@@ -89,12 +101,7 @@ SIGNAL_REGION = Region.model_construct()  # validating would build the model on 
 
 
 def region_of(regions: Mapping[str, Region], category: str) -> Region:
-    """The region of one of the selection's channels.
-
-    Args:
-        regions: The `regions` section.
-        category: The channel's name without its era; empty for a selection without channels.
-    """
+    """Return the region of a category, which is "" in a selection without any. One not listed is a signal region."""
     return regions.get(category or INCLUSIVE, SIGNAL_REGION)
 
 
@@ -106,4 +113,5 @@ class Channel(NamedTuple):
 
     @property
     def name(self) -> str:
+        """The channel's name in the fit: ERA_CATEGORY, without the parts that are empty."""
         return "_".join(filter(None, self)) or INCLUSIVE

@@ -9,7 +9,7 @@ from analysis.errors import suggestion
 
 
 def local_path(config: Analysis, path: str) -> str:
-    """A path of the configuration as an absolute one, with `~` and variables expanded."""
+    """Return a path of the configuration as an absolute one, with `~` and variables expanded."""
     return os.path.realpath(config.path.parent / expanded(path))
 
 
@@ -24,25 +24,27 @@ def require_known(key: Key, names: Iterable[str] | None, known: Collection[str],
     """
     for name in names or ():
         if name not in known:
-            hint = suggestion(name, known) or (f"; there are {', '.join(known)}" if known else "; there is none")
+            choices = f"; there are {', '.join(known)}" if known else "; there is none"
+            hint = suggestion(name, known) or choices
             raise Mistake(key, f"unknown {what} {name!r}{hint}")
 
 
 def require_file(config: Analysis, key: Key, path: str | None) -> None:
     """Raise a `Mistake` at the key if a path is given and is no file."""
-    if path is not None and not os.path.isfile(whole := local_path(config, path)):
-        folder, name = os.path.split(whole)
-        raise Mistake(key, f"no file {whole}{suggestion(name, os.listdir(folder) if os.path.isdir(folder) else [])}")
+    if path is None:
+        return
+    absolute = local_path(config, path)
+    if os.path.isfile(absolute):
+        return
+    folder, name = os.path.split(absolute)
+    neighbours = os.listdir(folder) if os.path.isdir(folder) else []
+    raise Mistake(key, f"no file {absolute}{suggestion(name, neighbours)}")
 
 
 def require_free_name(config: Analysis, key: Key, name: str) -> None:
     """Raise a `Mistake` at the key if the fit has its own parameter of this name."""
-    if (
-        name == "mu"
-        or name.startswith(("staterror", "mc_statistics_signal"))
-        or name in (f"norm_{process}" for process in config.processes)
-    ):
-        raise Mistake(
-            key,
-            "the fit has its own parameters: mu, norm_<process>, mc_statistics_signal, staterror...; rename this",
-        )
+    is_mc_statistics = name.startswith(("staterror", "mc_statistics_signal"))
+    is_normalisation = name.startswith("norm_") and name.removeprefix("norm_") in config.processes
+    if name == "mu" or is_mc_statistics or is_normalisation:
+        cause = "the fit has its own parameters: mu, norm_<process>, mc_statistics_signal, staterror...; rename this"
+        raise Mistake(key, cause)

@@ -14,122 +14,145 @@ MAX_STRENGTHS = 20
 def check_signals(config: Analysis) -> None:
     """Raise a `Mistake` for the first key of these sections that does not fit with the others."""
     if config.strengths:
-        _strengths(config)
-    if scan := config.hypotheses:
-        _names(scan)
-        _datasets(config, scan)
-        _scores(config, scan)
+        _check_strengths(config)
+    scan = config.hypotheses
+    if scan:
+        _check_names(scan)
+        _check_points(config, scan)
+        _check_signal_datasets(config, scan)
+        _check_scores(config, scan)
         for name in scan.points:
-            cross_section(config, name)
+            cross_section(config, name)  # raises if the eras disagree
 
 
 def cross_section(config: Analysis, hypothesis: str) -> float | None:
-    """What mu = 1 stands for in pb, before any `weight`; None if a dataset has none, and the point does not say.
+    """Return what mu = 1 stands for under a hypothesis, in pb and before any `weight`.
 
-    Args:
-        config: An analysis with hypotheses.
-        hypothesis: The name of one.
+    It is None if a dataset has no cross section, and the hypothesis does not give one either.
     """
     assert config.hypotheses
     point = config.hypotheses.points[hypothesis]
     if point.cross_section:
         return point.cross_section
-    sums = []
+
+    era_totals = []
     for era in config.all_eras.values():
-        values = [
-            each.cross_section for name, each in era.datasets.items() if name in point.datasets and not each.replaces
-        ]
-        if None in values:
-            return None
-        sums.append(sum(value for value in values if value))
-    if not math.isclose(min(sums), max(sums)):
-        cause = f"its cross section differs among the eras, from {min(sums):g} to {max(sums):g} pb"
-        raise Mistake(
-            ("hypotheses", "points", hypothesis), f"{cause}; say with 'cross_section' which the limit is quoted for"
-        )
-    return sums[0]
+        cross_sections = []
+        for name, entry in era.datasets.items():
+            if name not in point.datasets or entry.replaces:
+                continue
+            if entry.cross_section is None:
+                return None
+            cross_sections.append(entry.cross_section)
+        era_totals.append(sum(cross_sections))
+
+    lowest = min(era_totals)
+    highest = max(era_totals)
+    if not math.isclose(lowest, highest):
+        key = ("hypotheses", "points", hypothesis)
+        cause = f"its cross section differs among the eras, from {lowest:g} to {highest:g} pb"
+        raise Mistake(key, f"{cause}; say with 'cross_section' which the limit is quoted for")
+    return era_totals[0]
 
 
 def cross_section_parts(config: Analysis, hypothesis: str) -> CrossSection | None:
-    """Divide `cross_section` among the datasets whose `weight` changes it. Eras count by their luminosity.
-
-    Args:
-        config: An analysis with hypotheses.
-        hypothesis: The name of one.
-    """
+    """Return `cross_section`, divided among the datasets whose `weight` changes it. Eras count by their luminosity."""
     assert config.hypotheses
-    point, total = config.hypotheses.points[hypothesis], cross_section(config, hypothesis)
+    point = config.hypotheses.points[hypothesis]
+    total = cross_section(config, hypothesis)
     if total is None:
         return None
-    sources = [source for source in config.all_datasets.values() if source.own_name in point.datasets]
-    sources = [source for source in sources if source.is_nominal and not source.subtracted]
-    if point.cross_section or not any(source.entry.weight for source in sources):
+
+    datasets = []
+    for dataset in config.all_datasets.values():
+        if dataset.own_name in point.datasets and dataset.is_nominal and not dataset.subtracted:
+            datasets.append(dataset)
+    if point.cross_section or not any(dataset.entry.weight for dataset in datasets):
         return CrossSection(total, {})
-    luminosity = sum(era.luminosity or 0.0 for era in config.all_eras.values())
-    unweighted, weighted = 0.0, {}
-    for source in sources:
-        part = (source.entry.cross_section or 0.0) * (source.luminosity or 0.0) / luminosity
-        if source.entry.weight:
-            weighted[source.name] = part
+
+    total_luminosity = sum(era.luminosity or 0.0 for era in config.all_eras.values())
+    unweighted = 0.0
+    weighted = {}
+    for dataset in datasets:
+        part = (dataset.entry.cross_section or 0.0) * (dataset.luminosity or 0.0) / total_luminosity
+        if dataset.entry.weight:
+            weighted[dataset.name] = part
         else:
             unweighted += part
     return CrossSection(unweighted, weighted)
 
 
-def _strengths(config: Analysis) -> None:
-    signals = [name for name, process in config.processes.items() if process.signal]
-    seen: set[str] = set()
+def _check_strengths(config: Analysis) -> None:
+    """Check that the strengths have valid names, and that each signal process has exactly one."""
     if not 2 <= len(config.strengths) <= MAX_STRENGTHS:
         raise Mistake(("strengths",), f"give 2 to {MAX_STRENGTHS} of them; a single one needs no such key")
+
+    scaled: set[str] = set()
     for name, processes in config.strengths.items():
         key: Key = ("strengths", name)
-        if not NAME.fullmatch(name) or not processes:
-            raise Mistake(key, NAME_RULE if processes else "name the processes that it scales")
+        if not processes:
+            raise Mistake(key, "name the processes that it scales")
+        if not NAME.fullmatch(name):
+            raise Mistake(key, NAME_RULE)
         require_free_name(config, key, name)
-        require_known(key, processes, signals, "signal process")
-        for process in seen.intersection(processes):
-            raise Mistake(key, f"{process!r} already has a strength")
-        seen.update(processes)
-    if left := [name for name in signals if name not in seen]:
-        raise Mistake(("strengths",), f"the signal {left[0]!r} has none; list it, or make it a background")
+        require_known(key, processes, config.signal_names, "signal process")
+        for process in processes:
+            if process in scaled:
+                raise Mistake(key, f"{process!r} already has a strength")
+        scaled.update(processes)
+
+    for signal in config.signal_names:
+        if signal not in scaled:
+            raise Mistake(("strengths",), f"the signal {signal!r} has none; list it, or make it a background")
 
 
-def _names(scan: Hypotheses) -> None:
+def _check_names(scan: Hypotheses) -> None:
+    """Check that the hypotheses have valid names of distinct values, and that `shown` is one of them."""
     for name in scan.points:
         if not NAME.fullmatch(name):
             raise Mistake(("hypotheses", "points", name), NAME_RULE)
-        if (first := scan.find(name)) != name:
+        first = scan.find(name)
+        if first != name:
             raise Mistake(("hypotheses", "points", name), f"this value is already listed, as {first}")
     if scan.shown is not None and scan.find(scan.shown) is None:
         require_known(("hypotheses", "shown"), [scan.shown], scan.points, "hypothesis")
 
 
-def _datasets(config: Analysis, scan: Hypotheses) -> None:
-    signals = [name for name, process in config.processes.items() if process.signal]
+def _check_points(config: Analysis, scan: Hypotheses) -> None:
+    """Check that each hypothesis has datasets of its own, and at least one in every era."""
+    known = dict.fromkeys(dataset.own_name for dataset in config.all_datasets.values())
     for name, point in scan.points.items():
         key: Key = ("hypotheses", "points", name)
-        require_known(
-            key, point.datasets, {source.own_name: None for source in config.all_datasets.values()}, "dataset"
-        )
-        for dataset in point.datasets:
-            if (owner := scan.owner(dataset)) != name:
-                raise Mistake(key, f"dataset {dataset!r} already belongs to the hypothesis {owner}")
-        for era, period in config.all_eras.items():
-            if not set(point.datasets) & set(period.datasets):
-                raise Mistake(key, f"none of its datasets is in the era {era!r}")
-    for source in config.all_datasets.values():
-        owner, is_signal = scan.owner(source.own_name), source.entry.process in signals
-        if owner and not is_signal:
-            cause = f"dataset {source.name!r} needs a 'process' that is a signal: {', '.join(signals)}"
-            raise Mistake(("hypotheses", "points", owner), cause)
-        for replaced in source.entry.replaces:
-            if scan.owner(replaced) != owner and owner:
-                raise Mistake((*source.key, "replaces"), f"{replaced!r} is not of the same hypothesis, {owner}")
+        require_known(key, point.datasets, known, "dataset")
+        for dataset_name in point.datasets:
+            owner = scan.owner(dataset_name)
+            if owner != name:
+                raise Mistake(key, f"dataset {dataset_name!r} already belongs to the hypothesis {owner}")
+        for era_name, era in config.all_eras.items():
+            if set(point.datasets).isdisjoint(era.datasets):
+                raise Mistake(key, f"none of its datasets is in the era {era_name!r}")
+
+
+def _check_signal_datasets(config: Analysis, scan: Hypotheses) -> None:
+    """Check that a dataset belongs to a hypothesis if and only if it is a signal."""
+    signals = config.signal_names
+    for dataset in config.all_datasets.values():
+        owner = scan.owner(dataset.own_name)
+        is_signal = dataset.entry.process in signals
         if is_signal and not owner:
-            raise Mistake(source.key, "this signal belongs to no hypothesis; list it under hypotheses.points")
+            raise Mistake(dataset.key, "this signal belongs to no hypothesis; list it under hypotheses.points")
+        if not owner:
+            continue
+        if not is_signal:
+            cause = f"dataset {dataset.name!r} needs a 'process' that is a signal: {', '.join(signals)}"
+            raise Mistake(("hypotheses", "points", owner), cause)
+        for replaced in dataset.entry.replaces:
+            if scan.owner(replaced) != owner:
+                raise Mistake((*dataset.key, "replaces"), f"{replaced!r} is not of the same hypothesis, {owner}")
 
 
-def _scores(config: Analysis, scan: Hypotheses) -> None:
+def _check_scores(config: Analysis, scan: Hypotheses) -> None:
+    """Check that the classifier can give each hypothesis its scores."""
     classifier = config.classifier
     for name, point in scan.points.items():
         key: Key = ("hypotheses", "points", name, "scores")

@@ -11,6 +11,8 @@ BinCounts = Annotated[list[Annotated[int, Field(ge=1, le=MAX_BINS)]], OneOrMore,
 
 
 class Process(Section):
+    """One entry of `processes`: a signal or a background, and how well its rate is known."""
+
     signal: bool = False
     norm_uncertainty: Fraction = Field(0.0, ge=0, le=5)
     floating: bool = False
@@ -25,6 +27,8 @@ class Process(Section):
 
 
 class Binning(Section):
+    """The method that finds the bins, and how many of them it is asked for."""
+
     method: str = "kmeans"
     k: int = Field(250, ge=1, le=MAX_BINS)
     max_events: int = Field(1_500_000, ge=100)
@@ -33,6 +37,8 @@ class Binning(Section):
 
 
 class Scan(Section):
+    """The methods and numbers of bins that a scan compares."""
+
     k: BinCounts = [10, 25, 50, 100, 250, 500]
     methods: Names | None = Field(None, min_length=1)
     splits: PositiveInt = Field(3, ge=2, le=100)
@@ -40,11 +46,15 @@ class Scan(Section):
 
 
 class BiasTest(Section):
+    """The numbers of bins, and the splits of the simulation, with which the bias of the limit is measured."""
+
     k: BinCounts = [100, 250, 500]
     splits: PositiveInt = Field(5, ge=2, le=100)
 
 
 class Fit(Section):
+    """What the likelihood holds, and which limit is drawn from it."""
+
     confidence_level: Fraction = Field(0.95, ge=0.5, lt=1)
     mc_statistics: bool = True
     model_variances: bool = True

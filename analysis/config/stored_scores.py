@@ -15,12 +15,12 @@ from analysis.config.model import Analysis
 
 
 def may_compute_scores(config: Analysis) -> bool:
-    """Whether external scores may come from the selection, which shows only when it runs."""
+    """Return whether external scores may come from the selection, which shows only when it runs."""
     return isinstance(config.selection, str) and split_selection(config.selection) is not None
 
 
 def unshifted_scores(score: str) -> str:
-    """What is wrong with a shift that leaves a stored score alone."""
+    """Return the message about a shift that leaves a stored score alone."""
     return (
         "the external scores cannot follow this shift, so its impact would be understated; shift the score "
         f"columns too ({score}: {{up: ..., down: ...}}), or say "
@@ -33,24 +33,36 @@ def shift_misses_scores(config: Analysis, columns: Iterable[str]) -> bool:
     if not isinstance(config.classifier, External):
         return False
     selection = config.selection if isinstance(config.selection, Expressions) else NO_SELECTION
-    scores = _spelt(name for score in config.classifier.scores for name in names_behind(f"`{score}`", selection.define))
+    shifted = _in_one_spelling(columns)
+    for score in config.classifier.scores:
+        behind_score = names_behind(f"`{score}`", selection.define)
+        if shifted & _in_one_spelling(behind_score):
+            return False
+
+    # A shift of nothing but factors of the weights changes no score.
     weights = [selection.weight]
-    for source in config.all_datasets.values():
-        weights += [source.entry.weight, source.entry.generator_weight or GENERATOR_WEIGHT]
-    factors = _spelt(name for weight in weights if weight for name in _factors(parse(weight), selection.define))
-    shifted = _spelt(columns)
-    return bool(shifted - factors) and not shifted & scores
+    for dataset in config.all_datasets.values():
+        weights.append(dataset.entry.weight)
+        weights.append(dataset.entry.generator_weight or GENERATOR_WEIGHT)
+    factors = []
+    for weight in weights:
+        if weight:
+            factors += _factors(parse(weight), selection.define)
+    return not shifted.issubset(_in_one_spelling(factors))
 
 
-def _spelt(columns: Iterable[str]) -> set[str]:
+def _in_one_spelling(columns: Iterable[str]) -> set[str]:
+    """Return the names in a form in which `Jet.pt` and `jet_pt` are equal."""
     return {name.replace(".", "_").casefold() for name in columns}
 
 
 def _factors(node: ast.expr, define: dict[str, str]) -> list[str]:
-    """The columns that a product multiplies as they are."""
+    """Return the columns that a product multiplies as they are."""
     match node:
         case ast.Name(id=name) if name in define:
-            return _factors(parse(define[name]), {key: text for key, text in define.items() if key != name})
+            others = dict(define)
+            definition = others.pop(name)  # within its own definition, the name is that of a column
+            return _factors(parse(definition), others)
         case ast.Name(id=name):
             return [name]
         case ast.BinOp(left=left, op=ast.Mult() | ast.Div(), right=right):

@@ -18,7 +18,7 @@ SEED_BITS = 44  # leaves 20 bits of a 64-bit event number to count within a file
 class SimulatedFile(NamedTuple):
     """All that the content of one file depends on."""
 
-    source: str  # its dataset's key in `Analysis.all_datasets`
+    dataset: str  # its dataset's key in `Analysis.all_datasets`
     name: str
     entries: int
     seed: int
@@ -31,15 +31,15 @@ def planned_files(config: Analysis) -> list[SimulatedFile]:
     if config.simulation is None:
         return []
     files = []
-    for key, source in config.all_datasets.items():
-        if source.entry.files:
+    for key, dataset in config.all_datasets.items():
+        if dataset.entry.files:
             continue
-        if source.entry.data:
+        if dataset.entry.data:
             composition = _pseudo_data(config, config.simulation, key)
         else:
             sample = _sample_name(config, key)
             composition = {sample: round(config.simulation.events * recipe_of(sample).share)}
-        files += _split_into_files(key, composition, source.entry.data, config.simulation.seed)
+        files += _split_into_files(key, composition, dataset.entry.data, config.simulation.seed)
     return files
 
 
@@ -77,20 +77,20 @@ def _pseudo_data(config: Analysis, simulation: Simulation, data_key: str) -> dic
     Among several hypotheses, the one that is shown by default is the true one.
     """
     composition = {}
-    sources = under_hypothesis(config, chosen_hypothesis(config, "")).all_datasets
-    for key, source in sources.items():
-        dataset = source.entry
-        if key == data_key or source.era != sources[data_key].era or dataset.replaces:
+    datasets = under_hypothesis(config, chosen_hypothesis(config, "")).all_datasets
+    for key, dataset in datasets.items():
+        entry = dataset.entry
+        if key == data_key or dataset.era != datasets[data_key].era or entry.replaces:
             continue
-        if dataset.data or dataset.files or not (dataset.process and dataset.cross_section and source.luminosity):
+        if entry.data or entry.files or not (entry.process and entry.cross_section and dataset.luminosity):
             raise AnalysisError(
                 f"{config.path}: the pseudo-data {data_key!r} cannot be drawn beside {key!r}: every other dataset of "
                 "the era must be simulated (no 'files', no 'data'), with a process, a cross section and a luminosity"
             )
         sample = _sample_name(config, key)
-        strength = simulation.signal_strength if config.processes[dataset.process].signal else 1.0
-        strength *= simulation.normalisations.get(dataset.process, 1.0)
-        n_produced = strength * dataset.cross_section * FB_PER_PB * source.luminosity
+        strength = simulation.signal_strength if config.processes[entry.process].signal else 1.0
+        strength *= simulation.normalisations.get(entry.process, 1.0)
+        n_produced = strength * entry.cross_section * FB_PER_PB * dataset.luminosity
         mean = n_produced * recipe_of(sample).skim_fraction
         if mean > MAX_EVENTS:
             raise AnalysisError(
@@ -111,7 +111,7 @@ def _split_into_files(key: str, composition: dict[str, int], data: bool, seed: i
         file_composition = {sample: (entries + index) // n_files for sample, entries in composition.items()}
         files.append(
             SimulatedFile(
-                source=key,
+                dataset=key,
                 name=f"{key.replace('/', '_')}_{index + 1}.root",
                 entries=sum(file_composition.values()),
                 seed=_seed(seed, key, index),

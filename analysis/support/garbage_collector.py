@@ -7,7 +7,10 @@ from collections.abc import Iterator
 
 @contextlib.contextmanager
 def without_collection() -> Iterator[None]:
-    """A large workspace has a million lists, which the collector would walk again and again while they are made."""
+    """Switch off the garbage collector within a `with` block.
+
+    A large workspace has a million lists, which the collector would walk again and again while they are made.
+    """
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -84,7 +84,7 @@ class Project:
 
     def simulated_of(self, dataset: str) -> list[SimulatedFile]:
         """Return those of the `simulated` files that belong to a dataset."""
-        return [planned for planned in self.simulated if planned.source == dataset]
+        return [planned for planned in self.simulated if planned.dataset == dataset]
 
     def simulated_target(self, planned: SimulatedFile) -> storage.File:
         """Return the target to which `SimulateEvents` writes a planned file."""

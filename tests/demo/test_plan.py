@@ -14,7 +14,7 @@ from analysis.errors import AnalysisError
 
 
 def changed_sources(first, second):
-    return {one.source for one, other in zip(planned_files(first), planned_files(second), strict=True) if one != other}
+    return {one.dataset for one, other in zip(planned_files(first), planned_files(second), strict=True) if one != other}
 
 
 def test_planning_needs_no_numpy():
@@ -26,7 +26,7 @@ def test_planning_needs_no_numpy():
 def test_plan_survives_json(demo):
     files = planned_files(demo())
     assert [SimulatedFile(*values) for values in json.loads(json.dumps(files))] == files
-    assert [file.source for file in files] == list(demo().all_datasets)
+    assert [file.dataset for file in files] == list(demo().all_datasets)
 
 
 def test_large_datasets_are_split_without_losing_an_event(demo):
@@ -47,7 +47,7 @@ def test_a_file_changes_only_with_what_it_depends_on(demo):
 def test_eras_are_independent_and_have_their_own_luminosity(demo):
     datasets = {name: dataset.model_dump(exclude_unset=True) for name, dataset in demo().datasets.items()}
     eras = {"early": {"luminosity": 0.1, "datasets": datasets}, "late": {"luminosity": 0.3, "datasets": datasets}}
-    files = {file.source: file for file in planned_files(demo(datasets=None, luminosity=None, eras=eras))}
+    files = {file.dataset: file for file in planned_files(demo(datasets=None, luminosity=None, eras=eras))}
     assert len({file.seed for file in files.values()}) == len({file.name for file in files.values()}) == 20
     assert files["late/data"].entries / files["early/data"].entries == pytest.approx(3, rel=0.03)
 

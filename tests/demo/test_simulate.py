@@ -78,7 +78,7 @@ def test_pseudo_data_agree_with_the_weighted_simulation(tmp_path, demo):
         if planned.data:
             data = observables(events)
             continue
-        dataset = config.datasets[planned.source]
+        dataset = config.datasets[planned.dataset]
         scale = 1000 * dataset.cross_section * config.luminosity / file["Runs/genEventSumw"].array()[0]
         values.append(observables(events))
         weights.append(np.asarray(events.genWeight) * scale * (strength if dataset.process == "VH" else 1))
