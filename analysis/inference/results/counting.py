@@ -23,7 +23,7 @@ class Cut:
 
 
 def asimov_significance(s: ArrayLike, b: ArrayLike, sigma_b: ArrayLike = 0.0) -> Any:
-    """The median significance of `s` signal events over a background `b` that is known to `sigma_b`.
+    """Return the median significance of `s` signal events over a background `b` that is known to `sigma_b`.
 
     Cowan's formula is the deviance of two Poisson counts, s + b and a control count (b / sigma_b)^2, from the
     background-only fit. Summed in that form no large terms cancel, however small sigma_b or s / b is.
@@ -43,7 +43,7 @@ def asimov_significance(s: ArrayLike, b: ArrayLike, sigma_b: ArrayLike = 0.0) ->
 
 
 def _deviance_ratio(x: NDArray) -> NDArray:
-    """2 ((1 + x) ln(1 + x) - x) / x^2: a Poisson deviance over its chi-square approximation."""
+    """Return 2 ((1 + x) ln(1 + x) - x) / x^2: a Poisson deviance over its chi-square approximation."""
     small = np.abs(x) < 1e-3
     large = np.where(small, 1.0, np.maximum(x, np.nextafter(-1, 0)))
     series = 1 - x * (1 / 3 - x * (1 / 6 - x / 10))
@@ -57,7 +57,7 @@ def best_cut(
     relative_uncertainty: float = 0.25,
     min_effective: float = 10,
 ) -> Cut:
-    """The most significant of all cuts that leave `min_effective` effective background events, (sum w)^2 / sum w^2."""
+    """Return the most significant of the cuts that leave `min_effective` effective background events."""
     score, is_signal, weight = _events(score, is_signal, weight)
     order = np.argsort(-score)
     falling = score[order]
@@ -65,8 +65,9 @@ def best_cut(
     background_weight = np.where(is_signal, 0.0, weight)[order]
     s = np.cumsum(np.where(is_signal, weight, 0.0)[order])[cuts]
     b = np.cumsum(background_weight)[cuts]
+    b_variance = np.cumsum(background_weight**2)[cuts]
     # The margin keeps rounding from refusing exactly `min_effective` events of equal weight.
-    allowed = (b > 0) & (b**2 >= (1 - 1e-9) * min_effective * np.cumsum(background_weight**2)[cuts])
+    allowed = (b > 0) & (b**2 >= (1 - 1e-9) * min_effective * b_variance)
     if not allowed.any():
         raise AnalysisError(
             f"no cut on the score leaves a positive background of {min_effective:g} effective events; "
@@ -80,23 +81,29 @@ def best_cut(
 def evaluate_cut(
     score: ArrayLike, is_signal: ArrayLike, weight: ArrayLike, threshold: float, relative_uncertainty: float = 0.25
 ) -> Cut:
-    """The yields and significance of one cut. With no positive background left, no significance is claimed: it is 0."""
+    """Return the yields and the significance of one cut. With no positive background left, the significance is 0."""
     score, is_signal, weight = _events(score, is_signal, weight)
     passes = score >= threshold
-    signal, background = weight[passes & is_signal], weight[passes & ~is_signal]
+    signal = weight[passes & is_signal]
+    background = weight[passes & ~is_signal]
     s, b = float(signal.sum()), float(background.sum())
     s_error, b_error = float(np.linalg.norm(signal)), float(np.linalg.norm(background))
     if s <= 0 or b <= 0:
         return Cut(float(threshold), s, s_error, b, b_error, 0.0, 0.0)
+    # The errors of s and b are propagated by finite differences.
     step = 1e-6
-    varied_s, varied_b = s * np.array([1, 1 + step, 1]), b * np.array([1, 1, 1 + step])
+    varied_s = s * np.array([1, 1 + step, 1])
+    varied_b = b * np.array([1, 1, 1 + step])
     z, more_signal, more_background = asimov_significance(varied_s, varied_b, relative_uncertainty * varied_b)
     error = np.hypot((more_signal - z) * s_error / s, (more_background - z) * b_error / b) / step
     return Cut(float(threshold), s, s_error, b, b_error, float(z), float(error))
 
 
 def _events(score: ArrayLike, is_signal: ArrayLike, weight: ArrayLike) -> tuple[NDArray, NDArray, NDArray]:
-    score, is_signal, weight = np.asarray(score, float), np.asarray(is_signal, bool), np.asarray(weight, float)
+    """Return the three columns as arrays, or raise if they do not describe events."""
+    score = np.asarray(score, float)
+    is_signal = np.asarray(is_signal, bool)
+    weight = np.asarray(weight, float)
     if score.ndim != 1 or not score.size or not score.shape == is_signal.shape == weight.shape:
         raise AnalysisError("a cut needs one score, one label and one weight for each of one or more events")
     if np.isnan(score).any() or not np.isfinite(weight).all():

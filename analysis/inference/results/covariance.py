@@ -39,7 +39,7 @@ class ParameterFit:
 
 
 def fit_parameters(workspace: Workspace, fixed: Mapping[str, float] | None = None) -> ParameterFit:
-    """One fit, in which the signal strength may be negative.
+    """Return the result of one fit, in which the signal strength may be negative.
 
     Args:
         workspace: A pyhf workspace.
@@ -50,8 +50,10 @@ def fit_parameters(workspace: Workspace, fixed: Mapping[str, float] | None = Non
     model = model_with_mu(fix_parameters(workspace, others), mu)
     if mu is None:
         model = with_signed_mu(model)
-    point, shown = best_point(model), np.flatnonzero(~model.per_bin)
-    matrix, names = covariance(model, point)[np.ix_(shown, shown)], [model.names[index] for index in shown]
+    point = best_point(model)
+    shown = np.flatnonzero(~model.per_bin)
+    names = [model.names[index] for index in shown]
+    matrix = covariance(model, point)[np.ix_(shown, shown)]
     errors = np.sqrt(matrix.diagonal())
     scale = np.where(errors > 0, errors, 1.0)
     correlation = matrix / np.outer(scale, scale)
@@ -66,7 +68,7 @@ def fit_parameters(workspace: Workspace, fixed: Mapping[str, float] | None = Non
 
 
 def model_with_mu(workspace: Workspace, mu: float | None) -> FitModel:
-    """With the signal strength held at `mu`, or else free above zero."""
+    """Return the model with the signal strength held at `mu`, or else free above zero."""
     if mu is None:
         return read_model(workspace)
     if not math.isfinite(mu):
@@ -75,24 +77,29 @@ def model_with_mu(workspace: Workspace, mu: float | None) -> FitModel:
 
 
 def best_point(model: FitModel) -> Point:
-    profile, lowest = Profile(model, model.data), float(model.parameters.lower[model.poi])
-    fit = profile.best() if model.parameters.floating[model.poi] else profile.at(lowest)
+    """Return the likelihood at its minimum. The range of mu is the model's, and may be a single value."""
+    profile = Profile(model, model.data)
+    lowest_mu, highest_mu = model.mu_range
+    fit = profile.best() if lowest_mu < highest_mu else profile.at(float(lowest_mu))
     return profile.likelihood(fit.values)
 
 
 def covariance(model: FitModel, point: Point) -> NDArray:
-    """The inverse Hessian. Pressed against a bound with the slope g, a parameter has a variance of at most 1 / g^2.
+    """Return the inverse Hessian. A parameter pressed against a bound with the slope g has a variance below 1 / g^2.
 
     Where the data cannot tell free parameters apart, as with fewer bins than those, their ranges stand in for priors.
     """
     parameters = model.parameters
-    inside = (point.values > parameters.lower) & (point.values < parameters.upper)
+    inside = parameters.is_inside(point.values)
     ranges = free_ranges(model, point)
     # On a bound the curvature may be negative; then hold those parameters fixed.
     for hessian, free in itertools.product((point.hessian, point.linearised), (parameters.floating, inside)):
-        stiffness, block = hessian + np.diag(point.gradient**2), np.ix_(free, free)
+        stiffness = hessian + np.diag(point.gradient**2)
+        block = np.ix_(free, free)
         margin = RIDGE * np.abs(stiffness.diagonal())
-        for prior in (np.zeros_like(ranges), np.maximum(ranges**-2, 100 * margin)):
+        no_prior = np.zeros_like(ranges)
+        range_prior = np.maximum(ranges**-2, 100 * margin)
+        for prior in (no_prior, range_prior):
             if is_positive_definite((stiffness + np.diag(prior - margin))[block]):
                 result = np.zeros_like(stiffness)
                 result[block] = np.linalg.inv((stiffness + np.diag(prior))[block])
@@ -107,7 +114,7 @@ def free_ranges(model: FitModel, point: Point) -> NDArray:
     A factor's range counts only until its samples outweigh all data many times, since its bounds may lie anywhere.
     """
     parameters = model.parameters
-    is_free = parameters.floating & (parameters.width == 0)
+    is_free = parameters.unconstrained
     ranges = np.where(is_free, parameters.upper - parameters.lower, np.inf)
     events_per_unit = np.abs(point.expected_slopes).sum(axis=1)
     has_effect = is_free & (events_per_unit > 0)

@@ -19,6 +19,8 @@ from analysis.inference.results.covariance import best_point, covariance, model_
 
 @dataclass(frozen=True)
 class PostfitChannel:
+    """The yields of one channel after a fit. Each list has one number for each bin."""
+
     name: str
     samples: dict[str, list[float]]
     total: list[float]
@@ -28,6 +30,8 @@ class PostfitChannel:
 
 @dataclass(frozen=True)
 class Postfit:
+    """The yields of all channels after a fit, which gave or held the signal strength `mu`."""
+
     mu: float
     channels: list[PostfitChannel]
     warnings: list[str] = field(default_factory=list)
@@ -57,7 +61,7 @@ class GoodnessOfFit:
 
 
 def postfit_yields(workspace: Workspace, mu: float | None = None) -> Postfit:
-    """Each sample's yields after the fit, and the total with its error.
+    """Return each sample's yields after the fit, and the total with its error.
 
     Args:
         workspace: A pyhf workspace.
@@ -68,15 +72,29 @@ def postfit_yields(workspace: Workspace, mu: float | None = None) -> Postfit:
     errors = np.sqrt(np.maximum(point.expected_variance(covariance(model, point)), 0.0))
     channels = []
     for name, bins in model.channels.items():
-        samples: dict[str, list[float]] = {}
-        for stack, template in zip(model.stacks, point.yields.templates, strict=True):
-            if bins.start <= stack.bins.start < bins.stop:
-                yields = point.yields.factors[stack.rows, None] * template * point.gamma[stack.bins] ** stack.scaled
-                for sample, row in zip(stack.samples, yields, strict=True):
-                    samples.setdefault(sample, []).extend(_plain(row))
-        total, data = _plain(point.expected[bins]), model.counts[bins].tolist()
-        channels.append(PostfitChannel(name, samples, total, errors[bins].tolist(), data))
+        channel = PostfitChannel(
+            name=name,
+            samples=_yields_by_sample(point, bins),
+            total=_without_dust(point.expected[bins]),
+            total_error=errors[bins].tolist(),
+            data=model.counts[bins].tolist(),
+        )
+        channels.append(channel)
     return Postfit(float(point.values[model.poi]), channels, range_warnings(bindings_at(point)))
+
+
+def _yields_by_sample(point: Point, bins: slice) -> dict[str, list[float]]:
+    """Return the fitted yields of each sample in the bins of one channel."""
+    samples: dict[str, list[float]] = {}
+    for stack, template in zip(point.likelihood.model.stacks, point.yields.templates, strict=True):
+        if not bins.start <= stack.bins.start < bins.stop:
+            continue
+        yields = point.yields.factors[stack.rows, None] * template
+        if stack.scaled:
+            yields = yields * point.gamma[stack.bins]
+        for sample, row in zip(stack.samples, yields, strict=True):
+            samples.setdefault(sample, []).extend(_without_dust(row))
+    return samples
 
 
 def goodness_of_fit(
@@ -88,7 +106,7 @@ def goodness_of_fit(
     precision: float = PRECISION,
     run: ToyRun | None = None,
 ) -> GoodnessOfFit:
-    """The probability of a fit that is at least as bad.
+    """Return the probability of a fit that is at least as bad.
 
     Args:
         workspace: A pyhf workspace.
@@ -99,11 +117,13 @@ def goodness_of_fit(
         precision: Toys are added until the p-value has this absolute error.
         run: To follow the toys' progress, or to share them among jobs.
     """
-    settings, model = ToySettings(calculator, toys, seed, precision, run), model_with_mu(workspace, mu)
+    settings = ToySettings(calculator, toys, seed, precision, run)
+    model = model_with_mu(workspace, mu)
     point = best_point(model)
-    free = sum(np.count_nonzero(group.floating & (group.width == 0)) for group in (model.parameters, model.bin_factors))
+    free = np.count_nonzero(model.parameters.unconstrained) + np.count_nonzero(model.bin_factors.unconstrained)
     could_be_filled = point.yields.jacobians().any(axis=(0, 1)) | (point.expected > 0)
-    degrees, statistic = int(np.count_nonzero(could_be_filled) - free), max(2 * point.nll, 0.0)
+    degrees = int(np.count_nonzero(could_be_filled) - free)
+    statistic = max(2 * point.nll, 0.0)
     warnings = range_warnings(bindings_at(point))
     if degrees <= 0:
         return GoodnessOfFit(statistic, degrees, None, warnings=warnings)
@@ -128,5 +148,6 @@ def _goodness_from_toys(point: Point, statistic: float, degrees: int, settings: 
     return ensemble.until_precise(estimate)
 
 
-def _plain(yields: NDArray) -> list[float]:
+def _without_dust(yields: NDArray) -> list[float]:
+    """Return the yields as a list, with 0 for what the stand-in for a factor of zero has left."""
     return np.where(np.abs(yields) > NEGLIGIBLE, yields, 0.0).tolist()

@@ -50,7 +50,7 @@ def discovery_significance(
     precision: float = PRECISION,
     run: ToyRun | None = None,
 ) -> Significance:
-    """The observed significance, and that expected with the nuisance parameters of the fit to the data at mu = 1.
+    """Return the observed significance, and that expected with the nuisance parameters of the fit at mu = 1.
 
     Args:
         workspace: A pyhf workspace.
@@ -67,42 +67,61 @@ def discovery_significance(
     best = profile.best()
     q_observed = max(2 * (background.nll - best.nll), 0.0) if best.mu > 0 else 0.0
     observed = Excess(hypothesis_of(profile, background), hypothesis_of(profile, best), q_observed)
+
     asimov, is_physical = _asimov_with_signal(profile, background)
     signal = asimov.at(1.0) if is_physical else asimov.best()
     null = asimov.at(0.0)
-    expected = Excess(hypothesis_of(asimov, null), hypothesis_of(asimov, signal), max(2 * (null.nll - signal.nll), 0.0))
+    q_expected = max(2 * (null.nll - signal.nll), 0.0)
+    expected = Excess(hypothesis_of(asimov, null), hypothesis_of(asimov, signal), q_expected)
+
     warnings = range_warnings(bindings_of([background, best, null]))
     if not is_physical:
         warnings.append("The predicted signal makes the total of a bin negative; the expected significance takes zero.")
 
     def needs_toys() -> bool:
-        return significance_needs_toys(model, observed, False) or significance_needs_toys(model, expected, True)
+        if significance_needs_toys(model, observed, median=False):
+            return True
+        return significance_needs_toys(model, expected, median=True)
 
     if not settings.wants_toys(needs_toys):
         z = math.sqrt(q_observed)
         return Significance(z, math.sqrt(expected.q), math.exp(log_tail(z)), warnings=warnings)
-    z, error, count = toy_significance(model, observed, settings, median=False)
-    median, median_error, more = toy_significance(model, expected, settings, median=True)
-    return Significance(z, median, math.exp(log_tail(z)), "toys", error, median_error, count + more, warnings)
+    of_data = toy_significance(model, observed, settings, median=False)
+    of_median = toy_significance(model, expected, settings, median=True)
+    return Significance(
+        observed=of_data.value,
+        expected=of_median.value,
+        p_value=math.exp(log_tail(of_data.value)),
+        calculator="toys",
+        observed_error=of_data.error,
+        expected_error=of_median.error,
+        toys=of_data.toys + of_median.toys,
+        warnings=warnings,
+    )
 
 
 def _asimov_with_signal(profile: Profile, background: Conditional) -> tuple[Profile, bool]:
     """Return the profile of Asimov data with mu = 1, and whether no bin of theirs had to be raised to zero."""
     model = profile.model
     # On blind data, a fit with a signal that is known to be absent would drag the background down.
-    source = background if background.is_perfect else profile.at_if_possible(1.0) or background
-    values, gamma = model.with_mu(source.values, 1.0), profile.likelihood(source.values).gamma
+    source = background
+    if not background.is_perfect:
+        source = profile.at_if_possible(1.0) or background
+    values = model.with_mu(source.values, 1.0)
+    gamma = profile.likelihood(source.values).gamma
     is_physical = Yields(model, values).total(gamma).min() > -WALL_DEPTH
     return Profile(model, asimov_data(model, values, gamma), values), bool(is_physical)
 
 
 def signed_significance(workspace: Workspace) -> float:
-    """The asymptotic significance, negative for a deficit. Without a signal it should be a standard normal.
+    """Return the asymptotic significance, negative for a deficit. Without a signal it should be a standard normal.
 
     Args:
         workspace: A pyhf workspace.
     """
     model = with_signed_mu(read_model(workspace, needs_background=True))
     profile = Profile(model, model.data)
-    background, best = profile.at(0.0), profile.best()
-    return math.copysign(math.sqrt(max(2 * (background.nll - best.nll), 0.0)), best.mu)
+    background = profile.at(0.0)
+    best = profile.best()
+    q = max(2 * (background.nll - best.nll), 0.0)
+    return math.copysign(math.sqrt(q), best.mu)

@@ -68,7 +68,9 @@ class Impacts:
 
 
 def pulls_and_impacts(workspace: Workspace) -> Impacts:
-    """Pulls are those of the model as written, with mu >= 0. Impacts let mu be negative, as a bound would hide them.
+    """Return each nuisance parameter's pull and its impacts on mu.
+
+    Pulls are those of the model as written, with mu >= 0. Impacts let mu be negative, as a bound would hide them.
 
     Args:
         workspace: A pyhf workspace. While blind, give it a signal first, by `with_asimov_data(workspace, mu=1)`:
@@ -89,7 +91,8 @@ def pulls_and_impacts(workspace: Workspace) -> Impacts:
     impacts.sort(key=lambda impact: -max(abs(impact.postfit_up), abs(impact.postfit_down)))
 
     variance = _variance_of_mu(unbounded, best, matrix)
-    without_bin_factors = holding(unbounded, best, model.per_bin, np.ones(len(model.counts), dtype=bool))
+    all_bins = np.ones(len(model.counts), dtype=bool)
+    without_bin_factors = holding(unbounded, best, model.per_bin, all_bins)
     summary = _summary(model, physical, variance - _variance_of_mu(without_bin_factors, best))
 
     is_loose = np.sqrt(matrix.diagonal()) > UNDETERMINED * free_ranges(model, best)
@@ -103,10 +106,12 @@ def pulls_and_impacts(workspace: Workspace) -> Impacts:
 def _impacts(held: HeldFits, physical: Point, physical_matrix: NDArray) -> tuple[list[Impact], list[Binding]]:
     """Return each nuisance parameter's pull and impacts, and the ranges that cut a profile interval short."""
     model = held.model
-    parameters, widths = model.parameters, model.parameters.width
+    parameters = model.parameters
+    widths = parameters.width
     shown = np.flatnonzero(model.with_mu(parameters.floating & ~model.per_bin, False))
     # Each parameter has two rows: up, then down.
-    indices, directions = shown.repeat(2), np.tile([1.0, -1.0], len(shown))
+    indices = shown.repeat(2)
+    directions = np.tile([1.0, -1.0], len(shown))
     postfit = held.at_interval_ends(indices, directions)
     prefit_shifts = held.shifts_of_mu(indices, directions * widths[indices])
 
@@ -114,7 +119,8 @@ def _impacts(held: HeldFits, physical: Point, physical_matrix: NDArray) -> tuple
     for position, index in enumerate(shown.tolist()):
         up, down = 2 * position, 2 * position + 1
         constrained = bool(widths[index] > 0)
-        origin, unit = (parameters.centre[index], widths[index]) if constrained else (0.0, 1.0)
+        origin = parameters.centre[index] if constrained else 0.0
+        unit = widths[index] if constrained else 1.0
         impact = Impact(
             name=model.names[index],
             value=float((physical.values[index] - origin) / unit),
@@ -135,7 +141,7 @@ def _impacts(held: HeldFits, physical: Point, physical_matrix: NDArray) -> tuple
 
 
 def holding(model: FitModel, best: Point, parameters: NDArray, bin_factors: NDArray) -> FitModel:
-    """The model with the marked parameters and factors held at their best values."""
+    """Return the model with the marked parameters and factors held at their best values."""
     return dataclasses.replace(
         model,
         parameters=model.parameters.holding(parameters, best.values),
@@ -144,23 +150,31 @@ def holding(model: FitModel, best: Point, parameters: NDArray, bin_factors: NDAr
 
 
 def _variance_of_mu(model: FitModel, best: Point, matrix: NDArray | None = None) -> float:
-    """From the Hessian, unless a nearly empty bin makes that far too steep; then from the interval's upper half."""
+    """Return it from the Hessian, or from the interval's upper half if a nearly empty bin makes that too steep."""
     profile = Profile(model, model.data, best.values)
     if best.expected.min() < 1:
-        return half_width(profile, profile.at(float(best.values[model.poi])), +1) ** 2
+        fit = profile.at(float(best.values[model.poi]))
+        return half_width(profile, fit, +1) ** 2
     if matrix is None:
         matrix = covariance(model, profile.likelihood(best.values))
     return float(matrix[model.poi, model.poi])
 
 
 def _summary(model: FitModel, point: Point, variance: float) -> BinFactorSummary:
-    count, pulls = 0, []
-    for group, values, among in (
+    """Return the summary of the factors of single bins, which add this `variance` to that of mu."""
+    count = 0
+    pulls = []
+    for factors, values, is_per_bin in (
         (model.bin_factors, point.gamma, True),
         (model.parameters, point.values, model.per_bin),
     ):
-        count += int(np.count_nonzero(group.floating & among))
-        constrained = (group.width > 0) & among
-        pulls += ((values - group.centre)[constrained] / group.width[constrained]).tolist()
-    rms = math.hypot(*pulls) / math.sqrt(len(pulls) or 1)
-    return BinFactorSummary(count, rms, max(pulls, key=abs, default=0.0), math.sqrt(max(variance, 0.0)))
+        count += int(np.count_nonzero(factors.floating & is_per_bin))
+        constrained = (factors.width > 0) & is_per_bin
+        distances = (values - factors.centre)[constrained]
+        pulls += (distances / factors.width[constrained]).tolist()
+    return BinFactorSummary(
+        count=count,
+        rms_pull=math.hypot(*pulls) / math.sqrt(len(pulls) or 1),
+        largest_pull=max(pulls, key=abs, default=0.0),
+        impact=math.sqrt(max(variance, 0.0)),
+    )

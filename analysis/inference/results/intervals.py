@@ -60,7 +60,7 @@ def feldman_cousins(
     precision: float = PRECISION,
     run: ToyRun | None = None,
 ) -> Interval:
-    """All signal strengths at which the data's profile likelihood ratio is no worse than that share of the toys'.
+    """Return the signal strengths at which the data's likelihood ratio is no worse than that share of the toys'.
 
     Args:
         workspace: A pyhf workspace.
@@ -70,67 +70,90 @@ def feldman_cousins(
         precision: Toys are added until the error of each end is this fraction of the interval's length.
         run: To follow the toys' progress, or to share them among jobs.
     """
-    alpha, settings = alpha_of(confidence_level), ToySettings("toys", toys, seed, precision, run)
-    construction = _Construction(Profile(model := read_model(workspace), model.data), alpha, settings)
+    alpha = alpha_of(confidence_level)
+    settings = ToySettings("toys", toys, seed, precision, run)
+    model = read_model(workspace)
+    profile = Profile(model, model.data)
+    construction = _Construction(profile, alpha, settings)
 
     def estimate() -> tuple[Interval, float]:
-        (low, low_error), (high, high_error) = construction.end(-1), construction.end(+1)
+        low, low_error = construction.end(-1)
+        high, high_error = construction.end(+1)
         interval = Interval(construction.best.mu, low, high, low_error, high_error, construction.ensemble.count())
         return interval, max(low_error, high_error) / (high - low or math.inf)
 
-    interval, profile = construction.ensemble.until_precise(estimate), construction.profile
+    interval = construction.ensemble.until_precise(estimate)
     fits = [construction.best, profile.nearest(interval.low), profile.nearest(interval.high)]
     return replace(interval, warnings=range_warnings(bindings_of(fits)))
 
 
 class _Construction:
+    """Neyman's construction: it tests one mu after another, all with one set of toys."""
+
     def __init__(self, profile: Profile, alpha: float, settings: ToySettings) -> None:
-        self.profile, self.alpha, self.best = profile, alpha, profile.best()
+        self.profile = profile
+        self.alpha = alpha
+        self.best = profile.best()
         q = NormalDist().inv_cdf(alpha / 2) ** 2
+        # The distances to the ends of the asymptotic interval, by direction.
         self.widths = {direction: half_width(profile, self.best, direction, q) for direction in (-1, 1)}
         # Each end needs toys on both of its sides.
         below = {max(self.best.mu - self.widths[-1] * times, 0.1 * self.best.mu) for times in (1, 2)}
-        mus = sorted(below | {self.best.mu + self.widths[1] * times for times in (0, 1, 2)})
-        fits = [profile.at_if_possible(mu) for mu in mus]
+        above = {self.best.mu + self.widths[1] * times for times in (0, 1, 2)}
+        fits = [profile.at_if_possible(mu) for mu in sorted(below | above)]
         sources = [hypothesis_of(profile, fit) for fit in fits if fit]
         self.ensemble = Ensemble(profile.model, sources, sources[-2], settings)
         self.ensemble.best()
 
     def p_values(self, mu: float, replicas: int = 0) -> NDArray:
-        """From all toys, then from each bootstrap sample."""
+        """Return the p-value of mu from all toys, then from each bootstrap sample."""
         fit = self.profile.at_if_possible(mu)
         if fit is None:
             return np.zeros(replicas + 1)
         weights = np.exp(self.ensemble.log_weights(hypothesis_of(self.profile, fit)))
         statistic = self.ensemble.statistic(mu, fitted=fit.values)
-        beyond = weights * (statistic >= 2 * (fit.nll - self.best.nll) - TIE)
+        observed = 2 * (fit.nll - self.best.nll)
+        beyond = weights * (statistic >= observed - TIE)
         return np.array([times @ beyond / (times @ weights) for times in self.ensemble.replicas(replicas)])
 
+    def accepts(self, mu: float) -> bool:
+        """Return whether mu lies in the interval."""
+        return self.p_values(mu)[0] > self.alpha
+
     def end(self, direction: int) -> tuple[float, float]:
-        """One end of the interval, and its error."""
+        """Return the lower (-1) or the upper (+1) end of the interval, and its error."""
         if not self.widths[direction]:
             return 0.0, 0.0
-        # The first half of the asymptotic interval is taken to be accepted, unless its end is not.
-        step, accepted, tried = direction * self.widths[direction] / STEPS, 0, STEPS // 2 - 1
+        step = direction * self.widths[direction] / STEPS
 
-        def value(steps: float) -> float:
+        def mu_at(steps: float) -> float:
             return max(self.best.mu + steps * step, 0.0)
 
+        # Walk outwards. The first half of the asymptotic interval is taken to be accepted, unless its end is not.
+        accepted = 0
+        tried = STEPS // 2 - 1
         while tried - accepted < ISLANDS or tried < STEPS:
             tried += 1
             if tried > FURTHEST:
-                raise FitError(f"the toys accept every signal strength up to {value(tried):g}")
-            if self.p_values(value(tried))[0] > self.alpha:
+                raise FitError(f"the toys accept every signal strength up to {mu_at(tried):g}")
+            if self.accepts(mu_at(tried)):
                 accepted = tried
-                if value(accepted) == 0:
+                if mu_at(accepted) == 0:
                     return 0.0, 0.0
-        inside, outside = float(accepted), accepted + 1.0 if accepted else float(STEPS // 2)
-        (near,), (far,) = self.p_values(value(inside)), self.p_values(value(outside))
-        slope = (near - far) / abs(value(outside) - value(inside))
+
+        # Bisect between the last accepted step and the next one tried.
+        inside = float(accepted)
+        outside = accepted + 1.0 if accepted else float(STEPS // 2)
+        fall = self.p_values(mu_at(inside))[0] - self.p_values(mu_at(outside))[0]
+        slope = fall / abs(mu_at(outside) - mu_at(inside))
         for _ in range(HALVINGS):
             middle = (inside + outside) / 2
-            inside, outside = (middle, outside) if self.p_values(value(middle))[0] > self.alpha else (inside, middle)
-        return value((inside + outside) / 2), float(self.p_values(value(inside), REPLICAS)[1:].std(ddof=1) / slope)
+            if self.accepts(mu_at(middle)):
+                inside = middle
+            else:
+                outside = middle
+        p_value_error = self.p_values(mu_at(inside), REPLICAS)[1:].std(ddof=1)
+        return mu_at((inside + outside) / 2), float(p_value_error / slope)
 
 
 @dataclass(frozen=True)
@@ -169,7 +192,7 @@ class Injection:
 def injection_test(
     workspace: Workspace, mus: Sequence[float] = (0.0, 1.0, 2.0), toys: int = 1_000, seed: int = 0
 ) -> list[Injection]:
-    """Fit Asimov data and toys with known signal strengths. The workspace's own data are not used.
+    """Return what the fit makes of Asimov data and of toys with each signal strength. The data are not used.
 
     Args:
         workspace: A pyhf workspace.
@@ -177,35 +200,39 @@ def injection_test(
         toys: For each of them.
         seed: Decides the toys.
     """
-    settings, results = ToySettings("toys", toys, seed), []
-    for mu in mus:
-        if not 0 <= mu < math.inf:
-            raise AnalysisError(f"the signal strength to inject must be a number of 0 or more, not {mu}")
-        model = read_model(with_asimov_data(workspace, mu))
-        profile = Profile(with_signed_mu(model), model.data)
-        best = profile.best()
-        low, high = best.mu - half_width(profile, best, -1), best.mu + half_width(profile, best, +1)
-        truth, typical = profile.at(mu), profile.at(high)
-        ensemble = Ensemble(
-            model,
-            [hypothesis_of(profile, truth)],
-            hypothesis_of(profile, typical),
-            settings,
-            hypotheses=1,
-            block_size=min(toys or BLOCK, BLOCK),
-        )
-        quantiles = np.quantile(ensemble.best()[1], [NormalDist().cdf(sigma) for sigma in (-1, 0, 1)])
-        covered = ensemble.statistic(float(mu), fitted=truth.values) <= 1
-        injection = Injection(
-            injected=mu,
-            fitted=best.mu,
-            low=low,
-            high=high,
-            toy_quantiles=tuple(quantiles.tolist()),
-            coverage=float(covered.mean()),
-            coverage_error=float(covered.std() / math.sqrt(len(covered))),
-            toys=ensemble.count(),
-            warnings=range_warnings(bindings_of([best, profile.nearest(low), typical])),
-        )
-        results.append(injection)
-    return results
+    settings = ToySettings("toys", toys, seed)
+    return [_inject(workspace, mu, settings) for mu in mus]
+
+
+def _inject(workspace: Workspace, mu: float, settings: ToySettings) -> Injection:
+    if not 0 <= mu < math.inf:
+        raise AnalysisError(f"the signal strength to inject must be a number of 0 or more, not {mu}")
+    model = read_model(with_asimov_data(workspace, mu))
+    profile = Profile(with_signed_mu(model), model.data)
+    best = profile.best()
+    low = best.mu - half_width(profile, best, -1)
+    high = best.mu + half_width(profile, best, +1)
+
+    truth = profile.at(mu)
+    typical = profile.at(high)
+    ensemble = Ensemble(
+        model,
+        [hypothesis_of(profile, truth)],
+        hypothesis_of(profile, typical),
+        settings,
+        hypotheses=1,
+        block_size=min(settings.toys or BLOCK, BLOCK),
+    )
+    quantiles = np.quantile(ensemble.best().mu, [NormalDist().cdf(sigma) for sigma in (-1, 0, 1)])
+    covered = ensemble.statistic(float(mu), fitted=truth.values) <= 1
+    return Injection(
+        injected=mu,
+        fitted=best.mu,
+        low=low,
+        high=high,
+        toy_quantiles=tuple(quantiles.tolist()),
+        coverage=float(covered.mean()),
+        coverage_error=float(covered.std() / math.sqrt(len(covered))),
+        toys=ensemble.count(),
+        warnings=range_warnings(bindings_of([best, profile.nearest(low), typical])),
+    )

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from typing import Self
 
 from analysis.errors import AnalysisError
 from analysis.inference.engine.asymptotics import BANDS, AsymptoticCLs, alpha_of, expected_cls, log_cls
@@ -30,6 +31,13 @@ class _WithBands:
     toys: ToyCount | None = None
     warnings: list[str] = field(default_factory=list)
 
+    @classmethod
+    def from_toys(cls, estimates: Estimates) -> Self:
+        """Return the result that holds the toys' estimates."""
+        observed, *expected = estimates.values
+        observed_error, *expected_errors = estimates.errors
+        return cls(observed, tuple(expected), "toys", observed_error, tuple(expected_errors), estimates.toys)
+
 
 @dataclass(frozen=True)
 class Limit(_WithBands):
@@ -51,11 +59,6 @@ class HypothesisTest(_WithBands):
     """CLs values, in the fields of a `Limit`."""
 
 
-def _from_toys(estimates: Estimates) -> tuple:
-    (observed, *expected), (observed_error, *errors), toys = estimates
-    return observed, tuple(expected), "toys", observed_error, tuple(errors), toys
-
-
 def cls(
     workspace: Workspace,
     mu: float = 1.0,
@@ -65,7 +68,7 @@ def cls(
     precision: float = PRECISION,
     run: ToyRun | None = None,
 ) -> HypothesisTest:
-    """The observed and expected CLs of one signal strength.
+    """Return the observed and expected CLs of one signal strength.
 
     Args:
         workspace: A pyhf workspace.
@@ -84,10 +87,12 @@ def cls(
         warning = f"A signal strength of {mu:g} makes the total of a bin negative, which excludes it."
         return HypothesisTest(0.0, (0.0,) * len(BANDS), warnings=[warning])
     q_asimov = 2 * asymptotic.asimov.at(mu).nll if mu else 0.0
-    q = q_asimov if asymptotic.data_are_asimov else asymptotic.q_observed(mu, TOLERANCE)[0]
+    q = q_asimov
+    if not asymptotic.data_are_asimov:
+        q, _ = asymptotic.q_observed(mu, TOLERANCE)
     warnings = range_warnings(asymptotic.bindings(mu, expected=[]))
     if mu and settings.wants_toys(lambda: _test_needs_toys(asymptotic)):
-        test = HypothesisTest(*_from_toys(toy_cls(asymptotic, float(mu), settings)))
+        test = HypothesisTest.from_toys(toy_cls(asymptotic, float(mu), settings))
         return replace(test, warnings=warnings)
     expected = tuple(expected_cls(q_asimov, band) for band in BANDS)
     return HypothesisTest(math.exp(log_cls(q, q_asimov)), expected, warnings=warnings)
@@ -110,7 +115,7 @@ def upper_limit(
     precision: float = PRECISION,
     run: ToyRun | None = None,
 ) -> Limit:
-    """The signal strengths at which CLs = 1 - confidence_level, wherever the workspace bounds that parameter.
+    """Return the signal strengths at which CLs = 1 - confidence_level, wherever the workspace bounds that parameter.
 
     Args:
         workspace: A pyhf workspace.
@@ -126,7 +131,8 @@ def upper_limit(
         raise AnalysisError(f"unknown backend {backend!r}; choose 'native' or 'pyhf'")
     if backend == "pyhf" and calculator == "toys":
         raise AnalysisError("the backend 'pyhf' is asymptotic only; toys need the backend 'native'")
-    settings, alpha = ToySettings(calculator, toys, seed, precision, run), alpha_of(confidence_level)
+    settings = ToySettings(calculator, toys, seed, precision, run)
+    alpha = alpha_of(confidence_level)
     asymptotic = AsymptoticCLs(read_model(workspace, needs_background=True))
     expected = tuple(asymptotic.expected_limit(alpha, band) for band in BANDS)
     observed = asymptotic.observed_limit(alpha)
@@ -143,7 +149,7 @@ def upper_limit(
             )
     elif settings.wants_toys(lambda: limit_needs_toys(asymptotic)):
         try:
-            limit = Limit(*_from_toys(toy_limits(asymptotic, alpha, settings)))
+            limit = Limit.from_toys(toy_limits(asymptotic, alpha, settings))
         except FitError as error:
             if calculator == "toys" or not asymptotic.is_overwhelming:
                 raise
@@ -156,7 +162,8 @@ def upper_limit(
 
 def _emptied_bins(asymptotic: AsymptoticCLs, observed: float, expected: tuple[float, ...]) -> list[str]:
     """Return a warning if a limit lies where a negative signal uses up a bin's background, since that alone sets it."""
-    model, background = asymptotic.model, asymptotic.asimov.fits[0].means.counts
+    model = asymptotic.model
+    background = asymptotic.asimov.fits[0].means.counts
     highest = max(filter(math.isfinite, expected), default=observed)
     for fit in (asymptotic.observed.nearest(observed), asymptotic.asimov.nearest(highest)):
         is_emptied = asymptotic.negative_signal & (fit.means.counts <= EMPTIED * background)
@@ -170,6 +177,7 @@ def _emptied_bins(asymptotic: AsymptoticCLs, observed: float, expected: tuple[fl
 
 
 def _unbounded_bands(asymptotic: AsymptoticCLs, limit: Limit) -> list[str]:
+    """Return a warning that names the lowest band without a limit, if there is one."""
     model = asymptotic.model
     for band, expected in zip(BANDS, limit.expected, strict=True):
         if math.isinf(expected):
@@ -182,7 +190,7 @@ def _unbounded_bands(asymptotic: AsymptoticCLs, limit: Limit) -> list[str]:
 
 
 def quick_expected_limits(workspace: Workspace, confidence_level: float = 0.95) -> tuple[float, ...]:
-    """Expected limits from -2 to +2 sigma, for comparing hundreds of binnings by their medians.
+    """Return the expected limits from -2 to +2 sigma, for comparing hundreds of binnings by their medians.
 
     Toys are taken only where the median needs them, and few: it is then good to about 2%.
 
@@ -190,9 +198,11 @@ def quick_expected_limits(workspace: Workspace, confidence_level: float = 0.95) 
         workspace: A pyhf workspace.
         confidence_level: From 0.5 to below 1.
     """
-    alpha, asymptotic = alpha_of(confidence_level), AsymptoticCLs(read_model(workspace, needs_background=True))
+    alpha = alpha_of(confidence_level)
+    asymptotic = AsymptoticCLs(read_model(workspace, needs_background=True))
     expected = tuple(asymptotic.expected_limit(alpha, band) for band in BANDS)
     asymptotic.require_bounded(expected[BANDS.index(0)])
     if median_needs_toys(asymptotic):
-        return tuple(toy_limits(asymptotic, alpha, ToySettings("toys", SCAN_TOYS), coarse=True).values)
+        estimates = toy_limits(asymptotic, alpha, ToySettings("toys", SCAN_TOYS), coarse=True)
+        return tuple(estimates.values)
     return expected

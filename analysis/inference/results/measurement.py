@@ -5,9 +5,11 @@ import math
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import NDArray
 
 from analysis.errors import AnalysisError
 from analysis.inference.engine.constraints import NEGLIGIBLE
+from analysis.inference.engine.likelihood import Likelihood, Point
 from analysis.inference.engine.many_fits import Terrain, fit_all
 from analysis.inference.engine.model import FitModel
 from analysis.inference.engine.newton import FitError
@@ -94,29 +96,30 @@ class PairScan:
 
 
 def best_fit(workspace: Workspace) -> BestFit:
-    """The signal strength. It may be negative here: a bound at zero would bias it upwards and shorten its interval.
+    """Return the signal strength with its interval. It may be negative: a bound at zero would bias it upwards.
 
     Args:
         workspace: A pyhf workspace.
     """
     model = with_signed_mu(read_model(workspace))
-    scan = _scan(model, model.poi)[0]
+    scan, _ = _scan(model, model.poi)
     return BestFit(scan.value, scan.low, scan.high, scan.scan_values, scan.scan_q, scan.at_boundary, scan.warnings)
 
 
 def scan_parameter(workspace: Workspace, name: str) -> ParameterScan:
-    """One parameter's best value, 68% interval and likelihood, with all others profiled, the signal strength too.
+    """Return one parameter's best value, 68% interval and likelihood, with all others profiled, mu too.
 
     Args:
         workspace: A pyhf workspace.
         name: Any parameter but a factor of single bins.
     """
     model = with_signed_mu(read_model(workspace))
-    return _scan(model, model.index_of(name))[0]
+    scan, _ = _scan(model, model.index_of(name))
+    return scan
 
 
 def scan_pair(workspace: Workspace, first: str, second: str, points: int = 31) -> PairScan:
-    """The likelihood on a grid of two parameters, with all others profiled.
+    """Return the likelihood on a grid of two parameters, with all others profiled.
 
     Args:
         workspace: A pyhf workspace.
@@ -129,30 +132,49 @@ def scan_pair(workspace: Workspace, first: str, second: str, points: int = 31) -
             f"a scan of a pair needs two different parameters, and 2 to {MAX_PAIR_POINTS} points a side"
         )
     model = with_signed_mu(read_model(workspace))
-    parameters, pair = model.parameters, [model.index_of(first), model.index_of(second)]
-    scans, fits = zip(*(_scan(model, index) for index in pair), strict=True)
-    best = Profile(model, model.data).likelihood(min(fits, key=lambda fit: fit.nll).values)
-    axes = []
-    for scan, index in zip(scans, pair, strict=True):
-        ends = scan.value + PAIR_REACH * (np.array([scan.low, scan.high]) - scan.value)
-        low, high = ends.clip(parameters.lower[index], parameters.upper[index])
-        axes.append(np.linspace(low, high, points))
-    grid = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, 2)
-    matrix, held = covariance(model, best), np.isin(np.arange(len(model.names)), pair)
+    pair = [model.index_of(first), model.index_of(second)]
+    first_scan, first_fit = _scan(model, pair[0])
+    second_scan, second_fit = _scan(model, pair[1])
+    lowest = min(first_fit, second_fit, key=lambda fit: fit.nll)
+    best = Likelihood(model, model.data)(lowest.values)
+    matrix = covariance(model, best)
+
+    x = _grid_axis(model, pair[0], first_scan, points)
+    y = _grid_axis(model, pair[1], second_scan, points)
+    grid = np.stack(np.meshgrid(x, y, indexing="ij"), axis=-1).reshape(-1, 2)
+    q = _q_on_grid(model, best, matrix, pair, grid).reshape(points, points)
+
+    block = matrix[np.ix_(pair, pair)]
+    product_of_errors = math.sqrt(block[0, 0] * block[1, 1])
+    correlation = float(block[0, 1] / (product_of_errors or 1.0))
+    warnings = list(dict.fromkeys(first_scan.warnings + second_scan.warnings))
+    return PairScan(first_scan, second_scan, correlation, x.tolist(), y.tolist(), q.tolist(), warnings)
+
+
+def _grid_axis(model: FitModel, index: int, scan: ParameterScan, points: int) -> NDArray:
+    """Return evenly spaced values of one parameter, which span the 95% contour as far as its range allows."""
+    ends = scan.value + PAIR_REACH * (np.array([scan.low, scan.high]) - scan.value)
+    low, high = ends.clip(model.parameters.lower[index], model.parameters.upper[index])
+    return np.linspace(low, high, points)
+
+
+def _q_on_grid(model: FitModel, best: Point, matrix: NDArray, pair: list[int], grid: NDArray) -> NDArray:
+    """Return q with a pair of parameters held at each row of `grid`, or None where that fit fails."""
+    # The other parameters start where the covariance `matrix` takes them.
     block = matrix[np.ix_(pair, pair)]
     start = best.values + (grid - best.values[pair]) @ np.linalg.pinv(block) @ matrix[pair]
     start[:, pair] = grid
-    bounds = np.where(held, start, parameters.lower), np.where(held, start, parameters.upper)
-    found = fit_all(model, model.data, start, bounds, Terrain.around(best, held | ~parameters.floating))
-    q = np.maximum(2 * (found.nll - best.nll), 0.0).astype(object)
-    q[~found.converged] = None
-    correlation = float(block[0, 1] / (math.sqrt(block[0, 0] * block[1, 1]) or 1.0))
-    x, y = axes[0].tolist(), axes[1].tolist()
-    warnings = list(dict.fromkeys(scans[0].warnings + scans[1].warnings))
-    return PairScan(scans[0], scans[1], correlation, x, y, q.reshape(points, -1).tolist(), warnings)
+    held = np.isin(np.arange(len(model.names)), pair)
+    confined = model.parameters.holding(held, start)
+    terrain = Terrain.around(best, held | ~model.parameters.floating)
+    fits = fit_all(model, model.data, start, (confined.lower, confined.upper), terrain)
+    q = np.maximum(2 * (fits.nll - best.nll), 0.0).astype(object)
+    q[~fits.converged] = None
+    return q
 
 
 def _scan(model: FitModel, index: int) -> tuple[ParameterScan, Conditional]:
+    """Return one parameter's scan and the best fit. A scan that meets a lower minimum starts again from there."""
     if not model.parameters.floating[index]:
         raise AnalysisError(f"{model.names[index]!r} is fixed, so it cannot be scanned")
     profile = Profile(model, model.data)
@@ -169,20 +191,25 @@ def _scan(model: FitModel, index: int) -> tuple[ParameterScan, Conditional]:
 
 def _around(profile: Profile, best: Conditional) -> tuple[ParameterScan, list[Binding]]:
     """Return the scan, and the ranges that bind within its 95% interval."""
-    model, centre = profile.model, best.mu
-    lower, upper = model.parameters.lower[model.poi], model.parameters.upper[model.poi]
-    below, above = half_width(profile, best, -1), half_width(profile, best, +1)
+    model = profile.model
+    centre = best.mu
+    lower, upper = model.mu_range
+    below = half_width(profile, best, -1)
+    above = half_width(profile, best, +1)
     low, high = centre - below, centre + above
     bindings = bindings_of([best, profile.nearest(low), profile.nearest(high)])
-    ends_at_lower, ends_at_upper = below >= centre - lower, above >= upper - centre
+    ends_at_lower = below >= centre - lower
+    ends_at_upper = above >= upper - centre
     if ends_at_lower:
         bindings += binding_of(model, model.poi, upper=False)
     if ends_at_upper:
         bindings += binding_of(model, model.poi, upper=True)
     at_boundary = ends_at_lower or ends_at_upper or _empties_a_bin(profile, low) or _empties_a_bin(profile, high)
 
-    scan = {centre: 0.0}
-    for end in (max(centre - SCAN_REACH * below, lower), min(centre + SCAN_REACH * above, upper)):
+    q_by_value = {centre: 0.0}
+    lowest = max(centre - SCAN_REACH * below, lower)
+    highest = min(centre + SCAN_REACH * above, upper)
+    for end in (lowest, highest):
         for trial in np.linspace(centre, end, SCAN_POINTS + 1)[1:].tolist():
             try:
                 fit = profile.at(trial, COARSE_TOLERANCE)
@@ -193,13 +220,13 @@ def _around(profile: Profile, best: Conditional) -> tuple[ParameterScan, list[Bi
                 break
             if q < Q_95:
                 bindings += fit.bindings
-            scan[trial] = max(q, 0.0)
-    points, heights = zip(*sorted(scan.items()), strict=True)
+            q_by_value[trial] = max(q, 0.0)
+    points, heights = zip(*sorted(q_by_value.items()), strict=True)
     return ParameterScan(model.names[model.poi], centre, low, high, points, heights, bool(at_boundary)), bindings
 
 
 def _empties_a_bin(profile: Profile, mu: float) -> bool:
-    """Asimov data are never quite zero, but a bin with far less than one event ends the interval all the same."""
+    """Return whether the fit at mu leaves a bin with next to none of its count, which ends the interval."""
     fit = profile.at_if_possible(mu)
     if fit is None:
         return True
@@ -208,10 +235,14 @@ def _empties_a_bin(profile: Profile, mu: float) -> bool:
 
 
 def half_width(profile: Profile, best: Conditional, direction: int, q: float = 1.0) -> float:
-    """How far from the best fit -2 ln(likelihood ratio) reaches `q`, or else the parameter's range ends."""
+    """Return how far from the best fit -2 ln(likelihood ratio) reaches `q`, or else the parameter's range ends."""
     model = profile.model
-    mu, target = best.mu, best.nll + q / 2
-    room = float(abs((model.parameters.upper if direction > 0 else model.parameters.lower)[model.poi] - mu))
+    mu = best.mu
+    target = best.nll + q / 2
+    lower, upper = model.mu_range
+    room = float(abs((upper if direction > 0 else lower) - mu))
+    if not room:
+        return 0.0
 
     def probe(distance: float) -> tuple[float, float]:
         fit = profile.at_if_possible(mu + direction * min(distance, room))
@@ -222,7 +253,8 @@ def half_width(profile: Profile, best: Conditional, direction: int, q: float = 1
     guess = direction * (best.reach(target, direction) - mu)
     if not 0 < guess < profile.overwhelming_mu:
         guess = profile.overwhelming_mu
-    width = min(find_root(probe, min(guess, room), min(profile.hopeless_mu, room), 1e-4), room) if room else 0.0
+    crossing = find_root(probe, min(guess, room), min(profile.hopeless_mu, room), precision=1e-4)
+    width = min(crossing, room)
     if math.isinf(width):
         raise AnalysisError(f"{model.names[model.poi]!r} has no 68% interval: other parameters can absorb any value")
     return width

@@ -40,23 +40,28 @@ class Propagation:
 
     @classmethod
     def before_fit(cls, workspace: Workspace) -> Self:
-        """With a signal strength of 1. A free parameter has no error yet.
+        """Return what is known before any fit, with a signal strength of 1. A free parameter has no error yet.
 
         Args:
             workspace: A pyhf workspace.
         """
         model = read_model(workspace, needs_signal=False)
-        parameters, factors = model.parameters, model.bin_factors
-        values, slopes = model.with_mu(parameters.nominal, 1.0), np.zeros((len(model.names), len(model.counts)))
         variances: dict[str, NDArray] = defaultdict(lambda: np.zeros(len(model.counts)))
         for channel in read_spec(workspace).channels:
             for sample in channel.samples:
                 variances[process_of(sample.name)][model.channels[channel.name]] += sample.variance
-        matrix = np.diag(parameters.width**2)
-        return cls(model, dict(variances), values, matrix, factors.nominal, slopes, factors.width**2)
+        return cls(
+            model=model,
+            mc_variances=dict(variances),
+            values=model.with_mu(model.parameters.nominal, 1.0),
+            covariance=np.diag(model.parameters.width**2),
+            gamma=model.bin_factors.nominal,
+            gamma_slopes=np.zeros((len(model.names), len(model.counts))),
+            gamma_variance=model.bin_factors.width**2,
+        )
 
     def after_fit(self, workspace: Workspace, fitted: Sequence[str], mu: float | None = None) -> Self:
-        """After a fit to some channels. What they do not depend on keeps its value and its error.
+        """Return what is known after a fit to some channels. What they do not depend on keeps its value and error.
 
         Args:
             workspace: The one that gave this prediction.
@@ -64,9 +69,14 @@ class Propagation:
             mu: Holds the signal strength, as 0 does for a background-only fit.
         """
         whole = self.model
-        part = model_with_mu(mask_channels(workspace, [name for name in whole.channels if name not in fitted]), mu)
-        point, places = best_point(part), np.array([whole.names.index(name) for name in part.names])
-        bins = np.concatenate([np.arange(len(whole.counts))[whole.channels[name]] for name in part.channels])
+        masked = [name for name in whole.channels if name not in fitted]
+        part = model_with_mu(mask_channels(workspace, masked), mu)
+        point = best_point(part)
+
+        # Where the parameters and the bins of that part lie in the whole model.
+        places = np.array([whole.names.index(name) for name in part.names])
+        all_bins = np.arange(len(whole.counts))
+        bins = np.concatenate([all_bins[whole.channels[name]] for name in part.channels])
         after = replace(
             self,
             values=self.values.copy(),
@@ -83,38 +93,45 @@ class Propagation:
         return after
 
     def with_mu(self, mu: float) -> Self:
-        """The same with another signal strength, such as 1 after a background-only fit."""
+        """Return the same with another signal strength, such as 1 after a background-only fit."""
         return replace(self, values=self.model.with_mu(self.values, mu))
 
     def total(self, samples: Collection[str], groups: NDArray[np.intp]) -> tuple[NDArray, NDArray]:
-        """The summed yield of some samples in each group of bins, and its error.
+        """Return the summed yield of some samples in each group of bins, and its error.
 
         Args:
             samples: Their names.
             groups: For each bin of the model the number of its group, or -1.
         """
         # The model of these samples alone is the whole one with the others' factors at zero.
-        chosen, parts = copy.copy(self._yields), np.zeros((2, len(groups)))
+        chosen = copy.copy(self._yields)
         names = [process_of(name) for stack in self.model.stacks for name in stack.samples]
         chosen.factors = chosen.factors * np.isin(names, list(samples))
+        parts = np.zeros((2, len(groups)))
         for stack, template in zip(self.model.stacks, self._yields.templates, strict=True):
             parts[int(stack.scaled), stack.bins] = chosen.factors[stack.rows] @ template
-        (rest, scaled), (of_rest, of_scaled) = parts, chosen.jacobians()
+        rest, scaled = parts
+        of_rest, of_scaled = chosen.jacobians()
 
         bins = np.flatnonzero(groups >= 0)
-        add_up = sparse.csr_array((np.ones(len(bins)), (groups[bins], bins)), (groups.max() + 1, len(groups)))
+        shape = groups.max() + 1, len(groups)
+        add_up = sparse.csr_array((np.ones(len(bins)), (groups[bins], bins)), shape)  # from bins to groups
         # A bin's factor stands for the sum of its samples' MC errors. Each sample takes its share of what the fit says
         # about that sum, and keeps the rest of its own error.
-        share, whole = self._share_of_variance(samples, scaled), self._yields.parts[1]
+        share = self._share_of_variance(samples, scaled)
+        whole = self._yields.parts[1]
         slopes = add_up @ (of_rest + self.gamma * of_scaled + share * whole * self.gamma_slopes).T
-        own = share**2 * self.gamma_variance + share * (1 - share) * self.model.bin_factors.width**2
-        variance = ((slopes @ self.covariance) * slopes).sum(axis=1) + add_up @ (whole**2 * own)
+        from_parameters = ((slopes @ self.covariance) * slopes).sum(axis=1)
+        relative_mc_variance = share**2 * self.gamma_variance + share * (1 - share) * self.model.bin_factors.width**2
+        variance = from_parameters + add_up @ (whole**2 * relative_mc_variance)
         return add_up @ (rest + self.gamma * scaled), np.sqrt(variance.clip(0))
 
     def _share_of_variance(self, samples: Collection[str], scaled: NDArray) -> NDArray:
-        """In each bin. Without an MC error it is their share of the yield that the bin's factor scales."""
-        variances, whole = np.array(list(self.mc_variances.values())), self._yields.parts[1]
-        chosen, total = np.isin(list(self.mc_variances), list(samples)) @ variances, variances.sum(axis=0)
+        """Return the samples' share of each bin's MC variance; without one, of the yield that its factor scales."""
+        variances = np.array(list(self.mc_variances.values()))  # (samples, bins)
+        chosen = np.isin(list(self.mc_variances), list(samples)) @ variances
+        total = variances.sum(axis=0)
+        whole = self._yields.parts[1]
         of_yield = np.divide(scaled, whole, out=np.zeros_like(whole), where=whole != 0)
         return np.divide(chosen, total, out=of_yield, where=total > 0)
 

@@ -16,16 +16,20 @@ FIT_TOLERANCE = 1e-9  # with pyhf's default, a fit along a shallow mu stops earl
 def pyhf_limits(
     workspace: Workspace, alpha: float, observed: float, expected: tuple[float, ...]
 ) -> tuple[float, tuple[float, ...]]:
-    """Each search starts at the given estimate. That saves most of the tests, and the roots are pyhf's all the same."""
+    """Return pyhf's observed limit and the five expected. Ours are where the searches start, which saves tests."""
     spec = pyhf.Workspace(workspace)
     model = spec.model()
-    data, poi = spec.data(model), model.config.poi_index
+    data = spec.data(model)
+    poi = model.config.poi_index
+    target = math.sqrt(-math.log(alpha))
 
     @functools.cache
     def hypotest(mu: float) -> list[float]:
-        """The observed CLs, then the five expected."""
-        start, bounds = model.config.suggested_init(), model.config.suggested_bounds()
-        start[poi], bounds[poi] = 0.0, (0.0, 10 * mu)
+        """Return the observed CLs, then the five expected."""
+        start = model.config.suggested_init()
+        start[poi] = 0.0
+        bounds = model.config.suggested_bounds()
+        bounds[poi] = (0.0, 10 * mu)
         try:
             cls, band = pyhf.infer.hypotest(mu, data, model, start, bounds, return_expected_set=True)
         except pyhf.exceptions.FailedMinimization as error:
@@ -35,17 +39,19 @@ def pyhf_limits(
     def limit(column: int, guess: float) -> float:
         if math.isinf(guess):  # pyhf's fits cannot follow mu that far
             return guess
-        last = (0.0, 0.0)  # CLs is 1 at mu = 0
+        last_mu, last_height = 0.0, 0.0  # CLs is 1 at mu = 0
 
         def probe(mu: float) -> tuple[float, float]:
-            """The secant method on sqrt(-ln CLs), which is nearly linear in mu."""
-            nonlocal last
+            """Take a step of the secant method on sqrt(-ln CLs), which is nearly linear in mu."""
+            nonlocal last_mu, last_height
             cls = hypotest(mu)[column]
             if not 0 < cls <= 1:
                 raise FitError(f"pyhf gives CLs = {cls} at {model.config.poi_name} = {mu:g}")
-            height, target = math.sqrt(-math.log(cls)), math.sqrt(-math.log(alpha))
-            slope, last = (height - last[1]) / (mu - last[0]), (mu, height)
-            return height / target, mu + (target - height) / slope if slope > 0 else math.nan
+            height = math.sqrt(-math.log(cls))
+            slope = (height - last_height) / (mu - last_mu)
+            last_mu, last_height = mu, height
+            estimate = mu + (target - height) / slope if slope > 0 else math.nan
+            return height / target, estimate
 
         root = find_root(probe, guess, 100 * guess, PRECISION)
         if math.isinf(root):
