@@ -47,8 +47,8 @@ class ScoreEvents(PieceWorkflow):
 
     def input(self) -> list[Any]:
         """Return what stands for the events and for their chunks in the fingerprint."""
-        places = [piece.place for piece in self.pieces(self.datasets)]
-        return [self.dataset_fingerprints, places]
+        chunk_ids = [piece.chunk_id for piece in self.pieces(self.datasets)]
+        return [self.dataset_fingerprints, chunk_ids]
 
     @cached_property
     def dataset_fingerprints(self) -> dict[str, str]:
@@ -79,7 +79,7 @@ class ScoreEvents(PieceWorkflow):
         return [other for other in datasets if datasets[other].collision_group == group]
 
     def branch_output(self, item: Piece) -> Outputs:
-        depends_on = [self.dataset_fingerprints[item.dataset], item.place]
+        depends_on = [self.dataset_fingerprints[item.dataset], item.chunk_id]
         return {"events": self.piece_target(item, depends_on)}
 
     def merged_output(self) -> Outputs:
@@ -99,7 +99,7 @@ class ScoreEvents(PieceWorkflow):
 
     def duplicates(self, piece: Piece) -> Any:
         """Return the rows of a chunk's collisions that were seen before."""
-        return self._normalisation.duplicates(piece.place)
+        return self._normalisation.duplicates(piece.chunk_id)
 
     def scale(self, dataset: str) -> float:
         """Return the factor from a dataset's stored weights to expected events."""
@@ -138,8 +138,8 @@ class VaryEvents(PieceWorkflow):
 
     def input(self) -> list[Any]:
         """Return what stands for the events and for their chunks in the fingerprint."""
-        places = [piece.place for piece in self.pieces(self.datasets)]
-        return [self.dataset_fingerprints, places]
+        chunk_ids = [piece.chunk_id for piece in self.pieces(self.datasets)]
+        return [self.dataset_fingerprints, chunk_ids]
 
     @cached_property
     def dataset_fingerprints(self) -> dict[str, dict[str, str]]:
@@ -157,7 +157,7 @@ class VaryEvents(PieceWorkflow):
         """Return a chunk's table for each uncertainty."""
         tables = {}
         for uncertainty, events_fingerprint in self.dataset_fingerprints[item.dataset].items():
-            tables[uncertainty] = self.piece_target(item, [events_fingerprint, item.place])
+            tables[uncertainty] = self.piece_target(item, [events_fingerprint, item.chunk_id])
         return tables
 
     def merged_output(self) -> Outputs:
@@ -211,8 +211,8 @@ def scored_events(task: UnderHypothesis, required: list[Any], data: bool) -> Inp
         data: Whether the collisions come with the simulation. With them come the signals of the other hypotheses, so
             that blinding covers them and a scan can compare them.
     """
-    nominal = required[0]
-    varying: Any = required[1] if len(required) > 1 else None
+    nominal = required[0]  # ScoreEvents
+    varying: Any = required[1] if len(required) > 1 else None  # VaryEvents, if shapes are wanted
     config = task.analysis
     all_hypotheses = task.project.config
     names = [name for name, dataset in config.all_datasets.items() if data or not dataset.entry.data]

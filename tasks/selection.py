@@ -101,14 +101,14 @@ class CheckInputs(Task):
     def _check_dataset(self, name: str) -> Any:
         """Return what a dataset's files hold, whether they are simulated here or the user's."""
         from analysis.events.readers.files import FileStat, find_files
-        from analysis.steps.selection.check_inputs import check_source
+        from analysis.steps.selection.check_inputs import check_dataset
 
         dataset = self.analysis.all_datasets[name]
         simulated = []
         for planned in self.project.simulated_of(name):
             target = self.project.simulated_target(planned)
             simulated.append(FileStat(target.abspath, target.stat().st_size, 0))
-        return check_source(self.analysis, dataset, simulated or find_files(dataset, self.analysis))
+        return check_dataset(self.analysis, dataset, simulated or find_files(dataset, self.analysis))
 
 
 NORMALISATION = (
@@ -216,7 +216,7 @@ class SelectEvents(Blindable, PieceWorkflow):
             return output["events"].load(columns=columns)
 
         entries = piece.chunk.stop - piece.chunk.start
-        return SelectedChunk(piece.place, entries, output["record"].load(), read_columns)
+        return SelectedChunk(piece.chunk_id, entries, output["record"].load(), read_columns)
 
     def tables(self, dataset: str) -> list[Output]:
         """Return the table of selected events of each of a dataset's chunks."""

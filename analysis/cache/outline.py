@@ -126,6 +126,7 @@ def _imported_names(tree: ast.Module, package: str) -> Meanings:
 
 
 def _statements_by_name(tree: ast.Module, with_members: bool) -> dict[str, list[_Statement]]:
+    """Return the top-level statements that define each name; `with_members` adds "Class.member"."""
     statements: dict[str, list[_Statement]] = defaultdict(list, {MODULE_BODY: []})
     for node in _top_level(tree):
         parts = []
@@ -155,6 +156,7 @@ def _top_level(tree: ast.Module) -> Iterator[ast.stmt]:
 
 
 def _defined_names(statement: ast.stmt) -> list[str]:
+    """Return the names that a statement defines, or MODULE_BODY for one that only runs at import."""
     match statement:
         case ast.ClassDef() | ast.FunctionDef() | ast.AsyncFunctionDef():
             # A decorator may enter it in a registry, through which other names reach it.
@@ -174,6 +176,7 @@ def _defined_names(statement: ast.stmt) -> list[str]:
 
 
 def _definition(statements: Sequence[_Statement], meanings: Meanings) -> Definition:
+    """Return the checksums of the statements that define one name, and the names that they mention."""
     mentions = _Mentions(meanings)
     for statement in statements:
         mentions.add(statement.node, is_hint=False)

@@ -108,7 +108,7 @@ def _visit(name: Name) -> Reached:
 
 
 def _is_whole_configuration(name: Name) -> bool:
-    """Whether it is the class `Analysis`, also as another module passes it on."""
+    """Return whether it is the class `Analysis`, also as another module passes it on."""
     return name.member == "Analysis" and name.module.startswith("analysis.config")
 
 

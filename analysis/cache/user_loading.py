@@ -42,7 +42,7 @@ def _library_folders() -> tuple[str, ...]:
 
 
 def is_library(path: str) -> bool:
-    """Whether a file belongs to the system, to Python, to an installed package or to clusterbin."""
+    """Return whether a file belongs to the system, to Python, to an installed package or to clusterbin."""
     return any(spelling.startswith(_library_folders()) for spelling in (os.path.abspath(path), os.path.realpath(path)))
 
 

@@ -48,7 +48,7 @@ def remove_sentences(statement: ast.stmt) -> list[str]:
 
 
 def keeps_errors(statement: ast.stmt) -> bool:
-    """Whether a function in it catches an error and goes on, so that the error's text may enter a result."""
+    """Return whether a function in it catches an error and goes on, so that the error's text may enter a result."""
     for function in ast.walk(statement):
         if isinstance(function, ast.FunctionDef):
             nodes = list(ast.walk(function))
@@ -64,6 +64,7 @@ def _is_sentence(node: ast.expr) -> bool:
 
 
 def _calls_with_messages(statement: ast.stmt) -> list[ast.Call]:
+    """Return the calls in a statement that make an error, a warning or a line for the terminal."""
     calls = {}
     for node in ast.walk(statement):
         match node:

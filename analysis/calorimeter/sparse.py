@@ -30,7 +30,10 @@ ROW_STOP, ABOVE_START, ABOVE_STOP = range(3)  # the points that a cell looks at,
 
 @njit(cache=True, nogil=True)
 def _forward_ranges(start: Indices, keys: Integers, stride: int) -> tuple[Indices, int]:
-    """Return each cell's ROW_STOP, ABOVE_START and ABOVE_STOP, and a bound on the number of pairs to test."""
+    """Return each cell's ROW_STOP, ABOVE_START and ABOVE_STOP, and a bound on the number of pairs to test.
+
+    `start` says where each cell's points start; `keys` and `stride` are those of `Cells`.
+    """
     ranges = np.empty((len(start) - 1, 3), np.uint32)
     n_candidates = 0
     first_above = 0

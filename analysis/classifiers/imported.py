@@ -80,6 +80,7 @@ class OnnxScorer:
         return with_complement(scores)
 
     def _folds(self, columns: NDArray, event_id: ArrayLike) -> NDArray:
+        """Return for each event the number of the model file that is to score it."""
         n_files = len(self._files)
         if not self._has_fold_feature:
             return fold_of(event_id, n_files)

@@ -79,6 +79,7 @@ class OnnxFile:
         return wanted or names[0]
 
     def _has_batch_axis(self) -> bool:
+        """Return whether the model takes many events at once."""
         if self.input.shape:
             return len(self.input.shape) == 2
         # The model declares no shape. If it was written for one event, it could mix up the events of a block.
@@ -96,6 +97,7 @@ class OnnxFile:
         return declared if isinstance(declared, int) and declared > 0 else BLOCK_EVENTS
 
     def _call(self, features: NDArray) -> NDArray:
+        """Run the model on one event or on a block of them, and return its output as an array."""
         feed = {self.input.name: np.ascontiguousarray(features, NUMBER_TYPES[self.input.type])}
         try:
             (output,) = self.session.run([self.output_name], feed)

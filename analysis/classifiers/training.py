@@ -73,6 +73,7 @@ def _interruptible(progress: Progress | None) -> Iterator[Progress]:
 
 
 def _train(settings: Trained, events: TrainingSet, fold: int, progress: Progress) -> Model:
+    """Return the model of a fold, which is trained on the events of all other folds."""
     is_held_out = fold_of(events.event_id, settings.folds) == fold
     training = events.take(~is_held_out & (events.weight != 0))
     weight = positive_weights(training.features, training.process, training.weight)

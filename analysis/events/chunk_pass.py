@@ -142,6 +142,7 @@ class Pass:
         return scores
 
     def _selection_features(self) -> dict[str, np.ndarray]:
+        """Return the selection's features of the selected events, with NaN for placeholders and infinities."""
         plan = self.chunk.plan
         # Expressions have seen NaN for the columns' placeholders already, but a feature can have its own by name.
         may_hold_placeholders = not isinstance(plan.selection, Expressions) or isinstance(plan.placeholders, dict)

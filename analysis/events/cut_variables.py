@@ -27,18 +27,18 @@ class CutVariable(NamedTuple):
     thresholds: list[float]
 
 
-def relaxed_cuts(run: Pass, own_options: Collection[str] = ()) -> list[str]:
+def relaxed_cuts(event_pass: Pass, own_options: Collection[str] = ()) -> list[str]:
     """Return the cuts that can have an N-1 plot. Those that define a dataset always apply.
 
     Args:
-        run: One run of the selection.
+        event_pass: One pass of the selection.
         own_options: For an estimate from data, the options of the selection that set its collisions apart. Without the
             cuts that they act through, it would take in the blinded collisions; if those are unknown, none is relaxed.
     """
-    cuts = [name for name in run.cuts if name not in (ALL_EVENTS, GOLDEN_JSON, DATASET_CUT)]
+    cuts = [name for name in event_pass.cuts if name not in (ALL_EVENTS, GOLDEN_JSON, DATASET_CUT)]
     if not own_options:
         return cuts
-    plan = run.chunk.plan
+    plan = event_pass.chunk.plan
     if not isinstance(plan.selection, Expressions):
         return []
     define = plan.selection.define
@@ -54,30 +54,30 @@ def relaxed_cuts(run: Pass, own_options: Collection[str] = ()) -> list[str]:
     return [name for name in cuts if name not in defining_cuts]
 
 
-def cut_variables(run: Pass, cut: str) -> dict[str, CutVariable]:
+def cut_variables(event_pass: Pass, cut: str) -> dict[str, CutVariable]:
     """Return by name the variables of one of the `relaxed_cuts`.
 
     They are those that the cut compares with a number, and those that the selection names for it.
     """
-    variables = _compared_variables(run, cut)
-    for name, given in run.selected.cut_variables.get(cut, {}).items():
-        values = one_for_each(given, f"cut_variables {name!r}", (run.chunk.length,), np.nan)
+    variables = _compared_variables(event_pass, cut)
+    for name, given in event_pass.selected.cut_variables.get(cut, {}).items():
+        values = one_for_each(given, f"cut_variables {name!r}", (event_pass.chunk.length,), np.nan)
         variables[name] = CutVariable(values, [])
     if not variables:
-        variables[PASSES] = CutVariable(run.cuts[cut], [])
+        variables[PASSES] = CutVariable(event_pass.cuts[cut], [])
     return variables
 
 
-def _compared_variables(run: Pass, cut: str) -> dict[str, CutVariable]:
+def _compared_variables(event_pass: Pass, cut: str) -> dict[str, CutVariable]:
     """Find the comparisons in a cut's expression that have one variable and otherwise constants, as 20 < pt < 50."""
     variables: dict[str, CutVariable] = {}
-    expression = run.chunk.plan.cut_expressions.get(cut)
+    expression = event_pass.chunk.plan.cut_expressions.get(cut)
     if not expression:
         return variables
     for comparison in _comparisons(parse(expression)):
         operands = {}
         for node in (comparison.left, *comparison.comparators):
-            value = run.full_scope.value(_as_expression(node), f"cut {cut!r}")
+            value = event_pass.full_scope.value(_as_expression(node), f"cut {cut!r}")
             operands[ast.unparse(node)] = np.asarray(value)
         varying = [name for name, values in operands.items() if values.ndim]
         are_numbers = all(values.dtype.kind in "biuf" for values in operands.values())
@@ -121,7 +121,7 @@ class RelaxedWeights:
     """The weights of the events that one cut rejects. A factor that is not defined for them is left out.
 
     Args:
-        nominal: The nominal run of the selection.
+        nominal: The nominal pass of the selection.
         cut: The cut.
     """
 
@@ -135,27 +135,27 @@ class RelaxedWeights:
                 factor.product(nominal.full_scope, rejected_rows)  # only to see whether it is defined for them
                 self._factors[name] = factor
 
-    def of(self, run: Pass, rows: np.ndarray, direction: Direction) -> np.ndarray:
-        """Return the weights of some rows of the chunk: of events of `run`, or others that this cut alone rejects."""
-        chunk = run.chunk
-        weight = run.dataset_weight[rows]
+    def of(self, event_pass: Pass, rows: np.ndarray, direction: Direction) -> np.ndarray:
+        """Return the weights of some rows of the chunk: selected ones, or others that this cut alone rejects."""
+        chunk = event_pass.chunk
+        weight = event_pass.dataset_weight[rows]
         for name, scale_factor in self._factors.items():
             with contextlib.suppress(AnalysisError):
-                factor = scale_factor.product(run.full_scope, rows, direction.factors.get(name))
+                factor = scale_factor.product(event_pass.full_scope, rows, direction.factors.get(name))
                 weight = weight * _finite_or_one(factor)
-        given = run.selected.weight
+        given = event_pass.selected.weight
         if given is not None and not chunk.plan.data and len(given) == chunk.length:
             selection_weight = one_for_each(given, "the selection's weight", (chunk.length,), np.nan)
             weight = weight * _finite_or_one(selection_weight[rows])
         if direction.weight:
             with contextlib.suppress(AnalysisError):
-                weight = weight * run.varied_factor(direction, rows)
+                weight = weight * event_pass.varied_factor(direction, rows)
         return np.where(np.isfinite(weight), weight, 0.0)
 
 
-def passing_others(run: Pass, cut: str) -> np.ndarray:
+def passing_others(event_pass: Pass, cut: str) -> np.ndarray:
     """Return the rows of the events that pass all cuts but one, whatever that one says."""
-    return rows_passing([passes for name, passes in run.cuts.items() if name != cut])
+    return rows_passing([passes for name, passes in event_pass.cuts.items() if name != cut])
 
 
 def _finite_or_one(factor: np.ndarray) -> np.ndarray:

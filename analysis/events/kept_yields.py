@@ -61,7 +61,7 @@ def varied_sums(nominal: Pass, name: str, direction: Direction) -> YieldSums:
 
 
 def _has_all_events(nominal: Pass) -> bool:
-    """Whether the file is known to hold every event that was generated."""
+    """Return whether the file is known to hold every event that was generated."""
     sum_from = nominal.chunk.plan.sum_from
     file = nominal.columns.file
     return sum_from == "events" or (sum_from == "runs" and file.generated() == file.entries)

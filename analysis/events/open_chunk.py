@@ -33,20 +33,20 @@ def reporting(plan: Plan, chunk: Chunk, direction: str = "") -> Iterator[list[st
 
     It yields a list, which holds the block's `InputWarning`s once the block has ended.
     """
-    sentences: list[str] = []
+    input_warnings: list[str] = []
     try:
         with warnings.catch_warnings(record=True) as caught, np.errstate(all="ignore"):
             warnings.simplefilter("always", InputWarning)
-            yield sentences
+            yield input_warnings
     except AnalysisError as error:
         place = "" if isinstance(error, FileError) else f"{chunk.path}: "
         occasion = f" (in {direction})" if direction else ""
-        raise AnalysisError(f"dataset {plan.source!r}: {place}{error}{occasion}") from error
+        raise AnalysisError(f"dataset {plan.full_name!r}: {place}{error}{occasion}") from error
     for warning in caught:
         if warning.category is not InputWarning:
             warnings.warn_explicit(warning.message, warning.category, warning.filename, warning.lineno)
-        elif str(warning.message) not in sentences:
-            sentences.append(str(warning.message))
+        elif str(warning.message) not in input_warnings:
+            input_warnings.append(str(warning.message))
 
 
 @contextmanager

@@ -23,7 +23,7 @@ class Portable(Section):
     lookups: dict[str, Lookup] = {}
 
     @property
-    def source(self) -> str:
+    def full_name(self) -> str:
         """The dataset's name together with its era's, as messages give it."""
         return f"{self.era}/{self.dataset}" if self.era else self.dataset
 

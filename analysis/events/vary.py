@@ -87,34 +87,36 @@ def vary_chunk(plan: Plan, chunk: Chunk, variations: Iterable[Variation]) -> Ite
         # No yield lies inside `reporting`, which would take the caller's warnings and errors for ours.
         with reporting(plan, chunk) as nominal_warnings:
             opened = stack.enter_context(open_chunk(plan, chunk, lookups))
-            nominal_run = Pass(opened, opened.nominal)
-            count = len(nominal_run.rows)
-            nominal = _events(NOMINAL, nominal_run, NO_CHANGE, np.arange(count), np.ones(count, bool))
+            nominal_pass = Pass(opened, opened.nominal)
+            count = len(nominal_pass.rows)
+            nominal = _events(NOMINAL, nominal_pass, NO_CHANGE, np.arange(count), np.ones(count, bool))
         yield nominal
 
         for name, direction in directions:
-            with reporting(plan, chunk, name) as sentences:
+            with reporting(plan, chunk, name) as input_warnings:
                 if direction.moves_events:
-                    events = _shifted(name, direction, nominal_run)
+                    events = _shifted(name, direction, nominal_pass)
                 else:
-                    events = _reweighted(name, nominal_run.weight(direction), nominal)
-                sums = varied_sums(nominal_run, name, direction)
-            new_warnings = [sentence for sentence in sentences if sentence not in nominal_warnings]
+                    events = _reweighted(name, nominal_pass.weight(direction), nominal)
+                sums = varied_sums(nominal_pass, name, direction)
+            new_warnings = [warning for warning in input_warnings if warning not in nominal_warnings]
             yield replace(events, yield_sums=sums, warnings=new_warnings)
 
 
-def _events(name: str, run: Pass, direction: Direction, nominal_row: np.ndarray, changed: np.ndarray) -> VariedEvents:
+def _events(
+    name: str, event_pass: Pass, direction: Direction, nominal_row: np.ndarray, changed: np.ndarray
+) -> VariedEvents:
     """Return the events that a pass has selected, with the weights of a direction."""
-    process, channel = run.labels()
+    process, channel = event_pass.labels()
     return VariedEvents(
         name=name,
-        entry=run.entries,
-        event_id=run.chunk.ids[run.rows],
+        entry=event_pass.entries,
+        event_id=event_pass.chunk.ids[event_pass.rows],
         process=process,
         channel=channel,
-        weight=run.weight(direction),
-        variable=run.variable,
-        features=run.features,
+        weight=event_pass.weight(direction),
+        variable=event_pass.variable,
+        features=event_pass.features,
         nominal_row=nominal_row,
         changed=changed,
     )
@@ -128,31 +130,31 @@ def _reweighted(name: str, weight: np.ndarray, nominal: VariedEvents) -> VariedE
 def _shifted(name: str, direction: Direction, nominal: Pass) -> VariedEvents:
     """Run the selection again on the shifted columns, and return its events."""
     chunk = nominal.chunk
-    run = Pass(chunk, chunk.varied(direction), nominal)
+    event_pass = Pass(chunk, chunk.varied(direction), nominal)
     if direction.needs_computed_scores and nominal.stored_scores:
         raise AnalysisError(unshifted_scores(nominal.stored_scores[0]))
-    different = sorted(run.features.keys() ^ nominal.features.keys())
+    different = sorted(event_pass.features.keys() ^ nominal.features.keys())
     if different:
         raise AnalysisError(f"the selection must give the same features under a shift, but {different} differ")
 
     row_among_nominal = np.full(chunk.length, -1)
     row_among_nominal[nominal.rows] = np.arange(len(nominal.rows))
-    nominal_row = row_among_nominal[run.rows]
-    changed = _changed(run.features, nominal.features, nominal_row)
-    events = _events(name, run, direction, nominal_row, changed)
-    run.warn_of_unused(direction)
-    return replace(events, same_events=_same_events(run, nominal, changed))
+    nominal_row = row_among_nominal[event_pass.rows]
+    changed = _changed(event_pass.features, nominal.features, nominal_row)
+    events = _events(name, event_pass, direction, nominal_row, changed)
+    event_pass.warn_of_unused(direction)
+    return replace(events, same_events=_same_events(event_pass, nominal, changed))
 
 
-def _same_events(run: Pass, nominal: Pass, changed: np.ndarray) -> bool:
-    """Whether a pass has the nominal events, with their features, channels and variable."""
-    if len(run.rows) != len(nominal.rows) or changed.any():
+def _same_events(event_pass: Pass, nominal: Pass, changed: np.ndarray) -> bool:
+    """Return whether a pass has the nominal events, with their features, channels and variable."""
+    if len(event_pass.rows) != len(nominal.rows) or changed.any():
         return False
-    if run.channels != nominal.channels or not np.array_equal(run.channel, nominal.channel):
+    if event_pass.channels != nominal.channels or not np.array_equal(event_pass.channel, nominal.channel):
         return False
-    if run.variable is None or nominal.variable is None:
+    if event_pass.variable is None or nominal.variable is None:
         return True
-    return np.array_equal(run.variable, nominal.variable, equal_nan=True)
+    return np.array_equal(event_pass.variable, nominal.variable, equal_nan=True)
 
 
 def _changed(

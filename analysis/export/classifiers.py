@@ -57,6 +57,7 @@ def _dense(layer: NDArray, nodes: Any) -> Any:
 
 
 def _network(network: Network, inputs: Any) -> Any:
+    """Return a network's logits."""
     if not network.is_embedded:
         return network.plain_logits(_scaled(network.arrays, inputs).astype(np.float64))
 

@@ -55,6 +55,7 @@ def _winner(rule: WinningScore, scores: Any) -> Any:
 
 
 def _discriminant(rule: Discriminant, scores: Any) -> Any:
+    """Return each event's cell, from its region and its interval of the sensitivity."""
     logs = np.concatenate([np.log(scores + offset[:, None]) for offset in rule.offsets])
     slopes, intercepts = rule.slopes[:, :-1], rule.slopes[:, -1:]
     exponents = slopes @ logs + intercepts

@@ -50,6 +50,7 @@ def _check_names(config: Analysis) -> None:
 
 
 def _check_followers(config: Analysis, listed: list[Systematic]) -> None:
+    """Refuse a scale factor's variation that has the name of an uncertainty with which it cannot move."""
     for systematic in listed:
         if isinstance(systematic, ShapeSystematic) and systematic.can_be_followed:
             continue

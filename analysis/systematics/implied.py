@@ -60,6 +60,7 @@ class ScaleFactorVariation(ShapeSystematic):
         return {side: Direction(factors=factors) for side, factors in changes.items() if factors}
 
     def _factor_changes(self, config: Analysis, dataset: EraDataset, side: str) -> dict[str, FactorChange]:
+        """Return how one side changes the inputs of each of a dataset's scale factors, by their names."""
         changes = {}
         for name, correction in corrections_of(config, dataset).items():
             if name == self.name and correction.has_varied_input:

@@ -68,6 +68,7 @@ def parameter_groups(config: Analysis, parameters: Iterable[str]) -> dict[str, l
 
 
 def _groups_of_entries(config: Analysis) -> dict[str, str | None]:
+    """Return the group of each free factor, uncertainty and renamed parameter; None for one without."""
     groups = {f"mu_{name}": entry.group for name, entry in config.normalisations.items()}
     for systematic in listed_systematics(config):
         has_components = isinstance(systematic, WeightList) and not systematic.bin_by_bin

@@ -51,7 +51,7 @@ def plan_variations(config: Analysis, dataset: EraDataset) -> dict[str, Variatio
 
 
 def _has_factors(config: Analysis, simulation: EraDataset, systematics: list[Systematic]) -> bool:
-    """Whether a rate uncertainty or a free factor scales a dataset."""
+    """Return whether a rate uncertainty or a free factor scales a dataset."""
     process = str(simulation.entry.process)
     is_free = any(process in factor.processes for factor in config.normalisations.values())
     has_rate = any(isinstance(rate, RateSystematic) and rate.acts_on(config, simulation) for rate in systematics)

@@ -51,7 +51,7 @@ def shape_systematics(config: Analysis) -> dict[str, ShapeSystematic]:
 
 
 def named_channels(config: Analysis) -> Iterator[tuple[Key, str]]:
-    """Give each channel that a region, an uncertainty or a free factor names, with its key in the configuration."""
+    """Yield each channel that a region, an uncertainty or a free factor names, with its key in the configuration."""
     yield from channels_of_regions_and_factors(config)
     for systematic in listed_systematics(config):
         for mention in systematic.mentions():
@@ -61,6 +61,7 @@ def named_channels(config: Analysis) -> Iterator[tuple[Key, str]]:
 
 @functools.cache  # every dataset asks for all entries, and a PDF set has a hundred expressions to parse
 def _read_entry(name: str, text: str) -> list[Systematic]:
+    """Return the uncertainties of one entry, which comes as JSON text so that the result can be cached."""
     content = json.loads(text)
     content = {key: value for key, value in content.items() if value is not None}
     kind = _kind_of(content)
@@ -68,6 +69,7 @@ def _read_entry(name: str, text: str) -> list[Systematic]:
 
 
 def _kind_of(content: dict[str, Any]) -> type[Systematic]:
+    """Return the kind whose key an entry has. A key of another kind, or of none, is a mistake."""
     valid_keys = dict.fromkeys(key for kind in KINDS for key in kind.model_fields if key != "name")
     for key in content:
         if key not in valid_keys:

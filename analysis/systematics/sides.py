@@ -47,6 +47,7 @@ def measured_sides(name: str, sums: VariedSums, mirror_parts: bool) -> Sides | N
 
 
 def _mirrored(change: NDArray, yields: NDArray, mirror_parts: bool) -> NDArray:
+    """Return the change of the yields on the side that is not given."""
     rate = rate_factors(yields, yields + change)
     is_large = rate > LARGEST_MIRRORED_RATE
     by_parts = is_large | (mirror_parts & (rate > 0))

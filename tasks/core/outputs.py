@@ -104,6 +104,7 @@ class Output(law.FileSystemFileTarget):
 
 
 def _encode(value: Any, name: str) -> bytes:
+    """Return the bytes of a value, in the format that its type or the ending of `name` calls for."""
     if isinstance(value, bytes):
         return value
     if isinstance(value, str):

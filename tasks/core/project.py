@@ -39,7 +39,10 @@ SIMULATOR = "analysis.demo.simulate:write_file"
 
 
 class Piece(NamedTuple):
-    """One chunk of one file: the unit of work of the per-file tasks. `key` stands for it and for its dataset's plan."""
+    """A chunk together with its dataset and its file: the work of one branch of a task.
+
+    `key` is the fingerprint of the chunk and of its dataset's plan.
+    """
 
     dataset: str
     file: InputFile
@@ -47,7 +50,7 @@ class Piece(NamedTuple):
     key: str
 
     @property
-    def place(self) -> str:
+    def chunk_id(self) -> str:
         """A text that tells its entries from all others of the analysis."""
         return f"{self.dataset} {self.file.identity} {self.chunk.start} {self.chunk.stop}"
 

@@ -1,4 +1,7 @@
-"""Find a result among those of an output folder, compare two, and choose which to keep."""
+"""Find a result among those of an output folder, compare two, and choose which to keep.
+
+A `Run` is the record of one result. A *request* is one command on one analysis, and gives another run after an edit.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -56,6 +59,7 @@ def differences(before: Run, after: Run) -> list[Difference]:
 
 
 def _parts(run: Run) -> dict[str, dict[str, Any]]:
+    """Return what two runs are compared in: for each part, its values by name."""
     return {
         "command": {"task": run.task, "blind": run.blind},
         "configuration": _flattened(run.settings),
@@ -88,7 +92,7 @@ def with_request(run: Run, request: str, date: str) -> Run:
 
 
 def is_last_answer(run: Run, request: str, runs: Sequence[Run]) -> bool:
-    """Say whether the request has given this run, and none of the other runs since."""
+    """Return whether the request has given this run, and none of the other runs since."""
     if request not in run.requests:
         return False
     dates = [datetime.fromisoformat(other.requests[request]) for other in runs if request in other.requests]

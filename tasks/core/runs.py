@@ -100,6 +100,7 @@ def _options_of_earlier_tasks() -> dict[str, Any]:
 
 
 def _describe(task: "Task", date: str) -> Run:
+    """Return the record of a finished task: its result, and all that went into it."""
     lineage = _lineage(task, seen=set())
     limit_task = _nearest("ComputeLimit", task, lineage)
     limit = limit_task.output().load() if limit_task else None

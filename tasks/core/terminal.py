@@ -25,7 +25,7 @@ _first_error = multiprocessing.Lock()  # shared with the forked workers
 
 
 def is_verbose() -> bool:
-    """Say whether every task and branch gets a line, with its time."""
+    """Return whether every task and branch gets a line, with its time."""
     return bool(os.environ.get("CLUSTERBIN_VERBOSE"))
 
 
@@ -162,7 +162,7 @@ def warning_on_error(consequence: str) -> Iterator[None]:
 
 
 def without_traceback(record: logging.LogRecord) -> bool:
-    """Say whether luigi may log a record. For a user's mistake it may not, and its one message is printed instead."""
+    """Return whether luigi may log a record. A user's mistake gets its one message printed instead."""
     error = record.exc_info[1] if record.exc_info else None
     if isinstance(error, AnalysisError):
         report_error(error)

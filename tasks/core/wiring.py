@@ -55,6 +55,7 @@ def _function_fingerprint(module: str, qualified_name: str) -> str:
 
 
 def _follow(task: type, start: list[Name]) -> str:
+    """Return the fingerprint of all the code that these names of a task can reach."""
     pending = list(start)
     code: dict[Name, tuple[str, str]] = {}
     in_analysis: set[str] = set()
@@ -89,7 +90,7 @@ def _members_named(task: type, attributes: Iterable[str]) -> list[Name]:
 
 
 def _is_helper(name: Name) -> bool:
-    """Whether it is a function, a constant or a class in `tasks`, but neither a task nor plumbing."""
+    """Return whether it is a function, a constant or a class in `tasks`, but neither a task nor plumbing."""
     if not _is_wiring(name.module):
         return False
     return not _is_task(getattr(importlib.import_module(name.module), name.member, None))

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from analysis.errors import AnalysisError
 from analysis.events.bookkeeping.repeats import find_repeats
 from analysis.events.readers.files import find_files
-from analysis.steps.selection.check_inputs import check_source
+from analysis.steps.selection.check_inputs import check_dataset
 from tests.events.helpers import column, configure, reader, select, summary_of, write_root
 
 DATA = {"data": True}
@@ -86,7 +86,7 @@ def test_different_collisions_are_never_dropped_as_duplicates(tmp_path):
             summary_of(files(tmp_path, parts, DATA))
     config = files(tmp_path, [], DATA)
     source = config.all_datasets["d"]
-    assert "different collisions" in check_source(config, source, find_files(source, config)).problems[0]
+    assert "different collisions" in check_dataset(config, source, find_files(source, config)).problems[0]
     one, other = (select(files(tmp_path, [], DATA | {"files": f"{index}.root"}))[0] for index in range(2))
     config.all_datasets["e"] = config.all_datasets["d"]._replace(name="e")
     with pytest.raises(AnalysisError, match=r"datasets\.e: different collisions"):

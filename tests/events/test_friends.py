@@ -6,7 +6,7 @@ import uproot
 from analysis.errors import AnalysisError
 from analysis.events.readers.files import find_files
 from analysis.events.readers.opening import inspect_file
-from analysis.steps.selection.check_inputs import check_source
+from analysis.steps.selection.check_inputs import check_dataset
 from tests.events.helpers import column, configure, select, write_root
 
 JETS = ak.Array([[50.0, 40.0], [], [20.0]])
@@ -47,7 +47,7 @@ def test_each_file_gets_its_friends_columns(folder):
     friends = [{"file": FRIENDS, "prefix": "new_"}, {"tree": "more"}, "{folder}/{stem}.csv"]
     assert values(folder, friends, "new_x - x + y + score") == [101, 103, 105, 104, 106, 108]
     config = study(folder, friends, "score")
-    assert check_source(config, config.all_datasets["d"], find_files(config.all_datasets["d"], config)).problems == []
+    assert check_dataset(config, config.all_datasets["d"], find_files(config.all_datasets["d"], config)).problems == []
 
 
 @pytest.mark.parametrize(

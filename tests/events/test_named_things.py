@@ -4,7 +4,7 @@ import pytest
 
 from analysis.events.bookkeeping.summary import expand_features
 from analysis.events.readers.files import find_files
-from analysis.steps.selection.check_inputs import check_source, distinct_problems, unknown_names
+from analysis.steps.selection.check_inputs import check_dataset, distinct_problems, unknown_names
 from tests.events.helpers import configure, nano_columns, write_root
 
 
@@ -28,7 +28,7 @@ from tests.events.helpers import configure, nano_columns, write_root
 def test_the_check_knows_the_selections_names(tmp_path, keys, message):
     dataset = {"files": write_root(tmp_path / "unused.root", nano_columns(20)), "weight": 1}
     config = configure(tmp_path, dataset, selection_options={"categories": True}, **keys)
-    checks = [check_source(config, source, find_files(source, config)) for source in config.all_datasets.values()]
+    checks = [check_dataset(config, source, find_files(source, config)) for source in config.all_datasets.values()]
     assert [message in problem for problem in unknown_names(config, checks)] == ([True] if message else [])
 
 
@@ -36,7 +36,7 @@ def test_a_problem_of_several_datasets_is_given_once(tmp_path):
     for name in ("a.root", "unused.root"):
         write_root(tmp_path / name, nano_columns(20))
     config = configure(tmp_path, {"files": "a.root", "weight": 1}, selection={"features": "nothing"})
-    checks = [check_source(config, source, find_files(source, config)) for source in config.all_datasets.values()]
+    checks = [check_dataset(config, source, find_files(source, config)) for source in config.all_datasets.values()]
     (problem,) = distinct_problems(checks)
     assert problem.startswith(f"d: {tmp_path / 'a.root'}: feature 'nothing'")
     assert problem.endswith("(likewise in B)")
@@ -46,7 +46,7 @@ def test_a_problem_of_several_datasets_is_given_once(tmp_path):
 def test_the_check_tries_the_variables_of_plots(tmp_path, variable, problems):
     dataset = {"files": write_root(tmp_path / "a.root", nano_columns(20)), "weight": 1}
     config = configure(tmp_path, dataset, plots={"variables": {"mine": variable}})
-    check = check_source(config, config.all_datasets["d"], find_files(config.all_datasets["d"], config))
+    check = check_dataset(config, config.all_datasets["d"], find_files(config.all_datasets["d"], config))
     assert ["plots.variables.mine" in problem for problem in check.problems] == [True] * problems
 
 

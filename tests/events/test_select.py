@@ -12,7 +12,7 @@ from analysis.errors import AnalysisError
 from analysis.events.bookkeeping.cutflow import Cutflow
 from analysis.events.bookkeeping.summary import summarise
 from analysis.events.readers.files import find_files
-from analysis.steps.selection.check_inputs import check_source
+from analysis.steps.selection.check_inputs import check_dataset
 from tests.events.cms_tutorial import cms_tutorial
 from tests.events.helpers import column, configure, select, summary_of, vary, write_root
 
@@ -182,7 +182,7 @@ def test_check_reports_each_problem_and_a_misread_weight(tmp_path):
     config = flat(tmp_path, runs={"genEventSumw": [10.0]}, uncertainties=uncertainties)
 
     def check():
-        return check_source(config, config.all_datasets["d"], find_files(config.all_datasets["d"], config))
+        return check_dataset(config, config.all_datasets["d"], find_files(config.all_datasets["d"], config))
 
     good = check()
     assert (good.format, good.entries, good.sum_of_weights, good.cutflow.events, good.problems) == (

@@ -46,7 +46,7 @@ def numbering(columns: ChunkColumns, configured: list[str] | None, is_data: bool
 
 
 def _hardly_differ(columns: ChunkColumns, names: list[str]) -> bool:
-    """Whether many of the file's first events share each number."""
+    """Return whether many of the file's first events share each number."""
     holds_head = columns.start == 0 and columns.length >= HEAD
     head = columns if holds_head else _head(columns.file, HEAD)
     ids = _hashed([_as_integers(head, name)[:HEAD] for name in names])
@@ -94,7 +94,7 @@ def _usual_numbering(columns: ChunkColumns, is_data: bool) -> list[str]:
 
 
 def _is_one_number(columns: ChunkColumns, name: str) -> bool:
-    """Whether the file has this column, with one number for each event."""
+    """Return whether the file has this column, with one number for each event."""
     if name not in columns:
         return False
     number_type = columns.number_type(name)

@@ -129,7 +129,7 @@ def check_factors(factors: Mapping[str, ChunkFactor], nominal: ReusingScope, row
 
 
 def _overlap(first: CentralFactors, second: CentralFactors) -> bool:
-    """Whether two entries share objects, and give those the same inputs and factors.
+    """Return whether two entries share objects, and give those the same inputs and factors.
 
     It goes by the values, so that neither the spelling of the expressions matters nor which copy of a file is used.
     """

@@ -137,6 +137,7 @@ class StoredCorrection:
         return [_specialised(definition, texts, flow) for definition in self._parts or [self._definition]]
 
     def _evaluator(self, flow: Flow, texts: dict[str, str]) -> Any:
+        """Return correctionlib's evaluator for this treatment of overflows and these values of the text inputs."""
         key = (flow, *texts.values())
         if key not in self._evaluators:
             import correctionlib
@@ -248,6 +249,7 @@ def _outer_edges(edges: Any) -> tuple[float, float]:
 
 
 def _category_keys(node: Any) -> set[Any]:
+    """Return the keys of all categories in and below a node of a correction's JSON."""
     keys = set()
     if isinstance(node, dict):
         if "key" in node:

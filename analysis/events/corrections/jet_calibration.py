@@ -218,6 +218,7 @@ class JetCalibration:
             raise AnalysisError(f"jets: {error}") from None
 
     def _input(self, name: str, pt: np.ndarray, side: str) -> np.ndarray | str:
+        """Return the values of the input that a jet correction calls `name`, for jets with this pT."""
         if name == "JetPt":
             return pt
         if name == "systematic":

@@ -107,6 +107,7 @@ class MissingMomentum:
         return PUPPI_MET if USUAL_RHO[0] in self._stored else PARTICLE_FLOW_MET
 
     def _rebuilt(self, met: str, change: JetChange | None, jet_pt: np.ndarray) -> np.ndarray:
+        """Return the raw missing momentum minus what the corrections add to the jets."""
         needed = [f"Raw{met}_pt", f"Raw{met}_phi", *NEEDED_TO_REBUILD]
         absent = [name for name in needed if name not in self._stored]
         if absent:

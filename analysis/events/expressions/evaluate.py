@@ -139,6 +139,7 @@ class Scope:
         raise ValueError(no_such_column(name, [*self.columns, *self.define]))
 
     def _definition(self, name: str) -> Any:
+        """Return the value of an entry of `define`, which is computed only once."""
         if name in self._open:
             raise ValueError(f"the definitions form a circle: {' -> '.join([*self._open, name])}")
         if name not in self._defined:
@@ -240,6 +241,7 @@ def _with_sign(value: Any, sign: int) -> Any:
 
 
 def _binary(symbol: Any, left: Any, right: Any) -> Any:
+    """Return the result of an operator between two values. `symbol` is its class in the syntax tree."""
     if symbol in _ALWAYS_REAL:
         return _ALWAYS_REAL[symbol](ops.real(left), ops.real(right))
     if symbol in _ARITHMETIC:

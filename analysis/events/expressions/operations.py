@@ -139,6 +139,7 @@ def arithmetic(operation: Callable[[Any, Any], Any], first: Any, second: Any) ->
 
 
 def _result_type(operation: Callable[[Any, Any], Any], first: Any, second: Any) -> type:
+    """Return a type in which the operation cannot overflow: an integer one for integers, and else float64."""
     if kind(first) not in WHOLE or kind(second) not in WHOLE:
         return np.float64
     first_bounds, second_bounds = integer_bounds(first), integer_bounds(second)

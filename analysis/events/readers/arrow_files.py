@@ -72,7 +72,7 @@ class ParquetFile(EventFile):
         return _number_type(self._types[path], self._has_nulls(path))
 
     def _has_nulls(self, path: MemberPath) -> bool:
-        """Whether a column of integers or flags has empty cells, for which it must be read as floats."""
+        """Return whether a column of integers or flags has empty cells, for which it must be read as floats."""
         arrow_type = self._types[path]
         leaf = self._leaves.get(".".join(path))
         if leaf is None or _is_nested(arrow_type) or pa.types.is_floating(arrow_type):
@@ -125,11 +125,12 @@ def _is_list(arrow_type: pa.DataType) -> bool:
 
 
 def _is_nested(arrow_type: pa.DataType) -> bool:
-    """Whether it is a list or a record."""
+    """Return whether it is a list or a record."""
     return arrow_type.num_fields > 0
 
 
 def _number_type(arrow_type: pa.DataType, has_nulls: bool) -> NumberType | None:
+    """Return the type in which a column of numbers is read; None for any other column."""
     is_list = _is_list(arrow_type)
     element = arrow_type.value_type if is_list else arrow_type
     if pa.types.is_null(element) or pa.types.is_decimal(element) or pa.types.is_float16(element):

@@ -71,6 +71,7 @@ def inspect_root(path: str, tree: str | None) -> tuple[int, str]:
 
 
 def _open_directory(path: str, **options: Any) -> Any:
+    """Return uproot's top directory of a file. One that is truncated or no ROOT file is an error."""
     if not is_remote(path):
         options["handler"] = uproot.MemmapSource
         with open(path, "rb") as stream:
@@ -86,6 +87,7 @@ def _open_directory(path: str, **options: Any) -> Any:
 
 
 def _tree_name(path: str, directory: Any, wanted: str | None) -> str:
+    """Return the tree that is wanted, or else "Events", or else the only one."""
     class_names = directory.classnames(cycle=False)
     trees = [name for name in class_names if class_names[name] in TREE_CLASSES]
     listing = f"its trees are {', '.join(map(repr, trees))}" if trees else "it holds no tree"
@@ -139,6 +141,7 @@ class RootFile(EventFile):
             return np.average(means, axis=0, weights=_floats(runs[spellings["genEventSumw"]]))
 
     def _runs_total(self, branch: str) -> float | None:
+        """Return the sum of a branch of the tree `Runs`; None if the file does not have it."""
         with reading(self.path, "the tree 'Runs'"):
             if "Runs" not in self._directory:
                 return None

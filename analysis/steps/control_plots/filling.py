@@ -73,18 +73,20 @@ def fill_plots(plots: PlotPlan, work: ChunkToPlot, scorer: Scorer, view: Callabl
         lookups |= variation.lookups
 
     with reporting(work.plan, work.chunk), open_chunk(work.plan, work.chunk, lookups) as opened:
-        nominal_run = Pass(opened, opened.nominal)
-        relaxed = {cut: RelaxedWeights(nominal_run, cut) for cut in plots.cuts}
-        repeated = nominal_run.rows[np.array(work.duplicates, np.intp)]
+        nominal_pass = Pass(opened, opened.nominal)
+        relaxed = {cut: RelaxedWeights(nominal_pass, cut) for cut in plots.cuts}
+        repeated = nominal_pass.rows[np.array(work.duplicates, np.intp)]
 
-        def binned(run: Pass) -> _Binned:
-            counted = np.flatnonzero(~np.isin(run.rows, repeated))
-            scores = score_matrix(work.scored) if run is nominal_run else _score_again(scorer, run, counted)
+        def binned(event_pass: Pass) -> _Binned:
+            counted = np.flatnonzero(~np.isin(event_pass.rows, repeated))
+            scores = (
+                score_matrix(work.scored) if event_pass is nominal_pass else _score_again(scorer, event_pass, counted)
+            )
             if view:
                 scores = view(scores)
-            return _Binned(layout, run, counted, scores, relaxed)
+            return _Binned(layout, event_pass, counted, scores, relaxed)
 
-        nominal = binned(nominal_run)
+        nominal = binned(nominal_pass)
         yields = work.scale * nominal.sums(NO_CHANGE)
         variances = work.scale**2 * nominal.sums(NO_CHANGE, power=2)
 
@@ -92,8 +94,8 @@ def fill_plots(plots: PlotPlan, work: ChunkToPlot, scorer: Scorer, view: Callabl
         for index, direction in enumerate(directions.values()):
             events = nominal
             if direction.moves_events:
-                varied_run = Pass(opened, opened.varied(direction), nominal_run)
-                events = binned(varied_run)
+                varied_pass = Pass(opened, opened.varied(direction), nominal_pass)
+                events = binned(varied_pass)
             changes[index] = work.scale * events.sums(direction) - yields
 
         sums = PlotSums(
@@ -111,10 +113,10 @@ def fill_plots(plots: PlotPlan, work: ChunkToPlot, scorer: Scorer, view: Callabl
         return sums
 
 
-def _score_again(scorer: Scorer, run: Pass, counted: NDArray[np.intp]) -> Scores:
-    """Return the scores of some of a run's selected events, whose features a shift has changed."""
-    columns = [run.features[name][counted] for name in scorer.feature_names]
-    event_ids = run.chunk.ids[run.rows[counted]]
+def _score_again(scorer: Scorer, event_pass: Pass, counted: NDArray[np.intp]) -> Scores:
+    """Return the scores of some of a pass's selected events, whose features a shift has changed."""
+    columns = [event_pass.features[name][counted] for name in scorer.feature_names]
+    event_ids = event_pass.chunk.ids[event_pass.rows[counted]]
     return scorer.score(np.array(columns).T, event_ids)
 
 
@@ -128,13 +130,13 @@ class _RelaxedPlot(NamedTuple):
 
 
 class _Binned:
-    """The bins of one run's events in every plot, which many sets of weights can then fill.
+    """The bins of one pass's events in every plot, which many sets of weights can then fill.
 
     A group is one process in one channel. A slot is a bin of one group, counted on through all groups.
 
     Args:
         layout: The columns of the plots.
-        run: The selection of the chunk, nominal or under a shift.
+        event_pass: The selection of the chunk, nominal or under a shift.
         counted: Which of its selected events count, as places among them.
         scores: The scores of those events.
         relaxed: For each cut, the weights of the events that it alone rejects.
@@ -143,21 +145,21 @@ class _Binned:
     def __init__(
         self,
         layout: Layout,
-        run: Pass,
+        event_pass: Pass,
         counted: NDArray[np.intp],
         scores: Scores,
         relaxed: Mapping[str, RelaxedWeights],
     ) -> None:
         self.layout = layout
-        self.run = run
+        self.event_pass = event_pass
         self.counted = counted
         self.scores = scores
         self.relaxed = relaxed
-        plan = run.chunk.plan
+        plan = event_pass.chunk.plan
         self.is_observed = plan.data and not plan.process  # an estimate from data has a process
 
         self.channel = self._channels()
-        process = run.chunk.process[run.rows[counted]]
+        process = event_pass.chunk.process[event_pass.rows[counted]]
         group = process * len(layout.categories) + self.channel
 
         # The plots of the highest score have all of the prediction, but only those collisions that they may show.
@@ -184,33 +186,33 @@ class _Binned:
     def _channels(self) -> NDArray[np.intp]:
         """Return each event's channel in the layout. One that only a shift reaches is in no figure: `NO_CHANNEL`."""
         categories = self.layout.categories
-        places = np.full(len(self.run.channels), NO_CHANNEL)
-        for index, category in enumerate(self.run.channels):
+        places = np.full(len(self.event_pass.channels), NO_CHANNEL)
+        for index, category in enumerate(self.event_pass.channels):
             if category in categories:
                 places[index] = categories.index(category)
-        return places[self.run.channel[self.counted]]
+        return places[self.event_pass.channel[self.counted]]
 
     def _values(self, axis: PlotAxis) -> NDArray:
         """Return the variable of a control plot for all selected events."""
         if axis.expression:
-            return evaluated(self.run, axis.expression, f"plots.variables.{axis.name}")
-        return self.run.features[axis.name]
+            return evaluated(self.event_pass, axis.expression, f"plots.variables.{axis.name}")
+        return self.event_pass.features[axis.name]
 
     def _in_sidebands(self, cells: NDArray[np.intp]) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
         """Return which events the plots of the highest score may count, and which the control plots may."""
         plots = self.layout.plan
-        run = self.run
+        event_pass = self.event_pass
         for_score_plots = self.channel != NO_CHANNEL
         for_control_plots = for_score_plots.copy()
         for index, category in enumerate(self.layout.categories):
-            name = Channel(run.chunk.plan.era, category).name
+            name = Channel(event_pass.chunk.plan.era, category).name
             if name not in plots.sidebands:
                 continue
             inside = self.channel == index
             is_sideband_cell = np.array(plots.sidebands[name])
             for_score_plots[inside] = is_sideband_cell[cells[inside]]
-            if name in plots.fixed_sidebands and run.variable is not None:
-                values = run.variable[self.counted[inside]]
+            if name in plots.fixed_sidebands and event_pass.variable is not None:
+                values = event_pass.variable[self.counted[inside]]
                 for_control_plots[inside] = _in_fixed_sideband(values, plots.fixed_sidebands[name])
             else:
                 for_control_plots[inside] = for_score_plots[inside]
@@ -218,12 +220,12 @@ class _Binned:
 
     def _relaxed_plot(self, plot: CutPlot) -> _RelaxedPlot:
         """Return the events of one N-1 plot. While blind, it has no collision that passes the cut."""
-        run = self.run
+        event_pass = self.event_pass
         cut, axis, place = plot
-        rows = passing_others(run, cut)
-        if cut in run.cuts:
-            passes = run.cuts[cut][rows]
-            variables = cut_variables(run, cut)
+        rows = passing_others(event_pass, cut)
+        if cut in event_pass.cuts:
+            passes = event_pass.cuts[cut][rows]
+            variables = cut_variables(event_pass, cut)
         else:  # in a file that lacks this cut
             passes = np.ones(len(rows), bool)
             variables = {}
@@ -243,7 +245,7 @@ class _Binned:
 
     def sums(self, direction: Direction, power: int = 1) -> NDArray[np.float64]:
         """Return the sums of the weights in one direction to some power, by process and column."""
-        weight = self.run.weight(direction)
+        weight = self.event_pass.weight(direction)
         in_channels = self._channel_sums(weight, power)
         in_relaxed_plots = self._relaxed_sums(weight, direction, power)
         return np.hstack([in_channels, in_relaxed_plots])
@@ -251,7 +253,7 @@ class _Binned:
     def _channel_sums(self, weight: NDArray, power: int) -> NDArray:
         """Return the sums in the variables and score cells of all channels, by process and column."""
         layout = self.layout
-        n_processes = len(self.run.chunk.processes)
+        n_processes = len(self.event_pass.chunk.processes)
         n_groups = n_processes * len(layout.categories)
 
         parts = []  # each is (groups, bins of one plot)
@@ -268,30 +270,30 @@ class _Binned:
 
     def _relaxed_sums(self, weight: NDArray, direction: Direction, power: int) -> NDArray:
         """Return the sums in the N-1 plots, by process and column. Data have none here, but give `collisions`."""
-        run = self.run
-        n_processes = len(run.chunk.processes)
+        event_pass = self.event_pass
+        n_processes = len(event_pass.chunk.processes)
         n_columns = self.layout.n_relaxed
         if self.is_observed:
             return np.zeros((n_processes, n_columns))
 
-        weight_of_row = np.full(run.chunk.length, np.nan)  # stays for an event that is not selected
-        weight_of_row[run.rows] = 0.0  # stays for a collision that was seen before
-        weight_of_row[run.rows[self.counted]] = weight[self.counted]
+        weight_of_row = np.full(event_pass.chunk.length, np.nan)  # stays for an event that is not selected
+        weight_of_row[event_pass.rows] = 0.0  # stays for a collision that was seen before
+        weight_of_row[event_pass.rows[self.counted]] = weight[self.counted]
 
         sums = np.zeros(n_processes * n_columns)
         for plot in self.cuts:
             weights = weight_of_row[plot.rows]
             is_rejected = np.isnan(weights)
             if is_rejected.any():
-                weights[is_rejected] = self.relaxed[plot.cut].of(run, plot.rows[is_rejected], direction)
-            slots = run.chunk.process[plot.rows] * n_columns + plot.bins
+                weights[is_rejected] = self.relaxed[plot.cut].of(event_pass, plot.rows[is_rejected], direction)
+            slots = event_pass.chunk.process[plot.rows] * n_columns + plot.bins
             sums += np.bincount(slots, weights**power, len(sums))
         return sums.reshape(n_processes, n_columns)
 
     def selected_events(self, scale: float) -> PlottedEvents:
         """Return the selected events with their columns within a channel. Only those of the sideband have any."""
         layout = self.layout
-        run = self.run
+        event_pass = self.event_pass
         n_plots = len(layout.variables) + 1  # the last is that of the highest score
         columns = _no_columns(len(self.counted), n_plots, layout.width)
         for index, place in enumerate(layout.variables):
@@ -300,15 +302,15 @@ class _Binned:
             columns[self.is_shown, index] = np.where(has_value, place.start + bins, NO_BIN)
         columns[:, -1] = self.cell_columns
 
-        weight = scale * run.weight()[self.counted]
-        events = self._events(run.rows[self.counted], self.channel, weight, columns)
-        variable = events.variable if run.variable is None else run.variable[self.counted]
+        weight = scale * event_pass.weight()[self.counted]
+        events = self._events(event_pass.rows[self.counted], self.channel, weight, columns)
+        variable = events.variable if event_pass.variable is None else event_pass.variable[self.counted]
         return replace(events, scores=self.scores, variable=variable)
 
     def rejected_events(self, scale: float) -> PlottedEvents:
         """Return the events that fail just one cut, with their columns among those of the N-1 plots."""
         cuts = self.layout.plan.cuts
-        n_events = self.run.chunk.length
+        n_events = self.event_pass.chunk.length
         most_plots = max(map(len, cuts.values()), default=0)
         columns = _no_columns(n_events, most_plots, self.layout.n_relaxed)
         cut_of_event = np.full(n_events, NO_CUT)
@@ -322,14 +324,14 @@ class _Binned:
                 cut_of_event[failing_rows] = cut_index
             rows = np.flatnonzero(cut_of_event == cut_index)
             if len(rows):
-                weight[rows] = scale * self.relaxed[cut].of(self.run, rows, NO_CHANGE)
+                weight[rows] = scale * self.relaxed[cut].of(self.event_pass, rows, NO_CHANGE)
 
         rows = np.flatnonzero(cut_of_event != NO_CUT)
         return self._events(rows, cut_of_event[rows], weight[rows], columns[rows])
 
     def _events(self, rows: NDArray[np.intp], group: NDArray, weight: NDArray, columns: NDArray) -> PlottedEvents:
         """Return some rows of the chunk, as yet without scores or a region's variable."""
-        chunk = self.run.chunk
+        chunk = self.event_pass.chunk
         return PlottedEvents(
             group=group,
             process=chunk.process[rows].astype(np.intp),
@@ -353,7 +355,7 @@ class _Binned:
         parts = [np.empty((2, 0), np.uint64)]
         if self.is_observed:
             for plot in self.cuts:
-                event_ids = self.run.chunk.ids[plot.rows]
+                event_ids = self.event_pass.chunk.ids[plot.rows]
                 parts.append(np.array([event_ids, plot.bins.astype(np.uint64)]))
         return np.hstack(parts)
 

@@ -132,15 +132,15 @@ def _sample_of(probe: Probe, chunk: Chunk) -> _Sample:
     """Read one chunk, and return the values of all that is plotted."""
     sample = _Sample(values={}, cut_values={}, thresholds={})
     with reporting(probe.plan, chunk), open_chunk(probe.plan, chunk, probe.listed.lookups) as opened:
-        run = Pass(opened, opened.nominal)
+        event_pass = Pass(opened, opened.nominal)
         for name, expression in probe.listed.expressions.items():
-            sample.values[name] = evaluated(run, expression, f"plots.variables.{name}")
-        for name, feature in run.features.items():
+            sample.values[name] = evaluated(event_pass, expression, f"plots.variables.{name}")
+        for name, feature in event_pass.features.items():
             sample.values.setdefault(name, feature)
 
-        for cut in relaxed_cuts(run, probe.estimate_options):
-            rows = passing_others(run, cut)
-            for name, variable in cut_variables(run, cut).items():
+        for cut in relaxed_cuts(event_pass, probe.estimate_options):
+            rows = passing_others(event_pass, cut)
+            for name, variable in cut_variables(event_pass, cut).items():
                 sample.cut_values[cut, name] = variable.values[rows]
                 sample.thresholds[cut, name] = variable.thresholds
     return sample

@@ -56,8 +56,8 @@ def vary_events(
     nominal = Scored.of(scored, labels)
     if not np.array_equal(first.event_id, nominal.event_id):
         raise AnalysisError(
-            f"dataset {plan.source!r}: {chunk.path}: the selection has chosen other events than in its first run, so "
-            "no variation can be compared with them; seed any random numbers by the event"
+            f"dataset {plan.full_name!r}: {chunk.path}: the selection has chosen other events than in its first run, "
+            "so no variation can be compared with them; seed any random numbers by the event"
         )
     for variation in variations:
         rows = []

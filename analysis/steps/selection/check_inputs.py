@@ -33,7 +33,7 @@ SUSPICIOUS_FACTOR = 2  # a varied weight that changes the yield by this much, up
 
 @dataclass(frozen=True)
 class DatasetCheck:
-    """What `check_source` found out about one dataset."""
+    """What `check_dataset` found out about one dataset."""
 
     name: str
     files: int
@@ -62,7 +62,7 @@ class _OpenedFiles:
     """The first events of the first files, and of each file that is unlike those before it."""
 
 
-def check_source(config: Analysis, dataset: EraDataset, files: list[FileStat]) -> DatasetCheck:
+def check_dataset(config: Analysis, dataset: EraDataset, files: list[FileStat]) -> DatasetCheck:
     """Return what a trial shows of a dataset, given all its files.
 
     It opens files from all over the list, selects the first events of each kind of file among them, and runs every
@@ -239,9 +239,9 @@ def _check_plots(config: Analysis, plan: Plan, chunk: Chunk) -> None:
     if config.plots.control_plots and config.plots.variables:
         listed = plot_variables(config, plan.era)
         with reporting(plan, chunk), open_chunk(plan, chunk, listed.lookups) as opened:
-            run = Pass(opened, opened.nominal)
+            event_pass = Pass(opened, opened.nominal)
             for name, expression in listed.expressions.items():
-                evaluated(run, expression, f"plots.variables.{name}")
+                evaluated(event_pass, expression, f"plots.variables.{name}")
 
 
 def _check_variations(config: Analysis, dataset: EraDataset, plan: Plan, chunk: Chunk) -> list[str]:
