@@ -50,7 +50,7 @@ class Binning(BaseEstimator):
     def fit(
         self, scores: ArrayLike, process: ArrayLike, sample_weight: ArrayLike | None = None, variations: Variations = ()
     ) -> Self:
-        """Find the bins.
+        """Find the bins, and return this estimator.
 
         Args:
             scores: Of shape (events, classes).
@@ -59,19 +59,20 @@ class Binning(BaseEstimator):
             variations: For each shape uncertainty, the whole varied samples `(up, down)`, each as
                 `(scores, process, weights)`. Only `fisher` uses them.
         """
-        (self.bins_,) = self.scan([self.k], scores, process, sample_weight, variations).values()
+        bins_by_k = self.scan([self.k], scores, process, sample_weight, variations)
+        self.bins_ = bins_by_k[self.k]
         self.n_features_in_ = self.bins_.centres.shape[1]
-        self._columns = list(getattr(scores, "columns", []))
+        self._columns = _column_names(scores)
         return self
 
     def predict(self, scores: ArrayLike) -> NDArray[np.intp]:
-        """The bin of each event.
+        """Return the bin of each event.
 
         Args:
             scores: Of shape (events, classes), with the columns of `fit`.
         """
         check_is_fitted(self)
-        columns = list(getattr(scores, "columns", []))
+        columns = _column_names(scores)
         if columns and self._columns and columns != self._columns:
             raise AnalysisError(f"scores have the columns {columns}, but the bins were fitted on {self._columns}")
         return self.bins_.predict(scores)
@@ -84,40 +85,49 @@ class Binning(BaseEstimator):
         sample_weight: ArrayLike | None = None,
         variations: Variations = (),
     ) -> dict[int, Bins]:
-        """For each k, the very bins that `fit` would give, with the work that they have in common done once.
+        """Return for each k the very bins that `fit` would give. The work that they have in common is done once.
 
         Args:
             ks: The numbers of bins.
             scores, process, sample_weight, variations: As for `fit`.
         """
-        found = self.partitions(ks, ScoredEvents.checked(scores, process, sample_weight, self.signal), variations)
-        return {k: guarded([partition])[0] for k, partition in found.items()}
+        sample = ScoredEvents.checked(scores, process, sample_weight, self.signal)
+        bins_by_k = {}
+        for k, partition in self.partitions(ks, sample, variations).items():
+            (bins_by_k[k],) = guarded([partition])
+        return bins_by_k
 
     def partitions(self, ks: Iterable[int], sample: ScoredEvents, variations: Variations = ()) -> dict[int, Partition]:
-        """`scan` up to the guard, for a channel that is guarded together with others."""
+        """Return for each k the bins before the guard, for a channel that is guarded together with others."""
         ks = self.checked_ks(ks, sample)
-        found = self._partitions(ks, sample, variations)
-        return {k: self.with_variance_model(partition, sample) for k, partition in zip(ks, found, strict=True)}
+        partitions = {}
+        for k, partition in zip(ks, self._partitions(ks, sample, variations), strict=True):
+            partitions[k] = self.with_variance_model(partition, sample)
+        return partitions
 
     def checked_ks(self, ks: Iterable[int], sample: ScoredEvents) -> list[int]:
-        """Each k once, or an error if these events cannot be binned so."""
-        ks = list(dict.fromkeys(_checked_k(k, len(sample.scores)) for k in ks))
-        if self.random_state is not None and not (isinstance(self.random_state, Integral) and self.random_state >= 0):
+        """Return each k once, or raise an error if these events cannot be binned so."""
+        ks = [_checked_k(k, len(sample.scores)) for k in ks]
+        ks = list(dict.fromkeys(ks))
+        is_seed = isinstance(self.random_state, Integral) and self.random_state >= 0
+        if self.random_state is not None and not is_seed:
             raise AnalysisError(f"random_state must be None or a whole number from 0, not {self.random_state!r}")
         require_positive_background(sample.background_weight)
         return ks
 
     def with_variance_model(self, partition: Partition, sample: ScoredEvents) -> Partition:
-        """The partition, whose bins then know the MC variance to expect."""
+        """Return the partition with a model of the MC variance to expect in its bins."""
         if not sample.signal_weight.any():  # no bin can fake a signal
             return partition
         bins = partition.bins
-        model = self.densities(sample, max(N_POINTS, POINTS_A_BIN * bins.n_bins))
-        shares = model.variance_model(bins.predict(sample.scores[model.points]), bins.n_bins)
-        return replace(partition, bins=replace(bins, variance_model=shares))
+        n_points = max(N_POINTS, POINTS_A_BIN * bins.n_bins)
+        model = self.densities(sample, n_points)
+        bin_of_point = bins.predict(sample.scores[model.points])
+        variance_model = model.variance_model(bin_of_point, bins.n_bins)
+        return replace(partition, bins=replace(bins, variance_model=variance_model))
 
     def rule(self, k: int, events: ScoredEvents) -> Rule:
-        """The rule that puts a score vector into one of k cells. The guard and the order of the bins follow.
+        """Return the rule that puts a score vector into one of k cells. The guard and the order of the bins follow.
 
         Args:
             k: The number of bins asked for.
@@ -126,30 +136,37 @@ class Binning(BaseEstimator):
         raise AnalysisError(f"the binning method {type(self).__name__} must define rule(self, k, events)")
 
     def _partitions(self, ks: list[int], sample: ScoredEvents, variations: Variations) -> Iterator[Partition]:
-        """One partition for each k, which must not depend on the other values of k."""
+        """Give one partition for each k, which must not depend on the other values of k."""
         for k in ks:
             rule = self.rule(k, sample)
             if type(rule) not in RULES.values():
-                known = ", ".join(each.__name__ for each in RULES.values())
+                known = ", ".join(rule_class.__name__ for rule_class in RULES.values())
                 raise AnalysisError(f"{type(self).__name__}.rule must return a rule that can be saved: {known}")
             positions = rule.points * rule.step if isinstance(rule, NearestPoint) else None
             yield Partition.filled(rule, sample, rule.cells(sample.scores), positions)
 
     def densities(self, sample: ScoredEvents, n_points: int = N_POINTS) -> Densities:
-        """The smooth model of the events, fitted once for all methods and k."""
-        columns = self._signal_columns(sample)
-        key = (*columns, self.random_state, n_points)
+        """Return the smooth model of the events, which is fitted once for all methods and all k."""
+        signal_columns = self._signal_columns(sample)
+        key = (*signal_columns, self.random_state, n_points)
         if key not in sample.models:
-            sample.models[key] = fit_densities(sample, columns, np.random.default_rng(self.random_state), n_points)
+            rng = np.random.default_rng(self.random_state)
+            sample.models[key] = fit_densities(sample, signal_columns, rng, n_points)
         return sample.models[key]
 
     def _signal_columns(self, sample: ScoredEvents) -> NDArray[np.bool_]:
+        """Return which columns of the scores are those of a signal."""
         n_scores = sample.scores.shape[1]
         columns = self.signal if self.signal_scores is None else self.signal_scores
         indices = as_indices(columns, "signal_scores (by default: signal)", n_scores)
         if indices.size == 0:
             raise AnalysisError("signal_scores must name at least one score column")
         return np.isin(np.arange(n_scores), indices)
+
+
+def _column_names(scores: ArrayLike) -> list[str]:
+    """Return the names of a data frame's columns; an array has none."""
+    return list(getattr(scores, "columns", []))
 
 
 def _checked_k(k: int, n_events: int) -> int:

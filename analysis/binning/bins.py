@@ -17,13 +17,22 @@ BATCH_EVENTS = 2**16
 
 @dataclass(frozen=True, eq=False)
 class Bins:
-    """A rule that finds an event's cell, and the bin of each cell."""
+    """A rule that finds an event's cell, and the bin of each cell.
+
+    Attributes:
+        rule: Puts a score vector into a cell.
+        bin_of_cell: The bin of each cell.
+        centres: The mean score vector of the events of the fit, of shape (bins, scores).
+        events: How many of those events each bin holds.
+        n_merged: How many bins the guard has removed.
+        variance_model: The MC variance to expect in the bins; None in a channel without signal.
+    """
 
     rule: Rule
     bin_of_cell: NDArray[np.intp]
-    centres: NDArray[np.float64]  # (bins, scores): the mean score vector of the events of the fit
-    events: NDArray[np.intp]  # how many of those each bin holds
-    n_merged: int = 0  # how many bins the guard has removed
+    centres: NDArray[np.float64]
+    events: NDArray[np.intp]
+    n_merged: int = 0
     variance_model: VarianceModel | None = None
 
     def __post_init__(self) -> None:
@@ -38,7 +47,7 @@ class Bins:
         return len(self.centres)
 
     def predict(self, scores: ArrayLike) -> NDArray[np.intp]:
-        """The bin of each event.
+        """Return the bin of each event.
 
         Args:
             scores: Of shape (events, scores), with the columns in the order of the fit.
@@ -51,23 +60,25 @@ class Bins:
         return bins
 
     def mc_variances(self, yields: ArrayLike, variances: ArrayLike, signal: ArrayLike = 0) -> NDArray[np.float64]:
-        """The MC variances for a fit: those that each bin's background is expected to have, which fake no signal.
+        """Return the MC variances for a fit: those that the backgrounds are expected to have, which fake no signal.
 
         Args:
             yields: The sums of weights in these bins, of shape (processes, bins), numbered as in the fit of the bins.
             variances: The sums of squared weights.
             signal: The index of the signal process, or a list of them. Their variances are returned as they are.
         """
-        yields, variances = np.array(yields, float), np.array(variances, float)
+        yields = np.array(yields, float)
+        variances = np.array(variances, float)
         if yields.shape != variances.shape or yields.shape[1:] != (self.n_bins,):
             raise AnalysisError(f"yields and variances must both have the shape (processes, {self.n_bins})")
-        is_signal = np.isin(np.arange(len(yields)), as_indices(signal, "signal", len(yields)))
+        n_processes = len(yields)
+        is_signal = np.isin(np.arange(n_processes), as_indices(signal, "signal", n_processes))
         if self.variance_model is None or not variances[~is_signal].any():
             return variances
         return self.variance_model.expected_variances(yields, variances, is_signal)
 
     def merged(self, mapping: ArrayLike) -> "Bins":
-        """These bins after some have joined.
+        """Return these bins after some have joined.
 
         Args:
             mapping: The new number of each bin, as `guard` returns it.
@@ -76,16 +87,23 @@ class Bins:
         if len(mapping) != self.n_bins or not np.bincount(mapping).all():
             raise AnalysisError(f"mapping must give each of the {self.n_bins} bins a new number, and skip no number")
         events = np.bincount(mapping, self.events)
-        # Empty bins decide the centre only where no other takes part.
+
+        # A new centre is the mean of the old ones, in which empty bins count only where no other takes part.
         weight = np.where(events[mapping] > 0, self.events, 1)
         share = weight / np.bincount(mapping, weight)[mapping]
         centres = np.column_stack([np.bincount(mapping, share * column) for column in self.centres.T])
-        n_merged = self.n_merged + self.n_bins - len(events)
-        model = self.variance_model and self.variance_model.merged(mapping)
-        return Bins(self.rule, mapping[self.bin_of_cell], centres.astype(float), events, n_merged, model)
+
+        return Bins(
+            rule=self.rule,
+            bin_of_cell=mapping[self.bin_of_cell],
+            centres=centres.astype(float),
+            events=events,
+            n_merged=self.n_merged + self.n_bins - len(events),
+            variance_model=self.variance_model.merged(mapping) if self.variance_model else None,
+        )
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain lists and numbers, for JSON."""
+        """Return the bins as plain lists and numbers, for JSON."""
         return {
             "version": FORMAT_VERSION,
             "rule": self.rule.to_dict(),
@@ -93,12 +111,12 @@ class Bins:
             "centres": self.centres.tolist(),
             "events": self.events.tolist(),
             "n_merged": self.n_merged,
-            "variance_model": self.variance_model and self.variance_model.to_dict(),
+            "variance_model": self.variance_model.to_dict() if self.variance_model else None,
         }
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Bins":
-        """Saved bins, checked.
+        """Return the bins that were saved, or raise an error if they are damaged.
 
         Args:
             stored: What `to_dict` gave.
@@ -110,7 +128,8 @@ class Bins:
             )
         try:
             arrays = dict(stored["rule"])
-            rule = RULES[arrays.pop("kind")](**arrays)
+            rule_class = RULES[arrays.pop("kind")]
+            rule = rule_class(**arrays)
             model = VarianceModel(**stored["variance_model"]) if stored.get("variance_model") else None
             bins = cls(rule, stored["bin_of_cell"], stored["centres"], stored["events"], int(stored["n_merged"]), model)
             bins._check_consistency()
@@ -120,14 +139,18 @@ class Bins:
         return bins
 
     def _check_consistency(self) -> None:
+        """Raise a ValueError if the fields contradict each other."""
         if self.bin_of_cell.shape != (self.rule.n_cells,):
             raise ValueError(f"'bin_of_cell' must have one entry for each of the rule's {self.rule.n_cells} cells")
-        if self.events.shape != (self.n_bins,) or set(self.bin_of_cell) != set(range(self.n_bins)):
+        every_bin_has_a_cell = set(self.bin_of_cell) == set(range(self.n_bins))
+        if self.events.shape != (self.n_bins,) or not every_bin_has_a_cell:
             raise ValueError("'bin_of_cell', 'centres' and 'events' disagree on the number of bins")
         model = self.variance_model
         if model and not model.yields.shape == model.variances.shape == (len(model.unevenness), self.n_bins):
             raise ValueError("'variance_model' must have a share of each process for each bin")
-        if (np.diff(getattr(self.rule, "edges", [])) < 0).any():
+        edges = getattr(self.rule, "edges", [])
+        if (np.diff(edges) < 0).any():
             raise ValueError("'edges' must rise")
+        # Arrays of the wrong shape in the rule show when it is used.
         n_scores = self.centres.shape[1]
         self.predict(np.full((1, n_scores), 1 / n_scores))

@@ -22,43 +22,63 @@ class CategoryBinning(Binning):
 
     @abstractmethod
     def _cutter(self, sample: ScoredEvents, winning_score: NDArray, members: NDArray, is_signal_class: bool) -> Cutter:
-        """How to cut the class whose events have the indices `members`."""
+        """Return the function that cuts one class, whose events have the indices `members`."""
 
     def _partitions(self, ks: list[int], sample: ScoredEvents, variations: Variations) -> Iterator[Partition]:
         is_signal = self._signal_columns(sample)
         n_classes = len(is_signal)
-        values = WinningScore.values(sample.scores)
+        values = WinningScore.values(sample.scores)  # 2 x the winning class + its score
         winner = (values / 2).astype(np.intp)
         winning_score = values - 2 * winner
-        cutters = [
-            self._cutter(sample, winning_score, np.flatnonzero(winner == column), is_signal[column])
-            for column in range(n_classes)
-        ]
-        by_importance = np.lexsort((-np.bincount(winner, sample.signal_size, n_classes), ~is_signal))
+
+        cutters = []
+        for column in range(n_classes):
+            members = np.flatnonzero(winner == column)
+            cutters.append(self._cutter(sample, winning_score, members, is_signal[column]))
+
+        # The signal classes come first, and within each kind those that hold the most signal.
+        signal_in_class = np.bincount(winner, sample.signal_size, n_classes)
+        by_importance = np.lexsort((-signal_in_class, ~is_signal))
+        rank_of_class = by_importance.argsort()
         shares = np.where(is_signal, self.signal_class_share, 1)
+
         for k in ks:
             counts = _apportion(k, shares, by_importance)
             cuts = [cutter(count) for cutter, count in zip(cutters, counts, strict=True)]
-            edges = np.concatenate([2 * column + np.append(0, inner) for column, inner in enumerate(cuts)])[1:]
+            edges = _edges(cuts)
             cells = np.searchsorted(edges, values, side="right")
             partition = Partition.filled(WinningScore(edges), sample, cells, _positions(cuts))
-            yield partition if k >= n_classes else partition.grouped(np.minimum(by_importance.argsort(), k - 1))
+            if k < n_classes:  # each class is one cell, and the least important ones share the last bin
+                partition = partition.grouped(np.minimum(rank_of_class, k - 1))
+            yield partition
 
 
 def _apportion(k: int, shares: NDArray, by_importance: NDArray) -> NDArray[np.intp]:
-    """One bin for each class; each further bin goes to the class that is then least above its share."""
+    """Return the number of bins of each class: one, and each further bin where that is least above the share."""
     counts = np.ones(len(shares), np.intp)
     for _ in range(k - len(shares)):
-        counts[by_importance[((counts + 1) / shares)[by_importance].argmin()]] += 1
+        fullness = (counts + 1) / shares
+        rank = fullness[by_importance].argmin()  # a tie goes to the more important class
+        counts[by_importance[rank]] += 1
     return counts
 
 
+def _edges(cuts: list[NDArray]) -> NDArray[np.float64]:
+    """Return the edges for `WinningScore`, given the winning scores at which each class is cut."""
+    lower_edges = []
+    for column, inner_cuts in enumerate(cuts):
+        lower_edges.append(2 * column + np.append(0, inner_cuts))
+    return np.concatenate(lower_edges)[1:]  # the first cell needs no lower edge
+
+
 def _positions(cuts: list[NDArray]) -> NDArray[np.float64]:
-    """A score vector for each cell: the winning score in the middle, and equal other scores."""
+    """Return a score vector for each cell: the winning score in the middle of the cell, and equal other scores."""
     n_classes = len(cuts)
     positions = []
-    for column, inner in enumerate(cuts):
-        bounds = np.concatenate([[1 / n_classes], np.minimum(inner, 1), [1]])
-        middle = (bounds[1:, None] + bounds[:-1, None]) / 2
-        positions.append(np.where(np.arange(n_classes) == column, middle, (1 - middle) / max(n_classes - 1, 1)))
+    for column, inner_cuts in enumerate(cuts):
+        bounds = np.concatenate([[1 / n_classes], np.minimum(inner_cuts, 1), [1]])
+        winning_score = (bounds[1:, None] + bounds[:-1, None]) / 2  # (cells, 1)
+        other_score = (1 - winning_score) / max(n_classes - 1, 1)
+        is_winner = np.arange(n_classes) == column
+        positions.append(np.where(is_winner, winning_score, other_score))
     return np.concatenate(positions)

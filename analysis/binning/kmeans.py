@@ -21,14 +21,16 @@ class KMeansBinning(Binning):
     def rule(self, k: int, events: ScoredEvents) -> NearestPoint:
         rng = np.random.default_rng(self.random_state)
         model = MiniBatchKMeans(k, init="random", compute_labels=False, random_state=rng.integers(2**31))
-        size = min(max(BATCH_EVENTS, k), len(events.scores))
+        n_events = len(events.scores)
+        batch_size = min(max(BATCH_EVENTS, k), n_events)
         # `fit` would pass over all events to draw each batch, which costs more than the step itself.
         for _ in range(ITERATIONS):
-            model.partial_fit(events.scores[rng.choice(len(events.scores), size, replace=False)])
+            batch = rng.choice(n_events, batch_size, replace=False)
+            model.partial_fit(events.scores[batch])
         return NearestPoint.rounded(model.cluster_centers_.astype(float))
 
     def _signal_columns(self, sample: ScoredEvents) -> NDArray[np.bool_]:
-        """Measured unless given, as this method takes any columns in any order."""
+        """Return which columns are a signal's. Unless given they are measured, as this method takes any columns."""
         if self.signal_scores is not None:
             return super()._signal_columns(sample)
         is_signal = np.isin(np.arange(sample.process.max() + 1), sample.signal)

@@ -13,4 +13,5 @@ class MaxScoreBinning(CategoryBinning):
     signal_class_share = 1
 
     def _cutter(self, sample: ScoredEvents, winning_score: NDArray, members: NDArray, is_signal_class: bool) -> Cutter:
-        return lambda count: np.linspace(1 / sample.scores.shape[1], 1, count + 1)[1:-1]
+        lowest_score = 1 / sample.scores.shape[1]
+        return lambda n_bins: np.linspace(lowest_score, 1, n_bins + 1)[1:-1]

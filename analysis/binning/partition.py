@@ -21,34 +21,60 @@ class Partition:
 
     @classmethod
     def filled(cls, rule: Rule, sample: ScoredEvents, cells: NDArray, positions: NDArray | None = None) -> "Partition":
-        """One bin for each cell. `cells` are those of the events; `positions` are the centres of empty cells."""
+        """Return a partition with one bin for each cell.
 
-        def sums(values: NDArray | None) -> NDArray:
+        Args:
+            rule: Puts a score vector into a cell.
+            sample: The simulated events.
+            cells: The cell of each event.
+            positions: A centre for each cell, which is used if the cell is empty.
+        """
+
+        def sum_in_cells(values: NDArray) -> NDArray:
             return np.bincount(cells, values, rule.n_cells)
 
-        events = sums(None)
-        centres = np.column_stack([sums(column) for column in sample.scores.T]) / np.maximum(events, 1)[:, None]
+        events = np.bincount(cells, minlength=rule.n_cells)
+        score_sums = np.column_stack([sum_in_cells(column) for column in sample.scores.T])
+        centres = score_sums / np.maximum(events, 1)[:, None]
         if positions is not None:
             centres[events == 0] = positions[events == 0]
-        signal, background = sample.signal_weight, sample.background_weight
-        in_cells = BinSums(sums(signal), sums(signal**2), sums(background), sums(background**2), centres)
-        return cls(Bins(rule, np.arange(rule.n_cells), centres, events), in_cells)
+
+        sums = BinSums(
+            signal=sum_in_cells(sample.signal_weight),
+            signal_variance=sum_in_cells(sample.signal_weight**2),
+            background=sum_in_cells(sample.background_weight),
+            background_variance=sum_in_cells(sample.background_weight**2),
+            centres=centres,
+        )
+        return cls(Bins(rule, np.arange(rule.n_cells), centres, events), sums)
 
     def grouped(self, mapping: NDArray[np.intp], n_starved: int = 0) -> "Partition":
-        """Bins joined by the method. Of those merges, only the `n_starved` that forestall the guard count as its."""
-        return replace(self, bins=replace(self.bins.merged(mapping), n_merged=n_starved))
+        """Return the partition after the method has joined bin i to bin mapping[i].
+
+        Only `n_starved` of these merges count as the guard's: those that the method made because bins were starved.
+        """
+        bins = replace(self.bins.merged(mapping), n_merged=n_starved)
+        return replace(self, bins=bins)
 
     @property
     def sums(self) -> BinSums:
         """The sums in the bins."""
-        sums = [np.bincount(self.bins.bin_of_cell, values) for values in self.cells[:-1]]
-        return BinSums._make([*sums, self.bins.centres])
+        bin_of_cell = self.bins.bin_of_cell
+        return BinSums(
+            signal=np.bincount(bin_of_cell, self.cells.signal),
+            signal_variance=np.bincount(bin_of_cell, self.cells.signal_variance),
+            background=np.bincount(bin_of_cell, self.cells.background),
+            background_variance=np.bincount(bin_of_cell, self.cells.background_variance),
+            centres=self.bins.centres,
+        )
 
 
 def guarded(channels: Sequence[Partition]) -> list[Bins]:
-    """The bins of the channels of one fit after the guard, in the order of rising signal yield."""
-    final = []
-    for partition, mapping in zip(channels, guard_channels([each.sums for each in channels]), strict=True):
+    """Return the bins of the channels of one fit after the guard, in the order of rising signal yield."""
+    mappings = guard_channels([partition.sums for partition in channels])
+    final_bins = []
+    for partition, mapping in zip(channels, mappings, strict=True):
         signal = np.bincount(mapping, partition.sums.signal)
-        final.append(partition.bins.merged(signal.argsort(kind="stable").argsort()[mapping]))
-    return final
+        rank = signal.argsort(kind="stable").argsort()
+        final_bins.append(partition.bins.merged(rank[mapping]))
+    return final_bins

@@ -27,16 +27,17 @@ REGISTRY = {
 
 
 def estimator_class(method: str) -> type["Binning"]:
-    """The class of the built-in method of this name."""
+    """Return the class of the built-in method of this name."""
     if method not in REGISTRY:
         raise AnalysisError(
             f"unknown binning method {method!r}, not one of {', '.join(REGISTRY)}{suggestion(method, REGISTRY)}"
         )
-    return getattr(import_module(f"{__package__}.{method}"), REGISTRY[method].class_name)
+    module = import_module(f"{__package__}.{method}")
+    return getattr(module, REGISTRY[method].class_name)
 
 
 def make_binning(method: "str | type[Binning]", **options: Any) -> "Binning":
-    """An estimator with those of the options that it has.
+    """Return an estimator with those of the options that it has.
 
     Args:
         method: The name of a built-in method, or a subclass of `Binning`.
@@ -48,9 +49,11 @@ def make_binning(method: "str | type[Binning]", **options: Any) -> "Binning":
     if not (isinstance(chosen, type) and issubclass(chosen, Binning)):
         raise AnalysisError(f"a binning method must be a subclass of analysis.binning.Binning, and {chosen!r} is not")
     estimator = chosen()
-    own = estimator.get_params()
-    if foreign := options.keys() - own.keys():
-        known = own.keys() | estimator_class("fisher")().get_params().keys()  # it has those of all built-in methods
-        for name in sorted(foreign - known):
+    accepted = estimator.get_params().keys()
+    if foreign := options.keys() - accepted:
+        fisher = estimator_class("fisher")()  # it has the options of all built-in methods
+        known = accepted | fisher.get_params().keys()
+        if unknown := foreign - known:
+            name = min(unknown)
             raise AnalysisError(f"no binning method has the option {name!r}{suggestion(name, known)}")
-    return estimator.set_params(**{name: options[name] for name in own if name in options})
+    return estimator.set_params(**{name: options[name] for name in accepted if name in options})

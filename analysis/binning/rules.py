@@ -12,10 +12,11 @@ from analysis.binning.sample import require_probabilities
 
 BLOCK_VALUES = 2**16  # intermediate arrays of this size stay in the processor's cache
 LARGEST_SINGLE_EXPONENT = 40  # single precision ends at 87, and the densities are yet to be multiplied
-UNCLEAR = -1
+UNCLEAR = -1  # in the place of a cell that single precision cannot decide
 
 
 def frozen_array(values: object, dtype: type = float) -> NDArray:
+    """Return a copy that cannot be changed, or raise a ValueError if a number is not finite."""
     array: NDArray = np.array(values, dtype=dtype)
     if not np.isfinite(array).all():
         raise ValueError("a number is not finite")
@@ -32,7 +33,7 @@ class FrozenArrays:
             object.__setattr__(self, field.name, frozen_array(getattr(self, field.name)))
 
     def to_dict(self) -> dict:
-        """Plain lists, for JSON."""
+        """Return the fields as plain lists, for JSON."""
         return {field.name: getattr(self, field.name).tolist() for field in fields(self)}
 
 
@@ -44,16 +45,19 @@ class Rule(FrozenArrays, ABC):
 
     @property
     @abstractmethod
-    def n_cells(self) -> int: ...
+    def n_cells(self) -> int:
+        """The number of cells."""
 
     @abstractmethod
-    def cells(self, scores: NDArray) -> NDArray[np.intp]: ...
+    def cells(self, scores: NDArray) -> NDArray[np.intp]:
+        """Return the cell of each event, given scores of shape (events, scores)."""
 
     def to_dict(self) -> dict:
         return {"kind": self.kind} | super().to_dict()
 
 
 def blocks(n_rows: int, width: int) -> list[slice]:
+    """Return slices that cut a table with `width` columns into blocks which fit the processor's cache."""
     step = max(BLOCK_VALUES // width, 64)
     return [slice(start, start + step) for start in range(0, n_rows, step)]
 
@@ -72,12 +76,13 @@ class NearestPoint(Rule):
 
     @classmethod
     def rounded(cls, points: NDArray) -> "NearestPoint":
-        """The rule for these centres.
+        """Return the rule for these centres.
 
         Args:
             points: The centre of each cell, of shape (cells, scores).
         """
-        step = np.ldexp(1.0, np.frexp(np.abs(points).max())[1] - 20)
+        _, exponent = np.frexp(np.abs(points).max())
+        step = np.ldexp(1.0, exponent - 20)  # a power of two, by which a division is exact
         return cls(step, np.rint(points / step))
 
     @property
@@ -85,6 +90,7 @@ class NearestPoint(Rule):
         return len(self.points)
 
     def cells(self, scores: NDArray) -> NDArray[np.intp]:
+        # The point p that is nearest to x has the largest x . p - |p|^2 / 2, which is (x, 1) @ planes.
         planes = np.vstack([self.points.T, -0.5 * np.square(self.points).sum(axis=1)])
         cells = np.empty(len(scores), np.intp)
         for rows in blocks(len(scores), self.n_cells + len(planes)):
@@ -103,9 +109,11 @@ class WinningScore(Rule):
 
     @staticmethod
     def values(scores: NDArray) -> NDArray[np.float64]:
+        """Return the place of each event on that axis."""
         require_probabilities(scores)
         winner = scores.argmax(axis=1)
-        return 2.0 * winner + scores[np.arange(len(scores)), winner]
+        winning_score = scores[np.arange(len(scores)), winner]
+        return 2.0 * winner + winning_score
 
     @property
     def n_cells(self) -> int:
@@ -116,32 +124,46 @@ class WinningScore(Rule):
 
 
 def log_scores(scores: NDArray, offsets: NDArray, dtype: type = float) -> NDArray:
-    """One row of log(score + offset) for each entry of `offsets`, and a row of ones; one column for each event."""
+    """Return a row of log(score + offset) for each offset, and then a row of ones. Each event is a column.
+
+    The offsets are of shape (2, scores).
+    """
     logs: NDArray = np.ones((offsets.size + 1, len(scores)), dtype)
     columns: NDArray = np.ascontiguousarray(scores.T, dtype)
-    np.add(columns, offsets.astype(dtype)[:, :, None], out=logs[:-1].reshape(*offsets.shape, -1))
-    np.log(logs[:-1], out=logs[:-1])
+    by_offset = logs[:-1].reshape(*offsets.shape, -1)  # a view, of shape (2, scores, events)
+    np.add(columns, offsets.astype(dtype)[:, :, None], out=by_offset)
+    np.log(by_offset, out=by_offset)
     return logs
 
 
 def bounded_exp(exponents: NDArray) -> NDArray:
-    """In place, and never zero or infinite."""
-    return np.exp(exponents.clip(-300, 300, out=exponents), out=exponents)
+    """Return the exponentials, which are never zero or infinite. They overwrite the exponents."""
+    exponents.clip(-300, 300, out=exponents)
+    return np.exp(exponents, out=exponents)
 
 
 @dataclass(frozen=True, eq=False)
 class Discriminant(Rule):
     """An interval of the sensitivity to the signal, within the region of one background.
 
-    Both follow from densities whose logarithms are linear in those of the scores.
+    Both follow from densities whose logarithms are linear in those of the scores. The cells are numbered
+    interval by interval, and within an interval by region.
+
+    Attributes:
+        offsets: Those of `log_scores`, of shape (2, scores).
+        slopes: The densities are exp(slopes @ log_scores). The shape is (densities, 2 x scores + 1).
+        numerator: The sensitivity is (numerator @ densities) / (denominator @ densities).
+        denominator: One coefficient for each density, like the numerator.
+        regions: An event lies in the region in which (regions @ densities) is largest.
+        edges: The sensitivities between the intervals.
     """
 
     kind = "discriminant"
-    offsets: NDArray  # (2, scores)
-    slopes: NDArray  # (densities, 2 x scores + 1)
-    numerator: NDArray  # (densities,)
-    denominator: NDArray  # (densities,)
-    regions: NDArray  # (regions, densities)
+    offsets: NDArray
+    slopes: NDArray
+    numerator: NDArray
+    denominator: NDArray
+    regions: NDArray
     edges: NDArray
 
     @property
@@ -152,47 +174,64 @@ class Discriminant(Rule):
         require_probabilities(scores)
         cells = np.empty(len(scores), np.intp)
         with np.errstate(all="ignore"):
-            for rows in blocks(len(scores), len(self.slopes)):
-                cells[rows] = self._clear_cells(scores[rows])
+            for block in blocks(len(scores), len(self.slopes)):
+                cells[block] = self._clear_cells(scores[block])
+
         unclear = np.flatnonzero(cells == UNCLEAR)
-        for rows in blocks(len(unclear), 2 * len(self.slopes)):
-            exponents = self.slopes @ log_scores(scores[unclear[rows]], self.offsets)
-            cells[unclear[rows]] = self.cells_of_densities(bounded_exp(exponents))
+        for block in blocks(len(unclear), 2 * len(self.slopes)):
+            rows = unclear[block]
+            exponents = self.slopes @ log_scores(scores[rows], self.offsets)
+            cells[rows] = self.cells_of_densities(bounded_exp(exponents))
         return cells
 
+    def cells_of_densities(self, densities: NDArray) -> NDArray[np.intp]:
+        """Return the cells of points with these densities, of shape (densities, points)."""
+        sensitivity = (self.numerator @ densities) / (self.denominator @ densities)
+        interval = np.searchsorted(self.edges, sensitivity, side="right")
+        region = (densities.T @ self.regions.T).argmax(axis=1)
+        return interval * len(self.regions) + region
+
     def _clear_cells(self, scores: NDArray) -> NDArray[np.intp]:
-        """The cells in single precision, which is much faster; `UNCLEAR` wherever its rounding could matter."""
+        """Return the cells in single precision, which is much faster; `UNCLEAR` wherever rounding could matter."""
         exponents = self.slopes.astype(np.float32) @ log_scores(scores, self.offsets, np.float32)
-        is_clear = np.abs(exponents).max(axis=0) < LARGEST_SINGLE_EXPONENT
-        sums = self._single_sums @ np.exp(exponents, out=exponents)
-        (numerator, doubt, denominator), shares = sums[:3], sums[3:]
-        lowest, highest = (numerator - doubt) / denominator, (numerator + doubt) / denominator
+        is_in_range = np.abs(exponents).max(axis=0) < LARGEST_SINGLE_EXPONENT
+        sums = self._single_coefficients @ np.exp(exponents, out=exponents)
+        numerator, error, denominator = sums[:3]
+        shares = sums[3:]  # (regions, events)
+
+        # The interval is clear if the lowest and the highest possible sensitivity both lie in it.
+        lowest = (numerator - error) / denominator
+        highest = (numerator + error) / denominator
         interval = np.searchsorted(self.edges, lowest, side="right")
-        is_clear &= highest < np.append(self.edges, np.inf)[interval]
-        may_lead = (shares >= shares.max(axis=0) * (1 - self._single_error)).astype(np.float32)
-        n_leading, region = np.array([np.ones(len(shares)), np.arange(len(shares))], np.float32) @ may_lead
-        return np.where(is_clear & (n_leading == 1), interval * len(shares) + region.astype(np.intp), UNCLEAR)
+        upper_edges = np.append(self.edges, np.inf)
+        is_interval_clear = highest < upper_edges[interval]
+
+        # The region is clear if only one may lead. One product counts those that may, and adds up their numbers.
+        n_regions = len(self.regions)
+        may_lead = shares >= shares.max(axis=0) * (1 - self._single_error)
+        ones_and_numbers = np.array([np.ones(n_regions), np.arange(n_regions)], np.float32)
+        n_leading, region = ones_and_numbers @ may_lead.astype(np.float32)
+
+        is_clear = is_in_range & is_interval_clear & (n_leading == 1)
+        return np.where(is_clear, interval * n_regions + region.astype(np.intp), UNCLEAR)
 
     @cached_property
     def _single_error(self) -> float:
         """A bound on the relative error of a ratio of two densities in single precision."""
         largest_logs = np.append(np.abs(np.log(self.offsets)).ravel() + 1, 1)
-        roundings = sum(self.slopes.shape) + 8
+        largest_exponent = (np.abs(self.slopes) @ largest_logs).max()
+        n_roundings = sum(self.slopes.shape) + 8
         single = np.finfo(np.float32)
         precision = single.eps * max(1, single.tiny / self.offsets.min())  # subnormal numbers have fewer digits
-        return float(roundings * precision * (1 + (np.abs(self.slopes) @ largest_logs).max()))
+        return float(n_roundings * precision * (1 + largest_exponent))
 
     @cached_property
-    def _single_sums(self) -> NDArray[np.float32]:
-        """Coefficients of the densities: for the numerator, its error, the denominator, and then each region."""
-        ratio = np.array([self.numerator, self._single_error * np.abs(self.numerator), self.denominator])
-        return np.vstack([ratio / self.denominator.max(), self.regions / self.regions.max()]).astype(np.float32)
-
-    def cells_of_densities(self, densities: NDArray) -> NDArray[np.intp]:
-        """The cells of points with these densities, of shape (densities, points)."""
-        sensitivity = (self.numerator @ densities) / (self.denominator @ densities)
-        region = (densities.T @ self.regions.T).argmax(axis=1)
-        return np.searchsorted(self.edges, sensitivity, side="right") * len(self.regions) + region
+    def _single_coefficients(self) -> NDArray[np.float32]:
+        """The coefficients of the densities in the numerator, its error, the denominator, and then each region."""
+        error = self._single_error * np.abs(self.numerator)
+        of_sensitivity = np.array([self.numerator, error, self.denominator]) / self.denominator.max()
+        of_regions = self.regions / self.regions.max()
+        return np.vstack([of_sensitivity, of_regions]).astype(np.float32)
 
 
 RULES: dict[str, type[Rule]] = {rule.kind: rule for rule in (NearestPoint, WinningScore, Discriminant)}

@@ -17,10 +17,11 @@ CANCELS_BELOW = 0.6  # sum w / sum |w|; a signal below it may be an interference
 
 
 def as_numbers(values: ArrayLike, name: str) -> NDArray:
-    """An array, not copied if it is one already. pandas' nullable columns arrive as objects."""
+    """Return an array of numbers, which is no copy if the values are one already. An error calls them `name`."""
     try:
         array = np.asarray(values)
-        array = array.astype(float) if array.dtype == object else array
+        if array.dtype == object:  # as pandas' nullable columns are
+            array = array.astype(float)
     except (TypeError, ValueError) as error:
         raise AnalysisError(f"{name} must be an array of numbers: {error}") from None
     if array.dtype.kind not in "fiu":
@@ -29,31 +30,34 @@ def as_numbers(values: ArrayLike, name: str) -> NDArray:
 
 
 def as_scores(scores: ArrayLike, n_scores: int | None = None) -> NDArray:
-    """A table of finite numbers, not copied if it is one already."""
+    """Return the scores as a table of finite numbers, which is no copy if they are one already."""
     table = as_numbers(scores, "scores")
     if table.ndim != 2 or table.shape[1] == 0:
         raise AnalysisError(f"scores must be numbers of shape (events, classes), not {table.dtype} of {table.shape}")
     if n_scores not in (None, table.shape[1]):
         raise AnalysisError(f"scores have {table.shape[1]} columns, but the bins are for {n_scores}")
-    if not np.isfinite([table.min(initial=0), table.max(initial=0)]).all():
+    extremes = [table.min(initial=0), table.max(initial=0)]  # any NaN or infinity shows in these
+    if not np.isfinite(extremes).all():
         row, column = np.argwhere(~np.isfinite(table))[0]
         raise AnalysisError(f"scores must be finite, but column {column} of event {row} is {table[row, column]}")
     return table
 
 
 def probability_problem(scores: NDArray) -> str | None:
-    """Why these scores are no probabilities; None if they are."""
+    """Return why these scores are no probabilities, or None if they are."""
     if len(scores) == 0:
         return None
-    sums = np.einsum("ij->i", scores)
+    sums = np.einsum("ij->i", scores)  # of each row, faster than `sum` for so few columns
     if scores.min() < 0:
         return f"one is {scores.min():.4g}"
     if sums.min() < 1 - SUM_TOLERANCE or sums.max() > 1 + SUM_TOLERANCE:
-        return f"those of one event sum to {sums[np.abs(sums - 1.0).argmax()]:.4g}"
+        worst_event = np.abs(sums - 1.0).argmax()
+        return f"those of one event sum to {sums[worst_event]:.4g}"
     return None
 
 
 def require_probabilities(scores: NDArray) -> None:
+    """Raise an error unless the scores are probabilities."""
     if problem := probability_problem(scores):
         raise AnalysisError(
             f"this binning method needs scores that are probabilities and sum to 1, but {problem}; "
@@ -63,26 +67,33 @@ def require_probabilities(scores: NDArray) -> None:
 
 
 def leading_columns(parts: Iterable[Any], is_signal: NDArray[np.bool_]) -> list[int]:
-    """The score columns in which a signal has the highest mean, weighted by |w|.
+    """Return the score columns in which a signal has the highest mean, weighted by |w|.
 
     Args:
         parts: Events, each with `scores`, `process` and `weight`.
         is_signal: Which processes are signals.
     """
-    sums, totals = np.zeros((1, len(is_signal))), np.zeros(len(is_signal))
+    n_processes = len(is_signal)
+    sums = np.zeros((1, n_processes))  # grows to (scores, processes)
+    totals = np.zeros(n_processes)
     for events in parts:
         size = np.abs(events.weight)
-        totals = totals + np.bincount(events.process, size, len(is_signal))
-        sums = sums + np.array([np.bincount(events.process, size * s, len(is_signal)) for s in events.scores.T])
+        totals = totals + np.bincount(events.process, size, n_processes)
+        sums = sums + np.array([np.bincount(events.process, size * column, n_processes) for column in events.scores.T])
+
     means = np.divide(sums, totals, out=np.full(sums.shape, -np.inf), where=totals > 0)
-    lead = means[:, is_signal].max(1) - means[:, ~is_signal].max(1)
-    return np.flatnonzero(lead > 0).tolist() or [int(lead.argmax())]
+    lead = means[:, is_signal].max(axis=1) - means[:, ~is_signal].max(axis=1)
+    if (lead > 0).any():
+        return np.flatnonzero(lead > 0).tolist()
+    return [int(lead.argmax())]  # the column in which a signal comes closest
 
 
 def as_indices(values: ArrayLike, name: str, stop: int) -> NDArray[np.intp]:
+    """Return the values as a list of indices below `stop`. An error calls them `name`."""
     indices = np.atleast_1d(values)
-    whole = indices.dtype.kind in "iu" or (indices.dtype.kind == "f" and (indices == np.rint(indices)).all())
-    if indices.ndim != 1 or not whole:
+    are_integers = indices.dtype.kind in "iu"
+    are_whole_floats = indices.dtype.kind == "f" and (indices == np.rint(indices)).all()
+    if indices.ndim != 1 or not (are_integers or are_whole_floats):
         raise AnalysisError(f"{name} must hold integer indices, not {indices.dtype} of shape {indices.shape}")
     if indices.size and not 0 <= indices.min() <= indices.max() < stop:
         raise AnalysisError(f"{name} must lie between 0 and {stop - 1}, but spans {indices.min()} to {indices.max()}")
@@ -98,13 +109,14 @@ class ScoredEvents:
         process: Each event's process, as an index.
         weight: Each event's signed weight.
         signal: The indices of the signal processes.
+        models: What methods have fitted to these events, which other methods may use again.
     """
 
     scores: NDArray
     process: NDArray[np.intp]
     weight: NDArray[np.float64]
     signal: NDArray[np.intp]
-    models: dict[tuple, Any] = field(default_factory=dict, repr=False)  # what methods have fitted, and may share
+    models: dict[tuple, Any] = field(default_factory=dict, repr=False)
 
     @classmethod
     def checked(
@@ -115,6 +127,7 @@ class ScoredEvents:
         signal: ArrayLike,
         n_scores: int | None = None,
     ) -> "ScoredEvents":
+        """Return the events as arrays, or raise an error that says what is wrong with them."""
         scores = as_scores(scores, n_scores)
         process = as_indices(process, "process", MAX_PROCESSES)
         weight = np.ones(len(scores)) if weight is None else as_numbers(weight, "sample_weight").astype(float)
@@ -133,13 +146,15 @@ class ScoredEvents:
     @cached_property
     def signal_weight(self) -> NDArray[np.float64]:
         """The weights, with zero for the background."""
-        return self.weight * np.isin(np.arange(MAX_PROCESSES), self.signal)[self.process]
+        is_signal = np.isin(np.arange(MAX_PROCESSES), self.signal)
+        return self.weight * is_signal[self.process]
 
     @cached_property
     def signal_size(self) -> NDArray[np.float64]:
         """The signal's weights, but without their signs if a dip is as much a part of the signal as a peak."""
         sizes = np.abs(self.signal_weight)
-        return sizes if self.signal_weight.sum() < CANCELS_BELOW * sizes.sum() else self.signal_weight
+        signs_cancel = self.signal_weight.sum() < CANCELS_BELOW * sizes.sum()
+        return sizes if signs_cancel else self.signal_weight
 
     @cached_property
     def background_weight(self) -> NDArray[np.float64]:

@@ -37,6 +37,7 @@ def spectrum_variances(
     if yields.shape[1] < FEWEST_BINS:
         return variances
     totals = variances.sum(axis=1)
+    # The squared weight of the events that make up the variance, and the relative variance of that sum.
     heavy_squares = np.divide(fourth_powers, totals, out=np.zeros(len(totals)), where=totals > 0)
     unevenness = np.divide(heavy_squares, totals, out=np.zeros(len(totals)), where=totals > 0)
 
@@ -49,7 +50,8 @@ def spectrum_variances(
         sizes[row], modelled[row] = _from_neighbours(sizes[row], variances[row], weights, terms)
         squared_weights[row] = np.maximum(heavy_squares[row], UNEVEN_WEIGHTS * weights**2)
     expected = modelled + heavy_event_allowance(variances, modelled, sizes, unevenness, is_signal)
-    return within_reach(expected, variances, squared_weights * np.maximum(expected, variances), is_signal)
+    scatter = squared_weights * np.maximum(expected, variances)
+    return within_reach(expected, variances, scatter, is_signal)
 
 
 def typical_weights(yields: NDArray, variances: NDArray) -> NDArray:
@@ -76,10 +78,13 @@ def _trend_of_weights(yields: NDArray, variances: NDArray, terms: NDArray) -> ND
     """Return a smooth typical weight for each bin, which may fall steeply if the samples are slices of the spectrum."""
     is_filled = variances > 0
     log_weights = np.log(typical_weights(yields, variances)[is_filled])
-    mean, filled_terms = log_weights.mean(), terms[is_filled]
+    mean = log_weights.mean()
+    filled_terms = terms[is_filled]
+    # Least squares, with a weak pull of the coefficients towards zero.
     curvature = filled_terms.T @ filled_terms + TREND_PRIOR * np.eye(terms.shape[1])
     coefficients = np.linalg.solve(curvature, filled_terms.T @ (log_weights - mean))
-    return np.exp((mean + terms @ coefficients).clip(log_weights.min(), log_weights.max()))
+    log_trend = mean + terms @ coefficients
+    return np.exp(log_trend.clip(log_weights.min(), log_weights.max()))
 
 
 def _from_neighbours(sizes: NDArray, variances: NDArray, weights: NDArray, terms: NDArray) -> tuple[NDArray, NDArray]:
@@ -89,21 +94,26 @@ def _from_neighbours(sizes: NDArray, variances: NDArray, weights: NDArray, terms
 
     # A peak or an edge shows in the yield, which is measured better than the variance. The variance then follows it.
     # The root of a sum of weights has a constant error: half the root of the typical weight.
-    error = np.sqrt(np.maximum(smooth_variances / smooth_sizes, typical_weights(sizes, variances))) / 2
+    typical_weight = np.maximum(smooth_variances / smooth_sizes, typical_weights(sizes, variances))
+    error = np.sqrt(typical_weight) / 2
     pulls = (np.sqrt(smooth_sizes) - np.sqrt(sizes)) / error
     allowed_pulls = pulls.clip(-COMPATIBLE, COMPATIBLE)
     real_sizes = (np.sqrt(sizes) + allowed_pulls * error) ** 2
-    followed = smooth_variances * real_sizes / smooth_sizes
-    return real_sizes, followed.clip(np.minimum(smooth_variances, variances), np.maximum(smooth_variances, variances))
+    real_variances = smooth_variances * real_sizes / smooth_sizes
+    lowest = np.minimum(smooth_variances, variances)
+    highest = np.maximum(smooth_variances, variances)
+    return real_sizes, real_variances.clip(lowest, highest)
 
 
 def _expected_counts(counts: NDArray, terms: NDArray) -> NDArray:
     """Return a trend through these effective events, as the other bins nearby correct it."""
-    prior = TREND_PRIOR * np.diag(np.arange(terms.shape[1]) > 0)
+    prior = TREND_PRIOR * np.diag(np.arange(terms.shape[1]) > 0)  # the first term, a constant, is free
     trend = counts + 0.5
     for _ in range(8):  # Poisson regression by reweighted least squares, in which no bin outweighs all others
-        say = trend / (1 + trend / MOST_EVENTS)
+        influence = trend / (1 + trend / MOST_EVENTS)
         target = np.log(trend) + np.minimum(counts / trend - 1, 3.0)
-        coefficients = np.linalg.solve((terms.T * say) @ terms + prior, terms.T @ (say * target))
+        curvature = (terms.T * influence) @ terms + prior
+        coefficients = np.linalg.solve(curvature, terms.T @ (influence * target))
         trend = np.exp((terms @ coefficients).clip(-100, 100))
-    return trend * correction_by_others(counts / trend, trend, np.arange(len(counts)) / NEIGHBOURHOOD)
+    position = np.arange(len(counts)) / NEIGHBOURHOOD
+    return trend * correction_by_others(counts / trend, trend, position)

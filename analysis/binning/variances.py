@@ -33,19 +33,24 @@ class VarianceModel(FrozenArrays):
     unevenness: NDArray  # (processes,): sum w^4 / (sum w^2)^2, the relative variance of the sum of w^2
 
     def merged(self, mapping: NDArray[np.intp]) -> "VarianceModel":
-        """The shares after bin i has joined bin mapping[i]."""
-        yields, variances = ([np.bincount(mapping, row) for row in rows] for rows in (self.yields, self.variances))
-        return replace(self, yields=np.array(yields), variances=np.array(variances))
+        """Return the model after bin i has joined bin mapping[i]."""
+        yields = np.array([np.bincount(mapping, row) for row in self.yields])
+        variances = np.array([np.bincount(mapping, row) for row in self.variances])
+        return replace(self, yields=yields, variances=variances)
 
     def renumbered(self, places: Sequence[int | None]) -> "VarianceModel":
-        """For another list of processes, given the number that each had here; None for a new one."""
-        unseen = len(self.unevenness)
+        """Return the model for another list of processes, given the number that each had here; None for a new one."""
+        unseen = len(self.unevenness)  # the number of an added row of zeros
         rows = [unseen if place is None else min(place, unseen) for place in places]
-        arrays = self.yields, self.variances, self.unevenness
-        return VarianceModel(*(np.concatenate([each, np.zeros_like(each[:1])])[rows] for each in arrays))
+
+        def rearranged(array: NDArray) -> NDArray:
+            return np.concatenate([array, np.zeros_like(array[:1])])[rows]
+
+        return VarianceModel(rearranged(self.yields), rearranged(self.variances), rearranged(self.unevenness))
 
     def expected_variances(self, yields: NDArray, variances: NDArray, is_signal: NDArray[np.bool_]) -> NDArray:
         """Return the variances to expect, from signed sums of w and sums of w^2 of shape (processes, bins)."""
+        # Share out the totals of the processes that the model knows. The others keep what the simulation gives.
         known = np.flatnonzero(self.yields[: len(yields)].any(axis=1))
         sizes = np.abs(yields)
         sizes[known] = self.yields[known] * sizes[known].sum(axis=1, keepdims=True)
@@ -54,16 +59,20 @@ class VarianceModel(FrozenArrays):
         unevenness = np.zeros(len(yields))
         unevenness[known] = self.unevenness[known]
 
-        signal, background = sizes[is_signal].sum(axis=0), sizes[~is_signal].sum(axis=0)
-        own_total, modelled_total = variances[~is_signal].sum(axis=0), modelled[~is_signal].sum(axis=0)
+        # Let bins of a similar purity correct the model for each other.
+        signal = sizes[is_signal].sum(axis=0)
+        background = sizes[~is_signal].sum(axis=0)
+        simulated_total = variances[~is_signal].sum(axis=0)
+        modelled_total = modelled[~is_signal].sum(axis=0)
         usable = (signal > 0) & (background > 0) & (modelled_total > 0)
-        calibrated = _calibrated(modelled_total[usable], own_total[usable], signal[usable], background[usable])
+        calibrated = _calibrated(modelled_total[usable], simulated_total[usable], signal[usable], background[usable])
         expected = variances.astype(float)
         expected[:, usable] = modelled[:, usable] * (calibrated / modelled_total[usable])
 
         expected += heavy_event_allowance(variances, modelled, sizes, unevenness, is_signal)
-        heavy_squares = unevenness * variances.sum(axis=1)
-        scatter = heavy_squares[:, None] * np.maximum(np.maximum(modelled, expected), variances)
+        heavy_squares = unevenness * variances.sum(axis=1)  # sum w^4 / sum w^2
+        largest_estimate = np.maximum(np.maximum(modelled, expected), variances)
+        scatter = heavy_squares[:, None] * largest_estimate
         return within_reach(expected, variances, scatter, is_signal)
 
 
@@ -87,11 +96,16 @@ def heavy_event_allowance(
     signal = sizes[is_signal].sum(axis=0)
     if not signal.any():
         return allowance
-    for row in np.flatnonzero(~is_signal & (unevenness > 0) & variances.any(axis=1) & sizes.any(axis=1)):
+    has_events = variances.any(axis=1) & sizes.any(axis=1)
+    for row in np.flatnonzero(~is_signal & has_events & (unevenness > 0)):
         total = variances[row].sum()
         model = modelled[row] / modelled[row].sum()
         shares = _shares_with_heavy_events(
-            variances[row] / total, model, sizes[row] / sizes[row].sum(), signal / signal.sum(), 1 / unevenness[row]
+            found=variances[row] / total,
+            model=model,
+            process=sizes[row] / sizes[row].sum(),
+            signal=signal / signal.sum(),
+            events=1 / unevenness[row],
         )
         allowance[row] = total * np.maximum(shares - model, 0.0)
     return allowance
@@ -122,7 +136,7 @@ def _shares_with_heavy_events(
     fitted_gain = FITTED_GAIN / heavy_share
     without_heavy_events = np.maximum(log_likelihood(process), log_likelihood(model) - fitted_gain)
     log_odds = log_likelihood(mixtures) - without_heavy_events - np.log(len(mixtures))
-    log_odds = np.append(0.0, log_odds)
+    log_odds = np.append(0.0, log_odds)  # the model itself comes first
     probability = np.exp(log_odds - np.logaddexp.reduce(log_odds))
     with_unseen = mixtures + UNSEEN_EVENTS * np.outer(one_event, signal)
     return probability @ np.vstack([model, with_unseen])
@@ -139,23 +153,28 @@ def within_reach(expected: NDArray, variances: NDArray, scatter: NDArray, is_sig
     """
     rows = ~is_signal
     total = _clipped(expected[rows].sum(axis=0), variances[rows].sum(axis=0), scatter[rows].sum(axis=0))
-    parts = _clipped(expected[rows], variances[rows], scatter[rows])
+    by_process = _clipped(expected[rows], variances[rows], scatter[rows])
+
+    # The processes share the total of each bin. A bin without any simulated background keeps a variance of zero.
     is_simulated = variances[rows].any(axis=0)
+    factor = np.divide(total, by_process.sum(axis=0), out=np.zeros(len(total)), where=is_simulated)
     result = variances.astype(float)
-    result[rows] = parts * np.divide(total, parts.sum(axis=0), out=np.zeros(len(total)), where=is_simulated)
+    result[rows] = by_process * factor
     return result
 
 
-def _clipped(expected: NDArray, own: NDArray, scatter: NDArray) -> NDArray:
+def _clipped(expected: NDArray, simulated: NDArray, scatter: NDArray) -> NDArray:
+    """Return the expected variances, brought within reach of the simulated ones, whose variance is `scatter`."""
     reach = COMPATIBLE * np.sqrt(scatter)
-    return expected.clip(np.maximum(own - reach, LEAST_SHARE * own), own + reach)
+    lowest = np.maximum(simulated - reach, LEAST_SHARE * simulated)
+    return expected.clip(lowest, simulated + reach)
 
 
-def _calibrated(modelled: NDArray, own: NDArray, signal: NDArray, background: NDArray) -> NDArray:
-    """Scale each bin's modelled variance by what the other bins of its purity hold, over what they should."""
+def _calibrated(modelled: NDArray, simulated: NDArray, signal: NDArray, background: NDArray) -> NDArray:
+    """Return each bin's modelled variance, scaled by what the other bins of its purity hold over what they should."""
     events = background**2 / modelled
-    purity = np.log(signal / background * (background.sum() / signal.sum()))
-    return modelled * correction_by_others(own / modelled, events, purity / NEIGHBOURHOOD)
+    log_purity = np.log(signal / background * (background.sum() / signal.sum()))
+    return modelled * correction_by_others(simulated / modelled, events, log_purity / NEIGHBOURHOOD)
 
 
 def correction_by_others(ratio: NDArray, events: NDArray, position: NDArray) -> NDArray:
@@ -164,19 +183,21 @@ def correction_by_others(ratio: NDArray, events: NDArray, position: NDArray) -> 
     Args:
         ratio: What each bin holds, over what the model expects.
         events: The effective events that the model expects in each bin.
-        position: Of each bin; the say of another falls by a factor e with each unit of distance.
+        position: Of each bin; the influence of another falls by a factor e with each unit of distance.
     """
-    say = events / (1 + events / MOST_EVENTS)
-    found = _sum_over_others(say * ratio, position)
-    wanted = _sum_over_others(say, position)
+    influence = events / (1 + events / MOST_EVENTS)
+    found = _sum_over_others(influence * ratio, position)
+    wanted = _sum_over_others(influence, position)
     return (found + MODEL_EVENTS) / (wanted + MODEL_EVENTS)
 
 
 def _sum_over_others(values: NDArray, position: NDArray) -> NDArray:
-    """For each i, the sum over j != i of values[j] exp(-|position[i] - position[j]|), in linear time."""
-    total, rising = np.zeros(len(values)), np.argsort(position, kind="stable")
-    for order, sign in ((rising, 1), (rising[::-1], -1)):
-        growth = sign * position[order]
-        log_sums = np.logaddexp.accumulate(np.log(values[order] + TINY) + growth)
-        total[order[1:]] += np.exp(log_sums[:-1] - growth[1:])
+    """Return for each i the sum over j != i of values[j] exp(-|position[i] - position[j]|), in linear time."""
+    total = np.zeros(len(values))
+    rising = np.argsort(position, kind="stable")
+    for order, sign in ((rising, 1), (rising[::-1], -1)):  # first the bins below each, then those above
+        # The sum over earlier j is exp(-x[i]) times the running sum of values[j] exp(x[j]), kept as a logarithm.
+        x = sign * position[order]
+        log_sums = np.logaddexp.accumulate(np.log(values[order] + TINY) + x)
+        total[order[1:]] += np.exp(log_sums[:-1] - x[1:])
     return total
