@@ -10,8 +10,8 @@ from analysis.config.batch import BatchSettings
 from analysis.errors import AnalysisError
 from tasks.batch.system import BatchSystem, Job, Payload, run
 
-OWNER = "ClusterbinWorkflow"
-SENDING_OUTPUT, SUSPENDED = "6", "7"
+OWNER = "ClusterbinWorkflow"  # the attribute that marks a workflow's jobs
+SENDING_OUTPUT, SUSPENDED = "6", "7"  # values of JobStatus that law takes for failures
 # Each kind of compute element has its own words for the limits.
 GRID_LINES = {
     "condor": {"+maxWallTime": "($(seconds) + 59) / 60", "+maxMemory": "$(memory)", "+xcount": "$(request_cpus)"},
@@ -21,6 +21,8 @@ GRID_LINES = {
 
 
 class HTCondor(BatchSystem, HTCondorJobManager):
+    """Sends all jobs of a workflow with one submit file."""
+
     command = "condor_submit"
 
     @classmethod
@@ -31,19 +33,29 @@ class HTCondor(BatchSystem, HTCondorJobManager):
         return not settings.grid_resource
 
     def send(self, payload: Payload, jobs: list[Job]) -> list[Any]:
-        path = jobs[0].log.with_name("jobs.sub")
-        if odd := [each for each in (path, payload.proxy, payload.token) if re.search(r'[,$"\n]', str(each))]:
-            raise AnalysisError(f'HTCondor cannot read a path with a comma, a $ or a ": {odd[0]}')
-        lines = [f"{key} = {value}" for key, value in self._lines(payload).items() if value is not None]
-        rows = [f"{job.branches} {job.memory_mb} {job.seconds} {job.log.name}" for job in jobs]
-        queue = ["queue branches, memory, seconds, log_name from (", *rows, ")\n"]
-        path.write_text("\n".join([f"initialdir = {path.parent}", *lines, *payload.settings.submit_lines, *queue]))
-        if unused := re.findall(r"the line '(.*)' was unused", run(self.command, "-dry-run", "/dev/null", path).stderr):
-            raise AnalysisError(f"{path}: HTCondor would ignore {unused[0]!r}; check batch.submit_lines")
-        return self.submit(path, job_files=jobs, retries=2)
+        submit_file = jobs[0].log.with_name("jobs.sub")
+        for path in (submit_file, payload.proxy, payload.token):
+            if re.search(r'[,$"\n]', str(path)):
+                raise AnalysisError(f'HTCondor cannot read a path with a comma, a $ or a ": {path}')
+
+        lines = [f"initialdir = {submit_file.parent}"]
+        lines += [f"{key} = {value}" for key, value in self._lines(payload).items() if value is not None]
+        lines += payload.settings.submit_lines
+        lines.append("queue branches, memory, seconds, log_name from (")
+        lines += [f"{job.branches} {job.memory_mb} {job.seconds} {job.log.name}" for job in jobs]
+        lines.append(")\n")
+        submit_file.write_text("\n".join(lines))
+
+        dry_run = run(self.command, "-dry-run", "/dev/null", submit_file)
+        if unused := re.search(r"the line '(.*)' was unused", dry_run.stderr):
+            raise AnalysisError(f"{submit_file}: HTCondor would ignore {unused[1]!r}; check batch.submit_lines")
+        return self.submit(submit_file, job_files=jobs, retries=2)
 
     def _lines(self, payload: Payload) -> dict[str, object]:
+        """Return the lines of the submit file by their keys. One whose value is None is not written."""
         settings, token = payload.settings, payload.token
+        carried = [*payload.files, token] if token else payload.files
+        grid_lines = GRID_LINES[settings.grid_resource.split()[0]] if settings.grid_resource else {}
         return {
             "universe": "grid" if settings.grid_resource else "vanilla",
             "grid_resource": settings.grid_resource,
@@ -52,18 +64,18 @@ class HTCondor(BatchSystem, HTCondorJobManager):
             "arguments": "$(branches)",
             "output": "$(log_name)",
             "should_transfer_files": "yes",
-            "transfer_input_files": ",".join(map(str, filter(None, [*payload.files, token]))),
+            "transfer_input_files": ",".join(map(str, carried)),
             "transfer_output_files": '""',
             "request_memory": "$(memory)",
             "request_disk": f"{math.ceil(settings.disk_gb * 1024)}MB",
             "request_cpus": settings.cores,
             "+MaxRuntime": "$(seconds)",
             "allowed_job_duration": "$(seconds)",  # allowed_execute_duration misses a job that starts at once
-            **(GRID_LINES[settings.grid_resource.split()[0]] if settings.grid_resource else {}),
+            **grid_lines,
             "accounting_group": settings.accounting_group,
             "x509userproxy": payload.proxy,
             "scitokens_file": token,
-            "encrypt_input_files": token and token.name,
+            "encrypt_input_files": token.name if token else None,
             f"+{OWNER}": f'"{payload.owner}"',
             # A held job stays until we have read the reason, but must not outlive a killed run for long.
             "periodic_remove": "JobStatus == 5 && time() - EnteredCurrentStatus > 3600",

@@ -18,19 +18,23 @@ from tasks.core.project import SNAPSHOT_VARIABLE
 
 
 def main(branches: list[int]) -> None:
+    """Run those of these branches whose outputs are missing. The task is the one in the job's `order.json`."""
     start = float(os.environ["CLUSTERBIN_JOB_START"])
     snapshot = Path(os.environ[SNAPSHOT_VARIABLE])
     order = json.loads((snapshot / "order.json").read_bytes())
-    _import_task(order["module"], [UserCode(**code) for code in order["user_classes"]], snapshot / "files")
+    user_classes = [UserCode(**code) for code in order["user_classes"]]
+    _import_task(order["module"], user_classes, snapshot / "files")
+
     with CmdlineParser.global_instance(order["arguments"]) as parser:
         task = parser.get_task_obj()
         if task.fingerprint != order["fingerprint"]:
             raise AnalysisError(f"{task.title}: the job finds other code, files or libraries than the run that sent it")
-        missing = [each for each in map(task.as_branch, branches) if not each.complete()]
+        missing = [branch for branch in map(task.as_branch, branches) if not branch.complete()]
         task.deps()  # imports the libraries
         terminal.say(f"work starts after {time.time() - start:.1f} s")
-        for each, _ in zip(missing, parallel_map(lambda branch: branch.run(), missing), strict=True):
-            terminal.say(f"done  {each.title}")
+        finished = parallel_map(lambda branch: branch.run(), missing)
+        for branch, _ in zip(missing, finished, strict=True):
+            terminal.say(f"done  {branch.title}")
     terminal.say(f"work ends after {time.time() - start:.1f} s")
 
 
@@ -44,7 +48,9 @@ def _import_task(module: str, user_classes: list[UserCode], copies: Path) -> Non
         sys.path += [f"{copies}{folder}" for folder in code.folders]
     if user_classes:
         file = user_classes[0].originals[0]
-        sys.path.append(f"{copies}{Path(file.removesuffix('/__init__.py')).parents[module.count('.')]}")
+        depth = module.count(".")  # of the task's module within its package
+        import_folder = Path(file.removesuffix("/__init__.py")).parents[depth]
+        sys.path.append(f"{copies}{import_folder}")
         sys.meta_path.insert(0, Origin([file], [], str(copies)))
     importlib.import_module(module)
 

@@ -24,19 +24,14 @@ FORWARDED = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "NPY_DISABLE_CPU_FEATURES"
 
 
 def pack(task: "BatchWorkflow", system: BatchSystem, folder: Path) -> Payload:
-    """Pack all that the task's jobs need, and write their script into `folder`."""
-    project, batch, output = task.project, task.analysis.batch, storage.output_location()
-    shared = batch.shared_filesystem
-    if shared is None:
-        shared = system.shares_files or not is_remote(output)
-    if not shared and not is_remote(output):
-        raise AnalysisError(
-            f"{project.config.path}: batch.shared_filesystem is false, so jobs cannot write to {output}; "
-            "set CLUSTERBIN_OUTPUT to a root:// URL"
-        )
-    inputs = [file.path for name in project.config.all_datasets for file in project.files(name)]
-    on_grid = batch.grid_resource or any(map(is_remote, [output, *inputs]))
-    proxy, token = (credentials.valid_proxy(), credentials.valid_token()) if on_grid else (None, None)
+    """Pack all that the task's jobs need, write their script into `folder`, and return where it all lies."""
+    batch = task.analysis.batch
+    output = storage.output_location()
+    shared = _shares_environment(task, system)
+    proxy = token = None
+    if _is_on_grid(task):
+        proxy = credentials.valid_proxy()
+        token = credentials.valid_token()
 
     root = Path(analysis.__file__).parents[1]
     code = bundles.files_in(root / "analysis", "code/analysis") | bundles.files_in(root / "tasks", "code/tasks")
@@ -64,8 +59,29 @@ def pack(task: "BatchWorkflow", system: BatchSystem, folder: Path) -> Payload:
     return Payload(script, list(archives.values()), proxy, token, task.job_folder.name, batch)
 
 
+def _shares_environment(task: "BatchWorkflow", system: BatchSystem) -> bool:
+    """Return whether the jobs can use the submit node's Python environment in place."""
+    output = storage.output_location()
+    shared = task.analysis.batch.shared_filesystem
+    if shared is None:
+        return system.shares_files or not is_remote(output)
+    if not shared and not is_remote(output):
+        raise AnalysisError(
+            f"{task.project.config.path}: batch.shared_filesystem is false, so jobs cannot write to {output}; "
+            "set CLUSTERBIN_OUTPUT to a root:// URL"
+        )
+    return shared
+
+
+def _is_on_grid(task: "BatchWorkflow") -> bool:
+    """Return whether the jobs meet a compute element or grid storage, which may ask for credentials."""
+    project = task.project
+    inputs = [file.path for dataset in project.config.all_datasets for file in project.files(dataset)]
+    return bool(task.analysis.batch.grid_resource) or any(map(is_remote, [storage.output_location(), *inputs]))
+
+
 def _project(task: "BatchWorkflow") -> Path:
-    """The configuration, the user's files, and the order that `job.py` carries out."""
+    """Return an archive of the configuration, the user's files, and the order that `job.py` carries out."""
     command = ProxyCommand(task, {"workflow", "effective_workflow"}, ["workers", f"{task.task_family}-*"])
     cores = task.analysis.batch.cores
     module = type(task).__module__

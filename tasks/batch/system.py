@@ -12,7 +12,9 @@ from analysis.errors import AnalysisError
 
 
 class Job(NamedTuple):
-    branches: str  # the script's one argument
+    """What sets one job apart from the others of its workflow."""
+
+    branches: str  # the script's one argument, such as 3+4+5
     memory_mb: int
     seconds: int
     log: Path
@@ -53,13 +55,16 @@ class BatchSystem(BaseJobManager):
         return False
 
     def submit_group(self, job_files: list[Any], **options: Any) -> list[Any]:
+        """Serve law's call to submit, which hands on what `create_job_file` of the workflow has returned."""
+        payload, jobs = job_files[0]
         try:
-            return self.send(*job_files[0])
+            return self.send(payload, jobs)
         except Exception as error:  # law raises nothing more specific
-            raise AnalysisError(f"{self.command}: {' '.join(str(error).split())}") from error
+            one_line = " ".join(str(error).split())
+            raise AnalysisError(f"{self.command}: {one_line}") from error
 
     def query_batch(self, job_ids: list[Any], **options: Any) -> dict[Any, Any]:
-        """law sends a held job again, but would leave the first in the queue."""
+        """Return the jobs' states, and remove the failed ones: law would leave a held job in the queue."""
         states = super().query_batch(job_ids, **options)
         answered = {job: state for job, state in states.items() if not isinstance(state, Exception)}
         self.cancel_batch([job for job, state in answered.items() if state["status"] == self.FAILED])
@@ -67,4 +72,5 @@ class BatchSystem(BaseJobManager):
 
 
 def run(*command: object) -> subprocess.CompletedProcess[str]:
+    """Run a command, and return its exit code and what it has printed. A failure raises nothing."""
     return subprocess.run(list(map(str, command)), capture_output=True, text=True, errors="replace")

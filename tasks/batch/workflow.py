@@ -30,37 +30,48 @@ ERROR_LINE = re.compile(rf"^(?:{'|'.join(ERROR_STARTS)})(.*)", re.MULTILINE)
 
 
 class _BatchProxy(BaseRemoteWorkflowProxy, MergingProxy):
+    """What law runs in place of a whole workflow: it sends the jobs, waits for them and merges."""
+
     workflow_type = "batch"
 
     def run(self) -> None:
-        task, system = self.task, self.job_manager
-        if not shutil.which(system.command):
-            raise AnalysisError(f"--workflow {task.workflow}: {system.command} is not on PATH; use a submit node")
+        task = self.task
+        command = self.job_manager.command
+        if not shutil.which(command):
+            raise AnalysisError(f"--workflow {task.workflow}: {command} is not on PATH; use a submit node")
+
         with self._alone():
             outputs = self.get_cached_output()
-            if not task.is_controlling_remote_jobs() and (task.ignore_submission or not outputs["jobs"].exists()):
+            only_controls = task.is_controlling_remote_jobs()  # as with --cancel-jobs
+            resumes = outputs["jobs"].exists() and not task.ignore_submission
+            if not only_controls and not resumes:
                 task.tasks_per_job, self.job_data["first_request"] = size_jobs(task)
                 self.job_data.tasks_per_job = task.tasks_per_job
-            task.polling = (time.monotonic(), task.poll_interval)
-            task.batch_poll_callback(None)
-            try:
-                super().run()
-            except Exception as error:
-                failed = [job for job in self.job_data.jobs.values() if job["status"] == system.FAILED]
-                if failed:
-                    self._forget_jobs()
-                    message = f"{task.title}: a job failed at every attempt: {_cause(failed[0])}"
-                    raise AnalysisError(f"{message} (log: {failed[0]['extra'].get('log')})") from error
-                if type(error) is Exception:  # law's, when the queue does not answer or --walltime is over
-                    raise AnalysisError(f"{task.title}: {error}; the same command finds the jobs again") from error
-                raise
-            if task.is_controlling_remote_jobs() or not outputs["collection"].exists():
+            self._send_and_wait()
+            if only_controls or not outputs["collection"].exists():
                 return
             self._forget_jobs()
         self.finish()
 
+    def _send_and_wait(self) -> None:
+        """Run law's own loop, and turn its failures into messages."""
+        task = self.task
+        task.start_polling()
+        try:
+            super().run()
+        except Exception as error:
+            failed = [job for job in self.job_data.jobs.values() if job["status"] == BatchSystem.FAILED]
+            if failed:
+                self._forget_jobs()
+                message = f"{task.title}: a job failed at every attempt: {_cause(failed[0])}"
+                raise AnalysisError(f"{message} (log: {failed[0]['extra'].get('log')})") from error
+            if type(error) is Exception:  # law's, when the queue does not answer or --walltime is over
+                raise AnalysisError(f"{task.title}: {error}; the same command finds the jobs again") from error
+            raise
+
     @contextlib.contextmanager
     def _alone(self) -> Iterator[None]:
+        """Keep other runs from sending the same jobs meanwhile."""
         folder = self.task.job_folder
         try:
             folder.mkdir(parents=True, exist_ok=True)
@@ -79,9 +90,12 @@ class _BatchProxy(BaseRemoteWorkflowProxy, MergingProxy):
         self.get_cached_output()["jobs"].remove()
 
     def create_job_manager(self, **options: Any) -> BatchSystem:
-        prefix, parameters = f"{self.task.workflow}_", self.task.param_kwargs  # such as --slurm-partition
-        own = {name.removeprefix(prefix): value for name, value in parameters.items() if name.startswith(prefix)}
-        return SYSTEMS[self.task.workflow](**options, **{name: law.get_param(value) for name, value in own.items()})
+        """Return the batch system, with the task's options for it: --slurm-partition becomes `partition`."""
+        prefix = f"{self.task.workflow}_"
+        for name, value in self.task.param_kwargs.items():
+            if name.startswith(prefix):
+                options[name.removeprefix(prefix)] = law.get_param(value)
+        return SYSTEMS[self.task.workflow](**options)
 
     def create_job_file_factory(self, **options: Any) -> None:
         """Each batch system writes its own files."""
@@ -96,10 +110,12 @@ class _BatchProxy(BaseRemoteWorkflowProxy, MergingProxy):
         return Request(*self.job_data.get(f"request_{number}", self.job_data["first_request"]))
 
     def submit(self, retry_jobs: dict[int, list[int]] | None = None) -> Any:
+        """Send the jobs that wait, and the failed ones in `retry_jobs` with more of what they have lacked."""
         for number in retry_jobs or ():
-            old, cause = self._request(number), _cause(self.job_data.jobs[number])
-            self.job_data[f"request_{number}"] = new = old.after(cause)
-            terminal.say(f"  job {number} goes again, with {new.memory_mb} MB and {new.seconds} s: {cause}")
+            cause = _cause(self.job_data.jobs[number])
+            request = self._request(number).after(cause)
+            self.job_data[f"request_{number}"] = request
+            terminal.say(f"  job {number} goes again, with {request.memory_mb} MB and {request.seconds} s: {cause}")
         return super().submit(retry_jobs)
 
     def create_job_file(self, jobs: dict[int, list[int]]) -> dict[str, Any]:
@@ -108,10 +124,11 @@ class _BatchProxy(BaseRemoteWorkflowProxy, MergingProxy):
             credentials.valid_proxy()
             credentials.valid_token()
         folder = Path(tempfile.mkdtemp(dir=self.payload.script.parent))
-        sent = [
-            Job("+".join(map(str, branches)), *self._request(number), folder / f"job_{number}.log")
-            for number, branches in jobs.items()
-        ]
+        sent = []
+        for number, branches in jobs.items():
+            request = self._request(number)
+            argument = "+".join(map(str, branches))
+            sent.append(Job(argument, request.memory_mb, request.seconds, folder / f"job_{number}.log"))
         return {"job": (self.payload, sent), "config": iter(sent)}
 
     def get_extra_submission_data(self, job_file: Any, job_id: Any, config: Iterator[Job], log: Any = None) -> Any:
@@ -125,7 +142,7 @@ class _BatchProxy(BaseRemoteWorkflowProxy, MergingProxy):
 
 
 def _cause(job: dict[str, Any]) -> str:
-    """What the batch system and the log say about a failed job."""
+    """Return the last error in a failed job's log, and what the batch system says."""
     log = Path(job["extra"].get("log", ""))
     errors = ERROR_LINE.findall(log.read_text(errors="replace")) if log.is_file() else []
     return "; ".join(filter(None, [*errors[-1:], job["error"]]))
@@ -149,10 +166,10 @@ class BatchWorkflow(Workflow, _OnBatch):
 
     exclude_index = True
     exclude_params_req = {"tasks_per_job"}
-    polling: tuple[float, float]
+    poll_interval: float
 
     def chunk_entries(self, item: Any) -> int:
-        """For a branch that is light enough to be timed on the submit node, the size of its work."""
+        """Return the size of a branch's work if it is light enough to be timed on the submit node, and else 0."""
         return 0
 
     @classmethod
@@ -164,16 +181,24 @@ class BatchWorkflow(Workflow, _OnBatch):
 
     @property
     def job_folder(self) -> Path:
+        """The folder of its submit files and logs. Its name also marks its jobs in the queue."""
         name = fingerprint(self.workflow, storage.output_location(), self.fingerprint, self.branches)
         return storage.jobs_folder(f"{self.task_family}_{name}")
 
     def batch_output_directory(self) -> law.LocalDirectoryTarget:
         return law.LocalDirectoryTarget(str(self.job_folder))
 
+    def start_polling(self) -> None:
+        """Start the clock of `batch_poll_callback`."""
+        self._polling_start = time.monotonic()
+        self._longest_poll_interval = self.poll_interval
+        self.batch_poll_callback(None)
+
     def batch_poll_callback(self, poll_data: Any) -> None:
         """Poll often at first, and then ever more rarely, down to once in --poll-interval."""
-        start, longest = self.polling
-        self.poll_interval = min(longest, max(1.0, (time.monotonic() - start) / 20) / 60)
+        waited_seconds = time.monotonic() - self._polling_start
+        pause_seconds = max(1.0, waited_seconds / 20)
+        self.poll_interval = min(self._longest_poll_interval, pause_seconds / 60)  # law counts minutes
 
     # law's other hooks. It would take a job that was killed by SIGKILL for finished.
     batch_check_job_completeness = batch_dump_intermediate_job_data = staticmethod(lambda: True)

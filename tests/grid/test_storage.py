@@ -10,7 +10,10 @@ from tests.grid.studies import Study
 from tests.tasks.studies import own_scores, write_scores
 
 pytestmark = pytest.mark.grid
-UPLOAD = "from tasks import storage; storage.write(storage.file(storage.folder('big'), 'file'), b'0123' * 50_000_000)"
+UPLOAD = """
+from tasks.core import storage
+storage.write(storage.file(storage.folder("big"), "file"), b"0123" * 50_000_000)
+"""
 
 
 def test_an_upload_survives_a_crash_of_the_storage(remote):
