@@ -131,7 +131,7 @@ class FitInput:
 
     def _masked_channels(self) -> list[str]:
         """Return the names of the channels to leave out. A category's name stands for its channels in all eras."""
-        if self.histograms is None:
+        if self.histograms is None or not self.masked:
             return list(self.masked)
         in_fit = [channel["name"] for channel in self.workspace["channels"]]
         category_of = {}
