@@ -3,14 +3,14 @@
 import os
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import luigi
 
 from analysis import events
 from analysis.config.inputs import BUILT_IN_SELECTIONS
 from analysis.records.report import FigureIndex, InputList, ListedFile, ReportSummary
-from analysis.report import groups_for
+from analysis.report.figure_groups import groups_for
 from analysis.systematics import shape_systematics
 from tasks import checks, fit, limits
 from tasks.base import Task
@@ -29,8 +29,21 @@ from tasks.signals import FitStrengths, ScanHypotheses
 from tasks.training import CompareClassifiers, TrainClassifier, training_task
 
 TABLES = ("yields.csv", "yields.tex", "cutflow.csv", "cutflow.tex", "hepdata.zip")
-Results = dict[str, tuple[Task, str | None]]
-"""For each field of `analysis.report.page.Results`, the task that gives it and which of its outputs that is."""
+
+
+class Source(NamedTuple):
+    """The task that gives one of the report's results, and the key of that result if it has several outputs."""
+
+    task: Task
+    key: str | None = None
+
+    def target(self) -> Any:
+        outputs = self.task.merged_output() if isinstance(self.task, Workflow) else self.task.output()
+        return outputs[self.key] if self.key else outputs
+
+
+Sources = dict[str, Source]
+"""By the name of a field of `analysis.report.results.Results`."""
 
 
 class Report(BinnedTask, Blindable, Workflow):
@@ -44,65 +57,85 @@ class Report(BinnedTask, Blindable, Workflow):
     preload = ("matplotlib.backends.backend_pdf",)
 
     @cached_property
-    def _results(self) -> Results:
+    def _sources(self) -> Sources:
+        """Where each result comes from. A branch has only those that its group of figures takes."""
         if self.is_branch():
-            return {name: self.as_workflow()._results[name] for name in self.as_workflow()._groups[self.branch_data]}
-        config = self.analysis
-        injected = "1" if config.plots.measurement and not self.unblind else ""
-        # A measurement's page shows no limit or significance, so they are not worth any toys.
-        calculator = "asymptotic" if config.plots.measurement else self.calculator
-        results: Results = {
-            "cutflow": (SelectEvents.req(self, dataset="", unblind=self.unblind), "cutflow"),
-            "binning": (ClusterScores.req(self), None),
-            "histograms": (BuildHistograms.req(self), "histograms"),
-            "totals": (checks.SummariseYields.req(self), None),
-            "best_bins": (checks.DescribeBins.req(self), None),
-            "limit": (limits.ComputeLimit.req(self, workspace="", confidence_level=0.0, calculator=calculator), None),
-            "significance": (limits.ComputeSignificance.req(self, workspace="", calculator=calculator), None),
-            "best_fit": (fit.FitSignalStrength.req(self, workspace="", inject=injected), None),
-            "impacts": (fit.ComputeImpacts.req(self, workspace=""), None),
-            "goodness_of_fit": (limits.GoodnessOfFit.req(self, workspace=""), None),
-            "parameters": (fit.FitParameters.req(self, workspace=""), None),
-            "breakdown": (fit.ComputeBreakdown.req(self, workspace=""), None),
-            "injection": (fit.InjectSignal.req(self, workspace="", toys=0), None),
+            workflow = self.as_workflow()
+            return {name: workflow._sources[name] for name in workflow._groups[self.branch_data]}
+        return self._event_sources() | self._fit_sources() | self._classifier_sources() | self._optional_sources()
+
+    def _event_sources(self) -> Sources:
+        return {
+            "cutflow": Source(SelectEvents.req(self, dataset="", unblind=self.unblind), "cutflow"),
+            "binning": Source(ClusterScores.req(self)),
+            "histograms": Source(BuildHistograms.req(self), "histograms"),
+            "totals": Source(checks.SummariseYields.req(self)),
+            "best_bins": Source(checks.DescribeBins.req(self)),
         }
-        if has_scores := config.classifier.gives_scores:
-            results["performance"] = EvaluateScores.req(self), None
-        if has_scores and not config.frozen:  # a frozen analysis can choose no other bins
-            results |= {"bias": (BiasTestSplit.req(self), "result"), "scan": (KScan.req(self), "result")}
-        if training := training_task(self):
-            results["training"] = training, "training"
+
+    def _fit_sources(self) -> Sources:
+        is_measurement = self.analysis.plots.measurement
+        injected = "1" if is_measurement and not self.unblind else ""
+        # A measurement's page shows no limit or significance, so they are not worth any toys.
+        calculator = "asymptotic" if is_measurement else self.calculator
+        return {
+            "limit": Source(limits.ComputeLimit.req(self, workspace="", confidence_level=0.0, calculator=calculator)),
+            "significance": Source(limits.ComputeSignificance.req(self, workspace="", calculator=calculator)),
+            "best_fit": Source(fit.FitSignalStrength.req(self, workspace="", inject=injected)),
+            "impacts": Source(fit.ComputeImpacts.req(self, workspace="")),
+            "goodness_of_fit": Source(limits.GoodnessOfFit.req(self, workspace="")),
+            "parameters": Source(fit.FitParameters.req(self, workspace="")),
+            "breakdown": Source(fit.ComputeBreakdown.req(self, workspace="")),
+            "injection": Source(fit.InjectSignal.req(self, workspace="", toys=0)),
+        }
+
+    def _classifier_sources(self) -> Sources:
+        config = self.analysis
+        sources = {}
+        if config.classifier.gives_scores:
+            sources["performance"] = Source(EvaluateScores.req(self))
+            if not config.frozen:  # a frozen analysis can choose no other bins
+                sources["bias"] = Source(BiasTestSplit.req(self), "result")
+                sources["scan"] = Source(KScan.req(self), "result")
+        training = training_task(self)
+        if training:
+            sources["training"] = Source(training, "training")
         if isinstance(training, TrainClassifier):
-            results["checks"] = checks.CheckClassifier.req(self), None
+            sources["checks"] = Source(checks.CheckClassifier.req(self))
         if self.compare or config.comparison:
-            results["comparison"] = CompareClassifiers.req(self), "result"
+            sources["comparison"] = Source(CompareClassifiers.req(self), "result")
+        return sources
+
+    def _optional_sources(self) -> Sources:
+        config = self.analysis
+        sources = {}
         if config.plots.control_plots:
-            results["distributions"] = CompareDistributions.req(self), None
+            sources["distributions"] = Source(CompareDistributions.req(self))
         if config.plots.templates != 0 and shape_systematics(config):
-            results["templates"] = checks.CompareTemplates.req(self), None
+            sources["templates"] = Source(checks.CompareTemplates.req(self))
         if config.hypotheses:
-            results["hypotheses"] = ScanHypotheses.req(self), None
+            sources["hypotheses"] = Source(ScanHypotheses.req(self))
         if config.strengths:
-            results["strengths"] = FitStrengths.req(self, workspace=""), None
-        return results
+            sources["strengths"] = Source(FitStrengths.req(self, workspace=""))
+        return sources
 
     @cached_property
     def _groups(self) -> dict[str, list[str]]:
-        return groups_for(set(self._results))
+        return groups_for(self._sources)
 
     def requires(self) -> list[Task]:
-        required = [task for task, _ in self._results.values()]
-        return required if self.is_branch() else [*required, fit.WriteDatacard.req(self)]
+        required = [source.task for source in self._sources.values()]
+        if not self.is_branch():
+            required.append(fit.WriteDatacard.req(self))
+        return required
 
     def input(self) -> Outputs:
-        def output(task: Task, key: str | None) -> Any:
-            outputs = task.merged_output() if isinstance(task, Workflow) else task.output()
-            return outputs[key] if key else outputs
-
-        return {name: output(*source) for name, source in self._results.items()}
+        return {name: source.target() for name, source in self._sources.items()}
 
     def options(self) -> dict[str, Any]:
-        files = {name: [list(vars(file).values()) for file in each] for name, each in self.files.datasets.items()}
+        files = {}
+        for dataset, listed in self.files.datasets.items():
+            files[dataset] = [[file.path, file.size, file.identity] for file in listed]
         datacard = fit.WriteDatacard.req(self).fingerprint  # so that a finished report has a current one beside it
         return super().options() | {"origin": [self.config_text, self.selection_code, self.command(), files, datacard]}
 
@@ -114,28 +147,38 @@ class Report(BinnedTask, Blindable, Workflow):
     @cached_property
     def selection_code(self) -> dict[str, str]:
         """The text of the Python files of the selection, by name; for a built-in one, those of its package."""
-        code = self.project.plan(next(iter(self.analysis.all_datasets))).code
-        paths = [Path(each) for each in code.files] if code else []
         if self.analysis.selection in BUILT_IN_SELECTIONS:
-            paths = sorted(Path(events.__file__).with_name(str(self.analysis.selection)).glob("[a-z]*.py"))
-        folder = paths[0].parent if paths else None
-        return {
-            os.path.relpath(path, folder): path.read_text(encoding="utf-8", errors="replace")
-            for path in paths
-            if path.suffix == ".py"
-        }
+            package = Path(events.__file__).with_name(str(self.analysis.selection))
+            paths = sorted(package.glob("[a-z]*.py"))
+        else:
+            any_dataset = next(iter(self.analysis.all_datasets))
+            code = self.project.plan(any_dataset).code
+            paths = [Path(file) for file in code.files] if code else []
+
+        texts = {}
+        for path in paths:
+            if path.suffix == ".py":
+                name = os.path.relpath(path, paths[0].parent)
+                texts[name] = path.read_text(encoding="utf-8", errors="replace")
+        return texts
 
     def command(self) -> list[str]:
-        config = [] if self.analysis.path == DEMO_CONFIG else ["--config", str(self.analysis.path)]
-        hypothesis = ["--hypothesis", self.hypothesis] if self.hypothesis else []
-        return ["law", "run", "Report", *config, *hypothesis, *(["--compare"] if self.compare else [])]
+        """Return the words of the command that writes this report, without the binning and --unblind."""
+        words = ["law", "run", "Report"]
+        if self.analysis.path != DEMO_CONFIG:
+            words += ["--config", str(self.analysis.path)]
+        if self.hypothesis:
+            words += ["--hypothesis", self.hypothesis]
+        if self.compare:
+            words.append("--compare")
+        return words
 
     @cached_property
     def files(self) -> InputList:
         listed = {}
-        for name, source in self.analysis.all_datasets.items():
+        for name, dataset in self.analysis.all_datasets.items():
             # The size of a file that is already selected tells the number of its collisions.
-            hides_size = source.entry.is_collisions and not self.unblind
+            hides_size = dataset.entry.is_collisions and not self.unblind
             listed[name] = [
                 ListedFile(file.path, None if hides_size else file.size, file.identity)
                 for file in self.project.files(name)
@@ -158,27 +201,37 @@ class Report(BinnedTask, Blindable, Workflow):
             "figures": self.folder,
         }
 
+    def _load_results(self) -> dict[str, Any]:
+        return {name: target.load() for name, target in self.input().items()}
+
     def run(self) -> None:
-        entries, written = [], []
-        for entry, files in self.draw(self.branch_data, {name: each.load() for name, each in self.input().items()}):
+        entries = []
+        written = []
+        for entry, files in self.draw(self.branch_data, self._load_results()):
             entries.append(entry)
             for name, content in files.items():
-                written.append(self.target(name))
-                storage.write(written[-1], content)
+                target = self.target(name)
+                storage.write(target, content)
+                written.append(target)
         storage.sweep(written)
         self.output()["index"].dump(FigureIndex(entries))
 
     def merge(self) -> None:
         from analysis.report.page import Origin
+        from analysis.report.results import Results
 
-        records, output = {name: each.load() for name, each in self.input().items()}, self.merged_output()
-        entries = [entry for _, branch in self.branch_outputs() for entry in branch["index"].load().figures]
+        entries = []
+        for _, branch in self.branch_outputs():
+            entries += branch["index"].load().figures
         origin = Origin(self.config_text, self.command(), self.files.datasets, self.selection_code)
-        files, summary = self.write(records, entries, lambda name: self.target(name).load(), origin)
+        results = Results(**self._load_results())
+        files, summary = self.write(results, entries, lambda name: self.target(name).load(), origin)
+
+        output = self.merged_output()
         output["inputs"].dump(self.files)
         output["summary"].dump(summary)
-        for target in (output[name] for name in (*TABLES, "page")):
-            target.dump(files[target.basename])
+        for key in (*TABLES, "page"):
+            output[key].dump(files[output[key].basename])
 
     def show_merged(self) -> None:
         output = self.merged_output()

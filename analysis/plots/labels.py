@@ -25,15 +25,7 @@ _OBJECTS = {
     "other_jets": ["First loose jet", "Second loose jet", "Third loose jet"],
     "missing_pt": ["Missing momentum"],
 }
-_VH_BB = {
-    **{f"{jet}_{name}": f"{words} {title}" for jet, words in _JETS.items() for name, title in _FIELDS.items()},
-    **{f"{jet}_eta": f"{words} η × sign of η(ℓ)" for jet, words in _JETS.items()},
-    **{
-        f"{objects}[{position}].{name}": f"{words} {title}"
-        for objects, each in _OBJECTS.items()
-        for position, words in enumerate(each)
-        for name, title in _FIELDS.items()
-    },
+_FEATURES = {
     "leptons.count": "Number of leptons",
     "b_jets.count": "Number of candidate b jets",
     "other_jets.count": "Number of loose jets",
@@ -79,19 +71,33 @@ _VH_BB = {
 
 
 def labels_of(config: Analysis) -> dict[str, str]:
-    """By the name of a variable or a cut.
+    """Return the titles of an analysis's variables and cuts, by their names."""
+    labels = {}
+    # What one region calls a variable may be wrong in another, so any other title replaces it.
+    for region in config.regions.values():
+        if region.variable and region.label:
+            labels[region.variable] = region.label
+            labels[region.label] = region.label
+    if _uses_vh_bb(config):
+        labels |= _vh_bb_labels()
+    return labels | config.plots.labels
 
-    Args:
-        config: The analysis.
-    """
-    labelled = [each for each in config.regions.values() if each.variable and each.label]
-    of_regions = {str(name): str(each.label) for each in labelled for name in (each.variable, each.label)}
-    # What one region calls a variable may be wrong in another, so it only fills a gap.
-    return of_regions | (_VH_BB if _uses_vh_bb(config) else {}) | config.plots.labels
+
+def _vh_bb_labels() -> dict[str, str]:
+    labels = {}
+    for jet, jet_title in _JETS.items():
+        for field, field_title in _FIELDS.items():
+            labels[f"{jet}_{field}"] = f"{jet_title} {field_title}"
+        labels[f"{jet}_eta"] = f"{jet_title} η × sign of η(ℓ)"
+    for collection, object_titles in _OBJECTS.items():
+        for position, object_title in enumerate(object_titles):
+            for field, field_title in _FIELDS.items():
+                labels[f"{collection}[{position}].{field}"] = f"{object_title} {field_title}"
+    return labels | _FEATURES
 
 
 def _uses_vh_bb(config: Analysis) -> bool:
-    """By name, or through a user's function that builds on it."""
+    """Return whether the selection is `vh_bb`, by name or through a user's function that builds on it."""
     if not (isinstance(config.selection, str) and split_selection(config.selection)):
         return config.selection == "vh_bb"
     code = user_code(config.selection, config.path.parent, config.selection_files)
@@ -99,20 +105,11 @@ def _uses_vh_bb(config: Analysis) -> bool:
 
 
 def is_tex(plots: Plots, label: str) -> bool:
-    """Whether a label is to be read as TeX, and not as plain text.
-
-    Args:
-        plots: That section of the configuration.
-        label: Of a process or a variable.
-    """
+    """Return whether the label of a process or a variable is to be read as TeX, and not as plain text."""
     return plots.tex and "$" in label
 
 
 def split_unit(label: str) -> tuple[str, str]:
-    """The quantity and the unit of a title such as "m(bb) [GeV]"; the unit may be empty.
-
-    Args:
-        label: The title of an axis.
-    """
+    """Return the quantity and the unit of a title such as "m(bb) [GeV]". The unit may be empty."""
     match = re.fullmatch(r"(.*\S)\s+\[([^\[\]]+)\]", label)
     return (match[1], match[2]) if match else (label, "")

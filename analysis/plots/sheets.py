@@ -26,10 +26,20 @@ from analysis.records.distributions import Distribution
 PANELS = 12
 COLUMNS = 4
 DPI = 100
-# In inches.
-CELL, LEFT, RIGHT, BELOW, ABOVE, LOWER = (3.55, 3.0), 0.74, 0.14, 0.54, 0.08, 0.62
-STAMP, LEGEND_ROW, TICK, GAP = 0.42, 0.25, 0.05, 0.04
-ENTRY, LETTER = 0.52, 0.1  # the width of a legend's entry without its label, and of a letter
+# All lengths are in inches. A cell holds a panel and the margins around its frame.
+CELL_WIDTH = 3.55
+CELL_HEIGHT = 3.0
+LEFT_MARGIN = 0.74
+RIGHT_MARGIN = 0.14
+BOTTOM_MARGIN = 0.54
+TOP_MARGIN = 0.08
+LOWER_PLOT_HEIGHT = 0.62
+STAMP_HEIGHT = 0.42
+LEGEND_ROW_HEIGHT = 0.25
+ENTRY_WIDTH = 0.52  # of a legend's entry without its label
+LETTER_WIDTH = 0.1
+TICK_LENGTH = 0.05
+LABEL_GAP = 0.04
 SMALL: Any = {"font.size": 11.5, "hatch.linewidth": 0.6}
 
 
@@ -40,6 +50,15 @@ class Horizontal(NamedTuple):
     low: float
     high: float
     integer: bool = False
+
+
+class Stroke(NamedTuple):
+    """A straight piece of a frame, or a tick."""
+
+    x0: float
+    y0: float
+    x1: float
+    y1: float
 
 
 class Sheet:
@@ -54,27 +73,37 @@ class Sheet:
     """
 
     def __init__(self, n_panels: int, entries: Sequence[Artist], title: str, style: Style, data: bool) -> None:
-        self.columns = min(COLUMNS, max(2, n_panels))
-        self.rows = math.ceil(n_panels / self.columns)
+        self.n_columns = min(COLUMNS, max(2, n_panels))
+        self.n_rows = math.ceil(n_panels / self.n_columns)
+        width = self.n_columns * CELL_WIDTH
+
         labels = [str(entry.get_label()) for entry in entries]
-        fits_one_row = sum(ENTRY + LETTER * len(label) for label in labels) < self.columns * CELL[0] - LEFT
-        in_a_row = len(labels) if fits_one_row else 2 * self.columns
-        top = self.rows * CELL[1] + LEGEND_ROW * (1 + math.ceil(len(labels) / in_a_row)) + 0.12
-        width, height = self.columns * CELL[0], top + STAMP
+        legend_width = sum(ENTRY_WIDTH + LETTER_WIDTH * len(label) for label in labels)
+        fits_one_row = legend_width < width - LEFT_MARGIN
+        legend_columns = len(labels) if fits_one_row else 2 * self.n_columns
+        legend_rows = math.ceil(len(labels) / legend_columns)
+        title_top = self.n_rows * CELL_HEIGHT + LEGEND_ROW_HEIGHT * (1 + legend_rows) + 0.12
+        height = title_top + STAMP_HEIGHT
+
         self.figure = Figure(figsize=(width, height), dpi=DPI)
         self.inches = self.figure.dpi_scale_trans
-        header = self.figure.add_axes((LEFT / width, (top - 0.01) / height, 1 - (LEFT + RIGHT) / width, 0.01 / height))
+        # The stamp needs axes to stand above. These are invisible, and placed in shares of the figure.
+        left = LEFT_MARGIN / width
+        header_width = 1 - (LEFT_MARGIN + RIGHT_MARGIN) / width
+        header = self.figure.add_axes((left, (title_top - 0.01) / height, header_width, 0.01 / height))
         header.set_axis_off()
         style.stamp(header, data=data)
+
         mpl.rcParams.update(SMALL)
-        self._text(LEFT, top - 0.03, shorten(title, 70), "left", "top", "medium", weight="bold")
+        self._text(LEFT_MARGIN, title_top - 0.03, shorten(title, 70), "left", "top", "medium", weight="bold")
+        has_short_labels = max(map(len, labels)) <= 14
         self.figure.legend(
             entries,
             labels,
             loc="upper left",
-            bbox_to_anchor=(LEFT / width, (top - LEGEND_ROW) / height),
-            fontsize="medium" if fits_one_row or max(map(len, labels)) <= 14 else "x-small",
-            ncols=in_a_row,
+            bbox_to_anchor=(left, (title_top - LEGEND_ROW_HEIGHT) / height),
+            fontsize="medium" if fits_one_row or has_short_labels else "x-small",
+            ncols=legend_columns,
             borderaxespad=0,
             columnspacing=1.2,
             handlelength=1.4,
@@ -82,34 +111,58 @@ class Sheet:
 
     def panel(self, index: int, axis: Horizontal, plots: dict[str, Plot], note: str = "") -> None:
         """Draw one plot, or one with a smaller one beneath it. Each is given under the label of its y axis."""
-        row, column = divmod(index, self.columns)
-        left, right = column * CELL[0] + LEFT, (column + 1) * CELL[0] - RIGHT
-        bottom, top = (self.rows - 1 - row) * CELL[1] + BELOW, (self.rows - row) * CELL[1] - ABOVE
-        levels = [top, bottom] if len(plots) == 1 else [top, bottom + LOWER, bottom]
-        strokes = [((x, bottom), (x, top)) for x in (left, right)] + [((left, y), (right, y)) for y in levels]
-        for (label, plot), upper, lower in zip(plots.items(), levels, levels[1:], strict=False):
-            self._place(plot, axis, Bbox.from_extents(left, lower, right, upper))
-            size = "small" if upper == top else "x-small"
-            self._text(left - 0.5, (lower + upper) / 2, label, "right", "center", size, rotation=90)
-            for share, text in _y_ticks(plot).items():
-                if share > 0 or lower == bottom:  # or it would run into the plot beneath
-                    y = lower + share * (upper - lower)
-                    strokes.append(((left, y), (left + TICK, y)))
-                    self._text(left - GAP, y, text, "right", "center_baseline")
-        for share, text in _ticks(axis.low, axis.high, 5, axis.integer).items():
-            x = left + share * (right - left)
-            strokes.append(((x, bottom), (x, bottom + TICK)))
-            self._text(x, bottom - GAP, text, "center", "top")
-        self._text(right, bottom - 0.24, axis.label, "right", "top", "medium" if len(axis.label) < 32 else "small")
+        row, column = divmod(index, self.n_columns)
+        left = column * CELL_WIDTH + LEFT_MARGIN
+        right = (column + 1) * CELL_WIDTH - RIGHT_MARGIN
+        bottom = (self.n_rows - 1 - row) * CELL_HEIGHT + BOTTOM_MARGIN
+        top = (self.n_rows - row) * CELL_HEIGHT - TOP_MARGIN
+        borders = [top, bottom] if len(plots) == 1 else [top, bottom + LOWER_PLOT_HEIGHT, bottom]
+
+        strokes = [Stroke(x, bottom, x, top) for x in (left, right)]
+        strokes += [Stroke(left, y, right, y) for y in borders]
+        for position, (label, plot) in enumerate(plots.items()):
+            frame = Bbox.from_extents(left, borders[position + 1], right, borders[position])
+            self._place(plot, axis, frame)
+            size = "small" if position == 0 else "x-small"
+            self._text(left - 0.5, (frame.y0 + frame.y1) / 2, label, "right", "center", size, rotation=90)
+            strokes += self._label_y_ticks(plot, frame, is_lowest=position == len(plots) - 1)
+        strokes += self._label_x_axis(axis, left, right, bottom)
         if note:
             self._text(left + 0.11, top - 0.08, note, "left", "top")
-        xs, ys = np.transpose([point for stroke in strokes for point in (*stroke, (np.nan, np.nan))])
+
+        # One line holds the frame and all ticks. A NaN lifts the pen.
+        xs = np.ravel([(stroke.x0, stroke.x1, np.nan) for stroke in strokes])
+        ys = np.ravel([(stroke.y0, stroke.y1, np.nan) for stroke in strokes])
         self.figure.add_artist(Line2D(xs, ys, color="black", linewidth=0.8, transform=self.inches, zorder=2.5))
 
+    def _label_y_ticks(self, plot: Plot, frame: Bbox, is_lowest: bool) -> list[Stroke]:
+        """Write the labels of the ticks, and return the ticks."""
+        ticks = []
+        for share, text in _y_ticks(plot).items():
+            if share > 0 or is_lowest:  # or it would run into the plot beneath
+                y = frame.y0 + share * frame.height
+                ticks.append(Stroke(frame.x0, y, frame.x0 + TICK_LENGTH, y))
+                self._text(frame.x0 - LABEL_GAP, y, text, "right", "center_baseline")
+        return ticks
+
+    def _label_x_axis(self, axis: Horizontal, left: float, right: float, bottom: float) -> list[Stroke]:
+        """Write the labels of the ticks and of the axis, and return the ticks."""
+        ticks = []
+        for share, text in _linear_ticks(axis.low, axis.high, 5, axis.integer).items():
+            x = left + share * (right - left)
+            ticks.append(Stroke(x, bottom, x, bottom + TICK_LENGTH))
+            self._text(x, bottom - LABEL_GAP, text, "center", "top")
+        size = "medium" if len(axis.label) < 32 else "small"
+        self._text(right, bottom - 0.24, axis.label, "right", "top", size)
+        return ticks
+
     def _place(self, plot: Plot, axis: Horizontal, frame: Bbox) -> None:
+        """Add the plot's artists to the figure, with their coordinates mapped onto the frame."""
         low, high = np.log10(plot.ylim) if plot.log else plot.ylim
-        stretch = frame.width / (axis.high - axis.low), frame.height / (high - low)
-        transform = Affine2D().translate(-axis.low, -low).scale(*stretch).translate(frame.x0, frame.y0) + self.inches
+        to_inches = Affine2D().translate(-axis.low, -low)
+        to_inches.scale(frame.width / (axis.high - axis.low), frame.height / (high - low))
+        to_inches.translate(frame.x0, frame.y0)
+        transform = to_inches + self.inches
         if plot.log:
             transform = blended_transform_factory(IdentityTransform(), LogTransform(10)) + transform
         clip = TransformedBbox(frame, self.inches)
@@ -119,24 +172,42 @@ class Sheet:
             self.figure.add_artist(artist)
 
     def _text(self, x: float, y: float, text: str, ha: str, va: str, size: str = "small", **more: Any) -> None:
-        place: Any = {"horizontalalignment": ha, "verticalalignment": va, "transform": self.inches}
-        self.figure.add_artist(Text(x, y, text, fontsize=size, **place, **more))
+        self.figure.add_artist(Text(x, y, text, fontsize=size, ha=ha, va=va, transform=self.inches, **more))
 
 
-def _ticks(low: float, high: float, count: int, integer: bool = False) -> dict[float, str]:
-    """Labels that are short enough for a small panel, by their place as a share of the axis."""
-    ticks = MaxNLocator(count, steps=[1, 2, 2.5, 5, 10], integer=integer, min_n_ticks=1).tick_values(low, high)
-    unit, suffix = next((each for each in ((1e9, "G"), (1e6, "M"), (1e3, "k")) if high >= 10 * each[0]), (1, ""))
-    labels = {tick: f"{round(tick / unit, 9):z.5g}{suffix}" if tick else "0" for tick in ticks if low <= tick <= high}
-    return {(tick - low) / (high - low): with_minus(label) for tick, label in labels.items()}
+def _linear_ticks(low: float, high: float, count: int, integer: bool = False) -> dict[float, str]:
+    """Return labels that are short enough for a small panel, by their place as a share of the axis."""
+    locator = MaxNLocator(count, steps=[1, 2, 2.5, 5, 10], integer=integer, min_n_ticks=1)
+    unit, suffix = _unit_for(high)
+    labels = {}
+    for tick in locator.tick_values(low, high):
+        if low <= tick <= high:
+            label = f"{round(tick / unit, 9):z.5g}{suffix}" if tick else "0"
+            labels[(tick - low) / (high - low)] = with_minus(label)
+    return labels
+
+
+def _unit_for(largest: float) -> tuple[float, str]:
+    """Return the unit in which to write numbers up to this one, and its letter."""
+    for unit, suffix in (1e9, "G"), (1e6, "M"), (1e3, "k"):
+        if largest >= 10 * unit:
+            return unit, suffix
+    return 1, ""
 
 
 def _y_ticks(plot: Plot) -> dict[float, str]:
-    low, high = np.log10(plot.ylim) if plot.log else plot.ylim
+    """Return the labels of a plot's y axis, by their place as a share of it."""
     if plot.log:
-        exponents = range(math.floor(high), math.floor(low + 0.05 * (high - low)), -math.ceil((high - low) / 4))
-        return {(each - low) / (high - low): power_of_ten(each) for each in exponents}
-    return {(tick - low) / (high - low): f"{tick:g}" for tick in plot.ticks} if plot.ticks else _ticks(low, high, 4)
+        low, high = np.log10(plot.ylim)
+        step = math.ceil((high - low) / 4)
+        too_low = math.floor(low + 0.05 * (high - low))
+        labels: dict[float, str] = {power: power_of_ten(power) for power in range(math.floor(high), too_low, -step)}
+    elif plot.ticks:
+        low, high = plot.ylim
+        labels = {tick: f"{tick:g}" for tick in plot.ticks}
+    else:
+        return _linear_ticks(*plot.ylim, count=4)
+    return {(place - low) / (high - low): label for place, label in labels.items()}
 
 
 class Panel(NamedTuple):
@@ -149,30 +220,36 @@ class Panel(NamedTuple):
 
 @styled
 def distribution_sheet(panels: Sequence[Panel], title: str, style: Style) -> Figure:
-    """Data against the prediction in up to `PANELS` variables or channels.
-
-    Args:
-        panels: What each shows.
-        title: Says which events these are.
-        style: The labels and colours.
-    """
-    stacks = [Stack.of(shown.edges, shown.prediction(fitted), shown.data, style) for shown, _, fitted in panels]
+    """Draw data against the prediction in up to `PANELS` variables or channels. `title` says which events they hold."""
+    stacks = [Stack.of_distribution(panel.shown, panel.fitted, style) for panel in panels]
     has_data = any(stack.data is not None for stack in stacks)
-    common = Look.of(stacks[0], style, size=0.7, factor=min(stack.magnification for stack in stacks))
-    contents = []
-    for (shown, *_), stack in zip(panels, stacks, strict=True):
-        look = common._replace(log=wants_log(shown, style))
-        main = stack_plot(stack, style, look)
-        for threshold in shown.thresholds:
-            line = Line2D([threshold] * 2, main.below_note, color="black", linestyle="--", linewidth=1.1, label="Cut")
-            main.artists.append(line)
-            main.entries.append(line)
-        lower = {stack.ratio_label: ratio_plot(stack, look)} if has_data else {}
-        contents.append({events_per_bin(shown, style): main} | lower)
-    entries = {entry.get_label(): entry for plots in contents for plot in plots.values() for entry in plot.entries}
-    legend = sorted(entries.values(), key=lambda entry: entry.get_label() != "Data")
-    sheet = Sheet(len(panels), legend, title, style, any(stack.shows_data for stack in stacks))
-    for index, ((shown, note, _), plots) in enumerate(zip(panels, contents, strict=True)):
+    # The panels share one legend, and so the order of the processes and the factor on the signal.
+    magnification = min(stack.magnification for stack in stacks)
+    common_look = Look.of(stacks[0], style, size=0.7, factor=magnification)
+
+    plots_of_panels = []
+    entries: dict[object, Artist] = {}
+    for panel, stack in zip(panels, stacks, strict=True):
+        look = common_look._replace(log=wants_log(panel.shown, style))
+        upper = stack_plot(stack, style, look)
+        _mark_cuts(upper, panel.shown.thresholds)
+        plots = {events_per_bin(panel.shown, style): upper}
+        if has_data:
+            plots[stack.ratio_label] = ratio_plot(stack, look)
+        plots_of_panels.append(plots)
+        for plot in plots.values():
+            entries |= {entry.get_label(): entry for entry in plot.entries}
+
+    data_first = sorted(entries.values(), key=lambda entry: entry.get_label() != "Data")
+    sheet = Sheet(len(panels), data_first, title, style, any(stack.shows_data for stack in stacks))
+    for index, (shown, note, _) in enumerate(panels):
         axis = Horizontal(style.title(shown.name), shown.edges[0], shown.edges[-1], has_whole_numbers(shown))
-        sheet.panel(index, axis, plots, style.title(note, 36))
+        sheet.panel(index, axis, plots_of_panels[index], style.title(note, 36))
     return sheet.figure
+
+
+def _mark_cuts(plot: Plot, thresholds: Sequence[float]) -> None:
+    for x in thresholds:
+        line = Line2D([x, x], plot.below_note, color="black", linestyle="--", linewidth=1.1, label="Cut")
+        plot.artists.append(line)
+        plot.entries.append(line)

@@ -14,9 +14,9 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import gammaincinv, ndtr
 
 from analysis.plots.style import Style, log_ticks
-from analysis.records.distributions import Predicted
+from analysis.records.distributions import Distribution, Predicted
 
-DECADES = 7
+DECADES = 7  # the most that a logarithmic axis spans below its highest value
 MANY_BINS = 100
 HEADROOM = 0.16  # the share of the height that stays free for a note
 # A PDF ignores the transparency of a hatch.
@@ -36,11 +36,19 @@ class Stack(NamedTuple):
 
     @classmethod
     def of(cls, edges: ArrayLike, predicted: Predicted, data: list[float | None] | None, style: Style) -> "Stack":
-        """The yields keep their signs, as in the fit."""
+        """Return the stack of a prediction. The yields keep their signs, as in the fit."""
         stacked = {name: np.array(values, float) for name, values in predicted.yields.items()}
-        lines = {name: stacked.pop(name) for name in style.signals if not predicted.includes_signal}
+        lines = {}
+        if not predicted.includes_signal:
+            for name in style.signals:
+                lines[name] = stacked.pop(name)
         counts = None if data is None else np.array(data, float)
         return cls(np.asarray(edges, float), stacked, lines, np.array(predicted.error), counts)
+
+    @classmethod
+    def of_distribution(cls, shown: Distribution, fitted: bool, style: Style) -> "Stack":
+        """Return the stack of a distribution before the fit, or with `fitted` after it."""
+        return cls.of(shown.edges, shown.prediction(fitted), shown.data, style)
 
     @property
     def total(self) -> NDArray:
@@ -59,13 +67,18 @@ class Stack(NamedTuple):
         """A power of ten that lifts the signal to just below the background."""
         signal = max((np.abs(line).max() for line in self.lines.values()), default=0)
         background = self.total.max()
-        return 10 ** int(np.clip(np.log10(background / signal / 2), 0, 9)) if signal > 0 and background > 0 else 1
+        if signal <= 0 or background <= 0:
+            return 1
+        decades = np.log10(background / signal / 2)
+        return 10 ** int(np.clip(decades, 0, 9))
 
     def take(self, bins: slice) -> "Stack":
-        """Some bins in a row."""
-        stacked, lines = ({name: each[bins] for name, each in part.items()} for part in (self.stacked, self.lines))
+        """Return the stack in some neighbouring bins."""
+        edges = self.edges[bins.start : bins.stop + 1]
+        stacked = {name: values[bins] for name, values in self.stacked.items()}
+        lines = {name: values[bins] for name, values in self.lines.items()}
         data = None if self.data is None else self.data[bins]
-        return Stack(self.edges[bins.start : bins.stop + 1], stacked, lines, self.error[bins], data)
+        return Stack(edges, stacked, lines, self.error[bins], data)
 
 
 class Look(NamedTuple):
@@ -79,7 +92,7 @@ class Look(NamedTuple):
 
     @classmethod
     def of(cls, stack: Stack, style: Style, **choices: Any) -> "Look":
-        """Small backgrounds lie at the bottom, where a logarithmic axis shows them, and signals on top."""
+        """Return a look with small backgrounds at the bottom, where a log axis shows them, and signals on top."""
         order = sorted(stack.stacked, key=lambda name: (name in style.signals, stack.stacked[name].sum()))
         return cls(order, stack.magnification)._replace(**choices)
 
@@ -101,10 +114,12 @@ class Plot:
     def below_note(self) -> tuple[float, float]:
         """The range without the room that is left for a note."""
         low, high = self.ylim
-        return low, low * (high / low) ** (1 - HEADROOM) if self.log else high - HEADROOM * (high - low)
+        if self.log:
+            return low, low * (high / low) ** (1 - HEADROOM)
+        return low, high - HEADROOM * (high - low)
 
     def draw_on(self, axes: Axes) -> list[Artist]:
-        """Gives the entries of the legend."""
+        """Draw the plot on matplotlib's axes, and return the entries of the legend."""
         axes.set_ylim(self.ylim)
         if self.log:
             axes.set_yscale("log")
@@ -117,38 +132,50 @@ class Plot:
 
 
 def stack_plot(stack: Stack, style: Style, look: Look) -> Plot:
-    """Draw the processes, their band and the data. Negative yields are taken off the top of the positive ones."""
-    edges, total = stack.edges, stack.total
+    """Return the processes, their band and the data. Negative yields are taken off the top of the positive ones."""
+    edges = stack.edges
+    total = stack.total
     tops = np.cumsum([stack.stacked[name].clip(0) for name in look.order], axis=0)
+    artists: list[Artist] = []
     # Each is filled down to zero and covered by the next, which leaves no seam between them.
-    entries: list[Artist] = [
-        area(edges, 0, top, facecolor=style.colors[name], linewidth=0, label=style.label(name))
-        for name, top in zip(look.order[::-1], tops[::-1], strict=True)
-    ]
-    artists = [*entries]
-    if negative_parts := _negative_parts(stack, tops[-1], style, look):
+    for name, top in zip(look.order[::-1], tops[::-1], strict=True):
+        artists.append(area(edges, 0, top, facecolor=style.colors[name], linewidth=0, label=style.label(name)))
+    entries = list(artists)
+
+    negative_parts = _negative_parts(stack, tops[-1], style, look)
+    if negative_parts:
         artists += negative_parts
         entries += [Patch(edgecolor="black", label="Negative yield", **TAKEN_AWAY), negative_parts[-1]]
-    entries.append(area(edges, total - stack.error, total + stack.error, label=look.band, **BAND))
-    artists.append(entries[-1])
+    band = area(edges, total - stack.error, total + stack.error, label=look.band, **BAND)
+    artists.append(band)
+    entries.append(band)
 
-    heights = [tops[-1], total if look.log else total + stack.error, total]
+    must_show = [tops[-1], total]  # a linear axis also makes room for the errors
+    if not look.log:
+        must_show.append(total + stack.error)
+    halo_width = look.size * (4 if len(edges) < MANY_BINS else 3)
     for name, values in stack.lines.items():
         magnified = look.factor * values
-        heights.append(np.abs(magnified) if look.log else magnified)
-        halo = steps(edges, heights[-1], color="white", linewidth=look.size * (4 if len(edges) < MANY_BINS else 3))
+        heights = np.abs(magnified) if look.log else magnified
+        halo = steps(edges, heights, color="white", linewidth=halo_width)
         lines = _signal_lines(edges, magnified, name, style, look)
-        entries += lines
         artists += [halo, *lines]
+        entries += lines
+        must_show.append(heights)
     if stack.data is not None and stack.shows_data:
-        heights.append(stack.data + np.sqrt(stack.data) * (not look.log))
-        artists += _points(edges, stack.data, 1.0, look.size)
-        entries.insert(0, artists[-1])
+        bars, dots = _data_points(edges, stack.data, 1.0, look.size)
+        artists += [bars, dots]
+        entries.insert(0, dots)
+        must_show.append(stack.data if look.log else stack.data + np.sqrt(stack.data))
 
-    lowest, highest = float(np.nanmin(heights)), float(np.nanmax(heights))
+    lowest = float(np.nanmin(must_show))
+    highest = float(np.nanmax(must_show))
+    if highest <= 0:
+        highest = 1.0
     if lowest < 0 and not look.log:
         artists.append(Line2D(edges[[0, -1]], [0, 0], color="black", linewidth=0.8))
-    return Plot(_range(total, lowest, highest if highest > 0 else 1.0, look.log), artists, entries, look.log)
+    ylim = _log_range(total, highest) if look.log else _linear_range(lowest, highest)
+    return Plot(ylim, artists, entries, look.log)
 
 
 def _negative_parts(stack: Stack, top: NDArray, style: Style, look: Look) -> list[Artist]:
@@ -167,8 +194,10 @@ def _negative_parts(stack: Stack, top: NDArray, style: Style, look: Look) -> lis
 
 
 def _signal_lines(edges: NDArray, values: NDArray, name: str, style: Style, look: Look) -> list[Line2D]:
-    """A logarithmic axis has no room below zero, so there a dotted line gives the size of the negative bins."""
-    label = style.label(name) + (f" × {look.factor:,}" if look.factor > 1 else "")
+    """Return a signal's line. A log axis has no room below zero, so there a dotted line shows the negative bins."""
+    label = style.label(name)
+    if look.factor > 1:
+        label += f" × {look.factor:,}"
     options: Any = {"color": style.colors[name], "linewidth": 1.8 * look.size}
     if not look.log or values.min() >= 0:
         return [steps(edges, values, label=label, **options)]
@@ -179,73 +208,103 @@ def _signal_lines(edges: NDArray, values: NDArray, name: str, style: Style, look
 
 
 def ratio_plot(stack: Stack, look: Look, must_show: float = 1.0) -> Plot:
-    """The data over the stack, with the blinded bins shaded. The range reaches the ratio `must_show`."""
-    edges, total = stack.edges, np.where(stack.total > 0, stack.total, np.nan)
-    band, data = np.nan_to_num(stack.error / total), np.full(len(total), np.nan) if stack.data is None else stack.data
+    """Return the data over the stack, with the blinded bins shaded. The range reaches the ratio `must_show`."""
+    edges = stack.edges
+    total = np.where(stack.total > 0, stack.total, np.nan)
+    data = np.full(len(total), np.nan) if stack.data is None else stack.data
     ratio = np.nan_to_num(data / total, nan=1.0)
-    wanted = max(np.abs(ratio - 1)[data > 0].max(initial=abs(must_show - 1)), np.median(band))
-    reach = next((reach for reach in (0.25, 0.5) if wanted < 1.4 * reach), 1.0)
-    low, high, ticks = 1 - 1.5 * reach, 1 + 1.5 * reach, [1 - reach, 1, 1 + reach]
+    band = np.nan_to_num(stack.error / total)
+
+    largest_deviation = np.abs(ratio - 1)[data > 0].max(initial=abs(must_show - 1))
+    reach = _ratio_reach(max(largest_deviation, np.median(band)))
+    low = 1 - 1.5 * reach
+    high = 1 + 1.5 * reach
+    ticks = [1 - reach, 1, 1 + reach]
     if must_show > high:
-        low, high, ticks = 0, 1.2 * must_show, [1, int(must_show)]
-    plot = Plot((low, high), [area(edges, 1 - band, 1 + band, **BAND)], ticks=ticks)
-    plot.artists += [
+        low = 0
+        high = 1.2 * must_show
+        ticks = [1, int(must_show)]
+
+    artists: list[Artist] = [
+        area(edges, 1 - band, 1 + band, **BAND),
         Line2D(edges[[0, -1]], [1, 1], color="grey", linewidth=0.8),
-        *_points(edges, data, total, look.size),
+        *_data_points(edges, data, total, look.size),
     ]
     # A point beyond the range must not vanish: it is the one that matters.
-    for marker, share, is_beyond in (("^", 0.95, ratio > high), ("v", 0.05, ratio < low)):
-        if len(beyond := centres(edges)[is_beyond]):
-            height = np.full(len(beyond), low + share * (high - low))
-            plot.artists.append(Line2D(beyond, height, marker=marker, linestyle="", color="black", ms=5 * look.size))
+    for marker, share_of_height, is_beyond in ("^", 0.95, ratio > high), ("v", 0.05, ratio < low):
+        if is_beyond.any():
+            x = centres(edges)[is_beyond]
+            y = np.full(len(x), low + share_of_height * (high - low))
+            artists.append(Line2D(x, y, marker=marker, linestyle="", color="black", ms=5 * look.size))
+
+    entries: list[Artist] = []
     if stack.data is not None and np.isnan(data).any():
         top = np.where(np.isnan(data), high, low)
-        plot.entries.append(area(edges, low, top, facecolor=BLINDED, linewidth=0, zorder=0, label="Blinded"))
-        plot.artists += plot.entries
-    return plot
+        entries.append(area(edges, low, top, facecolor=BLINDED, linewidth=0, zorder=0, label="Blinded"))
+    return Plot((low, high), artists + entries, entries, ticks=ticks)
+
+
+def _ratio_reach(deviation: float) -> float:
+    """Return how far from 1 the outer ticks of a ratio stand, so that this deviation lies within the frame."""
+    for reach in (0.25, 0.5):
+        if deviation < 1.4 * reach:
+            return reach
+    return 1.0
 
 
 def area(edges: NDArray, low: ArrayLike, high: ArrayLike, **options: Any) -> PolyCollection:
-    """The area between two histograms; several times faster than matplotlib's `stairs`."""
-    bottom, top = (_corners(edges, np.broadcast_to(each, len(edges) - 1)) for each in (low, high))
+    """Return the area between two histograms. It is several times faster than matplotlib's `stairs`."""
+    bottom = _corners(edges, low)
+    top = _corners(edges, high)
     return PolyCollection([np.concatenate([top, bottom[::-1]])], **options)
 
 
 def steps(edges: NDArray, values: NDArray, **options: Any) -> Line2D:
-    """The outline of a histogram."""
+    """Return the outline of a histogram."""
     return Line2D(edges, np.append(values, values[-1]), drawstyle="steps-post", **options)
 
 
 def _levels(edges: NDArray, values: NDArray, **options: Any) -> Line2D:
-    """A horizontal stroke across each bin whose value is not NaN."""
+    """Return a horizontal stroke across each bin whose value is not NaN."""
     pen_up = np.full(len(values), np.nan)
     x = np.column_stack([edges[:-1], edges[1:], pen_up])
     return Line2D(x.ravel(), values.repeat(3), solid_capstyle="butt", **options)
 
 
 def centres(edges: NDArray) -> NDArray:
+    """Return the middle of each bin."""
     return (edges[1:] + edges[:-1]) / 2
 
 
-def _corners(edges: NDArray, values: NDArray) -> NDArray:
-    return np.column_stack([edges.repeat(2)[1:-1], values.repeat(2)])
+def _corners(edges: NDArray, values: ArrayLike) -> NDArray:
+    """Return x and y of the two upper corners of each bin."""
+    heights = np.broadcast_to(values, len(edges) - 1)
+    return np.column_stack([edges.repeat(2)[1:-1], heights.repeat(2)])
 
 
-def _points(edges: NDArray, counts: NDArray, divisor: ArrayLike, size: float) -> list[Line2D]:
-    """Garwood's 68% intervals and the dots. An empty bin has no bar, which over a small prediction fills the panel."""
-    low, high = gammaincinv(counts, ndtr(-1)) / divisor, gammaincinv(counts + 1, ndtr(1)) / divisor
-    ends = np.column_stack([low, high, np.full(len(counts), np.nan)])[counts > 0]
-    size *= float(np.clip(40 / np.sqrt(len(counts)), 1.6, 5))
-    x, look = centres(edges), dict[str, Any](color="black", zorder=3)
-    return [
-        Line2D(x[counts > 0].repeat(3), ends.ravel(), linewidth=size / 4.5, solid_capstyle="butt", **look),
-        Line2D(x, counts / divisor, marker="o", linestyle="", ms=size, mew=0, label="Data", **look),
-    ]
+def _data_points(edges: NDArray, counts: NDArray, divisor: ArrayLike, size: float) -> tuple[Line2D, Line2D]:
+    """Return the error bars and the dots. An empty bin has no bar, which over a small prediction fills the panel."""
+    # Garwood's 68% interval, from the quantiles of the gamma distribution.
+    low = gammaincinv(counts, ndtr(-1)) / divisor
+    high = gammaincinv(counts + 1, ndtr(1)) / divisor
+    pen_up = np.full(len(counts), np.nan)
+    has_bar = counts > 0
+    x = centres(edges)
+    bar_x = x[has_bar].repeat(3)
+    bar_y = np.column_stack([low, high, pen_up])[has_bar].ravel()
+
+    size *= float(np.clip(40 / np.sqrt(len(counts)), 1.6, 5))  # the more bins, the smaller the dots
+    bars = Line2D(bar_x, bar_y, color="black", linewidth=size / 4.5, solid_capstyle="butt", zorder=3)
+    dots = Line2D(x, counts / divisor, color="black", marker="o", linestyle="", ms=size, mew=0, label="Data", zorder=3)
+    return bars, dots
 
 
-def _range(total: NDArray, lowest: float, high: float, log: bool) -> tuple[float, float]:
-    if not log:
-        low = 1.1 * min(lowest, 0)
-        return low, low + (high - low) / (1 - HEADROOM)
-    low = float(np.clip(total[total > 0].min(initial=high) / 30, high / 10**DECADES, high / 300))
-    return low, low * (high / low) ** (1 / (1 - HEADROOM))
+def _linear_range(lowest: float, highest: float) -> tuple[float, float]:
+    low = 1.1 * min(lowest, 0)
+    return low, low + (highest - low) / (1 - HEADROOM)
+
+
+def _log_range(total: NDArray, highest: float) -> tuple[float, float]:
+    smallest = total[total > 0].min(initial=highest)
+    low = float(np.clip(smallest / 30, highest / 10**DECADES, highest / 300))
+    return low, low * (highest / low) ** (1 / (1 - HEADROOM))

@@ -20,14 +20,15 @@ from analysis.support.text import counted
 
 BIN_LABEL = "Bin, in order of signal yield"
 MC_ONLY = "MC statistics"
-FEW_BINS, SPIKE = 5, 4
+FEW_BINS = 5
+SPIKE = 4  # a bin that is so many times higher than any other
 
 
 @styled
 def distribution(
     shown: Distribution, style: Style, where: str = "", fitted: bool = False, log: bool | None = None
 ) -> Figure:
-    """Data against the prediction in one variable.
+    """Draw data against the prediction in one variable.
 
     Args:
         shown: From distributions.json, or a channel of yields.json.
@@ -36,10 +37,12 @@ def distribution(
         fitted: Whether to draw the prediction after the fit.
         log: Whether the axis of the events is logarithmic; by default, `wants_log` decides.
     """
-    stack = Stack.of(shown.edges, shown.prediction(fitted), shown.data, style)
-    look = Look.of(stack, style, log=wants_log(shown, style) if log is None else log)
+    stack = Stack.of_distribution(shown, fitted, style)
+    if log is None:
+        log = wants_log(shown, style)
+    look = Look.of(stack, style, log=log)
     figure, panels = _figure(stack, style, look, width=7.0)
-    note(panels[0], shorten(where, 26), stage(shown, fitted))
+    note(panels[0], shorten(where, 26), fit_note(shown, fitted))
     panels[-1].set_xlabel(style.title(shown.name))
     panels[0].set_ylabel(events_per_bin(shown, style))
     if has_whole_numbers(shown):
@@ -48,69 +51,89 @@ def distribution(
 
 
 def wants_log(shown: Distribution, style: Style) -> bool:
-    """On request, for learned bins, and where one bin would flatten all others, as that of absent objects does."""
-    heights = np.sort(np.sum(list(shown.before.yields.values()), axis=0))
-    has_spike = len(heights) > FEW_BINS and heights[-1] > SPIKE * heights[-2] > 0
-    return bool(shown.name in (*style.plots.log, BIN_LABEL) or has_spike)
+    """Return whether the events need a log axis: on request, for learned bins, or if one bin would flatten the rest."""
+    if shown.name in style.plots.log or shown.name == BIN_LABEL:
+        return True
+    total = np.sum(list(shown.before.yields.values()), axis=0)
+    if len(total) <= FEW_BINS:
+        return False
+    second_highest, highest = np.sort(total)[-2:]
+    return bool(highest > SPIKE * second_highest > 0)
 
 
 def has_whole_numbers(shown: Distribution) -> bool:
+    """Return whether every bin has a width of 1."""
     return bool(np.all(np.diff(shown.edges) == 1))
 
 
-def stage(shown: Distribution, fitted: bool) -> str:
-    """Which prediction a figure shows; nothing where there is only one."""
-    if not (shown.after and fitted):
-        return "before the fit" if shown.after else ""
-    mu = shown.after.mu
-    return "after the bkg. fit" if mu is None else f"after the fit, μ = {round(mu, 3):.3g}"
+def fit_note(shown: Distribution, fitted: bool) -> str:
+    """Return words that say which prediction a figure shows, or none if there is only one."""
+    if not shown.after:
+        return ""
+    if not fitted:
+        return "before the fit"
+    if shown.after.mu is None:
+        return "after the bkg. fit"
+    return f"after the fit, μ = {round(shown.after.mu, 3):.3g}"
 
 
 def events_per_bin(shown: Distribution, style: Style) -> str:
-    widths, (_, unit) = np.diff(shown.edges), split_unit(style.labels.get(shown.name, ""))
-    return f"Events / {widths[0]:.4g} {unit}" if unit and np.allclose(widths, widths[0]) else "Events / bin"
+    """Return the title of the y axis, with the width of a bin if all have the same."""
+    widths = np.diff(shown.edges)
+    _, unit = split_unit(style.labels.get(shown.name, ""))
+    if unit and np.allclose(widths, widths[0]):
+        return f"Events / {widths[0]:.4g} {unit}"
+    return "Events / bin"
 
 
 @styled
 def ranked_bins(ranked: Distribution, style: Style) -> Figure:
-    """The bins of all signal regions joined by S / B, with the signal on top: as fitted, or else as predicted."""
-    predicted, words = ranked.prediction(fitted=True), stage(ranked, fitted=True)
+    """Draw the bins of all signal regions joined by S / B, with the signal on top: as fitted, or else as predicted."""
+    predicted = ranked.prediction(fitted=True)
+    words = fit_note(ranked, fitted=True)
     if predicted.mu is None:
         words = joined(words, "signal at μ = 1")
     elif round(predicted.mu, 3) == 0:  # it would be invisible
         signals = {name: ranked.before.yields[name] for name in style.signals}
-        predicted, words = replace(predicted, yields=predicted.yields | signals), "μ = 0 fitted, signal drawn at μ = 1"
+        predicted = replace(predicted, yields=predicted.yields | signals)
+        words = "μ = 0 fitted, signal drawn at μ = 1"
+    # With any mu, the signal is stacked and not drawn as a line.
     stack = Stack.of(ranked.edges, replace(predicted, mu=1.0), ranked.data, style)
-    background = stack._replace(stacked={k: each for k, each in stack.stacked.items() if k not in style.signals})
-    excess = np.divide(stack.total, background.total, out=np.ones(len(stack.error)), where=background.total > 0)
+    backgrounds = {name: values for name, values in stack.stacked.items() if name not in style.signals}
+    background = stack._replace(stacked=backgrounds)
+    ratio = np.divide(stack.total, background.total, out=np.ones(len(stack.error)), where=background.total > 0)
+    furthest_from_one = ratio[np.abs(ratio - 1).argmax()]
+
     look = Look.of(stack, style)
-    figure, (axes, lower) = _panels(1, stack, style, width=7.0)
-    furthest = excess[np.abs(excess - 1).argmax()]
-    handles = stack_plot(stack, style, look).draw_on(axes) + ratio_plot(background, look, furthest).draw_on(lower)
-    handles.append(
-        lower.add_artist(steps(stack.edges, excess, color=style.colors[style.signals[0]], label="(S + B) / B"))
-    )
+    figure, (upper, lower) = _panels(1, stack, style, width=7.0)
+    handles = stack_plot(stack, style, look).draw_on(upper)
+    handles += ratio_plot(background, look, furthest_from_one).draw_on(lower)
+    ratio_line = steps(stack.edges, ratio, color=style.colors[style.signals[0]], label="(S + B) / B")
+    handles.append(lower.add_artist(ratio_line))
+
     lower.set_ylabel("Data / bkg." if stack.shows_data else "Ratio", loc="center", size="x-small")
     sign = "\N{MINUS SIGN}" if ranked.name == RANKED_NEGATIVE else ""
     lower.set_xlabel(f"log₁₀({sign}S / B) of the bin")
-    note(axes, words)
-    figure.align_ylabels([axes, lower])
+    note(upper, words)
+    figure.align_ylabels([upper, lower])
     side_legend(figure, handles)
     return figure
 
 
 @styled
 def score_stack(performance: PerformanceRecord, index: int, style: Style, full: Distribution | None = None) -> Figure:
-    """The events whose highest score is that of class `index`. `full` has the same bins with all uncertainties."""
-    stacks, name = performance.stacks, style.label(performance.classes[index])
-    size = len(stacks.edges) - 1
+    """Draw the events whose highest score is that of class `index`. `full` has the same bins with all uncertainties."""
     if full:
         stack = Stack.of(full.edges, full.before, full.data, style)
+        look = Look.of(stack, style)
     else:
-        stack = _before_fit(stacks, style).take(slice(index * size, (index + 1) * size))
-        stack = stack._replace(edges=np.array(stacks.edges))
-    look = Look.of(stack, style) if full else Look.of(stack, style, band=MC_ONLY)
+        edges = np.array(performance.stacks.edges)
+        n_bins = len(edges) - 1
+        bins_of_class = slice(index * n_bins, (index + 1) * n_bins)
+        stack = _before_fit(performance.stacks, style).take(bins_of_class)._replace(edges=edges)
+        look = Look.of(stack, style, band=MC_ONLY)
     figure, panels = _figure(stack, style, look, width=6.6)
+    name = style.label(performance.classes[index])
     note(panels[0], f"Highest score: {name}")
     panels[-1].set_xlabel(f"{name} score")
     return figure
@@ -120,61 +143,86 @@ def score_stack(performance: PerformanceRecord, index: int, style: Style, full: 
 def bin_stack(
     channel: ChannelYields, style: Style, name: str = "", top: int | None = None, error: list[float] | None = None
 ) -> Figure:
-    """The bins of one channel, or the `top` ones with the most signal, above their S/√B.
+    """Draw the bins of one channel, or the `top` ones with the most signal, above their S/√B.
 
     `error` is each bin's whole uncertainty; without it, the band shows the MC statistics.
     """
-    stack, n_bins = _before_fit(channel, style), len(channel.centres)
-    bins = slice(max(0, n_bins - (top or n_bins)), n_bins)
-    stack = (stack if error is None else stack._replace(error=np.array(error))).take(bins)
-    look = Look.of(stack, style, band=MC_ONLY) if error is None else Look.of(stack, style)
+    n_bins = len(channel.centres)
+    n_shown = min(top, n_bins) if top else n_bins
+    bins = slice(n_bins - n_shown, n_bins)
+    stack = _before_fit(channel, style).take(bins)
+    look = Look.of(stack, style)
+    if error is None:
+        look = look._replace(band=MC_ONLY)
+    else:
+        stack = stack._replace(error=np.array(error)[bins])
     figure, panels = _figure(stack, style, look, width=7.8, extra_panels=1)
-    sensitivity = signal_and_sensitivity(channel, style)[1][bins]
-    panels[-1].add_artist(area(stack.edges, 0, sensitivity, facecolor=style.colors[style.signals[0]], linewidth=0))
-    low, high = 1.25 * sensitivity.min(initial=0), 1.25 * sensitivity.max(initial=0)
-    panels[-1].set_ylim(low, high if high > low else 1)
-    panels[-1].set_ylabel("S / √B", loc="center", size="small")
-    panels[-1].yaxis.set_major_locator(MaxNLocator(3, prune="upper"))
-    count = f"{len(sensitivity)} of {n_bins} bins" if bins.start else counted(n_bins, "bin")
+    count = f"{n_shown} of {n_bins} bins" if n_shown < n_bins else counted(n_bins, "bin")
     note(panels[0], count, shorten(name, 30))
+
+    _, sensitivity = signal_and_sensitivity(channel, style)
+    _draw_sensitivity(panels[-1], stack.edges, sensitivity[bins], style.colors[style.signals[0]])
     panels[-1].set_xlabel(BIN_LABEL)
     integer_ticks(panels[-1])
     return figure
 
 
+def _draw_sensitivity(axes: Axes, edges: NDArray, sensitivity: NDArray, color: str) -> None:
+    axes.add_artist(area(edges, 0, sensitivity, facecolor=color, linewidth=0))
+    low = 1.25 * sensitivity.min(initial=0)
+    high = 1.25 * sensitivity.max(initial=0)
+    axes.set_ylim(low, high if high > low else 1)
+    axes.set_ylabel("S / √B", loc="center", size="small")
+    axes.yaxis.set_major_locator(MaxNLocator(3, prune="upper"))
+
+
 def signal_and_sensitivity(channel: ChannelYields, style: Style) -> tuple[NDArray, NDArray]:
-    """Give S and S/√B of each bin, with their signs. A bin without background has no S/√B, and gets zero."""
+    """Return S and S/√B of each bin, with their signs. A bin without background has no S/√B, and gets zero."""
     yields = np.array(channel.yields, float)
     is_signal = np.isin(list(style.processes), style.signals)
-    signal, background = yields[is_signal].sum(0), yields[~is_signal].sum(0)
-    return signal, np.divide(signal, np.sqrt(background.clip(0)), out=np.zeros(len(signal)), where=background > 0)
+    signal = yields[is_signal].sum(axis=0)
+    background = yields[~is_signal].sum(axis=0)
+    has_background = background > 0
+    sensitivity = np.zeros(len(signal))
+    sensitivity[has_background] = signal[has_background] / np.sqrt(background[has_background])
+    return signal, sensitivity
 
 
 def _before_fit(sums: Sums, style: Style) -> Stack:
-    """In the bins' numbers, with the MC error."""
-    is_stacked = [style.plots.measurement or not each.signal for each in style.processes.values()]
-    error = np.sqrt(np.array(sums.variances)[is_stacked].sum(0)).tolist()
-    predicted = Predicted(dict(zip(style.processes, sums.yields, strict=True)), error, None, style.plots.measurement)
-    return Stack.of(np.arange(len(error) + 1) - 0.5, predicted, sums.data, style)
+    """Return the stack with its MC error, and with the bins at their numbers."""
+    is_measurement = style.plots.measurement
+    is_stacked = [is_measurement or not process.signal for process in style.processes.values()]
+    variance = np.array(sums.variances)[is_stacked].sum(axis=0)
+    yields = dict(zip(style.processes, sums.yields, strict=True))
+    predicted = Predicted(yields, np.sqrt(variance).tolist(), measurement=is_measurement)
+    edges = np.arange(len(variance) + 1) - 0.5
+    return Stack.of(edges, predicted, sums.data, style)
 
 
 def _figure(stack: Stack, style: Style, look: Look, width: float, extra_panels: int = 0) -> tuple[Figure, list[Axes]]:
-    figure, panels = _panels(stack.shows_data + extra_panels, stack, style, width)
+    """Return a figure and its panels: the stack, the ratio if any data show, and so many empty ones."""
+    n_ratio_panels = 1 if stack.shows_data else 0
+    figure, panels = _panels(n_ratio_panels + extra_panels, stack, style, width)
     handles = stack_plot(stack, style, look).draw_on(panels[0])
     if stack.shows_data:
         handles += ratio_plot(stack, look).draw_on(panels[1])
         panels[1].set_ylabel(stack.ratio_label, loc="center", size="x-small")
     figure.align_ylabels(panels)
-    side_legend(figure, handles, "Data are blinded" if stack.data is not None and not stack.shows_data else None)
+    is_all_blinded = stack.data is not None and not stack.shows_data
+    side_legend(figure, handles, "Data are blinded" if is_all_blinded else None)
     return figure, panels
 
 
 def _panels(n_lower: int, stack: Stack, style: Style, width: float) -> tuple[Figure, list[Axes]]:
-    edges, many = stack.edges, len(stack.edges) > MANY_BINS
-    figure = new_figure(width + 1.6 if many else width, 5.6 + 0.9 * n_lower)
-    margin = 0.01 * np.ptp(edges) if many else 0  # or the frame would hide the last bin, which has the most signal
-    grid = figure.subplots(1 + n_lower, sharex=True, squeeze=False, height_ratios=[3.6, *[1] * n_lower])
+    """Return a figure with a large empty panel above `n_lower` small ones, and those panels."""
+    margin = 0.0
+    if len(stack.edges) > MANY_BINS:
+        width += 1.6
+        margin = 0.01 * np.ptp(stack.edges)  # or the frame would hide the last bin, which has the most signal
+    figure = new_figure(width, 5.6 + 0.9 * n_lower)
+    grid = figure.subplots(1 + n_lower, sharex=True, squeeze=False, height_ratios=[3.6] + [1] * n_lower)
     panels = list(grid[:, 0])
-    panels[0].set(xlim=(edges[0] - margin, edges[-1] + margin), ylabel="Events / bin")
+    panels[0].set_xlim(stack.edges[0] - margin, stack.edges[-1] + margin)
+    panels[0].set_ylabel("Events / bin")
     style.stamp(panels[0], data=stack.shows_data)
     return figure, panels

@@ -15,13 +15,14 @@ CONTOURS: dict[float, tuple[str, Any]] = {0.6827: ("68% CL", "-"), 0.95: ("95% C
 
 @styled
 def strength_contours(pair: PairScan, style: Style, data: bool = False) -> Figure:
-    """The regions in which -2 ln(likelihood ratio) stays below the quantiles of chi-squared with two degrees."""
+    """Draw the regions in which -2 ln(likelihood ratio) stays below the quantiles of chi-squared with two degrees."""
     figure = new_figure(7.5, 6.8)
     axes = figure.subplots()
     q = np.ma.masked_invalid(np.array(pair.q, float).T)
     handles: list[Any] = []
     for probability, (label, dashes) in CONTOURS.items():
-        axes.contour(pair.x, pair.y, q, [-2 * np.log1p(-probability)], colors="black", linestyles=dashes)
+        quantile = -2 * np.log1p(-probability)
+        axes.contour(pair.x, pair.y, q, [quantile], colors="black", linestyles=dashes)
         handles.append(Line2D([], [], color="black", linestyle=dashes, label=label))
     best = with_minus(f"Best fit, correlation {pair.correlation:+.2f}")
     handles += axes.plot(pair.first.value, pair.second.value, "+", color="black", ms=16, mew=2, label=best, zorder=4)

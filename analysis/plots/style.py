@@ -7,7 +7,8 @@ import colorsys
 import functools
 import io
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import math
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ParamSpec, TypeVar
 
@@ -34,6 +35,7 @@ from analysis.records.report import FORMATS
 DPI = 130
 MAX_LABEL = 24
 MAX_TITLE = 40
+GOLDEN_ANGLE = 0.381966  # in turns; hues that follow one another by it stay far apart
 SIGNAL_COLORS = ("#e42536", "#000080", "#e000c0", "#00755e")
 # M. Petroff's sequence for colour-blind readers (arXiv:2107.02270) without its red, then lighter tones.
 COLORS = (
@@ -61,9 +63,11 @@ RC: Any = {key: value for key, value in mplhep.style.CMS.items() if not key.star
     "legend.handletextpad": 0.5,
     "legend.labelspacing": 0.3,
     "lines.linewidth": 1.8,
-    **{f"{axis}tick.major.size": 7 for axis in "xy"},
+    "xtick.major.size": 7,
+    "ytick.major.size": 7,
     "xtick.major.pad": 10,  # clear of the lowest label of the y axis
-    **{f"{axis}tick.minor.visible": False for axis in "xy"},  # they would take half of the drawing time
+    "xtick.minor.visible": False,  # they would take half of the drawing time
+    "ytick.minor.visible": False,
 }
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
@@ -86,42 +90,45 @@ class Style:
     invented: bool = False
 
     def in_era(self, era: str) -> "Style":
+        """Return the style for a figure that shows only this era."""
         return replace(self, luminosities={era: self.luminosities[era]})
 
     @property
     def luminosity(self) -> float | None:
-        """In 1/fb; None unless that of every era is known."""
+        """The total in 1/fb, or None unless that of every era is known."""
         known = [value for value in self.luminosities.values() if value]
         return sum(known) if known and len(known) == len(self.luminosities) else None
 
     @functools.cached_property
     def colors(self) -> dict[str, str]:
+        """The colour of each process: its own, or else the next one that no process has chosen."""
         chosen = {process.color.lower() for process in self.processes.values() if process.color}
-        signal, background = (
-            (color for color in itertools.chain(palette, _further_colors(lightness)) if color not in chosen)
-            for palette, lightness in ((SIGNAL_COLORS, 0.3), (COLORS, 0.65))
-        )
-        return {name: p.color or next(signal if p.signal else background) for name, p in self.processes.items()}
+        signal_colors = _spare_colors(SIGNAL_COLORS, 0.3, chosen)
+        background_colors = _spare_colors(COLORS, 0.65, chosen)
+        colors = {}
+        for name, process in self.processes.items():
+            colors[name] = process.color or next(signal_colors if process.signal else background_colors)
+        return colors
 
     @property
     def signals(self) -> list[str]:
         return [name for name, process in self.processes.items() if process.signal]
 
     def label(self, name: str) -> str:
-        """Of a process, or of a class that may be named after one."""
-        return self._labelled(name, self.processes[name].label if name in self.processes else None, MAX_LABEL)
+        """Return the label of a process, or of a class that may be named after one."""
+        label = self.processes[name].label if name in self.processes else None
+        return self._labelled(name, label, MAX_LABEL)
 
     def title(self, name: str, length: int = MAX_TITLE) -> str:
-        """Of a variable or a cut."""
+        """Return the title of a variable or a cut."""
         return self._labelled(name, self.labels.get(name), length)
 
     def _labelled(self, name: str, label: str | None, length: int) -> str:
         return label if label and is_tex(self.plots, label) else shorten(label or name, length)
 
     def class_colors(self, classes: Sequence[str]) -> list[str]:
-        """A class that is named after a process has its colour; the others get colours that no process has."""
-        palette = ("#000000", "#00b0a0", *COLORS)
-        spare = (each for each in itertools.chain(palette, _further_colors(0.45)) if each not in self.colors.values())
+        """Return a colour for each class: that of the process with its name, or else one that no process has."""
+        spare = _spare_colors(("#000000", "#00b0a0", *COLORS), 0.45, taken=self.colors.values())
         return [self.colors.get(name) or next(spare) for name in classes]
 
     def stamp(self, axes: Axes, right: Axes | None = None, data: bool = False) -> None:
@@ -134,36 +141,50 @@ class Style:
         if (self.invented or not data) and "simulation" not in status.lower():
             status = f"Simulation {status}".strip()
         if status:
-            anchor: Any = (name if self.plots.experiment else axes.transAxes, axes.transAxes)
-            x, gap = (1, 5) if self.plots.experiment else (0, 0)
-            size = min(14, 330 / len(status))  # a long one must not reach the luminosity
-            options: Any = {"textcoords": "offset points", "fontstyle": "italic", "fontsize": size}
-            axes.annotate(status, (x, 1), (gap, mpl.rcParams["axes.titlepad"]), xycoords=anchor, **options)
-        parts = [(self.luminosity, "fb⁻¹"), (self.plots.energy, "TeV")]
-        (right or axes).set_title(", ".join(f"{value:.4g} {unit}" for value, unit in parts if value), loc="right")
+            follows_name = bool(self.plots.experiment)
+            axes.annotate(
+                status,
+                xy=(1 if follows_name else 0, 1),
+                xycoords=(name if follows_name else axes.transAxes, axes.transAxes),
+                xytext=(5 if follows_name else 0, mpl.rcParams["axes.titlepad"]),
+                textcoords="offset points",
+                fontstyle="italic",
+                fontsize=min(14, 330 / len(status)),  # a long one must not reach the luminosity
+            )
+
+        conditions = []
+        if self.luminosity:
+            conditions.append(f"{self.luminosity:.4g} fb⁻¹")
+        if self.plots.energy:
+            conditions.append(f"{self.plots.energy:.4g} TeV")
+        (right or axes).set_title(", ".join(conditions), loc="right")
 
 
 def style_of(config: Analysis) -> Style:
-    """An analysis's processes, luminosities and labels.
-
-    Args:
-        config: The analysis.
-    """
+    """Return the style with an analysis's processes, luminosities and labels."""
     if config.plots.tex:
         _check_tex(config)
     luminosities = {name: era.luminosity for name, era in config.all_eras.items()}
     return Style(config.processes, config.plots, luminosities, labels_of(config), config.simulation is not None)
 
 
-def _further_colors(lightness: float) -> Iterator[str]:
-    """Without end, each a golden angle of hue from the last."""
-    return (to_hex(colorsys.hls_to_rgb(0.381966 * step % 1, lightness, 0.6)) for step in itertools.count(1))
+def _spare_colors(palette: Sequence[str], lightness: float, taken: Collection[str]) -> Iterator[str]:
+    """Yield the colours of the palette that are not taken, and then new ones of this lightness without end."""
+    hues = (GOLDEN_ANGLE * step % 1 for step in itertools.count(1))
+    further = (to_hex(colorsys.hls_to_rgb(hue, lightness, 0.6)) for hue in hues)
+    for color in itertools.chain(palette, further):
+        if color not in taken:
+            yield color
 
 
 def _check_tex(config: Analysis) -> None:
     labels = {("plots", "labels", name): label for name, label in config.plots.labels.items()}
-    labels |= {("processes", name, "label"): each.label for name, each in config.processes.items() if each.label}
-    labels |= {("regions", name, "label"): each.label for name, each in config.regions.items() if each.label}
+    for name, process in config.processes.items():
+        if process.label:
+            labels["processes", name, "label"] = process.label
+    for name, region in config.regions.items():
+        if region.label:
+            labels["regions", name, "label"] = region.label
     for key, label in labels.items():
         try:
             MathTextParser("path").parse(label)
@@ -173,12 +194,13 @@ def _check_tex(config: Analysis) -> None:
 
 
 def shorten(text: str, length: int = MAX_LABEL) -> str:
-    """One line of bounded length, so that no name can squeeze the axes away. Call it in a `styled` function.
+    """Return one line of bounded length, so that no name can squeeze the axes away. Call it in a `styled` function.
 
     The end of a name often tells it apart, and stays.
     """
     text = " ".join(text.split())
-    text = text if len(text) <= length else f"{text[: length - 9]}…{text[-8:]}"
+    if len(text) > length:
+        text = f"{text[: length - 9]}…{text[-8:]}"
     return text.replace("$", r"\$") if mpl.rcParams["text.parse_math"] else text
 
 
@@ -187,7 +209,8 @@ def styled(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]
 
     @functools.wraps(function)
     def wrapper(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        tex = any(isinstance(each, Style) and each.plots.tex for each in (*args, *kwargs.values()))
+        styles = [argument for argument in (*args, *kwargs.values()) if isinstance(argument, Style)]
+        tex = any(style.plots.tex for style in styles)
         with mpl.rc_context():
             mpl.rcdefaults()
             mpl.rcParams.update(RC | {"text.parse_math": tex})
@@ -197,36 +220,46 @@ def styled(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]
 
 
 def new_figure(width: float = 8.0, height: float = 6.0) -> Figure:
-    """In inches. Call it in a `styled` function."""
+    """Return an empty figure of this size in inches. Call it in a `styled` function."""
     return Figure(figsize=(width, height), dpi=DPI, layout="constrained")
 
 
 def power_of_ten(exponent: int) -> str:
-    """As the label of a tick; matplotlib's own are mathtext."""
+    """Return the label of a tick, such as "10³". Those of matplotlib are mathtext."""
     return str(10**exponent) if exponent in (0, 1) else "10" + str(exponent).translate(_SUPERSCRIPTS)
 
 
 def log_ticks(axis: Axis) -> None:
     """Label a logarithmic axis at powers of ten."""
     axis.set_major_locator(LogLocator(numticks=9))
-    axis.set_major_formatter(FuncFormatter(lambda value, _: power_of_ten(int(f"{value:e}".partition("e")[2]))))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: power_of_ten(round(math.log10(value)))))
     axis.set_minor_locator(NullLocator())
 
 
 @styled
 def render(figure: Figure) -> dict[str, bytes]:
-    """The figure's file in each of `FORMATS`. The same figure gives the same bytes."""
-    if engine := figure.get_layout_engine():
+    """Return the figure's file in each of `FORMATS`. The same figure gives the same bytes."""
+    engine = figure.get_layout_engine()
+    if engine:
         engine.execute(figure)
         figure.set_layout_engine(None)  # or each format would lay it out again, and draw twice
-    canvas, png, pdf = FigureCanvasAgg(figure), io.BytesIO(), io.BytesIO()
+    png = _as_png(figure)
+    pdf = io.BytesIO()
+    figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+    return dict(zip(FORMATS, (png, pdf.getvalue()), strict=True))
+
+
+def _as_png(figure: Figure) -> bytes:
+    """Return a PNG file with a palette, which is a third of the usual size and sooner written."""
+    canvas = FigureCanvasAgg(figure)
     canvas.draw()
-    # With a palette the file is a third of the size, and sooner written.
     picture = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
     picture = picture.quantize(method=Image.Quantize.FASTOCTREE)
+
     palette = np.reshape(picture.getpalette() or [], (-1, 3))
-    palette[np.asarray(picture)[0, 0]] = 255  # the paper stays white
+    paper = np.asarray(picture)[0, 0]
+    palette[paper] = 255  # it stays pure white
     picture.putpalette(palette.ravel().tolist())
+    png = io.BytesIO()
     picture.save(png, "png")
-    figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-    return dict(zip(FORMATS, (png.getvalue(), pdf.getvalue()), strict=True))
+    return png.getvalue()

@@ -32,38 +32,26 @@ class Record:
     """
 
     def save(self, path: str | Path) -> None:
-        """Write this record as JSON.
-
-        Args:
-            path: The file to write.
-        """
+        """Write this record to a JSON file."""
         Path(path).write_bytes(self.to_bytes())
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
-        """Read a record of this class.
-
-        Args:
-            path: A file from `save` or from a task, of this release or an earlier one.
-        """
+        """Return the record in a file that `save` or a task has written, in this release or an earlier one."""
         try:
             return cls.from_bytes(Path(path).read_bytes())
         except (OSError, ValueError) as error:
             raise AnalysisError(f"{path}: {error}") from error
 
     def to_bytes(self) -> bytes:
-        """The content of this record's file."""
+        """Return the content of this record's file."""
         fields = _adapter(type(self)).dump_python(self, by_alias=True, warnings=False)
         content = {**fields, "libraries": installed_versions(), "format_version": FORMAT_VERSION}
         return json.dumps(content, allow_nan=False, default=lambda array: array.tolist()).encode() + b"\n"
 
     @classmethod
     def from_bytes(cls, content: bytes) -> Self:
-        """The record that a file holds.
-
-        Args:
-            content: What `to_bytes` gave.
-        """
+        """Return the record for which `to_bytes` gave this content."""
         fields = json.loads(content)
         version = fields.pop("format_version", None) if isinstance(fields, dict) else None
         if not isinstance(version, int):
@@ -75,7 +63,8 @@ class Record:
             return _adapter(cls).validate_python(fields)
         except ValidationError as failure:
             first = failure.errors()[0]
-            raise AnalysisError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+            key = ".".join(map(str, first["loc"]))
+            raise AnalysisError(f"{key}: {first['msg']}") from None
 
 
 _adapter: Callable[[type], TypeAdapter[Any]] = functools.cache(TypeAdapter)

@@ -22,6 +22,7 @@ class ChannelBins(RegionFields):
 
     @property
     def any_bins(self) -> Bins | FixedBins:
+        """The learned bins, or else the fixed ones."""
         return self.bins or FixedBins(tuple(self.edges or ()), self.overflow)
 
 
@@ -37,4 +38,5 @@ class FittedBins(Record):
     channels: dict[str, ChannelBins]
 
     def by_channel(self) -> dict[Channel, Bins | FixedBins]:
-        return {Channel(each.era, each.category): each.any_bins for each in self.channels.values()}
+        """Return the bins of each channel, learned or fixed."""
+        return {Channel(channel.era, channel.category): channel.any_bins for channel in self.channels.values()}

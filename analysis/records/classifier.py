@@ -3,10 +3,28 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from analysis.classifiers import ComparisonRow, Performance
+from analysis.classifiers import ComparisonRow, Performance, SearchPoint
 from analysis.records.base import Record
 from analysis.records.regions import FixedSideband
 from analysis.records.yields import Sums
+
+
+@dataclass(frozen=True)
+class LossCurves:
+    """The losses of one fold after each epoch or boosting round. The model of `best_step`, counted from 0, is kept."""
+
+    train_loss: list[float]
+    validation_loss: list[float]
+    best_step: int
+
+
+@dataclass(frozen=True)
+class SearchHistory:
+    """The search of one fold's SVM. `held_out` holds the yields and the significance after its cut, for the page."""
+
+    points: list[SearchPoint]
+    best: SearchPoint
+    held_out: dict[str, float]
 
 
 @dataclass(frozen=True)
@@ -15,6 +33,20 @@ class TrainingRecord(Record):
 
     kind: str
     folds: list[dict[str, Any]]
+
+    @property
+    def losses(self) -> list[LossCurves]:
+        """The history of each fold of a network or of boosted trees."""
+        return [LossCurves(fold["train_loss"], fold["validation_loss"], fold["best_step"]) for fold in self.folds]
+
+    @property
+    def searches(self) -> list[SearchHistory]:
+        """The history of each fold of an SVM."""
+        searches = []
+        for fold in self.folds:
+            points = [SearchPoint(**point) for point in fold["points"]]
+            searches.append(SearchHistory(points, SearchPoint(**fold["best"]), fold["held_out"]))
+        return searches
 
 
 @dataclass(frozen=True)

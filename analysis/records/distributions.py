@@ -26,7 +26,9 @@ class Predicted:
         return self.measurement or self.mu is not None
 
     def part(self, bins: slice) -> "Predicted":
-        return replace(self, yields={name: each[bins] for name, each in self.yields.items()}, error=self.error[bins])
+        """Return the prediction in some neighbouring bins."""
+        yields = {process: values[bins] for process, values in self.yields.items()}
+        return replace(self, yields=yields, error=self.error[bins])
 
 
 @dataclass(frozen=True)
@@ -42,16 +44,20 @@ class Distribution:
 
     @property
     def has_events(self) -> bool:
-        return any(self.data or ()) or any(any(each) for each in self.before.yields.values())
+        """Whether any bin holds data or a predicted yield."""
+        is_predicted = any(any(values) for values in self.before.yields.values())
+        return is_predicted or any(self.data or ())
 
     def prediction(self, fitted: bool) -> Predicted:
-        """The one after the fit, if that is wanted and there is one."""
+        """Return the prediction after the fit if that is wanted and there is one, and else the one before it."""
         return self.after if fitted and self.after else self.before
 
     def part(self, bins: slice) -> "Distribution":
-        """Some bins in a row."""
-        edges, data = self.edges[bins.start : bins.stop + 1], self.data and self.data[bins]
-        return Distribution(self.name, edges, data, self.before.part(bins), self.after and self.after.part(bins))
+        """Return the distribution in some neighbouring bins."""
+        edges = self.edges[bins.start : bins.stop + 1]
+        data = None if self.data is None else self.data[bins]
+        after = self.after.part(bins) if self.after else None
+        return Distribution(self.name, edges, data, self.before.part(bins), after)
 
 
 @dataclass(frozen=True)

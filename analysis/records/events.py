@@ -11,24 +11,17 @@ Counts = list[tuple[str, str, int]]
 
 
 def add_counts(many: Iterable[Counts]) -> Counter[tuple[str, str]]:
-    """The number of events by channel and process.
-
-    Args:
-        many: The counts of several chunks or datasets.
-    """
+    """Return the number of events by channel and process, summed over several chunks or datasets."""
     total: Counter[tuple[str, str]] = Counter()
     for rows in many:
-        total.update({(channel, process): count for channel, process, count in rows})
+        for channel, process, count in rows:
+            total[channel, process] += count
     return total
 
 
 def as_rows(counts: Counter[tuple[str, str]]) -> Counts:
-    """The form in which counts are stored.
-
-    Args:
-        counts: The number of events by channel and process.
-    """
-    return sorted((*group, count) for group, count in counts.items())
+    """Return the number of events by channel and process in the form in which it is stored."""
+    return sorted((channel, process, count) for (channel, process), count in counts.items())
 
 
 @dataclass(frozen=True)

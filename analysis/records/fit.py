@@ -19,9 +19,8 @@ class FitRecord(Record):
     k: int | None = None
     n_bins: int | None = None
     n_merged: int | None = None
-    added_yield: dict[str, float] | None = (
-        None  # only in files of releases up to 0.3, which set negative yields to zero
-    )
+    added_yield: dict[str, float] | None = None
+    """Only in the files of releases up to 0.3, which set negative yields to zero."""
     warnings: list[str] = field(default_factory=list)
     injected: float | None = None
     fixed: dict[str, float] = field(default_factory=dict)

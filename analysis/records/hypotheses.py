@@ -101,5 +101,5 @@ class HypothesisScan(Record):
         return f"{self.parameter} [{self.unit}]" if self.unit else self.parameter
 
     def scale(self, point: HypothesisLimit) -> float:
-        """The factor from mu to what tables and figures show, which is pb if all points have that."""
+        """Return the factor from mu to what tables and figures show, which is pb if all points have that."""
         return point.cross_section if self.in_pb and point.cross_section else 1.0

@@ -40,20 +40,24 @@ class PlotSums:
     rivals: list[str] = field(default_factory=list)
 
     def save(self, path: str | Path) -> None:
+        """Write the arrays to an .npz file, with the lists of names as JSON in its `header`."""
         arrays: dict[str, Any] = dict(vars(self))
         header = json.dumps({name: arrays.pop(name) for name in _HEADER})
         for sample in _SAMPLES:
-            if (events := arrays.pop(sample)) is not None:
+            events = arrays.pop(sample)
+            if events is not None:
                 arrays |= {f"{sample}.{name}": array for name, array in vars(events).items()}
         with open(path, "wb") as file:
             np.savez(file, header=np.array(header.encode()), **arrays)
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
+        """Return the sums in a file that `save` has written."""
         with np.load(path) as archive:
             arrays = dict(archive)
         for sample in _SAMPLES:
             if f"{sample}.weight" in arrays:
                 parts = {part.name: arrays.pop(f"{sample}.{part.name}") for part in fields(PlottedEvents)}
                 arrays[sample] = PlottedEvents(**parts)
-        return cls(**json.loads(arrays.pop("header").item()), **arrays)
+        header = json.loads(arrays.pop("header").item())
+        return cls(**header, **arrays)

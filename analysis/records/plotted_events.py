@@ -66,7 +66,8 @@ class PlottedEvents:
         starts_kind = np.ones(len(self), bool)
         starts_kind[1:] = np.diff(np.array(kinds)[:, order]).any(axis=0)
 
-        kept, weight = [], self.weight.copy()
+        kept = []
+        weight = self.weight.copy()
         for rows in np.split(order, np.flatnonzero(starts_kind)[1:]):
             if len(rows) > most:
                 highest_dropped = self.priority[rows[most]]

@@ -27,11 +27,7 @@ class FixedSideband:
 
 
 def described(region: Region) -> RegionFields:
-    """What the records say of a region.
-
-    Args:
-        region: Its configuration.
-    """
+    """Return what the records say of a region of the configuration."""
     return RegionFields(
         kind=region.kind,
         learned=region.is_learned,

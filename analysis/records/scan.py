@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from analysis.records.base import Record
 from analysis.support.unbounded import MaybeUnbounded
 
-SATURATION = 0.02
+SATURATION = 0.02  # a limit within this fraction of the best counts as equally good
 MEDIAN = 2  # its place among the five expected limits
 TOLERATED_SPURIOUS_SIGNAL = 0.2  # in standard deviations of the fitted signal strength
 
@@ -85,7 +85,8 @@ def recommend(points: Sequence[Point]) -> Point:
 def saturated(points: Sequence[Point]) -> Point:
     """Return the point with the fewest bins whose held-out limit is about as good as the best."""
     best = min(point.held_out for point in points)
-    return min((point for point in points if point.held_out <= best * (1 + SATURATION)), key=lambda point: point.k)
+    about_as_good = [point for point in points if point.held_out <= best * (1 + SATURATION)]
+    return min(about_as_good, key=lambda point: point.k)
 
 
 def _spurious_size(point: Point) -> float:

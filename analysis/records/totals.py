@@ -6,7 +6,8 @@ from analysis.config.regions import Kind
 from analysis.records.base import Record
 from analysis.records.distributions import Distribution
 
-RANKED, RANKED_NEGATIVE = "log10(S / B)", "log10(-S / B)"
+RANKED = "log10(S / B)"
+RANKED_NEGATIVE = "log10(-S / B)"
 
 
 @dataclass(frozen=True)

@@ -44,11 +44,10 @@ class BinnedYields(Record):
     components: dict[str, list[list[float]]] = field(default_factory=dict)
     """For each list of weights, what each of its parameters holds of each member."""
     from_control_fit: bool = False  # whether the blind workspace holds the control regions' data and their prediction
-    added_yield: dict[str, float] | None = (
-        None  # only in files of releases up to 0.3, which set negative yields to zero
-    )
+    added_yield: dict[str, float] | None = None
+    """Only in the files of releases up to 0.3, which set negative yields to zero."""
 
     @property
     def has_learned_bins(self) -> bool:
-        """Otherwise the method and k have no effect."""
+        """Whether any channel has learned bins. If none has, the method and k have no effect."""
         return any(channel.learned for channel in self.channels.values())

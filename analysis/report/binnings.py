@@ -31,47 +31,58 @@ class BinningStudy:
     def of(
         cls, limit: LimitRecord, histograms: BinnedYields, bias: BiasRecord | None, scan: ScanRecord | None
     ) -> Self | None:
-        """None if there is no binning to choose: the bins are frozen and so were not studied, or they are all fixed."""
+        """Return the study, in which the bias test's numbers replace the scan's for the binnings that both have.
+
+        It is None if there is no binning to choose: the bins are frozen and so were not studied, or they are all fixed.
+        """
         if not (bias and scan and histograms.has_learned_bins):
             return None
         follows_data = histograms.from_control_fit or not limit.blind
         tests = {(bias.method, test.k): test for test in bias.tests}
         points = {_choice(point): point for point in scan.points}
         tested = [choice for choice in points if choice in tests]
+
         for choice in tested:
             points[choice] = _with_verdict(points[choice], tests[choice])
         recommended = _choice(scan.recommended)
         if list(points.values()) != scan.points:
             recommended = _choice(recommend(list(points.values())))
+
         # Only after the ranking, which needs the same splits for all binnings.
         for choice in tested:
             points[choice] = replace(points[choice], held_out=tests[choice].test[MEDIAN])
         if not follows_data:  # the scan's limit is a quick one, which may differ in its calculator or its toys
-            points[_choice(limit)] = replace(points[_choice(limit)], expected=list(limit.expected))
+            asked = _choice(limit)
+            points[asked] = replace(points[asked], expected=list(limit.expected))
+
         standard = points[_choice(scan.standard)]
         scan = replace(scan, points=list(points.values()), standard=standard, recommended=points[recommended])
         return cls(limit, scan, follows_data)
 
     @property
     def asked(self) -> Point:
+        """The point of the binning that the report is about."""
         return next(point for point in self.scan.points if _choice(point) == _choice(self.limit))
 
     @property
     def recommends(self) -> bool:
-        """Not once the data are seen, as choosing a binning then would bias the result, nor if none passes the test."""
+        """Whether to recommend a binning. It must pass the test, and a choice after unblinding would be biased."""
         return self.limit.blind and self.scan.recommended.may_be_recommended
 
     @property
     def alternative(self) -> Point | None:
-        """A better binning than the one asked for."""
-        return self.scan.recommended if self.recommends and self.asked != self.scan.recommended else None
+        """A better binning than the one asked for, if there is one to recommend."""
+        if self.recommends and self.asked != self.scan.recommended:
+            return self.scan.recommended
+        return None
 
     def is_significant(self, point: Point) -> bool:
-        """Whether the sign of the gain is known at 95% confidence, from its spread over the splits."""
-        return abs(point.gain) > point.gain_error * stdtrit(self.scan.splits - 1, 0.95)
+        """Return whether the sign of the gain is known at 95% confidence, from its spread over the splits."""
+        student_quantile = stdtrit(self.scan.splits - 1, 0.95)
+        return abs(point.gain) > point.gain_error * student_quantile
 
     def gain(self, point: Point) -> str:
-        """Completes "On held-out events the limit is ..." for this point."""
+        """Return the words that complete "On held-out events the limit is ..." for this point."""
         if point == self.scan.standard:
             return "that of the standard binning"
         if not self.is_significant(point):
@@ -79,6 +90,7 @@ class BinningStudy:
         return f"{_size(point)} than the standard binning's"
 
     def sentences(self) -> list[str]:
+        """Return the sentences on the gain of the report's binning, on its bias, and on what to do next."""
         asked = self.asked
         ratio = f"{asked.bias_ratio:.3f} ± {asked.bias_ratio_error:.3f}"
         return [
@@ -96,16 +108,8 @@ class BinningStudy:
                 "Binnings are compared by such limits alone, and none is recommended now that the data are seen."
             )
         if not self.recommends:
-            numbers = "" if best == self.asked else _spurious_sentence(best)
-            if best.verdict == "biased":
-                return (
-                    f"The scan recommends no binning: even its best, {describe(best)}, is biased.{numbers} "
-                    "Simulate more events, or scan smaller values of k."
-                )
-            return (
-                f"The scan recommends no binning: even for its best, {describe(best)}, the bias test is inconclusive."
-                f"{numbers} Raise bias_test.splits and scan.splits, or simulate more events."
-            )
+            return self._why_none_is_recommended()
+
         advice = "The scan over methods and k recommends this binning."
         if self.alternative:
             expected = number(best.expected[MEDIAN])
@@ -119,8 +123,21 @@ class BinningStudy:
             return advice
         return f"{advice} Before you rely on it, raise bias_test.splits and scan.splits until its verdict is clear."
 
+    def _why_none_is_recommended(self) -> str:
+        best = self.scan.recommended
+        numbers = "" if best == self.asked else _spurious_sentence(best)
+        if best.verdict == "biased":
+            return (
+                f"The scan recommends no binning: even its best, {describe(best)}, is biased.{numbers} "
+                "Simulate more events, or scan smaller values of k."
+            )
+        return (
+            f"The scan recommends no binning: even for its best, {describe(best)}, the bias test is inconclusive."
+            f"{numbers} Raise bias_test.splits and scan.splits, or simulate more events."
+        )
+
     def _at_equal_k(self) -> str:
-        """More bins alone may bring the same gain."""
+        """Return a clause on the standard method with as many bins, since more bins alone may bring the same gain."""
         standard = self.scan.standard
         for point in self.scan.points:
             if _choice(point) == (standard.method, self.asked.k) and point not in (standard, self.asked):
@@ -140,12 +157,10 @@ def _with_verdict(point: Point, test: Bias) -> Point:
 
 
 def spurious_signal(test: Point | Bias) -> str:
-    """The significance that background alone is expected to show, with its error.
-
-    Args:
-        test: A point of the scan or of the bias test. Those of release 0.1 lack this number.
-    """
-    return "not measured" if test.spurious is None else f"{test.spurious:+z.2f} ± {test.spurious_error:.2f}"
+    """Return as text the significance that background alone is expected to show, with its error."""
+    if test.spurious is None:  # in the files of release 0.1
+        return "not measured"
+    return f"{test.spurious:+z.2f} ± {test.spurious_error:.2f}"
 
 
 def _spurious_sentence(point: Point) -> str:
@@ -156,14 +171,17 @@ def _spurious_sentence(point: Point) -> str:
 
 
 def _size(point: Point) -> str:
-    return f"{abs(point.gain):.1%} ± {point.gain_error:.1%} {'better' if point.gain > 0 else 'worse'}"
+    """Return the gain as text, such as "5.0% ± 1.2% better"."""
+    direction = "better" if point.gain > 0 else "worse"
+    return f"{abs(point.gain):.1%} ± {point.gain_error:.1%} {direction}"
 
 
 def _choice(point: Point | LimitRecord) -> tuple[str | None, int | None]:
+    """Return what tells one binning from another."""
     return point.method, point.k
 
 
 def describe(point: Point | BinnedYields) -> str:
-    """Such as "kmeans at k = 250 (243 bins in the fit)"."""
+    """Return text such as "kmeans at k = 250 (243 bins in the fit)"."""
     bins = "" if point.n_bins == point.k else f" ({counted(point.n_bins, 'bin')} in the fit)"
     return f"{point.method} at k = {point.k}{bins}"

@@ -1,4 +1,8 @@
-"""Which figures the report holds, and what their captions say. One function for each of `GROUPS`."""
+"""Which figures the report holds, and what their captions say.
+
+Each public function is a group of figures, which one job draws; to add a group, write such a function. Its parameters
+after the style name the fields of `Results` that it takes. It is left out if one that has no default is absent.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -46,108 +50,148 @@ class Drawing(NamedTuple):
 
 
 def _numbered(kind: str, position: int, subject: str) -> str:
+    """Return a figure's name. The position keeps it unique even if two subjects give the same file name."""
     return f"{kind} {position} {subject}" if subject else kind
 
 
 def _sheets(panels: Sequence[Item]) -> Iterator[tuple[int, Sequence[Item]]]:
-    return enumerate((panels[start : start + PANELS] for start in range(0, len(panels), PANELS)), 1)
+    """Yield the number of each sheet, from 1, with its panels."""
+    for page, start in enumerate(range(0, len(panels), PANELS), start=1):
+        yield page, panels[start : start + PANELS]
 
 
-def regions(all_eras: Style, totals: YieldSummary, binning: FittedBins, histograms: BinnedYields) -> Iterator[Drawing]:
-    if not all_eras.plots.measurement:
-        yield from _ranked(all_eras, totals)
-    shown = {name: replace(each, name=_axis_of(histograms.channels[name])) for name, each in totals.channels.items()}
-    others = [name for name in shown if name not in totals.sensitivity]
-    large = [*list(totals.sensitivity)[:FULL_SIZE], *others[:FULL_SIZE]]
-    for key in large:
-        index, name = list(histograms.channels).index(key), key if len(histograms.channels) > 1 else ""
-        style, channel = all_eras.in_era(binning.channels[key].era), histograms.channels[key]
-        for kind, figure, caption in _channel(style, channel, shown[key], name, histograms.classes):
-            yield Drawing(f"channel {key}", _numbered(kind, index, name), figure, caption)
-    for fitted in [False, True][: 1 + bool(totals.fit)] if len(large) < len(shown) else ():
-        panels = [Panel(each, name, fitted) for name, each in shown.items()]
-        stage = stacks.stage(totals.ranked, fitted)
-        for page, some in _sheets(panels):
-            figure = distribution_sheet(some, joined("All channels", stage), all_eras)
-            name = f"channels {'postfit' if fitted else 'prefit'} {page}"
-            yield Drawing("channels", name, figure, f"The bins of each channel {stage}".strip() + ".")
+def control(style: Style, distributions: DistributionsRecord) -> Iterator[Drawing]:
+    """Yield the control plots of every region before the fit."""
+    for index, region in enumerate(distributions.regions):
+        yield from _control(style, index, region, fitted=False)
+
+
+def control_after_fit(style: Style, distributions: DistributionsRecord) -> Iterator[Drawing]:
+    """Yield the control plots after the fit. The N-1 plots come too, so that both groups take about as long."""
+    for index, region in enumerate(distributions.regions):
+        if any(variable.after for variable in region.variables):
+            yield from _control(style, index, region, fitted=True)
+
+    panels = []
+    for cut, variables in distributions.cuts.items():
+        panels += [Panel(variable, cut) for variable in variables]
+    for page, on_page in _sheets(panels):
+        figure = distribution_sheet(on_page, "All regions, after all cuts but the one named", style)
+        yield Drawing("cuts", f"n minus 1 {page}", figure, "The variables of each cut, after all other cuts.")
+
+
+def _control(style: Style, index: int, region: RegionDistributions, fitted: bool) -> Iterator[Drawing]:
+    """Yield the listed variables of one region at full size, and then all its variables on sheets."""
+    section = f"control {region.name}"
+    kind = "postfit" if fitted else "prefit"
+    where = joined(region.name, "low S / B" if region.sideband else "")
+    variables = [variable for variable in region.variables if variable.has_events]
+
+    if index < FULL_SIZE:
+        listed = [variable for variable in variables if variable.name in style.plots.variables]
+        for number, variable in enumerate(listed[:FULL_SIZE]):
+            figure = stacks.distribution(variable, style, where, fitted)
+            name = f"variable {kind} {index} {number} {variable.name} {region.name}"
+            caption = f"{variable.name} {stacks.fit_note(variable, fitted)}".strip() + "."
+            yield Drawing(f"{section} listed", name, figure, caption)
+
+    panels = [Panel(variable, fitted=fitted) for variable in variables]
+    for page, on_page in _sheets(panels):
+        title = joined(where, stacks.fit_note(on_page[0].shown, fitted))
+        names = ", ".join(panel.shown.name for panel in on_page)
+        figure = distribution_sheet(on_page, title, style)
+        yield Drawing(f"{section} {kind}", f"control {kind} {index} {page} {region.name}", figure, f"{title}: {names}.")
+
+
+def regions(style: Style, totals: YieldSummary, binning: FittedBins, histograms: BinnedYields) -> Iterator[Drawing]:
+    """Yield the bins of the fit: ranked by S / B, then channel by channel, and on sheets if there are many."""
+    if not style.plots.measurement:
+        yield from _ranked(style, totals)
+
+    shown = {}
+    for name, distribution in totals.channels.items():
+        shown[name] = replace(distribution, name=_axis_of(histograms.channels[name]))
+    signal_channels = list(totals.sensitivity)
+    other_channels = [name for name in shown if name not in signal_channels]
+    large = signal_channels[:FULL_SIZE] + other_channels[:FULL_SIZE]
+
+    for name in large:
+        style_in_era = style.in_era(binning.channels[name].era)
+        yield from _channel(style_in_era, histograms, name, shown[name])
+    if len(large) < len(shown):
+        yield from _all_channels(style, totals, shown, fitted=False)
+        if totals.fit:
+            yield from _all_channels(style, totals, shown, fitted=True)
 
 
 def _ranked(style: Style, totals: YieldSummary) -> Iterator[Drawing]:
     order = "joined in order of log(|S| / B). The first also holds all below it."
     if totals.ranked_negative:
         caption = f"The bins of all signal regions in which the signal is positive, {order}"
-        yield Drawing("result", "ranked bins", stacks.ranked_bins(totals.ranked, style), caption)
-        caption = f"The bins in which the signal is negative, {order}"
-        yield Drawing("result", "ranked negative bins", stacks.ranked_bins(totals.ranked_negative, style), caption)
+    elif totals.ranked.name == RANKED_NEGATIVE:
+        caption = f"The bins of all signal regions, in which the signal is negative, {order}"
     else:
         caption = "The bins of all signal regions, joined in order of log(S / B). The first also holds all below it."
-        if totals.ranked.name == RANKED_NEGATIVE:
-            caption = f"The bins of all signal regions, in which the signal is negative, {order}"
-        yield Drawing("result", "ranked bins", stacks.ranked_bins(totals.ranked, style), caption)
+    yield Drawing("result", "ranked bins", stacks.ranked_bins(totals.ranked, style), caption)
+
+    if totals.ranked_negative:
+        caption = f"The bins in which the signal is negative, {order}"
+        yield Drawing("result", "ranked negative bins", stacks.ranked_bins(totals.ranked_negative, style), caption)
 
 
 def _axis_of(channel: ChannelYields) -> str:
-    return stacks.BIN_LABEL if channel.learned else channel.label or "All events"
-
-
-def _channel(
-    style: Style, channel: ChannelYields, shown: Distribution, name: str, classes: Sequence[str]
-) -> Iterator[tuple[str, Figure, str]]:
     if channel.learned:
-        caption = "All bins before the fit, in order of signal yield, and their S / √B."
-        yield "bins", stacks.bin_stack(channel, style, name, error=shown.before.error), caption
+        return stacks.BIN_LABEL
+    return channel.label or "All events"
+
+
+def _channel(style: Style, histograms: BinnedYields, name: str, shown: Distribution) -> Iterator[Drawing]:
+    """Yield the figures of one channel at full size. If it is the only one, they do not name it."""
+    channel = histograms.channels[name]
+    position = list(histograms.channels).index(name)
+    note = name if len(histograms.channels) > 1 else ""
+
+    def drawing(kind: str, figure: Figure, caption: str) -> Drawing:
+        return Drawing(f"channel {name}", _numbered(kind, position, note), figure, caption)
+
+    if channel.learned:
+        figure = stacks.bin_stack(channel, style, note, error=shown.before.error)
+        yield drawing("bins", figure, "All bins before the fit, in order of signal yield, and their S / √B.")
     else:
-        yield "bins", stacks.distribution(shown, style, name), "Before the fit."
+        yield drawing("bins", stacks.distribution(shown, style, note), "Before the fit.")
     if shown.after:
-        figure = stacks.distribution(shown, style, name, fitted=True)
+        figure = stacks.distribution(shown, style, note, fitted=True)
         words = "the background-only fit to the control regions" if shown.after.mu is None else "the fit, with μ ≥ 0"
-        yield "postfit", figure, f"After {words}."
+        yield drawing("postfit", figure, f"After {words}.")
     if not channel.learned:
         return
+
     if len(channel.centres) > TOP_BINS:
-        figure = stacks.bin_stack(channel, style, name, TOP_BINS, shown.before.error)
-        yield "top bins", figure, f"The {TOP_BINS} bins with the most signal."
-    if len(classes) > 2:
+        figure = stacks.bin_stack(channel, style, note, TOP_BINS, shown.before.error)
+        yield drawing("top bins", figure, f"The {TOP_BINS} bins with the most signal.")
+    if len(histograms.classes) > 2:
+        figure = centres.radars(channel, histograms.classes, style, note)
         caption = "The centres of the bins with the most signal: the mean score of each class, on a square-root scale."
-        yield "centres", centres.radars(channel, classes, style, name), caption
     else:
-        yield "centres", centres.centre_lines(channel, classes, style, name), "The centres of the bins."
+        figure = centres.centre_lines(channel, histograms.classes, style, note)
+        caption = "The centres of the bins."
+    yield drawing("centres", figure, caption)
 
 
-def control(style: Style, distributions: DistributionsRecord) -> Iterator[Drawing]:
-    for index, region in enumerate(distributions.regions):
-        yield from _control(style, index, region, fitted=False)
-
-
-def control_after_fit(style: Style, distributions: DistributionsRecord) -> Iterator[Drawing]:
-    """With the N-1 plots, so that the two groups take about as long."""
-    for index, region in enumerate(distributions.regions):
-        if any(each.after for each in region.variables):
-            yield from _control(style, index, region, fitted=True)
-    panels = [Panel(each, cut) for cut, own in distributions.cuts.items() for each in own]
-    for page, some in _sheets(panels):
-        figure = distribution_sheet(some, "All regions, after all cuts but the one named", style)
-        yield Drawing("cuts", f"n minus 1 {page}", figure, "The variables of each cut, after all other cuts.")
-
-
-def _control(style: Style, index: int, region: RegionDistributions, fitted: bool) -> Iterator[Drawing]:
-    section, kind = f"control {region.name}", "postfit" if fitted else "prefit"
-    where = joined(region.name, "low S / B" if region.sideband else "")
-    variables = [each for each in region.variables if each.has_events]
-    listed = [each for each in variables if each.name in style.plots.variables]
-    for number, each in enumerate(listed[:FULL_SIZE] if index < FULL_SIZE else []):
-        figure, stage = stacks.distribution(each, style, where, fitted), stacks.stage(each, fitted)
-        name = f"variable {kind} {index} {number} {each.name} {region.name}"
-        yield Drawing(f"{section} listed", name, figure, f"{each.name} {stage}".strip() + ".")
-    for page, some in _sheets([Panel(each, fitted=fitted) for each in variables]):
-        title = joined(where, stacks.stage(some[0].shown, fitted))
-        caption = f"{title}: {', '.join(panel.shown.name for panel in some)}."
-        name = f"control {kind} {index} {page} {region.name}"
-        yield Drawing(f"{section} {kind}", name, distribution_sheet(some, title, style), caption)
+def _all_channels(
+    style: Style, totals: YieldSummary, shown: dict[str, Distribution], fitted: bool
+) -> Iterator[Drawing]:
+    kind = "postfit" if fitted else "prefit"
+    note = stacks.fit_note(totals.ranked, fitted)
+    caption = f"The bins of each channel {note}".strip() + "."
+    panels = [Panel(distribution, name, fitted) for name, distribution in shown.items()]
+    for page, on_page in _sheets(panels):
+        figure = distribution_sheet(on_page, joined("All channels", note), style)
+        yield Drawing("channels", f"channels {kind} {page}", figure, caption)
 
 
 def scores(style: Style, performance: PerformanceRecord) -> Iterator[Drawing]:
+    """Yield the ROC curves and the confusion matrix."""
     caption = "ROC curves: each class's score against all other processes, weighted by yield."
     yield Drawing("classifier", "roc", classifier.roc_curves(performance, style), caption)
     caption = "Confusion matrix: the class in which each process has its highest score. A row sums to 100%."
@@ -157,12 +201,15 @@ def scores(style: Style, performance: PerformanceRecord) -> Iterator[Drawing]:
 def highest_scores(
     style: Style, performance: PerformanceRecord, distributions: DistributionsRecord | None = None
 ) -> Iterator[Drawing]:
+    """Yield for each class the stack of the events whose highest score is that class's."""
     for index, name in enumerate(performance.classes):
-        figure = stacks.score_stack(performance, index, style, distributions.scores[index] if distributions else None)
+        with_all_errors = distributions.scores[index] if distributions else None
+        figure = stacks.score_stack(performance, index, style, with_all_errors)
         yield Drawing("scores", _numbered("score", index, name), figure, f"Events whose highest score is {name}.")
 
 
 def training(style: Style, training: TrainingRecord) -> Iterator[Drawing]:
+    """Yield the figure of how the classifier was trained."""
     if training.kind == "svm":
         caption = "The SVM's search for C and gamma. Each stage, in smaller squares, narrows around the best point."
         yield Drawing("classifier", "svm search", classifier.svm_search(training, style), caption)
@@ -172,6 +219,7 @@ def training(style: Style, training: TrainingRecord) -> Iterator[Drawing]:
 
 
 def checks(style: Style, checks: ClassifierChecksRecord) -> Iterator[Drawing]:
+    """Yield the checks of the classifier: overtraining, the folds, and the importance of the features."""
     caption = "The same events, scored by a model that was trained on them and by the model that never saw them."
     yield Drawing("checks", "train and test", check_plots.train_against_test(checks, style), caption)
     caption = f"The {len(checks.folds)} folds, each scored by its own model."
@@ -193,52 +241,80 @@ def fit(
     breakdown: fits.BreakdownRecord,
     injection: fits.InjectionRecord,
 ) -> Iterator[Drawing]:
-    def noted(caption: str, result: fits.FitRecord) -> str:
-        asimov = "" if result.injected is None else f" The Asimov data hold a signal with μ = {result.injected:g}."
-        others = [warning for warning in result.warnings if not is_about_a_range(warning)]
-        return " ".join([after_ranges(caption + asimov, result), *others])
+    """Yield the likelihood of μ and the diagnostics of the fit."""
+    section_of_mu = "result" if style.plots.measurement else "fit"
+    caption = _with_notes("The profile likelihood of the signal strength, which may be negative here.", best_fit)
+    yield Drawing(section_of_mu, "likelihood scan", fit_plots.likelihood_scan(best_fit, style), caption)
+    caption = _with_notes("What the error of μ loses, in quadrature, when each group of parameters is held.", breakdown)
+    yield Drawing(section_of_mu, "breakdown", model.breakdown(breakdown, style), caption)
 
-    def after_ranges(caption: str, result: fits.FitRecord) -> str:
-        return " ".join([*filter(is_about_a_range, result.warnings), caption])
+    n_nuisances = len(impacts.parameters)
+    if n_nuisances:
+        shown = f"the {fit_plots.MAX_IMPACTS} largest of " if n_nuisances > fit_plots.MAX_IMPACTS else ""
+        caption = _with_notes(f"Pulls and impacts of {shown}{counted(n_nuisances, 'nuisance parameter')}.", impacts)
+        yield Drawing("fit", "impacts", fit_plots.impacts(impacts, style), caption)
 
-    first = "result" if style.plots.measurement else "fit"
-    caption = "The profile likelihood of the signal strength, which may be negative here."
-    yield Drawing(first, "likelihood scan", fit_plots.likelihood_scan(best_fit, style), noted(caption, best_fit))
-    caption = "What the error of μ loses, in quadrature, when each group of parameters is held."
-    yield Drawing(first, "breakdown", model.breakdown(breakdown, style), noted(caption, breakdown))
-    if count := len(impacts.parameters):
-        shown = f"the {fit_plots.MAX_IMPACTS} largest of " if count > fit_plots.MAX_IMPACTS else ""
-        caption = f"Pulls and impacts of {shown}{counted(count, 'nuisance parameter')}."
-        yield Drawing("fit", "impacts", fit_plots.impacts(impacts, style), noted(caption, impacts))
-    if (count := len(parameters.values)) > 1:
-        shown = f"μ and the most correlated of {count}" if count > model.MAX_CORRELATED else "the"
-        caption = f"The correlations of {shown} parameters."
-        yield Drawing("fit", "correlations", model.correlations(parameters, style), noted(caption, parameters))
-    caption = after_ranges(injection_caption(injection), injection)
+    n_parameters = len(parameters.values)
+    if n_parameters > 1:
+        shown = f"μ and the most correlated of {n_parameters}" if n_parameters > model.MAX_CORRELATED else "the"
+        caption = _with_notes(f"The correlations of {shown} parameters.", parameters)
+        yield Drawing("fit", "correlations", model.correlations(parameters, style), caption)
+
+    caption = _after_range_warnings(injection_caption(injection), injection)
     yield Drawing("fit", "injection", model.injection(injection, style), caption)
-    if significance.blind:
-        return
+    if not significance.blind:
+        yield from _tests_on_data(style, significance, goodness_of_fit)
+
+
+def _with_notes(caption: str, result: fits.FitRecord) -> str:
+    """Return the caption with all warnings of the fit, and with the signal that its Asimov data hold."""
+    sentences = [_after_range_warnings(caption, result)]
+    if result.injected is not None:
+        sentences.append(f"The Asimov data hold a signal with μ = {result.injected:g}.")
+    sentences += [warning for warning in result.warnings if not is_about_a_range(warning)]
+    return " ".join(sentences)
+
+
+def _after_range_warnings(caption: str, result: fits.FitRecord) -> str:
+    warnings = [warning for warning in result.warnings if is_about_a_range(warning)]
+    return " ".join([*warnings, caption])
+
+
+def _tests_on_data(
+    style: Style, significance: fits.SignificanceRecord, goodness_of_fit: fits.GoodnessOfFitRecord
+) -> Iterator[Drawing]:
     if not style.plots.measurement:
         caption = "The discovery significance."
         if significance.local:
             caption = "The local significance of this hypothesis. The global one is at the top of the page."
-        caption = after_ranges(caption, significance)
+        caption = _after_range_warnings(caption, significance)
         yield Drawing("fit", "significance", fit_plots.significance(significance, style), caption)
     if goodness_of_fit.p_value is not None:
         caption = "Goodness of fit. The χ² distribution holds if most bins have several events."
         if goodness_of_fit.toys:
             caption += " The p-value is from toy experiments instead."
-        caption = after_ranges(caption, goodness_of_fit)
+        caption = _after_range_warnings(caption, goodness_of_fit)
         yield Drawing("fit", "goodness of fit", fit_plots.goodness_of_fit(goodness_of_fit, style), caption)
 
 
 def templates(style: Style, templates: TemplatesRecord) -> Iterator[Drawing]:
-    for page, some in _sheets(templates.templates):
-        caption = f"Templates of {', '.join(dict.fromkeys(each.parameter for each in some))}."
-        yield Drawing("templates", f"templates {page}", model.template_sheet(some, style), caption)
+    """Yield the sheets of the shape uncertainties' templates."""
+    for page, on_page in _sheets(templates.templates):
+        parameters = dict.fromkeys(template.parameter for template in on_page)  # each once, in their order
+        caption = f"Templates of {', '.join(parameters)}."
+        yield Drawing("templates", f"templates {page}", model.template_sheet(on_page, style), caption)
+
+
+def comparison(style: Style, comparison: ComparisonRecord) -> Iterator[Drawing]:
+    """Yield the response of each compared classifier."""
+    for index, row in enumerate(comparison.rows):
+        name = _numbered("response", index, f"{row.kind} {row.feature_set}")
+        caption = f"{row.kind.upper()} on the features “{row.feature_set}”."
+        yield Drawing("comparison", name, classifier.response(row, style), caption)
 
 
 def hypotheses(style: Style, hypotheses: HypothesisScan) -> Iterator[Drawing]:
+    """Yield the limits against the scanned parameter."""
     figure = limit_against_parameter(hypotheses, style)
     caption = f"The limits against {hypotheses.parameter}."
     if hypotheses.is_curve:
@@ -247,18 +323,11 @@ def hypotheses(style: Style, hypotheses: HypothesisScan) -> Iterator[Drawing]:
 
 
 def strengths(style: Style, strengths: StrengthsRecord) -> Iterator[Drawing]:
+    """Yield the contours of each pair of signal strengths."""
     for index, pair in enumerate(strengths.pairs):
+        figure = strength_contours(pair, style, data=not strengths.blind)
         caption = f"The likelihood of {pair.first.name} and {pair.second.name}, with all else profiled."
-        yield Drawing(
-            "strengths", f"strengths {index}", strength_contours(pair, style, data=not strengths.blind), caption
-        )
-
-
-def comparison(style: Style, comparison: ComparisonRecord) -> Iterator[Drawing]:
-    for index, row in enumerate(comparison.rows):
-        name = _numbered("response", index, f"{row.kind} {row.feature_set}")
-        caption = f"{row.kind.upper()} on the features “{row.feature_set}”."
-        yield Drawing("comparison", name, classifier.response(row, style), caption)
+        yield Drawing("strengths", f"strengths {index}", figure, caption)
 
 
 def limits(
@@ -268,25 +337,46 @@ def limits(
     bias: BiasRecord | None = None,
     scan: ScanRecord | None = None,
 ) -> Iterator[Drawing]:
-    study, level = BinningStudy.of(limit, histograms, bias, scan), limit.confidence_level
-    label = f"This report\n{limit.method}, k = {limit.k}" if histograms.has_learned_bins else "This report"
-    rows, caption = [(label, vars(limit))], "The limit from all simulated events."
+    """Yield the limit, and the study of binnings if there is one."""
+    study = BinningStudy.of(limit, histograms, bias, scan)
+    if not style.plots.measurement:
+        yield _limit(style, limit, histograms, study)
+    if study and bias:
+        yield from _binning_study(style, study, bias)
+
+
+def _limit(style: Style, limit: fits.LimitRecord, histograms: BinnedYields, study: BinningStudy | None) -> Drawing:
+    """Draw the limit. Other binnings stand beside it only if it follows no fit to data, as theirs do not."""
+    label = "This report"
+    if histograms.has_learned_bins:
+        label += f"\n{limit.method}, k = {limit.k}"
+    rows = [limit_plots.LimitRow(label, limit.expected, limit.observed)]
+    caption = "The limit from all simulated events."
+
     if not limit.blind or histograms.from_control_fit:
         fitted = "the control regions" if limit.blind else "the data"
         caption = f"The limit. The expected limits follow the background-only fit to {fitted}."
     elif study:
-        others = {"Standard": study.scan.standard, "Recommended": study.alternative or study.asked}
-        rows += [(f"{role}\n{p.method}, k = {p.k}", vars(p)) for role, p in others.items() if p != study.asked]
-    if not style.plots.measurement:
-        yield Drawing("result", "limit", limit_plots.limit_bands(rows, level, style), caption)
-    if not (study and bias):
-        return
+        for role, point in ("Standard", study.scan.standard), ("Recommended", study.alternative):
+            if point and point != study.asked:
+                rows.append(limit_plots.LimitRow(f"{role}\n{point.method}, k = {point.k}", point.expected))
+    figure = limit_plots.limits_side_by_side(rows, limit.confidence_level, style)
+    return Drawing("result", "limit", figure, caption)
+
+
+def _binning_study(style: Style, study: BinningStudy, bias: BiasRecord) -> Iterator[Drawing]:
+    level = study.limit.confidence_level
     caption = "Each method's gain over the standard binning, with an error that covers the seed and the sample."
     yield Drawing("limits", "methods", limit_plots.method_comparison(study.scan, style, study.recommends), caption)
-    for method in dict.fromkeys([study.asked.method, (study.alternative or study.asked).method]):
+
+    methods = [study.asked.method]
+    if study.alternative and study.alternative.method != study.asked.method:
+        methods.append(study.alternative.method)
+    for method in methods:
         caption = f"The expected limit of {method} against k, before any fit to data."
         caption += " The line and the bands are the standard binning's."
         figure = limit_plots.limit_against_k(study.scan, method, level, style)
         yield Drawing("limits", f"limit against k {method}", figure, caption)
+
     caption = f"Expected limits from both halves, as means over {bias.splits} splits in both directions."
     yield Drawing("bias", "bias test", limit_plots.bias_test(bias, level, style), caption)

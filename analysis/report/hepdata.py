@@ -4,129 +4,181 @@ import io
 import math
 import zipfile
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from ruamel.yaml import YAML
 
 from analysis.config import Analysis
 from analysis.records.fit import BestFitRecord, LimitRecord
-from analysis.records.hypotheses import HypothesisScan
-from analysis.records.totals import YieldSummary
-from analysis.report.exports import stages
+from analysis.records.hypotheses import HypothesisLimit, HypothesisScan
+from analysis.records.scan import MEDIAN
+from analysis.records.totals import RegionTotals, YieldSummary
 from analysis.report.hypotheses import excess_sentence, exclusion_sentences
+from analysis.report.yield_tables import YieldTable, yield_tables
 
 Content = dict[str, Any]
+"""A part of one of HEPData's YAML files."""
+MISSING = "-"  # HEPData's sign for a missing value
+
+
+class _Table(NamedTuple):
+    """A table of the submission. `axis` is the column that names the rows."""
+
+    name: str
+    description: str
+    axis: Content
+    columns: list[Content]
+
+
+class _ScaledLimit(NamedTuple):
+    """Limits on mu, and the factor that turns them into what the table shows."""
+
+    scale: float
+    limit: LimitRecord | HypothesisLimit
 
 
 def submission(
     config: Analysis, result: LimitRecord | BestFitRecord, scan: HypothesisScan | None, summary: YieldSummary
 ) -> bytes:
-    """A zip archive to upload. While blind it has no observed result, and data only where they are all shown.
+    """Return a zip archive to upload. While blind it has no observed result, and data only where they are all shown.
 
     Args:
-        config: The analysis.
         result: The limit of a search, or the signal strength of a measurement.
         scan: The limits on all hypotheses, if there are several.
-        summary: The yields.
     """
-    signal = _column("Signal", ", ".join(name for name, process in config.processes.items() if process.signal))
-    if isinstance(result, BestFitRecord):
-        tables = {"signal_strength": ("The signal's rate over its prediction.", _strength(signal, result))}
-    else:
-        content = _limits(signal, "Signal strength", "", [(1.0, result)])
-        tables = {"limit": (f"{100 * result.confidence_level:g}% CL upper limit on the signal strength.", content)}
+    tables = [_result_table(config, result)]
     if scan:
-        tables |= _scan_tables(scan)
-    for name, (title, columns) in zip(("yields_before_fit", "yields_after_fit"), stages(config, summary), strict=False):
-        variables = [
-            {
-                "header": {"name": row[1]},
-                "values": [
-                    {"value": each[row].value}
-                    | ({"errors": [{"symerror": each[row].error, "label": "total"}]} if each[row].error else {})
-                    for each in columns
-                ],
-            }
-            for row in columns[0]
-        ]
-        if any(each.data is not None for each in summary.regions):
-            variables.append(_column("Data", *("-" if each.data is None else each.data for each in summary.regions)))
-        regions = _column("Region", *(each.name for each in summary.regions))
-        tables[name] = f"{title}.", {"independent_variables": [regions], "dependent_variables": variables}
+        tables += _scan_tables(scan)
+    for yields in yield_tables(config, summary):
+        tables.append(_yield_table(yields, summary.regions))
 
-    keywords = [{"name": "cmenergies", "values": [1000 * config.plots.energy]}] if config.plots.energy else []
-    index = [
-        {"name": name, "description": text, "keywords": list(keywords), "data_file": f"{name}.yaml"}
-        for name, (text, _) in tables.items()
-    ]
-    files = {"submission.yaml": [{"comment": config.name}, *index]} | {
-        f"{name}.yaml": [each] for name, (_, each) in tables.items()
-    }
+    keywords = []
+    if config.plots.energy:
+        keywords.append({"name": "cmenergies", "values": [1000 * config.plots.energy]})  # in GeV
+    index: list[Content] = [{"comment": config.name}]
+    files = {"submission.yaml": index}
+    for table in tables:
+        file_name = f"{table.name}.yaml"
+        index.append(
+            {"name": table.name, "description": table.description, "keywords": list(keywords), "data_file": file_name}
+        )
+        files[file_name] = [{"independent_variables": [table.axis], "dependent_variables": table.columns}]
+    return _zipped(files)
+
+
+def _zipped(files: dict[str, list[Content]]) -> bytes:
+    """Return an archive of YAML files, each given as a list of its documents."""
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w") as zipped:
         for name, documents in files.items():
-            text, yaml = io.StringIO(), YAML()
+            yaml = YAML()
             yaml.version = (1, 1)  # HEPData's, in which a bare `no` or `1e-05` would change its type
+            text = io.StringIO()
             yaml.dump_all(documents, text)
             zipped.writestr(zipfile.ZipInfo(name), text.getvalue())  # without a date, so that it is reproducible
     return archive.getvalue()
 
 
-def _scan_tables(scan: HypothesisScan) -> dict[str, tuple[str, Content]]:
-    """The description and the content of each table, by its name."""
-    places = [point.value if scan.is_numeric else point.name for point in scan.points]
-    axis = _column(scan.parameter, *places, units=scan.unit)
-    quantity, units = ("Cross section", "pb") if scan.in_pb else ("Signal strength", "")
-    limits = _limits(axis, quantity, units, [(scan.scale(point), point) for point in scan.points])
-    title = f"{100 * scan.confidence_level:g}% CL upper limits against {scan.parameter}."
-    tables = {"limits_by_hypothesis": (" ".join([title, *exclusion_sentences(scan)]), limits)}
-    if not scan.has_significances:
-        return tables
+def _result_table(config: Analysis, result: LimitRecord | BestFitRecord) -> _Table:
+    signals = [name for name, process in config.processes.items() if process.signal]
+    axis = _column("Signal", [", ".join(signals)])
+    if isinstance(result, BestFitRecord):
+        return _Table("signal_strength", "The signal's rate over its prediction.", axis, [_strength_column(result)])
+    description = f"{100 * result.confidence_level:g}% CL upper limit on the signal strength."
+    columns = _limit_columns("Signal strength", "", [_ScaledLimit(1.0, result)])
+    return _Table("limit", description, axis, columns)
 
+
+def _yield_table(yields: YieldTable, regions: Sequence[RegionTotals]) -> _Table:
+    """Return a table with a row for each region, and a column for each process."""
+    columns = []
+    for row in yields.rows:
+        column = _column(row.name, [])
+        for estimate in row.estimates:
+            cell: Content = {"value": estimate.value}
+            if estimate.error:
+                cell["errors"] = [{"symerror": estimate.error, "label": "total"}]
+            column["values"].append(cell)
+        columns.append(column)
+    if any(region.data is not None for region in regions):
+        counts = [MISSING if region.data is None else region.data for region in regions]
+        columns.append(_column("Data", counts))
+    axis = _column("Region", [region.name for region in regions])
+    return _Table(f"yields_{yields.when}_fit", f"{yields.title}.", axis, columns)
+
+
+def _scan_tables(scan: HypothesisScan) -> list[_Table]:
+    """Return the limits on all hypotheses and, once unblinded, their significances."""
+    places = [point.value if scan.is_numeric else point.name for point in scan.points]
+    axis = _column(scan.parameter, places, scan.unit)
+    quantity = "Cross section" if scan.in_pb else "Signal strength"
+    units = "pb" if scan.in_pb else ""
+    limits = [_ScaledLimit(scan.scale(point), point) for point in scan.points]
+    title = f"{100 * scan.confidence_level:g}% CL upper limits against {scan.parameter}."
+    description = " ".join([title, *exclusion_sentences(scan)])
+
+    tables = [_Table("limits_by_hypothesis", description, axis, _limit_columns(quantity, units, limits))]
+    if scan.has_significances:
+        tables.append(_significance_table(scan, axis))
+    return tables
+
+
+def _significance_table(scan: HypothesisScan, axis: Content) -> _Table:
     excess = scan.largest_excess
-    local_values, global_values = [], []
+    local_values = []
+    global_values: list[float | str] = []
     for point in scan.points:
         local_values.append(point.local_significance)
-        global_values.append(excess.global_significance if excess and excess.name == point.name else "-")
-    variables = [_column("Local significance", *local_values), _column("Global significance", *global_values)]
+        if excess and excess.name == point.name:
+            global_values.append(excess.global_significance)
+        else:
+            global_values.append(MISSING)
+    columns = [_column("Local significance", local_values), _column("Global significance", global_values)]
     description = f"Observed significances against {scan.parameter}, in standard deviations. {excess_sentence(scan)}"
-    content = {"independent_variables": [axis], "dependent_variables": variables}
-    return tables | {"significances_by_hypothesis": (description, content)}
+    return _Table("significances_by_hypothesis", description, axis, columns)
 
 
-def _column(name: str, *values: Any, units: str = "") -> Content:
-    return {
-        "header": {"name": name} | ({"units": units} if units else {}),
-        "values": [{"value": each} for each in values],
-    }
+def _column(name: str, values: Sequence[object], units: str = "") -> Content:
+    header = {"name": name}
+    if units:
+        header["units"] = units
+    return {"header": header, "values": [{"value": value} for value in values]}
 
 
-def _strength(axis: Content, fit: BestFitRecord) -> Content:
-    column = _column(f"Signal strength, {'expected' if fit.blind else 'observed'}", fit.mu)
-    error = {"asymerror": {"minus": fit.low - fit.mu, "plus": fit.high - fit.mu}, "label": "total"}
-    column["values"][0]["errors"] = [error]
-    return {"independent_variables": [axis], "dependent_variables": [column]}
+def _strength_column(fit: BestFitRecord) -> Content:
+    kind = "expected" if fit.blind else "observed"
+    column = _column(f"Signal strength, {kind}", [fit.mu])
+    interval = {"minus": fit.low - fit.mu, "plus": fit.high - fit.mu}
+    column["values"][0]["errors"] = [{"asymerror": interval, "label": "total"}]
+    return column
 
 
-def _limits(axis: Content, quantity: str, units: str, rows: Sequence[tuple[float, Any]]) -> Content:
-    """Each row is a factor, and something with `expected` and `observed` limits on mu."""
-    expected = _column(f"{quantity}, expected limit", units=units)
-    expected["values"] = [_expected_limit(scale, limit.expected) for scale, limit in rows]
-    variables = [expected | {"qualifiers": [{"name": "Limit", "value": "Expected"}]}]
-    if all(each.observed is not None for _, each in rows):
-        observed = _column(f"{quantity}, observed limit", *(scale * each.observed for scale, each in rows), units=units)
-        variables.append(observed | {"qualifiers": [{"name": "Limit", "value": "Observed"}]})
-    return {"independent_variables": [axis], "dependent_variables": variables}
+def _limit_columns(quantity: str, units: str, rows: Sequence[_ScaledLimit]) -> list[Content]:
+    """Return the column of the expected limits, and that of the observed ones if every row has one."""
+    expected = _column(f"{quantity}, expected limit", [], units)
+    expected["qualifiers"] = [{"name": "Limit", "value": "Expected"}]
+    observed_values = []
+    for scale, limit in rows:
+        expected["values"].append(_expected_limit(scale, limit.expected))
+        if limit.observed is not None:
+            observed_values.append(scale * limit.observed)
+    if len(observed_values) < len(rows):
+        return [expected]
+
+    observed = _column(f"{quantity}, observed limit", observed_values, units)
+    observed["qualifiers"] = [{"name": "Limit", "value": "Observed"}]
+    return [expected, observed]
 
 
 def _expected_limit(scale: float, bands: Sequence[float]) -> Content:
-    """The median with its bands. HEPData writes a missing value as "-", and the open side of an error as ""."""
-    median = bands[2]
+    """Return the median with its bands. HEPData writes the open side of an error as an empty text."""
+    median = bands[MEDIAN]
     if math.isinf(median):
-        return {"value": "-"}
+        return {"value": MISSING}
     errors = []
     for sigma in (1, 2):
-        low, high = bands[2 - sigma], bands[2 + sigma]
+        low = bands[MEDIAN - sigma]
+        high = bands[MEDIAN + sigma]
         minus = scale * (low - median)
         plus = "" if math.isinf(high) else scale * (high - median)
         errors.append({"asymerror": {"minus": minus, "plus": plus}, "label": f"{sigma} s.d."})

@@ -1,32 +1,26 @@
 """A scan of hypotheses as a table and in words."""
 
 from analysis.records.hypotheses import Excluded, HypothesisScan
-from analysis.report.tables import Table
+from analysis.report.tables import Row, Table
 
 BANDS = ["-2 sigma", "-1 sigma", "median", "+1 sigma", "+2 sigma"]
 
 
 def title(scan: HypothesisScan) -> str:
-    """Say what the numbers of `limit_table` are.
-
-    Args:
-        scan: The result of ScanHypotheses.
-    """
-    return f"{100 * scan.confidence_level:g}% CL upper limits on {'the cross section in pb' if scan.in_pb else 'mu'}"
+    """Return a title that says what the numbers of `limit_table` are."""
+    quantity = "the cross section in pb" if scan.in_pb else "mu"
+    return f"{100 * scan.confidence_level:g}% CL upper limits on {quantity}"
 
 
 def limit_table(scan: HypothesisScan) -> Table:
-    """Give a header, and a row for each hypothesis.
-
-    Args:
-        scan: The result of ScanHypotheses.
-    """
-    header, rows = [scan.axis_label, "theory", "observed", *BANDS], []
+    """Return the limits with a row for each hypothesis."""
+    header = [scan.axis_label, "theory", "observed", *BANDS]
     if scan.has_significances:
         header.append("local Z")
+    rows = []
     for point in scan.points:
         scale = scan.scale(point)
-        row: list[str | int | float] = [point.name, scale]
+        row: Row = [point.name, scale]
         row.append("blind" if point.observed is None else scale * point.observed)
         row += [scale * limit for limit in point.expected]
         if scan.has_significances:
@@ -36,36 +30,30 @@ def limit_table(scan: HypothesisScan) -> Table:
 
 
 def sentences(scan: HypothesisScan) -> list[str]:
-    """Say what is excluded, what is expected to be, and how significant the largest excess is.
-
-    Args:
-        scan: The result of ScanHypotheses.
-    """
-    return [*exclusion_sentences(scan), excess_sentence(scan)] if scan.has_significances else exclusion_sentences(scan)
+    """Return sentences on what is excluded, what is expected to be, and how significant the largest excess is."""
+    said = exclusion_sentences(scan)
+    if scan.has_significances:
+        said.append(excess_sentence(scan))
+    return said
 
 
 def exclusion_sentences(scan: HypothesisScan) -> list[str]:
-    """Say what is excluded, what is expected to be, and where the points are too far apart to tell.
-
-    Args:
-        scan: The result of ScanHypotheses.
-    """
+    """Return sentences on what is excluded, what is expected to be, and where the points are too far apart to tell."""
     level = f"{100 * scan.confidence_level:g}% CL"
-    said = [f"Expected to be excluded at {level}: {_in_words(scan, scan.expected)}."]
+    said = []
     if scan.observed:
-        said.insert(0, f"Excluded at {level}: {_in_words(scan, scan.observed)}.")
-    if gaps := (scan.observed or scan.expected).gaps:
-        where = ", and ".join(f"from {_value(scan, low)} to {_value(scan, high)}" for low, high in gaps)
-        said.append(f"The points are too far apart to exclude a signal between them {where}.")
+        said.append(f"Excluded at {level}: {_in_words(scan, scan.observed)}.")
+    said.append(f"Expected to be excluded at {level}: {_in_words(scan, scan.expected)}.")
+
+    excluded = scan.observed or scan.expected
+    gaps = [f"from {_value(scan, low)} to {_value(scan, high)}" for low, high in excluded.gaps]
+    if gaps:
+        said.append(f"The points are too far apart to exclude a signal between them {', and '.join(gaps)}.")
     return said
 
 
 def excess_sentence(scan: HypothesisScan) -> str:
-    """Give the local and the global significance of the largest excess.
-
-    Args:
-        scan: The result of ScanHypotheses with --unblind.
-    """
+    """Return a sentence with the local and the global significance of the largest excess of an unblinded scan."""
     excess = scan.largest_excess
     if excess is None:
         return "No hypothesis shows an excess."
@@ -77,6 +65,7 @@ def excess_sentence(scan: HypothesisScan) -> str:
 
 
 def _in_words(scan: HypothesisScan, excluded: Excluded) -> str:
+    """Return text such as "mass from 200 GeV to 450 GeV"."""
     if not excluded.points:
         return "none of the hypotheses"
     if all(low == high for low, high in excluded.ranges):
@@ -84,7 +73,8 @@ def _in_words(scan: HypothesisScan, excluded: Excluded) -> str:
     notes = {scan.points[0].value: " (where the scan starts)", scan.points[-1].value: " (where the scan ends)"}
     pieces = []
     for low, high in excluded.ranges:
-        start, end = _value(scan, low), _value(scan, high)
+        start = _value(scan, low)
+        end = _value(scan, high)
         if start == end:
             pieces.append(f"at {start}")
         else:
@@ -93,7 +83,7 @@ def _in_words(scan: HypothesisScan, excluded: Excluded) -> str:
 
 
 def _value(scan: HypothesisScan, value: float) -> str:
-    """A point's value is exact. Any other is an interpolation, good to four digits at most."""
+    """Return a value with its unit. A point's is exact; any other is an interpolation, good to four digits at most."""
     if all(point.value != value for point in scan.points):
         value = float(f"{value:.4g}")
     return f"{value:.12g} {scan.unit}".strip()

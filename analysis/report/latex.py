@@ -6,7 +6,8 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-LINE_WIDTH, PADDING = 70, 2.4  # in letters: the text of an article, and the gap between two columns
+LINE_WIDTH = 70  # of the text of an article, in letters
+PADDING = 2.4  # between two columns, in letters
 _SYMBOLS = {
     "±": r"\pm",
     "→": r"\to",
@@ -45,40 +46,44 @@ class Row(NamedTuple):
 
 
 def escaped(text: str) -> str:
-    """Plain text as TeX, with the Greek letters, bars and indices of particles' names.
+    """Return plain text as TeX, with the Greek letters, bars and indices of particles' names."""
+    accents = "".join(_ACCENTS)
+    return re.sub(f"(.)([{accents}])?", _sign_in_tex, text, flags=re.DOTALL)
 
-    Args:
-        text: Any text.
-    """
 
-    def converted(match: re.Match[str]) -> str:
-        sign, accent = match.groups()
-        symbol = _SYMBOLS.get(sign) or _greek(sign)
-        if accent and (symbol or sign.isalnum()):
-            symbol = symbol or rf"\mathrm{{{sign}}}"
-            return rf"$\{_ACCENTS[accent]}{{{symbol}}}$"
-        return f"${symbol}$" if symbol else _ESCAPES.get(sign, sign)
-
-    return re.sub(f"(.)([{''.join(_ACCENTS)}])?", converted, text, flags=re.DOTALL)
+def _sign_in_tex(match: re.Match[str]) -> str:
+    """Convert one sign, and the accent that may follow it."""
+    sign, accent = match.groups()
+    symbol = _SYMBOLS.get(sign) or _greek(sign)
+    if accent and (symbol or sign.isalnum()):
+        symbol = symbol or rf"\mathrm{{{sign}}}"
+        return rf"$\{_ACCENTS[accent]}{{{symbol}}}$"
+    if symbol:
+        return f"${symbol}$"
+    return _ESCAPES.get(sign, sign)
 
 
 def tables(title: str, header: Sequence[str], rows: Sequence[Row]) -> str:
-    """As many tables as it takes to keep each within the width of a page.
+    """Return the rows as TeX, in as many tables as it takes to keep each within the width of a page.
 
     Args:
         title: Their caption, as plain text.
         header: The plain names of the columns, after that of the rows' names.
-        rows: Their content.
     """
-    text = []
-    for part in _pages(header, rows):
-        text += [r"\begin{table}[htbp]", r"\centering", rf"\caption{{{escaped(title)}.}}", r"\smallskip"]
-        text += [rf"\begin{{tabular}}{{l{'r' * len(header[part])}}}", r"\hline", _line("", header[part])]
-        for before, row in zip([None, *rows], rows, strict=False):
-            text += [] if before and before.kind == row.kind else [r"\hline"]
-            text.append(_line(row.name, row.cells[part]))
-        text += [r"\hline", r"\end{tabular}", r"\end{table}", ""]
-    return "\n".join(text)
+    lines = []
+    for columns in _columns_of_each_table(header, rows):
+        alignment = "l" + "r" * len(header[columns])
+        lines += [r"\begin{table}[htbp]", r"\centering", rf"\caption{{{escaped(title)}.}}", r"\smallskip"]
+        lines += [rf"\begin{{tabular}}{{{alignment}}}", r"\hline"]
+        lines.append(_line("", header[columns]))
+        previous_kind = None
+        for row in rows:
+            if row.kind != previous_kind:
+                lines.append(r"\hline")
+            lines.append(_line(row.name, row.cells[columns]))
+            previous_kind = row.kind
+        lines += [r"\hline", r"\end{tabular}", r"\end{table}", ""]
+    return "\n".join(lines)
 
 
 def _line(name: str, cells: Sequence[str]) -> str:
@@ -87,21 +92,32 @@ def _line(name: str, cells: Sequence[str]) -> str:
     return " & ".join([name, *signed]) + r" \\"
 
 
-def _pages(header: Sequence[str], rows: Sequence[Row]) -> Iterator[slice]:
-    """The columns of each table."""
-    room = LINE_WIDTH - PADDING - max(len(re.sub(r"\\[a-zA-Z]+|[${}\\]", "", row.name)) for row in rows)
-    start, used = 0, 0.0
-    for index, column in enumerate(zip(header, *(row.cells for row in rows), strict=True)):
-        width = PADDING + max(map(len, column))
+def _columns_of_each_table(header: Sequence[str], rows: Sequence[Row]) -> Iterator[slice]:
+    name_width = max(_printed_length(row.name) for row in rows)
+    room = LINE_WIDTH - PADDING - name_width
+    start = 0
+    used = 0.0
+    for index, title in enumerate(header):
+        cell_width = max(len(row.cells[index]) for row in rows)
+        width = PADDING + max(len(title), cell_width)
         if index > start and used + width > room:
             yield slice(start, index)
-            start, used = index, 0.0
+            start = index
+            used = 0.0
         used += width
     yield slice(start, len(header))
 
 
+def _printed_length(tex: str) -> int:
+    """Count the letters that are not part of a command."""
+    return len(re.sub(r"\\[a-zA-Z]+|[${}\\]", "", tex))
+
+
 def _greek(sign: str) -> str | None:
-    match unicodedata.name(sign, "").lower().replace("lamda", "lambda").split():
+    """Return TeX's command for a Greek letter. Those that look like Latin ones have none."""
+    name = unicodedata.name(sign, "").lower()
+    name = name.replace("lamda", "lambda")  # Unicode's spelling
+    match name.split():
         case ["greek", "small", "letter", letter] if letter != "omicron":
             return f"\\{letter}"
         case ["greek", "capital", "letter", letter] if letter.capitalize() in _GREEK_CAPITALS:

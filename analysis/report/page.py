@@ -18,23 +18,14 @@ from ruamel.yaml import YAML
 from analysis.cache.library_versions import installed_versions
 from analysis.config import Analysis
 from analysis.config.inputs import has_data
-from analysis.events.bookkeeping.summary import DatasetSummary
-from analysis.inference.engine.ranges import is_about_a_range
-from analysis.records import fit
-from analysis.records.bins import FittedBins
-from analysis.records.checks import BestBinsRecord, ClassifierChecksRecord, TemplatesRecord
-from analysis.records.classifier import ComparisonRecord, PerformanceRecord, TrainingRecord
-from analysis.records.distributions import DistributionsRecord
-from analysis.records.hypotheses import HypothesisScan
 from analysis.records.report import ListedFile
-from analysis.records.scan import BiasRecord, Point, ScanRecord
-from analysis.records.selection import CutflowRecord
-from analysis.records.strengths import StrengthsRecord
-from analysis.records.totals import YieldSummary
+from analysis.records.scan import Point
 from analysis.records.yields import BinnedYields
 from analysis.report import exports, hypotheses, strengths, words
-from analysis.report.binnings import BinningStudy, spurious_signal
+from analysis.report.binnings import spurious_signal
+from analysis.report.results import Results
 from analysis.report.rounding import number, with_error
+from analysis.report.yield_tables import yield_tables
 from analysis.support.text import counted
 
 LISTED_FILES = 3
@@ -43,6 +34,8 @@ MAX_EMBEDDED = 13_000_000
 
 
 class Picture(NamedTuple):
+    """A figure as the page shows it. One that is not `embedded` gets a link to its file."""
+
     section: str
     file_stem: str
     caption: str
@@ -51,10 +44,12 @@ class Picture(NamedTuple):
 
     @property
     def uri(self) -> str:
+        """The picture as text, for the `src` of an image."""
         return "data:image/png;base64," + base64.b64encode(self.png).decode()
 
     @property
     def size(self) -> tuple[int, int]:
+        """The width and the height in pixels, which a PNG file has in its header."""
         return struct.unpack(">II", self.png[16:24])
 
 
@@ -71,94 +66,17 @@ class Origin:
     code: Mapping[str, str] = field(default_factory=dict)
 
     def command_for(self, point: Point | BinnedYields | None, unblind: bool = False) -> str:
-        options = ["--method", point.method, "--k", str(point.k)] if point else []
-        return shlex.join([*self.command, *options, *(["--unblind"] if unblind else [])])
-
-
-@dataclass(frozen=True)
-class Results:
-    """All that the page reports. The template knows each by its name here."""
-
-    cutflow: CutflowRecord
-    binning: FittedBins
-    histograms: BinnedYields
-    limit: fit.LimitRecord
-    significance: fit.SignificanceRecord
-    best_fit: fit.BestFitRecord
-    impacts: fit.ImpactsRecord
-    parameters: fit.ParametersRecord
-    breakdown: fit.BreakdownRecord
-    injection: fit.InjectionRecord
-    totals: YieldSummary
-    best_bins: BestBinsRecord
-    goodness_of_fit: fit.GoodnessOfFitRecord
-    bias: BiasRecord | None = None
-    scan: ScanRecord | None = None
-    performance: PerformanceRecord | None = None
-    training: TrainingRecord | None = None
-    checks: ClassifierChecksRecord | None = None
-    comparison: ComparisonRecord | None = None
-    distributions: DistributionsRecord | None = None
-    templates: TemplatesRecord | None = None
-    hypotheses: HypothesisScan | None = None
-    strengths: StrengthsRecord | None = None
-
-    @property
-    def study(self) -> BinningStudy | None:
-        return BinningStudy.of(self.limit, self.histograms, self.bias, self.scan)
-
-    def sentences(self, config: Analysis) -> list[str]:
-        """The result in words, the most important first."""
-        if config.plots.measurement:
-            result = words.strength_sentence(self.best_fit)
-        else:
-            result = words.limit_sentence(self.limit, self.histograms)
-        if not (self.hypotheses and config.hypotheses):
-            return [result]
-        shown = f"{self.hypotheses.parameter} {config.hypotheses.shown} {self.hypotheses.unit}".strip()
-        return [*hypotheses.sentences(self.hypotheses), f"All else is for {shown}.", result]
-
-    def range_warnings(self, config: Analysis) -> list[str]:
-        """What must be read before the result: that a parameter's range limits it."""
-        return [warning for warning in self._warnings(config) if is_about_a_range(warning)]
-
-    def other_warnings(self, config: Analysis) -> list[str]:
-        """What is to be read after the result."""
-        return [warning for warning in self._warnings(config) if not is_about_a_range(warning)]
-
-    def _warnings(self, config: Analysis) -> list[str]:
-        """Those of the results at the top of the page, each once. Other results have theirs in a figure's caption."""
-        shown: list[fit.FitRecord] = [] if config.plots.measurement else [self.limit, self.significance]
-        if config.plots.measurement or not self.limit.blind:
-            shown.append(self.best_fit)
-        if self.strengths:
-            shown.append(self.strengths)
-        warnings: list[str] = []
-        if self.hypotheses:
-            warnings += filter(is_about_a_range, self.hypotheses.warnings)
-        for result in shown:
-            warnings += result.warnings
-        return list(dict.fromkeys(warnings + self.totals.warnings))
-
-    def shown_datasets(self, config: Analysis) -> dict[str, DatasetSummary]:
-        """With the visible bins, the number of selected collisions would give away the blinded ones."""
-        sources = {name: summary for name, summary in self.cutflow.sources.items() if name in config.all_datasets}
-        return {
-            name: each
-            for name, each in sources.items()
-            if not (self.limit.blind and config.all_datasets[name].entry.data)
-        }
+        """Return the shell command that writes the report for the binning of `point`."""
+        arguments = list(self.command)
+        if point:
+            arguments += ["--method", point.method, "--k", str(point.k)]
+        if unblind:
+            arguments.append("--unblind")
+        return shlex.join(arguments)
 
 
 def render_page(config: Analysis, results: Results, pictures: Iterable[Picture], origin: Origin) -> str:
-    """The whole page.
-
-    Args:
-        config: The analysis.
-        results: The records of its tasks.
-        pictures: The figures.
-        origin: What reproduces the report.
-    """
+    """Return the whole page as HTML."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("analysis.report", "templates"),
         autoescape=True,
@@ -195,24 +113,36 @@ def render_page(config: Analysis, results: Results, pictures: Iterable[Picture],
         listed_files=LISTED_FILES,
         pictures=_by_section(list(pictures)),
         versions=_versions(),
-        yield_tables=list(exports.stages(config, results.totals)),
+        yield_tables=yield_tables(config, results.totals),
     )
 
 
 def _by_section(pictures: Sequence[Picture]) -> dict[str, list[Picture]]:
-    """Where the page would grow too large, the last control plots and templates give way."""
-    room, embedded = MAX_EMBEDDED, set()
-    for picture in sorted(pictures, key=lambda each: each.section.startswith(("control", "templates"))):
-        if (room := room - len(picture.png)) >= 0:
-            embedded.add(picture.file_stem)
+    """Return the pictures of each section, marked with whether there is room for them in the page."""
+    room = MAX_EMBEDDED
+    embedded_stems = set()
+    for picture in sorted(pictures, key=_gives_way):
+        room -= len(picture.png)
+        if room >= 0:
+            embedded_stems.add(picture.file_stem)
+
     sections: dict[str, list[Picture]] = collections.defaultdict(list)
     for picture in pictures:
-        sections[picture.section].append(picture._replace(embedded=picture.file_stem in embedded))
+        is_embedded = picture.file_stem in embedded_stems
+        sections[picture.section].append(picture._replace(embedded=is_embedded))
     return sections
 
 
+def _gives_way(picture: Picture) -> bool:
+    """Where the page would grow too large, the last control plots and templates are left out first."""
+    return picture.section.startswith(("control", "templates"))
+
+
 def _cell(value: object) -> object:
-    return number(value) if isinstance(value, float) else "none" if value is None else value
+    """Return a value as a table shows it."""
+    if value is None:
+        return "none"
+    return number(value) if isinstance(value, float) else value
 
 
 def _as_yaml(config: Analysis) -> str:

@@ -3,18 +3,21 @@
 
 import math
 
-NOISE = 1e-9
+NOISE = 1e-9  # anything smaller is a rounding error
 
 
 def number(value: float, digits: int = 3) -> str:
-    """So many significant digits, zeros at the end included, or all digits of a whole number."""
+    """Return a value with so many significant digits, zeros at the end included. A large one keeps all its digits."""
     if value == math.inf:
         return "unbounded"
-    return f"{value:z,.0f}" if abs(value) >= 10 ** (digits - 1) - 0.05 or not value else f"{value:#.{digits}g}"
+    needs_no_decimals = abs(value) >= 10 ** (digits - 1) - 0.05
+    if needs_no_decimals or value == 0:
+        return f"{value:z,.0f}"
+    return f"{value:#.{digits}g}"
 
 
 def with_error(value: float, error: float) -> str:
-    """Both to the error's second digit."""
+    """Return text such as "1.02 ± 0.23", with both rounded to the error's second digit."""
     if error <= NOISE * max(abs(value), 1):
         return f"{number(value)} ± 0" if abs(value) > NOISE else "0"
     decimals = _decimals(error)
@@ -22,10 +25,11 @@ def with_error(value: float, error: float) -> str:
 
 
 def with_interval(value: float, low: float, high: float) -> str:
-    """Such as "1.02 +0.23 −0.17", to the second digit of half the interval."""
+    """Return text such as "1.02 +0.23 −0.17", rounded to the second digit of half the interval."""
     decimals = _decimals(max((high - low) / 2, NOISE))
     return f"{value:z,.{decimals}f} +{high - value:z,.{decimals}f} −{value - low:z,.{decimals}f}"
 
 
 def _decimals(error: float) -> int:
+    """Return how many decimals show two digits of the error."""
     return max(0, 1 - math.floor(math.log10(error)))

@@ -6,60 +6,46 @@ from collections.abc import Sequence
 from analysis.records.scan import MEDIAN, Bias, BiasRecord, Point, ScanRecord
 from analysis.report.binnings import spurious_signal
 
-Table = tuple[list[str], list[list[str | int | float]]]
+Row = list[str | int | float]
+Table = tuple[list[str], list[Row]]
 """A header and rows."""
 
 
 def bias_table(bias: BiasRecord) -> Table:
-    """A row for each k.
-
-    Args:
-        bias: The bias test.
-    """
-    return ["k", "train", "test", "test / train", "spurious Z", "verdict"], [
-        [
-            each.k,
-            each.train[MEDIAN],
-            each.test[MEDIAN],
-            f"{each.ratio:.3f} +- {each.ratio_error:.3f}",
-            _spurious(each),
-            each.verdict,
-        ]
-        for each in bias.tests
-    ]
+    """Return the bias test with a row for each k."""
+    header = ["k", "train", "test", "test / train", "spurious Z", "verdict"]
+    rows: list[Row] = []
+    for test in bias.tests:
+        ratio = f"{test.ratio:.3f} +- {test.ratio_error:.3f}"
+        rows.append([test.k, test.train[MEDIAN], test.test[MEDIAN], ratio, _spurious(test), test.verdict])
+    return header, rows
 
 
 def scan_table(points: Sequence[Point], scan: ScanRecord, recommend: bool) -> Table:
-    """Some points, between the standard binning and the recommended one.
+    """Return a table of some points of the scan, after the standard binning.
 
-    Args:
-        points: Those to show.
-        scan: The whole scan.
-        recommend: False leaves the recommendation out.
+    With `recommend`, the last row is the recommended binning.
     """
-    last = [(scan.recommended, "recommended")] if recommend else []
-    others = [(each, "") for each in points if each != scan.standard and not (recommend and each == scan.recommended)]
-    return ["method", "k", "bins", "expected limit", "held-out gain", "spurious Z", "bias test", ""], [
-        [
-            p.method,
-            p.k,
-            p.n_bins,
-            p.expected[MEDIAN] if math.isfinite(p.expected[MEDIAN]) else "unbounded",
-            f"{p.gain:+.1%} +- {p.gain_error:.1%}",
-            _spurious(p),
-            p.verdict,
-            note,
-        ]
-        for p, note in [(scan.standard, "standard"), *others, *last]
-    ]
+    header = ["method", "k", "bins", "expected limit", "held-out gain", "spurious Z", "bias test", ""]
+    rows = [_scan_row(scan.standard, "standard")]
+    for point in points:
+        comes_last = recommend and point == scan.recommended
+        if point != scan.standard and not comes_last:
+            rows.append(_scan_row(point, ""))
+    if recommend:
+        rows.append(_scan_row(scan.recommended, "recommended"))
+    return header, rows
+
+
+def _scan_row(point: Point, note: str) -> Row:
+    median = point.expected[MEDIAN]
+    limit = median if math.isfinite(median) else "unbounded"
+    gain = f"{point.gain:+.1%} +- {point.gain_error:.1%}"
+    return [point.method, point.k, point.n_bins, limit, gain, _spurious(point), point.verdict, note]
 
 
 def saturation_table(scan: ScanRecord) -> Table:
-    """Each method at the k where it saturates.
-
-    Args:
-        scan: The whole scan.
-    """
+    """Return a table of each method at the k where it saturates."""
     saturated = [point for point in scan.points if scan.saturation[point.method] == point.k]
     return scan_table(saturated, scan, scan.recommended.may_be_recommended)
 

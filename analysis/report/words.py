@@ -10,44 +10,33 @@ from analysis.report.binnings import describe
 from analysis.report.rounding import number, with_error, with_interval
 from analysis.support.text import counted
 
-LISTED_BINS, LISTED_BACKGROUNDS = 8, 3
+LISTED_BINS = 8
+LISTED_BACKGROUNDS = 3
 CHANCE_ERRORS = 3  # a median of toys may be off by so many of its errors
 TOLERATED_SHIFT = 0.1  # of the error of mu; counts are skewed, so the median of a sound fit is not exact
 
 
 def limit_sentence(limit: LimitRecord, histograms: BinnedYields) -> str:
-    """The result of a search.
-
-    Args:
-        limit: Observed, or else only expected.
-        histograms: For their binning.
-    """
-    kind, value, remark = "expected", number(limit.expected[MEDIAN]), ""
-    if limit.observed is not None:
-        kind, value, remark = "observed", number(limit.observed), f" ({value} expected)"
+    """Return the result of a search: the observed limit if there is one, and else the expected one."""
+    expected = number(limit.expected[MEDIAN])
+    level = f"{100 * limit.confidence_level:g}% CL"
     bins = describe(histograms) if histograms.has_learned_bins else counted(histograms.n_bins, "fixed bin")
+    if limit.observed is None:
+        return f"With {bins}, the expected {level} upper limit is {expected} times the predicted signal."
     return (
-        f"With {bins}, the {kind} {100 * limit.confidence_level:g}% CL upper limit is "
-        f"{value} times the predicted signal{remark}."
+        f"With {bins}, the observed {level} upper limit is "
+        f"{number(limit.observed)} times the predicted signal ({expected} expected)."
     )
 
 
 def strength_sentence(fit: BestFitRecord) -> str:
-    """The result of a measurement.
-
-    Args:
-        fit: To the data, or while blind to Asimov data with the predicted signal.
-    """
+    """Return the result of a measurement. While blind, the fit is to Asimov data with the predicted signal."""
     verb = "is expected to be measured" if fit.blind else "is measured"
     return f"The signal {verb} as {with_interval(fit.mu, fit.low, fit.high)} times its prediction."
 
 
 def injection_caption(test: InjectionRecord) -> str:
-    """Say whether the injected signals come back, allowing for the limited number of toys.
-
-    Args:
-        test: The result of InjectSignal.
-    """
+    """Return a caption that says whether the injected signals come back, allowing for the limited number of toys."""
     misses = []
     for point in test.injections:
         median = point.toy_quantiles[1]
@@ -67,63 +56,75 @@ def injection_caption(test: InjectionRecord) -> str:
 
 
 def process_name(config: Analysis, name: str) -> str:
-    """The label of a process as plain text.
-
-    Args:
-        config: The analysis.
-        name: One of its processes.
-    """
+    """Return the label of a process as plain text."""
     return _plain(config, name, config.processes[name].label)
 
 
 def describe_best_bins(config: Analysis, best: BestBins, n_bins: int) -> str:
-    """Some sentences on one channel.
-
-    Args:
-        config: The analysis, for its labels.
-        best: The channel's best bins.
-        n_bins: How many bins it has in all.
-    """
-    backgrounds = {name: value for name, value in best.yields.items() if not config.processes[name].signal}
+    """Return some sentences on what the best bins of a channel hold. The channel has `n_bins` in all."""
+    backgrounds = {}
+    for name, events in best.yields.items():
+        if not config.processes[name].signal:
+            backgrounds[name] = events
     background = sum(backgrounds.values())
-    largest = sorted(backgrounds, key=lambda name: -backgrounds[name])[:LISTED_BACKGROUNDS]
-    positive = [name for name in largest if backgrounds[name] > 0]
-    shares = [f"{process_name(config, name)} ({backgrounds[name] / background:.0%})" for name in positive]
-    numbers = ", ".join(map(str, best.bins[:LISTED_BINS])) + (", …" if len(best.bins) > LISTED_BINS else "")
-    subject = (
-        f"The best bin, number {numbers}, holds"
-        if len(best.bins) == 1
-        else f"The {len(best.bins)} best bins ({numbers}) hold"
-    )
+    signal = sum(best.yields.values()) - background
+
+    largest_first = sorted(backgrounds, key=lambda name: -backgrounds[name])
+    shares = []
+    for name in largest_first[:LISTED_BACKGROUNDS]:
+        if backgrounds[name] > 0:
+            shares.append(f"{process_name(config, name)} ({backgrounds[name] / background:.0%})")
+
     text = (
-        f"{subject} {best.share:.0%} of the search's sensitivity, out of {counted(n_bins, 'bin')} in this channel: "
-        f"{number(sum(best.yields.values()) - background)} signal events over {number(background)} of background, "
-        f"led by {_listed(shares)}."
+        f"{_bins_hold(best.bins)} {best.share:.0%} of the search's sensitivity, "
+        f"out of {counted(n_bins, 'bin')} in this channel: "
+        f"{number(signal)} signal events over {number(background)} of background, led by {_listed(shares)}."
     )
     if best.conditions:
-        cuts = _listed([_condition(config, each) for each in best.conditions])
-        text += (
-            f" Of that signal, {best.signal_passed:.0%} has {cuts}."
-            f" Those cuts pass {100 * best.conditions[-1].passed:.2g}% of the channel's background."
-        )
+        cuts = [_condition(config, condition) for condition in best.conditions]
+        background_passed = best.conditions[-1].passed
+        text += f" Of that signal, {best.signal_passed:.0%} has {_listed(cuts)}."
+        text += f" Those cuts pass {100 * background_passed:.2g}% of the channel's background."
     return text
 
 
+def _bins_hold(bins: list[int]) -> str:
+    """Return the start of a sentence, such as "The 2 best bins (8, 9) hold"."""
+    if len(bins) == 1:
+        return f"The best bin, number {bins[0]}, holds"
+    numbers = ", ".join(map(str, bins[:LISTED_BINS]))
+    if len(bins) > LISTED_BINS:
+        numbers += ", …"
+    return f"The {len(bins)} best bins ({numbers}) hold"
+
+
 def _plain(config: Analysis, name: str, label: str | None) -> str:
+    """Return the label, or the name if there is no label or it is TeX."""
     return name if not label or is_tex(config.plots, label) else label
 
 
 def _condition(config: Analysis, condition: Condition) -> str:
-    label = _plain(config, condition.feature, labels_of(config).get(condition.feature))
-    (quantity, unit), low, high = split_unit(label), condition.low, condition.high
-    if quantity[:1].isupper() and quantity[1:3].islower() and quantity[1:3].isalpha():  # a word, not a symbol
+    """Return text such as "m(bb) from 100 to 140 GeV"."""
+    label = labels_of(config).get(condition.feature)
+    quantity, unit = split_unit(_plain(config, condition.feature, label))
+    next_letters = quantity[1:3]
+    starts_with_a_word = quantity[:1].isupper() and next_letters.islower() and next_letters.isalpha()
+    if starts_with_a_word:  # a symbol keeps its capital
         quantity = quantity[0].lower() + quantity[1:]
-    if low is None or high is None:
-        bounds = f"≤ {high:zg}" if low is None else f"≥ {low:zg}"
+
+    if condition.low is None:
+        bounds = f"≤ {condition.high:zg}"
+    elif condition.high is None:
+        bounds = f"≥ {condition.low:zg}"
+    elif condition.low == condition.high:
+        bounds = f"= {condition.low:zg}"
     else:
-        bounds = f"= {low:zg}" if low == high else f"from {low:zg} to {high:zg}"
+        bounds = f"from {condition.low:zg} to {condition.high:zg}"
     return f"{quantity} {bounds} {unit}".strip()
 
 
 def _listed(items: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+    """Return text such as "a, b and c"."""
+    if len(items) < 2:
+        return "".join(items)
+    return f"{', '.join(items[:-1])} and {items[-1]}"

@@ -34,8 +34,10 @@ from analysis.records.report import ListedFile
 from analysis.records.scan import ExpectedLimit, SplitRecord
 from analysis.records.selection import CutflowRecord
 from analysis.records.yields import BinnedYields, ChannelYields, Sums
-from analysis.report import figures, groups_for
-from analysis.report.page import Origin, Picture, Results, render_page
+from analysis.report import figures
+from analysis.report.figure_groups import groups_for
+from analysis.report.page import Origin, Picture, render_page
+from analysis.report.results import Results
 from analysis.steps.fits import diagnostics as toolbox
 from analysis.steps.fits import fit
 from analysis.steps.fits.totals import summarise_yields
@@ -106,7 +108,9 @@ def make_training(kind):
         folds = [{"train_loss": loss, "validation_loss": loss + 0.02, "best_step": 8} for loss in losses]
         return TrainingRecord(kind, folds)
     points = [
-        {"C": 10.0**c, "gamma": 10.0**g, "objective": 2 + c - g, "stage": 0} for c in (-1, 0, 1) for g in (-2, -1)
+        {"C": 10.0**c, "gamma": 10.0**g, "objective": 2 + c - g, "stage": 0, "z_train": 2, "z_test": 2}
+        for c in (-1, 0, 1)
+        for g in (-2, -1)
     ]
     cut = {"signal": 7.0, "background": 90.0, "significance": 0.31}
     cut |= {f"{key}_error": value / 10 for key, value in cut.items()}
