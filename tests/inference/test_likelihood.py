@@ -7,8 +7,9 @@ from scipy.optimize import minimize_scalar
 from analysis.inference import FitError
 from analysis.inference.engine import newton
 from analysis.inference.engine.constraints import BinFactors, Poisson, Walls
-from analysis.inference.engine.likelihood import Likelihood, Yields
+from analysis.inference.engine.likelihood import Likelihood
 from analysis.inference.engine.model import Parameters
+from analysis.inference.engine.yields import Yields
 from analysis.inference.models.reader import read_model
 from tests.inference.asymptotic import upper_limit
 from tests.inference.models import random_workspace, search_workspace
@@ -53,7 +54,7 @@ def test_derivatives_match_finite_differences(seed, soft_wall):
 @pytest.mark.parametrize("scaled, rest", [(4.0, 0.0), (4.0, 3.0), (-2.0, 5.0), (60.0, -30.0), (500.0, 0.0)])
 @pytest.mark.parametrize("count", [0.0, 7.0])
 def test_closed_form_factor_is_the_minimum(precision, events, scaled, rest, count):
-    parameters = Parameters(*np.array([[1.0], [1e-10], [10.0], [1.1], [precision], [events]]))
+    parameters = Parameters(*np.array([[1.0], [1e-10], [10.0], [1.1], [precision], [events], [0.0]]))
     poisson = Poisson(np.array([count]))
     factors = BinFactors(parameters, parameters.centre, poisson)
 

@@ -88,14 +88,22 @@ class Constraints:
         self.centres = centres
         self.counted = parameters.events.nonzero()[0]  # the parameters with a Poisson constraint
         self.events = parameters.events[self.counted]
+        self.is_skewed = parameters.skew.any()
         self.poisson: Poisson | None = None
         if self.counted.size:
             self.poisson = Poisson(self.events * centres[..., self.counted])
 
+    def _precision(self, values: NDArray) -> NDArray:
+        """Return the precision of each Gaussian on that side of its centre where the value lies."""
+        if not self.is_skewed:
+            return self.parameters.precision
+        side = np.sign(values - self.centres)
+        return self.parameters.precision / (1 + side * self.parameters.skew) ** 2
+
     def __call__(self, values: NDArray) -> tuple[NDArray, NDArray]:
         """Return the sum of the terms, and its derivative by each parameter."""
         distance = values - self.centres
-        slope = distance * self.parameters.precision
+        slope = distance * self._precision(values)
         total = 0.5 * np.vecdot(slope, distance)
         if self.poisson:
             terms, slopes = self.poisson(self.events * values[..., self.counted])
@@ -106,8 +114,8 @@ class Constraints:
     def curvature(self, values: NDArray) -> NDArray:
         """Return the second derivative by each parameter, for a single fit."""
         if not self.poisson:
-            return self.parameters.precision
-        curvature = self.parameters.precision.copy()
+            return self._precision(values)
+        curvature = self._precision(values).copy()
         expected = self.events * values[self.counted]
         curvature[self.counted] = self.events**2 * self.poisson.curvature(expected)
         return curvature

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from analysis.inference.engine.products import GRID, Groups
+
 # Stands in for a factor of exactly zero, so that dividing a product by one factor still gives the others.
 ALMOST_ZERO = 1e-60
-GRID = np.linspace(-3, 3, 41)  # where a nuisance parameter is tried for a second minimum
-
 FREE_FACTOR = 0.0  # as `lo` and `hi`, it marks a factor that is the parameter itself; a normsys's are positive
 
 _POWERS = np.arange(7)
@@ -23,7 +23,7 @@ _MATCH_ENDS = np.linalg.inv(_POWERS_AT_ENDS[:, 1:])
 
 
 class Factors:
-    """Evaluates the factors that multiply whole samples. Its entries must come in the order of their rows.
+    """Evaluates HistFactory's factors on whole samples.
 
     A `normsys` (pyhf's code 4) is hi^alpha above 1, lo^-alpha below -1, and between them the sixth-order polynomial
     that joins both smoothly. A free factor is the polynomial `alpha` everywhere.
@@ -31,7 +31,7 @@ class Factors:
 
     def __init__(self, entries: Sequence[tuple[int, int, float, float]], rows: int, parameters: int) -> None:
         """Take the entries as tuples of (row, parameter, lo, hi). A row is one sample of a stack."""
-        row, parameter, lo, hi = np.array(entries, dtype=float).T
+        row, parameter, lo, hi = np.array(entries, dtype=float).reshape(-1, 4).T
         self.row = row.astype(np.intp)
         self.parameter = parameter.astype(np.intp)
         self.shape = (rows, parameters)
@@ -49,9 +49,16 @@ class Factors:
         coefficients[is_free] = _POWERS == 1
         self.polynomials = (coefficients @ _DERIVATIVES).transpose(1, 0, 2).copy()  # (entries, orders, powers)
 
-        self._rows, self._row_starts = _runs(self.row)
-        self._by_parameter = np.argsort(self.parameter, kind="stable")
-        self._parameters, self._parameter_starts = _runs(self.parameter[self._by_parameter])
+        self.by_row = Groups(self.row, rows)
+        self.by_parameter = Groups(self.parameter, parameters)
+        self.size = len(self.row)
+
+    @property
+    def is_lopsided(self) -> bool:
+        return is_lopsided(self.rate_up, self.rate_down)
+
+    def at(self, values: NDArray) -> "_FactorValues":
+        return _FactorValues(self, values)
 
     def with_derivatives(self, values: NDArray) -> NDArray:
         """Return each entry's factor, slope and curvature: (3, entries), or (3, entries, toys) for values of toys."""
@@ -80,18 +87,6 @@ class Factors:
         factor[factor == 0] = ALMOST_ZERO
         return result.reshape(3, -1, *values.shape[:-1])
 
-    def product_by_row(self, entries: NDArray) -> NDArray:
-        """Return the product over each row's entries: from (entries, [toys]) to ([toys], rows)."""
-        product = np.ones((self.shape[0], *entries.shape[1:]))
-        product[self._rows] = np.multiply.reduceat(entries, self._row_starts)
-        return product.T
-
-    def sum_by_parameter(self, entries: NDArray) -> NDArray:
-        """Return the sum over each parameter's entries: from (entries, [toys]) to ([toys], parameters)."""
-        total = np.zeros((self.shape[1], *entries.shape[1:]))
-        total[self._parameters] = np.add.reduceat(entries[self._by_parameter], self._parameter_starts)
-        return total.T
-
     @cached_property
     def on_grid(self) -> NDArray:
         """Each entry's factor at each value of GRID, as (entries, grid)."""
@@ -99,11 +94,47 @@ class Factors:
         return self.with_derivatives(values)[0]
 
 
-def _runs(ordered: NDArray) -> tuple[NDArray, NDArray]:
-    """Return the distinct values of a sorted array, and the index at which each begins."""
-    is_new = np.concatenate([[True], ordered[1:] != ordered[:-1]])
-    starts = is_new.nonzero()[0]
-    return ordered[starts], starts
+class _FactorValues:
+    """The `RowFactors` of `Factors`."""
+
+    def __init__(self, factors: Factors, values: NDArray) -> None:
+        self.factors = factors
+        # Each is (entries, [toys]).
+        self.entries, self.entry_slopes, self.entry_curvatures = factors.with_derivatives(values)
+        self.value = factors.by_row.product(self.entries).T
+
+    @cached_property
+    def _log_slopes(self) -> NDArray:
+        """F'/F for each row's product F and each parameter, as (rows, parameters)."""
+        log_slopes = np.zeros(self.factors.shape)
+        log_slopes[self.factors.row, self.factors.parameter] = self.entry_slopes / self.entries
+        return log_slopes
+
+    @cached_property
+    def slopes(self) -> NDArray:
+        return self._log_slopes * self.value[:, None]
+
+    def _levers(self, weights: NDArray) -> NDArray:
+        """Return what a unit of each entry's factor adds to the weighted sum, as (entries, [toys])."""
+        return (weights * self.value).T[self.factors.row] / self.entries
+
+    def gradient(self, weights: NDArray) -> NDArray:
+        return self.factors.by_parameter.sum(self._levers(weights) * self.entry_slopes).T
+
+    def hessian(self, weights: NDArray) -> NDArray:
+        # For two different parameters, a product F has the second derivative F (F_i / F) (F_j / F).
+        hessian = (self.slopes.T * weights) @ self._log_slopes
+        np.fill_diagonal(hessian, self.factors.by_parameter.sum(self._levers(weights) * self.entry_curvatures))
+        return hessian
+
+    def changes_on_grid(self, weights: NDArray) -> NDArray:
+        changes = self.factors.on_grid - self.entries[:, None]
+        return self.factors.by_parameter.sum(self._levers(weights)[:, None] * changes)
+
+
+def is_lopsided(rate_up: NDArray, rate_down: NDArray) -> bool:
+    """Return whether any factor exp(rate x alpha) has very different rates on its two sides."""
+    return bool((abs(rate_up - rate_down) > abs(rate_up + rate_down) / 4).any())
 
 
 class EvenResponse(NamedTuple):
@@ -114,8 +145,14 @@ class EvenResponse(NamedTuple):
     curvature: NDArray
 
 
-def even_response(alpha: NDArray) -> EvenResponse:
-    """Return a smooth |alpha|. A `histosys` (pyhf's code 4p) adds alpha x its odd part + this x its even part."""
+def even_response(alpha: NDArray, sharpness: NDArray | float | None = None) -> EvenResponse:
+    """Return a smooth |alpha|, which is exact beyond 1, or else beyond 1 / `sharpness`.
+
+    A `histosys` (pyhf's code 4p) adds alpha x its odd part + this x its even part.
+    """
+    if sharpness is not None:
+        value, slope, curvature = even_response(alpha * sharpness)
+        return EvenResponse(value / sharpness, slope, curvature * sharpness)
     # Between -1 and 1 it is (15 alpha^2 - 10 alpha^4 + 3 alpha^6) / 8, which joins |alpha| with two derivatives.
     inner = np.minimum(np.maximum(alpha, -1.0), 1.0)
     square = inner * inner

@@ -213,7 +213,7 @@ def _descend(
 ) -> tuple[Fits, NDArray]:
     """Run BFGS from each row of `start`. Return the fits, and what each expects in its bins."""
     parameters = of_all_fits.model.parameters
-    per_longest_step = np.sqrt(parameters.precision + parameters.events) / LONGEST_STEP
+    per_longest_step = np.sqrt(parameters.information) / LONGEST_STEP
     point = of_all_fits(start)
     fits = Fits.unfinished(start.copy())
     expected = point.expected

@@ -13,10 +13,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from analysis.inference.engine.interpolation import GRID, even_response
 from analysis.inference.engine.likelihood import Likelihood, Point
 from analysis.inference.engine.many_fits import Terrain, fit_together
 from analysis.inference.engine.newton import Fit, FitError, minimize, within
+from analysis.inference.engine.products import GRID
 
 LONG_WAY = 0.1  # a fit that falls further than this may have picked its minimum by chance
 ROUGH_TOLERANCE = 1e-3  # enough to see which minimum a fit is heading for
@@ -123,16 +123,10 @@ def _change_along_tangent(likelihood: Likelihood, point: Point) -> NDArray:
 
     The Poisson terms are replaced by their tangent, so the true change is no lower.
     """
-    factors = likelihood.model.factors
-    tangent = point.tangent
     values = point.values[:, None]
     centres = likelihood.constraints.centres[:, None]
-    of_odd_parts = tangent.odd[:, None] * (GRID - values)
-    of_even_parts = tangent.even[:, None] * (even_response(GRID).value - point.yields.even.value[:, None])
     of_constraints = 0.5 * ((GRID - centres) ** 2 - (values - centres) ** 2)
-    factor_changes = factors.on_grid - point.yields.entry_factors[:, None]
-    of_factors = factors.sum_by_parameter(tangent.levers[:, None] * factor_changes).T
-    return of_odd_parts + of_even_parts + of_constraints + of_factors
+    return point.tangent.changes_on_grid() + of_constraints
 
 
 def _moved_to_grid(values: NDArray, candidates: NDArray, rank: NDArray) -> list[NDArray]:

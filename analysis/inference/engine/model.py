@@ -1,22 +1,28 @@
-"""A HistFactory model as arrays.
+"""A binned model as arrays.
 
 The yield of a sample in a bin is
 
     (product of the sample's factors) x (nominal + sum of shape shifts) x (the bin's own factor, if it carries one).
 
 `parameters` are fitted by Newton's method. `bin_factors`, one for each bin, have a closed-form optimum.
+Models from datacards also have the templates of `morphing` and the MC errors of `pooled_errors`.
 """
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from analysis.errors import AnalysisError, suggestion
 from analysis.inference.engine.interpolation import Factors
+from analysis.inference.engine.pooled_errors import PooledErrors
+from analysis.inference.engine.products import FactorKind
+
+if TYPE_CHECKING:
+    from analysis.inference.engine.morphing import MorphedStack
 
 
 class Parameters(NamedTuple):
@@ -31,6 +37,7 @@ class Parameters(NamedTuple):
     centre: NDArray  # the auxiliary measurement, in units of the parameter
     precision: NDArray  # 1 / sigma^2 of a Gaussian constraint, else 0
     events: NDArray  # the expected count of a Poisson constraint at a value of 1, else 0
+    skew: NDArray  # a Gaussian has the width sigma (1 + skew) above its centre, and sigma (1 - skew) below
 
     @property
     def floating(self) -> NDArray:
@@ -38,9 +45,14 @@ class Parameters(NamedTuple):
         return self.lower < self.upper
 
     @property
+    def information(self) -> NDArray:
+        """1 / sigma^2 of either kind of constraint. The variance of a count grows with its centre."""
+        return self.precision + self.events / np.maximum(self.centre, 1.0)
+
+    @property
     def width(self) -> NDArray:
         """The uncertainty before the fit; 0 without a constraint."""
-        information = self.precision + self.events
+        information = self.information
         return np.divide(1, np.sqrt(information), out=np.zeros_like(information), where=information > 0)
 
     @property
@@ -96,13 +108,18 @@ class Stack:
         """The shifts as a matrix of (2 x shapes x samples, bins)."""
         return self.shifts.reshape(-1, self.shifts.shape[-1])
 
+    @property
+    def numbers_in_a_fit(self) -> int:
+        """About how many numbers it adds to the largest arrays of a fit."""
+        return len(self.shift_rows)
+
 
 @dataclass(frozen=True)
 class FitModel:
     """All that a fit needs. The bins of all channels lie end to end, and `channels` says where each one's are."""
 
     channels: dict[str, slice]
-    stacks: list[Stack]
+    linear_stacks: list[Stack]
     factors: Factors
     names: list[str]  # of the parameters
     interpolated: NDArray  # marks the parameters of normsys and histosys modifiers
@@ -111,6 +128,27 @@ class FitModel:
     bin_factors: Parameters
     poi: int  # the index of the parameter of interest, which is called mu throughout
     counts: NDArray  # (bins,)
+    other_factors: tuple[FactorKind, ...] = ()  # which HistFactory lacks
+    morphed_stacks: tuple["MorphedStack", ...] = ()
+    pooled_errors: tuple[PooledErrors, ...] = ()
+    # The range of a parameter of interest that occurs only in formulas. None for a signal strength.
+    poi_range: tuple[float, float] | None = None
+
+    @cached_property
+    def stacks(self) -> list[Stack]:
+        """All stacks, in the order of their rows."""
+        return sorted([*self.linear_stacks, *self.morphed_stacks], key=lambda stack: stack.rows.start)
+
+    @cached_property
+    def factor_kinds(self) -> list[FactorKind]:
+        """The kinds of factor whose product multiplies each sample."""
+        kinds: list[FactorKind] = [self.factors, *self.other_factors]
+        return [kind for kind in kinds if kind.size]
+
+    @cached_property
+    def numbers_in_factors(self) -> int:
+        """About how many numbers it takes to evaluate all factors."""
+        return sum(kind.size for kind in self.factor_kinds)
 
     @property
     def data(self) -> Data:
@@ -120,11 +158,9 @@ class FitModel:
     @cached_property
     def may_have_several_minima(self) -> bool:
         """Whether a bin has two factors, or a variation might move a yield the same way on both sides."""
-        up = self.factors.rate_up
-        down = self.factors.rate_down
-        is_lopsided = abs(up - down) > abs(up + down) / 4
+        is_lopsided = any(kind.is_lopsided for kind in self.factor_kinds)
         has_shapes = any(stack.shape_parameters.size for stack in self.stacks)
-        return bool(has_shapes or is_lopsided.any() or self.per_bin.any())
+        return bool(has_shapes or is_lopsided or self.per_bin.any())
 
     @cached_property
     def further_factors(self) -> dict[int, list[int]]:
@@ -141,8 +177,8 @@ class FitModel:
     @cached_property
     def numbers_in_a_fit(self) -> int:
         """About how many numbers one of many simultaneous fits adds to the largest arrays."""
-        shifts = sum(len(stack.shift_rows) for stack in self.stacks)
-        return 8 * (len(self.counts) + len(self.factors.row) + 4 * len(self.names)) + shifts
+        in_stacks = sum(stack.numbers_in_a_fit for stack in self.stacks)
+        return 8 * (len(self.counts) + self.numbers_in_factors + 4 * len(self.names)) + in_stacks
 
     @cached_property
     def numbers_in_shapes(self) -> int:
@@ -152,7 +188,7 @@ class FitModel:
     @cached_property
     def is_costly(self) -> bool:
         """Whether a limit from toys would take minutes. A fit's steps grow with the parameters, so this is its work."""
-        work_of_a_step = len(self.counts) + len(self.factors.row) + self.numbers_in_shapes / 30
+        work_of_a_step = len(self.counts) + self.numbers_in_factors + self.numbers_in_shapes / 30
         return len(self.names) * work_of_a_step > 1e5
 
     @property

@@ -134,6 +134,8 @@ class Profile:
     @cached_property
     def _first_guesses(self) -> list[float]:
         """The mus to start from. Zero leads unless the data plainly hold a signal, which a measurement may need."""
+        if self.model.poi_range:  # the yields need not be linear in it
+            return [float(self.start[self.model.poi])]
         background, both = nominal_totals(self.model)
         signal = both - background
         counts = self.likelihood.data.counts
@@ -184,7 +186,10 @@ def with_signed_mu(model: FitModel) -> FitModel:
     """Return the model in which mu may be negative, until the signal cancels all events many times over.
 
     Only a floating background that grows to match can take a fit so far, and then nothing else would stop it.
+    A parameter of interest that is no signal strength gets the range that its workspace gives it.
     """
+    if model.poi_range:
+        return model.with_mu_between(*model.poi_range)
     background, both = nominal_totals(model)
     events = max(model.counts.sum(), np.abs(background).sum()) + 1
     signal = np.abs(both - background).sum()

@@ -46,6 +46,9 @@ def _check_supported(spec: Spec) -> None:
                 f"a datacard cannot express the {kind} {name!r}; export a workspace that clusterbin built"
             )
     for channel in spec.channels:
+        for sample in channel.samples:
+            if sample.formulas or sample.log_normals or sample.has_combines_templates:
+                raise AnalysisError(f"{sample.where}: a datacard cannot be written for this sample's modifiers")
         staterrors = {name for sample in channel.samples for name in sample.per_bin}
         if len(staterrors) > 1:
             raise AnalysisError(f"channel {channel.name!r}: a datacard has one staterror in a channel, or none")

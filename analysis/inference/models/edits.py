@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from analysis.errors import AnalysisError, suggestion
-from analysis.inference.engine.likelihood import Yields, asimov_data
+from analysis.inference.engine.formulas import quoted
+from analysis.inference.engine.likelihood import asimov_data
 from analysis.inference.engine.model import FitModel
 from analysis.inference.engine.profile import Profile
+from analysis.inference.engine.yields import Yields
 from analysis.inference.models.reader import read_model
 from analysis.inference.models.spec import Workspace, read_spec
 
@@ -98,9 +100,11 @@ def mask_channels(workspace: Workspace, names: Sequence[str]) -> Workspace:
     if not kept:
         raise AnalysisError("every channel is masked, which leaves nothing to fit")
     channels = [channel for channel in workspace["channels"] if channel["name"] not in masked]
-    if not any(spec.poi in sample.factors for channel in kept for sample in channel.samples):
+    if not any(sample.is_scaled_by(spec.poi) for channel in kept for sample in channel.samples):
         # A workspace must still have its parameter of interest.
-        modifiers = [{"name": spec.poi, "type": "normfactor", "data": None}]
+        modifiers: list[dict[str, Any]] = [{"name": spec.poi, "type": "normfactor", "data": None}]
+        if spec.poi in spec.only_in_formulas:
+            modifiers = [{"name": spec.poi, "type": "expression", "data": {"formula": quoted(spec.poi)}}]
         signal = {"name": "masked signal", "data": [0.0] * len(kept[0].counts), "modifiers": modifiers}
         channels[0] = channels[0] | {"samples": [*channels[0]["samples"], signal]}
     observations = [entry for entry in workspace["observations"] if entry["name"] not in masked]

@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from analysis.errors import AnalysisError
-from analysis.inference.engine.likelihood import Likelihood, Yields
+from analysis.inference.engine.likelihood import Likelihood
 from analysis.inference.engine.newton import minimize
+from analysis.inference.engine.yields import Yields
 from analysis.inference.models.edits import mask_channels
 from analysis.inference.models.effects import ChannelEffects, many_more_than, staterror_name
 from analysis.inference.models.reader import read_model

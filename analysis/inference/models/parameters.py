@@ -12,14 +12,16 @@ from analysis.errors import AnalysisError
 from analysis.inference.engine.model import Parameters
 from analysis.inference.models.spec import PER_BIN, ChannelSpec, Spec, entry, numbers
 
-FIXED_AT_ONE = np.array([[1.0], [1.0], [1.0], [1.0], [0.0], [0.0]])
-_DEFAULTS = {  # start, lower, upper, centre, precision, events
-    "normsys": (0, -5, 5, 0, 1, 0),
-    "normfactor": (1, 0, 10, 1, 0, 0),
-    "lumi": (1, 0, 10, 1, 0, 0),
-    "shapefactor": (1, 0, 10, 1, 0, 0),
-    "staterror": (1, 1e-10, 10, 1, 0, 0),
-    "shapesys": (1, 1e-10, 10, 1, 0, 0),
+FIXED_AT_ONE = np.array([[1.0], [1.0], [1.0], [1.0], [0.0], [0.0], [0.0]])
+# Its start and its bounds: q-tilde ends a signal strength at zero, and no result may depend on an upper bound.
+SIGNAL_STRENGTH = (0.0, 0.0, np.inf)
+_DEFAULTS = {  # start, lower, upper, centre, precision, events, skew
+    "normsys": (0, -5, 5, 0, 1, 0, 0),
+    "normfactor": (1, 0, 10, 1, 0, 0, 0),
+    "lumi": (1, 0, 10, 1, 0, 0, 0),
+    "shapefactor": (1, 0, 10, 1, 0, 0, 0),
+    "staterror": (1, 1e-10, 10, 1, 0, 0, 0),
+    "shapesys": (1, 1e-10, 10, 1, 0, 0, 0),
 }
 _COMMON_SETTINGS = {"name", "inits", "bounds", "fixed"}
 _CONSTRAINT_SETTINGS = {
@@ -28,6 +30,11 @@ _CONSTRAINT_SETTINGS = {
     "staterror": {"auxdata", "sigmas"},
     "shapesys": {"auxdata", "factors"},
 }
+_EXTENDED_SETTINGS = _CONSTRAINT_SETTINGS | {
+    "normsys": {"auxdata", "constrained"},
+    "normfactor": {"auxdata", "sigmas", "sigmas_up", "events"},
+}
+_POSITIVE_SETTINGS = ("sigmas", "factors", "sigmas_up", "events")
 
 
 def scalar_parameters(spec: Spec) -> tuple[list[str], NDArray]:
@@ -38,13 +45,13 @@ def scalar_parameters(spec: Spec) -> tuple[list[str], NDArray]:
         settings = spec.settings.get(name, {})
         if spec.kinds[name] == "lumi" and not {"inits", "bounds", "auxdata", "sigmas"} <= settings.keys():
             raise AnalysisError(f"the measurement must give 'inits', 'bounds', 'auxdata' and 'sigmas' for {name!r}")
-        if name == spec.poi:
-            if settings.get("fixed"):
-                raise AnalysisError(f"the parameter of interest {name!r} is fixed in the measurement")
-            # Its start and its bounds: q-tilde ends it at zero, and no result may depend on an upper bound.
-            table[:3, index] = 0, 0, np.inf
-        elif settings:
+        if name == spec.poi and settings.get("fixed"):
+            raise AnalysisError(f"the parameter of interest {name!r} is fixed in the measurement")
+        is_strength = name == spec.poi and name not in spec.only_in_formulas
+        if settings and (spec.is_extended or not is_strength):
             _configure(Parameters(*table[:, index : index + 1]), np.array([False]), name, spec)
+        if is_strength:
+            table[:3, index] = SIGNAL_STRENGTH
     return names, table
 
 
@@ -123,17 +130,18 @@ def _configure(parameters: Parameters, fixed: NDArray, name: str, spec: Spec) ->
     kind = spec.kinds[name]
     settings = spec.settings.get(name, {})
     where = f"parameter {name!r} of the measurement"
-    unknown = settings.keys() - _COMMON_SETTINGS - _CONSTRAINT_SETTINGS.get(kind, set())
+    allowed = _EXTENDED_SETTINGS if spec.is_extended else _CONSTRAINT_SETTINGS
+    unknown = settings.keys() - _COMMON_SETTINGS - allowed.get(kind, set())
     if unknown:
         raise AnalysisError(f"{where}: a {kind} has no setting {min(unknown)!r}")
-    start, lower, upper, centre, precision, events = parameters
+    start, lower, upper, centre, precision, events, _ = parameters
     given = {}
-    for key in ("inits", "auxdata", "sigmas", "factors"):
+    for key in ("inits", "auxdata", *_POSITIVE_SETTINGS):
         if key in settings:
             given[key] = numbers(settings, key, where, len(start))
-    for key in given.keys() & {"sigmas", "factors"}:
+    for key in given.keys() & _POSITIVE_SETTINGS:
         if given[key].min() <= 0:
-            raise AnalysisError(f"{where}: 'sigmas' and 'factors' must be positive")
+            raise AnalysisError(f"{where}: {key!r} must be positive")
 
     start[:] = given.get("inits", start)
     if "bounds" in settings:
@@ -148,6 +156,10 @@ def _configure(parameters: Parameters, fixed: NDArray, name: str, spec: Spec) ->
             raise AnalysisError(f"{where}: 'auxdata' is a count and cannot be negative")
     else:
         centre[:] = given.get("auxdata", centre)
+    if kind == "normfactor":
+        _constrain_factor(parameters, given, where)
+    if "constrained" in settings and not entry(settings, "constrained", bool, where):
+        precision[:] = 0
 
     if "fixed" in settings:
         fixed[:] = entry(settings, "fixed", bool, where)
@@ -156,6 +168,22 @@ def _configure(parameters: Parameters, fixed: NDArray, name: str, spec: Spec) ->
     fixed |= lower == upper
     lower[fixed] = upper[fixed] = start[fixed]
     precision[fixed] = events[fixed] = 0
+
+
+def _constrain_factor(parameters: Parameters, given: dict[str, NDArray], where: str) -> None:
+    """Complete the Gaussian or the Poisson constraint that an extended workspace may put on a free factor."""
+    if "events" in given:
+        if "sigmas" in given:
+            raise AnalysisError(f"{where}: give 'sigmas' for a Gaussian constraint or 'events' for a count, not both")
+        if parameters.centre.min() < 0 or parameters.lower.min() < 0:
+            raise AnalysisError(f"{where}: with 'events' it is a count, so 'auxdata' and 'bounds' cannot be negative")
+        parameters.events[:] = given["events"]
+    if "sigmas_up" in given:
+        if "sigmas" not in given:
+            raise AnalysisError(f"{where}: 'sigmas_up' needs 'sigmas', the width below the centre")
+        down, up = given["sigmas"], given["sigmas_up"]
+        parameters.precision[:] = ((up + down) / 2) ** -2.0
+        parameters.skew[:] = (up - down) / (up + down)
 
 
 def _bounds(settings: dict[str, Any], where: str, size: int) -> NDArray:

@@ -1,4 +1,4 @@
-"""From a pyhf workspace, ours or anyone's, to the arrays of a `FitModel`."""
+"""From a workspace, ours or anyone's, to the arrays of a `FitModel`."""
 
 from dataclasses import replace
 
@@ -7,11 +7,14 @@ from numpy.typing import NDArray
 
 from analysis.errors import AnalysisError
 from analysis.inference.engine.constraints import NEGLIGIBLE
-from analysis.inference.engine.interpolation import Factors
 from analysis.inference.engine.likelihood import nominal_totals
 from analysis.inference.engine.model import FitModel, Parameters, Stack
-from analysis.inference.models.parameters import FIXED_AT_ONE, per_bin_parameters, scalar_parameters
-from analysis.inference.models.spec import FREE_FACTOR, ChannelSpec, SampleSpec, Workspace, read_spec
+from analysis.inference.engine.morphing import MorphedStack
+from analysis.inference.engine.pooled_errors import PooledErrors
+from analysis.inference.models.combine_channel import CombineChannel
+from analysis.inference.models.parameters import FIXED_AT_ONE, SIGNAL_STRENGTH, per_bin_parameters, scalar_parameters
+from analysis.inference.models.row_factors import FactorEntries
+from analysis.inference.models.spec import ChannelSpec, SampleSpec, Workspace, read_spec
 from analysis.inference.models.validation import check_yields
 
 MAX_PARAMETERS = 2_000  # besides one factor a bin; their Hessian is dense
@@ -24,13 +27,19 @@ def read_model(workspace: Workspace, needs_background: bool = False, needs_signa
     Args:
         workspace: In pyhf's JSON format.
         needs_background: Whether the background must be able to give the data by itself, as for a limit or a
-            significance. A measurement does not need that.
+            significance. A measurement does not need that. Any parameter of interest then ranges from zero upwards.
         needs_signal: Whether the parameter of interest must change some yield.
     """
     builder = _Builder(workspace)
     for channel in builder.spec.channels:
         builder.add(channel)
-    model = _without_void_bins(builder.finish())
+    model = builder.finish()
+    if not model.poi_range:
+        model = _without_void_bins(model)
+    elif needs_background:
+        start, lowest, highest = SIGNAL_STRENGTH
+        parameters = model.parameters._replace(start=model.with_mu(model.parameters.start, start))
+        model = replace(model, parameters=parameters).with_mu_between(lowest, highest)
     check_yields(model, needs_background, needs_signal)
     return model
 
@@ -47,10 +56,10 @@ def _without_void_bins(model: FitModel) -> FitModel:
     if not is_void.any():
         return model
     stacks = []
-    for stack in model.stacks:
+    for stack in model.linear_stacks:
         kept = ~is_void[stack.bins]
         stacks.append(replace(stack, nominal=stack.nominal * kept, shifts=stack.shifts * kept))
-    return replace(model, stacks=stacks)
+    return replace(model, linear_stacks=stacks)
 
 
 class _Builder:
@@ -66,12 +75,49 @@ class _Builder:
         self.bin_tables: list[NDArray] = []
         self.channels: dict[str, slice] = {}
         self.stacks: list[Stack] = []
-        self.entries: list[tuple[int, int, float, float]] = []  # (row, parameter, lo, hi), for `Factors`
+        self.morphed_stacks: list[MorphedStack] = []
+        self.pooled_errors: list[PooledErrors] = []
+        self.factors = FactorEntries(self.index)
         self.rows = 0  # so far
         self.bins = 0
 
     def add(self, channel: ChannelSpec) -> None:
-        """Add a channel.
+        """Add a channel."""
+        if any(sample.has_combines_templates for sample in channel.samples):
+            self._add_combine_channel(channel)
+        else:
+            self._add_histfactory_channel(channel)
+        self.channels[channel.name] = slice(self.bins, self.bins + len(channel.counts))
+        self.bins += len(channel.counts)
+
+    def _add_combine_channel(self, channel: ChannelSpec) -> None:
+        """Add a channel in which some samples have Combine's templates."""
+        for sample in channel.samples:
+            if sample.per_bin or (sample.mc_statistics is not None and sample.shapes and not sample.morph):
+                raise AnalysisError(
+                    f"{sample.where}: a channel with shape, shapeN or autoMCStats cannot have a staterror, shapesys "
+                    "or shapefactor, and autoMCStats does not go with a histosys"
+                )
+        plain = [sample for sample in channel.samples if not sample.has_combines_templates]
+        if plain:
+            self._add_stacks(plain, False, [slice(0, len(channel.counts))], {})
+        morphed = [sample for sample in channel.samples if sample.has_combines_templates]
+        _check_shapes_fit(morphed)
+        built = CombineChannel(replace(channel, samples=morphed), self.index, self.rows, self.bins, len(self.names))
+        self.names += built.cell_names
+        self.tables.append(built.cell_table)
+        self._check_size(channel, [])
+        self.bin_tables.append(built.bin_table)
+        self.morphed_stacks += built.stacks
+        if built.pool:
+            self.pooled_errors.append(built.pool)
+        for row, template in enumerate(built.templates, self.rows):
+            self.factors.add_sample(row, template.sample)
+            self.factors.add_log_normals(row, template.parameters, template.log_rates)
+        self.rows += len(morphed)
+
+    def _add_histfactory_channel(self, channel: ChannelSpec) -> None:
+        """Add a channel whose templates are linear in their shapes.
 
         One of its per-bin modifiers is solved in closed form. Any others are promoted to ordinary parameters of single
         bins, and then each bin needs stacks of its own.
@@ -92,8 +138,6 @@ class _Builder:
         self._add_stacks(with_factor, True, runs, promoted)
         if without_factor:
             self._add_stacks(without_factor, False, runs, promoted)
-        self.channels[channel.name] = slice(self.bins, self.bins + size)
-        self.bins += size
 
     def _check_size(self, channel: ChannelSpec, promoted: list[str]) -> None:
         parameters = len(self.names)
@@ -129,11 +173,10 @@ class _Builder:
         names = [sample.name for sample in samples]
         for run in runs:
             for row, sample in enumerate(samples, self.rows):
-                for name, (lo, hi) in sample.factors.items():
-                    self.entries.append((row, self.index[name], lo, hi))
+                self.factors.add_sample(row, sample)
                 for name in sample.per_bin:
                     if name in promoted:
-                        self.entries.append((row, promoted[name] + run.start, *FREE_FACTOR))
+                        self.factors.add_free_factor(row, promoted[name] + run.start)
             rows = slice(self.rows, self.rows + len(samples))
             bins = slice(self.bins + run.start, self.bins + run.stop)
             run_shifts = np.ascontiguousarray(shifts[..., run])
@@ -142,29 +185,45 @@ class _Builder:
 
     def finish(self) -> FitModel:
         """Return the model of the channels that were added."""
+        parameters = Parameters(*np.concatenate(self.tables, axis=1))
+        is_alpha = np.array([self.spec.kinds.get(name) == "normsys" for name in self.names])
+        is_flat = parameters.unconstrained
+        poi = self.index[self.spec.poi]
+        poi_range = None
+        if self.spec.poi in self.spec.only_in_formulas:
+            poi_range = (float(parameters.lower[poi]), float(parameters.upper[poi]))
         return FitModel(
             channels=self.channels,
-            stacks=self.stacks,
-            factors=Factors(self.entries, self.rows, len(self.names)),
+            linear_stacks=self.stacks,
+            factors=self.factors.histfactory_factors(self.rows, len(self.names)),
             names=self.names,
-            interpolated=np.array([self.spec.kinds.get(name) == "normsys" for name in self.names]),
+            interpolated=is_alpha & ~is_flat,
             per_bin=np.arange(len(self.names)) >= len(self.index),
-            parameters=Parameters(*np.concatenate(self.tables, axis=1)),
+            parameters=parameters,
             bin_factors=Parameters(*np.concatenate(self.bin_tables, axis=1)),
-            poi=self.index[self.spec.poi],
+            poi=poi,
             counts=np.concatenate([channel.counts for channel in self.spec.channels]),
+            other_factors=self.factors.other_factors(self.rows, len(self.names)),
+            morphed_stacks=tuple(self.morphed_stacks),
+            pooled_errors=tuple(self.pooled_errors),
+            poi_range=poi_range,
         )
+
+
+def _check_shapes_fit(samples: list[SampleSpec]) -> None:
+    shapes = set().union(*(sample.shapes for sample in samples))
+    if len(shapes) * len(samples) * len(samples[0].nominal) > MAX_ARRAY_SIZE:
+        raise AnalysisError(f"{samples[0].where}: more than {MAX_ARRAY_SIZE:.0e} shapes x samples x bins in a channel")
 
 
 def _shifts(samples: list[SampleSpec]) -> tuple[list[str], NDArray]:
     """Return the names of the samples' shapes, and their odd and even parts as (2, shapes, samples, bins)."""
+    _check_shapes_fit(samples)
     position: dict[str, int] = {}
     for sample in samples:
         for name in sample.shapes:
             position.setdefault(name, len(position))
     bins = len(samples[0].nominal)
-    if len(position) * len(samples) * bins > MAX_ARRAY_SIZE:
-        raise AnalysisError(f"{samples[0].where}: more than {MAX_ARRAY_SIZE:.0e} shapes x samples x bins in a channel")
     shifts = np.zeros((2, len(position), len(samples), bins))
     odd, even = shifts
     for row, sample in enumerate(samples):

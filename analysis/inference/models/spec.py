@@ -1,6 +1,10 @@
-"""The parts of a pyhf JSON workspace, checked for form and turned into arrays."""
+"""The parts of a JSON workspace, checked for form and turned into arrays.
+
+A workspace is pyhf's, or has the `EXTENDED_VERSION` and then may hold formulas and the terms of Combine's likelihood.
+"""
 
 import contextlib
+import itertools
 from collections import Counter
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
@@ -10,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from analysis.errors import AnalysisError
+from analysis.inference.engine.formulas import Formula, parse_formula
 from analysis.support.garbage_collector import without_collection
 
 Workspace = dict[str, Any]
@@ -18,6 +23,11 @@ FREE_FACTOR = (0.0, 0.0)  # in place of (lo, hi), it says that the parameter its
 PER_BIN = ("staterror", "shapesys", "shapefactor")
 SUBTRACTED = "/minus "  # the sample "Fakes/minus TT" is a part of the process "Fakes"
 MODIFIERS = ("normfactor", "normsys", "histosys", "lumi", *PER_BIN)
+PYHF_VERSION = "1.0.0"
+EXTENDED_VERSION = "clusterbin-1"
+MORPHS = ("shape", "shapeN")
+EXTENDED_MODIFIERS = ("expression", "lnN", *MORPHS, "autoMCStats")
+ALPHA_MODIFIERS = ("normsys", "histosys", "lnN", *MORPHS)  # those of one name share a parameter, of the kind "normsys"
 
 
 def process_of(sample: str) -> str:
@@ -36,6 +46,10 @@ class SampleSpec:
         factors: By parameter, the (lo, hi) of a normsys, or `FREE_FACTOR` where the parameter itself is the factor.
         shapes: By parameter, the data of a histosys. They are large, so `variations` converts them only when asked.
         per_bin: By modifier, the absolute uncertainty of each bin, which is 0 for a shapefactor.
+        formulas: Its factors that are expressions.
+        log_normals: By parameter, the (lo, hi) of a lnN.
+        morph: "shape" or "shapeN" if its `shapes` are of that type, and not histosys.
+        mc_statistics: The data of its autoMCStats, if it has one.
     """
 
     name: str
@@ -44,6 +58,19 @@ class SampleSpec:
     factors: dict[str, tuple[float, float]] = field(default_factory=dict)
     shapes: dict[str, dict[str, Any]] = field(default_factory=dict)
     per_bin: dict[str, NDArray] = field(default_factory=dict)
+    formulas: list[Formula] = field(default_factory=list)
+    log_normals: dict[str, tuple[float, float]] = field(default_factory=dict)
+    morph: str | None = None
+    mc_statistics: dict[str, Any] | None = None
+
+    def is_scaled_by(self, parameter: str) -> bool:
+        """Return whether a parameter is among its HistFactory factors, or occurs in one of its formulas."""
+        return parameter in self.factors or any(parameter in formula.parameters for formula in self.formulas)
+
+    @property
+    def has_combines_templates(self) -> bool:
+        """Whether it has a modifier that only a channel with Combine's templates can have."""
+        return self.morph is not None or self.mc_statistics is not None
 
     @property
     def variance(self) -> NDArray:
@@ -63,7 +90,7 @@ class SampleSpec:
         # One at a time is slower, but says what is wrong and where.
         sides = []
         for name, data in self.shapes.items():
-            where = f"{self.where}, histosys {name!r}"
+            where = f"{self.where}, {self.morph or 'histosys'} {name!r}"
             sides += [numbers(data, "lo_data", where, bins), numbers(data, "hi_data", where, bins)]
         return np.array(sides).reshape(-1, 2, bins)
 
@@ -83,26 +110,34 @@ class Spec:
 
     Attributes:
         channels: In the workspace's order.
-        kinds: The type of modifier of each parameter. A histosys counts as a normsys, as they may share one.
+        kinds: The type of modifier of each parameter. All `ALPHA_MODIFIERS` count as a normsys, and a parameter that
+            occurs only in formulas as a normfactor.
         poi: The name of the parameter of interest.
         settings: By parameter, its entry in the measurement.
+        is_extended: Whether the workspace has the `EXTENDED_VERSION`.
+        only_in_formulas: The parameters that no modifier is named after.
+        pois: All parameters of interest that the measurement lists, or else `poi` alone.
     """
 
     channels: list[ChannelSpec]
     kinds: dict[str, str]
     poi: str
     settings: dict[str, dict[str, Any]]
+    is_extended: bool
+    only_in_formulas: list[str]
+    pois: list[str]
 
 
 @without_collection()
 def read_spec(workspace: Workspace) -> Spec:
     """Return the checked parts of a workspace. Like pyhf, this takes the first measurement."""
-    _check_version(workspace)
+    is_extended = _read_version(workspace) == EXTENDED_VERSION
     observations = _by_name(workspace, "observations", "the workspace")
     kinds: dict[str, str] = {}
     channels = []
     for channel in _by_name(workspace, "channels", "the workspace").values():
-        channels.append(_read_channel(channel, observations, kinds))
+        channels.append(_read_channel(channel, observations, kinds, is_extended))
+    only_in_formulas = _add_parameters_of_formulas(channels, kinds)
 
     measurements = entry(workspace, "measurements", list, "the workspace")
     if not measurements:
@@ -115,21 +150,50 @@ def read_spec(workspace: Workspace) -> Spec:
             f"the parameter of interest {poi!r} is not a normfactor of any sample (normfactors: {known or 'none'}); "
             "a background-only workspace needs a signal from its patchset (ComputePatchsetLimits, or patchset_limits)"
         )
-    return Spec(channels, kinds, poi, _by_name(config, "parameters", "the measurement"))
+    settings = _by_name(config, "parameters", "the measurement")
+    return Spec(channels, kinds, poi, settings, is_extended, only_in_formulas, _read_pois(config))
 
 
-def _check_version(workspace: Workspace) -> None:
+def _read_pois(config: dict[str, Any]) -> list[str]:
+    if "pois" not in config:
+        return [config["poi"]]
+    names = entry(config, "pois", list, "the measurement")
+    if not all(isinstance(name, str) for name in names):
+        raise AnalysisError("the measurement: 'pois' must be a list of names")
+    return names
+
+
+def _add_parameters_of_formulas(channels: list[ChannelSpec], kinds: dict[str, str]) -> list[str]:
+    """Add to `kinds` the parameters that occur only in formulas, and return their names."""
+    added = []
+    for channel in channels:
+        for sample in channel.samples:
+            for name in itertools.chain.from_iterable(formula.parameters for formula in sample.formulas):
+                if name not in kinds:
+                    kinds[name] = "normfactor"
+                    added.append(name)
+                elif kinds[name] in PER_BIN:
+                    raise AnalysisError(f"{sample.where}: a formula cannot use the {kinds[name]} {name!r}")
+    return added
+
+
+def _read_version(workspace: Workspace) -> str:
     if isinstance(workspace, dict) and "patches" in workspace:
         raise AnalysisError(
             "this is a patchset, which holds signals for a background-only workspace: give that workspace, with this "
             "file as --patchset to ComputePatchsetLimits, or both to patchset_limits"
         )
     version = entry(workspace, "version", str, "the workspace")
-    if version != "1.0.0":
-        raise AnalysisError(f"the workspace has version {version!r}; only 1.0.0 can be read")
+    if version not in (PYHF_VERSION, EXTENDED_VERSION):
+        raise AnalysisError(
+            f"the workspace has version {version!r}; only {PYHF_VERSION} and {EXTENDED_VERSION} can be read"
+        )
+    return version
 
 
-def _read_channel(channel: dict[str, Any], observations: dict[str, Any], kinds: dict[str, str]) -> ChannelSpec:
+def _read_channel(
+    channel: dict[str, Any], observations: dict[str, Any], kinds: dict[str, str], is_extended: bool
+) -> ChannelSpec:
     """Return one channel, and add its parameters to `kinds`."""
     name = channel["name"]
     where = f"channel {name!r}"
@@ -143,35 +207,61 @@ def _read_channel(channel: dict[str, Any], observations: dict[str, Any], kinds: 
         place = f"{where}, sample {sample_name!r}"
         sample = SampleSpec(sample_name, place, numbers(entries, "data", place, len(counts)))
         for modifier in entry(entries, "modifiers", list, place):
-            _add_modifier(sample, modifier, kinds)
+            _add_modifier(sample, modifier, kinds, is_extended)
         samples.append(sample)
     if not samples:
         raise AnalysisError(f"{where} has no samples")
     return ChannelSpec(name, samples, counts)
 
 
-def _add_modifier(sample: SampleSpec, modifier: dict[str, Any], kinds: dict[str, str]) -> None:
+def _add_modifier(sample: SampleSpec, modifier: dict[str, Any], kinds: dict[str, str], is_extended: bool) -> None:
     """Add a modifier to its sample, and its parameter to `kinds`."""
     name = entry(modifier, "name", str, sample.where)
     kind = entry(modifier, "type", str, sample.where)
     where = f"{sample.where}, {kind} {name!r}"
-    if kind not in MODIFIERS:
-        raise AnalysisError(f"{where}: this type of modifier is not supported; known are {', '.join(MODIFIERS)}")
-    family = "normsys" if kind == "histosys" else kind
+    known = MODIFIERS + EXTENDED_MODIFIERS if is_extended else MODIFIERS
+    if kind not in known:
+        raise AnalysisError(f"{where}: this type of modifier is not supported; known are {', '.join(known)}")
+    # The names of the next two are only labels.
+    if kind == "expression":
+        sample.formulas.append(_read_formula(modifier, where))
+        return
+    if kind == "autoMCStats":
+        if sample.mc_statistics is not None:
+            raise AnalysisError(f"{where}: the modifier is listed twice")
+        sample.mc_statistics = entry(modifier, "data", dict, where)
+        return
+
+    family = "normsys" if kind in ALPHA_MODIFIERS else kind
     is_taken = kind == "shapesys" and name in kinds  # a shapesys belongs to one sample
     if is_taken or kinds.setdefault(name, family) != family:
         raise AnalysisError(f"{where}: the name is taken by a {kinds[name]}, and the two cannot share a parameter")
 
-    bins = len(sample.nominal)
-    if kind == "histosys":
+    if kind == "histosys" or kind in MORPHS:
         _require_new(name, sample.shapes, where)
+        morph = None if kind == "histosys" else kind
+        if sample.shapes and sample.morph != morph:
+            raise AnalysisError(f"{where}: the sample has a {sample.morph or 'histosys'}, and the two cannot be mixed")
+        sample.morph = morph
         sample.shapes[name] = entry(modifier, "data", dict, where)
+    elif kind == "lnN":
+        _require_new(name, sample.log_normals, where)
+        sample.log_normals[name] = _lo_and_hi(modifier, where)
     elif kind in PER_BIN:
+        bins = len(sample.nominal)
         _require_new(name, sample.per_bin, where)
         sample.per_bin[name] = np.zeros(bins) if kind == "shapefactor" else numbers(modifier, "data", where, bins)
     else:
         _require_new(name, sample.factors, where)
         sample.factors[name] = _lo_and_hi(modifier, where) if kind == "normsys" else FREE_FACTOR
+
+
+def _read_formula(modifier: dict[str, Any], where: str) -> Formula:
+    text = entry(entry(modifier, "data", dict, where), "formula", str, where)
+    try:
+        return parse_formula(text)
+    except AnalysisError as error:
+        raise AnalysisError(f"{where}: {error}") from None
 
 
 def _require_new(name: str, modifiers: Container[str], where: str) -> None:

@@ -5,8 +5,8 @@ from numpy.typing import NDArray
 
 from analysis.errors import AnalysisError
 from analysis.inference.engine.constraints import NEGLIGIBLE
-from analysis.inference.engine.likelihood import Yields
 from analysis.inference.engine.model import FitModel
+from analysis.inference.engine.yields import Yields
 
 
 def check_yields(model: FitModel, needs_background: bool, needs_signal: bool) -> None:
@@ -14,6 +14,13 @@ def check_yields(model: FitModel, needs_background: bool, needs_signal: bool) ->
 
     Samples and variations may be negative. So may a total far from where the fit goes, as it then stays away.
     """
+    if model.other_factors:
+        _check_factors(model)
+    if model.poi_range:  # a formula may mean nothing at 0 or at 1
+        _check_total(
+            model, Yields(model, model.parameters.start), "the background" if needs_background else "all samples"
+        )
+        return
     background = Yields(model, model.with_mu(model.parameters.start, 0.0))
     both = Yields(model, model.with_mu(model.parameters.start, 1.0))
     signal = both.total() - background.total()
@@ -22,6 +29,19 @@ def check_yields(model: FitModel, needs_background: bool, needs_signal: bool) ->
         _check_total(model, background, "the background")
     if needs_signal and not signal.any():
         raise AnalysisError(f"the samples that {model.names[model.poi]!r} scales have no yield: there is no signal")
+
+
+def _check_factors(model: FitModel) -> None:
+    """Raise if a formula is undefined where every fit starts."""
+    with np.errstate(all="ignore"):
+        factors = Yields(model, model.parameters.start).factors
+    for stack in model.stacks:
+        is_undefined = ~np.isfinite(factors[stack.rows])
+        if is_undefined.any():
+            raise AnalysisError(
+                f"{model.describe_bin(stack.bins.start)}, sample {stack.samples[is_undefined.argmax()]!r}: its formula "
+                "is not a finite number at the parameters' initial values"
+            )
 
 
 def _check_total(model: FitModel, yields: Yields, what: str, exempt: NDArray | bool = False) -> None:
@@ -44,8 +64,9 @@ def _check_total(model: FitModel, yields: Yields, what: str, exempt: NDArray | b
 def _has_free_factor(model: FitModel, yields: Yields) -> NDArray:
     """Mark the bins that a free factor changes. Its start value means nothing, so only a fit can judge them."""
     parameters = model.parameters
-    is_free = parameters.floating & (parameters.width == 0)
-    is_free[model.poi] = False
+    is_free = parameters.unconstrained
+    if model.mu_range != model.poi_range:  # it is a signal strength, or a limit takes it as one
+        is_free[model.poi] = False
     changes_by_factor = yields.jacobians().sum(axis=0)[is_free]
     return (np.abs(changes_by_factor) > NEGLIGIBLE).any(axis=0)
 

@@ -86,12 +86,10 @@ def postfit_yields(workspace: Workspace, mu: float | None = None) -> Postfit:
 def _yields_by_sample(point: Point, bins: slice) -> dict[str, list[float]]:
     """Return the fitted yields of each sample in the bins of one channel."""
     samples: dict[str, list[float]] = {}
-    for stack, template in zip(point.likelihood.model.stacks, point.yields.templates, strict=True):
+    for stack, (rest, scaled) in zip(point.likelihood.model.stacks, point.yields.parts_by_sample, strict=True):
         if not bins.start <= stack.bins.start < bins.stop:
             continue
-        yields = point.yields.factors[stack.rows, None] * template
-        if stack.scaled:
-            yields = yields * point.gamma[stack.bins]
+        yields = rest + scaled * point.gamma[stack.bins]
         for sample, row in zip(stack.samples, yields, strict=True):
             samples.setdefault(sample, []).extend(_without_dust(row))
     return samples

@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 
 from analysis.inference.engine.asymptotics import log_tail
 from analysis.inference.engine.criteria import significance_needs_toys
-from analysis.inference.engine.likelihood import Yields, asimov_data
+from analysis.inference.engine.likelihood import asimov_data
 from analysis.inference.engine.profile import Conditional, Profile, bindings_of, with_signed_mu
 from analysis.inference.engine.ranges import range_warnings
 from analysis.inference.engine.toys.excess import Excess, toy_significance
 from analysis.inference.engine.toys.hypotheses import hypothesis_of
 from analysis.inference.engine.toys.settings import PRECISION, Calculator, ToyCount, ToyRun, ToySettings
+from analysis.inference.engine.yields import Yields
 from analysis.inference.models.reader import read_model
 from analysis.inference.models.spec import Workspace
 

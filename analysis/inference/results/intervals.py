@@ -72,7 +72,7 @@ def feldman_cousins(
     """
     alpha = alpha_of(confidence_level)
     settings = ToySettings("toys", toys, seed, precision, run)
-    model = read_model(workspace)
+    model = read_model(workspace).with_mu_between(0.0, math.inf)
     profile = Profile(model, model.data)
     construction = _Construction(profile, alpha, settings)
 

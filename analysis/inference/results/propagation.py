@@ -1,6 +1,5 @@
 """The yield of any set of samples in any group of bins, with its error to first order, before or after a fit."""
 
-import copy
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from analysis.inference.engine.likelihood import Yields
 from analysis.inference.engine.model import FitModel
 from analysis.inference.engine.ranges import Binding, bindings_at
+from analysis.inference.engine.yields import Yields
 from analysis.inference.models.edits import mask_channels
 from analysis.inference.models.reader import read_model
 from analysis.inference.models.spec import Workspace, process_of, read_spec
@@ -103,15 +102,10 @@ class Propagation:
             samples: Their names.
             groups: For each bin of the model the number of its group, or -1.
         """
-        # The model of these samples alone is the whole one with the others' factors at zero.
-        chosen = copy.copy(self._yields)
         names = [process_of(name) for stack in self.model.stacks for name in stack.samples]
-        chosen.factors = chosen.factors * np.isin(names, list(samples))
-        parts = np.zeros((2, len(groups)))
-        for stack, template in zip(self.model.stacks, self._yields.templates, strict=True):
-            parts[int(stack.scaled), stack.bins] = chosen.factors[stack.rows] @ template
-        rest, scaled = parts
-        of_rest, of_scaled = chosen.jacobians()
+        is_chosen = np.isin(names, list(samples))
+        rest, scaled = self._yields.parts_of(is_chosen)
+        of_rest, of_scaled = self._yields.jacobians(is_chosen)
 
         bins = np.flatnonzero(groups >= 0)
         shape = groups.max() + 1, len(groups)
@@ -137,6 +131,4 @@ class Propagation:
 
     @cached_property
     def _yields(self) -> Yields:
-        yields = Yields(self.model, self.values)
-        _ = yields.templates, yields.log_slopes  # computed once here, and not in each copy
-        return yields
+        return Yields(self.model, self.values)

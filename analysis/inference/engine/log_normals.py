@@ -1,0 +1,99 @@
+"""Combine's log-normal factors.
+
+A factor is hi^alpha above 1/2 and lo^-alpha below -1/2, and its logarithm is a polynomial between them. That logarithm
+is alpha x an odd part + a smooth |alpha| x an even part. So all factors of all rows take one product of matrices.
+"""
+
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from analysis.inference.engine.interpolation import even_response, is_lopsided
+from analysis.inference.engine.products import GRID, Groups
+
+SHARPNESS = 2.0  # the smooth |alpha| is exact from 1 / this on
+
+
+class LogNormals:
+    """The log-normal factors of a model."""
+
+    def __init__(self, row: NDArray, parameter: NDArray, logs: NDArray, rows: int, parameters: int) -> None:
+        """Take each entry's row and parameter, and ln lo and ln hi as (2, entries). Entries may share both."""
+        self.parameters = parameters
+        self.used, column = np.unique(parameter, return_inverse=True)
+        log_lo, log_hi = logs
+        self.parts = np.zeros((2, len(self.used), rows))
+        self.odd, self.even = self.parts
+        np.add.at(self.odd, (column, row), (log_hi - log_lo) / 2)
+        np.add.at(self.even, (column, row), (log_hi + log_lo) / 2)
+        self.size = rows + len(self.used)
+        self.is_lopsided = is_lopsided(self.odd + self.even, self.odd - self.even)
+
+    def at(self, values: NDArray) -> "_LogNormalValues":
+        return _LogNormalValues(self, values)
+
+    @cached_property
+    def entries(self) -> tuple[NDArray, NDArray]:
+        """The column and the row of each factor that is not always 1."""
+        column, row = np.nonzero(self.parts.any(axis=0))
+        return column, row
+
+    @cached_property
+    def by_parameter(self) -> Groups:
+        """The `entries`, by the model's parameters."""
+        return Groups(self.used[self.entries[0]], self.parameters)
+
+    @cached_property
+    def on_grid(self) -> NDArray:
+        """The factor of each of the `entries` at each value of GRID, as (entries, grid)."""
+        odd = self.odd[self.entries][:, None]
+        even = self.even[self.entries][:, None]
+        return np.exp(odd * GRID + even * even_response(GRID, SHARPNESS).value)
+
+
+class _LogNormalValues:
+    """The `RowFactors` of log-normals."""
+
+    def __init__(self, factors: LogNormals, values: NDArray) -> None:
+        self.factors = factors
+        self.alphas = values[..., factors.used]
+        self.even = even_response(self.alphas, SHARPNESS)
+        self.value = np.exp(self.alphas @ factors.odd + self.even.value @ factors.even)
+
+    @cached_property
+    def _log_slopes(self) -> NDArray:
+        """The derivatives of the factors' logarithms, as (used parameters, rows)."""
+        return self.factors.odd + self.even.slope[:, None] * self.factors.even
+
+    @cached_property
+    def slopes(self) -> NDArray:
+        slopes = np.zeros((self.factors.parameters, len(self.value)))
+        slopes[self.factors.used] = self._log_slopes * self.value
+        return slopes.T
+
+    def gradient(self, weights: NDArray) -> NDArray:
+        factors = self.factors
+        weighted = weights * self.value
+        gradient = np.zeros((*weights.shape[:-1], factors.parameters))
+        gradient[..., factors.used] = weighted @ factors.odd.T + self.even.slope * (weighted @ factors.even.T)
+        return gradient
+
+    def hessian(self, weights: NDArray) -> NDArray:
+        factors = self.factors
+        weighted = weights * self.value
+        # (exp L)'' = exp L x (L' L' + L'')
+        block = (self._log_slopes * weighted) @ self._log_slopes.T
+        block += np.diag(self.even.curvature * (factors.even @ weighted))
+        hessian = np.zeros((factors.parameters, factors.parameters))
+        hessian[np.ix_(factors.used, factors.used)] = block
+        return hessian
+
+    def changes_on_grid(self, weights: NDArray) -> NDArray:
+        factors = self.factors
+        column, row = factors.entries
+        now = np.exp(
+            self.alphas[column] * factors.odd[column, row] + self.even.value[column] * factors.even[column, row]
+        )
+        levers = (weights * self.value)[row] / now
+        return factors.by_parameter.sum(levers[:, None] * (factors.on_grid - now[:, None]))
