@@ -117,6 +117,7 @@ class Spec:
         is_extended: Whether the workspace has the `EXTENDED_VERSION`.
         only_in_formulas: The parameters that no modifier is named after.
         pois: All parameters of interest that the measurement lists, or else `poi` alone.
+        groups: The nuisance parameters of each group that the measurement names.
     """
 
     channels: list[ChannelSpec]
@@ -126,6 +127,7 @@ class Spec:
     is_extended: bool
     only_in_formulas: list[str]
     pois: list[str]
+    groups: dict[str, list[str]]
 
 
 @without_collection()
@@ -151,15 +153,27 @@ def read_spec(workspace: Workspace) -> Spec:
             "a background-only workspace needs a signal from its patchset (ComputePatchsetLimits, or patchset_limits)"
         )
     settings = _by_name(config, "parameters", "the measurement")
-    return Spec(channels, kinds, poi, settings, is_extended, only_in_formulas, _read_pois(config))
+    pois = _names(config, "pois", "the measurement") if "pois" in config else [poi]
+    groups = _read_groups(config, kinds.keys() - {poi})
+    return Spec(channels, kinds, poi, settings, is_extended, only_in_formulas, pois, groups)
 
 
-def _read_pois(config: dict[str, Any]) -> list[str]:
-    if "pois" not in config:
-        return [config["poi"]]
-    names = entry(config, "pois", list, "the measurement")
+def _read_groups(config: dict[str, Any], nuisances: Container[str]) -> dict[str, list[str]]:
+    """Return the measurement's groups, without the parameters that are gone, as those of a masked channel are."""
+    if "groups" not in config:
+        return {}
+    groups = {}
+    for name in entry(config, "groups", dict, "the measurement"):
+        members = _names(config["groups"], name, "the measurement's groups")
+        if present := [member for member in members if member in nuisances]:
+            groups[name] = present
+    return groups
+
+
+def _names(parent: dict[str, Any], key: str, where: str) -> list[str]:
+    names = entry(parent, key, list, where)
     if not all(isinstance(name, str) for name in names):
-        raise AnalysisError("the measurement: 'pois' must be a list of names")
+        raise AnalysisError(f"{where}: {key!r} must be a list of names")
     return names
 
 

@@ -13,7 +13,7 @@ from analysis.inference.engine.profile import Profile, bindings_of, with_signed_
 from analysis.inference.engine.ranges import bindings_at, range_warnings
 from analysis.inference.models.mc_statistics import SIGNAL_MC_ERROR
 from analysis.inference.models.reader import read_model
-from analysis.inference.models.spec import Workspace
+from analysis.inference.models.spec import Workspace, read_spec
 from analysis.inference.results.covariance import best_point
 from analysis.inference.results.impacts import holding
 from analysis.inference.results.measurement import half_width
@@ -59,10 +59,11 @@ def uncertainty_breakdown(workspace: Workspace, groups: Mapping[str, Sequence[st
     Args:
         workspace: A pyhf workspace.
         groups: The parameters of each group, by name or by a pattern such as `JET_*`. The constrained parameters that
-            are in no group form one more.
+            are in no group form one more. Without any, the groups are those of the workspace, as of a datacard.
     """
     model = with_signed_mu(read_model(workspace))
-    members = {name: _members(model, name, patterns) for name, patterns in (groups or {}).items()}
+    groups = groups or read_spec(workspace).groups
+    members = {name: _members(model, name, patterns) for name, patterns in groups.items()}
     best, constrained, constrained_bins = best_point(model), model.parameters.width > 0, model.bin_factors.width > 0
     no_bins = np.zeros_like(constrained_bins)
     simulation = constrained & (model.per_bin | (np.array(model.names) == SIGNAL_MC_ERROR))
