@@ -4,10 +4,11 @@ from analysis.inference.engine.newton import FitError
 from analysis.inference.engine.ranges import RangeWarning
 from analysis.inference.engine.toys.settings import ToyCount, ToyRun
 from analysis.inference.models.datacard import write_datacard
-from analysis.inference.models.edits import fix_parameters, mask_channels, with_asimov_data
+from analysis.inference.models.edits import fix_parameters, mask_channels, with_asimov_data, with_poi
 from analysis.inference.models.templates import ChannelTemplates, Floating, Rate, Shape
 from analysis.inference.models.workspace import BuiltWorkspace, build_workspace
 from analysis.inference.results.breakdown import Breakdown, ErrorPart, uncertainty_breakdown
+from analysis.inference.results.contours import Contours
 from analysis.inference.results.counting import Cut, asimov_significance, best_cut, evaluate_cut
 from analysis.inference.results.covariance import ParameterFit, fit_parameters
 from analysis.inference.results.diagnostics import (
@@ -22,6 +23,8 @@ from analysis.inference.results.impacts import BinFactorSummary, Impact, Impacts
 from analysis.inference.results.intervals import Injection, Interval, feldman_cousins, injection_test
 from analysis.inference.results.limits import HypothesisTest, Limit, cls, quick_expected_limits, upper_limit
 from analysis.inference.results.measurement import BestFit, PairScan, ParameterScan, best_fit, scan_pair, scan_parameter
+from analysis.inference.results.parameter_intervals import MeasuredParameter
+from analysis.inference.results.parameters import Measurement, measure_parameters
 from analysis.inference.results.patchsets import PatchLimit, patchset_limits
 
 __all__ = [
@@ -30,6 +33,7 @@ __all__ = [
     "Breakdown",
     "BuiltWorkspace",
     "ChannelTemplates",
+    "Contours",
     "Cut",
     "ErrorPart",
     "FitError",
@@ -41,6 +45,8 @@ __all__ = [
     "Injection",
     "Interval",
     "Limit",
+    "MeasuredParameter",
+    "Measurement",
     "PairScan",
     "ParameterFit",
     "ParameterScan",
@@ -66,6 +72,7 @@ __all__ = [
     "goodness_of_fit",
     "injection_test",
     "mask_channels",
+    "measure_parameters",
     "patchset_limits",
     "postfit_yields",
     "pulls_and_impacts",
@@ -76,5 +83,6 @@ __all__ = [
     "uncertainty_breakdown",
     "upper_limit",
     "with_asimov_data",
+    "with_poi",
     "write_datacard",
 ]

@@ -35,6 +35,7 @@ RECORDS_BY_MODULE = {
     ],
     "frozen": ["FrozenAnalysis", "FeatureCheck"],
     "hypotheses": ["HypothesisScan"],
+    "measurement": ["MeasurementRecord"],
     "regions": ["RegionFit"],
     "report": ["FigureIndex", "InputList", "ReportSummary"],
     "runs": ["Run"],

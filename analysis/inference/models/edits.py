@@ -11,7 +11,7 @@ from analysis.errors import AnalysisError, suggestion
 from analysis.inference.engine.formulas import quoted
 from analysis.inference.engine.likelihood import asimov_data
 from analysis.inference.engine.model import FitModel
-from analysis.inference.engine.profile import Profile
+from analysis.inference.engine.profile import Profile, with_signed_mu
 from analysis.inference.engine.yields import Yields
 from analysis.inference.models.reader import read_model
 from analysis.inference.models.spec import Workspace, read_spec
@@ -48,6 +48,34 @@ def with_asimov_data(
         raise AnalysisError(f"with a signal strength of {mu:g}, {model.describe_bin(int(counts.argmin()))} is negative")
     observations = [{"name": name, "data": counts[bins].clip(0).tolist()} for name, bins in model.channels.items()]
     return with_settings(workspace, changes) | {"observations": observations}
+
+
+def predictions_of(workspace: Workspace) -> dict[str, float]:
+    """Return the value of each parameter of interest that the workspace predicts. For a signal strength that is 1."""
+    spec = read_spec(workspace)
+    predictions = dict.fromkeys(spec.pois, 1.0)
+    for name in spec.pois:
+        is_signal_strength = name == spec.poi and name not in spec.only_in_formulas
+        if not is_signal_strength:
+            (predictions[name],) = spec.settings.get(name, {}).get("inits", [1.0])
+    return predictions
+
+
+def with_poi(workspace: Workspace, name: str) -> Workspace:
+    """Return the workspace with another free parameter as the one that limits, impacts and breakdowns are about."""
+    spec = read_spec(workspace)
+    if name == spec.poi:
+        return workspace
+    free = [parameter for parameter, kind in spec.kinds.items() if kind == "normfactor"]
+    if name not in free:
+        raise AnalysisError(f"{name!r} is no free parameter of the fit, so it cannot be --poi{suggestion(name, free)}")
+    first, *others = workspace["measurements"]
+    changed = workspace | {"measurements": [first | {"config": first["config"] | {"poi": name}}, *others]}
+    if spec.poi in spec.only_in_formulas:
+        return changed
+    # The former signal strength stays as free as it was, whatever range the file gives it.
+    lowest, _ = with_signed_mu(read_model(workspace)).mu_range
+    return with_settings(changed, {spec.poi: {"inits": [1.0], "bounds": [[lowest, -lowest]]}})
 
 
 def can_inject(workspace: Workspace, mu: float) -> bool:
