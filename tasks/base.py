@@ -17,6 +17,7 @@ from analysis.cache.user_code import UserCode
 from analysis.cache.user_source import ALL_SECTIONS
 from analysis.config import Analysis
 from analysis.errors import AnalysisError
+from analysis.support.progress import shown_on
 from analysis.systematics import load_analysis
 from tasks.batch import SYSTEMS
 from tasks.core import outputs, runs, session, storage, terminal
@@ -313,6 +314,7 @@ _running = contextlib.ExitStack()
 def _start(task: Task) -> None:
     _running.close()  # a task that yields requirements starts again
     _running.enter_context(session.one_thread())
+    _running.enter_context(shown_on(terminal.display(task.title)))
     terminal.status(task.title)
 
 

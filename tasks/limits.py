@@ -40,16 +40,6 @@ MAX_JOBS = 1_000
 CONFIDENCE_LEVEL = luigi.FloatParameter(default=0.0, description="such as 0.9; default: fit.confidence_level, 0.95")
 
 
-def toy_progress(title: str) -> Callable[[str, int, int], None]:
-    """Return the function through which a run of toys shows how far it is."""
-    report = terminal.progress(title)
-
-    def show(what: str, n_done: int, n_total: int) -> None:
-        report(n_done / n_total, f"of {n_total:,} {what}")
-
-    return show
-
-
 class ThrowToys(BatchWorkflow):
     """Fit the toys of a large run in several jobs. A fit task starts it, after storing what they need as an order."""
 
@@ -81,7 +71,7 @@ class ThrowToys(BatchWorkflow):
         order = self.order_file.load()
         fit_step = pkgutil.resolve_name(order["step"])
         share = (self.branch_data, self.jobs)
-        toy_run = ToyRun(toy_progress(self.title), share)
+        toy_run = ToyRun(share=share)
         with without_range_warnings():
             fits = self.step(fit_step, FitInput(**order["fitted"]), order["arguments"], toy_run)
         self.output()["fits"].dump(fits)
@@ -111,7 +101,7 @@ class ToyFitTask(FitTask):
         from analysis.steps.fits.fit import read_toys
 
         ToySettings(**toy_arguments(self))  # refuses bad ones before any job is sent
-        toy_run = ToyRun(toy_progress(self.title))
+        toy_run = ToyRun()
         n_jobs = self.jobs or math.ceil(self.toys / TOYS_PER_JOB)
         if self.toys and n_jobs != 1:
             shares = ThrowToys.req(self, order=self.fingerprint, jobs=n_jobs)

@@ -9,15 +9,16 @@ import shutil
 import signal
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 
 from analysis.errors import AnalysisError
+from analysis.support.progress import Display, Progress
 
 ERROR_PREFIX = "error: "
 ERASE_LINE = "\r\x1b[K"
-STATUS_SECONDS = 0.2  # between two reports of progress on a terminal
-LOG_SECONDS = 60  # and in a log
+STATUS_SECONDS = 1  # before a report of progress on a terminal
+LOG_SECONDS = 10  # and in a log
 LOG_WIDTH = 220  # of a table in a log
 _START = time.monotonic()
 MAIN_PROCESS = os.getpid()
@@ -101,18 +102,15 @@ def show_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object
     Console(markup=False, emoji=False, highlight=False, width=width).print(table)
 
 
-def progress(label: str) -> Callable[..., None]:
+def display(label: str) -> Display:
+    """Return the display that shows lines of progress after a label."""
+    seconds = STATUS_SECONDS if sys.stdout.isatty() else LOG_SECONDS
+    return Display(lambda line: step(f"{label}: {line}"), seconds)
+
+
+def progress(label: str) -> Progress:
     """Return a callback that takes the fraction done, and perhaps of what, and prints it now and then."""
-    last_report = time.monotonic()
-
-    def report(fraction: float, of_what: str = "") -> None:
-        nonlocal last_report
-        interval = STATUS_SECONDS if sys.stdout.isatty() else LOG_SECONDS
-        if time.monotonic() - last_report > interval:
-            last_report = time.monotonic()
-            step(f"{label}: {fraction:.0%} {of_what}".rstrip())
-
-    return report
+    return Progress(display(label))
 
 
 def report_error(error: BaseException) -> None:

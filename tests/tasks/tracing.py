@@ -22,7 +22,7 @@ OUR_FOLDERS = (f"{ROOT}/analysis/", f"{ROOT}/tasks/")
 
 PLUMBING = re.compile(
     r"tasks\.(base|batch\.\w+|core\.(workflow|pieces|step|outputs|storage|parallel|session|terminal)):.*"
-    r"|analysis\.support\.garbage_collector:.*|tasks\.selection:SimulateEvents\.run"
+    r"|analysis\.support\.(garbage_collector|progress):.*|tasks\.selection:SimulateEvents\.run"
 )
 """These decide where and how a task runs. What they call is looked for all the same."""
 

@@ -19,6 +19,7 @@ from analysis.inference.engine.profile import COARSE_TOLERANCE
 from analysis.inference.engine.toys.excess import Excess
 from analysis.inference.engine.toys.hypotheses import Hypothesis, Observables, joined
 from analysis.inference.engine.toys.probes import excess_departure, exclusion_departure
+from analysis.inference.engine.toys.strata import LinearRatio
 
 TOLERATED = 0.03  # the estimated relative error of a limit
 ALPHA = 0.05  # limits are judged at 95%, so that every confidence level and CLs itself take the same calculator
@@ -36,18 +37,14 @@ class Roughness(NamedTuple):
 def roughness(model: FitModel, null: Hypothesis, signal: Hypothesis) -> Roughness:
     """Return how far from Gaussian the log-likelihood ratio of two hypotheses is, for data drawn from `null`."""
     observables = Observables(model)
-    counted = observables.counted
-    gaussian = observables.gaussian
-    slopes, _ = observables.log_ratio(signal, null)
-    # The ratio is the sum of weight x count over the Poisson counts, plus a Gaussian part of the variance `blur`.
-    events = (joined(null.means) * observables.events)[counted]
-    weights = np.abs(slopes[counted] / observables.events[counted])
+    ratio = LinearRatio(observables, null, signal, truth=null)
+    events = ratio.events
+    weights = np.abs(ratio.steps)
     count_variances = events * weights**2
-    blur = (slopes[gaussian] ** 2 / observables.precision[gaussian]).sum()
-    variance = count_variances.sum() + blur
+    variance = ratio.variance
 
     # A bin that is empty without the signal is as far from Gaussian as can be.
-    events_with_signal = (joined(signal.means) * observables.events)[counted]
+    events_with_signal = (joined(signal.means) * observables.events)[observables.counted]
     signal_in_empty_bins = events_with_signal[events < 1 / WALL].sum()
     if not variance > 0 or signal_in_empty_bins > 0.1:
         return Roughness(math.inf if signal_in_empty_bins else 0.0, 0.0)
@@ -56,7 +53,7 @@ def roughness(model: FitModel, null: Hypothesis, signal: Hypothesis) -> Roughnes
     # The sharpness is the modulus of the characteristic function, at the period of the bin that matters most.
     step = weights[count_variances.argmax()]
     frequency = 2 * math.pi / (step or math.inf)
-    log_sharpness = -events @ (1 - np.cos(frequency * weights)) - frequency**2 * blur / 2
+    log_sharpness = -events @ (1 - np.cos(frequency * weights)) - frequency**2 * ratio.gaussian_variance / 2
     steps = math.exp(log_sharpness) * step / math.sqrt(variance)
     return Roughness(float(skewness), float(steps))
 

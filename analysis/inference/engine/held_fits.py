@@ -8,12 +8,14 @@ from numpy.typing import NDArray
 from analysis.inference.engine.likelihood import Point
 from analysis.inference.engine.many_fits import Fits, Terrain, fit_all
 from analysis.inference.engine.model import FitModel
+from analysis.support.progress import Progress
 
 TOLERANCE = 1e-8  # mu is then good to 1e-4 of its error
 # Tried in turn: a shape that is moved by its pre-fit error may leave a bin that has data without expected events.
 SHORTER_MOVES = (1.0, 0.999, 0.9, 0.5, 0.1)
 NEAR_THE_END = 0.02  # in sqrt(q). The rest of the way is taken as linear, which errs in second order.
 MOST_ROUNDS = 30
+FITS_OF_A_PARAMETER = 5  # on average: both ends of its interval, of which some need more, and both pre-fit moves
 FASTEST_GROWTH = 4.0  # of a distance, in one round
 
 
@@ -33,6 +35,9 @@ class HeldFits:
         self.best = best
         self.matrix = matrix
         self.terrain = Terrain.around(best, ~model.parameters.floating)
+        self._progress = Progress()
+        self._planned = FITS_OF_A_PARAMETER * int(np.count_nonzero(~model.per_bin))
+        self._done = 0
 
     def shifts_of_mu(self, indices: NDArray, moves: NDArray) -> NDArray:
         """Return the shift of mu with each of `indices` in turn moved that far, or as far as it can go."""
@@ -102,7 +107,14 @@ class HeldFits:
         confined = parameters.holding(held, starts)
         bounds = confined.lower, confined.upper
         safe = np.broadcast_to(self.best.values, starts.shape)
-        return fit_all(self.model, self.model.data, starts, bounds, self.terrain, safe, TOLERANCE)
+        self._planned = max(self._planned, self._done + len(starts))
+
+        def report(fraction: float) -> None:
+            self._progress((self._done + fraction * len(starts)) / self._planned, "of the impacts")
+
+        fits = fit_all(self.model, self.model.data, starts, bounds, self.terrain, safe, TOLERANCE, report)
+        self._done += len(starts)
+        return fits
 
 
 class _Stop(NamedTuple):

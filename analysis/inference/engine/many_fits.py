@@ -4,6 +4,8 @@ A step needs only the likelihood and its gradient, so its cost does not grow wit
 The few fits that this does not finish are left to `newton`.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +15,7 @@ from analysis.inference.engine.constraints import NO_WALL, WALL, Walls
 from analysis.inference.engine.likelihood import Likelihood, Point
 from analysis.inference.engine.model import Data, FitModel
 from analysis.inference.engine.newton import FitError, minimize, solve_convex, within
+from analysis.support.progress import Progress
 
 TOLERANCE = 1e-4  # on the fall that one more step promises; the result includes that step
 MAX_STEPS = 60  # and one more for each parameter
@@ -23,6 +26,7 @@ HARDENING = 2.0  # with each move
 WALL_MOVES = 12
 
 Bounds = tuple[NDArray, NDArray]
+Report = Callable[[float], None]  # is called with the fraction of the fits that is done
 
 
 class Fits(NamedTuple):
@@ -74,12 +78,13 @@ def fit_all(
     terrain: Terrain,
     safe: NDArray | None = None,
     tolerance: float = TOLERANCE,
+    report: Report | None = None,
 ) -> Fits:
     """Return the fits of `fit_together`, finished by Newton's method where they have not converged.
 
     Where a `start` leaves a bin without a likelihood, the fit begins at its row of `safe` instead.
     """
-    fits = fit_together(model, data, start, bounds, terrain, tolerance)
+    fits = fit_together(model, data, start, bounds, terrain, tolerance, report)
     lower = np.broadcast_to(bounds[0], start.shape)
     upper = np.broadcast_to(bounds[1], start.shape)
     rows = np.flatnonzero(np.isinf(fits.nll))
@@ -103,7 +108,13 @@ def fit_all(
 
 
 def fit_together(
-    model: FitModel, data: Data, start: NDArray, bounds: Bounds, terrain: Terrain, tolerance: float = TOLERANCE
+    model: FitModel,
+    data: Data,
+    start: NDArray,
+    bounds: Bounds,
+    terrain: Terrain,
+    tolerance: float = TOLERANCE,
+    report: Report | None = None,
 ) -> Fits:
     """Return a fit from each row of `start`. The data and the bounds are either shared or have a row for each."""
     lower = np.broadcast_to(bounds[0], start.shape)
@@ -113,10 +124,12 @@ def fit_together(
     fits_in_a_turn = max(room // model.numbers_in_a_fit, 1)
     start = within(start, lower, upper)
     fits = Fits.unfinished(start)
+    report = report or partial(Progress(), of_what=f"of {len(start):,} fits")
     for first in range(0, len(start), fits_in_a_turn):
         rows = slice(first, first + fits_in_a_turn)
         row_bounds = lower[rows], upper[rows]
         fits.put(rows, _fit_within_walls(model, data.of_toys(rows), start[rows], row_bounds, terrain, tolerance))
+        report(rows.stop / max(len(start), rows.stop))
     return fits
 
 
@@ -259,6 +272,8 @@ def _descend(
         fraction = length / np.maximum(overreach, 1)
         trial = likelihood(within(values + fraction[:, None] * step, lower, upper))
         better = trial.nlls <= nll
+        promised = np.vecdot(gradient, values - trial.values)
+        retreat = _retreat(promised, rise=trial.nlls - nll)
         step = np.where(better[:, None], trial.values - values, 0.0)
         change = np.where(better[:, None], trial.gradient - gradient, 0.0)
         is_curved = np.vecdot(step, change) > -1e-3 * np.vecdot(step, gradient)
@@ -272,11 +287,17 @@ def _descend(
         uphill = metric.times(gradient)
         partner = metric.learn(step, change, uphill - previous_uphill, is_curved)
         uphill += step * np.vecdot(partner, gradient)[:, None] + partner * np.vecdot(step, gradient)[:, None]
-        length = np.where(better, 3 * length, length / 4)
-        length[is_curved] = 1.0
+        length = np.where(better, 3 * length, retreat * fraction)
+        # In a curved valley, a whole step right after a short one would fail again.
+        length = np.where(is_curved, np.minimum(2 * fraction, 1.0), length)
     fits.values[rows] = values
     fits.nll[rows] = nll
     return fits, expected
+
+
+def _retreat(promised: NDArray, rise: NDArray) -> NDArray:
+    """Return the share of a failed step to try next: to the minimum of the parabola through both of its ends."""
+    return np.fmin(np.fmax(0.5 * promised / (promised + rise), 0.1), 0.5)
 
 
 def _bounded_step(metric: _Metric, step: NDArray, least: NDArray, most: NDArray) -> NDArray:

@@ -5,10 +5,13 @@ likelihood has two minima. The Poisson terms are convex in the yields, so they l
 that gains nowhere with those terms replaced by the tangent is therefore at its best; only the others are refitted.
 
 Two factors on one bin make two minima too, if the data pull their product far from one: either can take the pull.
+
+Nearly all of those refits lead back to the first minimum. The fits along a profile lie close together, so a start that
+has led back is not tried again until the fits have moved on.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,19 +26,32 @@ ROUGH_TOLERANCE = 1e-3  # enough to see which minimum a fit is heading for
 WORTHWHILE = 1e-5  # the smallest gain in the negative log-likelihood that counts as another minimum
 FAR_PULL = 1.5  # of the product of a bin's factors, up or down; nearer to one, their terms are convex
 ELSEWHERE = 0.1  # a parameter that has moved further than this may be in another minimum
+NEAR = 0.25  # two starts that differ by less in every parameter lead to the same minimum
 MANY = 4  # starts, from which on it pays to descend from them together
 
 
 def lowest_minimum(
-    likelihood: Likelihood, point: Point, lower: NDArray, upper: NDArray, tolerance: float, searched: Sequence[NDArray]
+    likelihood: Likelihood,
+    point: Point,
+    lower: NDArray,
+    upper: NDArray,
+    tolerance: float,
+    searched: Sequence[NDArray],
+    dead_ends: list[NDArray] | None = None,
 ) -> Fit:
-    """Return the lowest minimum to be found from `point`. `searched` are minima that have had this search before."""
+    """Return the lowest minimum to be found from `point`.
+
+    `searched` are minima that have had this search before. `dead_ends` are the starts that only led back to the first
+    minimum in earlier searches with the same data, and those of this search are added.
+    """
     model = likelihood.model
     fit = minimize(likelihood, point, lower, upper, tolerance)
     if not model.may_have_several_minima or any(_coincide(fit.values, values) for values in searched):
         return fit
+    if dead_ends is None or not model.is_costly:  # in a small model it costs little to try every start
+        dead_ends = []
 
-    search = _Search(likelihood, lower, upper, tolerance, point.values, fit)
+    search = _Search(likelihood, lower, upper, tolerance, point.values, fit, dead_ends)
     if point.nll > fit.nll + LONG_WAY:  # products of parameters can make further minima, which the tangent cannot see
         for sign in (0, -1):  # from the nominal values, then from the mirror image
             values = search.best.values
@@ -43,6 +59,7 @@ def lowest_minimum(
     while True:
         # `any` stops at the first gain, since the other starts are about the old minimum.
         if not any(search.try_start(start) for start in search.starts()):
+            dead_ends += search.dead_ends
             return search.best
 
 
@@ -56,11 +73,14 @@ class _Search:
     tolerance: float
     first_start: NDArray
     best: Fit
+    earlier_dead_ends: list[NDArray]
+    dead_ends: list[NDArray] = field(default_factory=list)
 
     def starts(self) -> list[NDArray]:
         """Return the starts that are worth a fit. Many are first sifted by rough fits, and then the lowest leads."""
         point = self.best.point
         starts = _other_sides(self.likelihood, point, self.lower, self.upper) + _other_shares(self.likelihood, point)
+        starts = [start for start in starts if self._is_new(start)]
         if len(starts) < MANY:
             return starts
         terrain = Terrain.around(point, self.lower == self.upper)
@@ -71,16 +91,20 @@ class _Search:
         for row in np.argsort(rough.nll):
             if not rough.converged[row] or self._is_promising(rough.values[row], rough.nll[row]):
                 sifted.append(rough.values[row])
+            elif not self._is_elsewhere(rough.values[row]):
+                self.dead_ends.append(starts[row])
         return sifted
 
     def try_start(self, start: NDArray) -> bool:
         """Fit from `start`, and return whether that gave a new best minimum."""
-        if _coincide(start, self.first_start):
+        if _coincide(start, self.first_start) or not self._is_new(start):
             return False
         point = self.likelihood(within(start, self.lower, self.upper))
         try:
             rough = minimize(self.likelihood, point, self.lower, self.upper, ROUGH_TOLERANCE)
             if not self._is_promising(rough.values, rough.nll):
+                if not self._is_elsewhere(rough.values):
+                    self.dead_ends.append(start)
                 return False
             fit = minimize(self.likelihood, rough.point, self.lower, self.upper, self.tolerance)
         except FitError:  # there is no minimum on that side
@@ -88,14 +112,30 @@ class _Search:
         is_lower = fit.nll < self.best.nll - WORTHWHILE
         if is_lower:
             self.best = fit
+            self.dead_ends, self.earlier_dead_ends = [], []  # they led to a minimum that has lost
         return is_lower
+
+    def _is_new(self, start: NDArray) -> bool:
+        """Return whether a start is far from all the dead ends of earlier searches."""
+        if not self.earlier_dead_ends:
+            return True
+        model = self.likelihood.model
+        distances = np.abs(np.array(self.earlier_dead_ends) - start)
+        has_near_nuisances = (distances[:, model.interpolated | model.per_bin] < NEAR).all(axis=1)
+        # The signal must be within one sigma too, as it is measured with all else held.
+        has_near_mu = distances[:, model.poi] ** 2 * abs(self.best.point.hessian[model.poi, model.poi]) < 1
+        return not (has_near_nuisances & has_near_mu).any()
+
+    def _is_elsewhere(self, values: NDArray) -> bool:
+        """Return whether a rough fit has ended away from the best minimum."""
+        model = self.likelihood.model
+        distances = np.abs(values - self.best.values)[model.interpolated | model.per_bin]
+        return bool((distances > ELSEWHERE).any())
 
     def _is_promising(self, values: NDArray, nll: float) -> bool:
         """Return whether a rough fit is nearly as low as the best and elsewhere, or else clearly lower."""
-        model = self.likelihood.model
-        distances = np.abs(values - self.best.values)[model.interpolated | model.per_bin]
         margin = 10 * ROUGH_TOLERANCE
-        if (distances > ELSEWHERE).any():
+        if self._is_elsewhere(values):
             return nll < self.best.nll + margin
         return nll < self.best.nll - margin
 

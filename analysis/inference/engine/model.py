@@ -186,10 +186,15 @@ class FitModel:
         return sum(stack.shifts.size for stack in self.stacks)
 
     @cached_property
-    def is_costly(self) -> bool:
-        """Whether a limit from toys would take minutes. A fit's steps grow with the parameters, so this is its work."""
+    def work_of_a_fit(self) -> float:
+        """A measure of the time that a toy's fit takes. Its steps grow in number with the parameters."""
         work_of_a_step = len(self.counts) + self.numbers_in_factors + self.numbers_in_shapes / 30
-        return len(self.names) * work_of_a_step > 1e5
+        return len(self.names) * work_of_a_step
+
+    @property
+    def is_costly(self) -> bool:
+        """Whether the toys that a small model gets would take minutes."""
+        return self.work_of_a_fit > 1e5
 
     @property
     def mu_range(self) -> tuple[float, float]:

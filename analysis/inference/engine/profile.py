@@ -1,6 +1,7 @@
 """The profile likelihood in the parameter of interest: fits that start from their neighbours, and root finding."""
 
 import contextlib
+import copy
 import math
 from collections.abc import Callable, Iterable
 from functools import cached_property
@@ -70,6 +71,14 @@ class Profile:
         self.likelihood = Likelihood(model, data)
         self.start = model.parameters.start if start is None else start
         self.fits: list[Conditional] = []
+        self.dead_ends: list[NDArray] = []  # of the searches for lower minima
+
+    def copy(self) -> "Profile":
+        """Return a profile with the same fits so far, whose further fits leave this one as it is."""
+        twin = copy.copy(self)
+        twin.fits = list(self.fits)
+        twin.dead_ends = list(self.dead_ends)
+        return twin
 
     @cached_property
     def overwhelming_mu(self) -> float:
@@ -158,7 +167,7 @@ class Profile:
         lower, upper = self.model.bounds(lowest_mu, highest_mu)
         start = first_with_likelihood(self.likelihood, starts, lower, upper)
         searched = [earlier.values for earlier in self.fits[-3:]]
-        fit = lowest_minimum(self.likelihood, start, lower, upper, tolerance, searched)
+        fit = lowest_minimum(self.likelihood, start, lower, upper, tolerance, searched, self.dead_ends)
 
         # As mu moves, the gradient by the free parameters stays zero: H[free, free] tangent = -H[mu, free].
         is_free = (fit.values > lower) & (fit.values < upper)

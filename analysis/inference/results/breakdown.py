@@ -1,5 +1,6 @@
 """What the error of the signal strength is made of."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -17,6 +18,7 @@ from analysis.inference.models.spec import Workspace, read_spec
 from analysis.inference.results.covariance import best_point
 from analysis.inference.results.impacts import holding
 from analysis.inference.results.measurement import half_width
+from analysis.support.progress import Progress
 
 UNGROUPED = "other systematics"
 
@@ -54,7 +56,7 @@ class Breakdown:
 
 
 def uncertainty_breakdown(workspace: Workspace, groups: Mapping[str, Sequence[str]] | None = None) -> Breakdown:
-    """The error of the signal strength by source.
+    """Return the error of the signal strength by source.
 
     Args:
         workspace: A pyhf workspace.
@@ -64,44 +66,61 @@ def uncertainty_breakdown(workspace: Workspace, groups: Mapping[str, Sequence[st
     model = with_signed_mu(read_model(workspace))
     groups = groups or read_spec(workspace).groups
     members = {name: _members(model, name, patterns) for name, patterns in groups.items()}
-    best, constrained, constrained_bins = best_point(model), model.parameters.width > 0, model.bin_factors.width > 0
+    best = best_point(model)
+    mu = float(best.values[model.poi])
+    bindings = bindings_at(best)
+
+    # These are masks of the parameters, or of the bins' own factors.
+    constrained = model.parameters.width > 0
+    constrained_bins = model.bin_factors.width > 0
     no_bins = np.zeros_like(constrained_bins)
     simulation = constrained & (model.per_bin | (np.array(model.names) == SIGNAL_MC_ERROR))
-    if (rest := constrained & ~np.any([simulation, *members.values()], axis=0)).any():
-        members[UNGROUPED] = rest | members.get(UNGROUPED, False)
+    ungrouped = constrained & ~np.any([simulation, *members.values()], axis=0)
+    if ungrouped.any():
+        members[UNGROUPED] = ungrouped | members.get(UNGROUPED, False)
 
-    mu, bindings = float(best.values[model.poi]), bindings_at(best)
+    progress = Progress()
+    intervals = 3 + len(members)
+    done = itertools.count(1)
 
-    def widths(parameters: NDArray, bin_factors: NDArray) -> NDArray:
+    def widths_holding(parameters: NDArray, bin_factors: NDArray) -> NDArray:
+        """Return the distances to both ends of the interval, with the marked parameters and factors held."""
         profile = Profile(holding(model, best, parameters, bin_factors), model.data, best.values)
         fit = profile.at(mu)
-        below, above = half_width(profile, fit, -1), half_width(profile, fit, +1)
+        below = half_width(profile, fit, -1)
+        above = half_width(profile, fit, +1)
         bindings.extend(bindings_of([profile.nearest(mu - below), profile.nearest(mu + above)]))
+        progress(next(done) / intervals, "of the breakdown")
         return np.array([below, above])
 
-    total, statistical = widths(np.zeros_like(constrained), no_bins), widths(constrained, constrained_bins)
+    total = widths_holding(np.zeros_like(constrained), no_bins)
+    statistical = widths_holding(constrained, constrained_bins)
 
     def lost(name: str, remaining: NDArray) -> ErrorPart:
-        return ErrorPart(name, *np.sqrt(np.maximum(total**2 - remaining**2, 0.0)).tolist())
+        """Return the part that the total has more than `remaining`, in quadrature."""
+        down, up = np.sqrt(np.maximum(total**2 - remaining**2, 0.0)).tolist()
+        return ErrorPart(name, down, up)
 
-    parts = [lost(name, widths(held, no_bins)) for name, held in members.items()]
+    parts = [lost(name, widths_holding(held, no_bins)) for name, held in members.items()]
     return Breakdown(
-        mu,
-        ErrorPart("total", *total.tolist()),
-        ErrorPart("data statistics", *statistical.tolist()),
-        lost("all systematics", statistical),
-        lost("MC statistics", widths(simulation, constrained_bins)),
-        sorted(parts, key=lambda part: -part.down - part.up),
-        range_warnings(bindings),
+        mu=mu,
+        total=ErrorPart("total", *total.tolist()),
+        data_statistics=ErrorPart("data statistics", *statistical.tolist()),
+        systematics=lost("all systematics", statistical),
+        mc_statistics=lost("MC statistics", widths_holding(simulation, constrained_bins)),
+        groups=sorted(parts, key=lambda part: part.down + part.up, reverse=True),
+        warnings=range_warnings(bindings),
     )
 
 
 def _members(model: FitModel, group: str, patterns: Sequence[str]) -> NDArray:
+    """Return a mask of the nuisance parameters that a group's patterns name, or raise if one names none."""
+    if isinstance(patterns, str):
+        patterns = [patterns]
     members = np.zeros(len(model.names), dtype=bool)
-    for pattern in [patterns] if isinstance(patterns, str) else patterns:
-        matches = model.with_mu(
-            np.array([name == pattern or fnmatchcase(name, pattern) for name in model.names]), False
-        )
+    for pattern in patterns:
+        matches = np.array([name == pattern or fnmatchcase(name, pattern) for name in model.names])
+        matches[model.poi] = False
         if not matches.any():
             raise AnalysisError(
                 f"group {group!r}: no nuisance parameter is {pattern!r}{suggestion(pattern, model.names)}"

@@ -135,7 +135,7 @@ def goodness_of_fit(
 def _goodness_from_toys(point: Point, statistic: float, degrees: int, settings: ToySettings) -> GoodnessOfFit:
     model = point.likelihood.model
     fitted = Hypothesis(point.values, asimov_data(model, point.values, point.gamma))
-    ensemble = Ensemble(model, [fitted], fitted, settings, hypotheses=1)
+    ensemble = Ensemble(model, [fitted], fitted, settings, hypotheses=1, passes=1)
 
     def estimate() -> tuple[GoodnessOfFit, float]:
         worse = 2 * ensemble.best().nll >= statistic - TIE

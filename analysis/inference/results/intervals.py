@@ -25,6 +25,7 @@ STEPS = 8  # to the asymptotic end of the interval
 HALVINGS = 6  # of the step in which the interval ends
 ISLANDS = 3  # rejected steps in a row that end it; with discrete data, a rejected value may lie between accepted ones
 FURTHEST = 100 * STEPS
+PASSES = 2 * (STEPS + HALVINGS)  # about as many values of mu are tested
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,7 @@ class _Construction:
         above = {self.best.mu + self.widths[1] * times for times in (0, 1, 2)}
         fits = [profile.at_if_possible(mu) for mu in sorted(below | above)]
         sources = [hypothesis_of(profile, fit) for fit in fits if fit]
-        self.ensemble = Ensemble(profile.model, sources, sources[-2], settings)
+        self.ensemble = Ensemble(profile.model, sources, sources[-2], settings, passes=PASSES)
         self.ensemble.best()
 
     def p_values(self, mu: float, replicas: int = 0) -> NDArray:

@@ -13,6 +13,7 @@ from analysis.inference.engine.toys.exclusion import Estimates, toy_cls, toy_lim
 from analysis.inference.engine.toys.settings import PRECISION, Calculator, ToyCount, ToyRun, ToySettings
 from analysis.inference.models.reader import read_model
 from analysis.inference.models.spec import Workspace
+from analysis.support.progress import Progress
 from analysis.support.unbounded import MaybeUnbounded
 
 NO_ERRORS = (0.0,) * len(BANDS)
@@ -134,8 +135,7 @@ def upper_limit(
     settings = ToySettings(calculator, toys, seed, precision, run)
     alpha = alpha_of(confidence_level)
     asymptotic = AsymptoticCLs(read_model(workspace, needs_background=True))
-    expected = tuple(asymptotic.expected_limit(alpha, band) for band in BANDS)
-    observed = asymptotic.observed_limit(alpha)
+    observed, expected = _asymptotic_limits(asymptotic, alpha)
     warnings = range_warnings(asymptotic.bindings(observed, expected))
     warnings += _emptied_bins(asymptotic, observed, expected)
     if backend == "pyhf":
@@ -158,6 +158,18 @@ def upper_limit(
     else:
         limit = Limit(observed, expected)
     return replace(limit, warnings=warnings + _unbounded_bands(asymptotic, limit))
+
+
+def _asymptotic_limits(asymptotic: AsymptoticCLs, alpha: float) -> tuple[float, tuple[float, ...]]:
+    """Return the observed limit and the five expected, by the formulae."""
+    progress = Progress()
+    expected = []
+    for band in BANDS:
+        expected.append(asymptotic.expected_limit(alpha, band))
+        progress(
+            len(expected) / (2 * len(BANDS)), "of the asymptotic limits"
+        )  # the observed one takes as long as these
+    return asymptotic.observed_limit(alpha), tuple(expected)
 
 
 def _emptied_bins(asymptotic: AsymptoticCLs, observed: float, expected: tuple[float, ...]) -> list[str]:

@@ -25,6 +25,7 @@ from analysis.inference.engine.ranges import Binding, binding_of, range_warnings
 from analysis.inference.models.reader import read_model
 from analysis.inference.models.spec import Workspace
 from analysis.inference.results.covariance import covariance
+from analysis.support.progress import Progress
 
 SCAN_POINTS = 20  # on each side of the best fit
 SCAN_REACH = 2.5  # times the distance to each end of the 68% interval
@@ -209,8 +210,10 @@ def _around(profile: Profile, best: Conditional) -> tuple[ParameterScan, list[Bi
     q_by_value = {centre: 0.0}
     lowest = max(centre - SCAN_REACH * below, lower)
     highest = min(centre + SCAN_REACH * above, upper)
-    for end in (lowest, highest):
-        for trial in np.linspace(centre, end, SCAN_POINTS + 1)[1:].tolist():
+    progress = Progress()
+    for side, end in enumerate((lowest, highest)):
+        for done, trial in enumerate(np.linspace(centre, end, SCAN_POINTS + 1)[1:].tolist()):
+            progress((side + done / SCAN_POINTS) / 2, "of the scan")
             try:
                 fit = profile.at(trial, COARSE_TOLERANCE)
             except FitError:  # the scan is only drawn, so it may end early

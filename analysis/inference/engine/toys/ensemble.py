@@ -21,11 +21,16 @@ from analysis.inference.engine.model import FitModel
 from analysis.inference.engine.newton import FitError
 from analysis.inference.engine.toys.hypotheses import Hypothesis, Observables, joined
 from analysis.inference.engine.toys.settings import MAX_TOYS, PRECISION, ToyCount, ToyRun, ToySettings
+from analysis.support.progress import Progress
 
 BLOCK = 500
-FIRST_TOYS = 2_000  # at the default precision
-MOST_TOYS = 50_000  # likewise; a quantile that falls between two counts is never pinned down
-MOST_COSTLY_TOYS = 4_000  # of a large model, where 50,000 would take hours
+COSTLY_BLOCK = 250
+# These numbers of toys are for the default precision.
+FIRST_TOYS = 2_000
+MOST_TOYS = 50_000  # a quantile that falls between two counts is never pinned down
+FIRST_COSTLY_TOYS = 500  # of a large model, where 50,000 would take hours
+MOST_COSTLY_TOYS = 4_000
+MOST_WORK = 8e10  # of all fits together, in the units of `FitModel.work_of_a_fit`; about a minute
 TIE = 1e-3  # values of a test statistic that differ by less are equal; a fit is good to a tenth of this
 REPLICAS = 40
 MOST_FAILED = 0.01
@@ -46,7 +51,8 @@ class Ensemble:
     """Draws toys from the `sources`, fits them, and weights them to any hypothesis.
 
     Fits take their first steps with the curvature at `typical`. `name` tells apart the ensembles of one result. A fixed
-    number of toys is thrown once for each of the `hypotheses`. No toy's best mu goes above `highest_mu`.
+    number of toys is thrown once for each of the `hypotheses`. No toy's best mu goes above `highest_mu`. `passes` is
+    about how often each toy will be fitted, which says how long they will take.
     """
 
     def __init__(
@@ -57,21 +63,23 @@ class Ensemble:
         settings: ToySettings,
         name: str = "toys",
         hypotheses: int = 2,
-        block_size: int = BLOCK,
+        block_size: int | None = None,
         highest_mu: float = math.inf,
+        passes: int = 2,
     ) -> None:
         self.model = model
         self.sources = sources
         self.settings = settings
         self.name = name
-        self.block_size = block_size
+        self.block_size = block_size or (COSTLY_BLOCK if model.is_costly else BLOCK)
+        self.passes = passes
         lower, upper = model.mu_range
         self.bounds = model.bounds(lower, min(upper, highest_mu))
         self.run = settings.run or ToyRun()
         self.observables = Observables(model)
         self.means = np.array([joined(source.means) for source in sources])  # (sources, observables)
         self.effort = (PRECISION / settings.precision) ** 2  # an error falls as 1 / sqrt(toys)
-        self.size = FIRST_TOYS * min(self.effort, 10)
+        self.size = (FIRST_COSTLY_TOYS if model.is_costly else FIRST_TOYS) * min(self.effort, 10)
         if settings.toys:
             self.size = hypotheses * settings.toys
 
@@ -86,6 +94,8 @@ class Ensemble:
         self._best = functools.lru_cache(kept_blocks)(self._fit_best)
         self._log_mixture = functools.cache(self._mix)
         self._outcomes: dict[int, NDArray] = {}  # by block, the worst of each toy's fits
+        self._progress = Progress()
+        self._blocks_fitted = 0  # in all passes
 
     @property
     def blocks(self) -> range:
@@ -104,11 +114,14 @@ class Ensemble:
 
         With `few`, give up as early as for a large model.
         """
-        usual_most = MOST_COSTLY_TOYS if few or self.model.is_costly else MOST_TOYS
+        usual_most: float = MOST_TOYS
+        if few or self.model.is_costly:
+            affordable = MOST_WORK / (self.passes * self.model.work_of_a_fit)
+            usual_most = min(max(affordable, FIRST_COSTLY_TOYS), MOST_COSTLY_TOYS)
         most = min(usual_most * self.effort, MAX_TOYS)
         while True:
             result, error = estimate()
-            if self.settings.toys or error <= self.settings.precision or self.size >= most:
+            if self.settings.toys or error <= self.settings.precision or self.total >= most:
                 return result
             growth = min(1.2 * (error / self.settings.precision) ** 2, 4)
             self.size = min(self.total * growth, most)
@@ -175,12 +188,20 @@ class Ensemble:
             key = self._key(f"mu {mu}", block)
             if key not in self.run.fits:
                 self.run.fits[key] = self._summary(fit_block(block))
+                self._blocks_fitted += 1
                 if self.run.progress:
                     self.run.progress(description, done * self.block_size, self.total)
             nll, fitted_mu, outcomes = self.run.fits[key]
             parts.append([nll, fitted_mu])
             self._outcomes[block] = np.maximum(self._outcomes.get(block, FIRST_TRY), outcomes)
         return ToyMinima(*np.concatenate(parts, axis=1))
+
+    def _report(self, of_block: float) -> None:
+        """Show how far the toys are that have been asked for so far, given the fraction done of the current block."""
+        if self.run.progress:
+            return
+        planned = max(self.passes * len(self.blocks), self._blocks_fitted + 1)
+        self._progress((self._blocks_fitted + of_block) / planned, f"of the fits of {self.total:,} toys")
 
     def _summary(self, fits: Fits) -> NDArray:
         """Return what is kept of a block's fits: the rows nll, mu and outcome."""
@@ -214,7 +235,7 @@ class Ensemble:
         source_values = np.array([source.values for source in self.sources])
         start = source_values[self._source_indices(block)]
         data = self.observables.split(self._toys(block))
-        return fit_all(self.model, data, start, self.bounds, self.terrain)
+        return fit_all(self.model, data, start, self.bounds, self.terrain, report=self._report)
 
     def _fit_at(self, block: int, mu: float, upper: bool, fitted: NDArray | None) -> Fits:
         """Fit a block at mu. A toy whose statistic is zero keeps its best fit. The arguments are as for `statistic`."""
@@ -239,7 +260,8 @@ class Ensemble:
         has_negative_signal = bins_of_negative_signal(model).any()
         if has_negative_signal and fitted is not None:
             safe = np.broadcast_to(fitted, start.shape)
-        refits = fit_all(model, data.of_toys(rows), start, model.bounds(mu, mu), self.conditional_terrain, safe)
+        bounds = model.bounds(mu, mu)
+        refits = fit_all(model, data.of_toys(rows), start, bounds, self.conditional_terrain, safe, report=self._report)
         if has_negative_signal:  # an event in a bin that this mu has emptied rejects it, which is a result
             refits.converged[np.isinf(refits.nll)] = True
         fits.put(rows, refits)

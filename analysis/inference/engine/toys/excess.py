@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from analysis.inference.engine.model import FitModel
-from analysis.inference.engine.toys.ensemble import TIE, Ensemble
+from analysis.inference.engine.toys import strata
+from analysis.inference.engine.toys.ensemble import REPLICAS, TIE, Ensemble
 from analysis.inference.engine.toys.hypotheses import Hypothesis
 from analysis.inference.engine.toys.settings import ToyCount, ToySettings
 
@@ -41,13 +42,13 @@ def toy_significance(model: FitModel, excess: Excess, settings: ToySettings, med
         null_log_weights = ensemble.log_weights(excess.null)[order]
         signal_weights = np.exp(ensemble.log_weights(excess.signal)[order])
         significances = []
-        for replica in ensemble.replicas():
-            times = replica[order]
+        for replica in strata.replicas(ensemble, excess.null, excess.signal, REPLICAS):
             threshold = excess.q
             if median:
-                signal_tail = np.cumsum(signal_weights * times)
+                signal_tail = np.cumsum(signal_weights * replica.signal[order])
                 threshold = falling_q[np.searchsorted(signal_tail, signal_tail[-1] / 2)]
-            significances.append(_significance_of_tail(falling_q >= threshold - TIE, null_log_weights, times))
+            is_beyond = falling_q >= threshold - TIE
+            significances.append(_significance_of_tail(is_beyond, null_log_weights, replica.null[order]))
         significance, *bootstrapped = significances
         error = float(np.std(bootstrapped, ddof=1))
         return ToySignificance(significance, error, ensemble.count()), error / max(significance, 1.0)

@@ -1,7 +1,6 @@
 """CLs and upper limits from toys. The nuisance parameters of a hypothesis are those of its fit to the data."""
 
 import collections
-import copy
 import functools
 import itertools
 import math
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 
 from analysis.inference.engine.asymptotics import BANDS, AsymptoticCLs
 from analysis.inference.engine.newton import TOLERANCE, FitError
+from analysis.inference.engine.toys import strata
 from analysis.inference.engine.toys.ensemble import REPLICAS, TIE, Ensemble
 from analysis.inference.engine.toys.hypotheses import Hypothesis, Observables, hypothesis_of, joined
 from analysis.inference.engine.toys.settings import ToyCount, ToySettings
@@ -52,28 +52,30 @@ class _ToyCLs:
         span: int = 0,
         ceiling: float = math.inf,
         name: str = "toys",
+        tested: int = 1,
     ) -> None:
         """Draw the toys without a signal, with each of `mus`, and below the background as far as the data lie.
 
         They can stand for any mu up to the first `span` of those. No mu above `ceiling` will be tested, so a toy's best
-        mu may stop there, where it could otherwise run off without end.
+        mu may stop there, where it could otherwise run off without end. About `tested` values of mu will be tested.
         """
         self.asymptotic = asymptotic
         self.replicas = replicas
-        self.first_fits = list(asymptotic.observed.fits)
+        self.first_profile = asymptotic.observed.copy()
         self._hypothesis = functools.cache(self._fit_hypothesis)
         self.background = self._hypothesis(0.0)
         signals = [self._hypothesis(mu) for mu in mus]
         sources = [self.background, *signals]
         sources += self._deficits(signals[0])
         sources += self._between([0.0, *mus[:span]])
-        self.ensemble = Ensemble(asymptotic.model, sources, signals[0], settings, name, highest_mu=2 * ceiling)
+        self.ensemble = Ensemble(
+            asymptotic.model, sources, signals[0], settings, name, highest_mu=2 * ceiling, passes=1 + tested
+        )
         self._known: dict[tuple[float, int], NDArray] = {}
 
     def _fit_hypothesis(self, mu: float) -> Hypothesis:
         """Fit the data at mu, always from the same start. So every job finds the same one, and can reuse weights."""
-        profile = copy.copy(self.asymptotic.observed)
-        profile.fits = list(self.first_fits)
+        profile = self.first_profile.copy()
         return hypothesis_of(profile, profile.at(mu))
 
     def _between(self, mus: list[float]) -> list[Hypothesis]:
@@ -126,10 +128,9 @@ class _ToyCLs:
         signal_weights = np.exp(ensemble.log_weights(signal)[order])
         background_weights = np.exp(ensemble.log_weights(self.background)[order])
         rows = []
-        for replica in ensemble.replicas(self.replicas):
-            times = replica[order]
-            signal_tail = np.cumsum(signal_weights * times)
-            background_tail = np.cumsum(background_weights * times)
+        for replica in strata.replicas(ensemble, self.background, signal, self.replicas):
+            signal_tail = np.cumsum(signal_weights * replica.signal[order])
+            background_tail = np.cumsum(background_weights * replica.null[order])
             rows.append(_cls_from_tails(observed_q, falling_q, signal_tail, background_tail))
         table = np.array(rows)
         if self.asymptotic.is_blind:
@@ -177,7 +178,7 @@ def toy_limits(asymptotic: AsymptoticCLs, alpha: float, settings: ToySettings, c
         return _limits_together(asymptotic, alpha, settings, with_observed=not coarse, coarse=coarse)
     # The observed limit lies so far from the bands that no toy serves both.
     guess = asymptotic.observed_limit(alpha)
-    cls = _ToyCLs(asymptotic, [guess, asymptotic.best.mu], settings, REPLICAS, name="observed")
+    cls = _ToyCLs(asymptotic, [guess, asymptotic.best.mu], settings, REPLICAS, name="observed", tested=3)
     observed = _Search(cls, guess, FINE_STEP, alpha, math.inf).until_precise({OBSERVED: guess})
     bands = _limits_together(asymptotic, alpha, settings, with_observed=False, coarse=False)
     return Estimates(observed.values + bands.values, observed.errors + bands.errors, observed.toys + bands.toys)
@@ -200,8 +201,11 @@ def _limits_together(
         ceiling = UNBOUNDED * max(guesses.values())
         source_mus.append(ceiling)
     replicas = 0 if coarse else REPLICAS
-    cls = _ToyCLs(asymptotic, source_mus, settings, replicas, span=2, ceiling=ceiling)
     step = COARSE_STEP if coarse or asymptotic.model.is_costly else FINE_STEP
+    # Each limit lies between two nodes, which its neighbours may share.
+    nodes_in_range = math.ceil(math.log(max(guesses.values()) / min(guesses.values())) / step) + 1
+    tested = min(nodes_in_range, 2 * len(guesses))
+    cls = _ToyCLs(asymptotic, source_mus, settings, replicas, span=2, ceiling=ceiling, tested=tested)
     limits = _Search(cls, median, step, alpha, ceiling).until_precise(guesses)
     if coarse:
         asymptotic.require_bounded(limits.values[BANDS.index(0)])
