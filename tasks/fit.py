@@ -13,7 +13,16 @@ from tasks.base import load_all
 from tasks.bins import BinnedTask, BuildHistograms
 from tasks.blinding import UNBLIND, Blindable, check_has_data
 from tasks.core import terminal
-from tasks.core.fit_options import SEED, json_file, parse_list, parse_number, parse_pairs, without_range_warnings
+from tasks.core.fit_options import (
+    KEYWORD_VALUE,
+    MASS,
+    SEED,
+    parse_list,
+    parse_number,
+    parse_pairs,
+    without_range_warnings,
+    workspace_file,
+)
 from tasks.core.outputs import Input, Output
 from tasks.core.step import Step
 from tasks.core.workflow import Outputs
@@ -30,7 +39,9 @@ class Table(NamedTuple):
 class FitTask(BinnedTask):
     """A fit. Its `step` takes a `FitInput` and the `arguments`, and returns the `record` of `analysis.records.fit`."""
 
-    workspace = luigi.Parameter(default="", description="a pyhf workspace to fit instead of the analysis' own")
+    workspace = luigi.Parameter(default="", description="a pyhf workspace or a datacard to fit instead of ours")
+    mass = MASS
+    keyword_value = KEYWORD_VALUE
     inject = luigi.Parameter(default="", description="fit Asimov data with this signal strength instead of the data")
     fix = luigi.Parameter(default="", description="parameters to hold, such as mu=0,jes=1")
     mask = luigi.Parameter(default="", description="channels to leave out, separated by commas")
@@ -43,7 +54,10 @@ class FitTask(BinnedTask):
 
     @property
     def label(self) -> str:
-        return safe_name(Path(self.workspace).stem) if self.workspace else super().label
+        if not self.workspace:
+            return super().label
+        stem = Path(self.workspace).stem
+        return safe_name(f"{stem}_{self.mass}" if self.mass else stem)
 
     def arguments(self) -> dict[str, Any]:
         """Return the keyword arguments of the step."""
@@ -62,6 +76,8 @@ class FitTask(BinnedTask):
     def options(self) -> dict[str, Any]:
         if self.unblind and not self.workspace:
             check_has_data(self)
+        if (self.mass or self.keyword_value) and not self.workspace:
+            raise AnalysisError("--mass and --keyword-value are for a datacard; for your own signals, use --hypothesis")
         return super().options() | self.arguments() | self.edits()
 
     def requires(self) -> Any:
@@ -76,7 +92,7 @@ class FitTask(BinnedTask):
     @cached_property
     def _foreign_workspace(self) -> Input:
         """The file of --workspace. It is read once, so that what is fitted is what the fingerprint stands for."""
-        return json_file(self.workspace)
+        return workspace_file(self.workspace, self.mass, self.keyword_value)
 
     def output(self) -> Output:
         return self.target(self.file_name, f"analysis.records.fit:{self.record}")

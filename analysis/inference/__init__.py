@@ -3,6 +3,7 @@
 from analysis.inference.engine.newton import FitError
 from analysis.inference.engine.ranges import RangeWarning
 from analysis.inference.engine.toys.settings import ToyCount, ToyRun
+from analysis.inference.models.cards import read_datacard
 from analysis.inference.models.datacard import write_datacard
 from analysis.inference.models.edits import fix_parameters, mask_channels, with_asimov_data, with_poi
 from analysis.inference.models.templates import ChannelTemplates, Floating, Rate, Shape
@@ -77,6 +78,7 @@ __all__ = [
     "postfit_yields",
     "pulls_and_impacts",
     "quick_expected_limits",
+    "read_datacard",
     "scan_pair",
     "scan_parameter",
     "signed_significance",

@@ -23,6 +23,8 @@ CALCULATOR = luigi.ChoiceParameter(
 TOYS = luigi.IntParameter(default=0, description="toys for each hypothesis; default: as many as --precision needs")
 SEED = luigi.IntParameter(default=0, description="decides the toys; default: 0")
 PRECISION = luigi.FloatParameter(default=0.01, description="the error at which the toys stop; default: 0.01")
+MASS = luigi.Parameter(default="", description="what $MASS and MH stand for in a datacard")
+KEYWORD_VALUE = luigi.Parameter(default="", description="further keywords of a datacard, such as ERA=2018 for $ERA")
 
 
 def toy_arguments(task: Any) -> dict[str, Any]:
@@ -38,6 +40,30 @@ def without_range_warnings() -> warnings.catch_warnings:
     from analysis.inference import RangeWarning
 
     return warnings.catch_warnings(action="ignore", category=RangeWarning)
+
+
+def workspace_file(path: str, mass: str = "", keyword_value: str = "") -> Input:
+    """Return a user's workspace or datacard as an input, whose `load` gives a workspace.
+
+    `mass` and `keyword_value` are the values of those options. A datacard's fingerprint covers its shape files.
+    """
+    if _is_json(path):
+        return json_file(path)
+    from analysis.inference.models.cards.reading import DatacardFiles
+
+    mass_value = parse_number(mass, "--mass") if mass else None
+    keywords = dict(parse_pairs(keyword_value, "--keyword-value", "ERA=2018"))
+    files = DatacardFiles(path, mass_value, keywords)
+    return Input(files.fingerprint, files.workspace)
+
+
+def _is_json(path: str) -> bool:
+    """Return whether a file's name ends in .json, or its text starts with a brace."""
+    try:
+        with open(path, "rb") as stream:
+            return path.endswith(".json") or stream.read(1024).lstrip().startswith(b"{")
+    except OSError as error:
+        raise AnalysisError(f"{path}: {error.strerror}") from error
 
 
 def json_file(path: str) -> Input:

@@ -9,6 +9,7 @@ from analysis.inference.models.cards.lines import Line
 from analysis.inference.models.cards.record import AutoMCStats, CardParameter
 
 SHAPE_KINDS = re.compile(r"shapeU|shapeN?(2a?)?\*?\??")  # the 2 and the * make no difference to histograms
+LARGEST_ENTRY = 1e30  # its square and its inverse are still far from the ends of a float
 
 
 class Entry(NamedTuple):
@@ -126,8 +127,16 @@ def read_entry(word: str, name: str, kind: str, line: Line) -> Entry | None:
         sides = line.number(down), line.number(up)
         if min(sides) <= 0:
             raise line.mistake(f"{word}: both factors must be above 0")
+        for side in sides:
+            _check_size(side, word, line)
         return Entry(*sides, histograms=name)
     value = line.number(word)
     if value < 0 and kind != "trG":
         raise line.mistake(f"{word}: an entry of a {kind} cannot be negative")
+    _check_size(abs(value) or 1.0, word, line)
     return Entry(None, value, histograms=name) if value else None
+
+
+def _check_size(size: float, word: str, line: Line) -> None:
+    if not 1 / LARGEST_ENTRY < size < LARGEST_ENTRY:
+        raise line.mistake(f"{word}: an entry must lie between {1 / LARGEST_ENTRY:g} and {LARGEST_ENTRY:g}")
