@@ -123,7 +123,12 @@ class _FactorValues:
 
     def hessian(self, weights: NDArray) -> NDArray:
         # For two different parameters, a product F has the second derivative F (F_i / F) (F_j / F).
-        hessian = (self.slopes.T * weights) @ self._log_slopes
+        used = self.factors.by_parameter.filled
+        if 2 * len(used) > self.factors.shape[1]:
+            hessian = (self.slopes.T * weights) @ self._log_slopes
+        else:  # as in a datacard, most of whose parameters have other kinds of factor
+            hessian = np.zeros((self.factors.shape[1],) * 2)
+            hessian[np.ix_(used, used)] = (self.slopes[:, used].T * weights) @ self._log_slopes[:, used]
         np.fill_diagonal(hessian, self.factors.by_parameter.sum(self._levers(weights) * self.entry_curvatures))
         return hessian
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from analysis.inference.engine.interpolation import even_response
+from analysis.inference.engine.interpolation import EvenResponse, even_response
 from analysis.inference.engine.model import Stack
 from analysis.inference.engine.products import GRID
 
@@ -38,13 +38,13 @@ class MorphedStack(Stack):
     """Samples of one channel that Combine's interpolation morphs.
 
     Attributes:
-        sharpness: Of each shape's smooth |alpha|, which is exact from 1 / sharpness on.
+        sharpness: Of each shape's smooth |alpha|, which is exact from 1 / sharpness on. None if all have 1.
         is_logarithmic: Whether the shifts are those of the yields' logarithms.
         totals: What each sample adds up to, as (samples, 1). None if they are left as the cut makes them.
         cells: Its parameters of single cells.
     """
 
-    sharpness: NDArray
+    sharpness: NDArray | None
     is_logarithmic: bool
     totals: NDArray | None
     cells: Cells
@@ -69,19 +69,22 @@ class MorphedStack(Stack):
     def numbers_in_a_fit(self) -> int:
         return 8 * (self.nominal.size + len(self.shape_parameters))
 
-    def at(self, values: NDArray) -> "Morph":
-        """Return the templates at these values of the parameters, which are ([toys], parameters)."""
-        return Morph(self, values)
+    def at(self, values: NDArray, even: EvenResponse) -> "Morph":
+        """Return the templates, given the parameters' values as ([toys], parameters) and their `even_response`."""
+        return Morph(self, values, even)
 
 
 class Morph:
     """Holds the `template` of a `MorphedStack`, as ([toys], samples, bins), and the steps that led to it."""
 
-    def __init__(self, stack: MorphedStack, values: NDArray) -> None:
+    def __init__(self, stack: MorphedStack, values: NDArray, even: EvenResponse) -> None:
         self.stack = stack
         self.toys = values.shape[:-1]
-        self.alphas = values[..., stack.shape_parameters]
-        self.even = even_response(self.alphas, stack.sharpness)
+        self.alphas = values.take(stack.shape_parameters, axis=-1)
+        if stack.sharpness is None:
+            self.even = EvenResponse(*[part.take(stack.shape_parameters, axis=-1) for part in even])
+        else:
+            self.even = even_response(self.alphas, stack.sharpness)
         amounts = np.concatenate([self.alphas, self.even.value], axis=-1)
         shift = (amounts @ stack.shift_matrix).reshape(*self.toys, *stack.nominal.shape)
 
@@ -149,10 +152,15 @@ class Morph:
             return slopes
         return slopes * self.scale - self.growth[..., None] * self.normalised
 
+    @cached_property
+    def template_slopes(self) -> NDArray:
+        """The derivatives of `template`, as (shapes, samples, bins)."""
+        return self.times_cell_factors(self.normalised_slopes)
+
     def add_slopes(self, jacobian: NDArray, factors: NDArray) -> None:
         """Add the derivatives of factors @ template, with these held, to a `jacobian` of (parameters, bins)."""
         cells = self.stack.cells
-        jacobian[self.stack.shape_parameters] += factors @ self.times_cell_factors(self.normalised_slopes)
+        jacobian[self.stack.shape_parameters] += factors @ self.template_slopes
         if cells.parameter.size:
             jacobian[cells.parameter, cells.bin] += factors[cells.sample] * self.cell_slopes
 
@@ -187,45 +195,43 @@ class WeightedMorph:
         if cells.parameter.size:
             gradient[..., cells.parameter] += self.by_template[..., cells.sample, cells.bin] * morph.cell_slopes
 
-    def add_half_hessian(self, half: NDArray, factor_slopes: NDArray) -> None:
-        """Add to the matrix `half`, which gives the second derivatives when its transpose is added.
+    def add_second_derivatives(self, half: NDArray, sum_slopes: NDArray) -> None:
+        """Add the second derivatives to two matrices.
 
         Args:
-            half: Of shape (parameters, parameters).
-            factor_slopes: The derivatives of the samples' factors, as (samples, parameters).
+            half: Takes half of those by two parameters of the template, as (parameters, parameters).
+            sum_slopes: Takes those by one such parameter and a sample's factor, as (parameters, samples).
         """
         morph = self.morph
         shapes = morph.stack.shape_parameters
         cells = morph.stack.cells
-        # One parameter changes a sample's template, and another its factor.
-        half[shapes] += (morph.times_cell_factors(morph.normalised_slopes) @ self.weight) @ factor_slopes
+        sum_slopes[shapes] += np.tensordot(morph.template_slopes, self.weight, axes=1)
         half[shapes, shapes] += 0.5 * morph.even.curvature * self.even
-        self._add_pairs_of_shapes(half)
+        self._add_bends(half)
+        if morph.stack.totals is not None:  # step 3 makes one shape's effect depend on what another does to the total
+            effects = np.vecdot(morph.normalised_slopes, self.by_normalised)
+            half[np.ix_(shapes, shapes)] -= effects @ morph.growth.T
         if cells.parameter.size:
-            weighted_slopes = self.weight[cells.bin] * morph.cell_slopes
-            half[cells.parameter] += weighted_slopes[:, None] * factor_slopes[cells.sample]
+            sum_slopes[cells.parameter, cells.sample] += self.weight[cells.bin] * morph.cell_slopes
             # A cell's factor multiplies what the shapes do there.
             levers = (cells.error == 0) * self.by_template[cells.sample, cells.bin]
             half[np.ix_(shapes, cells.parameter)] += morph.normalised_slopes[:, cells.sample, cells.bin] * levers
 
-    def _add_pairs_of_shapes(self, half: NDArray) -> None:
-        """Add what the curvature of steps 2 and 3 gives."""
+    def _add_bends(self, half: NDArray) -> None:
+        """Add what the curvature of step 2 gives. For a cut, that is in the few cells that lie in its corner."""
         morph = self.morph
-        stack = morph.stack
-        bends = self.by_positive * morph.positive_curvature
-        is_bent = bends != 0
-        if stack.totals is None and not is_bent.any():
-            return
-        slopes = morph.shift_slopes[:, is_bent]
-        block = 0.5 * (slopes * bends[is_bent]) @ slopes.T
-        if stack.totals is not None:
-            block -= np.vecdot(morph.normalised_slopes, self.by_normalised) @ morph.growth.T
-        half[np.ix_(stack.shape_parameters, stack.shape_parameters)] += block
+        shapes = morph.stack.shape_parameters
+        curvatures = self.by_positive * morph.positive_curvature
+        is_bent = curvatures != 0
+        if is_bent.any():
+            slopes = np.zeros((len(half), is_bent.sum()))
+            slopes[shapes] = morph.shift_slopes[:, is_bent]
+            half[shapes] += (slopes[shapes] * (0.5 * curvatures[is_bent])) @ slopes.T
 
     def add_changes_on_grid(self, changes: NDArray) -> None:
         """Add to `changes`, of (parameters, grid), what each shape does at each value of GRID, to first order."""
         morph = self.morph
-        even_on_grid = even_response(GRID, morph.stack.sharpness[:, None]).value
+        even_on_grid = even_response(GRID[:, None], morph.stack.sharpness).value.T
         of_odd_parts = self.odd[:, None] * (GRID - morph.alphas[:, None])
         of_even_parts = self.even[:, None] * (even_on_grid - morph.even.value[:, None])
         changes[morph.stack.shape_parameters] += of_odd_parts + of_even_parts

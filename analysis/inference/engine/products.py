@@ -4,8 +4,8 @@ A row is one sample of a stack. Values and weights may have a leading axis of to
 """
 
 import math
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Iterable, Sequence
+from functools import cached_property, reduce
 from typing import Protocol
 
 import numpy as np
@@ -61,15 +61,15 @@ class Product:
 
     @cached_property
     def slopes(self) -> NDArray:
-        return np.add.reduce([self._without(kind)[:, None] * kind.slopes for kind in self.kinds])
+        return _sum(self._without(kind)[:, None] * kind.slopes for kind in self.kinds)
 
     def gradient(self, weights: NDArray) -> NDArray:
-        return np.add.reduce([kind.gradient(weights * self._without(kind)) for kind in self.kinds])
+        return _sum(kind.gradient(weights * self._without(kind)) for kind in self.kinds)
 
     def hessian(self, weights: NDArray) -> NDArray:
         # (f g)'' = f'' g + f g'' + 2 f' g'
-        hessian = np.add.reduce([kind.hessian(weights * self._without(kind)) for kind in self.kinds])
-        for position, first in enumerate(self.kinds):
+        hessian = _sum(kind.hessian(weights * self._without(kind)) for kind in self.kinds)
+        for position, first in enumerate(self.kinds[:-1]):
             used = np.flatnonzero(first.slopes.any(axis=0))  # the parameters that this kind depends on
             for second in self.kinds[position + 1 :]:
                 mixed = (first.slopes[:, used].T * weights * self._without(first, second)) @ second.slopes
@@ -79,6 +79,10 @@ class Product:
 
     def changes_on_grid(self, weights: NDArray) -> NDArray | float:
         return sum(kind.changes_on_grid(weights * self._without(kind)) for kind in self.kinds)
+
+
+def _sum(arrays: Iterable[NDArray]) -> NDArray:
+    return reduce(np.add, arrays)
 
 
 class Groups:

@@ -36,7 +36,7 @@ class Yields:
                 weights = self.amounts(stack)[..., None] * factors[..., None, :]  # ([toys], 2 x shapes, samples)
                 part += weights.reshape(*self.toys, -1) @ stack.shift_rows
             self.parts[int(stack.scaled), ..., stack.bins] = part
-        self.morphs = [stack.at(values) for stack in model.morphed_stacks]
+        self.morphs = [stack.at(values, self.even) for stack in model.morphed_stacks]
         for morph in self.morphs:
             factors = self.factors[..., None, morph.stack.rows]
             self.parts[0, ..., morph.stack.bins] += (factors @ morph.template)[..., 0, :]
@@ -197,14 +197,19 @@ class WeightedYield:
             odd, even = shifts.reshape(2, len(shapes), -1)
             shape_slopes = odd + yields.even.slope[shapes, None] * even
             half[shapes] += shape_slopes @ factor_slopes[stack.rows]
-        for weighted in self.morphs:
-            weighted.add_half_hessian(half, factor_slopes[weighted.morph.stack.rows])
-        if yields.pools:
-            bent_slopes = np.zeros_like(factor_slopes)
-            for pool in yields.pools:
-                bent_slopes[pool.rows] = pool.hessian(self.weights[1][pool.bins]) @ factor_slopes[pool.rows]
-            hessian += factor_slopes.T @ bent_slopes
+        if self.morphs:
+            self._add_half_of_morphs(half, factor_slopes)
         return hessian + half + half.T
+
+    def _add_half_of_morphs(self, half: NDArray, factor_slopes: NDArray) -> None:
+        """Add half of the second derivatives that Combine's templates and pooled errors bring."""
+        sum_slopes = np.zeros_like(factor_slopes.T)  # how `sums` follow the parameters, as (parameters, rows)
+        for weighted in self.morphs:
+            weighted.add_second_derivatives(half, sum_slopes[:, weighted.morph.stack.rows])
+        for pool in self.yields.pools:
+            by_two_factors = pool.hessian(self.weights[1][pool.bins])
+            sum_slopes[:, pool.rows] += factor_slopes[pool.rows].T @ (0.5 * by_two_factors)
+        half += sum_slopes @ factor_slopes
 
     def changes_on_grid(self) -> NDArray:
         """Return the change of the sum with one parameter moved to each value of GRID, as (parameters, grid)."""

@@ -160,7 +160,7 @@ class CombineChannel:
             nominal=nominal.clip(0) if first.is_logarithmic else nominal,
             shape_parameters=parameters,
             shifts=shifts,
-            sharpness=sharpness,
+            sharpness=None if (sharpness == 1).all() else sharpness,
             is_logarithmic=first.is_logarithmic,
             totals=totals if first.keeps_total else None,
             cells=self._add_cells(templates),
