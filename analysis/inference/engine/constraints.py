@@ -38,13 +38,17 @@ class Walls(NamedTuple):
 class Poisson:
     """Gives the terms of fixed counts n as a function of their expectations m: m - n - n ln(m / n)."""
 
-    def __init__(self, counts: NDArray, walls: Walls | None = None) -> None:
+    def __init__(self, counts: NDArray, walls: Walls | None = None, least_slopes: NDArray | None = None) -> None:
+        """Take the counts, any other walls than those at zero, and the slopes at which empty bins' walls give way."""
         self.counts = counts
         self.empty = counts == 0
         self.has_walls = bool(walls or self.empty.any())
         if self.has_walls:
             self.inverse_counts = 1 / np.where(self.empty, np.inf, counts)
             self.wall, self.foot = walls or Walls.at_zero(self.empty, WALL)
+            self.deepest: NDArray | float = -np.inf  # below this depth a wall goes on as a straight line
+            if least_slopes is not None:
+                self.deepest = np.where(self.empty, (least_slopes - 1) / self.wall, -np.inf)
         else:
             self.inverse_counts = 1 / counts
 
@@ -55,8 +59,9 @@ class Poisson:
         terms = surplus - self.counts * np.log1p(surplus * self.inverse_counts)
         slope = surplus / expected
         if depth is not None:
-            terms += depth * (slope + 0.5 * self.wall * depth)
-            slope += self.wall * depth
+            curved = np.maximum(depth, self.deepest)
+            terms += depth * slope + self.wall * curved * (depth - 0.5 * curved)
+            slope += self.wall * curved
         return terms, slope
 
     def curvature(self, expected: NDArray) -> NDArray:
@@ -65,7 +70,7 @@ class Poisson:
         curvature = self.counts / (expected * expected)
         if depth is None:
             return curvature
-        return np.where(depth < -NEGLIGIBLE, self.wall, curvature)
+        return np.where((depth < -NEGLIGIBLE) & (depth > self.deepest), self.wall, curvature)
 
     def _split(self, expected: NDArray) -> tuple[NDArray, NDArray | None]:
         """Return the expectations as far as the walls, and their (negative) depth in them, or None if all are out."""

@@ -21,7 +21,7 @@ class Likelihood:
         self.model = model
         self.data = data
         self.walls = walls
-        self.main = Poisson(data.counts, walls)
+        self.main = Poisson(data.counts, walls, model.least_slopes)
         self.constraints = Constraints(model.parameters, data.centres)
         self.bin_factors = BinFactors(model.bin_factors, data.bin_centres, self.main)
 

@@ -155,7 +155,7 @@ def _fit_within_walls(
         if walls is None:
             break
         foot = np.maximum(walls.foot, 0.0)
-        depth = np.maximum(walls.foot - expected, 0.0)
+        depth = np.clip(walls.foot - expected, 0.0, -likelihood.main.deepest)
         fits.nll[rows] -= 0.5 * (walls.curvature * foot**2).sum(axis=1)  # what the moved wall adds at zero
         still_to_gain = (walls.curvature * (depth - foot) ** 2).sum(axis=1)
         unsettled = latest.converged & (still_to_gain > tolerance)

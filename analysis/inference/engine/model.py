@@ -133,6 +133,13 @@ class FitModel:
     pooled_errors: tuple[PooledErrors, ...] = ()
     # The range of a parameter of interest that occurs only in formulas. None for a signal strength.
     poi_range: tuple[float, float] | None = None
+    # The slope of each empty bin's term where it expects less than nothing. -inf forbids that, as does None in all.
+    slopes_below_zero: NDArray | None = None
+
+    @cached_property
+    def least_slopes(self) -> NDArray | None:
+        """The `slopes_below_zero`, if mu may be negative. Toys and limits need expectations that can be counted."""
+        return self.slopes_below_zero if self.mu_range[0] < 0 else None
 
     @cached_property
     def stacks(self) -> list[Stack]:

@@ -104,6 +104,18 @@ def effective_events(yields: NDArray | float, errors: NDArray | float) -> NDArra
     return np.floor(0.5 + np.divide(yields, errors) ** 2)
 
 
+def slopes_below_zero(channel: ChannelSpec) -> NDArray:
+    """Return the slope of each empty bin's term where a negative signal makes it expect less than nothing.
+
+    Combine lets that term, which is the expectation itself, fall on. With autoMCStats it cuts it off at zero. It only
+    demands that a channel's total is positive. The slope is -inf where the expectation may not be negative.
+    """
+    is_combines = any(sample.log_normals or sample.has_combines_templates for sample in channel.samples)
+    is_cut_off = any(sample.mc_statistics is not None for sample in channel.samples)
+    is_open = (channel.counts == 0) & (is_cut_off or (is_combines and channel.counts.any()))
+    return np.where(is_open, 0.0 if is_cut_off else 1.0, -np.inf)
+
+
 class CombineChannel:
     """Builds the stacks and the MC parameters of one channel.
 

@@ -11,7 +11,7 @@ from analysis.inference.engine.likelihood import nominal_totals
 from analysis.inference.engine.model import FitModel, Parameters, Stack
 from analysis.inference.engine.morphing import MorphedStack
 from analysis.inference.engine.pooled_errors import PooledErrors
-from analysis.inference.models.combine_channel import CombineChannel
+from analysis.inference.models.combine_channel import CombineChannel, slopes_below_zero
 from analysis.inference.models.parameters import FIXED_AT_ONE, SIGNAL_STRENGTH, per_bin_parameters, scalar_parameters
 from analysis.inference.models.row_factors import FactorEntries
 from analysis.inference.models.spec import ChannelSpec, SampleSpec, Workspace, read_spec
@@ -183,9 +183,17 @@ class _Builder:
             self.stacks.append(Stack(names, rows, bins, scaled, nominal[:, run], shape_parameters, run_shifts))
             self.rows = rows.stop
 
+    def _slopes_below_zero(self, bin_factors: Parameters) -> NDArray | None:
+        if not self.spec.is_extended:
+            return None
+        slopes = np.concatenate([slopes_below_zero(channel) for channel in self.spec.channels])
+        slopes[bin_factors.floating] = -np.inf  # Combine too solves for such a factor as if there were a wall
+        return slopes
+
     def finish(self) -> FitModel:
         """Return the model of the channels that were added."""
         parameters = Parameters(*np.concatenate(self.tables, axis=1))
+        bin_factors = Parameters(*np.concatenate(self.bin_tables, axis=1))
         is_alpha = np.array([self.spec.kinds.get(name) == "normsys" for name in self.names])
         is_flat = parameters.unconstrained
         poi = self.index[self.spec.poi]
@@ -200,13 +208,14 @@ class _Builder:
             interpolated=is_alpha & ~is_flat,
             per_bin=np.arange(len(self.names)) >= len(self.index),
             parameters=parameters,
-            bin_factors=Parameters(*np.concatenate(self.bin_tables, axis=1)),
+            bin_factors=bin_factors,
             poi=poi,
             counts=np.concatenate([channel.counts for channel in self.spec.channels]),
             other_factors=self.factors.other_factors(self.rows, len(self.names)),
             morphed_stacks=tuple(self.morphed_stacks),
             pooled_errors=tuple(self.pooled_errors),
             poi_range=poi_range,
+            slopes_below_zero=self._slopes_below_zero(bin_factors),
         )
 
 
