@@ -65,10 +65,11 @@ def test_histograms_of_each_type_are_those_that_uproot_reads(tmp_path, compressi
         file["plane"] = np.histogram2d([1], [1])
     ours = TH1File(str(tmp_path / "all.root"))
     with uproot.open(tmp_path / "all.root") as file:
-        for name in ("a/b/D", "a/b/F", "a/b/I", "a/b/S", "a/b/C", "a/b/D;1"):
+        for name in ("a/b/D", "a/b/F", "a/b/I", "a/b/S", "a/b/C", "a/b/D;2"):
+            theirs = file[name if ";" in name else f"{name};1"]  # ROOT reads the cycle that is listed first
             values, variances = ours.get(name, with_variances=True)
-            assert values.tolist() == file[name].values().tolist()
-            assert variances.tolist() == np.abs(file[name].variances()).tolist()  # as ROOT's errors
+            assert values.tolist() == theirs.values().tolist()
+            assert variances.tolist() == np.abs(theirs.variances()).tolist()  # as ROOT's errors
     assert ours.get("a/c/D", False) is None and ours.get("a/b/D/E", False) is None
     with pytest.raises(AnalysisError, match="is a TH2D"):
         ours.get("plane", False)

@@ -36,7 +36,7 @@ class TH1File:
         self.path = path
         with self._reading():
             self._top = uproot.open({path: None}, handler=uproot.MemmapSource, object_cache=None, array_cache=None)
-        self._folders: dict[str, tuple[Any, set[str]]] = {"": (self._top, _names_in(self._top))}
+        self._folders: dict[str, tuple[Any, dict[str, str]]] = {"": (self._top, _names_in(self._top))}
 
     def close(self) -> None:
         self._top.close()
@@ -62,7 +62,7 @@ class TH1File:
     def names_beside(self, name: str) -> set[str]:
         """Return the names in the folder of this name, or those at the top if the file lacks that folder."""
         folder = name.strip("/").rpartition("/")[0]
-        return self._folders.get(folder, self._folders[""])[1]
+        return set(self._folders.get(folder, self._folders[""])[1])
 
     def _key(self, name: str) -> Any:
         folder, _, last = name.rpartition("/")
@@ -73,7 +73,9 @@ class TH1File:
             directory = key.get()
             self._folders[folder] = directory, _names_in(directory)
         directory, names = self._folders[folder]
-        return directory.key(last) if last.partition(";")[0] in names else None  # ;2 chooses a cycle
+        if last.partition(";")[0] not in names:
+            return None
+        return directory.key(names.get(last, last))  # a name such as h;2 chooses its cycle
 
     @contextlib.contextmanager
     def _reading(self) -> Iterator[None]:
@@ -86,8 +88,12 @@ class TH1File:
             raise AnalysisError(f"{self.path} is not a ROOT file, or is damaged ({cause})") from error
 
 
-def _names_in(directory: Any) -> set[str]:
-    return set(directory.keys(recursive=False, cycle=False))
+def _names_in(directory: Any) -> dict[str, str]:
+    """Return each name in a folder, and the same with the cycle that ROOT reads for it.
+
+    That is the first in the folder's list: the latest if ROOT wrote the file, but the earliest if uproot did.
+    """
+    return {name.rpartition(";")[0]: name for name in reversed(directory.keys(recursive=False))}
 
 
 def _after_object(record: bytes, start: int) -> int:
