@@ -103,6 +103,11 @@ def test_rate_params_and_their_ranges(load):
     assert card.groups == {"all": ["a", "jes", "c"]}
 
 
+def test_a_rate_param_counts_once_for_each_line_that_applies(load):
+    (factor,) = columns(load("a rateParam SR W 3\na rateParam * W 3"))["SR W"].factors
+    assert parse_formula(factor.formula).evaluate({"a": 3}) == pytest.approx(9)  # as Combine 10.6 has it
+
+
 @pytest.mark.parametrize(
     ("definition", "value"),
     [
@@ -111,6 +116,7 @@ def test_rate_params_and_their_ranges(load):
         ("-@0^2+x[1] a,b", -1),
         ("TMath::Power(@0,TMath::Sqrt(b+1))*1e-1 a,b", 0.4),
         ("TMath::Max(0.,@0-@1)+fabs(-@0) a,b", 2),
+        ("@0*1/4+1./2+2^@0^2 a", 17),
         ("@0/@1 a,inner", 2 / 8),
         ("@0*@1*(1+@2) MH,r,jes", 125 * 7 * 1.5),
     ],
@@ -178,6 +184,7 @@ def test_edits(load, edit, name, expected):
         ("x rateParam SR W @0 MH", "--mass"),
         ("x rateParam SR W (@0>0?1:2) lumi", "'\\?'"),
         ("x rateParam SR W __import__(@0) lumi", "__import__"),
+        ("x rateParam SR W @0*(1+2)+(1+2)/4 lumi", "divides whole numbers"),
         ("x param 1 0", "above 0"),
         ("x group = lumi jer", "'jer'.*did you mean 'jes'"),
         ("XR autoMCStats 0", "no channel is called"),

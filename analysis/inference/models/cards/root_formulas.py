@@ -1,5 +1,6 @@
 """A formula of ROOT's, such as (@0*TMath::Exp(@1)^2), in our syntax. It is translated word by word, and never run."""
 
+import ast
 import re
 from collections.abc import Callable
 
@@ -30,6 +31,7 @@ def translate_formula(formula: str, arguments: list[str], text_of: Callable[[str
         line: The rateParam's line.
     """
     pieces = []
+    outline = []  # the same formula, of which only the types of the numbers are left
     length = 0
     for word in WORD.finditer(formula):
         if word["number"]:
@@ -42,6 +44,7 @@ def translate_formula(formula: str, arguments: list[str], text_of: Callable[[str
         else:
             piece = text_of(_argument(word, arguments, line))
         pieces.append(piece)
+        outline.append(_outline_of(word, piece))
         length += len(piece)
         if length > MAX_LENGTH:  # formulas hold the text of those that they name, and so could grow exponentially
             raise line.mistake(f"with the formulas that it names, this one has over {MAX_LENGTH:,} characters")
@@ -51,7 +54,26 @@ def translate_formula(formula: str, arguments: list[str], text_of: Callable[[str
         parse_formula(translated)
     except AnalysisError as error:
         raise line.mistake(str(error)) from None
+    _refuse_whole_division(" ".join(outline), line)
     return translated
+
+
+def _outline_of(word: re.Match[str], piece: str) -> str:
+    """Return 1 for a whole number, 1.0 for any other number or name, and else the piece."""
+    if word["sign"] or word["function"]:
+        return piece
+    return "1" if piece.isdigit() else "1.0"
+
+
+def _refuse_whole_division(outline: str, line: Line) -> None:
+    """ROOT follows C++, where 1/2 is 0. Either reading might give other numbers than the card's author has seen."""
+    for node in ast.walk(ast.parse(outline, mode="eval")):
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div) and not any(map(_is_real, ast.walk(node))):
+            raise line.mistake("the formula divides whole numbers, where ROOT drops the remainder; write 1./2 for 1/2")
+
+
+def _is_real(node: ast.AST) -> bool:
+    return isinstance(node, ast.Pow | ast.Call) or (isinstance(node, ast.Constant) and isinstance(node.value, float))
 
 
 def _argument(word: re.Match[str], arguments: list[str], line: Line) -> str:
