@@ -29,7 +29,7 @@ def simulation(rng):
 
 def workspace_of(search, bins, sample):
     filled = {CHANNEL: Filled(fill(search, bins, batches_of(sample))[CHANNEL], bins[CHANNEL])}
-    return search.workspace_of(filled, observed=(), separately=True).workspace
+    return search.workspace_of(filled, observed=(), measured=True).workspace
 
 
 def expected_errors(workspace):

@@ -31,6 +31,11 @@ BINNING = (
     "processes.*.signal",
     "processes.*.norm_uncertainty",
     "processes.*.floating",
+    "processes.*.scale",
+    "processes.*.abcd",
+    "abcd_channels",
+    "parameters.*.value",
+    "parameters.*.range",
     "processes_from_data",
     "regions",
     "uncertainties",
@@ -61,7 +66,7 @@ class SampleScores(UnderHypothesis):
 
     sampler = Step(
         "analysis.steps.scoring.sample:ScoreSampler",
-        ["binning.max_events", "binning.seed", "processes.*.signal", "regions.*.histograms"],
+        ["binning.max_events", "binning.seed", "processes.*.signal", "regions.*.histograms", "abcd_channels"],
     )
 
     @property
@@ -271,8 +276,20 @@ class BuildHistograms(BinnedTask, Blindable):
             outputs["all_regions"] = self.target("all_regions.json")
         if self.analysis.strengths:
             outputs["strengths"] = self.target("strengths_workspace.json")
+        if self.analysis.parameters:
+            outputs["search"] = self.target("search_workspace.json")
         outputs["workspace"] = self.target("workspace.json")
         return outputs
+
+    def search_workspace(self) -> Output:
+        """Return the workspace whose parameter of interest is the signal strength `mu`."""
+        outputs = self.output()
+        return outputs.get("search", outputs["workspace"])
+
+    def parameters_workspace(self) -> Output:
+        """Return the workspace that has the analysis's `parameters` or `strengths`, or without any `mu`."""
+        outputs = self.output()
+        return outputs.get("strengths", outputs["workspace"])
 
     def run(self) -> None:
         bins, events = self.input()

@@ -50,6 +50,8 @@ class FitTask(BinnedTask):
     step: Step
     file_name: str
     record: str
+    fits_mu = False
+    """Whether it is about the signal strength, also in an analysis that has `parameters`."""
     exclude_index = True
 
     @property
@@ -86,8 +88,10 @@ class FitTask(BinnedTask):
     def input(self) -> dict[str, Any]:
         if self.workspace:
             return {"workspace": self._foreign_workspace}
-        built = self.requires().output()
-        return {"histograms": built["histograms"], "workspace": built["workspace"]}
+        building = self.requires()
+        built = building.output()
+        workspace = building.search_workspace() if self.fits_mu else built["workspace"]
+        return {"histograms": built["histograms"], "workspace": workspace}
 
     @cached_property
     def _foreign_workspace(self) -> Input:
@@ -142,6 +146,7 @@ class FitSignalStrength(FitTask):
     step = Step("analysis.steps.fits.fit:fit_signal_strength")
     file_name = "best_fit.json"
     record = "BestFitRecord"
+    fits_mu = True
 
     def table(self, result: Any) -> Table:
         row = [result.mu, result.low, result.high]
@@ -257,6 +262,7 @@ class InjectSignal(FitTask):
     step = Step("analysis.steps.fits.diagnostics:inject_signals")
     file_name = "injection.json"
     record = "InjectionRecord"
+    fits_mu = True
 
     def arguments(self) -> dict[str, Any]:
         texts = parse_list(self.mus)

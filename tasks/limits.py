@@ -152,6 +152,7 @@ class ComputeLimit(ToyFitTask):
     step = Step("analysis.steps.fits.fit:compute_limit")
     file_name = "limit.json"
     record = "LimitRecord"
+    fits_mu = True
 
     def arguments(self) -> dict[str, Any]:
         return super().arguments() | {"confidence_level": _confidence_level(self), "backend": self.backend}
@@ -171,6 +172,7 @@ class ComputeInterval(ToyFitTask):
     step = Step("analysis.steps.fits.fit:compute_interval")
     file_name = "interval.json"
     record = "IntervalRecord"
+    fits_mu = True
 
     def arguments(self) -> dict[str, Any]:
         return super().arguments() | {"confidence_level": _confidence_level(self)}
@@ -190,6 +192,7 @@ class ComputeSignificance(ToyFitTask):
     step = Step("analysis.steps.fits.fit:compute_significance")
     file_name = "significance.json"
     record = "SignificanceRecord"
+    fits_mu = True
 
     def arguments(self) -> dict[str, Any]:
         hypotheses = None if self.workspace else self.analysis.hypotheses

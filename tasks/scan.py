@@ -56,7 +56,8 @@ class SplitWorkflow(BinnedTask, BatchWorkflow):
 
     def input(self) -> list[Input]:
         required = type(self).requires(self)
-        return [required["sample"].sample(), scored_events(self, required["scores"], data=False)]
+        needs_data = bool(self.analysis.abcd_channels)
+        return [required["sample"].sample(), scored_events(self, required["scores"], data=needs_data)]
 
     @cached_property
     def _parts(self) -> storage.Folder:
@@ -90,7 +91,7 @@ class SplitWorkflow(BinnedTask, BatchWorkflow):
             if split is None:
                 limits = self.unsplit(sample.load(), simulation.load(), estimator, missing)
             else:
-                limits = self.split(sample.load(), estimator, missing, split)
+                limits = self.split(sample.load(), simulation.load(), estimator, missing, split)
         for k, limit in limits.items():
             output[k].dump(limit)
 

@@ -250,9 +250,11 @@ def scored_events(task: UnderHypothesis, required: list[Any], data: bool) -> Inp
             return {name: stored_dataset(name).completed(counts, rescaling) for name in wanted}
 
         rival_signals = {hypothesis: datasets(signals) for hypothesis, signals in rivals.items()}
-        events = ScoredDatasets(list(config.processes), datasets(names), rivals=rival_signals)
+        events = ScoredDatasets(
+            list(config.processes), datasets(names), rivals=rival_signals, abcd_categories=config.abcd_channels
+        )
         return seen_by(config, task.hypothesis, events)
 
     view = [task.hypothesis, config.hypotheses.points] if config.hypotheses else None
     depends_on = [nominal_fingerprints, varied_fingerprints, directions, rivals, list(config.processes), view]
-    return Input(depends_on, load)
+    return Input([*depends_on, config.abcd_channels], load)

@@ -126,6 +126,10 @@ NORMALISATION = (
     "all_datasets.*.entry.weight",
     "all_eras.*.golden_json",
     "processes.*.signal",
+    "processes.*.abcd",
+    "abcd_channels",
+    "truth_bins",
+    "all_datasets.*.truth_bins",
 )
 """The keys of the configuration that turn the selected events into yields."""
 

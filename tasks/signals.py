@@ -71,7 +71,7 @@ class ScanHypotheses(BinnedTask, Blindable):
             files = {kind: task.output() for kind, task in tasks.items()}
             built = files["histograms"]
             files["histograms"] = built["histograms"]
-            files["workspace"] = built["workspace"]
+            files["workspace"] = tasks["histograms"].search_workspace()
             points[name] = files
         cutflow = required["selection"].merged_output()["cutflow"]
         return {"cutflow": cutflow, "points": points}
@@ -114,7 +114,7 @@ class FitStrengths(FitTask):
 
     def input(self) -> dict[str, Any]:
         self.arguments()  # refuses an analysis that has no such workspace
-        return super().input() | {"workspace": self.requires().output()["strengths"]}
+        return super().input() | {"workspace": self.requires().parameters_workspace()}
 
     def output(self) -> Output:
         return self.target(self.file_name, "analysis.records.strengths:StrengthsRecord")

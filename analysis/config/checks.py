@@ -101,7 +101,8 @@ def _require_demo(config: Analysis, without_files: EraDataset) -> None:
 def _check_processes(config: Analysis) -> None:
     """Check that there are a signal and a background, and that every process has events or a ready histogram."""
     if config.simulation:
-        require_known(("simulation", "normalisations"), config.simulation.normalisations, config.processes, "process")
+        whole = [name for name in config.processes if not any(name in bins for bins in config.truth_bins.values())]
+        require_known(("simulation", "normalisations"), config.simulation.normalisations, whole, "process")
     if not config.signal_names:
         raise Mistake(("processes",), "there is no signal; mark a process with 'signal: true'")
     if len(config.signal_names) == len(config.processes):
@@ -111,12 +112,12 @@ def _check_processes(config: Analysis) -> None:
     for dataset in config.all_datasets.values():
         if dataset.entry.process_column:  # its events may be of any process
             return
-        supplied.add(dataset.entry.process)
+        supplied.update([dataset.entry.process, *dataset.truth_bins])
     for region in config.regions.values():
         for name in region.histograms:  # named PROCESS or ERA/PROCESS
             supplied.add(name.rpartition("/")[2])
-    for name in config.processes:
-        if name not in supplied:
+    for name, process in config.processes.items():
+        if name not in supplied and not process.abcd:
             raise Mistake(("processes", name), f"no dataset has 'process: {name}'")
 
 

@@ -191,6 +191,7 @@ class EraDataset(NamedTuple):
         luminosity: The era's luminosity in 1/fb.
         entry: What the configuration says about it.
         subtracted: If it is simulation that is subtracted from an estimate, the name of the dataset that it copies.
+        truth_bins: The further processes into which a `differential` splits its own.
     """
 
     name: str
@@ -198,6 +199,7 @@ class EraDataset(NamedTuple):
     luminosity: float | None
     entry: Dataset
     subtracted: str = ""
+    truth_bins: tuple[str, ...] = ()
 
     @property
     def own_name(self) -> str:
@@ -222,7 +224,9 @@ class EraDataset(NamedTuple):
         """Return whether any of its events may be of these processes; None stands for all. Data are of none."""
         if self.entry.data:
             return False
-        return not processes or bool(self.entry.process_column) or self.entry.process in processes
+        if not processes or self.entry.process_column:
+            return True
+        return any(process in processes for process in (self.entry.process, *self.truth_bins))
 
     @property
     def key(self) -> Key:
@@ -258,7 +262,8 @@ class Inputs(Era):
             prefix = f"{era_name}/" if era_name else ""
             for key, entry in era.datasets.items():
                 name = prefix + key
-                datasets[name] = EraDataset(name, era_name, era.luminosity, entry)
+                truth_bins = tuple(self.truth_bins.get(str(entry.process), ()))
+                datasets[name] = EraDataset(name, era_name, era.luminosity, entry, truth_bins=truth_bins)
                 for simulated in entry.subtract:
                     if simulated not in era.datasets:  # `check_estimates` reports it
                         continue
@@ -266,6 +271,11 @@ class Inputs(Era):
                     copy = era.datasets[simulated].subtracted_from(entry)
                     datasets[copy_name] = EraDataset(copy_name, era_name, era.luminosity, copy, prefix + simulated)
         return datasets
+
+    @property
+    def truth_bins(self) -> dict[str, dict[str, str]]:
+        """For each process with a `differential`, the condition on the events of each process that it is split into."""
+        return {}  # the section `processes` is not among these keys
 
     @cached_property
     def processes_from_data(self) -> dict[str, list[str]]:

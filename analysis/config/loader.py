@@ -8,11 +8,13 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from analysis.config.base import Key, Mistake, Section
+from analysis.config.bin_factor_checks import check_factors_of_bins
 from analysis.config.checks import check_analysis
 from analysis.config.correction_checks import check_corrections
 from analysis.config.document import locate, read_document
 from analysis.config.estimates import check_estimates
 from analysis.config.model import Analysis
+from analysis.config.parameter_checks import check_parameters_of_interest
 from analysis.config.signal_checks import check_signals
 from analysis.errors import AnalysisError, suggestion
 
@@ -43,10 +45,12 @@ def from_content(content: dict[str, Any], origin: str) -> Analysis:
 
 
 def _check(config: Analysis) -> None:
+    check_factors_of_bins(config)  # first, so that a mistake in a short form is reported there
     check_analysis(config)
     check_corrections(config)
     check_estimates(config)
     check_signals(config)
+    check_parameters_of_interest(config)
 
 
 def load_as(path: str | Path, kind: type[Configuration], *checks: Callable[[Configuration], None]) -> Configuration:

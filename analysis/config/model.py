@@ -16,6 +16,8 @@ from analysis.config.inputs import Inputs
 from analysis.config.parameters import Normalisation, NuisanceEdit, UncertaintyEntry
 from analysis.config.plots import Plots
 from analysis.config.regions import Region
+from analysis.config.scales import ParameterOfInterest
+from analysis.config.short_forms import in_long_forms
 from analysis.config.simulation import Simulation
 from analysis.config.statistics import BiasTest, Binning, Fit, Process, Scan
 
@@ -24,6 +26,7 @@ class Analysis(Inputs):
     """A whole configuration. It remembers its file and the line of each key, so that any message can name them."""
 
     name: str = "analysis"
+    parameters: dict[str, ParameterOfInterest] = {}
     processes: dict[str, Process]
     uncertainties: dict[str, UncertaintyEntry] = {}
     regions: dict[str, Region] = {}
@@ -60,20 +63,38 @@ class Analysis(Inputs):
         """The names of the signal processes."""
         return [name for name, process in self.processes.items() if process.signal]
 
+    @property
+    def truth_bins(self) -> dict[str, dict[str, str]]:
+        conditions = {}
+        for name, process in self.processes.items():
+            if process.differential:
+                bins = process.differential.bins_of(name)
+                conditions[name] = {truth_bin.process: truth_bin.condition for truth_bin in bins}
+        return conditions
+
+    @property
+    def abcd_channels(self) -> list[str]:
+        """The channels in which an ABCD estimate gives a background, and which therefore need no simulated one."""
+        channels = []
+        for process in self.processes.values():
+            if process.abcd:
+                channels += process.abcd.channels
+        return channels
+
     def where(self, *key: str | int) -> str:
         """Return the start of a message about a key: its file, its line and its name."""
         return locate(self._path, self._lines, key)
 
-    @field_validator("processes", mode="before")
+    @field_validator("processes", "parameters", mode="before")
     @classmethod
-    def _bare_processes(cls, value: Any) -> Any:
-        """A process may be given by its name alone."""
+    def _bare_names(cls, value: Any) -> Any:
+        """A process or a parameter may be given by its name alone."""
         if not isinstance(value, dict):
             return value
-        return {name: {} if process is None else process for name, process in value.items()}
+        return {name: {} if entry is None else entry for name, entry in value.items()}
 
     @field_validator(
-        *("uncertainties", "normalisations", "nuisances", "regions"),
+        *("parameters", "uncertainties", "normalisations", "nuisances", "regions"),
         *("selection_options", "corrections", "lookups", "filters"),
         mode="before",
     )
@@ -110,3 +131,7 @@ class Analysis(Inputs):
             self._path = info.context["path"]
             self._lines = info.context.get("lines", {})
         return self
+
+    @model_validator(mode="after")
+    def _spell_out(self) -> Self:
+        return in_long_forms(self)

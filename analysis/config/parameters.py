@@ -53,10 +53,14 @@ class Scoped(Section):
 
 
 class Normalisation(Scoped):
-    """A free factor `mu_NAME` on some backgrounds. Without `bounds` it can have any positive value."""
+    """A free factor `mu_NAME` on some backgrounds. Without `bounds` it can have any positive value.
+
+    With `per_bin` there is a factor `mu_NAME_binN` for bin N of all its channels.
+    """
 
     processes: Names = Field(min_length=1)
     bounds: tuple[float, float] | None = None
+    per_bin: bool = False
 
     @model_validator(mode="after")
     def _rising(self) -> Self:

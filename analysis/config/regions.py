@@ -58,7 +58,7 @@ class Region(Section):
     def _histograms_fit(self) -> Self:
         if self.histograms and self.is_learned:
             raise Mistake(("histograms",), "ready histograms need 'variable' and 'edges', or a region of one bin")
-        n_bins = len(self.edges) - 1 if self.edges else 1
+        n_bins = self.n_fixed_bins
         for name, histogram in self.histograms.items():
             for counts in histogram.all_counts():
                 errors_fit = not counts.errors or len(counts.errors) == n_bins
@@ -90,6 +90,11 @@ class Region(Section):
         if self.edges or self.k == 1:
             return False
         return self.kind == "signal" or bool(self.method or self.k)
+
+    @property
+    def n_fixed_bins(self) -> int:
+        """The number of its bins, if they are not learned."""
+        return len(self.edges) - 1 if self.edges else 1
 
     @property
     def is_trained_on(self) -> bool:

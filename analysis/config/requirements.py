@@ -5,7 +5,10 @@ from collections.abc import Collection, Iterable
 
 from analysis.config.base import Key, Mistake, expanded
 from analysis.config.model import Analysis
+from analysis.config.scales import MU
 from analysis.errors import suggestion
+
+MC_STATISTICS = ("staterror", "mc_statistics_signal")  # how the names of the parameters for MC errors begin
 
 
 def local_path(config: Analysis, path: str) -> str:
@@ -43,8 +46,9 @@ def require_file(config: Analysis, key: Key, path: str | None) -> None:
 
 def require_free_name(config: Analysis, key: Key, name: str) -> None:
     """Raise a `Mistake` at the key if the fit has its own parameter of this name."""
-    is_mc_statistics = name.startswith(("staterror", "mc_statistics_signal"))
     is_normalisation = name.startswith("norm_") and name.removeprefix("norm_") in config.processes
-    if name == "mu" or is_mc_statistics or is_normalisation:
+    if name == MU or name.startswith(MC_STATISTICS) or is_normalisation:
         cause = "the fit has its own parameters: mu, norm_<process>, mc_statistics_signal, staterror...; rename this"
         raise Mistake(key, cause)
+    if name in config.parameters:
+        raise Mistake(key, "an entry of 'parameters' has this name too; rename one")

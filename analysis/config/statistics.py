@@ -1,28 +1,64 @@
 """The sections that define the likelihood and its bins."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
 from analysis.config.base import Fraction, Names, OneOrMore, Section
+from analysis.config.differential import Differential
+from analysis.config.scales import Formula
 
 MAX_BINS = 20_000
 BinCounts = Annotated[list[Annotated[int, Field(ge=1, le=MAX_BINS)]], OneOrMore, Field(min_length=1)]
 
 
+class Abcd(Section):
+    """The four channels of an ABCD estimate, in which a background obeys A / B = C / D."""
+
+    A: str
+    B: str
+    C: str
+    D: str
+
+    @model_validator(mode="before")
+    @classmethod
+    def _in_order(cls, content: Any) -> Any:
+        if not isinstance(content, list):
+            return content
+        if len(content) != len("ABCD"):
+            raise ValueError("name four channels: A, B, C and D")
+        return dict(zip("ABCD", content, strict=True))
+
+    @property
+    def channels(self) -> list[str]:
+        """A, B, C and D."""
+        return [self.A, self.B, self.C, self.D]
+
+
 class Process(Section):
-    """One entry of `processes`: a signal or a background, and how well its rate is known."""
+    """One entry of `processes`: a signal or a background, what scales it, and how well its rate is known."""
 
     signal: bool = False
-    norm_uncertainty: Fraction = Field(0.0, ge=0, le=5)
+    scale: Formula | None = None
+    differential: Differential | None = None
+    norm_uncertainty: Fraction = Field(default=0.0, ge=0, le=5)
     floating: bool = False
+    transfer: Names | None = Field(default=None, min_length=2)
+    abcd: Abcd | None = None
     label: str | None = None
-    color: str | None = Field(None, pattern=r"^#[0-9a-fA-F]{6}$")
+    color: str | None = Field(default=None, pattern=r"^#[0-9a-fA-F]{6}$")
 
     @model_validator(mode="after")
     def _one_normalisation(self) -> Self:
         if self.floating and (self.signal or self.norm_uncertainty):
             raise ValueError("a floating process can be neither a signal nor have a norm_uncertainty")
+        given = [key for key in ("signal", "floating", "transfer", "abcd") if getattr(self, key)]
+        if len(given) > 1:
+            raise ValueError(f"give either {given[0]!r} or {given[1]!r}")
+        if self.differential and (self.scale or not self.signal):
+            raise ValueError("a process with 'differential' needs 'signal: true', and can have no 'scale'")
+        if self.abcd and self.scale:
+            raise ValueError("give either 'abcd' or 'scale'")
         return self
 
 

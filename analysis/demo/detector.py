@@ -24,8 +24,8 @@ TAG_CENTRE = {BOTTOM: 1.77, CHARM: -2.29, LIGHT: -4.1}
 TAG_SCALE = {BOTTOM: 1.54, CHARM: 1.02, LIGHT: 0.745}
 
 
-def reconstruct(rng: np.random.Generator, particles: list[Particle]) -> ak.Array:
-    """Return the events that pass the skim, as records of NanoAOD branches and collections.
+def reconstruct(rng: np.random.Generator, particles: list[Particle], skimmed: bool = True) -> ak.Array:
+    """Return the events that pass the skim, or all if not `skimmed`, as records of NanoAOD branches and collections.
 
     The skim asks for a single-lepton trigger, two jets in the tracker, and a loose b tag.
     """
@@ -51,6 +51,7 @@ def reconstruct(rng: np.random.Generator, particles: list[Particle]) -> ak.Array
     is_central = is_jet & (np.abs(jets["eta"]) < TRACKER_ETA)
     is_tagged = is_central & (jets["btagDeepFlavB"] > SKIM_TAG)
     skim = (muon_trigger | electron_trigger) & (is_central.sum(axis=0) >= 2) & is_tagged.any(axis=0)
+    skim |= not skimmed
     return ak.Array(
         {
             "MET_pt": _stored(np.hypot(met[0], met[1])[skim]),

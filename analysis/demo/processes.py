@@ -53,6 +53,7 @@ class Collisions:
         self.rng = rng
         self.size = size
         self.particles: list[Particle] = []
+        self.truth: dict[str, Floats] = {}  # generator-level branches
 
     def add(self, momentum: Floats, pdg_id: int | PdgIds, tagged: bool = False, prompt: bool = True) -> None:
         """Add a `Particle` to each event."""
@@ -159,6 +160,7 @@ def _vh(events: Collisions, z_fraction: float, scalar_mass: float = HIGGS_MASS) 
     pt = events.draw_falling(scale=105 * np.sqrt(scalar_mass / HIGGS_MASS), power=3.6)
     recoil = events.radiate(mean_number=1.2, hardness=65)
     boson, scalar = events.scatter(boson_mass, scalar_mass, pt, recoil, spread=0.55)
+    events.truth["GenV_pt"] = np.hypot(boson[0], boson[1])
     events.add_decay(boson, lepton_id, partner_id)
     events.add_decay(scalar, BOTTOM, BOTTOM)
 
@@ -248,6 +250,8 @@ PROCESSES: dict[str, Callable[[Collisions], None]] = {
     "WJets": partial(_v_jets, z_fraction=0, bottom=0.19, charm=0.45),
     "ST": _single_top,
     "ttH": _top_pair_higgs,
+    "WH_unskimmed": partial(_vh, z_fraction=0),
+    "ZH_unskimmed": partial(_vh, z_fraction=1),
     "TT_scale_up": partial(_top_pair, mean_radiated=1.75),
     "TT_scale_down": partial(_top_pair, mean_radiated=2.05),
     "TT_matrix_element": partial(_top_pair, pt_scale=228),

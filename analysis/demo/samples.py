@@ -11,6 +11,7 @@ class Recipe(NamedTuple):
     skim_fraction: float  # of the cross section that reaches the files: branching ratios times acceptance
     negative_fraction: float  # of the generator weights
     weight_spread: float  # standard deviation of the logarithm of their size
+    is_skimmed: bool = True
 
 
 class MassPoint(NamedTuple):
@@ -32,6 +33,9 @@ SAMPLES = {
     "WJets": Recipe(0.12, 0.0056, 0.10, 0.5),
     "ST": Recipe(0.06, 0.185, 0.03, 0.0),
     "ttH": Recipe(0.04, 0.288, 0.005, 0.0),
+    # With all generated events and the true pT of the W or Z boson, from which cross sections can be measured.
+    "WH_unskimmed": Recipe(0.30, 1.0, 0.03, 0.0, is_skimmed=False),
+    "ZH_unskimmed": Recipe(0.10, 1.0, 0.03, 0.0, is_skimmed=False),
     # Alternative samples, with other spectra of the top quarks or of their radiation.
     "TT_scale_up": Recipe(0.20, 0.224, 0.005, 0.0),
     "TT_scale_down": Recipe(0.20, 0.224, 0.005, 0.0),

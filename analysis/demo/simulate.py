@@ -19,7 +19,7 @@ EVENTS_PER_LUMINOSITY_BLOCK = 1000
 def write_file(planned: SimulatedFile, path: str | Path) -> None:
     """Simulate one of the `planned_files`, and write it to `path`."""
     rng = np.random.default_rng(planned.seed)
-    skims = [_skim(rng, sample, entries) for sample, entries in planned.composition.items()]
+    skims = [_skim(rng, sample, entries, planned.data) for sample, entries in planned.composition.items()]
     events = ak.concatenate(skims)
     del skims  # frees their memory
     if planned.data:
@@ -44,14 +44,18 @@ def write_file(planned: SimulatedFile, path: str | Path) -> None:
             file.mktree(name, types).extend(tree)
 
 
-def _skim(rng: np.random.Generator, sample: str, entries: int) -> ak.Array:
-    """Return so many events of a sample that pass the skim."""
+def _skim(rng: np.random.Generator, sample: str, entries: int, data: bool) -> ak.Array:
+    """Return so many events of a sample that pass its skim. Without a skim, simulated ones have their truth too."""
+    is_skimmed = recipe_of(sample).is_skimmed
     parts: list[ak.Array] = []
     n_passed = 0
     while not parts or n_passed < entries:  # even no events need one part, which gives the branches their types
         collisions = Collisions(rng, min(COLLISIONS_AT_ONCE, 100 + 4 * entries))
         generate(sample, collisions)
-        passed = reconstruct(rng, collisions.particles)
+        passed = reconstruct(rng, collisions.particles, is_skimmed)
+        if not (is_skimmed or data):
+            for branch, values in collisions.truth.items():
+                passed[branch] = values.astype(np.float32)
         parts.append(passed)
         n_passed += len(passed)
     return ak.concatenate(parts)[:entries]

@@ -85,7 +85,7 @@ class OpenChunk:
 
         jets = self._corrector(plan.jets).columns() if plan.jets else None
         self.nominal = ChangedColumns(stored, self._memory, self._lookups, derived=jets, is_nominal=True)
-        self.processes, process_index = self._processes()
+        self.processes, process_index = self._split_into_truth_bins(*self._processes())
         self.has_process = process_index >= 0
         self.process = process_index.clip(0)
         if plan.jets:
@@ -183,6 +183,20 @@ class OpenChunk:
         if key not in self._correctors:
             self._correctors[key] = JetCorrector(energy, self.stored, lambda: self.ids)
         return self._correctors[key]
+
+    def _split_into_truth_bins(self, processes: list[str], index: np.ndarray) -> tuple[list[str], np.ndarray]:
+        """Return what `_processes` does, after the events in each truth bin have become the process of that bin."""
+        processes = list(processes)
+        for whole, conditions in self.plan.truth_bins.items():
+            processes += [name for name in conditions if name not in processes]
+            is_of_whole = index == processes.index(whole)
+            if not is_of_whole.any():  # a file of other processes need not have the columns
+                continue
+            scope = self.scope(self.nominal)
+            for name, condition in conditions.items():
+                is_inside = scope.condition(condition, f"processes.{whole}.differential")
+                index[is_of_whole & is_inside] = processes.index(name)
+        return processes, index
 
     def _processes(self) -> tuple[list[str], np.ndarray]:
         """Return the names of the processes, and the index of each event's; -1 for an event that has none."""

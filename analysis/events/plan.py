@@ -43,6 +43,7 @@ class Plan(Portable):
     process: str | None = None
     process_column: str | None = None
     allowed_processes: list[str] = []
+    truth_bins: dict[str, dict[str, str]] = {}  # as `Analysis.truth_bins`, for the processes that it may hold
     event_id: list[str] | None = None
     golden_json: str | None = None
     cut: str | None = None
@@ -137,6 +138,7 @@ def make_plan(config: Analysis, dataset: EraDataset) -> Plan:
         process=entry.process,
         process_column=entry.process_column,
         allowed_processes=sorted(config.processes) if entry.process_column else [],
+        truth_bins={name: bins for name, bins in config.truth_bins.items() if dataset.may_hold([name])},
         event_id=config.event_id if entry.event_id is None else entry.event_id,
         golden_json=golden_json,
         cut=entry.cut,

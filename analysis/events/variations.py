@@ -128,7 +128,7 @@ def lookups_of(config: Analysis, era: str) -> dict[str, Lookup]:
 
 def processes_within(dataset: EraDataset, processes: list[str] | None) -> list[str] | None:
     """Return the processes to tell apart within a dataset that is affected; None where all its events are."""
-    if processes and dataset.entry.process_column:
+    if processes and (dataset.entry.process_column or dataset.truth_bins):
         return sorted(processes)
     return None
 

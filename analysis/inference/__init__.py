@@ -6,7 +6,7 @@ from analysis.inference.engine.toys.settings import ToyCount, ToyRun
 from analysis.inference.models.cards import read_datacard
 from analysis.inference.models.datacard import write_datacard
 from analysis.inference.models.edits import fix_parameters, mask_channels, with_asimov_data, with_poi
-from analysis.inference.models.templates import ChannelTemplates, Floating, Rate, Shape
+from analysis.inference.models.templates import ChannelTemplates, Floating, Parameter, Rate, Shape
 from analysis.inference.models.workspace import BuiltWorkspace, build_workspace
 from analysis.inference.results.breakdown import Breakdown, ErrorPart, uncertainty_breakdown
 from analysis.inference.results.contours import Contours
@@ -49,6 +49,7 @@ __all__ = [
     "MeasuredParameter",
     "Measurement",
     "PairScan",
+    "Parameter",
     "ParameterFit",
     "ParameterScan",
     "PatchLimit",

@@ -74,6 +74,8 @@ def fit_note(shown: Distribution, fitted: bool) -> str:
         return "before the fit"
     if shown.after.mu is None:
         return "after the bkg. fit"
+    if shown.after.parameters:
+        return "after the fit"
     return f"after the fit, μ = {round(shown.after.mu, 3):.3g}"
 
 
@@ -93,7 +95,7 @@ def ranked_bins(ranked: Distribution, style: Style) -> Figure:
     words = fit_note(ranked, fitted=True)
     if predicted.mu is None:
         words = joined(words, "signal at μ = 1")
-    elif round(predicted.mu, 3) == 0:  # it would be invisible
+    elif round(predicted.mu, 3) == 0 and not predicted.parameters:  # it would be invisible
         signals = {name: ranked.before.yields[name] for name in style.signals}
         predicted = replace(predicted, yields=predicted.yields | signals)
         words = "μ = 0 fitted, signal drawn at μ = 1"

@@ -19,6 +19,8 @@ class Predicted:
     error: list[float]
     mu: float | None = None
     measurement: bool = False
+    parameters: dict[str, float] = field(default_factory=dict)
+    """The analysis's `parameters`, if they were fitted. `mu` is then the first."""
 
     @property
     def includes_signal(self) -> bool:

@@ -42,7 +42,8 @@ class RegionTotals:
 class FittedValues:
     """The parameters after a fit to the data of `channels`. `mu` is None for a background-only fit.
 
-    `free` names those without a constraint.
+    `free` names those without a constraint. `parameters` has the analysis's own if they were fitted, and `mu` is then
+    the first. `yields_in_bins` has, by channel and process, the yields that free factors of single bins multiply.
     """
 
     channels: list[str]
@@ -51,6 +52,8 @@ class FittedValues:
     values: list[float]
     covariance: list[list[float]]
     free: list[str]
+    parameters: dict[str, float] = field(default_factory=dict)
+    yields_in_bins: dict[str, dict[str, list[float]]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -43,6 +43,8 @@ class BinnedYields(Record):
     """For each uncertainty, and in each channel, the processes on which it was left out as negligible."""
     components: dict[str, list[list[float]]] = field(default_factory=dict)
     """For each list of weights, what each of its parameters holds of each member."""
+    scales: list[float] | None = None
+    """The factor on each process at the values of the `parameters`, which the yields here do not hold."""
     from_control_fit: bool = False  # whether the blind workspace holds the control regions' data and their prediction
     added_yield: dict[str, float] | None = None
     """Only in the files of releases up to 0.3, which set negative yields to zero."""

@@ -162,6 +162,8 @@ def _channel(style: Style, histograms: BinnedYields, name: str, shown: Distribut
     if shown.after:
         figure = stacks.distribution(shown, style, note, fitted=True)
         words = "the background-only fit to the control regions" if shown.after.mu is None else "the fit, with μ ≥ 0"
+        if shown.after.parameters:
+            words = "the fit"
         yield drawing("postfit", figure, f"After {words}.")
     if not channel.learned:
         return

@@ -34,6 +34,8 @@ def yield_tables(config: Analysis, summary: YieldSummary) -> list[YieldTable]:
     mu = summary.fit.mu
     if mu is None:
         title = "Yields after the background-only fit to the control regions, with the signal at μ = 1"
+    elif summary.fit.parameters:
+        title = "Yields after the fit"
     else:
         title = f"Yields after the fit, with the signal at μ = {round(mu, 4):.3g}"
     after = [region.after for region in summary.regions if region.after]

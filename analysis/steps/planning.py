@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from analysis.binning.registry import REGISTRY
 from analysis.config import Analysis
 from analysis.config.inputs import FB_PER_PB
-from analysis.config.statistics import Fit, Process
+from analysis.config.statistics import Fit
 from analysis.events.plan import Plan
 from analysis.events.variations import Variation
 
@@ -38,7 +38,9 @@ def training_factors(config: Analysis) -> dict[str, float]:
 
 def without_uncertainties(config: Analysis) -> Analysis:
     """Return the analysis as a binning method sees it that ignores the likelihood."""
-    processes = {name: Process.model_construct(signal=process.signal) for name, process in config.processes.items()}
+    processes = {}
+    for name, process in config.processes.items():
+        processes[name] = process.model_copy(update={"norm_uncertainty": 0.0, "floating": False, "transfer": None})
     changes = {"processes": processes, "uncertainties": {}, "normalisations": {}, "fit": Fit.model_construct()}
     return config.model_copy(update=changes)
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from analysis.config import Analysis
 from analysis.config.parameters import Normalisation, NuisanceEdit, Scoped
 from analysis.config.regions import Channel, region_of
+from analysis.config.statistics import Abcd
 from analysis.errors import AnalysisError, suggestion
 from analysis.inference.models.templates import Floating, Rate, Shape
 from analysis.systematics.base import Place, RateSystematic, ShapeSystematic
@@ -99,7 +100,8 @@ class Nuisances:
     def rate_changes(self, channel: Channel) -> dict[str, NDArray]:
         """Return each rate parameter's relative change of each process at one sigma; infinite for a free factor."""
         changes: dict[str, NDArray] = {}
-        factors: list[Rate | Floating] = [*self.rates, *self.floating]
+        free = [factor for factor in self.floating if not factor.bin]  # the first bin's factor stands for all bins'
+        factors: list[Rate | Floating] = [*self.rates, *free]
         for factor in factors:
             if factor.applies_in(channel.name):
                 size = np.log(factor.up / factor.down) / 2 if isinstance(factor, Rate) else np.inf
@@ -223,7 +225,8 @@ class Nuisances:
         """A process from data or from a ready histogram has only the uncertainties that name it."""
         ready = region_of(self.config.regions, channel.category).histograms_in(channel.era)
         named = {mention.name for mention in entry.mentions() if mention.scope == "processes"}
-        left_out = {*self.config.processes_from_data, *ready} - named
+        by_abcd = [name for name, process in self.config.processes.items() if _is_by_abcd(process.abcd, channel)]
+        left_out = {*self.config.processes_from_data, *ready, *by_abcd} - named
         return [process for process in processes if process not in left_out]
 
     def _floating(self) -> Iterator[Floating]:
@@ -233,7 +236,11 @@ class Nuisances:
                 entries[name] = Normalisation(processes=[name])
         for name, entry in (entries | self.config.normalisations).items():
             for parameter, channel, processes in self._places(f"mu_{name}", entry):
-                yield Floating(parameter.name, processes, [channel.name], entry.bounds)
+                if not entry.per_bin:
+                    yield Floating(parameter.name, processes, [channel.name], entry.bounds)
+                    continue
+                for number in range(region_of(self.config.regions, channel.category).n_fixed_bins):
+                    yield Floating(f"{parameter.name}_bin{number}", processes, [channel.name], entry.bounds, number)
 
     def _check_edits(self) -> None:
         """An edit that changes nothing is a typing mistake."""
@@ -251,3 +258,7 @@ class Nuisances:
             if pattern not in used:
                 hint = suggestion(pattern, names) or f"; there are {', '.join(names) or 'none'}"
                 raise AnalysisError(f"{where}: no uncertainty or free factor matches this{hint}")
+
+
+def _is_by_abcd(abcd: Abcd | None, channel: Channel) -> bool:
+    return abcd is not None and channel.category in abcd.channels

@@ -55,7 +55,8 @@ def _has_factors(config: Analysis, simulation: EraDataset, systematics: list[Sys
     process = str(simulation.entry.process)
     is_free = any(process in factor.processes for factor in config.normalisations.values())
     has_rate = any(isinstance(rate, RateSystematic) and rate.acts_on(config, simulation) for rate in systematics)
-    return config.processes[process].floating or is_free or has_rate
+    entry = config.processes[process]
+    return bool(entry.floating or entry.scale or is_free or has_rate)
 
 
 def subtraction_name(process: str) -> str:

@@ -13,6 +13,7 @@ from analysis.config.model import Analysis
 from analysis.errors import AnalysisError, suggestion
 from analysis.events.bookkeeping.cutflow import (
     ALL_EVENTS,
+    DATASET_CUT,
     GOLDEN_JSON,
     Cutflow,
     Tally,
@@ -74,6 +75,10 @@ class DatasetSummary(Count):
     """The collisions that were dropped, as they had been seen before."""
     mean_weight: float | None = None
     """The factor by which the dataset's `weight` changes its cross section; None if that is not known."""
+    generated: dict[str, float] = {}
+    """The yield of each simulated process in the files, before any cut but the dataset's own, and any correction."""
+    is_skimmed: bool = False
+    """Whether the files are known to lack some of the generated events."""
 
 
 class CutflowSummary(_Row):
@@ -148,7 +153,10 @@ def summarise(config: Analysis, cutflows: Mapping[str, Cutflow], repeats: "Repea
             warnings.append(f"process {process!r} has a yield of {total:.4g}")
     if len(cutflows) == len(config.all_datasets):
         for channel in empty_channels:
-            warnings.append(f"channel {channel!r} has no simulated event and is left out")
+            if channel in config.abcd_channels:
+                filled_channels.append(channel)
+            else:
+                warnings.append(f"channel {channel!r} has no simulated event and is left out")
 
     first = next(iter(cutflows.values()))
     return CutflowSummary(
@@ -253,7 +261,15 @@ def _summarise_dataset(
         out_of_range=cutflow.out_of_range,
         duplicates=dropped_events,
         mean_weight=_mean_weight(entry.weight, cutflow, generated) if generated else None,
+        generated={} if dataset.collision_group else _generated_yields(cutflow, scale_before_corrections),
+        is_skimmed=bool(generated and not math.isclose(cutflow.stored_generator_sum, generated, rel_tol=SAME_SUM)),
     )
+
+
+def _generated_yields(cutflow: Cutflow, scale: float) -> dict[str, float]:
+    """Return the yield of each process among the events that belong to the dataset."""
+    tally = cutflow.cuts.get(DATASET_CUT, cutflow.cuts[ALL_EVENTS])
+    return {process: weight * scale for process, (events, weight) in tally.items() if events}
 
 
 def _count(tally: Tally, scale: float, dropped: tuple[int, float] = NO_EVENTS) -> Count:
@@ -307,10 +323,12 @@ def _check_same_features(config: Analysis, cutflows: Mapping[str, Cutflow]) -> N
 
 def _check_processes_are_left(config: Analysis, era: str, cutflows: Mapping[str, Cutflow]) -> None:
     """Refuse a process of which the selection leaves no event in an era."""
-    for process in config.processes:
+    for process, entry in config.processes.items():
+        if entry.abcd or process in config.truth_bins:  # it has no events, or only those that lie in no bin
+            continue
         names = []
         for dataset in _datasets_of_era(config, era):
-            if dataset.entry.process == process or dataset.entry.process_column:
+            if dataset.entry.process == process or dataset.entry.process_column or process in dataset.truth_bins:
                 names.append(dataset.name)
         if not _all_have_cutflows(names, cutflows):
             continue

@@ -6,7 +6,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from analysis.errors import AnalysisError
+from analysis.inference.engine.formulas import Formula
 from analysis.inference.models.card_columns import Column, columns_of
+from analysis.inference.models.card_formulas import in_roots_spelling
 from analysis.inference.models.first_fit import HEADROOM
 from analysis.inference.models.root_histograms import Histogram, write_histograms
 from analysis.inference.models.spec import ChannelSpec, Spec, Workspace, read_spec
@@ -24,6 +26,8 @@ SUPPORTED = {"normfactor": {"name", "inits", "bounds"}, "normsys": {"name"}, "st
 @without_collection()
 def write_datacard(workspace: Workspace, folder: Path | str) -> None:
     """Write datacard.txt and shapes.root. Combine's `r` takes the place of `mu`.
+
+    In a model with other parameters of interest, or with formulas, `r` is frozen at 1 and they keep their names.
 
     Args:
         workspace: As `build_workspace` makes it.
@@ -59,6 +63,13 @@ class _Card:
 
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
+        self.formulas: dict[str, Formula] = {}
+        for channel in spec.channels:
+            for sample in channel.samples:
+                self.formulas |= {formula.text: formula for formula in sample.formulas}
+        self.in_formulas = {name for formula in self.formulas.values() for name in formula.parameters}
+        self.uses_r = not spec.declares_pois and spec.poi not in self.in_formulas  # as the parameter of interest
+
         self.columns: list[tuple[ChannelSpec, Column]] = []
         for channel in spec.channels:
             for sample in channel.samples:
@@ -71,13 +82,26 @@ class _Card:
         self.channel_names = _legal_names([channel.name for channel in spec.channels], RESERVED)
         wishes = [f"{name}_negative" if is_subtracted else name for name, is_subtracted in self.process_ids]
         self.process_names = dict(zip(self.process_ids, _legal(wishes, RESERVED), strict=True))
-        parameters = [name for name, kind in spec.kinds.items() if kind != "staterror" and name != spec.poi]
+        parameters = [name for name, kind in spec.kinds.items() if kind != "staterror" and not self._is_r(name)]
         combines_names = {f"pdf_bin{name}" for name in self.channel_names.values()}
         self.parameter_names = _legal_names(parameters, RESERVED | combines_names)
+        wishes = [f"scale_{number}" for number in range(len(self.formulas))]
+        taken = RESERVED | set(self.parameter_names.values())
+        self.formula_names = dict(zip(self.formulas, _legal(wishes, taken), strict=True))
+
+    def _is_r(self, parameter: str) -> bool:
+        return self.uses_r and parameter == self.spec.poi
 
     def _process_ids(self) -> dict[tuple[str, bool], int]:
         """Signals count down from 0, backgrounds up from 1."""
-        is_signal = {_process(column): self.spec.poi in column.sample.factors for _, column in self.columns}
+        is_signal = {}
+        for _, column in self.columns:
+            is_signal[_process(column)] = any(map(column.sample.is_scaled_by, self.spec.pois))
+        if not self.uses_r:  # the kind then has no effect, but Combine wants a background in every channel
+            for channel in self.spec.channels:
+                processes = [_process(column) for column in self._columns_in(channel)]
+                if all(is_signal[process] for process in processes):
+                    is_signal[processes[-1]] = False
         signals = [process for process in is_signal if is_signal[process]]
         backgrounds = [process for process in is_signal if not is_signal[process]]
         signal_ids = {process: -index for index, process in enumerate(signals)}
@@ -112,6 +136,7 @@ class _Card:
         header, uncertainties = self._header_rows(), self._uncertainty_rows()
         table = _aligned(header + uncertainties)
         return [
+            *self._command_lines(),
             f"imax {len(channels)}",
             f"jmax {len(self.process_ids) - 1}",
             f"kmax {len(uncertainties)}",
@@ -125,6 +150,7 @@ class _Card:
             RULE,
             *table[len(header) :],
             *self._free_factor_lines(),
+            *self._formula_lines(),
             *self._sign_lines(),
             *self._mc_error_lines(),
         ]
@@ -162,15 +188,38 @@ class _Card:
     def _free_factor_lines(self) -> Iterator[str]:
         for channel, column in self.columns:
             for name in column.sample.factors:
-                if self.spec.kinds[name] != "normfactor" or name == self.spec.poi:
-                    continue
-                settings = self.spec.settings.get(name, {})
-                (start,) = settings.get("inits", [1])
-                ((lower, upper),) = settings.get("bounds", [[0, 10]])
-                if upper >= HEADROOM * start:  # Minuit does better without a far end
-                    upper = float("inf")
+                if self.spec.kinds[name] == "normfactor" and not self._is_r(name):
+                    place = self._place(channel, column)
+                    yield f"{self.parameter_names[name]} rateParam {place} {self._start_and_range(name)}"
+
+    def _start_and_range(self, name: str) -> str:
+        settings = self.spec.settings.get(name, {})
+        (start,) = settings.get("inits", [1])
+        ((lower, upper),) = settings.get("bounds", [[0, 10]])
+        if name in self.spec.pois or name in self.in_formulas:
+            return f"{start:.12g} [{lower:.12g},{upper:.12g}]"
+        if upper >= HEADROOM * start:  # Minuit does better without a far end
+            upper = float("inf")
+        return f"{start:g} [{lower:g},{upper:g}]"
+
+    def _formula_lines(self) -> Iterator[str]:
+        for name in self.spec.only_in_formulas:
+            yield f"{self.parameter_names[name]} extArg {self._start_and_range(name)}"
+        for channel, column in self.columns:
+            for formula in column.sample.formulas:
+                arguments = ",".join(self.parameter_names[name] for name in formula.parameters)
                 place = self._place(channel, column)
-                yield f"{self.parameter_names[name]} rateParam {place} {start:g} [{lower:g},{upper:g}]"
+                yield f"{self.formula_names[formula.text]} rateParam {place} {in_roots_spelling(formula)} {arguments}"
+        if not self.uses_r:
+            yield "r extArg 1 [0,2]"  # Combine has made it already, but can freeze only what the card names
+            yield "nuisance edit freeze r"
+
+    def _command_lines(self) -> list[str]:
+        """Return a comment that says how to fit the card, unless Combine's defaults do."""
+        if self.uses_r:
+            return []
+        names = ",".join(self.parameter_names[name] for name in self.spec.pois)
+        return [f"# combine -M MultiDimFit datacard.txt --algo singles --robustFit 1 --redefineSignalPOIs {names}"]
 
     def _sign_lines(self) -> list[str]:
         places = [self._place(channel, column) for channel, column in self.columns if column.is_subtracted]
@@ -183,8 +232,8 @@ class _Card:
             name = self.channel_names[channel.name]
             if any(sample.per_bin for sample in channel.samples):
                 yield f"{name} autoMCStats 0 1"  # a threshold of 0 gives each bin one Gaussian factor, as we have
-            elif any(column.is_subtracted for column in self._columns_in(channel)):
-                yield f"{name} autoMCStats -1"  # no factors, but the sum of histograms that allows a subtraction
+            elif self.formulas or not self.uses_r or any(column.is_subtracted for column in self._columns_in(channel)):
+                yield f"{name} autoMCStats -1"  # no factors, but the sum of histograms that allows negative terms
 
 
 def _process(column: Column) -> tuple[str, bool]:

@@ -11,10 +11,10 @@ from analysis.errors import AnalysisError, suggestion
 from analysis.inference.engine.formulas import quoted
 from analysis.inference.engine.likelihood import asimov_data
 from analysis.inference.engine.model import FitModel
-from analysis.inference.engine.profile import Profile, with_signed_mu
+from analysis.inference.engine.profile import Conditional, Profile, with_signed_mu
 from analysis.inference.engine.yields import Yields
 from analysis.inference.models.reader import read_model
-from analysis.inference.models.spec import Workspace, read_spec
+from analysis.inference.models.spec import Workspace, predicted_values, read_spec
 
 ROUNDING = 1e-9  # events
 
@@ -29,11 +29,12 @@ def with_asimov_data(
         mu: The signal strength to inject.
         parameters: Values for other parameters, such as those of a fit; the rest are nominal. Their auxiliary
             measurements move with them.
-        fitted: Take the rest from the background-only fit to the workspace's data instead.
+        fitted: Take the rest from the background-only fit to the workspace's data instead. If the workspace lists
+            its parameters of interest, that fit holds them at their predictions.
     """
-    model, given = read_model(workspace, needs_background=fitted), dict(parameters or {})
+    model, given = read_model(workspace), dict(parameters or {})
     if fitted:
-        best = Profile(model, model.data).at(0.0).values.tolist()
+        best = fit_of_backgrounds(workspace).values.tolist()
         given = {model.names[index]: best[index] for index in np.flatnonzero(~model.per_bin)} | given
     values, changes = model.parameters.nominal, {}
     for name, value in given.items():
@@ -55,7 +56,7 @@ def predictions_of(workspace: Workspace) -> dict[str, float]:
     spec = read_spec(workspace)
     predictions = dict.fromkeys(spec.pois, 1.0)
     for name in spec.pois:
-        is_signal_strength = name == spec.poi and name not in spec.only_in_formulas
+        is_signal_strength = name == spec.poi and spec.poi_is_strength
         if not is_signal_strength:
             (predictions[name],) = spec.settings.get(name, {}).get("inits", [1.0])
     return predictions
@@ -71,11 +72,29 @@ def with_poi(workspace: Workspace, name: str) -> Workspace:
         raise AnalysisError(f"{name!r} is no free parameter of the fit, so it cannot be --poi{suggestion(name, free)}")
     first, *others = workspace["measurements"]
     changed = workspace | {"measurements": [first | {"config": first["config"] | {"poi": name}}, *others]}
-    if spec.poi in spec.only_in_formulas:
+    if not spec.poi_is_strength:
         return changed
     # The former signal strength stays as free as it was, whatever range the file gives it.
     lowest, _ = with_signed_mu(read_model(workspace)).mu_range
     return with_settings(changed, {spec.poi: {"inits": [1.0], "bounds": [[lowest, -lowest]]}})
+
+
+def held_as_if_blind(workspace: Workspace) -> tuple[Workspace, float]:
+    """Return what a fit of the backgrounds alone takes: a workspace, and the value at which to hold its `poi`.
+
+    In a search that is mu = 0. Parameters of interest that a workspace lists are all held at their predictions.
+    """
+    others = predicted_values(workspace)
+    poi = workspace["measurements"][0]["config"]["poi"]
+    value = others.pop(poi, 0.0)
+    return fix_parameters(workspace, others), value
+
+
+def fit_of_backgrounds(workspace: Workspace) -> Conditional:
+    """Return the fit to the workspace's data in which the parameters of interest are `held_as_if_blind`."""
+    held, value = held_as_if_blind(workspace)
+    model = read_model(held, needs_background=not predicted_values(workspace))
+    return Profile(model, model.data).at(value)
 
 
 def can_inject(workspace: Workspace, mu: float) -> bool:

@@ -1,19 +1,16 @@
-"""What each parameter does to each process of a channel, and the same as samples of a pyhf workspace."""
+"""What each parameter does to each process of a channel."""
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from analysis.errors import AnalysisError
+from analysis.inference.models.interest import Interest
 from analysis.inference.models.pruning import is_negligible
-from analysis.inference.models.spec import SUBTRACTED
-from analysis.inference.models.templates import ChannelTemplates, Floating, Rate, Subtraction
+from analysis.inference.models.templates import ChannelTemplates, Rate
 from analysis.inference.models.variations import factorise, fit_variations
-
-Modifier = dict[str, Any]
 
 
 def staterror_name(channel: str) -> str:
@@ -26,8 +23,10 @@ class ChannelEffects:
 
     Attributes:
         yields: The signed nominal yields, of shape (processes, bins).
-        background: Their sum over the backgrounds.
-        counts: The data, or without any the background.
+        predicted: The scale of each process where the parameters of interest have their predicted values.
+        background: The sum of the backgrounds there.
+        counts: The data, or without any the Asimov data.
+        subtractions: The subtracted simulation that follows the factors of its own process.
         rates: For each uncertainty, its factors on each process at -1 and +1 sigma, of shape (2, processes).
         shapes: For each uncertainty, its templates without those factors, of shape (2, processes, bins).
     """
@@ -39,15 +38,20 @@ class ChannelEffects:
         is_signal: NDArray,
         rates: Sequence[Rate],
         smooth: bool,
+        interest: Interest,
     ) -> None:
         self.name = channel.name
         self.processes = list(processes)
         self.is_signal = is_signal
         self.yields = np.asarray(channel.yields, dtype=float)
         self.variances = np.asarray(channel.variances, dtype=float)
-        self.background = self.yields[~is_signal].sum(axis=0)
-        self.subtractions = channel.subtractions
-        self.counts = _checked_counts(channel, self.background)
+        self.subtractions = list(channel.subtractions)
+        if interest.is_search:  # a signal is subtracted as it is predicted
+            self.subtractions = [part for part in self.subtractions if not is_signal[processes.index(part.process)]]
+        self.predicted = interest.factors_at(interest.values, processes)
+        self.background = self.expected(self.predicted, among=~is_signal)
+        asimov = self.expected(interest.factors_at(interest.blind_values, processes))
+        self.counts = _checked_counts(channel, self.background, asimov)
 
         self.rates: dict[str, NDArray] = {}
         for rate in rates:
@@ -66,11 +70,12 @@ class ChannelEffects:
 
     def prune(self, threshold: float) -> list[tuple[str, str]]:
         """Drop the effects that are below the threshold, and return each as its uncertainty and its process."""
-        variance = self.background + self.variances[~self.is_signal].sum(axis=0)
+        scales = np.where(self.is_signal, 1.0, self.predicted)[:, None]  # a signal counts relative to itself
+        variance = self.background + (scales**2 * self.variances)[~self.is_signal].sum(axis=0)
         dropped = []
         for name, factors in self.rates.items():
             changes = factors[..., None] * self.shapes.get(name, self.yields) - self.yields
-            negligible = is_negligible(changes, self.yields, variance, self.is_signal, threshold)
+            negligible = is_negligible(scales * changes, self.yields, variance, self.is_signal, threshold)
             for row in np.flatnonzero(negligible & changes.any(axis=(0, 2))):
                 factors[:, row] = 1.0
                 if name in self.shapes:
@@ -78,71 +83,15 @@ class ChannelEffects:
                 dropped.append((name, self.processes[row]))
         return dropped
 
-    def samples(self, free_factors: Sequence[Floating], mc_statistics: bool) -> list[dict[str, Any]]:
-        """Return the channel's samples in pyhf's format, without those that are empty."""
-        # The bins' factors leave the signal alone, or the background's error would grow with mu.
-        has_error = np.outer(~self.is_signal, self.background > 0) & mc_statistics
-        errors = np.where(has_error, np.sqrt(self.variances), 0.0)
-        free, rates, shapes = self._normfactors(free_factors), self._normsys(), self._shapes_by_process()
-        samples = []
-        for row, process in enumerate(self.processes):
-            if not (self.yields[row].any() or errors[row].any() or shapes[row]):
-                continue
-            parts = self._floating_subtractions(row, free)
-            # Those parts are samples of their own, with the factors of the estimate and of their process.
-            rest = -sum((part.yields for part, _ in parts), np.zeros(len(self.background)))
-            modifiers = [*free[row], *rates[row], *self._histosys(shapes[row], row, rest)]
-            modifiers += self._staterror(errors[row]) if mc_statistics and not self.is_signal[row] else []
-            samples.append({"name": process, "data": (self.yields[row] + rest).tolist(), "modifiers": modifiers})
-            for part, factors in parts:
-                modifiers = [*factors, *free[row], *rates[row]]
-                modifiers += self._staterror(np.zeros_like(part.yields)) if mc_statistics else []
-                name = f"{process}{SUBTRACTED}{part.process}"
-                samples.append({"name": name, "data": part.yields.tolist(), "modifiers": modifiers})
-        return samples
-
-    def _floating_subtractions(self, row: int, free: list[list[Modifier]]) -> list[tuple[Subtraction, list[Modifier]]]:
-        """What is subtracted from one process and has free factors that the process lacks, with those factors."""
-        parts = []
+    def expected(self, factors: NDArray, among: NDArray[np.bool_] | bool = True) -> NDArray:
+        """Return the sum of the processes in the mask `among`, each with its factor. Subtracted parts follow theirs."""
+        counted = factors * among
+        total = (counted[:, None] * self.yields)[counted != 0].sum(axis=0)
         for part in self.subtractions:
-            simulated = self.processes.index(part.process)
-            factors = [factor for factor in free[simulated] if factor not in free[row]]
-            if factors and part.estimate == self.processes[row] and not self.is_signal[simulated]:
-                parts.append((part, factors))
-        return parts
-
-    def _staterror(self, errors: NDArray) -> list[Modifier]:
-        return [_modifier(staterror_name(self.name), "staterror", errors.tolist())]
-
-    def _normfactors(self, free_factors: Sequence[Floating]) -> list[list[Modifier]]:
-        by_process: list[list[Modifier]] = [[] for _ in self.processes]
-        for factor in free_factors:
-            if factor.applies_in(self.name):
-                for process in set(factor.processes):
-                    by_process[self.processes.index(process)].append(_modifier(factor.name, "normfactor", None))
-        return by_process
-
-    def _normsys(self) -> list[list[Modifier]]:
-        by_process: list[list[Modifier]] = [[] for _ in self.processes]
-        for name, factors in self.rates.items():
-            for modifiers, (down, up) in zip(by_process, factors.T.tolist(), strict=True):
-                if (down, up) != (1, 1):
-                    modifiers.append(_modifier(name, "normsys", {"lo": down, "hi": up}))
-        return by_process
-
-    def _shapes_by_process(self) -> list[list[str]]:
-        by_process: list[list[str]] = [[] for _ in self.processes]
-        for name, templates in self.shapes.items():
-            for row in np.flatnonzero((templates != self.yields).any(axis=(0, 2))):
-                by_process[row].append(name)
-        return by_process
-
-    def _histosys(self, names: Sequence[str], row: int, offset: NDArray) -> list[Modifier]:
-        modifiers = []
-        for name in names:
-            down, up = (self.shapes[name][:, row] + offset).tolist()
-            modifiers.append(_modifier(name, "histosys", {"lo_data": down, "hi_data": up}))
-        return modifiers
+            of_estimate = counted[self.processes.index(part.estimate)]
+            of_process = factors[self.processes.index(part.process)]
+            total = total + of_estimate * (of_process - 1) * part.yields
+        return total
 
     def excluded_strength(self, rows: NDArray[np.bool_]) -> float:
         """Return a strength above the +2 sigma limit on some signals, without a fit; infinity if they have no yield.
@@ -175,11 +124,8 @@ def many_more_than(events: NDArray) -> NDArray:
     return events + 4 * np.sqrt(events) + 8
 
 
-def _modifier(name: str, kind: str, data: Any) -> Modifier:
-    return {"name": name, "type": kind, "data": data}
-
-
-def _checked_counts(channel: ChannelTemplates, background: NDArray) -> NDArray:
+def _checked_counts(channel: ChannelTemplates, background: NDArray, asimov: NDArray) -> NDArray:
+    """Return the channel's data, or the Asimov data if it has none. Refuse counts that have no likelihood."""
     remedy = "which has no likelihood; use fewer bins or simulate more background"
     if background.min() < 0:
         index = background.argmin()
@@ -187,7 +133,11 @@ def _checked_counts(channel: ChannelTemplates, background: NDArray) -> NDArray:
             f"channel {channel.name!r}, bin {index}: all backgrounds add up to {background[index]:g}, {remedy}"
         )
     if channel.data is None:
-        return background
+        if asimov.min() < 0:
+            index = asimov.argmin()
+            total = f"at the parameters' values all processes add up to {asimov[index]:g}"
+            raise AnalysisError(f"channel {channel.name!r}, bin {index}: {total}, {remedy}")
+        return asimov
     counts = np.asarray(channel.data, dtype=float)
     is_impossible = (counts < 0) | ((counts > 0) & (background == 0))
     if is_impossible.any():

@@ -17,8 +17,9 @@ from analysis.inference.engine.newton import minimize
 from analysis.inference.engine.yields import Yields
 from analysis.inference.models.edits import mask_channels
 from analysis.inference.models.effects import ChannelEffects, many_more_than, staterror_name
+from analysis.inference.models.interest import POI, Interest
 from analysis.inference.models.reader import read_model
-from analysis.inference.models.spec import Workspace
+from analysis.inference.models.spec import ONE_BIN, Workspace
 from analysis.inference.models.templates import Floating
 
 HEADROOM = 1000.0  # a default range ends this far above the factor at which its processes outweigh the data
@@ -32,36 +33,46 @@ class FirstFit(NamedTuple):
     """The parameters by name, and for each channel what they do to its processes and its background."""
 
     values: dict[str, float]
-    factors: dict[str, NDArray]  # (processes,): the product of all factors on a process
+    factors: dict[str, NDArray]  # (processes, bins): the product of all factors on a process
     backgrounds: dict[str, NDArray]  # (bins,)
 
 
 def nominal_fit(channels: Sequence[ChannelEffects]) -> FirstFit:
     """Return what a fit to Asimov data would find: nothing moves."""
-    factors = {channel.name: np.ones(len(channel.processes)) for channel in channels}
+    factors = {channel.name: _predicted_factors(channel) for channel in channels}
     return FirstFit({}, factors, {channel.name: channel.background for channel in channels})
 
 
-def first_fit(workspace: Workspace, channels: Sequence[ChannelEffects], observed: Collection[str]) -> FirstFit:
+def _predicted_factors(channel: ChannelEffects) -> NDArray:
+    return channel.predicted[:, None] * np.ones_like(channel.yields)
+
+
+def first_fit(
+    workspace: Workspace, channels: Sequence[ChannelEffects], observed: Collection[str], interest: Interest
+) -> FirstFit:
     """Fit the channels that have data, and return the outcome for all channels.
 
     Args:
         workspace: With no upper end to the default ranges.
         channels: Those of the workspace.
-        observed: The names of the channels with data. Unless that is all of them, the fit is one without a signal.
+        observed: The names of the channels with data. Unless that is all of them, the parameters of interest stay
+            at the values for which blind data stand.
+        interest: Those parameters.
     """
     blind = [channel.name for channel in channels if channel.name not in observed]
     # A model that cannot be fitted can still be written out, and the results that need a fit say what is wrong.
     with contextlib.suppress(AnalysisError):
         model = read_model(mask_channels(workspace, blind), needs_signal=False)
         likelihood = Likelihood(model, model.data)
-        lower, upper = model.bounds(0.0, 0.0 if blind else math.inf)
-        fit = minimize(likelihood, likelihood(model.parameters.start), lower, upper, TOLERANCE)
+        held = {POI: 0.0} if interest.is_search else interest.values
+        start = np.array([held.get(*pair) for pair in zip(model.names, model.parameters.start, strict=True)])
+        parameters = model.parameters.holding(np.isin(model.names, list(held)) & bool(blind), start)
+        fit = minimize(likelihood, likelihood(start), parameters.lower, parameters.upper, TOLERANCE)
         values = dict(zip(model.names, fit.values.tolist(), strict=True))
 
         whole = read_model(workspace, needs_signal=False) if blind else model
-        start = zip(whole.names, whole.parameters.start, strict=True)
-        return _outcome(Yields(whole, np.array([values.get(*pair) for pair in start])), channels)
+        before_fit = zip(whole.names, whole.parameters.start, strict=True)
+        return _outcome(Yields(whole, np.array([values.get(*pair) for pair in before_fit])), channels)
     return nominal_fit(channels)
 
 
@@ -70,12 +81,14 @@ def _outcome(yields: Yields, channels: Sequence[ChannelEffects]) -> FirstFit:
     factors, backgrounds = {}, {}
     for channel in channels:
         bins = model.channels[channel.name]
-        factors[channel.name] = np.ones(len(channel.processes))
+        factors[channel.name] = _predicted_factors(channel)
         for stack in model.stacks:
             if bins.start <= stack.bins.start < bins.stop:
                 for sample, factor in zip(stack.samples, yields.factors[stack.rows], strict=True):
-                    if sample in channel.processes:  # a subtracted part has no MC error of its own
-                        factors[channel.name][channel.processes.index(sample)] = factor
+                    process, _, number = sample.partition(ONE_BIN)
+                    if process in channel.processes:  # a subtracted part has no MC error of its own
+                        its_bins = int(number) if number else slice(None)
+                        factors[channel.name][channel.processes.index(process), its_bins] = factor
         backgrounds[channel.name] = yields.parts[1, bins]  # the samples that carry the bins' factors
     return FirstFit(dict(zip(model.names, yields.values.tolist(), strict=True)), factors, backgrounds)
 
@@ -102,8 +115,12 @@ def _overwhelming_factor(name: str, free: Sequence[Floating], channels: Sequence
     entries = [entry for entry in free if entry.name == name]
     factors = []
     for channel in channels:
-        processes = [process for entry in entries if entry.applies_in(channel.name) for process in entry.processes]
-        scaled = np.abs(channel.yields[np.isin(channel.processes, processes)].sum(axis=0))
+        is_scaled = np.zeros(channel.yields.shape, bool)
+        for entry in entries:
+            if entry.applies_in(channel.name):
+                its_bins = slice(None) if entry.bin is None else entry.bin
+                is_scaled[np.isin(channel.processes, entry.processes), its_bins] = True
+        scaled = np.abs((is_scaled * channel.yields).sum(axis=0))
         factors += (many_more_than(channel.counts[scaled > 0]) / scaled[scaled > 0]).tolist()
     return min(factors, default=1.0)
 
@@ -117,8 +134,8 @@ def mc_error_settings(channels: Sequence[ChannelEffects], fit: FirstFit) -> list
     settings = []
     for channel in channels:
         is_background = ~channel.is_signal
-        variance = fit.factors[channel.name][is_background] ** 2 @ channel.variances[is_background]
-        nominal_variance = channel.variances[is_background].sum(axis=0)
+        variance = (fit.factors[channel.name] ** 2 * channel.variances)[is_background].sum(axis=0)
+        nominal_variance = (_predicted_factors(channel) ** 2 * channel.variances)[is_background].sum(axis=0)
         background = fit.backgrounds[channel.name]
         has_factor = (channel.background > 0) & (nominal_variance > 0)
         if not has_factor.any():

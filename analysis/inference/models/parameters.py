@@ -47,7 +47,7 @@ def scalar_parameters(spec: Spec) -> tuple[list[str], NDArray]:
             raise AnalysisError(f"the measurement must give 'inits', 'bounds', 'auxdata' and 'sigmas' for {name!r}")
         if name == spec.poi and settings.get("fixed"):
             raise AnalysisError(f"the parameter of interest {name!r} is fixed in the measurement")
-        is_strength = name == spec.poi and name not in spec.only_in_formulas
+        is_strength = name == spec.poi and spec.poi_is_strength
         if settings and (spec.is_extended or not is_strength):
             _configure(Parameters(*table[:, index : index + 1]), np.array([False]), name, spec)
         if is_strength:

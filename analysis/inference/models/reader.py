@@ -198,7 +198,7 @@ class _Builder:
         is_flat = parameters.unconstrained
         poi = self.index[self.spec.poi]
         poi_range = None
-        if self.spec.poi in self.spec.only_in_formulas:
+        if not self.spec.poi_is_strength:
             poi_range = (float(parameters.lower[poi]), float(parameters.upper[poi]))
         return FitModel(
             channels=self.channels,

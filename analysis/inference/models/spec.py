@@ -22,6 +22,7 @@ MAX_FACTOR = 1e30  # of a normsys; its fifth power is still a float
 FREE_FACTOR = (0.0, 0.0)  # in place of (lo, hi), it says that the parameter itself is the factor
 PER_BIN = ("staterror", "shapesys", "shapefactor")
 SUBTRACTED = "/minus "  # the sample "Fakes/minus TT" is a part of the process "Fakes"
+ONE_BIN = "/bin "  # and so is "Fakes/bin 3"
 MODIFIERS = ("normfactor", "normsys", "histosys", "lumi", *PER_BIN)
 PYHF_VERSION = "1.0.0"
 EXTENDED_VERSION = "clusterbin-1"
@@ -32,7 +33,7 @@ ALPHA_MODIFIERS = ("normsys", "histosys", "lnN", *MORPHS)  # those of one name s
 
 def process_of(sample: str) -> str:
     """Return the name of the process towards whose yields a sample of this name counts."""
-    return sample.partition(SUBTRACTED)[0]
+    return sample.partition(SUBTRACTED)[0].partition(ONE_BIN)[0]
 
 
 @dataclass(eq=False)
@@ -117,6 +118,7 @@ class Spec:
         is_extended: Whether the workspace has the `EXTENDED_VERSION`.
         only_in_formulas: The parameters that no modifier is named after.
         pois: All parameters of interest that the measurement lists, or else `poi` alone.
+        declares_pois: Whether it lists them.
         groups: The nuisance parameters of each group that the measurement names.
     """
 
@@ -127,7 +129,13 @@ class Spec:
     is_extended: bool
     only_in_formulas: list[str]
     pois: list[str]
+    declares_pois: bool
     groups: dict[str, list[str]]
+
+    @property
+    def poi_is_strength(self) -> bool:
+        """Whether `poi` is a signal strength, whose range the workspace does not decide."""
+        return not (self.declares_pois or self.poi in self.only_in_formulas)
 
 
 @without_collection()
@@ -153,9 +161,26 @@ def read_spec(workspace: Workspace) -> Spec:
             "a background-only workspace needs a signal from its patchset (ComputePatchsetLimits, or patchset_limits)"
         )
     settings = _by_name(config, "parameters", "the measurement")
-    pois = _names(config, "pois", "the measurement") if "pois" in config else [poi]
+    pois = _listed_pois(workspace)
     groups = _read_groups(config, kinds.keys() - {poi})
-    return Spec(channels, kinds, poi, settings, is_extended, only_in_formulas, pois, groups)
+    return Spec(channels, kinds, poi, settings, is_extended, only_in_formulas, pois or [poi], bool(pois), groups)
+
+
+def predicted_values(workspace: Workspace) -> dict[str, float]:
+    """Return the predictions for the parameters of interest that a sound workspace lists. A search lists none."""
+    settings = _by_name(workspace["measurements"][0]["config"], "parameters", "the measurement")
+    return {name: settings.get(name, {}).get("inits", [1.0])[0] for name in _listed_pois(workspace)}
+
+
+def _listed_pois(workspace: Workspace) -> list[str]:
+    """Return the measurement's `pois`. pyhf lacks that key, so there a further measurement is named after each."""
+    first, *others = workspace["measurements"]
+    config = first["config"]
+    if "pois" not in config:
+        names = [entry(other, "name", str, "a measurement") for other in others]
+        pois = [entry(other, "config", dict, "a measurement").get("poi") for other in others]
+        return names if names == pois and config["poi"] in names else []
+    return _names(config, "pois", "the measurement")
 
 
 def _read_groups(config: dict[str, Any], nuisances: Container[str]) -> dict[str, list[str]]:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from analysis.errors import AnalysisError, suggestion
 from analysis.inference.models.spec import require_distinct
-from analysis.inference.models.templates import ChannelTemplates, Floating, Rate
+from analysis.inference.models.templates import ChannelTemplates, Floating, Rate, Scale
 
 
 def check_names(
@@ -17,6 +17,7 @@ def check_names(
     signals: Sequence[str],
     rates: Sequence[Rate],
     floating: Sequence[Floating],
+    scales: Sequence[Scale],
     reserved: Sequence[str],
 ) -> None:
     """Raise unless every name is known and no two things share one. The fit itself uses the `reserved` names."""
@@ -34,6 +35,8 @@ def check_names(
     for factor in factors:
         _require_known(factor.processes, processes, f"the processes of {factor.name!r}")
         _require_known(factor.channels or (), channel_names, f"the channels of {factor.name!r}")
+    for scale in scales:
+        _require_known(scale.processes, processes, f"the processes of the scale {scale.formula!r}")
     for rate in rates:
         if not (0 < rate.down < math.inf and 0 < rate.up < math.inf):
             raise AnalysisError(f"uncertainty {rate.name!r}: the factors {rate.down} and {rate.up} must be positive")

@@ -1,9 +1,12 @@
 """What a workspace is built from."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
+import numpy as np
 from numpy.typing import NDArray
+
+from analysis.inference.engine.formulas import parse_formula
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,29 @@ class ChannelTemplates:
     data: NDArray | None = None
     subtractions: Sequence[Subtraction] = ()
 
+    def scaled(self, factors: NDArray, processes: Sequence[str]) -> "ChannelTemplates":
+        """Return the histograms with a constant factor on each of the processes, which name the rows."""
+        moved = np.zeros_like(self.yields, dtype=float)  # by the factors on what is subtracted
+        subtractions = []
+        for part in self.subtractions:
+            row = processes.index(part.estimate)
+            factor = factors[processes.index(part.process)]
+            moved[row] += (factor - 1) * part.yields
+            subtractions.append(replace(part, yields=factors[row] * factor * part.yields))
+
+        by_row = factors[:, None]
+        shapes = {}
+        for name, shape in self.shapes.items():
+            sides = by_row * (shape.up + moved), by_row * (shape.down + moved)
+            shapes[name] = Shape(*sides, by_row**2 * shape.up_noise, by_row**2 * shape.down_noise)
+        return replace(
+            self,
+            yields=by_row * (self.yields + moved),
+            variances=by_row**2 * self.variances,
+            shapes=shapes,
+            subtractions=subtractions,
+        )
+
 
 class _InChannels:
     channels: Sequence[str] | None
@@ -98,9 +124,43 @@ class Floating(_InChannels):
         processes: The backgrounds that it multiplies.
         channels: Where it does; None stands for all.
         bounds: Its lowest and highest value. By default it may have any positive value.
+        bin: The number of the one bin that it multiplies in each of these channels; None stands for all.
     """
 
     name: str
     processes: Sequence[str]
     channels: Sequence[str] | None = None
     bounds: tuple[float, float] | None = None
+    bin: int | None = None
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A parameter of interest.
+
+    Args:
+        name: As formulas call it.
+        value: Its prediction, for which Asimov data stand.
+        bounds: Its lowest and highest value. By default they lie far beyond what the data allow a factor to be.
+    """
+
+    name: str
+    value: float = 1.0
+    bounds: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True)
+class Scale:
+    """A factor on some processes that is a formula of the parameters of interest, such as `kappa**2`."""
+
+    formula: str
+    processes: Sequence[str]
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The parameters in the formula."""
+        return parse_formula(self.formula).parameters
+
+    def at(self, values: Mapping[str, float]) -> float:
+        """Return the factor for these values of the parameters."""
+        return float(parse_formula(self.formula).evaluate(values))

@@ -15,7 +15,7 @@ from analysis.inference.engine.ranges import Binding, bindings_at
 from analysis.inference.engine.yields import Yields
 from analysis.inference.models.edits import mask_channels
 from analysis.inference.models.reader import read_model
-from analysis.inference.models.spec import Workspace, process_of, read_spec
+from analysis.inference.models.spec import Workspace, predicted_values, process_of, read_spec
 from analysis.inference.results.covariance import best_point, covariance, model_with_mu
 
 
@@ -39,7 +39,7 @@ class Propagation:
 
     @classmethod
     def before_fit(cls, workspace: Workspace) -> Self:
-        """Return what is known before any fit, with a signal strength of 1. A free parameter has no error yet.
+        """Return what is known before any fit, with the signal as predicted. A free parameter has no error yet.
 
         Args:
             workspace: A pyhf workspace.
@@ -52,7 +52,7 @@ class Propagation:
         return cls(
             model=model,
             mc_variances=dict(variances),
-            values=model.with_mu(model.parameters.nominal, 1.0),
+            values=model.with_mu(model.parameters.nominal, predicted_mu(workspace)),
             covariance=np.diag(model.parameters.width**2),
             gamma=model.bin_factors.nominal,
             gamma_slopes=np.zeros((len(model.names), len(model.counts))),
@@ -132,3 +132,9 @@ class Propagation:
     @cached_property
     def _yields(self) -> Yields:
         return Yields(self.model, self.values)
+
+
+def predicted_mu(workspace: Workspace) -> float:
+    """Return the prediction for the workspace's `poi`, which for a signal strength is 1."""
+    poi = workspace["measurements"][0]["config"]["poi"]
+    return predicted_values(workspace).get(poi, 1.0)

@@ -49,7 +49,9 @@ class PlotBlinding:
         self.bins = bins
         self.histograms = histograms
         self.rivals = rivals
-        groups = signal_groups(search.is_signal, search.strengths)
+        self.background_scales = np.where(search.is_signal, 0.0, search.predicted)
+        groups = signal_groups(search.is_signal, search.protected)
+        self.is_protected = np.isin(np.arange(len(search.processes)), np.concatenate(groups))
         self.signals = [Signal(OWN_HYPOTHESIS, processes) for processes in groups]
         self.signals += [Signal(index, search.signals) for index in range(len(rivals))]
         self.sensitivities, self.allowances = self._sensitivities_and_allowances()
@@ -90,12 +92,11 @@ class PlotBlinding:
         """Return each signal's sum of S^2 / B in the signal regions, and the share that their bins leave to plots."""
         channels = list(self.histograms.channels.values())
         searched = [channel for channel in channels if channel.kind == "signal"]
-        is_background = ~self.search.is_signal
         sensitivities = np.zeros(len(self.signals))
         told = np.zeros(len(self.signals))
         for channel in searched or channels:
-            background = np.array(channel.yields)[is_background].sum(axis=0)
-            variance = np.array(channel.variances)[is_background].sum(axis=0)
+            background = self.background_scales @ np.array(channel.yields)
+            variance = self.background_scales**2 @ np.array(channel.variances)
             is_shown = _shows_data(channel) & (channel.kind == "signal")
             for index, signal in enumerate(self.signals):
                 yields = self._yields_of(signal, channel)
@@ -118,9 +119,9 @@ class PlotBlinding:
 
     def _with_thin_background(self, events: PlottedEvents) -> PlottedEvents:
         """Return the events with fewer of the backgrounds. Only their sum matters, so a small one needs few events."""
-        is_signal = self.search.is_signal[events.process]
-        background = events.take(~is_signal).thinned(by_process=False)
-        return PlottedEvents.joined([events.take(is_signal), background])
+        is_protected = self.is_protected[events.process]
+        background = events.take(~is_protected).thinned(by_process=False)
+        return PlottedEvents.joined([events.take(is_protected), background])
 
     def _shown_bin(self, channel: Channel, events: PlottedEvents) -> Indices:
         """Return each event's bin in the fit if that shows its data, and else `NO_BIN`."""
@@ -139,15 +140,14 @@ class PlotBlinding:
         """
         n_processes = len(self.search.processes)
         sizes = np.abs(events.weight)
-        signed = np.bincount(events.process, events.weight, n_processes).clip(0)
+        signed = np.clip(self.background_scales * np.bincount(events.process, events.weight, n_processes), 0, None)
         absolute = np.bincount(events.process, sizes, n_processes)
-        is_counted = (absolute > 0) & ~self.search.is_signal
-        scale = np.divide(signed, absolute, out=np.zeros(n_processes), where=is_counted)
+        scale = np.divide(signed, absolute, out=np.zeros(n_processes), where=absolute > 0)
         return sizes * scale[events.process]
 
     def _signal_weights(self, events: PlottedEvents) -> sparse.csr_array:
         """Return a matrix with a row for each event and a column for each signal, with its weight in that signal."""
-        signal_rows = np.flatnonzero(self.search.is_signal[events.process])
+        signal_rows = np.flatnonzero(self.is_protected[events.process])
         hypotheses = events.hypothesis[signal_rows]
         processes = events.process[signal_rows]
 

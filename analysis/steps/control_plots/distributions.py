@@ -56,7 +56,7 @@ class _Summed:
         search = self.search
         background, _ = search.background(self.nominal)
         is_below = np.ones(len(background), bool)
-        for processes in signal_groups(search.is_signal, search.strengths):
+        for processes in signal_groups(search.is_signal, search.protected):
             signal = self.nominal.yields[processes].sum(axis=0)
             is_below &= is_below_threshold(signal, background, search.config.fit.blind_above)
         return is_below

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from analysis.inference.engine.interpolation import Factors, even_response
 from analysis.inference.models.templates import Rate, Shape
 from analysis.inference.models.variations import factorise
-from analysis.inference.models.workspace import POI
 from analysis.records.distributions import Predicted
 from analysis.records.totals import FittedValues
 from analysis.steps.likelihood.histograms import Histograms
@@ -19,6 +18,7 @@ from analysis.steps.scoring.batches import Channel
 from analysis.systematics.subtraction import subtractions_in
 
 FREE = 0.0  # as both ends of a factor, this tells `Factors` that the factor is the parameter itself
+STEP = 1e-6  # of a parameter of interest, from which the slopes of the scales are taken
 
 
 class _Factor(NamedTuple):
@@ -54,6 +54,9 @@ class Forecast:
         includes_signal = self.measurement or self.mu is not None
         self.is_in_total = ~search.is_signal | includes_signal  # the processes whose error is wanted
 
+        interest = {name: self.values.get(name, value) for name, value in search.interest.values.items()}
+        self.scales, self.scale_slopes = _scales_and_slopes(search, interest)
+
         self.yields = np.zeros((len(search.processes), n_bins))
         self.mc_variance = np.zeros(n_bins)
         self.slopes: dict[str, NDArray] = {}  # for each parameter, the derivative of the total in each bin
@@ -70,7 +73,9 @@ class Forecast:
                 if (down, up) != (1, 1):
                     rates.append(Rate(name, down, up, [process]))
 
-        normalisations, log_slopes = self._normalisations(self._factors(channel, rates))
+        before_scales, log_slopes = self._normalisations(self._factors(channel, rates))
+        before_scales = before_scales * self._mean_factors_of_bins(channel, log_slopes)
+        normalisations = self.scales * before_scales
         levers = self.is_in_total * normalisations  # how far the total moves with each process's template
 
         templates = sums.yields.copy()
@@ -84,6 +89,8 @@ class Forecast:
         self._follow_subtractions(channel, sums, templates, levers)
         for name, log_slope in log_slopes.items():
             self._add_slope(name, (levers * log_slope) @ templates)
+        for name, scale_slopes in self.scale_slopes.items():
+            self._add_slope(name, (self.is_in_total * before_scales * scale_slopes) @ templates)
 
         self.yields += normalisations[:, None] * templates
         self.mc_variance += levers**2 @ sums.variances
@@ -99,11 +106,12 @@ class Forecast:
         variance = from_parameters + self.mc_variance
         error = np.sqrt(variance.clip(0))
         yields = dict(zip(self.search.processes, self.yields.tolist(), strict=True))
-        return Predicted(yields, error.tolist(), self.mu, self.measurement)
+        parameters = self.fit.parameters if self.fit else {}
+        return Predicted(yields, error.tolist(), self.mu, self.measurement, parameters)
 
     def _covariance(self, names: list[str]) -> NDArray:
         """Return the covariance of some parameters. Unless fitted, a constrained one has variance 1, a free one 0."""
-        free = {factor.name for factor in self.search.nuisances.floating}
+        free = {factor.name for factor in self.search.nuisances.floating} | self.scale_slopes.keys()
         variances = [0.0 if name in free else 1.0 for name in names]
         covariance = np.diag(variances)
         if self.fit:
@@ -115,39 +123,68 @@ class Forecast:
         return covariance
 
     def _follow_subtractions(self, channel: Channel, sums: Histograms, templates: NDArray, levers: NDArray) -> None:
-        """Scale the simulation that is subtracted in `templates` by the free factors of its own process."""
+        """Scale the simulation that is subtracted in `templates` by the factors of its own process."""
         search = self.search
         for subtraction in subtractions_in(sums, search.config.processes_from_data, search.processes):
             names = self._free_factors_on(subtraction.process, channel)
             names -= self._free_factors_on(subtraction.estimate, channel)  # which scale the subtracted part already
             values = {name: self.values.get(name, 1.0) for name in sorted(names)}
             row = search.processes.index(subtraction.estimate)
-            templates[row] += (math.prod(values.values()) - 1) * subtraction.yields
+            simulated = search.processes.index(subtraction.process)
+            scale = search.predicted[simulated]
+            if not search.interest.is_search:
+                scale = self.scales[simulated]
+                for name, scale_slopes in self.scale_slopes.items():
+                    slope = scale_slopes[simulated] * math.prod(values.values())
+                    self._add_slope(name, levers[row] * slope * subtraction.yields)
+            templates[row] += (scale * math.prod(values.values()) - 1) * subtraction.yields
             for name in values:
                 others = [values[other] for other in values if other != name]
-                self._add_slope(name, levers[row] * math.prod(others) * subtraction.yields)
+                self._add_slope(name, levers[row] * scale * math.prod(others) * subtraction.yields)
 
     def _free_factors_on(self, process: str, channel: Channel) -> set[str]:
         names = set()
         for factor in self.search.nuisances.floating:
-            if factor.applies_in(channel.name) and process in factor.processes:
+            if factor.applies_in(channel.name) and process in factor.processes and factor.bin is None:
                 names.add(factor.name)
         return names
+
+    def _mean_factors_of_bins(self, channel: Channel, log_slopes: dict[str, NDArray]) -> NDArray:
+        """Return what the free factors of the fit's single bins do to each process's total, and add to `log_slopes`."""
+        processes = self.search.processes
+        means = np.ones(len(processes))
+        if not self.fit:
+            return means
+        for process, yields in self.fit.yields_in_bins.get(channel.name, {}).items():
+            factors = []
+            for factor in self.search.nuisances.floating:
+                if factor.bin is not None and factor.applies_in(channel.name) and process in factor.processes:
+                    factors.append(factor)
+            scaled = np.array(yields)
+            for factor in factors:
+                scaled[factor.bin] *= self.values.get(factor.name, 1.0)
+            if not scaled.sum():
+                continue
+
+            row = processes.index(process)
+            means[row] = scaled.sum() / sum(yields)
+            for factor in factors:
+                if value := self.values.get(factor.name):
+                    log_slope = log_slopes.setdefault(factor.name, np.zeros(len(processes)))
+                    log_slope[row] += scaled[factor.bin] / value / scaled.sum()
+        return means
 
     def _add_slope(self, name: str, slope: NDArray) -> None:
         self.slopes[name] = self.slopes.get(name, 0.0) + slope
 
     def _factors(self, channel: Channel, rates: list[Rate]) -> list[_Factor]:
-        """Return all factors in a channel: the signal strength if it was fitted, these rates, and the free factors."""
+        """Return the factors in a channel besides the scales: these rates, and the free factors."""
         factors = []
-        if self.mu is not None:
-            for row in self.search.signals:
-                factors.append(_Factor(self.search.processes[row], POI))
         for rate in rates:
             for process in rate.processes:
                 factors.append(_Factor(process, rate.name, rate.down, rate.up))
         for floating in self.search.nuisances.floating:
-            if floating.applies_in(channel.name):
+            if floating.applies_in(channel.name) and floating.bin is None:
                 for process in floating.processes:
                     factors.append(_Factor(process, floating.name))
         return factors
@@ -174,4 +211,14 @@ class Forecast:
 
         log_slopes = np.zeros((len(names), len(processes)))
         np.add.at(log_slopes, (table.parameter, table.row), slopes / sizes)
-        return table.product_by_row(sizes), dict(zip(names, log_slopes, strict=True))
+        return table.by_row.product(sizes), dict(zip(names, log_slopes, strict=True))
+
+
+def _scales_and_slopes(search: Search, values: dict[str, float]) -> tuple[NDArray, dict[str, NDArray]]:
+    """Return each process's scale at some values of the parameters of interest, and its slope by each of them."""
+    scales = search.interest.factors_at(values, search.processes)
+    slopes = {}
+    for name, value in values.items():
+        stepped = search.interest.factors_at(values | {name: value + STEP}, search.processes)
+        slopes[name] = (stepped - scales) / STEP
+    return scales, slopes

@@ -4,23 +4,29 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from analysis.inference.models.edits import held_as_if_blind
 from analysis.inference.models.spec import Workspace, process_of
 from analysis.inference.results.propagation import Propagation
 from analysis.records.regions import FittedParameter, Prediction
 
 
-def before_and_after(workspace: Workspace, fitted: Sequence[str], mu: float | None) -> tuple[Propagation, Propagation]:
-    """Return what is known of the parameters before the fit, without a signal, and what is known after it.
+def before_and_after(workspace: Workspace, fitted: Sequence[str], blind: bool) -> tuple[Propagation, Propagation]:
+    """Return what is known of the parameters before the fit, and what is known after it.
+
+    Before it there is no signal, or if the workspace lists its parameters of interest, they are as predicted.
 
     Args:
         workspace: A pyhf workspace.
         fitted: The channels whose data are fitted; there may be none.
-        mu: Holds the signal strength, as 0 does for a background-only fit.
+        blind: Whether the fit holds the parameters of interest where they are before it.
     """
-    before = Propagation.before_fit(workspace).with_mu(0.0)
+    held, mu = held_as_if_blind(workspace)
+    before = Propagation.before_fit(workspace).with_mu(mu)
     if not fitted:
         return before, before
-    return before, before.after_fit(workspace, fitted, mu)
+    if blind:
+        return before, before.after_fit(held, fitted, mu)
+    return before, before.after_fit(workspace, fitted)
 
 
 def predictions(known: Propagation, workspace: Workspace) -> dict[str, Prediction]:
@@ -65,7 +71,7 @@ def with_fitted_background(workspace: Workspace, control: Sequence[str]) -> Work
         workspace: Has the collision data in the control regions.
         control: The channels of those regions.
     """
-    _, after = before_and_after(workspace, control, mu=0.0)
+    _, after = before_and_after(workspace, control, blind=True)
     predicted = predictions(after, workspace)
     observations = []
     for observation in workspace["observations"]:

@@ -10,16 +10,16 @@ from typing import Any, TypeVar
 import numpy as np
 
 from analysis import inference
-from analysis.inference.engine.profile import Profile
 from analysis.inference.engine.ranges import describe_bindings, is_about_a_range
-from analysis.inference.models.edits import matching
-from analysis.inference.models.reader import read_model
-from analysis.inference.models.spec import Workspace, read_spec
+from analysis.inference.models.edits import fit_of_backgrounds, matching
+from analysis.inference.models.spec import Workspace, predicted_values, read_spec
 from analysis.records import fit as records
 from analysis.records.yields import BinnedYields
 
 ASIMOV = "background-only Asimov data"
 AFTER_CONTROL_FIT = "the control regions' data, and elsewhere Asimov data of the background that they measure"
+PREDICTED = "Asimov data of the prediction"
+PREDICTED_AFTER_CONTROL_FIT = "the control regions' data, and elsewhere Asimov data of the prediction after their fit"
 Fitted = TypeVar("Fitted", bound=records.FitRecord)
 
 
@@ -54,9 +54,10 @@ class FitInput:
     def with_signal_if_blind(self) -> "FitInput":
         """Return this input, with mu = 1 injected if it has no observation.
 
-        Some results show nothing of the signal's uncertainties without a signal.
+        Some results show nothing of the signal's uncertainties without a signal. The blind data of an analysis with
+        `parameters` stand for their values already.
         """
-        if self.has_no_observation:
+        if self.has_no_observation and not predicted_values(self.workspace):
             return replace(self, injected=1.0)
         return self
 
@@ -124,7 +125,10 @@ class FitInput:
 
     def _description_of_data(self) -> str:
         if self.injected is not None:
-            return f"Asimov data with mu = {self.injected:g}"
+            name = next(iter(predicted_values(self.workspace)), "mu")
+            return f"Asimov data with {name} = {self.injected:g}"
+        if self.blind and predicted_values(self.workspace):
+            return PREDICTED_AFTER_CONTROL_FIT if self._is_after_control_fit else PREDICTED
         if self._is_after_control_fit:
             return AFTER_CONTROL_FIT
         return ASIMOV if self.blind else "observed"
@@ -150,9 +154,7 @@ class FitInput:
         """Return warnings of the bounds that the fit to the control regions meets, since they shape injected data."""
         if self.injected is None or not self._is_after_control_fit:
             return []
-        model = read_model(self.workspace, needs_background=True)
-        background_only = Profile(model, model.data).at(0.0)
-        return describe_bindings(background_only.bindings)
+        return describe_bindings(fit_of_backgrounds(self.workspace).bindings)
 
 
 def compute_limit(fitted: FitInput, confidence_level: float, backend: str, **toys: Any) -> records.LimitRecord:

@@ -15,7 +15,7 @@ UNDETERMINED = 1.0  # the error of a normalisation that the data say next to not
 class AllowedFit(NamedTuple):
     """The fit to those `channels` whose data blinding allows to be fitted.
 
-    `before` has no signal. If no channel could be fitted, `after` is the same, and there are no `parameters`.
+    In a search, `before` has no signal. If no channel could be fitted, `after` is the same, without `parameters`.
     """
 
     channels: list[str]
@@ -39,8 +39,7 @@ def allowed_fit(workspace: Workspace, histograms: BinnedYields) -> AllowedFit:
         if channel.kind in allowed_kinds and channel.data is not None:
             fitted.append(name)
 
-    mu = 0.0 if histograms.blind else None
-    before, after = before_and_after(workspace, fitted, mu)
+    before, after = before_and_after(workspace, fitted, histograms.blind)
     parameters = []
     if fitted:
         parameters = [parameter for parameter in fitted_parameters(after) if parameter.error > 0]

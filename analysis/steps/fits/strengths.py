@@ -21,7 +21,8 @@ def fit_strengths(fitted: FitInput, names: Sequence[str]) -> StrengthsRecord:
         fitted: A workspace with these parameters. What it injects, it injects into all; while blind that is 1.
         names: The strengths, the workspace's parameter of interest first.
     """
-    fitted = fitted.with_signal_if_blind()
+    if fitted.has_no_observation:
+        fitted = replace(fitted, injected=1.0)
     workspace = _edited_workspace(fitted, names)
     free = [name for name in names if name not in fitted.fixed]
 
@@ -48,7 +49,12 @@ def fit_strengths(fitted: FitInput, names: Sequence[str]) -> StrengthsRecord:
             warnings.append(f"The interval of {strength.name} ends at a boundary, where its coverage is not exact.")
 
     correlation = _correlation(workspace, free)
-    return fitted.record(StrengthsRecord, strengths=strengths, correlation=correlation, pairs=pairs, warnings=warnings)
+    record = fitted.record(
+        StrengthsRecord, strengths=strengths, correlation=correlation, pairs=pairs, warnings=warnings
+    )
+    if fitted.injected is not None:
+        return replace(record, data=f"Asimov data with mu = {fitted.injected:g}")
+    return record
 
 
 def _edited_workspace(fitted: FitInput, names: Sequence[str]) -> Workspace:

@@ -1,15 +1,15 @@
 """The yields of all regions with their errors, before and after the fit that blinding allows."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from analysis.config import Analysis
 from analysis.config.regions import INCLUSIVE
-from analysis.inference.models.spec import Workspace
-from analysis.inference.results.propagation import Propagation
+from analysis.inference.models.spec import ONE_BIN, Workspace, predicted_values, process_of
+from analysis.inference.results.propagation import Propagation, predicted_mu
 from analysis.records.bins import FittedBins
 from analysis.records.distributions import Distribution, Predicted
 from analysis.records.totals import Estimate, FittedValues, RegionTotals, Totals, YieldSummary
@@ -33,6 +33,7 @@ class _Prediction:
     backgrounds: list[str]
     measurement: bool
     mu: float | None = None
+    parameters: dict[str, float] = field(default_factory=dict)
 
     @property
     def processes(self) -> list[str]:
@@ -45,7 +46,7 @@ class _Prediction:
         for process in self.processes:
             values, _ = self.propagation.total([process], groups)
             yields[process] = values.tolist()
-        predicted = Predicted(yields, [], self.mu, self.measurement)
+        predicted = Predicted(yields, [], self.mu, self.measurement, self.parameters)
         in_total = self.processes if predicted.includes_signal else self.backgrounds
         _, error = self.propagation.total(in_total, groups)
         return replace(predicted, error=error.tolist())
@@ -150,11 +151,13 @@ def summarise_yields(
     signals = [name for name, process in config.processes.items() if process.signal]
     backgrounds = [name for name in config.processes if name not in signals]
     allowed = allowed_fit(workspace, histograms)
-    before = _Prediction(allowed.before.with_mu(1.0), signals, backgrounds, config.plots.measurement)
+    before = _Prediction(
+        allowed.before.with_mu(predicted_mu(workspace)), signals, backgrounds, config.plots.measurement
+    )
     after = None
     fitted_values = None
     if allowed.channels:
-        after, fitted_values = _after_fit(before, allowed, histograms.blind)
+        after, fitted_values = _after_fit(before, allowed, workspace, histograms)
 
     comparison = _Comparison(histograms, before, after)
     places = comparison.places
@@ -197,15 +200,20 @@ def summarise_yields(
     )
 
 
-def _after_fit(before: _Prediction, fit: AllowedFit, blind: bool) -> tuple[_Prediction, FittedValues]:
+def _after_fit(
+    before: _Prediction, fit: AllowedFit, workspace: Workspace, histograms: BinnedYields
+) -> tuple[_Prediction, FittedValues]:
     """Return the prediction and the parameters after a fit. After a background-only fit, the signal is as predicted."""
     model = fit.after.model
-    if blind:
-        propagation = fit.after.with_mu(1.0)
+    parameters = {}
+    if histograms.blind:
+        propagation = fit.after.with_mu(predicted_mu(workspace))
         mu = None
     else:
         propagation = fit.after
         mu = float(propagation.values[model.poi])
+        for name in predicted_values(workspace):
+            parameters[name] = float(propagation.values[model.index_of(name)])
     fitted_values = FittedValues(
         channels=fit.channels,
         mu=mu,
@@ -213,8 +221,23 @@ def _after_fit(before: _Prediction, fit: AllowedFit, blind: bool) -> tuple[_Pred
         values=propagation.values.tolist(),
         covariance=propagation.covariance.tolist(),
         free=[parameter.name for parameter in fit.parameters if parameter.free],
+        parameters=parameters,
+        yields_in_bins=_yields_with_factors_of_bins(workspace, histograms),
     )
-    return replace(before, propagation=propagation, mu=mu), fitted_values
+    return replace(before, propagation=propagation, mu=mu, parameters=parameters), fitted_values
+
+
+def _yields_with_factors_of_bins(workspace: Workspace, histograms: BinnedYields) -> dict[str, dict[str, list[float]]]:
+    """Return, by channel and process, the yields of those processes that have a sample for each bin."""
+    yields: dict[str, dict[str, list[float]]] = {}
+    for channel in workspace["channels"]:
+        name = channel["name"]
+        for sample in channel["samples"]:
+            if ONE_BIN in sample["name"]:
+                process = process_of(sample["name"])
+                row = histograms.processes.index(process)
+                yields.setdefault(name, {})[process] = histograms.channels[name].yields[row]
+    return yields
 
 
 def _sum_of(predicted: Predicted, processes: Sequence[str]) -> NDArray:

@@ -68,7 +68,8 @@ def visible_in_signal_regions(
     if not searched:
         return {}
     blind_above = search.config.fit.blind_above
-    visible = visible_bins(list(searched.values()), search.is_signal, blind_above, search.strengths, share)
+    channels = list(searched.values())
+    visible = visible_bins(channels, search.is_signal, blind_above, search.protected, share, search.predicted)
     return dict(zip(searched, visible, strict=True))
 
 
@@ -78,6 +79,7 @@ def visible_bins(
     blind_above: float | None = None,
     strengths: Sequence[Sequence[int]] = (),
     share: float = VISIBLE_SENSITIVITY,
+    scales: NDArray | None = None,
 ) -> list[NDArray[np.bool_]]:
     """Hide bins from the highest |S| / B down, until the visible ones hold at most a share of the sum of S^2 / B.
 
@@ -87,16 +89,18 @@ def visible_bins(
         channels: Bins that share no event, such as the channels of a fit.
         is_signal: Which processes are signals.
         blind_above: If given, bins with this |S| / sqrt(B) or more are hidden as well.
-        strengths: The processes of each signal strength.
+        strengths: The groups of processes that a parameter of interest scales alike. They may be backgrounds.
         share: What the visible bins may hold.
+        scales: The factor on each process at the parameters' values, of which those of the backgrounds count.
 
     Returns:
         For each channel, which of its bins are visible.
     """
     yields = np.hstack([channel.yields for channel in channels])
     variances = np.hstack([channel.variances for channel in channels])
-    background = yields[~is_signal].sum(axis=0)
-    variance = variances[~is_signal].sum(axis=0)
+    factors = 1.0 if scales is None else scales[~is_signal, None]
+    background = (factors * yields[~is_signal]).sum(axis=0)
+    variance = (factors**2 * variances[~is_signal]).sum(axis=0)
 
     signals = []
     for under_hypothesis in [yields, *_rival_yields(channels)]:

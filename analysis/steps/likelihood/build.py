@@ -10,6 +10,7 @@ from analysis.records.bins import FittedBins
 from analysis.records.regions import described
 from analysis.records.yields import BinnedYields, ChannelYields
 from analysis.steps.fits.control_fit import with_fitted_background
+from analysis.steps.likelihood.abcd import search_with_estimates
 from analysis.steps.likelihood.blinded_estimates import estimates_of_blinded_collisions
 from analysis.steps.likelihood.blinding import shown_in_regions
 from analysis.steps.likelihood.guarding import fill
@@ -28,12 +29,14 @@ class BuiltHistograms(NamedTuple):
         workspace: The likelihood of the fit.
         all_regions: `workspace` with the validation regions too, and with data in the control regions.
         strengths: `workspace` with a parameter for each of the analysis's strengths, if it has several.
+        search: If the analysis has `parameters`, the likelihood for a limit on `mu`.
     """
 
     histograms: BinnedYields
     workspace: Workspace
     all_regions: Workspace
     strengths: Workspace | None
+    search: Workspace | None
 
 
 def build_histograms(config: Analysis, fitted: FittedBins, events: ScoredDatasets, unblind: bool) -> BuiltHistograms:
@@ -46,32 +49,16 @@ def build_histograms(config: Analysis, fitted: FittedBins, events: ScoredDataset
         unblind: Whether the data go into the workspace, and are shown in all bins.
     """
     bins = fitted.by_channel()
-    search = Search(config, list(bins))
+    search = search_with_estimates(config, list(bins), events)
     histograms = fill(search, bins, events.stream())
     require_background(search, histograms)
     filled = with_bins(histograms, bins)
     filled_in_fit = search.fitted(filled)
-    built = search.workspace(filled, unblind)
-
-    # A blind analysis still has the data of its control regions.
     hides_data = search.has_data and not unblind
-    control = []
-    if hides_data:
-        control = [channel for channel in bins if search.region(channel).control]
-    with_control_data = built.workspace
-    if control:
-        with_control_data = search.workspace_of(filled_in_fit, observed=control).workspace
-
-    workspace = built.workspace
-    from_control_fit = bool(control) and config.fit.expected_from == "control_fit"
-    if from_control_fit:
-        control_names = [channel.name for channel in control]
-        workspace = with_fitted_background(with_control_data, control_names)
-
-    strengths = None
-    if config.strengths:
-        separate = search.workspace_of(filled_in_fit, observed=(), separately=True).workspace
-        strengths = separate | {"observations": workspace["observations"]}
+    measures = bool(config.parameters)
+    main = _workspaces(search, filled_in_fit, unblind, measures)
+    for_limits = _workspaces(search, filled_in_fit, unblind, measured=False).fitted if measures else None
+    strengths = _workspaces(search, filled_in_fit, unblind, measured=True).fitted if config.strengths else None
 
     yields = BinnedYields(
         method=fitted.method,
@@ -81,14 +68,39 @@ def build_histograms(config: Analysis, fitted: FittedBins, events: ScoredDataset
         classes=fitted.classes,
         processes=search.processes,
         blind=not unblind,
-        from_control_fit=from_control_fit,
-        pruned=built.pruned,
+        from_control_fit=main.from_control_fit,
+        pruned=main.pruned,
+        scales=search.predicted.tolist(),
         components=search.components(histograms),
         warnings=_warnings(search, histograms, events, hides_data),
         channels=_channel_yields(search, histograms, bins, unblind),
     )
-    all_regions = _with_validation(search, filled, with_control_data)
-    return BuiltHistograms(yields, workspace, all_regions, strengths)
+    all_regions = _with_validation(search, filled, main.with_control_data, measures)
+    return BuiltHistograms(yields, main.fitted, all_regions, strengths, for_limits)
+
+
+class _Workspaces(NamedTuple):
+    """One model as it is `fitted`, and with all the data that may be shown."""
+
+    fitted: Workspace
+    with_control_data: Workspace
+    from_control_fit: bool
+    pruned: dict[str, dict[str, list[str]]]
+
+
+def _workspaces(search: Search, filled: Mapping[Channel, Filled], unblind: bool, measured: bool) -> _Workspaces:
+    """Return the model of the fitted channels. `measured` means what it does for `Search.workspace_of`."""
+    built = search.workspace_of(filled, filled if unblind else (), measured)
+    control = [channel for channel in filled if search.region(channel).control]
+    if unblind or not (control and search.has_data):
+        return _Workspaces(built.workspace, built.workspace, False, built.pruned)
+
+    # A blind analysis still has the data of its control regions.
+    with_control_data = search.workspace_of(filled, control, measured).workspace
+    if search.config.fit.expected_from != "control_fit":
+        return _Workspaces(built.workspace, with_control_data, False, built.pruned)
+    fitted = with_fitted_background(with_control_data, [channel.name for channel in control])
+    return _Workspaces(fitted, with_control_data, True, built.pruned)
 
 
 def _warnings(
@@ -129,7 +141,9 @@ def _channel_yields(
     return records
 
 
-def _with_validation(search: Search, filled: Mapping[Channel, Filled], workspace: Workspace) -> Workspace:
+def _with_validation(
+    search: Search, filled: Mapping[Channel, Filled], workspace: Workspace, measured: bool
+) -> Workspace:
     """Return the workspace with the validation regions added. They get Asimov data, which nothing fits.
 
     The channels of the fit stay exactly as they are.
@@ -138,7 +152,7 @@ def _with_validation(search: Search, filled: Mapping[Channel, Filled], workspace
     if not validation_names:
         return workspace
 
-    whole = search.workspace_of(filled, observed=()).workspace
+    whole = search.workspace_of(filled, observed=(), measured=measured).workspace
     merged = dict(workspace)
     for section in ("channels", "observations"):
         validation = [entry for entry in whole[section] if entry["name"] in validation_names]

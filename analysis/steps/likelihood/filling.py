@@ -54,10 +54,9 @@ def _empty_histograms(search: Search, binning: Binning) -> dict[Channel, Histogr
 
 
 def _take_ready_histograms(search: Search, histograms: Mapping[Channel, Histograms]) -> None:
-    """Put in the histograms that the configuration gives for some processes, in place of their events."""
+    """Put in the histograms that are given for some processes, in place of their events."""
     for channel, sums in histograms.items():
-        ready_histograms = search.region(channel).histograms_in(channel.era)
-        for process, ready in ready_histograms.items():
+        for process, ready in search.ready_histograms(channel).items():
             sums.take_ready(search.processes.index(process), ready)
 
 

@@ -12,12 +12,16 @@ from analysis.binning.bins import Bins
 from analysis.binning.fixed_bins import FixedBins
 from analysis.binning.merging import MIN_EFFECTIVE_EVENTS, BinSums, effective_events, is_starved
 from analysis.config import Analysis
+from analysis.config.histograms import ReadyHistogram
 from analysis.config.inputs import has_data
 from analysis.config.regions import INCLUSIVE, Region, region_of
 from analysis.errors import AnalysisError, suggestion
 from analysis.inference import BuiltWorkspace, ChannelTemplates, build_workspace
+from analysis.inference.engine.formulas import parse_formula
+from analysis.inference.models.interest import Interest
 from analysis.inference.models.templates import Floating, Rate
 from analysis.steps.likelihood.histograms import Array, Histograms
+from analysis.steps.likelihood.interest import declared_scaling, measured_scaling
 from analysis.steps.scoring.batches import Channel
 from analysis.systematics import named_channels
 from analysis.systematics.components import Components
@@ -25,6 +29,8 @@ from analysis.systematics.parameters import Nuisances
 from analysis.systematics.subtraction import subtractions_in
 
 AnyBins = Bins | FixedBins
+Estimates = Mapping[Channel, Mapping[str, ReadyHistogram]]
+"""In each channel, the histograms of the backgrounds that the ABCD method gives."""
 Value = TypeVar("Value")
 Parameter = TypeVar("Parameter", Rate, Floating)
 
@@ -50,29 +56,40 @@ class Search:
 
     Attributes:
         processes: The names of the processes, in the order of the rows of all histograms.
-        is_signal: Whether each of them is a signal.
+        interest: The parameters of interest, which are `mu` alone unless the analysis has `parameters`.
+        predicted: The scale of each process where those parameters have their values.
+        is_signal: Whether each process is a signal. A background that vanishes at those values counts as one.
         signals: The rows of the signals.
-        strengths: For each signal strength, the rows of the processes that it scales.
+        strengths: The rows of the signals, in groups that have the same factor.
+        protected: The groups of rows that blinding hides: the `strengths`, and the backgrounds that a parameter of
+            interest scales.
         unedited_nuisances: The nuisance parameters before the section `nuisances` edits them. The bins are chosen
             for these.
     """
 
-    def __init__(self, config: Analysis, channels: Sequence[Channel]) -> None:
+    def __init__(self, config: Analysis, channels: Sequence[Channel], estimates: Estimates | None = None) -> None:
+        self._estimates = estimates or {}
         self.config = config
         self.channels = channels
         self.processes = list(config.processes)
-        self.is_signal = np.array([process.signal for process in config.processes.values()])
+        named_signals = [name for name, process in config.processes.items() if process.signal]
+        self.interest = Interest.of(named_signals, *declared_scaling(config), as_search=False)
+        self.predicted = self.interest.factors_at(self.interest.values, self.processes)
+        self.is_signal = np.isin(self.processes, named_signals) | (self.predicted == 0)
         self.signals: list[int] = np.flatnonzero(self.is_signal).tolist()
-        self.strengths = self._rows_of_named_strengths() or [self.signals]
+        self.strengths = self._rows_scaled_alike(self.is_signal) or [self.signals]
+        self.protected = self.strengths + self._rows_scaled_alike(~self.is_signal)
         self._check_channels()
         self.unedited_nuisances = Nuisances(config, channels, edits={})
 
-    def _rows_of_named_strengths(self) -> list[list[int]]:
-        strengths = []
-        for processes in self.config.strengths.values():
-            rows = {self.processes.index(process) for process in processes}
-            strengths.append(sorted(rows))
-        return strengths
+    def _rows_scaled_alike(self, among: NDArray[np.bool_]) -> list[list[int]]:
+        """Return for each formula of the measured parameters the rows that it scales, of those in the mask."""
+        rows_by_formula: dict[str, list[int]] = {}
+        for process, formula in measured_scaling(self.config).scales.items():
+            row = self.processes.index(process)
+            if among[row] and parse_formula(formula).parameters:
+                rows_by_formula.setdefault(formula, []).append(row)
+        return [sorted(rows) for rows in rows_by_formula.values()]
 
     def _check_channels(self) -> None:
         """Refuse a configuration that names other categories than the selection has filled, or fits none of them."""
@@ -112,6 +129,10 @@ class Search:
         """Return the role of a channel in the fit."""
         return region_of(self.config.regions, channel.category)
 
+    def ready_histograms(self, channel: Channel) -> dict[str, ReadyHistogram]:
+        """Return by process the histograms that take the place of its events in a channel."""
+        return {**self.region(channel).histograms_in(channel.era), **self._estimates.get(channel, {})}
+
     def fitted(self, by_channel: Mapping[Channel, Value]) -> dict[Channel, Value]:
         """Return the entries of those channels that are fitted, which are all but the validation regions."""
         entries = {}
@@ -137,12 +158,12 @@ class Search:
         return has_data(self.config.all_datasets)
 
     def signal(self, histograms: Histograms) -> tuple[Array, Array]:
-        """Return the total signal of each bin, and its variance."""
-        return _total(histograms, self.is_signal)
+        """Return the total signal of each bin before any scale, and its variance."""
+        return _total(histograms, self.is_signal, np.ones(len(self.processes)))
 
     def background(self, histograms: Histograms) -> tuple[Array, Array]:
-        """Return the total background of each bin, and its variance."""
-        return _total(histograms, ~self.is_signal)
+        """Return the total background of each bin at the parameters' values, and its variance."""
+        return _total(histograms, ~self.is_signal, self.predicted)
 
     def bin_sums(self, filled: Filled) -> BinSums:
         """Return the sums of one channel that the guard looks at."""
@@ -166,24 +187,22 @@ class Search:
         )
 
     def workspace(self, filled: Mapping[Channel, Filled], unblind: bool = False) -> BuiltWorkspace:
-        """Return the workspace of the fit, with the collision data or else with background-only Asimov data."""
+        """Return the workspace for a limit on `mu`, with collision data or else with background-only Asimov data."""
         observed = filled if unblind else ()
         return self.workspace_of(self.fitted(filled), observed)
 
     def workspace_of(
-        self, filled: Mapping[Channel, Filled], observed: Collection[Channel], separately: bool = False
+        self, filled: Mapping[Channel, Filled], observed: Collection[Channel], measured: bool = False
     ) -> BuiltWorkspace:
         """Return the workspace of any channels.
 
         Args:
             filled: The bins and sums of those channels.
-            observed: The channels that get their collision data. The others get background-only Asimov data.
-            separately: Whether each of the analysis's `strengths` gets a parameter of its own.
+            observed: The channels that get their collision data. The others get Asimov data.
+            measured: Whether it is to measure the analysis's `parameters` or `strengths`, so that Asimov data stand
+                for their values. Otherwise it is for a limit on `mu`, and they have no signal.
         """
-        strength_of_process: dict[str, str] = {}
-        for strength, processes in self.config.strengths.items():
-            strength_of_process |= dict.fromkeys(processes, strength)
-
+        scaling = measured_scaling(self.config) if measured else declared_scaling(self.config)
         histograms = {channel: filled[channel].histograms for channel in filled}
         components = self.components(histograms)
         templates = []
@@ -200,7 +219,9 @@ class Search:
             mc_statistics=self.config.fit.mc_statistics,
             smooth_shapes=self.config.fit.smooth_shapes,
             prune=self.config.fit.prune,
-            strengths=strength_of_process if separately else None,
+            parameters=scaling.parameters,
+            scales=scaling.scales,
+            as_search=not measured,
         )
 
     def templates(self, channel: Channel, filled: Filled, unblind: bool, components: Components) -> ChannelTemplates:
@@ -224,10 +245,11 @@ def require_background_events(config: Analysis, channel: Channel, count: int) ->
         )
 
 
-def _total(histograms: Histograms, is_counted: NDArray[np.bool_]) -> tuple[Array, Array]:
-    """Return the yield of some processes together in each bin, and its variance."""
-    total = histograms.yields[is_counted].sum(axis=0)
-    variance = histograms.variances[is_counted].sum(axis=0)
+def _total(histograms: Histograms, is_counted: NDArray[np.bool_], scales: Array) -> tuple[Array, Array]:
+    """Return the yield of some scaled processes together in each bin, and its variance."""
+    factors = scales[is_counted, None]
+    total = (factors * histograms.yields[is_counted]).sum(axis=0)
+    variance = (factors**2 * histograms.variances[is_counted]).sum(axis=0)
     return total, variance
 
 

@@ -7,9 +7,10 @@ from analysis.inference import quick_expected_limits
 from analysis.records.scan import BiasRecord, ExpectedLimit, ScanRecord, SplitRecord
 from analysis.steps.bins.cluster import guarded_bins
 from analysis.steps.bins.regions import Estimators
+from analysis.steps.likelihood.abcd import search_with_estimates
 from analysis.steps.likelihood.filling import fill_each
 from analysis.steps.likelihood.guarding import signal_columns
-from analysis.steps.likelihood.search import Filled, Search
+from analysis.steps.likelihood.search import Filled
 from analysis.steps.scan.comparison import Choice, summarise_scan
 from analysis.steps.scan.leading_shapes import leading_shapes, with_shapes
 from analysis.steps.scan.splits import judge_bias, split_limits
@@ -17,22 +18,23 @@ from analysis.steps.scoring.datasets import ScoredDatasets, ScoreSample
 
 
 def limits_of_split(
-    config: Analysis, sample: ScoreSample, estimators: Estimators, ks: Sequence[int], split: int
+    config: Analysis, sample: ScoreSample, events: ScoredDatasets, estimators: Estimators, ks: Sequence[int], split: int
 ) -> dict[int, SplitRecord]:
     """Fit the bins on each half of the sample, and return the limits from both halves for each k.
 
     Args:
         config: The keys that define the likelihood.
         sample: The events to split.
+        events: All events, which are read only for a background by the ABCD method.
         estimators: The methods for `make_binning`.
         ks: The numbers of bins asked for.
         split: Which of the random splits.
     """
-    search = Search(config, list(sample.batches))
+    search = search_with_estimates(config, list(sample.batches), events)
     signal_scores = signal_columns(sample.batches, search.is_signal)
     shapes = leading_shapes(search, sample.batches, signal_scores, config.scan.max_templates)
-    events = sample.batches if shapes is None else with_shapes(sample.batches, shapes)
-    limits_by_k = split_limits(search, events, estimators, ks, split, signal_scores)
+    batches = sample.batches if shapes is None else with_shapes(sample.batches, shapes)
+    limits_by_k = split_limits(search, batches, estimators, ks, split, signal_scores)
     return {k: SplitRecord(**vars(limits), shapes=shapes) for k, limits in limits_by_k.items()}
 
 
@@ -48,7 +50,7 @@ def limits_of_all_events(
         estimators: The methods for `make_binning`.
         ks: The numbers of bins asked for.
     """
-    search = Search(config, list(sample.batches))
+    search = search_with_estimates(config, list(sample.batches), simulation)
     bins_by_k = guarded_bins(search, sample, simulation, estimators, ks)
     sums_by_k = fill_each(search, list(bins_by_k.values()), simulation.stream)
     limits = {}

@@ -88,12 +88,14 @@ class ScoredDatasets:
     """The scored events of several datasets.
 
     Under one of several hypotheses, `view` gives its scores, and `rivals` the signal datasets of each other one.
+    `abcd_categories` are channels in every era, even without simulated events.
     """
 
     processes: list[str]
     datasets: Mapping[str, ScoredDataset]
     view: ScoreView | None = None
     rivals: Mapping[str, Mapping[str, ScoredDataset]] = field(default_factory=dict)
+    abcd_categories: Sequence[str] = ()
 
     @property
     def classes(self) -> list[str]:
@@ -105,12 +107,13 @@ class ScoredDatasets:
 
     @functools.cached_property
     def channels(self) -> list[Channel]:
-        """The channels with simulated events, in the order of the eras."""
+        """The channels with a prediction, in the order of the eras."""
         eras = [dataset.era for dataset in self.datasets.values()]
         channels = set()
         for dataset in self.datasets.values():
             for category, _, _ in dataset.counts or ():
                 channels.add(Channel(dataset.era, category))
+            channels.update(Channel(dataset.era, category) for category in self.abcd_categories)
         return sorted(channels, key=lambda channel: (eras.index(channel.era), channel.category))
 
     def labels(self, dataset: ScoredDataset) -> Labels:

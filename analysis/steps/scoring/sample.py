@@ -100,12 +100,13 @@ def _thinned(varied: Varied, kept_nominal: _Kept, kept_moved: _Kept) -> Varied:
 
 
 def _require_background(config: Analysis, events: ScoredDatasets) -> None:
-    """Refuse a channel with too few simulated background events, unless its region has ready histograms."""
+    """Refuse a channel with too few simulated background events, unless it has a background of another kind."""
     background: Counter[Channel] = Counter()
     for dataset in events.datasets.values():
         for category, process, count in dataset.counts or ():
             is_signal = config.processes[process].signal
             background[Channel(dataset.era, category)] += 0 if is_signal else count  # a channel of signal alone has 0
     for channel, count in background.items():
-        if not region_of(config.regions, channel.category).histograms:
+        has_ready_histograms = region_of(config.regions, channel.category).histograms
+        if not has_ready_histograms and channel.category not in config.abcd_channels:
             require_background_events(config, channel, count)
