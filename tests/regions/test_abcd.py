@@ -103,8 +103,8 @@ def test_a_transfer_factor_carries_each_bin_of_the_control_region(law):
     measured = np.subtract(COUNTS["b"], TOP["b"])
     expected = measured * simulated["a"] / simulated["b"]
     assert law.result("FitRegions")["channels"]["a"]["after"]["samples"]["QCD"] == pytest.approx(expected, rel=1e-3)
-    (in_a,) = (region for region in law.result("CompareDistributions")["regions"] if region["name"] == "a")
-    assert in_a["variables"][0]["after"]["yields"]["QCD"] == pytest.approx([expected.sum()], rel=1e-3)
+    (in_b,) = (region for region in law.result("CompareDistributions")["regions"] if region["name"] == "b")
+    assert in_b["variables"][0]["after"]["yields"]["QCD"] == pytest.approx([measured.sum()], rel=1e-3)
 
 
 @pytest.mark.parametrize(
