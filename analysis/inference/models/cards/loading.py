@@ -168,7 +168,7 @@ class _Loader:
         """Return an entry of a shape line with its histograms, or None if it is a `shape?` that has none."""
         line = uncertainty.line
         may_be_log_normal = uncertainty.kind.endswith("?")
-        sides = []
+        sides: list[NDArray] = []
         for side in reversed(SIDES):  # Up comes first, as Combine decides by that one whether a `shape?` is a shape
             place = self.finder.place(column.channel, column.process, entry.histograms + side)
             bins = self.files.find(place) if place else None

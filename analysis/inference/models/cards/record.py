@@ -115,7 +115,8 @@ class Gaussian(NamedTuple):
     up: float
 
 
-class Poisson(NamedTuple):
+@dataclass(frozen=True)
+class Poisson:
     """The constraint that `count` events were seen where the parameter times `events` are expected.
 
     A gmN line has events = 1. A gmM line with the relative error x has events = 1 / x^2 and count = events - 1.
