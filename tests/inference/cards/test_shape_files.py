@@ -83,8 +83,9 @@ def test_histograms_that_root_wrote_are_those_that_uproot_reads(shared_data):
         with uproot.open(path) as file:
             for name in file.keys(filter_classname="TH1*", cycle=False)[:5]:
                 values, variances = ours.get(name, with_variances=True)
-                assert values.tolist() == file[name].values().tolist()
-                assert np.nan_to_num(variances).tolist() == file[name].variances().tolist()  # uproot hides a NaN
+                theirs = file[next(key for key in file if key.startswith(f"{name};"))]  # the cycle listed first
+                assert values.tolist() == theirs.values().tolist()
+                assert np.nan_to_num(variances).tolist() == theirs.variances().tolist()  # uproot hides a NaN
 
 
 @pytest.mark.parametrize(
