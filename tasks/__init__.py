@@ -28,6 +28,7 @@ from tasks.limits import (
     GoodnessOfFit,
     ThrowToys,
 )
+from tasks.measure import MeasureParameters
 from tasks.report import Report
 from tasks.scan import BiasTestSplit, KScan
 from tasks.scoring import ScoreEvents, VaryEvents

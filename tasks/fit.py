@@ -20,6 +20,7 @@ from tasks.core.fit_options import (
     parse_list,
     parse_number,
     parse_pairs,
+    parse_values,
     without_range_warnings,
     workspace_file,
 )
@@ -42,7 +43,8 @@ class FitTask(BinnedTask):
     workspace = luigi.Parameter(default="", description="a pyhf workspace or a datacard to fit instead of ours")
     mass = MASS
     keyword_value = KEYWORD_VALUE
-    inject = luigi.Parameter(default="", description="fit Asimov data with this signal strength instead of the data")
+    inject = luigi.Parameter(default="", description="fit Asimov data instead, with this mu or such as c=1,d=0")
+    poi = luigi.Parameter(default="", description="the parameter that the result is about; default: the first")
     fix = luigi.Parameter(default="", description="parameters to hold, such as mu=0,jes=1")
     mask = luigi.Parameter(default="", description="channels to leave out, separated by commas")
     unblind = UNBLIND
@@ -66,14 +68,15 @@ class FitTask(BinnedTask):
         return {}
 
     def edits(self) -> dict[str, Any]:
-        """Return --inject, --fix and --mask as the fields of a `FitInput`."""
-        injected = None
-        if self.inject != "":
-            injected = parse_number(self.inject, "--inject")
-        fixed = {}
-        for name, value in parse_pairs(self.fix, "--fix", "mu=0,jes=1"):
-            fixed[name] = parse_number(value, "--fix")
-        return {"injected": injected, "fixed": fixed, "masked": parse_list(self.mask)}
+        """Return --inject, --fix, --mask and --poi as the fields of a `FitInput`."""
+        edits: dict[str, Any] = {"fixed": parse_values(self.fix, "--fix"), "masked": parse_list(self.mask)}
+        if "=" in str(self.inject):
+            edits["injected_values"] = parse_values(self.inject, "--inject")
+        elif self.inject != "":
+            edits["injected"] = parse_number(self.inject, "--inject")
+        if self.poi:
+            edits["poi"] = self.poi
+        return edits
 
     def options(self) -> dict[str, Any]:
         if self.unblind and not self.workspace:
@@ -89,9 +92,15 @@ class FitTask(BinnedTask):
         if self.workspace:
             return {"workspace": self._foreign_workspace}
         building = self.requires()
-        built = building.output()
-        workspace = building.search_workspace() if self.fits_mu else built["workspace"]
-        return {"histograms": built["histograms"], "workspace": workspace}
+        return {"histograms": building.output()["histograms"], "workspace": self.own_workspace(building)}
+
+    def own_workspace(self, building: BuildHistograms) -> Output:
+        """Return that workspace of the analysis which has the parameter that this task is about."""
+        if self.poi in self.analysis.parameters or self.poi in self.analysis.strengths:
+            return building.parameters_workspace()
+        if self.fits_mu or self.poi == "mu":
+            return building.search_workspace()
+        return building.output()["workspace"]
 
     @cached_property
     def _foreign_workspace(self) -> Input:
@@ -150,7 +159,7 @@ class FitSignalStrength(FitTask):
 
     def table(self, result: Any) -> Table:
         row = [result.mu, result.low, result.high]
-        return Table("Signal strength", ["mu", "68% from", "to"], [row])
+        return Table("Signal strength", [result.poi, "68% from", "to"], [row])
 
 
 class ComputeImpacts(FitTask):
@@ -164,7 +173,9 @@ class ComputeImpacts(FitTask):
         rows = []
         for impact in result.parameters[:20]:
             rows.append([impact.name, impact.value, impact.error, impact.postfit_up, impact.postfit_down])
-        return Table("Largest impacts", ["parameter", "value", "error", "impact up", "impact down"], rows)
+        return Table(
+            f"Largest impacts on {result.poi}", ["parameter", "value", "error", "impact up", "impact down"], rows
+        )
 
 
 class ComputePostfit(FitTask):
@@ -226,13 +237,13 @@ class ComputeBreakdown(FitTask):
     def table(self, result: Any) -> Table:
         parts = [result.total, result.data_statistics, result.systematics, result.mc_statistics, *result.groups]
         rows = [[part.name, part.down, part.up] for part in parts]
-        return Table(f"Error of mu = {result.mu:.4g}", ["source", "down", "up"], rows)
+        return Table(f"Error of {result.poi} = {result.mu:.4g}", ["source", "down", "up"], rows)
 
 
 class ScanLikelihood(FitTask):
     """The profile likelihood and the 68% interval of any parameter, or of two together."""
 
-    parameters = luigi.Parameter(default="mu", description="one name, or two separated by a comma; default: mu")
+    parameters = luigi.Parameter(default="", description="one name, or two separated by a comma; default: the --poi")
 
     step = Step("analysis.steps.fits.diagnostics:scan_likelihood")
     file_name = "likelihood_scan.json"
@@ -240,7 +251,7 @@ class ScanLikelihood(FitTask):
 
     def arguments(self) -> dict[str, Any]:
         names = parse_list(self.parameters)
-        if len(names) not in (1, 2):
+        if len(names) > 2:
             raise AnalysisError(f"--parameters {self.parameters}: give one name, or two separated by a comma")
         return {"names": names}
 

@@ -160,7 +160,7 @@ class ComputeLimit(ToyFitTask):
     def table(self, result: Any) -> Table:
         limits = [result.observed, *result.expected]
         errors = [result.observed_error, *result.expected_errors]
-        title = f"{100 * result.confidence_level:g}% CL upper limit on mu"
+        title = f"{100 * result.confidence_level:g}% CL upper limit on {result.poi}"
         return Table(title, ["observed", *BANDS], _with_errors(result, limits, errors))
 
 
@@ -180,7 +180,7 @@ class ComputeInterval(ToyFitTask):
     def table(self, result: Any) -> Table:
         ends = [result.low, result.high]
         errors = [result.low_error, result.high_error]
-        title = f"{100 * result.confidence_level:g}% CL interval around mu = {result.mu:.4g}"
+        title = f"{100 * result.confidence_level:g}% CL interval around {result.poi} = {result.mu:.4g}"
         return Table(title, ["from", "to"], _with_errors(result, ends, errors))
 
 
@@ -203,7 +203,7 @@ class ComputeSignificance(ToyFitTask):
         significances = [result.observed, result.expected]
         errors = [result.observed_error, result.expected_error]
         title = "Local significance; ScanHypotheses gives the global one" if result.local else "Discovery significance"
-        return Table(title, ["observed", "expected for mu = 1"], _with_errors(result, significances, errors))
+        return Table(title, ["observed", f"expected for {result.poi} = 1"], _with_errors(result, significances, errors))
 
 
 class GoodnessOfFit(ToyFitTask):

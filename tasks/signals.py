@@ -112,9 +112,9 @@ class FitStrengths(FitTask):
             raise AnalysisError(f"{self.analysis.path}: there is no key 'strengths'; for one, run FitSignalStrength")
         return {"names": list(self.analysis.strengths)}
 
-    def input(self) -> dict[str, Any]:
+    def own_workspace(self, building: BuildHistograms) -> Output:
         self.arguments()  # refuses an analysis that has no such workspace
-        return super().input() | {"workspace": self.requires().parameters_workspace()}
+        return building.parameters_workspace()
 
     def output(self) -> Output:
         return self.target(self.file_name, "analysis.records.strengths:StrengthsRecord")

@@ -11,6 +11,7 @@ class FitRecord(Record):
     """`data` names the data in words. The binning is None for someone else's workspace.
 
     `injected` is the signal strength of Asimov data that have one. `fixed` and `masked` are what the fit left out.
+    `poi` names the parameter that the result's `mu` stands for.
     """
 
     blind: bool
@@ -22,6 +23,7 @@ class FitRecord(Record):
     added_yield: dict[str, float] | None = None
     """Only in the files of releases up to 0.3, which set negative yields to zero."""
     warnings: list[str] = field(default_factory=list)
+    poi: str = "mu"
     injected: float | None = None
     fixed: dict[str, float] = field(default_factory=dict)
     masked: list[str] = field(default_factory=list)

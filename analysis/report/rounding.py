@@ -20,16 +20,16 @@ def with_error(value: float, error: float) -> str:
     """Return text such as "1.02 ± 0.23", with both rounded to the error's second digit."""
     if error <= NOISE * max(abs(value), 1):
         return f"{number(value)} ± 0" if abs(value) > NOISE else "0"
-    decimals = _decimals(error)
+    decimals = decimals_for(error)
     return f"{value:z,.{decimals}f} ± {error:,.{decimals}f}"
 
 
 def with_interval(value: float, low: float, high: float) -> str:
     """Return text such as "1.02 +0.23 −0.17", rounded to the second digit of half the interval."""
-    decimals = _decimals(max((high - low) / 2, NOISE))
+    decimals = decimals_for((high - low) / 2)
     return f"{value:z,.{decimals}f} +{high - value:z,.{decimals}f} −{value - low:z,.{decimals}f}"
 
 
-def _decimals(error: float) -> int:
+def decimals_for(error: float) -> int:
     """Return how many decimals show two digits of the error."""
-    return max(0, 1 - math.floor(math.log10(error)))
+    return max(0, 1 - math.floor(math.log10(max(error, NOISE))))

@@ -111,6 +111,14 @@ def parse_pairs(text: str, option: str, example: str) -> list[tuple[str, str]]:
     return pairs
 
 
+def parse_values(text: str, option: str) -> dict[str, float]:
+    """Return the numbers of an option such as `--fix a=1,b=2`, by name."""
+    values = {}
+    for name, value in parse_pairs(text, option, "mu=0,jes=1"):
+        values[name] = parse_number(value, option)
+    return values
+
+
 def checked_level(level: float) -> float:
     """Return the confidence level, or raise if it is no sensible one."""
     if not 0.5 <= level < 1:

@@ -7,7 +7,7 @@ import pytest
 from scipy import optimize, stats
 
 from analysis.errors import AnalysisError
-from analysis.inference import RangeWarning, best_fit, measure_parameters
+from analysis.inference import RangeWarning, best_fit, fit_parameters, measure_parameters
 
 Q_95 = stats.chi2.ppf(0.95, 1)
 
@@ -135,6 +135,13 @@ def test_toys_restore_the_coverage_where_the_quadratic_term_dominates():
         pieces = measure_parameters(workspace, toys=200).parameters["c"].interval_68
         covered.append(any(low <= 0 <= high for low, high in pieces))
     assert np.mean(covered) == pytest.approx(0.6827, abs=3 * np.sqrt(0.68 * 0.32 / len(covered)))
+
+
+def test_every_fit_finds_the_lower_minimum_although_the_other_is_nearer():
+    """The first bin allows c = 0 and c = -10, and the second prefers -10."""
+    workspace = polynomial_model([1000, 100], {"c": [400, -2], "c*c": [40, 0]}, [1000, 120])
+    assert measure_parameters(workspace, calculator="asymptotic").parameters["c"].value == pytest.approx(-10, abs=1e-4)
+    assert fit_parameters(workspace).values["c"] == pytest.approx(-10, abs=1e-4)
 
 
 def test_an_interval_that_reaches_the_range_says_so():

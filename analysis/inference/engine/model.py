@@ -133,6 +133,14 @@ class FitModel:
     pooled_errors: tuple[PooledErrors, ...] = ()
     # The range of a parameter of interest that occurs only in formulas. None for a signal strength.
     poi_range: tuple[float, float] | None = None
+    pois: tuple[int, ...] = ()  # the indices of all parameters of interest
+    in_formulas: frozenset[int] = frozenset()  # those of the parameters that some formula uses
+
+    @property
+    def floating_pois(self) -> list[int]:
+        """The indices of the parameters of interest that are not fixed."""
+        return [index for index in self.pois if self.parameters.floating[index]]
+
     # The slope of each empty bin's term where it expects less than nothing. -inf forbids that, as does None in all.
     slopes_below_zero: NDArray | None = None
 

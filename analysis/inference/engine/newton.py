@@ -63,6 +63,15 @@ def minimize(likelihood: Likelihood, point: Point, lower: NDArray, upper: NDArra
     return _descend(likelihood, restart, lower, upper, tolerance, MAX_ITERATIONS)
 
 
+def first_with_likelihood(likelihood: Likelihood, starts: list[NDArray], lower: NDArray, upper: NDArray) -> Point:
+    """Return the point at the first start that has a likelihood, or else at the last."""
+    for start in starts:
+        point = likelihood(within(start, lower, upper))
+        if math.isfinite(point.nll):
+            break
+    return point
+
+
 def _descend(likelihood: Likelihood, point: Point, lower: NDArray, upper: NDArray, tolerance: float, steps: int) -> Fit:
     """Take up to `steps` Newton steps, until the next one promises a fall below `tolerance`."""
     if math.isinf(point.nll):

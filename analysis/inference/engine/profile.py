@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from analysis.inference.engine.likelihood import Likelihood, Point, nominal_totals
+from analysis.inference.engine.landscape.minima import Landscape
+from analysis.inference.engine.likelihood import Likelihood, nominal_totals
 from analysis.inference.engine.minima import ROUGH_TOLERANCE, WORTHWHILE, lowest_minimum
 from analysis.inference.engine.model import Data, FitModel
 from analysis.inference.engine.newton import (
@@ -18,9 +19,9 @@ from analysis.inference.engine.newton import (
     TOLERANCE,
     FitError,
     NoLikelihoodError,
+    first_with_likelihood,
     minimize,
     solve_convex,
-    within,
 )
 from analysis.inference.engine.ranges import Binding, bindings_at
 
@@ -116,6 +117,8 @@ class Profile:
     def best(self) -> Conditional:
         """Return the fit with mu free within its range, started from the lowest of the fits so far."""
         floor, ceiling = self.model.mu_range
+        if not self.model.in_formulas.isdisjoint(self.model.floating_pois):
+            return self._lowest_of_all_minima()
         if not self.fits and floor < 0:  # below zero lie long valleys, which a fit from afar may fall into
             with contextlib.suppress(FitError):
                 self.at(self._first_guesses[0])
@@ -139,6 +142,13 @@ class Profile:
             if from_above.nll < best.nll - WORTHWHILE:
                 return from_above
         return best
+
+    def _lowest_of_all_minima(self) -> Conditional:
+        """Return the best fit where formulas of the parameters of interest can make several minima."""
+        landscape = Landscape(self.model, self.likelihood.data, self.model.floating_pois, self.start)
+        if self.fits:
+            landscape.add_minimum(min(self.fits, key=lambda fit: fit.nll).values)
+        return self._fit([landscape.best.values], *self.model.mu_range, TOLERANCE)
 
     @cached_property
     def _first_guesses(self) -> list[float]:
@@ -211,15 +221,6 @@ def bindings_of(fits: Iterable[Conditional]) -> list[Binding]:
     for fit in fits:
         bindings += fit.bindings
     return bindings
-
-
-def first_with_likelihood(likelihood: Likelihood, starts: list[NDArray], lower: NDArray, upper: NDArray) -> Point:
-    """Return the point at the first start that has a likelihood, or else at the last."""
-    for start in starts:
-        point = likelihood(within(start, lower, upper))
-        if math.isfinite(point.nll):
-            break
-    return point
 
 
 def find_root(probe: Callable[[float], tuple[float, float]], guess: float, ceiling: float, precision: float) -> float:

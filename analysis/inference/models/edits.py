@@ -40,7 +40,8 @@ def with_asimov_data(
     for name, value in given.items():
         if (index := model.index_of(name)) != model.poi:
             values[index] = _within_bounds(model, index, value)
-            changes[name] = {"inits": [value]} | ({"auxdata": [value]} if model.parameters.width[index] else {})
+            if name not in predicted_values(workspace):  # their `inits` are the predictions, whatever the data
+                changes[name] = {"inits": [value]} | ({"auxdata": [value]} if model.parameters.width[index] else {})
     if not math.isfinite(mu):
         raise AnalysisError(f"the signal strength to inject must be a number, not {mu}")
     values, gamma = model.with_mu(values, mu), model.bin_factors.nominal
@@ -51,17 +52,6 @@ def with_asimov_data(
     return with_settings(workspace, changes) | {"observations": observations}
 
 
-def predictions_of(workspace: Workspace) -> dict[str, float]:
-    """Return the value of each parameter of interest that the workspace predicts. For a signal strength that is 1."""
-    spec = read_spec(workspace)
-    predictions = dict.fromkeys(spec.pois, 1.0)
-    for name in spec.pois:
-        is_signal_strength = name == spec.poi and spec.poi_is_strength
-        if not is_signal_strength:
-            (predictions[name],) = spec.settings.get(name, {}).get("inits", [1.0])
-    return predictions
-
-
 def with_poi(workspace: Workspace, name: str) -> Workspace:
     """Return the workspace with another free parameter as the one that limits, impacts and breakdowns are about."""
     spec = read_spec(workspace)
@@ -69,7 +59,7 @@ def with_poi(workspace: Workspace, name: str) -> Workspace:
         return workspace
     free = [parameter for parameter, kind in spec.kinds.items() if kind == "normfactor"]
     if name not in free:
-        raise AnalysisError(f"{name!r} is no free parameter of the fit, so it cannot be --poi{suggestion(name, free)}")
+        raise AnalysisError(f"the parameter of interest must be free, and {name!r} is not{suggestion(name, free)}")
     first, *others = workspace["measurements"]
     changed = workspace | {"measurements": [first | {"config": first["config"] | {"poi": name}}, *others]}
     if not spec.poi_is_strength:

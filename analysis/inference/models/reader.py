@@ -215,6 +215,8 @@ class _Builder:
             morphed_stacks=tuple(self.morphed_stacks),
             pooled_errors=tuple(self.pooled_errors),
             poi_range=poi_range,
+            pois=tuple(self.index[name] for name in self.spec.pois if name in self.index),
+            in_formulas=frozenset(self.index[name] for name in self.spec.in_formulas),
             slopes_below_zero=self._slopes_below_zero(bin_factors),
         )
 

@@ -133,6 +133,16 @@ class Spec:
     groups: dict[str, list[str]]
 
     @property
+    def in_formulas(self) -> set[str]:
+        """The names of the parameters that some formula uses."""
+        names: set[str] = set()
+        for channel in self.channels:
+            for sample in channel.samples:
+                for formula in sample.formulas:
+                    names.update(formula.parameters)
+        return names
+
+    @property
     def poi_is_strength(self) -> bool:
         """Whether `poi` is a signal strength, whose range the workspace does not decide."""
         return not (self.declares_pois or self.poi in self.only_in_formulas)

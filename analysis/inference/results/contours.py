@@ -85,7 +85,8 @@ def _calibrated(landscape: Landscape, grid: Scan, p_values: NDArray, settings: T
     rows = candidates[_far_apart(cells[candidates], ANCHORS)]
     calibration = Calibration(landscape, settings)
     calibration.add_anchors(grid, rows)
-    calibration.refine(calibration.tests, error=2 * sigmas_of(0.05) * settings.precision)
+    # Twice the error of an interval's end, since each cell takes the mean of several anchors.
+    calibration.refine(calibration.tests, error=4 * sigmas_of(0.05) * settings.precision)
     calibration.count()  # raises if too many fits failed
     # What is interpolated is the toys' correction to the standard deviations that the formula gives.
     asymptotic = np.vectorize(sigmas_of)(p_values.clip(LEAST_P_VALUE))

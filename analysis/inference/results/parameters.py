@@ -12,13 +12,13 @@ from analysis.inference.engine.landscape.scans import Scan, scan_along
 from analysis.inference.engine.model import FitModel
 from analysis.inference.engine.profile import with_signed_mu
 from analysis.inference.engine.ranges import Binding, bindings_at, range_warnings
-from analysis.inference.engine.toys.settings import PRECISION, Calculator, ToyRun, ToySettings
-from analysis.inference.models.edits import predictions_of
+from analysis.inference.engine.toys.settings import PRECISION, Calculator, ToySettings
 from analysis.inference.models.reader import read_model
-from analysis.inference.models.spec import Spec, Workspace, read_spec
+from analysis.inference.models.spec import Workspace, predicted_values
 from analysis.inference.results.contours import Contours, contours_of
 from analysis.inference.results.covariance import covariance
 from analysis.inference.results.parameter_intervals import IntervalSearch, MeasuredParameter
+from analysis.support.progress import with_progress
 
 MOST_WITH_CONTOURS = 4  # parameters; they make six pairs
 UNDERCUT = 1e-3  # a scan that gets so far below the best fit has found a lower minimum
@@ -50,7 +50,6 @@ def measure_parameters(
     toys: int | None = None,
     seed: int = 0,
     precision: float = PRECISION,
-    run: ToyRun | None = None,
     contours: bool = True,
 ) -> Measurement:
     """Return the best values and the 68% and 95% intervals of parameters, and the contours of their pairs.
@@ -64,49 +63,36 @@ def measure_parameters(
         toys: A fixed number of toys for each tested value, in place of a precision.
         seed: Decides the toys.
         precision: Toys are added until the error of each end is this fraction of the interval's length.
-        run: To follow the progress.
         contours: Whether to scan the pairs, which takes most of the time.
     """
-    settings = ToySettings(calculator, toys, seed, precision, run)
-    spec = read_spec(workspace)
+    settings = ToySettings(calculator, toys, seed, precision)
     model = with_signed_mu(read_model(workspace))
-    floating = [name for name in spec.pois if model.parameters.floating[model.index_of(name)]]
-    measured = _indices(model, names or floating)
-    interest = sorted({*measured, *_indices(model, floating)})
+    measured = _indices(model, names) if names else model.floating_pois
+    interest = sorted({*measured, *model.floating_pois})
     predictions = model.parameters.start.copy()
-    for name, value in predictions_of(workspace).items():
+    for name, value in (predicted_values(workspace) or {model.names[model.poi]: 1.0}).items():
         predictions[model.index_of(name)] = value
 
-    is_linear = _in_formulas(spec).isdisjoint(model.names[index] for index in interest)
-    landscape = Landscape(model, model.data, interest, is_linear, start=predictions)
+    landscape = Landscape(model, model.data, interest, start=predictions)
     scans = _scans_from_the_lowest_minimum(landscape, measured)
     bindings = bindings_at(landscape.best)
     parameters = {}
-    for index, scan in scans.items():
-        parameters[model.names[index]] = _measured(landscape, scan, settings, bindings)
+    for index in with_progress(measured, "of the parameters' intervals"):
+        parameters[model.names[index]] = _measured(landscape, scans[index], settings, bindings)
 
     others_fixed = {}
     if len(interest) > 1:
-        for index in measured:
+        for index in with_progress(measured, "of the intervals with the others fixed"):
             alone = _alone(landscape, index)
             (scan,) = _scans_from_the_lowest_minimum(alone, [index]).values()
             others_fixed[model.names[index]] = _measured(alone, scan, settings, bindings)
 
     regions = []
-    for first, second in combinations(measured[:MOST_WITH_CONTOURS] if contours else [], 2):
+    pairs = list(combinations(measured[:MOST_WITH_CONTOURS], 2)) if contours else []
+    for first, second in with_progress(pairs, "of the contours"):
         calculators = {parameters[model.names[index]].calculator for index in (first, second)}
         regions.append(contours_of(landscape, scans[first], scans[second], settings if "toys" in calculators else None))
     return Measurement(parameters, others_fixed, _correlation(landscape, measured), regions, range_warnings(bindings))
-
-
-def _in_formulas(spec: Spec) -> set[str]:
-    """Return the names of the parameters that some formula uses."""
-    names: set[str] = set()
-    for channel in spec.channels:
-        for sample in channel.samples:
-            for formula in sample.formulas:
-                names.update(formula.parameters)
-    return names
 
 
 def _indices(model: FitModel, names: Sequence[str]) -> list[int]:
@@ -121,7 +107,7 @@ def _indices(model: FitModel, names: Sequence[str]) -> list[int]:
 def _scans_from_the_lowest_minimum(landscape: Landscape, indices: Sequence[int]) -> dict[int, Scan]:
     """Return a scan of each parameter. If one of them finds a lower minimum, all begin again."""
     while True:
-        scans = {index: scan_along(landscape, index) for index in indices}
+        scans = {index: scan_along(landscape, index) for index in with_progress(indices, "of the scans")}
         lowest = min(scans.values(), key=lambda scan: scan.fits.nll.min()).fits
         best_so_far = landscape.best.nll
         if lowest.nll.min() < best_so_far - UNDERCUT:
@@ -144,7 +130,7 @@ def _alone(landscape: Landscape, index: int) -> Landscape:
     is_held = np.isin(np.arange(len(model.names)), landscape.interest)
     is_held[index] = False
     held_model = replace(model, parameters=model.parameters.holding(is_held, landscape.start))
-    return Landscape(held_model, landscape.data, [index], landscape.linear, landscape.start)
+    return Landscape(held_model, landscape.data, [index], landscape.start)
 
 
 def _correlation(landscape: Landscape, indices: Sequence[int]) -> list[list[float]]:

@@ -24,7 +24,7 @@ def fit_parameters(fitted: FitInput) -> records.ParametersRecord:
 
     While blind, the data have a signal with mu = 1, unless the signal strength is held.
     """
-    if read_spec(fitted.workspace).poi not in fitted.fixed:
+    if (fitted.poi or read_spec(fitted.workspace).poi) not in fitted.fixed:
         fitted = fitted.with_signal_if_blind()
     workspace = replace(fitted, fixed={}).edited()  # the fit itself holds them
     fit = inference.fit_parameters(workspace, fitted.fixed)
@@ -51,9 +51,10 @@ def break_down(
 
 
 def scan_likelihood(fitted: FitInput, names: Sequence[str]) -> records.LikelihoodScanRecord:
-    """Return the profile likelihood of the one or two named parameters. While blind, the data have mu = 1."""
+    """Return the profile likelihood of one or two parameters, by default the `poi`. While blind, mu is 1."""
     fitted = fitted.with_signal_if_blind()
     workspace = fitted.edited()
+    names = names or [read_spec(workspace).poi]
     if len(names) == 1:
         scan = inference.scan_parameter(workspace, names[0])
         return fitted.record(records.LikelihoodScanRecord, scans=[scan], pair=None, warnings=scan.warnings)

@@ -33,6 +33,8 @@ class FitInput:
         injected: Fit Asimov data with this signal strength in place of the workspace's.
         fixed: Parameters to hold, and where.
         masked: Channels to leave out.
+        injected_values: Fit Asimov data with these values of parameters, and the predictions for all others.
+        poi: The parameter that the result is about, in place of the workspace's first.
     """
 
     workspace: Workspace
@@ -40,6 +42,8 @@ class FitInput:
     injected: float | None = None
     fixed: Mapping[str, float] = field(default_factory=dict)
     masked: Sequence[str] = ()
+    injected_values: Mapping[str, float] = field(default_factory=dict)
+    poi: str | None = None
 
     @property
     def blind(self) -> bool:
@@ -49,7 +53,12 @@ class FitInput:
     @property
     def has_no_observation(self) -> bool:
         """Whether the data hold neither collisions nor an injected signal, so that an observed result means nothing."""
-        return self.blind and self.injected is None
+        return self.blind and not self._is_injected
+
+    @property
+    def poi_name(self) -> str:
+        """What tables and figures call the parameter that the result is about. Any signal strength is mu."""
+        return self.poi or self._first_name
 
     def with_signal_if_blind(self) -> "FitInput":
         """Return this input, with mu = 1 injected if it has no observation.
@@ -63,18 +72,24 @@ class FitInput:
 
     def edited(self) -> Workspace:
         """Return the workspace with the injected data, without the masked channels, and with the parameters held."""
-        workspace = self.workspace
-        if self.injected is not None:  # blind data may hold normalisations from the control regions
-            workspace = inference.with_asimov_data(workspace, self.injected, fitted=self.blind)
+        workspace = self._with_injected_data() if self._is_injected else self.workspace
+        if self.poi:
+            workspace = inference.with_poi(workspace, self.poi)
         workspace = inference.mask_channels(workspace, self._masked_channels())
         return inference.fix_parameters(workspace, self.fixed)
+
+    def edited_for_search(self) -> Workspace:
+        """Return the `edited` workspace for a limit or a significance, whose blind data must lack what it looks for."""
+        if self.has_no_observation and self.poi:
+            return replace(self, injected_values={self.poi: 0.0}).edited()
+        return self.edited()
 
     def edited_and_mu(self) -> tuple[Workspace, float | None]:
         """Return the `edited` workspace with a free signal strength, and the value at which to hold that, if any."""
         others = dict(self.fixed)
         mu = None
         if others:
-            poi = read_spec(self.workspace).poi
+            poi = self.poi or read_spec(self.workspace).poi
             mu = others.pop(poi, None)
         workspace = replace(self, fixed=others).edited()
         return workspace, mu
@@ -94,6 +109,7 @@ class FitInput:
         fields.update(
             blind=self.blind,
             data=self._description_of_data(),
+            poi=self.poi_name,
             injected=self.injected,
             fixed=dict(self.fixed),
             masked=list(self.masked),
@@ -123,10 +139,25 @@ class FitInput:
     def _is_after_control_fit(self) -> bool:
         return self.histograms is not None and self.histograms.from_control_fit
 
+    @property
+    def _is_injected(self) -> bool:
+        return self.injected is not None or bool(self.injected_values)
+
+    @property
+    def _first_name(self) -> str:
+        return next(iter(predicted_values(self.workspace)), "mu")
+
+    def _with_injected_data(self) -> Workspace:
+        """Return the workspace with Asimov data. Blind data may hold normalisations from the control regions."""
+        first = read_spec(self.workspace).poi
+        values = {first: 1.0} | predicted_values(self.workspace) | dict(self.injected_values)
+        mu = values.pop(first) if self.injected is None else self.injected
+        return inference.with_asimov_data(self.workspace, mu, values, fitted=self.blind)
+
     def _description_of_data(self) -> str:
-        if self.injected is not None:
-            name = next(iter(predicted_values(self.workspace)), "mu")
-            return f"Asimov data with {name} = {self.injected:g}"
+        if self._is_injected:
+            values = self.injected_values if self.injected is None else {self._first_name: self.injected}
+            return "Asimov data with " + ", ".join(f"{name} = {value:g}" for name, value in values.items())
         if self.blind and predicted_values(self.workspace):
             return PREDICTED_AFTER_CONTROL_FIT if self._is_after_control_fit else PREDICTED
         if self._is_after_control_fit:
@@ -152,7 +183,7 @@ class FitInput:
 
     def _control_fit_warnings(self) -> list[str]:
         """Return warnings of the bounds that the fit to the control regions meets, since they shape injected data."""
-        if self.injected is None or not self._is_after_control_fit:
+        if not (self._is_injected and self._is_after_control_fit):
             return []
         return describe_bindings(fit_of_backgrounds(self.workspace).bindings)
 
@@ -166,7 +197,7 @@ def compute_limit(fitted: FitInput, confidence_level: float, backend: str, **toy
         backend: "native", or "pyhf" for the slow reference.
         toys: The calculator and the settings of toys, as `upper_limit` takes them.
     """
-    limit = inference.upper_limit(fitted.edited(), confidence_level, backend, **toys)
+    limit = inference.upper_limit(fitted.edited_for_search(), confidence_level, backend, **toys)
     hidden = {}
     if fitted.has_no_observation:
         hidden = {"observed": None, "observed_error": 0.0}
@@ -181,7 +212,7 @@ def compute_significance(fitted: FitInput, local: bool = False, **toys: Any) -> 
         local: Whether its signal is one of several hypotheses, which the record then says.
         toys: The calculator and the settings of toys.
     """
-    significance = inference.discovery_significance(fitted.edited(), **toys)
+    significance = inference.discovery_significance(fitted.edited_for_search(), **toys)
     hidden = {}
     if fitted.has_no_observation:
         hidden = {"observed": None, "p_value": None, "observed_error": 0.0}

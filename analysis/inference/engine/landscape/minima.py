@@ -14,8 +14,7 @@ from analysis.inference.engine.likelihood import Likelihood, Point
 from analysis.inference.engine.many_fits import Bounds, Fits, Terrain, fit_all, fit_together
 from analysis.inference.engine.minima import lowest_minimum
 from analysis.inference.engine.model import Data, FitModel
-from analysis.inference.engine.newton import TOLERANCE, within
-from analysis.inference.engine.profile import first_with_likelihood
+from analysis.inference.engine.newton import TOLERANCE, first_with_likelihood, within
 
 STARTS = 12  # for each parameter of interest
 DEEPEST = 12.5  # of the negative log-likelihood above the best: five sigma. Higher minima change no interval
@@ -32,16 +31,16 @@ class Landscape:
     is only one minimum to look for.
     """
 
-    def __init__(self, model: FitModel, data: Data, interest: Sequence[int], linear: bool, start: NDArray) -> None:
+    def __init__(self, model: FitModel, data: Data, interest: Sequence[int], start: NDArray) -> None:
         self.model = model
         self.data = data
         self.interest = list(interest)
-        self.linear = linear
+        self.linear = model.in_formulas.isdisjoint(interest)
         self.likelihood = Likelihood(model, data)
         self.start = start
         self.minima: list[Point] = []  # the lowest first
         self.add_minimum(start)
-        if not linear:
+        if not self.linear:
             self._search()
 
     @property

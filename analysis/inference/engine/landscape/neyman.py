@@ -47,7 +47,7 @@ class PointTest:
         self.rng = np.random.default_rng([seed, *scan.held, row])
         self.truth = _hypothesis(landscape, scan.fits.values[row])
         # The toys scatter around the truth's own data, so they have about the minima of those.
-        self.around = Landscape(self.model, self.truth.means, landscape.interest, landscape.linear, self.truth.values)
+        self.around = Landscape(self.model, self.truth.means, landscape.interest, self.truth.values)
         self.slopes = self.observables.log_ratio(_hypothesis(landscape, landscape.best.values), self.truth).slopes
         self.rounds: list[Tail] = []
 
