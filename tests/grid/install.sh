@@ -26,7 +26,8 @@ Dir::Cache "$apt";
 END
 apt-get -qq -c "$apt/apt.conf" update
 apt-get -qq -c "$apt/apt.conf" install --download-only --no-install-recommends \
-    condor xrootd-server xrootd-client slurmctld slurmd slurm-client munge patchelf
+    condor slurmctld slurmd slurm-client munge patchelf \
+    xrootd-server xrootd-client xrootd-scitokens-plugins xrootd-voms-plugins voms-clients
 for file in "$apt"/archives/*.deb; do dpkg-deb --extract "$file" "$root"; done
 find "$root" -type f -perm /6000 -exec chmod ug-s {} +
 
@@ -36,7 +37,7 @@ loader=$(realpath "$root"/usr/lib/*-linux-gnu/ld-linux*.so.?)
 libraries=${loader%/*}:${loader%/*}/slurm-wlm:$root/usr/lib:$root/usr/lib/condor
 patch_elf() { "$loader" --library-path "$libraries" "$root/usr/bin/patchelf" "$@"; }
 programs=("$root"/usr/{bin,sbin}/condor_* "$root"/usr/bin/{xrootd,cmsd,xrdfs,sbatch,squeue,scancel,scontrol,sinfo,sacct}
-    "$root"/usr/sbin/slurm*-wlm "$root"/usr/sbin/munged)
+    "$root"/usr/sbin/slurm*-wlm "$root"/usr/sbin/munged "$root"/usr/bin/voms-proxy-fake)
 while IFS= read -r file; do
     patch_elf --print-rpath "$file" &>/dev/null || continue # a script or a static program
     patch_elf --force-rpath --set-rpath "$libraries" "$file"
@@ -45,7 +46,7 @@ while IFS= read -r file; do
     fi
 done < <(realpath "${programs[@]}"
     find "$root"/usr/{lib,libexec} -type f \( -name 'condor_*' -o -name 'libcondor*' -o -name 'libclassad*' \
-        -o -name 'libXrd*' -o -name 'libslurm*' \))
+        -o -name 'libXrd*' -o -name 'libslurm*' -o -name 'libSciTokens*' -o -name 'libvoms*' \))
 for file in "${programs[@]}"; do ln -sf "$file" "$folder/bin/$(basename "$file" -wlm)"; done
 rm -rf "$apt"
 touch "$folder/installed"

@@ -1,42 +1,41 @@
-"""The XRootD client, for inputs and outputs alike. A file is missing only if every server says so."""
+"""The client for root://. A file is missing only if every server says so."""
 
 import contextlib
 import errno
 import itertools
-import os
-import re
-import secrets
-import time
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from XRootD import client
-from XRootD.client.flags import DirListFlags, MkDirFlags, OpenFlags, StatInfoFlags
+from XRootD.client.flags import DirListFlags, MkDirFlags, OpenFlags, QueryCode, StatInfoFlags
 
-from analysis.errors import AnalysisError
+from analysis.storage import credentials
+from analysis.storage.base import (
+    ANSWER_SECONDS,
+    CONNECT_SECONDS,
+    ByteRange,
+    Connection,
+    Entry,
+    Failure,
+    Storage,
+    partial_path,
+)
 
 # The protocol's numbers.
 FIRST_SERVER_ERROR = 3000  # a lower number comes from the client itself
 NOT_FOUND = 3011
 UNSUPPORTED = 3013
 ALREADY_EXISTS = 3018
-NO_USE_RETRYING = {3009, 3010, 3021, 3025, 3030}  # no space, not authorised, over quota, read-only, login failed
+NO_USE_RETRYING = {3009, UNSUPPORTED, 3021, 3025}  # also no space, over quota, and read-only
+REFUSALS = {3010, 3030}  # not authorised, and login failed
+AUTHENTICATION_FAILED = 204  # one of the client's own codes
 PARTIAL_ANSWER = 3
 IS_DATA_SERVER = 1
 PREFER_HOST_NAMES = 256  # certificates are for names, not addresses
 
-ANSWER_SECONDS = 60
 BLOCK_BYTES = 8 << 20
-DEFAULT_RETRIES = 5
-Result = TypeVar("Result")
-
-
-class Entry(NamedTuple):
-    """A file or folder on the storage."""
-
-    is_folder: bool
-    size: int
-    mtime: int
+VECTOR_ELEMENTS = 1024  # the most that one request for many ranges may have
+VECTOR_ELEMENT_BYTES = 1 << 20
 
 
 class _Location(NamedTuple):
@@ -44,48 +43,28 @@ class _Location(NamedTuple):
     entry: Entry
 
 
-class _Failure(Exception):
-    """A server has refused, or has not answered; then `code` is 0."""
+class _ServerFailure(Failure):
+    """A server has answered with the error of this number."""
 
-    def __init__(self, message: str, code: int = 0) -> None:
-        super().__init__(message)
+    def __init__(self, message: str, code: int) -> None:
+        super().__init__(message, may_pass=code not in NO_USE_RETRYING)
         self.code = code
 
 
-def split_url(url: str) -> tuple[str, str]:
-    """Return the server and the absolute path of `root://SERVER//PATH`."""
-    match = re.fullmatch(r"(roots?://[^/]+)/*(.*)", url)
-    if not match:
-        raise AnalysisError(f"{url!r} is not of the form root://SERVER//PATH")
-    return match[1], f"/{match[2]}"
-
-
-class Storage:
-    """One XRootD server, or a redirector with all the servers behind it.
-
-    A missing path raises FileNotFoundError. Any other failure is tried again, and ends in an AnalysisError.
-
-    Args:
-        address: `root://SERVER`.
-        retries: How often to try again, after 1, 2, 4, ... s; by default CLUSTERBIN_STORAGE_RETRIES, or else 5.
-    """
+class XRootDStorage(Storage):
+    """One XRootD server, or a redirector. The library finds the proxy and the token by itself."""
 
     def __init__(self, address: str, retries: int | None = None) -> None:
-        self.address = address
-        self.retries = _default_retries() if retries is None else retries
+        super().__init__(address, retries)
         # The library's own retries would wait ten minutes on a dead server.
         client.EnvPutInt("ConnectionRetry", 1)
-        client.EnvPutInt("ConnectionWindow", 15)
+        client.EnvPutInt("ConnectionWindow", CONNECT_SECONDS)
         client.EnvPutInt("StreamErrorWindow", 0)
         client.EnvPutInt("TimeoutResolution", 1)
         client.EnvPutInt("RequestTimeout", 300)
 
     def check_alive(self) -> None:
-        """Raise at once, with no second try, if nothing answers at the address."""
-        try:
-            _ask(self.address, "protocol")
-        except _Failure as failure:
-            raise AnalysisError(str(failure)) from None
+        XRootDStorage(self.address, retries=0).retrying("reach", "/", lambda: _ask(self.address, "protocol"))
 
     def list_folder(self, path: str) -> dict[str, Entry]:
         """Return the entries of a folder by name. Behind a redirector each server has its own part of them."""
@@ -95,39 +74,34 @@ class Storage:
             listings = self._ask_each(path, "dirlist", DirListFlags.STAT)
             entries = list(itertools.chain.from_iterable(listings))
             if not all(entry.statinfo for entry in entries):
-                raise _Failure("the listing is incomplete")
+                raise Failure("the listing is incomplete")
             return {entry.name: _entry(entry.statinfo) for entry in entries}
 
-        return self._retrying("list", path, attempt)
+        return self.retrying("list", path, attempt)
 
     def look_up(self, path: str) -> Entry:
-        """Return a path's entry as the address itself gives it: a federation has too many servers to ask each."""
-        return self._retrying("find", path, lambda: _entry(_ask(self.address, "stat", path)))
+        return self.retrying("find", path, lambda: _entry(_ask(self.address, "stat", path)))
 
     def stat(self, path: str) -> Entry:
         """Return a path's entry as the servers give it: a redirector waits 5 s, and takes their silence for a "no"."""
-        return self._retrying("reach", path, lambda: self._find(path).entry)
+        return self.retrying("reach", path, lambda: self._find(path).entry)
 
-    def read(self, path: str, start: int = 0, size: int | None = None) -> bytes:
-        """Return the whole file, or `size` bytes from `start` on."""
-
+    def read(self, path: str) -> bytes:
         def attempt() -> bytes:
             try:
-                return _read(self.address, path, start, size)
+                return _read(self.address, path)
             except FileNotFoundError:  # a redirector says so too if the file's server is slow, or has just died
-                return _read(self._find(path).server, path, start, size)
+                return _read(self._find(path).server, path)
 
-        return self._retrying("read", path, attempt)
+        return self.retrying("read", path, attempt)
 
     def write(self, path: str, content: bytes) -> None:
-        """Write to `.NAME.RANDOM.partial`, then rename, so that the file appears whole or not at all."""
-        folder, name = os.path.split(path)
-        partial = f"{folder}/.{name}.{secrets.token_hex(6)}.partial"
+        partial = partial_path(path)
 
         def attempt() -> None:
             try:
                 server = self._find(path).server  # on another server, the old file would live on beside the new
-            except (FileNotFoundError, _Failure):
+            except (FileNotFoundError, Failure):
                 server = self.address
             try:
                 with client.File() as file:
@@ -137,16 +111,15 @@ class Storage:
                         _answer(server, file.write(content[start : start + BLOCK_BYTES], start))
                     _answer(server, file.close())
                 _rename(server, partial, path)
-            except (_Failure, FileNotFoundError) as error:  # a redirector that has just lost a server says the latter
-                with contextlib.suppress(_Failure, FileNotFoundError):
+            except (Failure, FileNotFoundError) as error:  # a redirector that has just lost a server says the latter
+                with contextlib.suppress(Failure, FileNotFoundError):
                     self._ask_each(partial, "rm")
-                raise error if isinstance(error, _Failure) else _Failure(str(error)) from None
+                raise error if isinstance(error, Failure) else Failure(str(error)) from None
 
-        self._retrying("write", path, attempt)
+        self.retrying("write", path, attempt)
 
     def make_folder(self, path: str) -> None:
-        """Create a folder with its parents."""
-        self._retrying("create", path, lambda: _ask(self.address, "mkdir", path, MkDirFlags.MAKEPATH))
+        self.retrying("create", path, lambda: _ask(self.address, "mkdir", path, MkDirFlags.MAKEPATH))
 
     def remove(self, path: str) -> None:
         """Remove a file, or a folder with all in it, from every server."""
@@ -155,7 +128,21 @@ class Storage:
             for name in self.list_folder(path):
                 self.remove(f"{path}/{name}")
         request = "rmdir" if is_folder else "rm"
-        self._retrying("remove", path, lambda: self._ask_each(path, request))
+        self.retrying("remove", path, lambda: self._ask_each(path, request))
+
+    def adler32(self, path: str) -> int | None:
+        def attempt() -> int | None:
+            try:
+                answer = _ask(self.address, "query", QueryCode.CHECKSUM, f"{path}?cks.type=adler32")
+            except _ServerFailure:
+                return None
+            kind, _, digits = answer.decode().strip("\0\n ").partition(" ")
+            return int(digits, 16) if kind == "adler32" else None
+
+        return self.retrying("check", path, attempt)
+
+    def connect(self, path: str) -> Connection:
+        return _XRootDConnection(self.address, path)
 
     def _servers(self, path: str) -> list[str]:
         """The servers that may hold the path. A redirector names a dead one too, for ten minutes."""
@@ -175,40 +162,45 @@ class Storage:
             with contextlib.suppress(FileNotFoundError):
                 answers.append(_ask(server, request, path, *arguments))
         if not answers:
-            raise self._missing(path)
+            raise self.missing(path)
         return answers
 
     def _find(self, path: str) -> _Location:
         """The first server that has the path, even if others are dead."""
-        error: Exception = self._missing(path)
+        error: Exception = self.missing(path)
         for server in self._servers(path):
             try:
                 return _Location(server, _entry(_ask(server, "stat", path)))
             except FileNotFoundError:
                 continue
-            except _Failure as failure:
+            except Failure as failure:
                 error = failure
         raise error
 
-    def _missing(self, path: str) -> FileNotFoundError:
-        return FileNotFoundError(errno.ENOENT, "no such file or directory", f"{self.address}/{path}")
 
-    def _retrying(self, action: str, path: str, attempt: Callable[[], Result]) -> Result:
-        delays = [2**retry for retry in range(self.retries)]
-        while True:
-            try:
-                return attempt()
-            except _Failure as failure:
-                if not delays or failure.code in NO_USE_RETRYING:
-                    raise AnalysisError(f"cannot {action} {self.address}/{path}: {failure}") from None
-                time.sleep(delays.pop(0))
+class _XRootDConnection(Connection):
+    def __init__(self, server: str, path: str) -> None:
+        self._server = server
+        self._file = client.File()
+        _answer(server, self._file.open(f"{server}/{path}", timeout=ANSWER_SECONDS))
+        self.size = _answer(server, self._file.stat()).size
+
+    def read(self, ranges: Sequence[ByteRange]) -> list[bytes]:
+        elements_by_range = [_blocks(start, stop, VECTOR_ELEMENT_BYTES) for start, stop in ranges]
+        elements = list(itertools.chain.from_iterable(elements_by_range))
+        received = {}
+        for first in range(0, len(elements), VECTOR_ELEMENTS):
+            answer = _answer(self._server, self._file.vector_read(elements[first : first + VECTOR_ELEMENTS]))
+            received.update({chunk.offset: chunk.buffer for chunk in answer.chunks})
+        return [b"".join(received.get(offset, b"") for offset, _ in of_range) for of_range in elements_by_range]
+
+    def close(self) -> None:
+        self._file.close(timeout=CONNECT_SECONDS)
 
 
-def _default_retries() -> int:
-    retries = os.environ.get("CLUSTERBIN_STORAGE_RETRIES") or str(DEFAULT_RETRIES)
-    if not retries.isdecimal():
-        raise AnalysisError(f"CLUSTERBIN_STORAGE_RETRIES={retries}: give a whole number, 0 or more")
-    return int(retries)
+def _blocks(start: int, stop: int, block_bytes: int) -> list[tuple[int, int]]:
+    """Return the offset and the size of each block of a range."""
+    return [(offset, min(block_bytes, stop - offset)) for offset in range(start, stop, block_bytes)]
 
 
 def _ask(server: str, request: str, *arguments: Any) -> Any:
@@ -223,33 +215,31 @@ def _answer(server: str, response: tuple[Any, Any]) -> Any:
     message = status.message.strip()
     if status.errno == NOT_FOUND:
         raise FileNotFoundError(errno.ENOENT, message)
+    if not status.ok and (status.errno in REFUSALS or status.code == AUTHENTICATION_FAILED):
+        raise Failure(message, advice=credentials.advice())
     if not status.ok and status.errno >= FIRST_SERVER_ERROR:
-        raise _Failure(message, status.errno)
+        raise _ServerFailure(message, status.errno)
     if not status.ok:
-        raise _Failure(f"the server {server} does not answer: {message}")
+        raise Failure(f"the server {server} does not answer: {message}")
     if status.code == PARTIAL_ANSWER:
-        raise _Failure(f"only some of the servers behind {server} answer")
+        raise Failure(f"only some of the servers behind {server} answer")
     return content
 
 
-def _read(server: str, path: str, start: int, size: int | None) -> bytes:
+def _read(server: str, path: str) -> bytes:
     with client.File() as file:
         _answer(server, file.open(f"{server}/{path}", timeout=ANSWER_SECONDS))
-        stop = _answer(server, file.stat()).size if size is None else start + size
-        blocks = []
-        for offset in range(start, stop, BLOCK_BYTES):
-            block_size = min(BLOCK_BYTES, stop - offset)
-            blocks.append(_answer(server, file.read(offset, block_size)))
-    content = b"".join(blocks)
-    if len(content) != stop - start:
-        raise _Failure(f"got {len(content):,} of {stop - start:,} bytes")
+        size = _answer(server, file.stat()).size
+        content = b"".join(_answer(server, file.read(*block)) for block in _blocks(0, size, BLOCK_BYTES))
+    if len(content) != size:
+        raise Failure(f"got {len(content):,} of {size:,} bytes")
     return content
 
 
 def _rename(server: str, old: str, new: str) -> None:
     try:
         _ask(server, "mv", old, new)
-    except _Failure as failure:
+    except _ServerFailure as failure:
         if failure.code != ALREADY_EXISTS:  # EOS does not rename over a file
             raise
         _ask(server, "rm", new)

@@ -1,4 +1,4 @@
-"""Match patterns on XRootD storage, asking once for each folder."""
+"""Match patterns on remote storage, asking once for each folder."""
 
 import fnmatch
 import glob
@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from analysis.errors import AnalysisError, suggestion
-from analysis.events.readers.xrootd import Entry, Storage, split_url
+from analysis.storage.base import Entry
+from analysis.storage.urls import join_url, split_url, storage_at
 
 
-class RemoteFile(NamedTuple):
+class ListedFile(NamedTuple):
     """A file on the storage, with its size in bytes and the time of its last change."""
 
     url: str
@@ -17,12 +18,12 @@ class RemoteFile(NamedTuple):
     mtime: float
 
 
-Listed = RemoteFile | None
+Listed = ListedFile | None
 """An entry of a folder; None stands for another folder."""
 
 
 class RemoteFolders:
-    """The folders of any XRootD servers, each listed when it is first needed."""
+    """The folders of any servers, each listed when it is first needed."""
 
     def __init__(self) -> None:
         self._alive: set[str] = set()
@@ -33,13 +34,13 @@ class RemoteFolders:
         """Return the URL and the entry of all that a pattern names, with *, ?, [] and ** as in a shell."""
         server, path = split_url(pattern)
         if server not in self._alive:  # a mistyped name is not worth the retries
-            Storage(server).check_alive()
+            storage_at(server).check_alive()
             self._alive.add(server)
         parts = [part for part in path.split("/") if part]
         n_fixed = 0  # the parts before the first wildcard
         while n_fixed < len(parts) and not glob.has_magic(parts[n_fixed]):
             n_fixed += 1
-        start = "/".join([f"{server}/", *parts[:n_fixed]])
+        start = join_url(server, "/" + "/".join(parts[:n_fixed])).removesuffix("/")
         if n_fixed == len(parts):
             return [(start, self._look_up(start))]
         matches = list(self._descend(start, parts[n_fixed:]))
@@ -47,7 +48,7 @@ class RemoteFolders:
             raise AnalysisError(f"no file matches {pattern!r}{suggestion(parts[n_fixed], self._list(start))}")
         return matches
 
-    def walk(self, folder: str) -> Iterator[RemoteFile]:
+    def walk(self, folder: str) -> Iterator[ListedFile]:
         """Yield all files in and below a folder."""
         for name, listed in self._list(folder).items():
             if listed is None:
@@ -81,7 +82,7 @@ class RemoteFolders:
         if name in listing:
             return listing[name]
         try:
-            return _listed(url, Storage(address).look_up(path))
+            return _listed(url, storage_at(address).look_up(path))
         except FileNotFoundError as error:
             raise AnalysisError(f"cannot find {url}: {error.strerror}{suggestion(name, listing)}") from None
 
@@ -89,7 +90,7 @@ class RemoteFolders:
         if folder not in self._listings:
             address, path = split_url(folder)
             try:
-                entries = Storage(address, retries).list_folder(path)
+                entries = storage_at(address, retries).for_folder(path).list_folder(path)
             except FileNotFoundError as error:
                 raise AnalysisError(f"cannot list {folder}: {error.strerror}") from None
             self._listings[folder] = {}
@@ -100,4 +101,4 @@ class RemoteFolders:
 
 
 def _listed(url: str, entry: Entry) -> Listed:
-    return None if entry.is_folder else RemoteFile(url, entry.size, entry.mtime)
+    return None if entry.is_folder else ListedFile(url, entry.size, entry.mtime)

@@ -1,0 +1,1 @@
+"""Files on grid storage: XRootD and WebDAV behind one interface, their credentials, and Rucio's catalogue."""
