@@ -26,6 +26,7 @@ ROOMS = [
     "analysis.binning",
     "analysis.demo",
     "analysis.events",
+    "analysis.storage",
     "analysis.cache",
     "analysis.config",
     "analysis.support",

@@ -8,11 +8,13 @@ from pydantic import model_validator
 
 from analysis.config.base import Section
 
+ITSELF = "{folder}/{name}"
+
 
 class Friend(Section):
     """Further columns of the same events: `file` may hold {folder}, {name} and {stem} of the file that they join."""
 
-    file: str = "{folder}/{name}"
+    file: str = ITSELF
     tree: str | None = None
     prefix: str = ""
 
@@ -24,6 +26,10 @@ class Friend(Section):
     def beside(self, path: str) -> str:
         """Return the file that holds this friend of the file at `path`."""
         folder, name = posixpath.split(path)
+        if path.startswith("rucio:") and self.file == ITSELF:
+            return path
+        if path.startswith("rucio:") and not folder:  # rucio:SCOPE:NAME
+            folder, _, name = path.rpartition(":")
         stem, _ = posixpath.splitext(name.removesuffix(".gz"))
         parts = {"folder": folder, "name": name, "stem": stem}
         return re.sub(r"\{(folder|name|stem)\}", lambda found: parts[found[1]], self.file)

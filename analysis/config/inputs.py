@@ -249,6 +249,7 @@ class Inputs(Era):
 
     selection: Selection | None = None
     selection_files: Names = []
+    sites: Names = []
     tree: str | None = None
     event_id: Names | None = None
     placeholders: dict[str, Numbers] | Numbers = []

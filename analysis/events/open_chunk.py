@@ -52,7 +52,7 @@ def reporting(plan: Plan, chunk: Chunk, direction: str = "") -> Iterator[list[st
 @contextmanager
 def open_chunk(plan: Plan, chunk: Chunk, lookups: Mapping[str, Lookup] | None = None) -> Iterator["OpenChunk"]:
     """Open a chunk's file; `lookups` are those that variations or plots call besides the plan's."""
-    with open_file(chunk.path, plan.tree, chunk.fingerprint, plan.friends, plan.event_id or ()) as file:
+    with open_file(chunk.path, plan.tree, chunk.fingerprint, plan.friends, plan.event_id or (), chunk.replicas) as file:
         if chunk.stop > file.entries:
             raise AnalysisError(f"it has changed: {file.entries:,} events are left of {chunk.stop:,} or more")
         stored = ChunkColumns(file, chunk.start, chunk.stop)

@@ -8,7 +8,7 @@ import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from email.utils import parsedate_to_datetime
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import quote, unquote, urljoin, urlsplit
 from xml.etree import ElementTree
 
 from analysis.storage import https
@@ -30,6 +30,8 @@ CONTENT_RANGE = re.compile(rb"(?i)bytes (\d+)-(\d+)/(\d+)")
 
 class WebDAVStorage(Storage):
     """One WebDAV server, and those to which it redirects."""
+
+    _takes_uploads = False  # whether the last upload was neither refused nor redirected
 
     def check_alive(self) -> None:
         WebDAVStorage(self.address, retries=0).retrying(
@@ -81,14 +83,10 @@ class WebDAVStorage(Storage):
 
         def attempt() -> None:
             try:
-                upload = Request("PUT", self.url(partial), body=content)
-                answer = https.send(upload)
-                if answer.status in (NO_PARENT, NOT_FOUND):
-                    self._make_folder(posixpath.dirname(path))
-                    answer = https.send(upload)
-                self._checked(answer, partial)
+                self._upload(partial, content)
                 self.ask("MOVE", partial, {"Destination": self.url(path), "Overwrite": "T"})
             except (Failure, FileNotFoundError) as error:
+                self._takes_uploads = False
                 with contextlib.suppress(Failure, FileNotFoundError):
                     self.ask("DELETE", partial)
                 raise error if isinstance(error, Failure) else Failure(str(error)) from None
@@ -148,6 +146,21 @@ class WebDAVStorage(Storage):
         headers = {"Depth": str(depth), "Content-Type": "application/xml"}
         entries = parse_listing(self.ask("PROPFIND", path, headers, WANTED_PROPERTIES).body)
         return entries, min(entries, key=len)
+
+    def _upload(self, path: str, content: bytes) -> None:
+        """Send a file. A server that refuses or redirects it hangs up unheard, so the first upload is an empty one."""
+        request = Request("PUT", self.url(path), body=content if self._takes_uploads else b"", follows=False)
+        answer = https.send(request)
+        if answer.status in (NO_PARENT, NOT_FOUND):
+            self._make_folder(posixpath.dirname(path))
+            answer = https.send(request)
+        self._takes_uploads = answer.status not in https.REDIRECTS
+        if not self._takes_uploads:
+            self.ask("PUT", path, body=content, shortcut=urljoin(answer.url, answer.headers.get("Location")))
+            return
+        self._checked(answer, path)
+        if request.body != content:
+            self.ask("PUT", path, body=content)
 
     def _make_folder(self, path: str) -> None:
         request = Request("MKCOL", self.url(path))

@@ -16,7 +16,7 @@ from pathlib import Path
 import cramjam
 
 from analysis.errors import AnalysisError
-from analysis.events.readers.xrootd import Storage, split_url
+from analysis.storage.remote_file import RemoteFile
 
 
 class Fetcher:
@@ -37,10 +37,11 @@ class Fetcher:
             importlib.invalidate_caches()
 
     def _unpack(self, start: int, size: int, checksum: str) -> None:
-        address, path = split_url(f"{os.environ['CLUSTERBIN_OUTPUT'].rstrip('/')}/bundles/{self.index['name']}")
-        packed = Storage(address).read(path, start, size)
+        url = f"{os.environ['CLUSTERBIN_OUTPUT'].rstrip('/')}/bundles/{self.index['name']}"
+        with RemoteFile(url) as bundle:
+            (packed,) = bundle.read_ranges([(start, start + size)])
         if hashlib.sha256(packed).hexdigest() != checksum:
-            raise AnalysisError(f"{address}/{path} is damaged; remove it")
+            raise AnalysisError(f"{url} is damaged; remove it")
         with tarfile.open(fileobj=io.BytesIO(cramjam.zstd.decompress(packed))) as archive:
             for member in archive:
                 (self.folder / member.name).parent.mkdir(parents=True, exist_ok=True)

@@ -11,7 +11,7 @@ from law.task.proxy import ProxyCommand
 
 import analysis
 from analysis.errors import AnalysisError
-from analysis.events.readers.files import is_remote
+from analysis.storage.urls import is_remote
 from tasks.batch import bundles, credentials
 from tasks.batch.system import BatchSystem, Payload
 from tasks.core import storage

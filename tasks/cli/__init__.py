@@ -16,6 +16,7 @@ from tasks.base import Task
 from tasks.cli import interrupts
 from tasks.cli import run_commands as cli_runs
 from tasks.cli.options import check_options
+from tasks.cli.refresh import refresh
 from tasks.core.project import DEMO_CONFIG
 from tasks.core.session import hide_unnamed_tasks
 
@@ -116,4 +117,9 @@ def _parser() -> argparse.ArgumentParser:
     command.add_argument("named", nargs="*", metavar="RESULT", help="ids or tags; default: the superseded results")
     command.add_argument("--yes", dest="is_confirmed", action="store_true", help="do not ask first")
     command.set_defaults(run=cli_runs.clean)
+
+    command = commands.add_parser("refresh", help="ask Rucio again for the files of the datasets, and their replicas")
+    command.add_argument("--config", default="", help="default: analysis.yaml")
+    command.add_argument("--keep-files", action="store_true", help="ask only where the pinned files lie now")
+    command.set_defaults(run=refresh)
     return parser

@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from analysis.cache.fingerprints import code_fingerprint, fingerprint
 from analysis.errors import AnalysisError
-from analysis.events.readers.files import FileStat, find_files, friends_of, is_remote
+from analysis.events.readers.files import FileStat, find_files, friends_of
+from analysis.storage.replicas import Replicas
+from analysis.storage.urls import is_remote, is_url
 from analysis.support.text import safe_name
 from tasks.core import outputs, storage, terminal
 from tasks.core.parallel import parallel_map
@@ -26,10 +28,20 @@ class InputFile(NamedTuple):
     entries: int
     identity: str
     target: str = ""
+    replicas: Replicas | None = None  # of a file in Rucio; a manifest does not keep them
+
+    @classmethod
+    def restored(cls, values: list[Any]) -> "InputFile":
+        """Return the file of which JSON has kept these values."""
+        file = cls(*values)
+        if file.replicas is None:
+            return file
+        urls, size, adler32 = file.replicas
+        return file._replace(replicas=Replicas(tuple(urls), size, adler32))
 
     @property
-    def stat(self) -> tuple[object, ...]:
-        """What a listing tells of the file. It equals the `FileStat` of a file that has not changed."""
+    def state(self) -> tuple[object, ...]:
+        """What a listing tells of the file. It equals `FileStat.state` while the file has not changed."""
         return self.path, self.size, self.mtime, self.target
 
     def check_unchanged(self) -> None:
@@ -45,7 +57,7 @@ def input_files(config: "Analysis", name: str) -> list[InputFile]:
     """Return the files of a dataset. Those that its manifest does not know yet are opened, and entered there."""
     dataset = config.all_datasets[name]
     listed = find_files(dataset, config)
-    urls = {file.path for file in listed if is_remote(file.path)}
+    urls = {file.path for file in listed if is_url(file.path)}
     _refuse_vanished(name, dataset.entry.files, urls)
 
     manifest = _manifest(name, fingerprint(name, dataset.entry.tree, code_fingerprint(INSPECTION)))
@@ -55,14 +67,14 @@ def input_files(config: "Analysis", name: str) -> list[InputFile]:
             stored = InputFile(*line)
             known[stored.path] = stored
 
-    new = [file for file in listed if file.path not in known or known[file.path].stat != file]
+    new = [file for file in listed if file.path not in known or known[file.path].state != file.state]
     if new:
         try:
             for opened in _open_all(new, config, name):
                 known[opened.path] = opened
         finally:  # after an error or Ctrl-C, the next run goes on from here
             manifest.dump(list(known.values()))
-    return [known[file.path] for file in listed]
+    return [known[file.path]._replace(replicas=file.replicas) for file in listed]
 
 
 def _manifest(dataset: str, key: str) -> outputs.Output:
@@ -76,7 +88,7 @@ def _open_all(files: list[FileStat], config: "Analysis", name: str) -> Iterator[
     dataset = config.all_datasets[name]
 
     def open_file(file: FileStat) -> InputFile:
-        entries, identity = inspect_file(file.path, dataset.entry.tree, friends_of(dataset, config))
+        entries, identity = inspect_file(file.path, dataset.entry.tree, friends_of(dataset, config), file.replicas)
         return InputFile(file.path, file.size, file.mtime, entries, identity, file.target)
 
     report = terminal.progress(f"opening the {len(files)} new files of {name}")
@@ -91,7 +103,7 @@ def _refuse_vanished(name: str, patterns: list[str], urls: set[str]) -> None:
     A redirector forgets a server that has long been dead, and then lists the other servers' files as if all.
     """
     expanded = [os.path.expandvars(pattern) for pattern in patterns]
-    remote_patterns = [pattern for pattern in expanded if is_remote(pattern)]
+    remote_patterns = [pattern for pattern in expanded if is_url(pattern)]
     if not remote_patterns:
         return
     manifest = _manifest(name, fingerprint(patterns, remote_patterns))

@@ -283,7 +283,7 @@ class Project:
         project._plans = _relocated(Plan, content["plans"], root)
         project._plot_variables = _relocated(PlotVariables, content["plot_variables"], root)
         for dataset, files in content["files"].items():
-            project._files[dataset] = [InputFile(*file) for file in files]
+            project._files[dataset] = [InputFile.restored(file) for file in files]
             project._variations[dataset] = _relocated(Variation, content["variations"][dataset], root)
         return project
 
@@ -292,7 +292,7 @@ def _equal_chunks(file: InputFile, max_entries: int) -> list[Chunk]:
     """Cut a file into as few chunks as can be. An empty file has one too."""
     n_chunks = max(1, math.ceil(file.entries / max_entries))
     edges = [file.entries * index // n_chunks for index in range(n_chunks + 1)]
-    return [Chunk(file.path, file.identity, start, stop) for start, stop in itertools.pairwise(edges)]
+    return [Chunk(file.path, file.identity, start, stop, file.replicas) for start, stop in itertools.pairwise(edges)]
 
 
 def _simulated_fingerprint(planned: SimulatedFile) -> str:

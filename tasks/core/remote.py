@@ -1,4 +1,4 @@
-"""law's WLCG targets, on our XRootD client."""
+"""law's WLCG targets, on our storage clients."""
 
 import contextlib
 import functools
@@ -12,14 +12,18 @@ from law.contrib.wlcg import WLCGDirectoryTarget, WLCGFileSystem
 from law.target.remote.interface import RemoteFileInterface
 
 from analysis.errors import AnalysisError
-from analysis.events.readers.xrootd import Storage, split_url
+from analysis.storage.base import Storage
+from analysis.storage.urls import join_url, split_url, storage_at
 
 
-class XRootDInterface(RemoteFileInterface):
+class StorageInterface(RemoteFileInterface):
     def __init__(self, base: str, **options: Any) -> None:
         super().__init__(base=base)
-        address, self.prefix = split_url(base)
-        self.storage = Storage(address)
+        self.address, self.prefix = split_url(base)
+
+    @functools.cached_property
+    def storage(self) -> Storage:
+        return storage_at(self.address).for_folder(self.prefix)
 
     def _path(self, path: str) -> str:
         return os.path.normpath(os.path.join(self.prefix, path.lstrip("/")))
@@ -73,14 +77,14 @@ class XRootDInterface(RemoteFileInterface):
         return self.uri(src), dst
 
 
-class XRootDFileSystem(WLCGFileSystem):
-    file_interface_cls = XRootDInterface
+class StorageFileSystem(WLCGFileSystem):
+    file_interface_cls = StorageInterface
 
 
 @functools.cache
-def _file_system(location: str) -> XRootDFileSystem:
+def _file_system(location: str) -> StorageFileSystem:
     address, path = split_url(location)
-    return XRootDFileSystem(base=f"{address}//{path.strip('/')}")
+    return StorageFileSystem(base=join_url(address, f"/{path.strip('/')}"))
 
 
 def remote_folder(location: str, path: str) -> WLCGDirectoryTarget:

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import law
 
 from analysis.errors import AnalysisError
-from analysis.events.readers.files import is_remote
+from analysis.storage.urls import KINDS_OF_URL, is_url, refuse_secrets
 
 File: TypeAlias = law.FileSystemFileTarget
 Folder: TypeAlias = law.FileSystemDirectoryTarget
@@ -24,8 +24,10 @@ def output_location() -> str:
     location = os.environ.get("CLUSTERBIN_OUTPUT") or "output"
     if "://" not in location:
         location = os.path.abspath(os.path.expanduser(location))
-    elif not is_remote(location):
-        raise AnalysisError(f"CLUSTERBIN_OUTPUT={location}: give a folder or a root:// URL")
+    else:
+        refuse_secrets(location)
+        if not is_url(location):
+            raise AnalysisError(f"CLUSTERBIN_OUTPUT={location}: give a folder, or a URL with {KINDS_OF_URL}")
     if os.path.expandvars(location) != location:
         raise AnalysisError(f"{location}: law would expand the $ in this path; set CLUSTERBIN_OUTPUT to another")
     return location
@@ -44,8 +46,8 @@ def folder(*parts: str) -> Folder:
 
 @functools.cache
 def _folder(location: str, path: str) -> Folder:
-    if is_remote(location):
-        from tasks.core.xrootd import remote_folder
+    if is_url(location):
+        from tasks.core.remote import remote_folder
 
         return remote_folder(location, path)
     return law.LocalDirectoryTarget(os.path.join(location, path))

@@ -19,7 +19,7 @@ from tasks.core.step import Step
 PLUMBING = (
     *("tasks.base", "tasks.batch", "tasks.core.pieces"),
     *("tasks.core.workflow", "tasks.core.step", "tasks.core.wiring", "tasks.core.project", "tasks.core.outputs"),
-    *("tasks.core.storage", "tasks.core.xrootd", "tasks.core.parallel", "tasks.core.session", "tasks.core.terminal"),
+    *("tasks.core.storage", "tasks.core.remote", "tasks.core.parallel", "tasks.core.session", "tasks.core.terminal"),
 )
 """The modules of `tasks` that only decide where and how a task runs. An edit to them runs nothing again."""
 

@@ -11,7 +11,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.grid.catalogue import Rucio
+from tests.grid.credentials import Authority
 from tests.grid.daemons import HTCondor, Site, Slurm, Storage
+from tests.grid.guarded import GuardedStorage
 from tests.tasks.law_runner import ROOT, Law
 
 
@@ -52,13 +55,30 @@ class GridLaw(Law):
         return self.site.runs[-1]
 
     def outputs(self, pattern):
-        disks = {None: [], "alone": ["alone"], "redirector": ["one", "two"]}[self.server]
-        folders = [self.storage.disk(disk) / self.base.name for disk in disks] or [self.output]
+        folders = [disk / self.base.name for disk in self.storage.disks(self.server)] if self.server else [self.output]
         return [path for folder in folders for path in folder.rglob(pattern)]
 
     def stored(self, name):
         """The results of this name, by their fingerprinted folders."""
         return {path.parent.name: json.loads(path.read_text()) for path in self.outputs(name)}
+
+
+class GuardedLaw(GridLaw):
+    """A user of the guarded storage, who has no credential until one is renewed."""
+
+    def __init__(self, storage, server=None, scheme="davs"):
+        super().__init__(storage, server)
+        self.authority = storage.authority
+        self.secrets = self.site.make_folder(self.base / "secrets")
+        self.environment |= self.authority.environment
+        if server:
+            self.environment["CLUSTERBIN_OUTPUT"] = f"{storage.url(server, scheme)}/{self.base.name}"
+
+    def renew_proxy(self, seconds=12 * 3600, **options):
+        self.environment["X509_USER_PROXY"] = str(self.authority.proxy(self.secrets / "proxy", seconds, **options))
+
+    def renew_token(self, seconds=3600, **options):
+        self.environment["BEARER_TOKEN_FILE"] = str(self.authority.token(self.secrets / "token", seconds, **options))
 
 
 @contextlib.contextmanager
@@ -100,6 +120,35 @@ def storage(running_storage):
     running_storage.start()  # what the last test has killed
     yield running_storage
     running_storage.site.end_runs()
+
+
+@pytest.fixture(scope="session")
+def authority(site):
+    return Authority(site)
+
+
+@pytest.fixture(scope="session")
+def running_guarded(site, authority):
+    with GuardedStorage(site, authority) as storage:
+        yield storage
+
+
+@pytest.fixture
+def guarded(running_guarded):
+    running_guarded.start()
+    yield running_guarded
+    running_guarded.site.end_runs()
+
+
+@pytest.fixture(scope="session")
+def running_rucio(running_guarded):
+    with Rucio(running_guarded) as rucio:
+        yield rucio
+
+
+@pytest.fixture
+def rucio(running_rucio, guarded):
+    return running_rucio
 
 
 @pytest.fixture(scope="session")

@@ -142,6 +142,10 @@ class Storage(Daemons):
     def disk(self, server):
         return self.site.make_folder(f"{self.name}/{server}_disk")
 
+    def disks(self, server):
+        """The disks of a server, or of all behind a redirector."""
+        return [self.disk(name) for name in (["one", "two"] if server == "redirector" else [server])]
+
     def start(self):
         """Start whatever does not run."""
         for server in self.PORTS:

@@ -13,9 +13,9 @@ pytestmark = pytest.mark.grid
 LARGE = b"0123" * 50_000_000
 CLIENT = """
 import sys
-from analysis.events.readers.remote import RemoteFolders
-from analysis.events.readers.xrootd import Storage
-storage, large = Storage("root://127.0.0.1:11095"), b"0123" * 50_000_000
+from analysis.storage.patterns import RemoteFolders
+from analysis.storage.urls import storage_at
+storage, large = storage_at("root://127.0.0.1:11095"), b"0123" * 50_000_000
 def match(pattern):
     print(*sorted(url.rpartition("/")[2] for url, _ in RemoteFolders().match(f"{storage.address}/{pattern}")))
 """

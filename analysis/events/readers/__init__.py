@@ -1,1 +1,1 @@
-"""Find ROOT, Parquet and CSV files, here or on XRootD servers, and read their columns."""
+"""Find ROOT, Parquet and CSV files, here or on grid storage, and read their columns."""

@@ -1,5 +1,6 @@
 """Parquet files."""
 
+import io
 import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -11,7 +12,8 @@ import pyarrow.parquet
 
 from analysis.cache.checksums import stream_checksum
 from analysis.events.readers.event_file import Column, EventFile, NumberType, column_names, plain_column
-from analysis.events.readers.files import is_remote
+from analysis.storage.remote_file import BLOCK_BYTES, RemoteFile
+from analysis.storage.urls import is_url
 
 BATCH_ROWS = 65_536
 BUFFER_BYTES = 2**20
@@ -29,16 +31,14 @@ class _Leaf(NamedTuple):
 
 
 def open_binary(path: str) -> Any:
-    """Return a stream of the bytes of a local file or a root:// URL."""
-    if is_remote(path):
-        import fsspec
-
-        return fsspec.open(path, "rb").open()
+    """Return a stream of the bytes of a local file or a URL."""
+    if is_url(path):
+        return io.BufferedReader(RemoteFile(path), BLOCK_BYTES)
     return open(path, "rb")
 
 
 def checksum(path: str) -> str:
-    """Return a hash of all bytes of a local file or a root:// URL, which is read piece by piece."""
+    """Return a hash of all bytes of a local file or a URL, which is read piece by piece."""
     with open_binary(path) as stream:
         return stream_checksum(stream)[:32]
 

@@ -20,7 +20,7 @@ import pyarrow.parquet
 
 from analysis.events.readers.arrow_files import ParquetFile, checksum, open_binary
 from analysis.events.readers.event_file import Column, EventFile, FileError, NumberType
-from analysis.events.readers.files import is_remote
+from analysis.storage.urls import is_url
 
 SEPARATORS = ",;\t|"
 EMPTY_ROW = r'[,;\t| "]*$'  # as spreadsheets write it
@@ -76,7 +76,7 @@ class CsvFile(EventFile):
         self.entries = self._table.entries
 
     def _open(self) -> pa.NativeFile:
-        file = open_binary(self.path) if is_remote(self.path) else self.path
+        file = open_binary(self.path) if is_url(self.path) else self.path
         return pa.input_stream(file, "gzip" if self.path.lower().endswith(".gz") else None)
 
     def _read_header(self) -> None:

@@ -2,26 +2,24 @@
 
 import glob
 import os
-import re
 import stat
 from collections.abc import Iterable, Iterator
-from functools import cached_property
 from operator import attrgetter
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from analysis.config.base import expanded
 from analysis.config.friends import Friend
 from analysis.config.inputs import EraDataset
 from analysis.config.model import Analysis
 from analysis.errors import AnalysisError, suggestion
-
-if TYPE_CHECKING:
-    from analysis.events.readers.remote import RemoteFile, RemoteFolders
+from analysis.storage.patterns import ListedFile, RemoteFolders
+from analysis.storage.pins import Pin, rucio_name
+from analysis.storage.replicas import Replicas
+from analysis.storage.urls import KINDS_OF_URL, RUCIO_PREFIX, is_remote, is_url, refuse_secrets
 
 FORMATS = {"ROOT": (".root",), "Parquet": (".parquet", ".parq", ".pq"), "CSV": (".csv", ".tsv", ".csv.gz", ".tsv.gz")}
 LIST_ENDINGS = (".txt", ".list")
-SECRET_IN_URL = re.compile(r"\?(?=[^/]*=)|(?<=://)[^/@]*:[^/@]*@")  # ?key=value, or user:password@
 
 
 class FileStat(NamedTuple):
@@ -32,6 +30,13 @@ class FileStat(NamedTuple):
     mtime: float
     target: str = ""
     """Differs once the path leads to another file, even of the same size and time, or once a friend changes."""
+    replicas: Replicas | None = None
+    """Where to read a file whose `path` is its name in Rucio."""
+
+    @property
+    def state(self) -> tuple[str, int, float, str]:
+        """All of it but the replicas, which may move while the file stays the same."""
+        return self.path, self.size, self.mtime, self.target
 
 
 class Chunk(NamedTuple):
@@ -41,11 +46,7 @@ class Chunk(NamedTuple):
     fingerprint: str
     start: int
     stop: int
-
-
-def is_remote(path: str) -> bool:
-    """Return whether a path is an XRootD URL."""
-    return path.startswith(("root://", "roots://"))
+    replicas: Replicas | None = None
 
 
 def format_of(path: str) -> str | None:
@@ -58,7 +59,7 @@ def format_of(path: str) -> str | None:
 
 def find_files(dataset: EraDataset, config: Analysis) -> list[FileStat]:
     """Return the files of a dataset, sorted, each once. An entry that matches nothing is an error."""
-    finder = _Finder()
+    finder = _Finder(config)
     found: list[_Found] = []
     try:
         if not dataset.entry.files:
@@ -70,7 +71,7 @@ def find_files(dataset: EraDataset, config: Analysis) -> list[FileStat]:
 
     # Of several paths to one file, the first in the alphabet stays.
     unique: dict[object, FileStat] = {}
-    for file, key in sorted(found, key=attrgetter("file")):
+    for file, key in sorted(found, key=attrgetter("file.state")):
         unique.setdefault(key, file)
     files = list(unique.values())
 
@@ -80,6 +81,18 @@ def find_files(dataset: EraDataset, config: Analysis) -> list[FileStat]:
     except (AnalysisError, OSError) as error:
         raise AnalysisError(f"{config.where(*dataset.key, 'friends')}: {error}") from None
     return files
+
+
+def rucio_names(config: Analysis) -> list[str]:
+    """Return each `SCOPE:NAME` that the datasets name, in their `files` or in a list of files."""
+    entries = []
+    for dataset in config.all_datasets.values():
+        for entry in map(expanded, dataset.entry.files):
+            entries.append(entry)
+            if entry.lower().endswith(LIST_ENDINGS) and not is_remote(entry):
+                for path in _match_local(entry, config.path.parent):
+                    entries += map(expanded, _entries_in(Path(path)).values())
+    return list(dict.fromkeys(filter(None, map(rucio_name, entries))))
 
 
 def friends_of(dataset: EraDataset, config: Analysis) -> list[Friend]:
@@ -100,17 +113,18 @@ class _Found(NamedTuple):
 
 
 class _Finder:
-    """Finds files on disk and on XRootD storage, whose listings it keeps."""
+    """Finds files on disk, in Rucio and on remote storage, whose listings it keeps."""
 
-    @cached_property
-    def _remote(self) -> "RemoteFolders":
-        from analysis.events.readers.remote import RemoteFolders  # loads the XRootD library
-
-        return RemoteFolders()
+    def __init__(self, config: Analysis) -> None:
+        self._config = config
+        self._remote = RemoteFolders()
 
     def expand(self, entry: str, folder: Path, may_be_list: bool = True) -> Iterator[_Found]:
-        """Yield the files that one entry stands for: a file, a pattern, a folder, or a text file that lists entries."""
+        """Yield the files that one entry stands for: a file, a pattern, a folder, a name in Rucio, or a list."""
         entry = expanded(entry)
+        if name := rucio_name(entry):
+            yield from self._expand_name(name)
+            return
         if "://" in entry:
             yield from self._expand_url(entry)
             return
@@ -129,6 +143,11 @@ class _Finder:
         stamped = []
         for file in files:
             path = friend.beside(file.path)
+            if file.replicas and path == file.path:  # another tree of the same file
+                stamped.append(file._replace(target=f"{file.target} {friend.tree}"))
+                continue
+            if path.startswith(RUCIO_PREFIX):
+                raise AnalysisError(f"{file.path} lies in no {{folder}}; give the path or the URL of its friend")
             found, *others = self.expand(path, Path(), may_be_list=False)
             if others or os.path.basename(found.file.path) != os.path.basename(path):
                 raise AnalysisError(f"{path} must be one file; write {{name}} or {{stem}} for a part of its name")
@@ -138,19 +157,18 @@ class _Finder:
                     f"{path} would be the friend of both {owner} and {file.path}; write {{folder}}, {{name}} or "
                     "{stem} to give each file its own"
                 )
-            stamped.append(file._replace(target=f"{file.target} {friend.tree} {found.file}"))
+            stamped.append(file._replace(target=f"{file.target} {friend.tree} {found.file.state}"))
         return stamped
 
+    def _expand_name(self, name: str) -> Iterator[_Found]:
+        for file in Pin(self._config.path.parent, name).files():
+            path = RUCIO_PREFIX + file.name
+            yield _Found(FileStat(path, file.size, 0, file.adler32, file.in_order(self._config.sites)), path)
+
     def _expand_url(self, pattern: str) -> Iterator[_Found]:
-        secret = SECRET_IN_URL.search(pattern)
-        if secret:
-            # Paths go into manifests, logs and jobs; so does this message.
-            raise AnalysisError(
-                f"{pattern[: secret.start()]}...: a URL cannot carry ?key=value options or a password, as paths are "
-                "stored and shown; put a token into a file and name that in BEARER_TOKEN_FILE"
-            )
-        if not is_remote(pattern):
-            raise AnalysisError(f"{pattern!r}: only local paths and root:// URLs can be read")
+        refuse_secrets(pattern)
+        if not is_url(pattern):
+            raise AnalysisError(f"{pattern!r}: a URL must start with {KINDS_OF_URL}")
         for url, file in self._remote.match(pattern):
             if file is None:  # a folder
                 yield from _event_files(url, map(_remote, self._remote.walk(url)))
@@ -167,21 +185,26 @@ class _Finder:
                 yield _local(entry.path, entry.stat())
 
     def _read_list(self, path: Path) -> Iterator[_Found]:
-        try:
-            lines = path.read_text(encoding="utf-8-sig").splitlines()
-        except UnicodeDecodeError:
-            raise AnalysisError(f"{path}: a list of files must be UTF-8 text") from None
-        entries = {}
-        for number, line in enumerate(map(str.strip, lines), 1):
-            if line and not line.startswith("#"):
-                entries[number] = line
-        if not entries:
-            raise AnalysisError(f"{path} lists no file")
-        for number, entry in entries.items():
+        for number, entry in _entries_in(path).items():
             try:
                 yield from self.expand(entry, path.parent, may_be_list=False)
             except AnalysisError as error:
                 raise AnalysisError(f"{path} is read as a list of files; line {number}: {error}") from None
+
+
+def _entries_in(path: Path) -> dict[int, str]:
+    """Return the entries in a list of files, by the numbers of their lines."""
+    try:
+        lines = path.read_text(encoding="utf-8-sig").splitlines()
+    except UnicodeDecodeError:
+        raise AnalysisError(f"{path}: a list of files must be UTF-8 text") from None
+    entries = {}
+    for number, line in enumerate(map(str.strip, lines), 1):
+        if line and not line.startswith("#"):
+            entries[number] = line
+    if not entries:
+        raise AnalysisError(f"{path} lists no file")
+    return entries
 
 
 def _local(path: str, status: os.stat_result) -> _Found:
@@ -192,7 +215,7 @@ def _local(path: str, status: os.stat_result) -> _Found:
     return _Found(file, (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns))
 
 
-def _remote(file: "RemoteFile") -> _Found:
+def _remote(file: ListedFile) -> _Found:
     return _Found(FileStat(file.url, file.size, file.mtime), file.url)
 
 

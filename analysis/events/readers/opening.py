@@ -11,7 +11,9 @@ from analysis.events.readers.csv_files import CsvFile
 from analysis.events.readers.event_file import Column, EventFile, reading
 from analysis.events.readers.files import format_of
 from analysis.events.readers.friends import Joined, WithFriends, check_entries
+from analysis.events.readers.replicated import Replicated
 from analysis.events.readers.root_files import inspect_root, open_root
+from analysis.storage.replicas import ReplicaChoice, Replicas
 
 FRIEND_SEPARATOR = "+"  # between the fingerprints of a file and of each of its friends
 
@@ -29,24 +31,27 @@ def open_file(
     fingerprint: str = "",
     friends: Sequence[Friend] = (),
     event_id: Sequence[str] = (),
+    replicas: Replicas | None = None,
 ) -> "closing[EventFile]":
     """Open a file of events, and return it for a `with` block.
 
     Args:
-        path: A local path or a root:// URL.
+        path: A local path, a URL, or a name in Rucio.
         tree: The tree of a ROOT file; by default `Events`, or its only one.
         fingerprint: What `inspect_file` gave, which saves a pass over a CSV file.
         friends: The dataset's friends, from `friends_of`.
         event_id: The columns that the dataset names as its event numbers, in which friends must agree with the file.
+        replicas: The copies of a file in Rucio.
     """
     path = str(path)
     fingerprints = fingerprint.split(FRIEND_SEPARATOR) if fingerprint else [""] * (1 + len(friends))
     with ExitStack() as close_on_error:
-        file = _open(path, tree, fingerprints[0])
+        file = _open(path, tree, fingerprints[0], replicas)
         close_on_error.callback(file.close)
         joined = []
         for friend, friend_fingerprint in zip(friends, fingerprints[1:], strict=True):
-            friend_file = _open(friend.beside(path), friend.tree, friend_fingerprint)
+            friend_path = friend.beside(path)
+            friend_file = _open(friend_path, friend.tree, friend_fingerprint, replicas if friend_path == path else None)
             close_on_error.callback(friend_file.close)
             joined.append(Joined(friend_file, friend.prefix))
         if joined:
@@ -55,19 +60,22 @@ def open_file(
     return closing(file)
 
 
-def inspect_file(path: str | Path, tree: str | None = None, friends: Sequence[Friend] = ()) -> FileContent:
+def inspect_file(
+    path: str | Path, tree: str | None = None, friends: Sequence[Friend] = (), replicas: Replicas | None = None
+) -> FileContent:
     """Return the number of a file's events, and the fingerprint of its content together with its friends'.
 
     Args:
-        path: A local path or a root:// URL.
+        path: A local path, a URL, or a name in Rucio.
         tree: The tree of a ROOT file; by default `Events`, or its only one.
         friends: The dataset's friends, from `friends_of`.
+        replicas: The copies of a file in Rucio.
     """
     path = str(path)
-    entries, fingerprint = _inspect(path, tree)
+    entries, fingerprint = _inspect(path, tree, replicas)
     for friend in friends:
         friend_path = friend.beside(path)
-        friend_content = _inspect(friend_path, friend.tree)
+        friend_content = _inspect(friend_path, friend.tree, replicas if friend_path == path else None)
         check_entries(path, entries, friend_path, friend_content.entries)
         fingerprint += FRIEND_SEPARATOR + friend_content.fingerprint
     return FileContent(entries, fingerprint)
@@ -91,8 +99,10 @@ def read_columns(
         return {name: file.read(name, start, stop) for name in columns}
 
 
-def _open(path: str, tree: str | None, fingerprint: str) -> EventFile:
+def _open(path: str, tree: str | None, fingerprint: str, replicas: Replicas | None = None) -> EventFile:
     """Open a file by the ending of its name; an unknown ending is taken to be ROOT."""
+    if replicas:
+        return Replicated(path, replicas, lambda url: _open(url, tree, fingerprint))
     with reading(path):
         match format_of(path):
             case "Parquet":
@@ -102,7 +112,10 @@ def _open(path: str, tree: str | None, fingerprint: str) -> EventFile:
         return open_root(path, tree)
 
 
-def _inspect(path: str, tree: str | None) -> FileContent:
+def _inspect(path: str, tree: str | None, replicas: Replicas | None = None) -> FileContent:
+    if replicas:
+        _, content = ReplicaChoice(path, replicas).first_sound(lambda url: _inspect(url, tree))
+        return content
     with reading(path):
         if format_of(path) in ("ROOT", None):
             return FileContent(*inspect_root(path, tree))

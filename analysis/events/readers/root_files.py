@@ -21,7 +21,8 @@ from analysis.events.readers.event_file import (
     plain_column,
     reading,
 )
-from analysis.events.readers.files import is_remote
+from analysis.events.readers.remote_source import RemoteSource
+from analysis.storage.urls import is_url
 
 TREE_CLASSES = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple")
 BOOKKEEPING_TREES = ("Runs", "LuminosityBlocks", "MetaData", "ParameterSets")
@@ -32,7 +33,7 @@ def open_root(path: str, tree: str | None) -> EventFile:
     """Open a TTree or an RNTuple, and return it.
 
     Args:
-        path: A local path or a root:// URL.
+        path: A local path or a URL.
         tree: The tree; by default `Events`, or the file's only one.
     """
     with ExitStack() as close_on_error:
@@ -48,7 +49,7 @@ def inspect_root(path: str, tree: str | None) -> tuple[int, str]:
     """Return a tree's entries and its file's fingerprint, without decoding NanoAOD's thousand branches.
 
     Args:
-        path: A local path or a root:// URL.
+        path: A local path or a URL.
         tree: The tree; by default `Events`, or the file's only one.
     """
     entries_only = {**uproot.classes, "TTree": Model_TTree_NumEntries}
@@ -72,7 +73,9 @@ def inspect_root(path: str, tree: str | None) -> tuple[int, str]:
 
 def _open_directory(path: str, **options: Any) -> Any:
     """Return uproot's top directory of a file. One that is truncated or no ROOT file is an error."""
-    if not is_remote(path):
+    if is_url(path):
+        options["handler"] = RemoteSource
+    else:
         options["handler"] = uproot.MemmapSource
         with open(path, "rb") as stream:
             if stream.read(4) != b"root":

@@ -116,7 +116,7 @@ def _open_files(plan: Plan, sample: Sequence[FileStat], problems: list[str]) -> 
     for index, file_stat in enumerate(sample):
         path = file_stat.path
         try:
-            with open_file(path, plan.tree, friends=plan.friends) as file:
+            with open_file(path, plan.tree, friends=plan.friends, replicas=file_stat.replicas) as file:
                 generator_sum = file.generator_sum()
                 layout = (frozenset(file.names), generator_sum is None, file.entries > 0)
                 if file.format not in opened.formats:
@@ -127,7 +127,7 @@ def _open_files(plan: Plan, sample: Sequence[FileStat], problems: list[str]) -> 
                     # A checksum would read all of a large Parquet file; any name tells its events from another's.
                     fingerprint = "" if file.format == "CSV" or plan.friends else path
                     stop = min(file.entries, EVENTS_TO_SELECT)
-                    opened.chunks.append(Chunk(path, fingerprint, 0, stop))
+                    opened.chunks.append(Chunk(path, fingerprint, 0, stop, file_stat.replicas))
                 layouts.add(layout)
         except AnalysisError as error:
             problems.append(str(error))
