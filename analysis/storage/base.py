@@ -155,3 +155,9 @@ def partial_path(path: str) -> str:
     """Return `.NAME.RANDOM.partial` beside a path, under which its content is written first."""
     folder, name = os.path.split(path)
     return os.path.join(folder, f".{name}.{secrets.token_hex(6)}.partial")
+
+
+def check_stored(size: int, content: bytes) -> None:
+    """Refuse an upload whose `size` falls short. XRootD reports success if its disk fills in the last block."""
+    if size != len(content):
+        raise Failure(f"the server has stored {size:,} of {len(content):,} bytes, and may have no space left")

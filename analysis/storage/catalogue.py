@@ -4,20 +4,48 @@ import contextlib
 import functools
 import logging
 from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 from analysis.errors import AnalysisError
 from analysis.storage import credentials
 from analysis.storage.base import ANSWER_SECONDS
-from analysis.storage.pins import PinnedFile, Replica
+from analysis.storage.replicas import Replicas
 from analysis.storage.urls import SECRET_IN_URL, is_url
 
 SCHEMES = ["root", "davs", "https"]
 NAMES_PER_REQUEST = 1000
 
 
-def files_of(name: str) -> list[PinnedFile]:
+class Replica(NamedTuple):
+    """One copy of a file, by one protocol."""
+
+    url: str
+    site: str
+    on_tape: bool
+
+
+class RucioFile(NamedTuple):
+    """A file as Rucio knew it. `name` is `SCOPE:NAME`, and `adler32` is in hexadecimal digits, or empty."""
+
+    name: str
+    size: int
+    adler32: str
+    replicas: list[Replica]
+
+    def in_order(self, sites: Sequence[str]) -> Replicas:
+        """Return its replicas: disk before tape, and then in the order of `sites`, which may be patterns."""
+
+        def rank(replica: Replica) -> tuple[bool, int]:
+            matches = [index for index, pattern in enumerate(sites) if fnmatchcase(replica.site, pattern)]
+            return replica.on_tape, min(matches, default=len(sites))
+
+        urls = tuple(replica.url for replica in sorted(self.replicas, key=rank))
+        return Replicas(urls, self.size, int(self.adler32, 16) if self.adler32 else None)
+
+
+def files_of(name: str) -> list[RucioFile]:
     """Return all files of the dataset or container `SCOPE:NAME`, sorted, with their replicas."""
     with _asking(name) as client:
         # The list of replicas leaves out the files that have none, so it cannot serve as the list of files.
@@ -27,11 +55,11 @@ def files_of(name: str) -> list[PinnedFile]:
         replicas = _replicas(client, [name])
     files = []
     for file_name, file in listed.items():
-        files.append(PinnedFile(file_name, file["bytes"], file["adler32"] or "", replicas.get(file_name, [])))
+        files.append(RucioFile(file_name, file["bytes"], file["adler32"] or "", replicas.get(file_name, [])))
     return sorted(files, key=attrgetter("name"))
 
 
-def with_replicas(files: Sequence[PinnedFile]) -> list[PinnedFile]:
+def with_replicas(files: Sequence[RucioFile]) -> list[RucioFile]:
     """Return the same files with the replicas that they have now."""
     replicas = {}
     with _asking(files[0].name) as client:

@@ -115,7 +115,8 @@ def advice() -> str:
     """Return what to do about a server that refuses the user, with the command that renews a credential."""
     proxy, token = find_proxy(), find_token()
     sentences = []
-    for credential in filter(None, (proxy, token)):
+    found: list[Proxy | Token] = [credential for credential in (proxy, token) if credential]
+    for credential in found:
         if is_valid(credential):
             sentences.append(f"{credential} was not enough: check its rights, or renew it with {credential.renewal}")
         elif credential.expires:

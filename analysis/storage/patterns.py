@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from analysis.errors import AnalysisError, suggestion
 from analysis.storage.base import Entry
-from analysis.storage.urls import join_url, split_url, storage_at
+from analysis.storage.clients import storage_at
+from analysis.storage.urls import join_url, split_url
 
 
 class ListedFile(NamedTuple):

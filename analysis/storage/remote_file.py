@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from analysis.storage.base import ByteRange, Connection, Failure
-from analysis.storage.urls import split_url, storage_at
+from analysis.storage.clients import storage_at
+from analysis.storage.urls import split_url
 
 BLOCK_BYTES = 4 << 20
 LARGEST_GAP = 32 << 10  # ranges that are no further apart are read as one

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from analysis.errors import AnalysisError
 from analysis.storage.base import Failure, Result, StorageError, retry_delays
+from analysis.storage.remote_file import RemoteFile
 from analysis.storage.urls import split_url
 
 _failed_servers: set[str] = set()  # this process asks them last
@@ -60,8 +61,6 @@ class ReplicaChoice:
         _failed_servers.add(server)
 
     def _verify(self, url: str) -> None:
-        from analysis.storage.remote_file import RemoteFile
-
         try:
             with RemoteFile(url, retries=0) as file:
                 if file.size != self._replicas.size:

@@ -1,12 +1,8 @@
-"""Tell remote paths from local ones, and choose the client for a URL."""
+"""Tell remote paths from local ones, and take URLs apart."""
 
 import re
-from typing import TYPE_CHECKING
 
 from analysis.errors import AnalysisError
-
-if TYPE_CHECKING:
-    from analysis.storage.base import Storage
 
 XROOTD_SCHEMES = ("root://", "roots://")
 WEBDAV_SCHEMES = ("davs://", "https://")
@@ -46,14 +42,3 @@ def split_url(url: str) -> tuple[str, str]:
 def join_url(address: str, path: str) -> str:
     """Return the URL of an absolute path. XRootD wants two slashes before it."""
     return f"{address}/{path}" if address.startswith(XROOTD_SCHEMES) else address + path
-
-
-def storage_at(address: str, retries: int | None = None) -> "Storage":
-    """Return the client for an address. Its library is loaded only now."""
-    if address.startswith(XROOTD_SCHEMES):
-        from analysis.storage.xrootd import XRootDStorage
-
-        return XRootDStorage(address, retries)
-    from analysis.storage.webdav import WebDAVStorage
-
-    return WebDAVStorage(address, retries)

@@ -12,9 +12,17 @@ from urllib.parse import quote, unquote, urljoin, urlsplit
 from xml.etree import ElementTree
 
 from analysis.storage import https
-from analysis.storage.base import ByteRange, Connection, Entry, Failure, Storage, StorageError, partial_path
+from analysis.storage.base import (
+    ByteRange,
+    Connection,
+    Entry,
+    Failure,
+    Storage,
+    StorageError,
+    check_stored,
+    partial_path,
+)
 from analysis.storage.https import Answer, Request
-from analysis.storage.urls import storage_at
 
 NOT_FOUND = 404
 NOT_ALLOWED = 405
@@ -49,8 +57,10 @@ class WebDAVStorage(Storage):
             if not answer.headers.get("Server", "").lower().startswith("xrootd"):
                 return self
             if answer.status in https.REDIRECTS:
+                from analysis.storage.xrootd import XRootDStorage
+
                 server = urlsplit(request.url)
-                return storage_at(f"root://{server.hostname}:{server.port or 443}", self.retries)
+                return XRootDStorage(f"root://{server.hostname}:{server.port or 443}", self.retries)
             if answer.status != NOT_FOUND or path == "/":
                 return self
             path = posixpath.dirname(path)
@@ -84,6 +94,7 @@ class WebDAVStorage(Storage):
         def attempt() -> None:
             try:
                 self._upload(partial, content)
+                check_stored(_length(self.ask("HEAD", partial).headers), content)
                 self.ask("MOVE", partial, {"Destination": self.url(path), "Overwrite": "T"})
             except (Failure, FileNotFoundError) as error:
                 self._takes_uploads = False
@@ -232,7 +243,7 @@ def _parts(answer: Answer, size: int) -> dict[int, bytes]:
     """Return the parts of the file that an answer holds, by their first bytes."""
     body = answer.body
     is_multipart = "multipart/byteranges" in answer.headers.get("Content-Type", "").lower()
-    parts = {}
+    parts: dict[int, bytes] = {}
     position = 0
     while True:
         if is_multipart:  # each part is a boundary, its headers, an empty line, and its bytes

@@ -18,6 +18,7 @@ from analysis.storage.base import (
     Entry,
     Failure,
     Storage,
+    check_stored,
     partial_path,
 )
 
@@ -110,6 +111,7 @@ class XRootDStorage(Storage):
                     for start in range(0, len(content), BLOCK_BYTES):
                         _answer(server, file.write(content[start : start + BLOCK_BYTES], start))
                     _answer(server, file.close())
+                check_stored(_ask(server, "stat", partial).size, content)
                 _rename(server, partial, path)
             except (Failure, FileNotFoundError) as error:  # a redirector that has just lost a server says the latter
                 with contextlib.suppress(Failure, FileNotFoundError):

@@ -3,7 +3,8 @@
 from analysis.config.loader import load_config
 from analysis.errors import AnalysisError
 from analysis.events.readers.files import rucio_names
-from analysis.storage.pins import Pin, PinnedFile
+from analysis.storage.catalogue import RucioFile
+from analysis.storage.pins import Pin
 from tasks.core import terminal
 from tasks.core.project import config_path
 
@@ -25,6 +26,6 @@ def refresh(config: str, keep_files: bool) -> None:
     terminal.show_table("Pinned lists", ["name", "files", "new", "gone", "without a replica"], rows)
 
 
-def _contents(files: list[PinnedFile]) -> set[tuple[str, int, str]]:
+def _contents(files: list[RucioFile]) -> set[tuple[str, int, str]]:
     """Return all that counts for a result. A file that has changed is one that has gone and a new one."""
     return {(file.name, file.size, file.adler32) for file in files}

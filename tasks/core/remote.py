@@ -13,7 +13,8 @@ from law.target.remote.interface import RemoteFileInterface
 
 from analysis.errors import AnalysisError
 from analysis.storage.base import Storage
-from analysis.storage.urls import join_url, split_url, storage_at
+from analysis.storage.clients import storage_at
+from analysis.storage.urls import join_url, split_url
 
 
 class StorageInterface(RemoteFileInterface):

@@ -10,8 +10,8 @@ import threading
 from rucio.common.types import InternalAccount, InternalScope
 from rucio.core import did, replica, rse, scope
 from rucio.db.sqla import models, util
-from rucio.db.sqla.constants import DIDType, RSEType
-from rucio.db.sqla.session import get_engine
+from rucio.db.sqla.constants import DatabaseOperationType, DIDType, RSEType
+from rucio.db.sqla.session import db_session, get_engine
 from rucio.web.rest.flaskapi.v1.main import application
 from werkzeug.serving import make_server
 
@@ -53,7 +53,8 @@ if __name__ == "__main__":
     models.register_models(get_engine())
     util.create_base_vo()
     util.create_root_account()
-    scope.add_scope(CMS, ROOT)
+    with db_session(DatabaseOperationType.WRITE) as session:
+        scope.add_scope(CMS, ROOT, session=session)
     server = make_server("127.0.0.1", 11120, undecoded, ssl_context=(sys.argv[1], sys.argv[2]))
     threading.Thread(target=server.serve_forever, daemon=True).start()
     for line in sys.stdin:

@@ -14,7 +14,7 @@ LARGE = b"0123" * 50_000_000
 CLIENT = """
 import sys
 from analysis.storage.patterns import RemoteFolders
-from analysis.storage.urls import storage_at
+from analysis.storage.clients import storage_at
 storage, large = storage_at("root://127.0.0.1:11095"), b"0123" * 50_000_000
 def match(pattern):
     print(*sorted(url.rpartition("/")[2] for url, _ in RemoteFolders().match(f"{storage.address}/{pattern}")))

@@ -16,7 +16,7 @@ from analysis.errors import AnalysisError
 from analysis.events.readers.opening import inspect_file, read_columns
 from analysis.storage.patterns import RemoteFolders
 from analysis.storage.remote_file import RemoteFile
-from analysis.storage.urls import storage_at
+from analysis.storage.clients import storage_at
 sys.excepthook = lambda kind, error, trace: print(kind.__name__, error)
 def match(pattern):
     print(*sorted(url.rpartition("/")[2] for url, _ in RemoteFolders().match(pattern)))
@@ -144,12 +144,14 @@ print(file.read_ranges([(10**8 - 2, 10**8)]))
     assert process.communicate()[0] == "[b'23']\n"
 
 
-def test_webdav_a_full_disk_stops_at_once_and_leaves_no_half_file(guarded):
+@pytest.mark.parametrize("scheme", ["davs", "root"])
+def test_webdav_and_xrootd_leave_no_half_file_on_a_full_disk(guarded, scheme):
     law = GuardedLaw(guarded, "public")
     folder = folder_on(law, "public")
     subprocess.run(["mount", "-t", "tmpfs", "-o", "size=128k,mode=777", "tmpfs", folder], check=True)
     try:
-        log = client(law, f"storage_at('{guarded.url('public')}').write('/{folder.name}/file', bytes(200_000))")
+        address = guarded.url("public", scheme).rstrip("/")
+        log = client(law, f"storage_at('{address}').write('/{folder.name}/file', bytes(200_000))")
         assert "space" in log.lower()
         assert not list(folder.iterdir())
     finally:

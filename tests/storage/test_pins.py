@@ -10,7 +10,8 @@ import pytest
 from analysis.errors import AnalysisError
 from analysis.events.readers.files import find_files, friends_of, rucio_names
 from analysis.events.readers.opening import inspect_file, open_file
-from analysis.storage.pins import Pin, PinnedFile, Replica, rucio_name
+from analysis.storage.catalogue import Replica, RucioFile
+from analysis.storage.pins import Pin, rucio_name
 from tasks.core.input_files import InputFile
 from tests.events.helpers import configure, write_root
 
@@ -43,7 +44,7 @@ def test_rucio_names_are_told_from_paths():
 
 def test_rucio_replicas_on_disk_and_at_named_sites_come_first():
     sites = ["T1_DE_Tape", "T2_US_MIT", "T2_DE_RWTH", "T2_DE_DESY", "T2_CH_CERN"]
-    file = PinnedFile("cms:a", 1, "0000000a", [Replica(site, site, "Tape" in site) for site in sites])
+    file = RucioFile("cms:a", 1, "0000000a", [Replica(site, site, "Tape" in site) for site in sites])
     in_order = ("T2_DE_DESY", "T2_DE_RWTH", "T2_US_MIT", "T2_CH_CERN", "T1_DE_Tape")
     assert file.in_order(["T2_DE_DESY", "*_DE_*"]) == (in_order, 1, 10)
 

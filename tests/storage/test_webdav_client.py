@@ -11,9 +11,9 @@ import pytest
 
 from analysis.errors import AnalysisError
 from analysis.storage.base import Entry, Failure
+from analysis.storage.clients import storage_at
 from analysis.storage.patterns import RemoteFolders
 from analysis.storage.remote_file import RemoteFile
-from analysis.storage.urls import storage_at
 from analysis.storage.webdav import parse_listing
 
 ANY = "https://wlcg.cern.ch/jwt/v1/any"
