@@ -53,6 +53,8 @@ def files_of(name: str) -> list[RucioFile]:
         if not listed:
             raise AnalysisError(f"Rucio has no file in {name}")
         replicas = _replicas(client, [name])
+    if not replicas.keys() <= listed.keys():
+        raise AnalysisError(f"Rucio's list of the files in {name} was incomplete, or has just changed; try again")
     files = []
     for file_name, file in listed.items():
         files.append(RucioFile(file_name, file["bytes"], file["adler32"] or "", replicas.get(file_name, [])))
