@@ -5,9 +5,10 @@ import math
 
 import pyhf
 
+from analysis.errors import AnalysisError
 from analysis.inference.engine.newton import FitError
 from analysis.inference.engine.profile import find_root
-from analysis.inference.models.spec import Workspace
+from analysis.inference.models.spec import PYHF_VERSION, Workspace
 
 PRECISION = 1e-4  # relative
 FIT_TOLERANCE = 1e-9  # with pyhf's default, a fit along a shallow mu stops early and CLs is off by up to 1%
@@ -17,6 +18,8 @@ def pyhf_limits(
     workspace: Workspace, alpha: float, observed: float, expected: tuple[float, ...]
 ) -> tuple[float, tuple[float, ...]]:
     """Return pyhf's observed limit and the five expected. Ours are where the searches start, which saves tests."""
+    if workspace["version"] != PYHF_VERSION:
+        raise AnalysisError("pyhf cannot express this model, with its formulas or a datacard's terms; use 'native'")
     spec = pyhf.Workspace(workspace)
     model = spec.model()
     data = spec.data(model)

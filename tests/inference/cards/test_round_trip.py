@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from analysis.errors import AnalysisError
 from analysis.inference import (
     ChannelTemplates,
     Floating,
@@ -111,3 +112,8 @@ def test_a_cards_groups_reach_the_breakdown(tmp_path):
     by_hand = uncertainty_breakdown(workspace, {"theory": ["lumi"], "detector": ["jes", "tag"]})
     assert uncertainty_breakdown(workspace) == by_hand and by_hand.groups[0].up > 0.01
     assert {part.name for part in uncertainty_breakdown(workspace, {"j": ["j*"]}).groups} == {"j", "other systematics"}
+
+
+def test_the_backend_pyhf_refuses_a_card_with_one_message(tmp_path):
+    with pytest.raises(AnalysisError, match="pyhf cannot express"):
+        upper_limit(read_datacard(write_card(tmp_path, SHAPES), 125), backend="pyhf")
