@@ -51,7 +51,7 @@ def _check_supported(spec: Spec) -> None:
             )
     for channel in spec.channels:
         for sample in channel.samples:
-            if sample.formulas or sample.log_normals or sample.has_combines_templates:
+            if sample.log_normals or sample.has_combines_templates:
                 raise AnalysisError(f"{sample.where}: a datacard cannot be written for this sample's modifiers")
         staterrors = {name for sample in channel.samples for name in sample.per_bin}
         if len(staterrors) > 1:
