@@ -21,7 +21,8 @@ COMBINE = {  # the lower ends at 95% and 68%, the best value, and the upper ends
 
 
 def assert_has_combines_intervals(workspace, by_parameter):
-    measured = measure_parameters(workspace, list(by_parameter), calculator="asymptotic", contours=False).parameters
+    measured = measure_parameters(workspace, calculator="asymptotic", contours=False).parameters
+    assert measured.keys() == by_parameter.keys()
     for name, combine in by_parameter.items():
         ours = measured[name]
         (at_68,), (at_95,) = ours.interval_68, ours.interval_95
@@ -38,8 +39,7 @@ def test_the_workspace_has_combines_intervals(name):
 @pytest.mark.parametrize("name", MODELS)
 def test_the_card_still_has_them(tmp_path, name):
     write_datacard(MODELS[name](), tmp_path)
-    by_parameter = {"r" if parameter == "mu" else parameter: ends for parameter, ends in COMBINE[name].items()}
-    assert_has_combines_intervals(read_datacard(tmp_path / "datacard.txt"), by_parameter)
+    assert_has_combines_intervals(read_datacard(tmp_path / "datacard.txt"), COMBINE[name])
 
 
 def test_a_formula_in_roots_spelling_has_the_same_value():

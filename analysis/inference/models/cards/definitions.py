@@ -35,7 +35,8 @@ class Definitions:
             if uncertainty.entries:
                 self._define(uncertainty.name, _parameter_of(uncertainty))
         for name, parameter in card.ext_args.items():
-            self._define(name, parameter)
+            if name != SIGNAL_STRENGTH:  # a card names it so to freeze it
+                self._define(name, parameter)
         rate_params = card.all_rate_params()
         for rate_param in rate_params:
             if rate_param.parameter and rate_param.name != SIGNAL_STRENGTH:
@@ -81,6 +82,8 @@ class Definitions:
             return self._formula(name, within)
         if "`" in name:
             raise line.mistake(f"a formula cannot use the name {name!r}, which has a back quote")
+        if name == SIGNAL_STRENGTH and name in self.card.frozen:
+            return "1"
         if name in self.parameters or name == SIGNAL_STRENGTH:
             self.used.add(name)
             return f"`{name}`"

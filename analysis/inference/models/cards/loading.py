@@ -11,6 +11,7 @@ from analysis.inference.models.cards.histograms import OpenFiles
 from analysis.inference.models.cards.lines import card_content
 from analysis.inference.models.cards.parser import parse_card
 from analysis.inference.models.cards.record import (
+    SIGNAL_STRENGTH,
     CardChannel,
     CardProcess,
     Datacard,
@@ -43,7 +44,8 @@ def with_histograms(card: Statements, finder: ShapeFinder) -> Datacard:
     with contextlib.closing(OpenFiles()) as files:
         loader = _Loader(card, definitions, finder, files)
         channels = [loader.channel(name) for name in card.header.channels]
-    return Datacard(finder.path, channels, definitions.used_parameters(), definitions.groups())
+    freezes_strength = SIGNAL_STRENGTH in card.frozen
+    return Datacard(finder.path, channels, definitions.used_parameters(), definitions.groups(), freezes_strength)
 
 
 class _Loader:

@@ -158,9 +158,11 @@ class Datacard:
         channels: Its channels.
         parameters: By name, exactly those that some process depends on.
         groups: The names of the `parameters` in each group. No group is empty.
+        freezes_strength: Whether `r` is held at 1, so that the free factors on the signals are what is measured.
     """
 
     path: str
     channels: list[CardChannel]
     parameters: dict[str, CardParameter]
     groups: dict[str, list[str]]
+    freezes_strength: bool = False

@@ -35,7 +35,7 @@ def to_workspace(card: Datacard) -> Workspace:
     """Return the workspace of a card, in which Combine's `r` is `mu`.
 
     A card without observations gets the Asimov data of its background. A parameter that the card itself calls `mu`
-    gets an underscore after its name.
+    gets an underscore after its name. If the card freezes `r`, the free factors on its signals take the place of `mu`.
     """
     converter = _Converter(card)
     channels: list[dict[str, Any]] = []
@@ -63,7 +63,7 @@ def to_workspace(card: Datacard) -> Workspace:
 
 
 def _needs_extension(card: Datacard, channels: list[dict[str, Any]]) -> bool:
-    if card.groups or any(parameter.constraint for parameter in card.parameters.values()):
+    if card.groups or card.freezes_strength or any(parameter.constraint for parameter in card.parameters.values()):
         return True
     samples = [sample for channel in channels for sample in channel["samples"]]
     return any(modifier["type"] in EXTENDED_MODIFIERS for sample in samples for modifier in sample["modifiers"])
@@ -75,7 +75,7 @@ class _Converter:
     def __init__(self, card: Datacard) -> None:
         self.card = card
         self.names = {name: name for name in card.parameters} | {SIGNAL_STRENGTH: POI}  # ours, by the card's
-        while self.names.get(POI) in (POI, *(card.parameters.keys() - {POI})):
+        while not card.freezes_strength and self.names.get(POI) in (POI, *(card.parameters.keys() - {POI})):
             self.names[POI] += "_"
         self.starts = {name: parameter.start for name, parameter in card.parameters.items()} | {SIGNAL_STRENGTH: 1.0}
         self.interpolated: set[str] = set()  # the parameters of log-normals and shapes
@@ -116,7 +116,7 @@ class _Converter:
     def _factors(self, process: CardProcess) -> list[Modifier]:
         modifiers = []
         taken = set()  # a sample has each normfactor only once
-        for name, formula in _all_factors(process):
+        for name, formula in _all_factors(process, self.card):
             if formula is None and name not in self.interpolated and name not in taken:
                 modifiers.append(_normfactor(self.names[name]))
                 taken.add(name)
@@ -160,7 +160,7 @@ class _Converter:
     def _initial_factor(self, process: CardProcess) -> float:
         """Return the product of a process's factors before any fit."""
         product = 1.0
-        for name, formula in _all_factors(process):
+        for name, formula in _all_factors(process, self.card):
             product *= float(parse_formula(formula).evaluate(self.starts)) if formula else self.starts[name]
         if not np.isfinite(product):
             raise AnalysisError(
@@ -170,9 +170,11 @@ class _Converter:
 
     def measurement(self) -> dict[str, Any]:
         """Return the `config` of the measurement."""
-        settings = [dict(STRENGTH_SETTING)]
-        settings += [self._setting(name, parameter) for name, parameter in self.card.parameters.items()]
-        config: dict[str, Any] = {"poi": POI, "parameters": settings}
+        settings = [self._setting(name, parameter) for name, parameter in self.card.parameters.items()]
+        config: dict[str, Any] = {"poi": POI, "parameters": [dict(STRENGTH_SETTING), *settings]}
+        if self.card.freezes_strength:
+            pois = _free_factors_on_signals(self.card)
+            config = {"poi": pois[0], "pois": pois, "parameters": settings}
         for group, members in self.card.groups.items():
             config.setdefault("groups", {})[group] = [self.names[name] for name in members]
         return config
@@ -195,9 +197,23 @@ class _Converter:
         return setting
 
 
-def _all_factors(process: CardProcess) -> list[Factor]:
+def _free_factors_on_signals(card: Datacard) -> list[str]:
+    """Return the names of the free parameters that scale any signal, and refuse a card that has none."""
+    on_signals: set[str] = set()
+    for channel in card.channels:
+        for process in channel.processes:
+            for factor in process.factors if process.is_signal else ():
+                on_signals.update(parse_formula(factor.formula).parameters if factor.formula else [factor.name])
+    free = [name for name, parameter in card.parameters.items() if not (parameter.constraint or parameter.is_frozen)]
+    names = [name for name in free if name in on_signals]
+    if not names:
+        raise AnalysisError(f"{card.path}: it freezes r, and no free rateParam scales a signal in its place")
+    return names
+
+
+def _all_factors(process: CardProcess, card: Datacard) -> list[Factor]:
     """Return a process's factors, with the signal strength and the count of a sideband among them."""
-    factors = [Factor(SIGNAL_STRENGTH)] if process.is_signal else []
+    factors = [Factor(SIGNAL_STRENGTH)] if process.is_signal and not card.freezes_strength else []
     if process.sideband:
         factors.append(Factor(process.sideband.parameter))
     return factors + process.factors
