@@ -49,7 +49,8 @@ def contours_of(landscape: Landscape, first: Scan, second: Scan, toys: ToySettin
     p_values = np.exp(-q / 2)  # of chi-squared with two degrees of freedom
     if toys:
         p_values = _calibrated(landscape, grid, p_values, toys)
-    shown_q = np.where(np.isfinite(q), q, None)  # type: ignore[call-overload]
+    shown_q = q.astype(object)
+    shown_q[~np.isfinite(q)] = None
     names = [landscape.model.names[index] for index in grid.held]
     return Contours(
         first=names[0],

@@ -58,7 +58,7 @@ class Calibration:
         effort = (PRECISION / self.settings.precision) ** 2  # an error falls as 1 / sqrt(toys)
         most = effort * (MOST_COSTLY_TOYS if self.landscape.model.is_costly else MOST_TOYS)
         for test in tests:
-            while (excess := _anchor(test).error / error) > 1 and (done := test.tail().count.total) < most:
+            while (excess := _anchor(test).error / error) > 1 and (done := test.tail().toys.total) < most:
                 wanted = min(1.2 * excess**2 * done, most)
                 test.add_toys(int(np.clip(wanted - done, FIRST_TOYS, 10 * FIRST_TOYS)))
 
@@ -68,7 +68,7 @@ class Calibration:
 
     def count(self) -> ToyCount:
         """Return how many toys were fitted and how that went, or raise if too many failed."""
-        count = sum((test.tail().count for test in self.tests), ToyCount(0, 0, 0))
+        count = sum((test.tail().toys for test in self.tests), ToyCount(0, 0, 0))
         if count.failed > MOST_FAILED * count.total:
             raise FitError(f"the fits of {count.failed} of {count.total} toys failed, too many to trust the others")
         return count

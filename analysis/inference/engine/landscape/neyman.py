@@ -32,7 +32,7 @@ class Tail(NamedTuple):
 
     p_value: float
     error: float
-    count: ToyCount
+    toys: ToyCount
 
 
 class PointTest:
@@ -67,8 +67,8 @@ class PointTest:
 
     def tail(self) -> Tail:
         """Return the result of all toys so far. The p-value stays half a toy away from 0 and from 1."""
-        count = sum((tail.count for tail in self.rounds), ToyCount(0, 0, 0))
-        shares = np.array([tail.count.total for tail in self.rounds]) / count.total
+        count = sum((tail.toys for tail in self.rounds), ToyCount(0, 0, 0))
+        shares = np.array([tail.toys.total for tail in self.rounds]) / count.total
         p_value = shares @ [tail.p_value for tail in self.rounds]
         variance = shares**2 @ [tail.error**2 for tail in self.rounds]
         half_a_toy = 0.5 / count.total
