@@ -3,6 +3,8 @@
 import contextlib
 import functools
 import logging
+import logging.handlers
+import os
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from operator import attrgetter
@@ -16,6 +18,8 @@ from analysis.storage.urls import SECRET_IN_URL, is_url
 
 SCHEMES = ["root", "davs", "https"]
 NAMES_PER_REQUEST = 1000
+
+_client_errors = logging.handlers.BufferingHandler(100)  # they would be printed besides our one message
 
 
 class Replica(NamedTuple):
@@ -35,14 +39,16 @@ class RucioFile(NamedTuple):
     replicas: list[Replica]
 
     def in_order(self, sites: Sequence[str]) -> Replicas:
-        """Return its replicas: disk before tape, and then in the order of `sites`, which may be patterns."""
+        """Return its replicas in the order of `sites`, which may be patterns, and after those in Rucio's."""
 
-        def rank(replica: Replica) -> tuple[bool, int]:
+        def rank(replica: Replica) -> int:
             matches = [index for index, pattern in enumerate(sites) if fnmatchcase(replica.site, pattern)]
-            return replica.on_tape, min(matches, default=len(sites))
+            return min(matches, default=len(sites))
 
-        urls = tuple(replica.url for replica in sorted(self.replicas, key=rank))
-        return Replicas(urls, self.size, int(self.adler32, 16) if self.adler32 else None)
+        replicas = sorted(self.replicas, key=rank)
+        on_disk = [replica.url for replica in replicas if not replica.on_tape]
+        on_tape = [replica.url for replica in replicas if replica.on_tape]
+        return Replicas(on_disk, on_tape, self.size, int(self.adler32, 16) if self.adler32 else None)
 
 
 def files_of(name: str) -> list[RucioFile]:
@@ -100,7 +106,7 @@ def _asking(name: str) -> Iterator[Any]:
     except ImportError:
         raise AnalysisError(f"{name} is a name in Rucio, whose client is an extra: pip install rucio-clients") from None
     try:
-        yield _client()
+        yield _client(os.getpid())
     except AnalysisError:
         raise
     except exception.DataIdentifierNotFound:
@@ -110,16 +116,25 @@ def _asking(name: str) -> Iterator[Any]:
             f"cannot log in to Rucio for {name}: {_one_line(error)}; RUCIO_CONFIG must name your experiment's "
             f"rucio.cfg, and RUCIO_ACCOUNT your account{_proxy_advice()}"
         ) from None
+    except exception.ServerConnectionException as error:  # only the log has the cause
+        cause = _client_errors.buffer[-1].getMessage() if _client_errors.buffer else error
+        raise AnalysisError(f"cannot reach Rucio for {name}: {_one_line(cause)}{_proxy_advice()}") from None
     except Exception as error:  # the client lets those of its libraries through
         raise AnalysisError(f"cannot ask Rucio for {name}: {_one_line(error)}{_proxy_advice()}") from None
 
 
 @functools.cache
-def _client() -> Any:
+def _client(pid: int) -> Any:
+    """Return a client that has logged in. A forked process needs its own."""
     from rucio.client import Client
+    from rucio.common.config import config_get
 
-    silent = logging.Logger("rucio", logging.CRITICAL)  # it would log each error that it then raises
-    return Client(timeout=10 * ANSWER_SECONDS, logger=silent)
+    # Left to itself, the client would not verify the server if X509_CERT_DIR were empty.
+    configured = os.path.expanduser(os.path.expandvars(config_get("client", "ca_cert", False, "")))
+    authorities = os.environ.get("X509_CERT_DIR") or configured or credentials.ca_folder() or True
+    logger = logging.Logger("rucio", logging.ERROR)
+    logger.addHandler(_client_errors)
+    return Client(ca_cert=authorities, timeout=10 * ANSWER_SECONDS, logger=logger)
 
 
 def _proxy_advice() -> str:
@@ -130,5 +145,5 @@ def _proxy_advice() -> str:
     return "" if credentials.is_valid(proxy) else f"; {proxy} has expired: renew it with {proxy.renewal}"
 
 
-def _one_line(error: Exception) -> str:
-    return " ".join(str(error).split())[:300]
+def _one_line(error: object) -> str:
+    return " ".join(str(error).split())[:400]

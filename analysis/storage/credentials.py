@@ -111,13 +111,18 @@ def ca_folder() -> str | None:
     return next(filter(os.path.isdir, USUAL_CA_FOLDERS), None)
 
 
-def advice() -> str:
-    """Return what to do about a server that refuses the user, with the command that renews a credential."""
+def advice(token_withheld: str = "") -> str:
+    """Return what to do about a server that refuses the user, with the command that renews a credential.
+
+    `token_withheld` says why the server did not get a valid token, if it did not.
+    """
     proxy, token = find_proxy(), find_token()
     sentences = []
     found: list[Proxy | Token] = [credential for credential in (proxy, token) if credential]
     for credential in found:
-        if is_valid(credential):
+        if credential is token and token_withheld:
+            sentences.append(token_withheld)
+        elif is_valid(credential):
             sentences.append(f"{credential} was not enough: check its rights, or renew it with {credential.renewal}")
         elif credential.expires:
             sentences.append(f"{credential} has expired: renew it with {credential.renewal}")

@@ -90,7 +90,7 @@ def failure_of(answer: Answer, url: str) -> Failure:
     cause = f"the server answers {answer.status}" + (f" ({detail[:200]})" if detail else "")
 
     if answer.status in REFUSALS:
-        return Failure(cause, advice=_why_withheld(token, url) or credentials.advice())
+        return Failure(cause, advice=credentials.advice(_why_withheld(token, url)))
     is_busy = answer.status in (408, 423, 429) or answer.status >= 500
     return Failure(cause, may_pass=is_busy and answer.status not in (501, 507))  # not implemented; no space
 
@@ -100,7 +100,7 @@ def _why_withheld(token: credentials.Token | None, url: str) -> str:
     if token is None or not credentials.is_valid(token):
         return ""
     if token.servers and not _is_named(token, url):
-        return f"{token} is meant for {', '.join(token.servers)}, so it was not sent; {credentials.advice()}"
+        return f"{token} is meant for {', '.join(token.servers)}, so it was not sent"
     if not token.servers and credentials.ca_folder() is None:
         return f"{token} goes only to servers of the grid: set X509_CERT_DIR to the folder of its authorities"
     return ""

@@ -10,13 +10,15 @@ from analysis.storage.base import Failure, Result, StorageError, retry_delays
 from analysis.storage.remote_file import RemoteFile
 from analysis.storage.urls import split_url
 
-_failed_servers: set[str] = set()  # this process asks them last
+_silent_servers: set[str] = set()  # this process asks them last
+_reported: set[tuple[str, str]] = set()  # each server's failure of one kind gets one warning
 
 
 class Replicas(NamedTuple):
     """The URLs of a file's copies, the best first, and the size and the Adler-32 checksum that each must have."""
 
-    urls: tuple[str, ...]
+    on_disk: list[str]
+    on_tape: list[str]
     size: int
     adler32: int | None
 
@@ -32,33 +34,40 @@ class ReplicaChoice:
 
     def first_sound(self, use: Callable[[str], Result]) -> tuple[str, Result]:
         """Return the URL of the first replica that is sound and that `use` takes without an error, with its result."""
-        while True:
-            untried = [url for url in self._replicas.urls if url not in self._failures]
-            for url in sorted(untried, key=lambda url: split_url(url)[0] in _failed_servers):
-                try:
-                    self._verify(url)
-                    return url, use(url)
-                except AnalysisError as error:
-                    self.reject(url, error)
+        # Tape comes only after all retries of the disks, since a read sets off a recall.
+        for urls in self._replicas.on_disk, self._replicas.on_tape:
+            while True:
+                untried = [url for url in urls if url not in self._failures]
+                for url in sorted(untried, key=lambda url: split_url(url)[0] in _silent_servers):
+                    try:
+                        self._verify(url)
+                        return url, use(url)
+                    except AnalysisError as error:
+                        self.reject(url, error)
 
-            # Only when none is left are those tried again that may recover.
-            lasting = {url: failure for url, failure in self._failures.items() if not failure.may_pass}
-            if lasting == self._failures or not self._delays:
-                raise self._unreadable()
-            self._failures = lasting
-            time.sleep(self._delays.pop(0))
+                may_recover = [url for url in urls if self._failures[url].may_pass]
+                if not may_recover or not self._delays:
+                    break
+                for url in may_recover:
+                    del self._failures[url]
+                time.sleep(self._delays.pop(0))
+        raise self._unreadable()
 
     def reject(self, url: str, error: AnalysisError) -> None:
-        """Pass over a replica from now on."""
+        """Pass over a replica from now on, with a warning if there are others."""
         if isinstance(error, StorageError):
-            self._failures[url] = error.failure
+            failure = error.failure
         else:
-            self._failures[url] = Failure(str(error).removeprefix(f"{url}: "), may_pass=False)
+            failure = Failure(str(error).removeprefix(f"{url}: "), may_pass=False)
+        self._failures[url] = failure
         server, _ = split_url(url)
-        others_are_left = len(self._failures) < len(self._replicas.urls)
-        if others_are_left and server not in _failed_servers:
-            logging.getLogger(__name__).warning("passing over %s: %s", url, self._failures[url].cause)
-        _failed_servers.add(server)
+        if failure.may_pass:
+            _silent_servers.add(server)
+
+        others_are_left = len(self._failures) < len(self._replicas.on_disk + self._replicas.on_tape)
+        if others_are_left and (server, failure.cause) not in _reported:
+            _reported.add((server, failure.cause))
+            logging.getLogger(__name__).warning("warning: passing over %s: %s", url, failure.cause)
 
     def _verify(self, url: str) -> None:
         try:

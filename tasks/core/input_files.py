@@ -34,10 +34,7 @@ class InputFile(NamedTuple):
     def restored(cls, values: list[Any]) -> "InputFile":
         """Return the file of which JSON has kept these values."""
         file = cls(*values)
-        if file.replicas is None:
-            return file
-        urls, size, adler32 = file.replicas
-        return file._replace(replicas=Replicas(tuple(urls), size, adler32))
+        return file._replace(replicas=Replicas(*file.replicas)) if file.replicas else file
 
     @property
     def state(self) -> tuple[object, ...]:

@@ -10,7 +10,7 @@ import threading
 from rucio.common.types import InternalAccount, InternalScope
 from rucio.core import did, replica, rse, scope
 from rucio.db.sqla import models, util
-from rucio.db.sqla.constants import DatabaseOperationType, DIDType, RSEType
+from rucio.db.sqla.constants import DatabaseOperationType, DIDType, ReplicaState, RSEType
 from rucio.db.sqla.session import db_session, get_engine
 from rucio.web.rest.flaskapi.v1.main import application
 from werkzeug.serving import make_server
@@ -32,7 +32,7 @@ def add_replicas(site, files):
 
 
 def remove_replica(site, name):
-    replica.update_replica_state(rse.get_rse_id(site), CMS, name, "UNAVAILABLE")
+    replica.update_replica_state(rse.get_rse_id(site), CMS, name, ReplicaState.UNAVAILABLE)
 
 
 def add_collection(name, kind):

@@ -155,6 +155,10 @@ def test_rucio_mistakes_get_one_message(rucio):
     assert "RUCIO_CONFIG must name" in law.fail("SelectEvents")
     law.environment |= rucio.environment
     assert "datasets.S.files: Rucio does not know cms:/No/Such/NANOAODSIM" in law.fail("SelectEvents")
+    unverified = GuardedLaw(rucio.storage)
+    unverified.environment |= rucio.environment | {"X509_CERT_DIR": ""}
+    unverified.write(config("/No/Such/NANOAODSIM"))
+    assert "certificate verify failed" in unverified.fail("SelectEvents")
     rucio.call("add_collection", "empty", "DATASET")
     law.write(config("rucio:cms:empty"))
     assert "Rucio has no file in cms:empty" in law.fail("SelectEvents")

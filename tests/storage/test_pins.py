@@ -12,6 +12,7 @@ from analysis.events.readers.files import find_files, friends_of, rucio_names
 from analysis.events.readers.opening import inspect_file, open_file
 from analysis.storage.catalogue import Replica, RucioFile
 from analysis.storage.pins import Pin, rucio_name
+from analysis.storage.replicas import ReplicaChoice, Replicas
 from tasks.core.input_files import InputFile
 from tests.events.helpers import configure, write_root
 
@@ -45,8 +46,21 @@ def test_rucio_names_are_told_from_paths():
 def test_rucio_replicas_on_disk_and_at_named_sites_come_first():
     sites = ["T1_DE_Tape", "T2_US_MIT", "T2_DE_RWTH", "T2_DE_DESY", "T2_CH_CERN"]
     file = RucioFile("cms:a", 1, "0000000a", [Replica(site, site, "Tape" in site) for site in sites])
-    in_order = ("T2_DE_DESY", "T2_DE_RWTH", "T2_US_MIT", "T2_CH_CERN", "T1_DE_Tape")
-    assert file.in_order(["T2_DE_DESY", "*_DE_*"]) == (in_order, 1, 10)
+    on_disk = ["T2_DE_DESY", "T2_DE_RWTH", "T2_US_MIT", "T2_CH_CERN"]
+    assert file.in_order(["T2_DE_DESY", "*_DE_*"]) == (on_disk, ["T1_DE_Tape"], 1, 10)
+
+
+def test_rucio_tape_is_read_only_when_no_disk_serves(serve, monkeypatch):
+    monkeypatch.setenv("CLUSTERBIN_STORAGE_RETRIES", "1")
+    monkeypatch.setattr(time, "sleep", lambda seconds: None)
+    disk, tape = serve(), serve()
+    disk.files["/a"] = tape.files["/a"] = tape.files["/b"] = b"text"
+    hiccups = [(503, {}, b"")]
+    disk.intercept = lambda request: hiccups.pop() if hiccups else None
+    for name, expected in ("/a", disk), ("/b", tape), ("/a", disk):
+        replicas = Replicas([disk.address + name], [tape.address + name], 4, zlib.adler32(b"text"))
+        assert ReplicaChoice(name, replicas).first_sound(str)[0] == expected.address + name
+    assert not tape.has_seen("/a ")
 
 
 def test_rucio_a_damaged_list_is_never_a_shorter_one(tmp_path):
