@@ -7,6 +7,7 @@ refuse_shadows()  # before the first import of `analysis`
 from tasks.bins import BuildHistograms, ClusterScores, SampleScores
 from tasks.calorimeter import ClusterHits, PileupStudy
 from tasks.checks import CheckClassifier, CompareTemplates, DescribeBins, EvaluateScores, FitRegions, SummariseYields
+from tasks.combination import CombineWorkspaces
 from tasks.control_plots import CompareDistributions, FillDistributions, PlanDistributions
 from tasks.export import ExportModel, Freeze
 from tasks.fit import (
@@ -29,6 +30,7 @@ from tasks.limits import (
     ThrowToys,
 )
 from tasks.measure import MeasureParameters
+from tasks.parts import CompareParts, SummariseWorkspace
 from tasks.report import Report
 from tasks.scan import BiasTestSplit, KScan
 from tasks.scoring import ScoreEvents, VaryEvents

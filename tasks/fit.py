@@ -1,30 +1,25 @@
 """The best fit and closer looks at it, on our own workspace or on anyone's."""
 
 import abc
-from functools import cached_property
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import luigi
 
 from analysis.errors import AnalysisError
-from analysis.support.text import safe_name
 from tasks.base import load_all
 from tasks.bins import BinnedTask, BuildHistograms
-from tasks.blinding import UNBLIND, Blindable, check_has_data
+from tasks.blinding import Blindable
+from tasks.combination import CombineWorkspaces, WorkspaceTask, show_joined
 from tasks.core import terminal
 from tasks.core.fit_options import (
-    KEYWORD_VALUE,
-    MASS,
     SEED,
     parse_list,
     parse_number,
     parse_pairs,
     parse_values,
     without_range_warnings,
-    workspace_file,
 )
-from tasks.core.outputs import Input, Output
+from tasks.core.outputs import Output
 from tasks.core.step import Step
 from tasks.core.workflow import Outputs
 
@@ -37,17 +32,13 @@ class Table(NamedTuple):
     rows: list[Any]
 
 
-class FitTask(BinnedTask):
+class FitTask(WorkspaceTask):
     """A fit. Its `step` takes a `FitInput` and the `arguments`, and returns the `record` of `analysis.records.fit`."""
 
-    workspace = luigi.Parameter(default="", description="a pyhf workspace or a datacard to fit instead of ours")
-    mass = MASS
-    keyword_value = KEYWORD_VALUE
     inject = luigi.Parameter(default="", description="fit Asimov data instead, with this mu or such as c=1,d=0")
     poi = luigi.Parameter(default="", description="the parameter that the result is about; default: the first")
     fix = luigi.Parameter(default="", description="parameters to hold, such as mu=0,jes=1")
     mask = luigi.Parameter(default="", description="channels to leave out, separated by commas")
-    unblind = UNBLIND
 
     step: Step
     file_name: str
@@ -55,13 +46,6 @@ class FitTask(BinnedTask):
     fits_mu = False
     """Whether it is about the signal strength, also in an analysis that has `parameters`."""
     exclude_index = True
-
-    @property
-    def label(self) -> str:
-        if not self.workspace:
-            return super().label
-        stem = Path(self.workspace).stem
-        return safe_name(f"{stem}_{self.mass}" if self.mass else stem)
 
     def arguments(self) -> dict[str, Any]:
         """Return the keyword arguments of the step."""
@@ -79,18 +63,27 @@ class FitTask(BinnedTask):
         return edits
 
     def options(self) -> dict[str, Any]:
-        if self.unblind and not self.workspace:
-            check_has_data(self)
-        if (self.mass or self.keyword_value) and not self.workspace:
-            raise AnalysisError("--mass and --keyword-value are for a datacard; for your own signals, use --hypothesis")
         return super().options() | self.arguments() | self.edits()
 
     def requires(self) -> Any:
+        """Return the task that builds the workspace, or nothing for a single file."""
+        if self.is_put_together:
+            return self.combining()
         return [] if self.workspace else BuildHistograms.req(self)
 
-    def input(self) -> dict[str, Any]:
+    def combining(self) -> CombineWorkspaces:
+        """Return the task that puts its workspace together."""
         if self.workspace:
-            return {"workspace": self._foreign_workspace}
+            return CombineWorkspaces.req(self)
+        own = self.own_workspace(BuildHistograms.req(self))
+        return CombineWorkspaces.req(self, own_file=own.basename)
+
+    def input(self) -> dict[str, Any]:
+        if self.is_put_together:
+            return self.combining().fit_inputs()
+        if self.workspace:
+            (file,) = self.file_inputs.values()
+            return {"workspace": file}
         building = self.requires()
         return {"histograms": building.output()["histograms"], "workspace": self.own_workspace(building)}
 
@@ -98,14 +91,9 @@ class FitTask(BinnedTask):
         """Return that workspace of the analysis which has the parameter that this task is about."""
         if self.poi in self.analysis.parameters or self.poi in self.analysis.strengths:
             return building.parameters_workspace()
-        if self.fits_mu or self.poi == "mu":
+        if self.fits_mu or self.poi == "mu" or self.combine:  # `mu` is what other analyses have in common with it
             return building.search_workspace()
         return building.output()["workspace"]
-
-    @cached_property
-    def _foreign_workspace(self) -> Input:
-        """The file of --workspace. It is read once, so that what is fitted is what the fingerprint stands for."""
-        return workspace_file(self.workspace, self.mass, self.keyword_value)
 
     def output(self) -> Output:
         return self.target(self.file_name, f"analysis.records.fit:{self.record}")
@@ -114,13 +102,12 @@ class FitTask(BinnedTask):
         """Call the step, with `more` arguments if a subclass has any. An error gets the name of the workspace."""
         from analysis.steps.fits.fit import FitInput
 
-        inputs = self.input()
-        fit_input = FitInput(**load_all(inputs), **self.edits())
+        fit_input = FitInput(**load_all(self.input()), **self.edits())
         try:
             with without_range_warnings():
                 result = self.step(fit_input, **self.arguments(), **more)
         except AnalysisError as error:
-            path = self.workspace or inputs["workspace"].abspath
+            path = self.workspace or self.input()["workspace"].abspath
             raise AnalysisError(f"{path}: {error}") from error
         self.output().dump(result)
 
@@ -143,6 +130,7 @@ class FitTask(BinnedTask):
         result = self.output().load()
         for warning in result.warnings:
             terminal.say(f"warning: {warning}")
+        show_joined(result.joined)
         title, header, rows = self.table(result)
         notes = ", ".join(self.notes(result))
         terminal.show_table(f"{title} ({notes})", header, rows)

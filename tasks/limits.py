@@ -66,14 +66,20 @@ class ThrowToys(BatchWorkflow):
 
     def run(self) -> None:
         from analysis.inference import ToyRun
+        from analysis.records.combination import CombinationRecord
+        from analysis.records.yields import BinnedYields
         from analysis.steps.fits.fit import FitInput
 
         order = self.order_file.load()
         fit_step = pkgutil.resolve_name(order["step"])
         share = (self.branch_data, self.jobs)
         toy_run = ToyRun(share=share)
+        fitted = order["fitted"]
+        for name, record in ("histograms", BinnedYields), ("combination", CombinationRecord):
+            if name in order["records"]:
+                fitted[name] = record.from_bytes(order["records"][name].encode())
         with without_range_warnings():
-            fits = self.step(fit_step, FitInput(**order["fitted"]), order["arguments"], toy_run)
+            fits = self.step(fit_step, FitInput(**fitted), order["arguments"], toy_run)
         self.output()["fits"].dump(fits)
 
 
@@ -112,15 +118,20 @@ class ToyFitTask(FitTask):
 
     def _order(self) -> dict[str, Any]:
         """Return the content of `ThrowToys.order_file`."""
-        fitted = {"workspace": self.input()["workspace"].load(), **self.edits()}
-        return {"step": self.step.step.function, "fitted": fitted, "arguments": self.arguments()}
+        inputs = self.input()
+        return {
+            "step": self.step.step.function,
+            "fitted": {"workspace": inputs.pop("workspace").load(), **self.edits()},
+            "records": {name: file.read().decode() for name, file in inputs.items()},
+            "arguments": self.arguments(),
+        }
 
     def notes(self, result: Any) -> list[str]:
         calculation = f"{result.toys.total:,} toys" if result.toys else "asymptotic"
         return [*super().notes(result), calculation]
 
 
-def _confidence_level(task: "ComputeLimit | ComputeInterval") -> float:
+def confidence_level_of(task: Any) -> float:
     """Return --confidence-level, or else the configuration's. Someone else's workspace has no configuration."""
     if task.confidence_level:
         return checked_level(task.confidence_level)
@@ -155,7 +166,7 @@ class ComputeLimit(ToyFitTask):
     fits_mu = True
 
     def arguments(self) -> dict[str, Any]:
-        return super().arguments() | {"confidence_level": _confidence_level(self), "backend": self.backend}
+        return super().arguments() | {"confidence_level": confidence_level_of(self), "backend": self.backend}
 
     def table(self, result: Any) -> Table:
         limits = [result.observed, *result.expected]
@@ -175,7 +186,7 @@ class ComputeInterval(ToyFitTask):
     fits_mu = True
 
     def arguments(self) -> dict[str, Any]:
-        return super().arguments() | {"confidence_level": _confidence_level(self)}
+        return super().arguments() | {"confidence_level": confidence_level_of(self)}
 
     def table(self, result: Any) -> Table:
         ends = [result.low, result.high]

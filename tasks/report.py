@@ -3,58 +3,49 @@
 import os
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import luigi
 
 from analysis import events
 from analysis.config.inputs import BUILT_IN_SELECTIONS
-from analysis.records.report import FigureIndex, InputList, ListedFile, ReportSummary
+from analysis.records.report import FigureEntry, FigureIndex, InputList, ListedFile, ReportSummary
 from analysis.report.figure_groups import groups_for
-from analysis.systematics import shape_systematics
-from tasks import checks, fit, limits
+from tasks import fit
 from tasks.base import Task
-from tasks.bins import BinnedTask, BuildHistograms, ClusterScores
-from tasks.blinding import Blindable
-from tasks.checks import EvaluateScores
-from tasks.control_plots import CompareDistributions
+from tasks.combination import WorkspaceTask
 from tasks.core import storage, terminal
 from tasks.core.fit_options import CALCULATOR
 from tasks.core.project import DEMO_CONFIG
 from tasks.core.step import WHOLE, Step
 from tasks.core.workflow import Outputs, Workflow
-from tasks.scan import BiasTestSplit, KScan
-from tasks.selection import SelectEvents
-from tasks.signals import FitStrengths, ScanHypotheses
-from tasks.training import CompareClassifiers, TrainClassifier, training_task
+from tasks.parts import BY
+from tasks.report_sources import Sources, sources_of_analysis, sources_of_workspace
 
-TABLES = ("yields.csv", "yields.tex", "cutflow.csv", "cutflow.tex", "hepdata.zip")
-
-
-class Source(NamedTuple):
-    """The task that gives one of the report's results, and the key of that result if it has several outputs."""
-
-    task: Task
-    key: str | None = None
-
-    def target(self) -> Any:
-        outputs = self.task.merged_output() if isinstance(self.task, Workflow) else self.task.output()
-        return outputs[self.key] if self.key else outputs
+TABLES = ("yields.csv", "yields.tex", "hepdata.zip")
+CUTFLOW_TABLES = ("cutflow.csv", "cutflow.tex")
+REPEATED_OPTIONS = ("hypothesis", "workspace", "combine", "nuisances", "mass", "keyword_value", "by")
 
 
-Sources = dict[str, Source]
-"""By the name of a field of `analysis.report.results.Results`."""
+class Report(WorkspaceTask, Workflow):
+    """Run the whole analysis, and write report.html with its figures beside it.
 
-
-class Report(BinnedTask, Blindable, Workflow):
-    """Run the whole analysis, and write report.html with its figures beside it."""
+    With --workspace or --combine, the report is on the fit of that workspace or combination.
+    """
 
     compare = luigi.BoolParameter(description="compare the classifiers too; a 'comparison' section implies it")
     calculator = CALCULATOR
+    by = BY
 
     draw = Step("analysis.steps.report:draw_figures", WHOLE)
     write = Step("analysis.steps.report:write_page", WHOLE)
+    write_on_workspace = Step("analysis.steps.report:write_workspace_page", WHOLE)
     preload = ("matplotlib.backends.backend_pdf",)
+
+    @property
+    def step_config(self) -> Any:
+        """The configuration, or None for a report on files alone."""
+        return None if self.workspace else self.analysis
 
     @cached_property
     def _sources(self) -> Sources:
@@ -62,62 +53,7 @@ class Report(BinnedTask, Blindable, Workflow):
         if self.is_branch():
             workflow = self.as_workflow()
             return {name: workflow._sources[name] for name in workflow._groups[self.branch_data]}
-        return self._event_sources() | self._fit_sources() | self._classifier_sources() | self._optional_sources()
-
-    def _event_sources(self) -> Sources:
-        return {
-            "cutflow": Source(SelectEvents.req(self, dataset="", unblind=self.unblind), "cutflow"),
-            "binning": Source(ClusterScores.req(self)),
-            "histograms": Source(BuildHistograms.req(self), "histograms"),
-            "totals": Source(checks.SummariseYields.req(self)),
-            "best_bins": Source(checks.DescribeBins.req(self)),
-        }
-
-    def _fit_sources(self) -> Sources:
-        is_measurement = self.analysis.plots.measurement
-        injected = "1" if is_measurement and not self.unblind else ""
-        # A measurement's page shows no limit or significance, so they are not worth any toys.
-        calculator = "asymptotic" if is_measurement else self.calculator
-        return {
-            "limit": Source(limits.ComputeLimit.req(self, workspace="", confidence_level=0.0, calculator=calculator)),
-            "significance": Source(limits.ComputeSignificance.req(self, workspace="", calculator=calculator)),
-            "best_fit": Source(fit.FitSignalStrength.req(self, workspace="", inject=injected)),
-            "impacts": Source(fit.ComputeImpacts.req(self, workspace="")),
-            "goodness_of_fit": Source(limits.GoodnessOfFit.req(self, workspace="")),
-            "parameters": Source(fit.FitParameters.req(self, workspace="")),
-            "breakdown": Source(fit.ComputeBreakdown.req(self, workspace="")),
-            "injection": Source(fit.InjectSignal.req(self, workspace="", toys=0)),
-        }
-
-    def _classifier_sources(self) -> Sources:
-        config = self.analysis
-        sources = {}
-        if config.classifier.gives_scores:
-            sources["performance"] = Source(EvaluateScores.req(self))
-            if not config.frozen:  # a frozen analysis can choose no other bins
-                sources["bias"] = Source(BiasTestSplit.req(self), "result")
-                sources["scan"] = Source(KScan.req(self), "result")
-        training = training_task(self)
-        if training:
-            sources["training"] = Source(training, "training")
-        if isinstance(training, TrainClassifier):
-            sources["checks"] = Source(checks.CheckClassifier.req(self))
-        if self.compare or config.comparison:
-            sources["comparison"] = Source(CompareClassifiers.req(self), "result")
-        return sources
-
-    def _optional_sources(self) -> Sources:
-        config = self.analysis
-        sources = {}
-        if config.plots.control_plots:
-            sources["distributions"] = Source(CompareDistributions.req(self))
-        if config.plots.templates != 0 and shape_systematics(config):
-            sources["templates"] = Source(checks.CompareTemplates.req(self))
-        if config.hypotheses:
-            sources["hypotheses"] = Source(ScanHypotheses.req(self))
-        if config.strengths:
-            sources["strengths"] = Source(FitStrengths.req(self, workspace=""))
-        return sources
+        return sources_of_workspace(self) if self.files else sources_of_analysis(self)
 
     @cached_property
     def _groups(self) -> dict[str, list[str]]:
@@ -125,7 +61,7 @@ class Report(BinnedTask, Blindable, Workflow):
 
     def requires(self) -> list[Task]:
         required = [source.task for source in self._sources.values()]
-        if not self.is_branch():
+        if not (self.is_branch() or self.files):
             required.append(fit.WriteDatacard.req(self))
         return required
 
@@ -133,8 +69,10 @@ class Report(BinnedTask, Blindable, Workflow):
         return {name: source.target() for name, source in self._sources.items()}
 
     def options(self) -> dict[str, Any]:
+        if self.files:
+            return super().options() | {"origin": self.command()}
         files = {}
-        for dataset, listed in self.files.datasets.items():
+        for dataset, listed in self.input_list.datasets.items():
             files[dataset] = [[file.path, file.size, file.identity] for file in listed]
         datacard = fit.WriteDatacard.req(self).fingerprint  # so that a finished report has a current one beside it
         return super().options() | {"origin": [self.config_text, self.selection_code, self.command(), files, datacard]}
@@ -165,16 +103,19 @@ class Report(BinnedTask, Blindable, Workflow):
     def command(self) -> list[str]:
         """Return the words of the command that writes this report, without the binning and --unblind."""
         words = ["law", "run", "Report"]
-        if self.analysis.path != DEMO_CONFIG:
+        if not self.workspace and self.analysis.path != DEMO_CONFIG:
             words += ["--config", str(self.analysis.path)]
-        if self.hypothesis:
-            words += ["--hypothesis", self.hypothesis]
+        for option in REPEATED_OPTIONS:
+            if getattr(self, option):
+                words += [f"--{option.replace('_', '-')}", getattr(self, option)]
+        if self.calculator != "auto":
+            words += ["--calculator", self.calculator]
         if self.compare:
             words.append("--compare")
         return words
 
     @cached_property
-    def files(self) -> InputList:
+    def input_list(self) -> InputList:
         listed = {}
         for name, dataset in self.analysis.all_datasets.items():
             # The size of a file that is already selected tells the number of its collisions.
@@ -192,14 +133,15 @@ class Report(BinnedTask, Blindable, Workflow):
         return {"index": self.target(f"figures_{item}.json", FigureIndex)}
 
     def merged_output(self) -> Outputs:
+        outputs: dict[str, Any] = {"summary": self.target("summary.json", ReportSummary)}
+        if not self.files:
+            outputs["inputs"] = self.target("inputs.json", InputList)
+        for name in TABLES if self.files else TABLES + CUTFLOW_TABLES:
+            outputs[name] = self.target(name)
+        outputs["page"] = self.target("report.html")
         # The figures' names depend on the channels, which are not known in advance, so their folder stands for them.
-        return {
-            "inputs": self.target("inputs.json", InputList),
-            "summary": self.target("summary.json", ReportSummary),
-            **{name: self.target(name) for name in TABLES},
-            "page": self.target("report.html"),
-            "figures": self.folder,
-        }
+        outputs["figures"] = self.folder
+        return outputs
 
     def _load_results(self) -> dict[str, Any]:
         return {name: target.load() for name, target in self.input().items()}
@@ -207,7 +149,7 @@ class Report(BinnedTask, Blindable, Workflow):
     def run(self) -> None:
         entries = []
         written = []
-        for entry, files in self.draw(self.branch_data, self._load_results()):
+        for entry, files in self.draw(self.branch_data, self._load_results(), of_workspace=bool(self.files)):
             entries.append(entry)
             for name, content in files.items():
                 target = self.target(name)
@@ -217,21 +159,41 @@ class Report(BinnedTask, Blindable, Workflow):
         self.output()["index"].dump(FigureIndex(entries))
 
     def merge(self) -> None:
-        from analysis.report.page import Origin
-        from analysis.report.results import Results
-
         entries = []
         for _, branch in self.branch_outputs():
             entries += branch["index"].load().figures
-        origin = Origin(self.config_text, self.command(), self.files.datasets, self.selection_code)
-        results = Results(**self._load_results())
-        files, summary = self.write(results, entries, lambda name: self.target(name).load(), origin)
-
         output = self.merged_output()
-        output["inputs"].dump(self.files)
+        if self.files:
+            files, summary = self._page_on_workspace(entries)
+        else:
+            files, summary = self._page_on_analysis(entries)
+            output["inputs"].dump(self.input_list)
         output["summary"].dump(summary)
-        for key in (*TABLES, "page"):
-            output[key].dump(files[output[key].basename])
+        for name, content in files.items():
+            self.target(name).dump(content)
+
+    def _page_on_analysis(self, entries: list[FigureEntry]) -> Any:
+        from analysis.report.page import Origin
+        from analysis.report.results import Results
+
+        origin = Origin(self.config_text, self.command(), self.input_list.datasets, self.selection_code)
+        return self.write(Results(**self._load_results()), entries, self._read_figure, origin)
+
+    def _page_on_workspace(self, entries: list[FigureEntry]) -> Any:
+        from analysis.report.results import WorkspaceResults
+
+        names = list(self.files)
+        command = self.command()
+        if self.combine:
+            names.insert(0, self.analysis.name)
+            command += ["--method", self.method, "--k", str(self.k)]
+            if self.unblind:
+                command.append("--unblind")
+        results = WorkspaceResults(**self._load_results())
+        return self.write_on_workspace(" + ".join(names), results, entries, self._read_figure, command)
+
+    def _read_figure(self, name: str) -> bytes:
+        return self.target(name).load()
 
     def show_merged(self) -> None:
         output = self.merged_output()

@@ -106,8 +106,10 @@ class FitStrengths(FitTask):
     file_name = "strengths.json"
 
     def arguments(self) -> dict[str, Any]:
-        if self.workspace:
-            raise AnalysisError("--workspace: for its parameters, use `law run ScanLikelihood --parameters A,B`")
+        if self.files:
+            raise AnalysisError(
+                "--workspace, --combine: for their parameters, use `law run ScanLikelihood --parameters A,B`"
+            )
         if not self.analysis.strengths:
             raise AnalysisError(f"{self.analysis.path}: there is no key 'strengths'; for one, run FitSignalStrength")
         return {"names": list(self.analysis.strengths)}

@@ -4,11 +4,13 @@ from analysis.inference.engine.newton import FitError
 from analysis.inference.engine.ranges import RangeWarning
 from analysis.inference.engine.toys.settings import ToyCount, ToyRun
 from analysis.inference.models.cards import read_datacard
+from analysis.inference.models.combination import CombinedWorkspace, combine_workspaces
 from analysis.inference.models.datacard import write_datacard
 from analysis.inference.models.edits import fix_parameters, mask_channels, with_asimov_data, with_poi
 from analysis.inference.models.templates import ChannelTemplates, Floating, Parameter, Rate, Shape
 from analysis.inference.models.workspace import BuiltWorkspace, build_workspace
 from analysis.inference.results.breakdown import Breakdown, ErrorPart, uncertainty_breakdown
+from analysis.inference.results.compatibility import Compatibility, PartStrength, channel_compatibility
 from analysis.inference.results.contours import Contours
 from analysis.inference.results.counting import Cut, asimov_significance, best_cut, evaluate_cut
 from analysis.inference.results.covariance import ParameterFit, fit_parameters
@@ -34,6 +36,8 @@ __all__ = [
     "Breakdown",
     "BuiltWorkspace",
     "ChannelTemplates",
+    "CombinedWorkspace",
+    "Compatibility",
     "Contours",
     "Cut",
     "ErrorPart",
@@ -52,6 +56,7 @@ __all__ = [
     "Parameter",
     "ParameterFit",
     "ParameterScan",
+    "PartStrength",
     "PatchLimit",
     "Postfit",
     "PostfitChannel",
@@ -65,7 +70,9 @@ __all__ = [
     "best_cut",
     "best_fit",
     "build_workspace",
+    "channel_compatibility",
     "cls",
+    "combine_workspaces",
     "discovery_significance",
     "evaluate_cut",
     "feldman_cousins",

@@ -13,13 +13,15 @@ from numpy.typing import ArrayLike
 
 from analysis.binning.registry import REGISTRY
 from analysis.plots.parts import limit_label, top_legend
-from analysis.plots.style import Style, new_figure, styled
+from analysis.plots.style import MAX_TITLE, Style, log_ticks, new_figure, shorten, styled
 from analysis.records.scan import MEDIAN, BiasRecord, Point, ScanRecord
 
 INNER = "#8fce8f"
 OUTER = "#f9e27d"
 METHOD_COLORS = ("#1f4e9e", "#555555", "#e76300", "#832db6", "#00755e", "#a96b59")
 MARKERS = "osD^vP"
+FEW_ROWS = 5
+WIDE_RANGE = 20  # limits that differ by more than this factor get a logarithmic axis
 OPEN_EDGE = 1.5  # times the highest bounded limit of a figure
 
 
@@ -40,7 +42,8 @@ def limit_bands(rows: Sequence[tuple[str, Mapping[str, Any]]], level: float, sty
 @styled
 def limits_side_by_side(rows: Sequence[LimitRow], level: float, style: Style) -> Figure:
     """Draw each limit with its bands in a row of its own. `level` is their confidence level."""
-    figure = new_figure(8, 2.6 + 1.0 * len(rows))
+    row_height = 1.0 if len(rows) <= FEW_ROWS else 0.5  # in inches
+    figure = new_figure(8, 2.6 + row_height * len(rows))
     axes = figure.subplots()
     observed = [row.observed for row in rows if row.observed is not None]
     edge = open_edge([row.expected for row in rows], observed)
@@ -55,16 +58,28 @@ def limits_side_by_side(rows: Sequence[LimitRow], level: float, style: Style) ->
         if row.observed is not None:
             axes.plot([row.observed] * 2, y, color="black", linewidth=2.5)
 
-    axes.set_yticks(-np.arange(len(rows)), [row.label for row in rows])
+    axes.set_yticks(-np.arange(len(rows)), [_row_label(row.label) for row in rows])
     axes.tick_params(axis="y", length=0, pad=8)
-    axes.set(xlabel=limit_label(level), xlim=(0, _axis_end(edge)))
-    axes.set_ylim(0.45 - len(rows), 1.3)  # the legend stands above the first row
+    axes.set_xlabel(limit_label(level))
+    medians = np.minimum([row.expected[MEDIAN] for row in rows], edge)
+    if medians.max() > WIDE_RANGE * medians.min():
+        axes.set_xscale("log")
+        axes.autoscale(axis="x")
+        axes.set_xlim(right=_axis_end(edge))
+        log_ticks(axes.xaxis)
+    else:
+        axes.set_xlim(0, _axis_end(edge))
+    axes.set_ylim(0.45 - len(rows), 0.3 + 1 / row_height)  # the legend stands above the first row
     handles = [Line2D([], [], color="black", linestyle="--", label="Median expected"), *band_keys()]
     if observed:
         handles.append(Line2D([], [], color="black", linewidth=2.5, label="Observed"))
     axes.legend(handles=handles, loc="upper center", ncols=2, borderaxespad=0.8)
     style.stamp(axes, data=bool(observed))
     return figure
+
+
+def _row_label(text: str) -> str:
+    return "\n".join(shorten(line, MAX_TITLE) for line in text.splitlines())
 
 
 @styled

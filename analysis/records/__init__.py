@@ -16,6 +16,7 @@ RECORDS_BY_MODULE = {
     "calorimeter": ["PileupRecord"],
     "checks": ["ClassifierChecksRecord", "TemplatesRecord", "BestBinsRecord"],
     "classifier": ["TrainingRecord", "PerformanceRecord", "ComparisonRecord"],
+    "combination": ["CombinationRecord"],
     "distributions": ["DistributionsRecord", "PlotPlan"],
     "events": ["SimulatedCounts", "SampleRecord", "Rescaling"],
     "fit": [
@@ -43,6 +44,7 @@ RECORDS_BY_MODULE = {
     "selection": ["ChunkRecord", "CutflowRecord"],
     "strengths": ["StrengthsRecord"],
     "totals": ["YieldSummary"],
+    "workspace_results": ["CompatibilityRecord", "WorkspaceYieldsRecord"],
     "yields": ["BinnedYields"],
 }
 

@@ -12,6 +12,7 @@ class FitRecord(Record):
 
     `injected` is the signal strength of Asimov data that have one. `fixed` and `masked` are what the fit left out.
     `poi` names the parameter that the result's `mu` stands for.
+    In a combination, `joined` names for each shared parameter the analyses that share it.
     """
 
     blind: bool
@@ -27,6 +28,7 @@ class FitRecord(Record):
     injected: float | None = None
     fixed: dict[str, float] = field(default_factory=dict)
     masked: list[str] = field(default_factory=list)
+    joined: dict[str, list[str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,12 +4,12 @@ import csv
 import io
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from analysis.config import Analysis
 from analysis.events.bookkeeping.summary import DatasetSummary
 from analysis.plots.labels import is_tex
 from analysis.records.totals import RegionTotals, YieldSummary
 from analysis.report import latex
 from analysis.report.rounding import number, with_error
+from analysis.report.subject import Subject
 from analysis.report.yield_tables import YieldRow, yield_tables
 
 SELECTED = "selected"
@@ -34,7 +34,7 @@ def cuts_of(datasets: Iterable[DatasetSummary]) -> list[str]:
 
 
 def export_tables(
-    config: Analysis, summary: YieldSummary, datasets: Mapping[str, DatasetSummary], has_data: bool
+    config: Subject, summary: YieldSummary, datasets: Mapping[str, DatasetSummary], has_data: bool
 ) -> dict[str, str]:
     """Return the text of each file by its name.
 
@@ -42,15 +42,21 @@ def export_tables(
         datasets: The cutflows that may be shown.
         has_data: Whether there are collision data.
     """
-    return {
-        "yields.csv": _csv(_yield_lines(config, summary)),
-        "yields.tex": "\n".join(_yields_in_tex(config, summary, has_data)),
+    return export_yields(config, summary, has_data) | {
         "cutflow.csv": _csv(_cutflow_lines(datasets)),
         "cutflow.tex": _cutflow_in_tex(datasets),
     }
 
 
-def _yield_lines(config: Analysis, summary: YieldSummary) -> Iterator[Sequence[object]]:
+def export_yields(config: Subject, summary: YieldSummary, has_data: bool) -> dict[str, str]:
+    """Return the text of the files of the yields, by their names."""
+    return {
+        "yields.csv": _csv(_yield_lines(config, summary)),
+        "yields.tex": "\n".join(_yields_in_tex(config, summary, has_data)),
+    }
+
+
+def _yield_lines(config: Subject, summary: YieldSummary) -> Iterator[Sequence[object]]:
     yield "region", "region_kind", "stage", "process", "process_kind", "yield", "error"
     for table in yield_tables(config, summary):
         for column, region in enumerate(summary.regions):
@@ -62,7 +68,7 @@ def _yield_lines(config: Analysis, summary: YieldSummary) -> Iterator[Sequence[o
             yield region.name, region.kind, "observed", "Data", "data", region.data, None
 
 
-def _yields_in_tex(config: Analysis, summary: YieldSummary, has_data: bool) -> Iterator[str]:
+def _yields_in_tex(config: Subject, summary: YieldSummary, has_data: bool) -> Iterator[str]:
     header = [region.name for region in summary.regions]
     for table in yield_tables(config, summary):
         rows = []
@@ -75,7 +81,7 @@ def _yields_in_tex(config: Analysis, summary: YieldSummary, has_data: bool) -> I
         yield latex.tables(table.title, header, rows)
 
 
-def _name_in_tex(config: Analysis, row: YieldRow) -> str:
+def _name_in_tex(config: Subject, row: YieldRow) -> str:
     label = None if row.kind == "sum" else config.processes[row.name].label
     if label and is_tex(config.plots, label):
         return label

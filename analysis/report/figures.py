@@ -1,7 +1,8 @@
 """Which figures the report holds, and what their captions say.
 
 Each public function is a group of figures, which one job draws; to add a group, write such a function. Its parameters
-after the style name the fields of `Results` that it takes. It is left out if one that has no default is absent.
+after the style name the fields of `Results` or `WorkspaceResults` that it takes.
+It is left out if one that has no default is absent.
 """
 
 from collections.abc import Iterator, Sequence
@@ -15,6 +16,7 @@ from analysis.plots import centres, classifier, model, stacks
 from analysis.plots import checks as check_plots
 from analysis.plots import fit as fit_plots
 from analysis.plots import limits as limit_plots
+from analysis.plots.compatibility import strengths_side_by_side
 from analysis.plots.hypotheses import limit_against_parameter
 from analysis.plots.parts import joined
 from analysis.plots.sheets import PANELS, Panel, distribution_sheet
@@ -29,8 +31,10 @@ from analysis.records.hypotheses import HypothesisScan
 from analysis.records.scan import BiasRecord, ScanRecord
 from analysis.records.strengths import StrengthsRecord
 from analysis.records.totals import RANKED_NEGATIVE, YieldSummary
+from analysis.records.workspace_results import CompatibilityRecord, WorkspaceYieldsRecord
 from analysis.records.yields import BinnedYields, ChannelYields
 from analysis.report.binnings import BinningStudy
+from analysis.report.subject import processes_of
 from analysis.report.words import injection_caption
 from analysis.support.text import counted
 
@@ -241,7 +245,7 @@ def fit(
     goodness_of_fit: fits.GoodnessOfFitRecord,
     parameters: fits.ParametersRecord,
     breakdown: fits.BreakdownRecord,
-    injection: fits.InjectionRecord,
+    injection: fits.InjectionRecord | None = None,
 ) -> Iterator[Drawing]:
     """Yield the likelihood of μ and the diagnostics of the fit."""
     section_of_mu = "result" if style.plots.measurement else "fit"
@@ -262,8 +266,9 @@ def fit(
         caption = _with_notes(f"The correlations of {shown} parameters.", parameters)
         yield Drawing("fit", "correlations", model.correlations(parameters, style), caption)
 
-    caption = _after_range_warnings(injection_caption(injection), injection)
-    yield Drawing("fit", "injection", model.injection(injection, style), caption)
+    if injection:
+        caption = _after_range_warnings(injection_caption(injection), injection)
+        yield Drawing("fit", "injection", model.injection(injection, style), caption)
     if not significance.blind:
         yield from _tests_on_data(style, significance, goodness_of_fit)
 
@@ -382,3 +387,30 @@ def _binning_study(style: Style, study: BinningStudy, bias: BiasRecord) -> Itera
 
     caption = f"Expected limits from both halves, as means over {bias.splits} splits in both directions."
     yield Drawing("bias", "bias test", limit_plots.bias_test(bias, level, style), caption)
+
+
+def workspace(style: Style, limit: fits.LimitRecord, workspace_yields: WorkspaceYieldsRecord) -> Iterator[Drawing]:
+    """Yield the limit and the bins of a workspace, which has no histograms of ours."""
+    row = limit_plots.LimitRow("", limit.expected, limit.observed)
+    figure = limit_plots.limits_side_by_side([row], limit.confidence_level, style)
+    yield Drawing("result", "limit", figure, "The limit, with the bands that background alone would give.")
+
+    totals = workspace_yields.summary
+    style = replace(style, processes=processes_of(workspace_yields, style.processes))
+    yield from _ranked(style, totals)
+    shown = {name: replace(distribution, name="Bin") for name, distribution in totals.channels.items()}
+    yield from _all_channels(style, totals, shown, fitted=False)
+    if totals.fit:
+        yield from _all_channels(style, totals, shown, fitted=True)
+
+
+def parts(style: Style, compatibility: CompatibilityRecord) -> Iterator[Drawing]:
+    """Yield the limits and the signal strengths of the channels, eras or analyses, side by side."""
+    rows = []
+    for limit in compatibility.limits:
+        rows.append(limit_plots.LimitRow(limit.name, limit.expected, limit.observed))
+    figure = limit_plots.limits_side_by_side(rows, compatibility.confidence_level, style)
+    yield Drawing("parts", "limits of parts", figure, "The limit from each part alone, and from all together.")
+    caption = "One fit with a signal strength for each part, in which they share the nuisance parameters."
+    figure = strengths_side_by_side(compatibility, style)
+    yield Drawing("parts", "strengths of parts", figure, _with_notes(caption, compatibility))

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 from ruamel.yaml import YAML
 
-from analysis.config import Analysis
 from analysis.records.fit import BestFitRecord, LimitRecord
 from analysis.records.hypotheses import HypothesisLimit, HypothesisScan
 from analysis.records.scan import MEDIAN
 from analysis.records.totals import RegionTotals, YieldSummary
 from analysis.report.hypotheses import excess_sentence, exclusion_sentences
+from analysis.report.subject import Subject
 from analysis.report.yield_tables import YieldTable, yield_tables
 
 Content = dict[str, Any]
@@ -38,7 +38,7 @@ class _ScaledLimit(NamedTuple):
 
 
 def submission(
-    config: Analysis, result: LimitRecord | BestFitRecord, scan: HypothesisScan | None, summary: YieldSummary
+    config: Subject, result: LimitRecord | BestFitRecord, scan: HypothesisScan | None, summary: YieldSummary
 ) -> bytes:
     """Return a zip archive to upload. While blind it has no observed result, and data only where they are all shown.
 
@@ -79,7 +79,7 @@ def _zipped(files: dict[str, list[Content]]) -> bytes:
     return archive.getvalue()
 
 
-def _result_table(config: Analysis, result: LimitRecord | BestFitRecord) -> _Table:
+def _result_table(config: Subject, result: LimitRecord | BestFitRecord) -> _Table:
     signals = [name for name, process in config.processes.items() if process.signal]
     axis = _column("Signal", [", ".join(signals)])
     if isinstance(result, BestFitRecord):

@@ -21,10 +21,11 @@ from analysis.config.inputs import has_data
 from analysis.records.report import ListedFile
 from analysis.records.scan import Point
 from analysis.records.yields import BinnedYields
-from analysis.report import exports, hypotheses, strengths, words
+from analysis.report import compatibility, exports, hypotheses, strengths, words
 from analysis.report.binnings import spurious_signal
-from analysis.report.results import Results
+from analysis.report.results import Results, WorkspaceResults
 from analysis.report.rounding import number, with_error
+from analysis.report.subject import Subject, WorkspaceSubject
 from analysis.report.yield_tables import yield_tables
 from analysis.support.text import counted
 
@@ -75,8 +76,8 @@ class Origin:
         return shlex.join(arguments)
 
 
-def render_page(config: Analysis, results: Results, pictures: Iterable[Picture], origin: Origin) -> str:
-    """Return the whole page as HTML."""
+def _environment(subject: Subject) -> jinja2.Environment:
+    """Return the templates, with the functions that both kinds of page may call."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("analysis.report", "templates"),
         autoescape=True,
@@ -88,9 +89,40 @@ def render_page(config: Analysis, results: Results, pictures: Iterable[Picture],
     environment.globals |= {
         "with_error": with_error,
         "counted": counted,
-        "spurious_signal": spurious_signal,
         "data_cell": exports.data_cell,
-        "process_name": functools.partial(words.process_name, config),
+        "process_name": functools.partial(words.process_name, subject),
+        "part_words": compatibility,
+    }
+    return environment
+
+
+def render_workspace_page(
+    subject: WorkspaceSubject, results: WorkspaceResults, pictures: Iterable[Picture], command: Sequence[str]
+) -> str:
+    """Return the page on a workspace or a combination as HTML. `command` has the words that write it again."""
+    totals = results.workspace_yields.summary
+    template = _environment(subject).get_template("workspace.html.jinja")
+    return template.render(
+        vars(results),
+        name=subject.name,
+        sentences=results.sentences(),
+        warnings=results.warnings(),
+        measurement=False,
+        blind=results.limit.blind,
+        has_data=True,
+        totals=totals,
+        yield_tables=yield_tables(subject, totals),
+        pictures=_by_section(list(pictures)),
+        command=shlex.join(command),
+        versions=_versions(),
+    )
+
+
+def render_page(config: Analysis, results: Results, pictures: Iterable[Picture], origin: Origin) -> str:
+    """Return the whole page on an analysis as HTML."""
+    environment = _environment(config)
+    environment.globals |= {
+        "spurious_signal": spurious_signal,
         "describe_best_bins": functools.partial(words.describe_best_bins, config),
         "scan_words": hypotheses,
         "strength_table": strengths.strength_table,

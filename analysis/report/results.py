@@ -9,15 +9,18 @@ from analysis.records import fit
 from analysis.records.bins import FittedBins
 from analysis.records.checks import BestBinsRecord, ClassifierChecksRecord, TemplatesRecord
 from analysis.records.classifier import ComparisonRecord, PerformanceRecord, TrainingRecord
+from analysis.records.combination import CombinationRecord
 from analysis.records.distributions import DistributionsRecord
 from analysis.records.hypotheses import HypothesisScan
 from analysis.records.scan import BiasRecord, ScanRecord
 from analysis.records.selection import CutflowRecord
 from analysis.records.strengths import StrengthsRecord
 from analysis.records.totals import YieldSummary
+from analysis.records.workspace_results import CompatibilityRecord, WorkspaceYieldsRecord
 from analysis.records.yields import BinnedYields
 from analysis.report import hypotheses, words
 from analysis.report.binnings import BinningStudy
+from analysis.report.compatibility import compatibility_sentence
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,7 @@ class Results:
     templates: TemplatesRecord | None = None
     hypotheses: HypothesisScan | None = None
     strengths: StrengthsRecord | None = None
+    compatibility: CompatibilityRecord | None = None
 
     @property
     def study(self) -> BinningStudy | None:
@@ -99,3 +103,35 @@ class Results:
             if not is_hidden:
                 shown[name] = summary
         return shown
+
+
+@dataclass(frozen=True)
+class WorkspaceResults:
+    """All that the page on a workspace or a combination reports, under the same names as in `Results`."""
+
+    limit: fit.LimitRecord
+    significance: fit.SignificanceRecord
+    best_fit: fit.BestFitRecord
+    impacts: fit.ImpactsRecord
+    parameters: fit.ParametersRecord
+    breakdown: fit.BreakdownRecord
+    goodness_of_fit: fit.GoodnessOfFitRecord
+    workspace_yields: WorkspaceYieldsRecord
+    combination: CombinationRecord | None = None
+    compatibility: CompatibilityRecord | None = None
+
+    def sentences(self) -> list[str]:
+        """Return the result in words, the most important sentence first."""
+        sentences = [f"The {words.limit_clause(self.limit)}."]
+        if not self.limit.blind:
+            sentences.append(words.strength_sentence(self.best_fit))
+            if self.compatibility:
+                sentences.append(compatibility_sentence(self.compatibility))
+        return sentences
+
+    def warnings(self) -> list[str]:
+        """Return the warnings of the results at the top of the page, once each, and those about ranges first."""
+        warnings = self.limit.warnings + self.significance.warnings + self.workspace_yields.warnings
+        if not self.limit.blind:
+            warnings += self.best_fit.warnings
+        return sorted(dict.fromkeys(warnings), key=is_about_a_range, reverse=True)

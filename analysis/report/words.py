@@ -8,6 +8,7 @@ from analysis.records.scan import MEDIAN
 from analysis.records.yields import BinnedYields
 from analysis.report.binnings import describe
 from analysis.report.rounding import number, with_error, with_interval
+from analysis.report.subject import Subject
 from analysis.support.text import counted
 
 LISTED_BINS = 8
@@ -17,16 +18,18 @@ TOLERATED_SHIFT = 0.1  # of the error of mu; counts are skewed, so the median of
 
 
 def limit_sentence(limit: LimitRecord, histograms: BinnedYields) -> str:
-    """Return the result of a search: the observed limit if there is one, and else the expected one."""
+    """Return the result of a search, with the bins that gave it."""
+    bins = describe(histograms) if histograms.has_learned_bins else counted(histograms.n_bins, "fixed bin")
+    return f"With {bins}, the {limit_clause(limit)}."
+
+
+def limit_clause(limit: LimitRecord) -> str:
+    """Return the words after "The" that give the observed limit if there is one, and else the expected one."""
     expected = number(limit.expected[MEDIAN])
     level = f"{100 * limit.confidence_level:g}% CL"
-    bins = describe(histograms) if histograms.has_learned_bins else counted(histograms.n_bins, "fixed bin")
     if limit.observed is None:
-        return f"With {bins}, the expected {level} upper limit is {expected} times the predicted signal."
-    return (
-        f"With {bins}, the observed {level} upper limit is "
-        f"{number(limit.observed)} times the predicted signal ({expected} expected)."
-    )
+        return f"expected {level} upper limit is {expected} times the predicted signal"
+    return f"observed {level} upper limit is {number(limit.observed)} times the predicted signal ({expected} expected)"
 
 
 def strength_sentence(fit: BestFitRecord) -> str:
@@ -55,7 +58,7 @@ def injection_caption(test: InjectionRecord) -> str:
     )
 
 
-def process_name(config: Analysis, name: str) -> str:
+def process_name(config: Subject, name: str) -> str:
     """Return the label of a process as plain text."""
     return _plain(config, name, config.processes[name].label)
 
@@ -98,7 +101,7 @@ def _bins_hold(bins: list[int]) -> str:
     return f"The {len(bins)} best bins ({numbers}) hold"
 
 
-def _plain(config: Analysis, name: str, label: str | None) -> str:
+def _plain(config: Subject, name: str, label: str | None) -> str:
     """Return the label, or the name if there is no label or it is TeX."""
     return name if not label or is_tex(config.plots, label) else label
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from analysis.config import Analysis
 from analysis.records.totals import Estimate, Totals, YieldSummary
+from analysis.report.subject import Subject
 
 
 class YieldRow(NamedTuple):
@@ -23,7 +23,7 @@ class YieldTable(NamedTuple):
     rows: list[YieldRow]
 
 
-def yield_tables(config: Analysis, summary: YieldSummary) -> list[YieldTable]:
+def yield_tables(config: Subject, summary: YieldSummary) -> list[YieldTable]:
     """Return the table before the fit, and the one after it if any data were fitted."""
     before = [region.before for region in summary.regions]
     rows = _rows(config, before, with_total=config.plots.measurement)
@@ -44,7 +44,7 @@ def yield_tables(config: Analysis, summary: YieldSummary) -> list[YieldTable]:
     return tables
 
 
-def _rows(config: Analysis, regions: Sequence[Totals], with_total: bool) -> list[YieldRow]:
+def _rows(config: Subject, regions: Sequence[Totals], with_total: bool) -> list[YieldRow]:
     """Return the backgrounds, their sum, and the signals.
 
     `with_total` adds the sum of all, which means something only in a measurement or once μ is fitted.

@@ -1,32 +1,37 @@
 """The figures, and the page that holds them."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from analysis.config import Analysis
 from analysis.config.inputs import has_data
-from analysis.plots.style import render, style_of
+from analysis.plots.style import Style, render, style_of
 from analysis.records import Record
 from analysis.records.report import FigureEntry, ReportSummary
 from analysis.report import figures
-from analysis.report.exports import export_tables
+from analysis.report.exports import export_tables, export_yields
 from analysis.report.hepdata import submission
-from analysis.report.page import Origin, Picture, render_page
-from analysis.report.results import Results
+from analysis.report.page import Origin, Picture, render_page, render_workspace_page
+from analysis.report.results import Results, WorkspaceResults
+from analysis.report.subject import WorkspaceSubject, processes_of
 from analysis.report.tables import scan_table
 from analysis.support.text import safe_name
 
 
 def draw_figures(
-    config: Analysis, group: str, results: Mapping[str, Record]
+    config: Analysis | None, group: str, results: Mapping[str, Record], of_workspace: bool = False
 ) -> Iterator[tuple[FigureEntry, dict[str, bytes]]]:
     """Yield the figures of one group, each with the content of its files by their names.
 
     Args:
+        config: The analysis; None if the report is on files alone.
         group: The name of a function of `analysis.report.figures`.
         results: The records that this function takes, by the names of its parameters.
+        of_workspace: Whether the results are those of a workspace or a combination.
     """
+    style = style_of(config) if config and not of_workspace else _style_of_workspace(config)
     draw_group = getattr(figures, group)
-    for drawing in draw_group(style_of(config), **results):
+    for drawing in draw_group(style, **results):
         stem = safe_name(drawing.name)
         files = {}
         for suffix, content in render(drawing.figure).items():
@@ -48,17 +53,47 @@ def write_page(
         read: Gives the file of a figure by its name.
         origin: What reproduces the report.
     """
-    pictures = []
-    for entry in entries:
-        png = read(f"{entry.file_stem}.png")
-        pictures.append(Picture(entry.section, entry.file_stem, entry.caption, png))
-
     main_result = results.best_fit if config.plots.measurement else results.limit
     files: dict[str, str | bytes] = {}
     files.update(export_tables(config, results.totals, results.shown_datasets(config), has_data(config.all_datasets)))
     files["hepdata.zip"] = submission(config, main_result, results.hypotheses, results.totals)
-    files["report.html"] = render_page(config, results, pictures, origin)
+    files["report.html"] = render_page(config, results, _pictures(entries, read), origin)
     return files, _summary(config, results, origin)
+
+
+def write_workspace_page(
+    config: Analysis | None,
+    name: str,
+    results: WorkspaceResults,
+    entries: Sequence[FigureEntry],
+    read: Callable[[str], bytes],
+    command: Sequence[str],
+) -> tuple[dict[str, str | bytes], ReportSummary]:
+    """Return what `write_page` does, for a workspace or a combination that has this `name`."""
+    style = _style_of_workspace(config)
+    subject = WorkspaceSubject(name, processes_of(results.workspace_yields, style.processes), style.plots)
+    totals = results.workspace_yields.summary
+    files: dict[str, str | bytes] = {}
+    files.update(export_yields(subject, totals, has_data=True))
+    files["hepdata.zip"] = submission(subject, results.limit, None, totals)
+    files["report.html"] = render_workspace_page(subject, results, _pictures(entries, read), command)
+    return files, ReportSummary(results.warnings() + results.sentences(), table=None, recommended=None)
+
+
+def _style_of_workspace(config: Analysis | None) -> Style:
+    """Return the labels of our analysis in a combination, without its luminosity and energy."""
+    if config is None:
+        return Style()
+    plots = config.plots.model_copy(update={"energy": None, "measurement": False})
+    return replace(style_of(config), plots=plots, luminosities={})
+
+
+def _pictures(entries: Sequence[FigureEntry], read: Callable[[str], bytes]) -> list[Picture]:
+    pictures = []
+    for entry in entries:
+        png = read(f"{entry.file_stem}.png")
+        pictures.append(Picture(entry.section, entry.file_stem, entry.caption, png))
+    return pictures
 
 
 def _summary(config: Analysis, results: Results, origin: Origin) -> ReportSummary:

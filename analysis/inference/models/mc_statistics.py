@@ -1,9 +1,17 @@
 """What the finite simulation leaves unknown of the signal."""
 
+import re
+
 import numpy as np
 from numpy.typing import NDArray
 
 SIGNAL_MC_ERROR = "mc_statistics_signal"
+_HIDDEN_SHAPE = re.compile(r".+_hidden_.+_\d+")  # see hidden_shapes.py
+
+
+def is_mc_statistics(name: str, kind: str) -> bool:
+    """Return whether a parameter of this name and type of modifier stands for the noise of one simulated sample."""
+    return kind in ("staterror", "shapesys") or name.startswith(SIGNAL_MC_ERROR) or bool(_HIDDEN_SHAPE.fullmatch(name))
 
 
 def signal_rate_error(signal: NDArray, signal_variance: NDArray, background_variance: NDArray) -> float:

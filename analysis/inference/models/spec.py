@@ -149,8 +149,11 @@ class Spec:
 
 
 @without_collection()
-def read_spec(workspace: Workspace) -> Spec:
-    """Return the checked parts of a workspace. Like pyhf, this takes the first measurement."""
+def read_spec(workspace: Workspace, needs_poi: bool = True) -> Spec:
+    """Return the checked parts of a workspace. Like pyhf, this takes the first measurement.
+
+    Without `needs_poi` it may have no signal, as a control region that is to be joined with others.
+    """
     is_extended = _read_version(workspace) == EXTENDED_VERSION
     observations = _by_name(workspace, "observations", "the workspace")
     kinds: dict[str, str] = {}
@@ -164,7 +167,7 @@ def read_spec(workspace: Workspace) -> Spec:
         raise AnalysisError("the workspace has no measurement")
     config = entry(measurements[0], "config", dict, "the measurement")
     poi = entry(config, "poi", str, "the measurement")
-    if kinds.get(poi) != "normfactor":
+    if kinds.get(poi) != "normfactor" and (needs_poi or poi in kinds):
         known = sorted(name for name, kind in kinds.items() if kind == "normfactor")
         raise AnalysisError(
             f"the parameter of interest {poi!r} is not a normfactor of any sample (normfactors: {known or 'none'}); "

@@ -74,7 +74,7 @@ def uncertainty_breakdown(workspace: Workspace, groups: Mapping[str, Sequence[st
     constrained = model.parameters.width > 0
     constrained_bins = model.bin_factors.width > 0
     no_bins = np.zeros_like(constrained_bins)
-    simulation = constrained & (model.per_bin | (np.array(model.names) == SIGNAL_MC_ERROR))
+    simulation = constrained & (model.per_bin | np.strings.startswith(model.names, SIGNAL_MC_ERROR))
     ungrouped = constrained & ~np.any([simulation, *members.values()], axis=0)
     if ungrouped.any():
         members[UNGROUPED] = ungrouped | members.get(UNGROUPED, False)

@@ -43,11 +43,21 @@ def break_down(
     """
     fitted = fitted.with_signal_if_blind()
     workspace = fitted.edited()
-    if config:
-        parameters = list(read_spec(workspace).kinds)
-        groups = parameter_groups(config, parameters)
+    if not groups:
+        groups = _known_groups(config, fitted, list(read_spec(workspace).kinds))
     breakdown = inference.uncertainty_breakdown(workspace, groups)
     return fitted.record(records.BreakdownRecord, breakdown)
+
+
+def _known_groups(config: Analysis | None, fitted: FitInput, parameters: list[str]) -> dict[str, list[str]]:
+    """Return the groups that the configuration and the analyses of a combination have among these parameters."""
+    groups = parameter_groups(config, parameters) if config else {}
+    if fitted.combination:
+        for group, members in fitted.combination.groups.items():
+            present = [name for name in members if name in parameters]  # a mask may have taken some
+            if present:
+                groups[group] = groups.get(group, []) + present
+    return groups
 
 
 def scan_likelihood(fitted: FitInput, names: Sequence[str]) -> records.LikelihoodScanRecord:

@@ -14,7 +14,9 @@ from analysis.inference.engine.ranges import describe_bindings, is_about_a_range
 from analysis.inference.models.edits import fit_of_backgrounds, matching
 from analysis.inference.models.spec import Workspace, predicted_values, read_spec
 from analysis.records import fit as records
+from analysis.records.combination import ChannelOrigin, CombinationRecord
 from analysis.records.yields import BinnedYields
+from analysis.steps.fits.combination import origins_of
 
 ASIMOV = "background-only Asimov data"
 AFTER_CONTROL_FIT = "the control regions' data, and elsewhere Asimov data of the background that they measure"
@@ -35,6 +37,7 @@ class FitInput:
         masked: Channels to leave out.
         injected_values: Fit Asimov data with these values of parameters, and the predictions for all others.
         poi: The parameter that the result is about, in place of the workspace's first.
+        combination: How the workspace was put together, if it was. Then `histograms` are those of one analysis in it.
     """
 
     workspace: Workspace
@@ -44,6 +47,7 @@ class FitInput:
     masked: Sequence[str] = ()
     injected_values: Mapping[str, float] = field(default_factory=dict)
     poi: str | None = None
+    combination: CombinationRecord | None = None
 
     @property
     def blind(self) -> bool:
@@ -69,6 +73,12 @@ class FitInput:
         if self.has_no_observation and not predicted_values(self.workspace):
             return replace(self, injected=1.0)
         return self
+
+    def origins(self) -> dict[str, ChannelOrigin]:
+        """Return the analysis, the region and the era of each channel of the workspace, by the channel's name."""
+        if self.combination:
+            return self.combination.channels
+        return origins_of(self.workspace, self.histograms)
 
     def edited(self) -> Workspace:
         """Return the workspace with the injected data, without the masked channels, and with the parameters held."""
@@ -113,6 +123,7 @@ class FitInput:
             injected=self.injected,
             fixed=dict(self.fixed),
             masked=list(self.masked),
+            joined=self.combination.joined if self.combination else {},
         )
 
         warnings = list(fields.get("warnings", ()))
@@ -126,7 +137,7 @@ class FitInput:
             fields.update(
                 method=histograms.method,
                 k=histograms.k,
-                n_bins=histograms.n_bins,
+                n_bins=None if self.combination else histograms.n_bins,
                 n_merged=histograms.n_merged,
             )
             warnings += histograms.warnings
@@ -165,19 +176,18 @@ class FitInput:
         return ASIMOV if self.blind else "observed"
 
     def _masked_channels(self) -> list[str]:
-        """Return the names of the channels to leave out. A category's name stands for its channels in all eras."""
-        if self.histograms is None or not self.masked:
-            return list(self.masked)
-        in_fit = [channel["name"] for channel in self.workspace["channels"]]
-        category_of = {}
-        for name in in_fit:
-            category_of[name] = self.histograms.channels[name].category or ""
-
+        """Return the names of the channels to leave out. That of a region or an analysis stands for all of its own."""
+        if not self.masked:
+            return []
+        origins = self.origins()
+        regions = {origin.region_in_fit for origin in origins.values()}
         channels = []
         for pattern in self.masked:
-            categories = matching(pattern, set(category_of.values()))
-            matches = [name for name in in_fit if category_of[name] in categories]
-            matches += matching(pattern, in_fit)
+            matches = matching(pattern, origins)
+            matching_regions = matching(pattern, regions)
+            for name, origin in origins.items():
+                if origin.region_in_fit in matching_regions or origin.analysis == pattern:
+                    matches.append(name)
             channels += matches or [pattern]  # which `mask_channels` then refuses
         return channels
 

@@ -150,10 +150,19 @@ def summarise_yields(
     """
     signals = [name for name, process in config.processes.items() if process.signal]
     backgrounds = [name for name in config.processes if name not in signals]
+    channels = {}
+    for name, channel in histograms.channels.items():
+        channels[name] = replace(channel, category=bins.channels[name].category)
+    histograms = replace(histograms, channels=channels)
+    return summarise_processes(histograms, workspace, signals, backgrounds, config.plots.measurement)
+
+
+def summarise_processes(
+    histograms: BinnedYields, workspace: Workspace, signals: list[str], backgrounds: list[str], measurement: bool
+) -> YieldSummary:
+    """Return what `summarise_yields` does, for a workspace that has these signals and backgrounds."""
     allowed = allowed_fit(workspace, histograms)
-    before = _Prediction(
-        allowed.before.with_mu(predicted_mu(workspace)), signals, backgrounds, config.plots.measurement
-    )
+    before = _Prediction(allowed.before.with_mu(predicted_mu(workspace)), signals, backgrounds, measurement)
     after = None
     fitted_values = None
     if allowed.channels:
@@ -182,7 +191,7 @@ def summarise_yields(
     for ranking in rankings(purity, sensitivity_by_bin(signal, background), is_searched):
         ranked.append(comparison.distribution(ranking))
 
-    regions = _regions(bins, histograms, list(places), sensitivity)
+    regions = _regions(histograms, list(places), sensitivity)
     channels = {}
     for names in regions.values():
         for name in names:
@@ -247,12 +256,12 @@ def _sum_of(predicted: Predicted, processes: Sequence[str]) -> NDArray:
 
 
 def _regions(
-    bins: FittedBins, histograms: BinnedYields, channels: Sequence[str], sensitivity: Mapping[str, float]
+    histograms: BinnedYields, channels: Sequence[str], sensitivity: Mapping[str, float]
 ) -> dict[str, list[str]]:
     """Return the channels of each region. The regions are in the order of `KINDS`, and then by falling sensitivity."""
     regions: dict[str, list[str]] = {}
     for channel in channels:
-        region = bins.channels[channel].category or INCLUSIVE
+        region = histograms.channels[channel].category or INCLUSIVE
         regions.setdefault(region, []).append(channel)
 
     def rank(region: str) -> tuple[int, float]:
