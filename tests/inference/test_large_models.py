@@ -1,15 +1,20 @@
 """The short cuts that large models take give the results of the plain methods."""
 
+import copy
+
 import numpy as np
 import pytest
 from scipy.stats import norm, poisson
 
 from analysis.inference import ToyRun, best_fit, cls, discovery_significance, upper_limit
-from analysis.inference.engine import minima
+from analysis.inference.engine import bundles
+from analysis.inference.engine.likelihood import Likelihood
 from analysis.inference.engine.model import Data, FitModel
 from analysis.inference.engine.toys.hypotheses import Hypothesis, Observables
 from analysis.inference.engine.toys.strata import LinearRatio
+from analysis.inference.models import reader
 from analysis.inference.models.reader import read_model
+from tests.inference.extended_models import random_card_model
 from tests.inference.models import counting, modifier, random_workspace, search_workspace
 
 RATE = modifier("normsys", "rate", {"lo": 0.8, "hi": 1.2})
@@ -74,14 +79,51 @@ def test_jobs_that_share_stratified_toys_change_no_digit(treat_as_large):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::analysis.inference.RangeWarning")
-def test_skipping_dead_ends_saves_fits_and_loses_no_minimum(treat_as_large, monkeypatch):
+def test_the_shorter_search_for_second_minima_loses_none(treat_as_large):
     workspaces = [search_workspace(12, 6, seed, mu=3.0, one_sided=True) for seed in range(4)]
     workspaces += [random_workspace(seed) for seed in range(6)]
-    fits, minimize = [], minima.minimize
-    monkeypatch.setattr(minima, "minimize", lambda *arguments: fits.append(1) or minimize(*arguments))
     thorough = [best_fit(workspace) for workspace in workspaces]
-    thorough_fits = len(fits)
     treat_as_large()
     for workspace, expected in zip(workspaces, thorough, strict=True):
         assert best_fit(workspace).scan_q == pytest.approx(expected.scan_q, abs=1e-3)
-    assert len(fits) - thorough_fits < thorough_fits
+
+
+def with_more_channels(workspace):
+    """Each channel comes five times, with its samples in other orders and some left out."""
+    workspace = copy.deepcopy(workspace)
+    originals = list(zip(workspace["channels"], workspace["observations"], strict=True))
+    for number in range(1, 5):
+        for channel, observation in copy.deepcopy(originals):
+            channel["name"] = observation["name"] = f"{channel['name']} {number}"
+            channel["samples"] = channel["samples"][number % 2 :][::-1]
+            for sample in channel["samples"]:
+                for entry in sample["modifiers"]:
+                    if entry["type"] in ("shapesys", "staterror", "shapefactor"):
+                        entry["name"] += f" {number}"
+            workspace["channels"].append(channel)
+            workspace["observations"].append(observation)
+    workspace["channels"].sort(key=lambda channel: channel["name"])
+    return workspace
+
+
+@pytest.mark.parametrize("make", [random_card_model, random_workspace])
+@pytest.mark.parametrize("seed", range(4))
+def test_channels_side_by_side_have_the_likelihood_of_single_ones(make, seed, monkeypatch):
+    workspace = with_more_channels(make(seed))
+    joined = read_model(workspace)
+    monkeypatch.setattr(bundles, "MOST_BINS", 0)
+    monkeypatch.setattr(reader, "MOST_BINS", 0)
+    apart = read_model(workspace)
+    assert max(len(bundle.stacks) for bundle in joined.bundles) > 1
+    assert all(len(bundle.stacks) == 1 for bundle in apart.bundles)
+
+    rng = np.random.default_rng(seed)
+    size = 3, len(joined.names)
+    toys = np.where(joined.interpolated, rng.uniform(-1.3, 1.3, size), rng.uniform(0.8, 1.0, size))
+    for values, fields in (toys, ["nlls", "gradient"]), (toys[0], ["nll", "hessian", "expected_slopes"]):
+        found, expected = (Likelihood(model, model.data)(values) for model in (joined, apart))
+        for field in fields:
+            np.testing.assert_allclose(getattr(found, field), getattr(expected, field), 1e-9, 1e-9, equal_nan=False)
+    np.testing.assert_allclose(found.tangent.changes_on_grid(), expected.tangent.changes_on_grid(), 1e-9, 1e-9)
+    for stack, same in zip(found.yields.parts_by_sample, expected.yields.parts_by_sample, strict=True):
+        assert stack == pytest.approx(same)

@@ -22,6 +22,7 @@ from analysis.inference.engine.newton import Fit, FitError, minimize, within
 from analysis.inference.engine.products import GRID
 
 LONG_WAY = 0.1  # a fit that falls further than this may have picked its minimum by chance
+LARGE_LONG_WAY = 1.0  # in a large model, whose hundreds of parameters add up to the former in most fits
 ROUGH_TOLERANCE = 1e-3  # enough to see which minimum a fit is heading for
 WORTHWHILE = 1e-5  # the smallest gain in the negative log-likelihood that counts as another minimum
 FAR_PULL = 1.5  # of the product of a bin's factors, up or down; nearer to one, their terms are convex
@@ -52,15 +53,15 @@ def lowest_minimum(
         dead_ends = []
 
     search = _Search(likelihood, lower, upper, tolerance, point.values, fit, dead_ends)
-    if point.nll > fit.nll + LONG_WAY:  # products of parameters can make further minima, which the tangent cannot see
+    long_way = LARGE_LONG_WAY if model.is_costly else LONG_WAY
+    if point.nll > fit.nll + long_way:  # products of parameters can make further minima, which the tangent cannot see
         for sign in (0, -1):  # from the nominal values, then from the mirror image
             values = search.best.values
             search.try_start(np.where(model.interpolated, sign * values, values))
-    while True:
-        # `any` stops at the first gain, since the other starts are about the old minimum.
-        if not any(search.try_start(start) for start in search.starts()):
-            dead_ends += search.dead_ends
-            return search.best
+    while search.try_starts(search.promising_starts()):
+        pass
+    dead_ends += search.dead_ends
+    return search.best
 
 
 @dataclass
@@ -76,13 +77,22 @@ class _Search:
     earlier_dead_ends: list[NDArray]
     dead_ends: list[NDArray] = field(default_factory=list)
 
-    def starts(self) -> list[NDArray]:
-        """Return the starts that are worth a fit. Many are first sifted by rough fits, and then the lowest leads."""
+    def promising_starts(self) -> list[NDArray]:
+        """Return the starts near the best minimum from which a fit might reach a lower one."""
         point = self.best.point
-        starts = _other_sides(self.likelihood, point, self.lower, self.upper) + _other_shares(self.likelihood, point)
+        return _other_sides(self.likelihood, point, self.lower, self.upper) + _other_shares(self.likelihood, point)
+
+    def try_starts(self, starts: list[NDArray]) -> bool:
+        """Return whether any start gives a new best minimum. The first that does ends the round."""
         starts = [start for start in starts if self._is_new(start)]
-        if len(starts) < MANY:
-            return starts
+        # Fits made together need no Hessians, which in a large model pays even for one.
+        if len(starts) >= (1 if self.likelihood.model.is_costly else MANY):
+            starts = self._sifted(starts)
+        return any(self.try_start(start) for start in starts)
+
+    def _sifted(self, starts: list[NDArray]) -> list[NDArray]:
+        """Make rough fits from all starts, and return the ends of those that are worth a fit, the lowest first."""
+        point = self.best.point
         terrain = Terrain.around(point, self.lower == self.upper)
         bounds = self.lower, self.upper
         model = self.likelihood.model
@@ -155,7 +165,11 @@ def _other_sides(likelihood: Likelihood, point: Point, lower: NDArray, upper: ND
     promising = is_allowed & (change < -WORTHWHILE) & (np.abs(GRID - values) > ELSEWHERE)
     is_across = GRID * values <= 0
     across = _moved_to_grid(point.values, promising & is_across, rank=np.abs(GRID + values))
-    return across + _moved_to_grid(point.values, promising & ~is_across, rank=change)
+    on_its_side = promising & ~is_across
+    if likelihood.model.is_costly:
+        # Beyond 1 sigma a variation no longer turns, and a start far out there takes hundreds of steps to come back.
+        on_its_side &= np.abs(GRID) < 1 + ELSEWHERE
+    return across + _moved_to_grid(point.values, on_its_side, rank=change)
 
 
 def _change_along_tangent(likelihood: Likelihood, point: Point) -> NDArray:

@@ -22,7 +22,7 @@ from analysis.inference.engine.pooled_errors import PooledErrors
 from analysis.inference.engine.products import FactorKind
 
 if TYPE_CHECKING:
-    from analysis.inference.engine.morphing import MorphedStack
+    from analysis.inference.engine.bundles import Bundle
 
 
 class Parameters(NamedTuple):
@@ -119,7 +119,7 @@ class FitModel:
     """All that a fit needs. The bins of all channels lie end to end, and `channels` says where each one's are."""
 
     channels: dict[str, slice]
-    linear_stacks: list[Stack]
+    linear_stacks: list[Stack]  # those that are in no bundle
     factors: Factors
     names: list[str]  # of the parameters
     interpolated: NDArray  # marks the parameters of normsys and histosys modifiers
@@ -129,7 +129,7 @@ class FitModel:
     poi: int  # the index of the parameter of interest, which is called mu throughout
     counts: NDArray  # (bins,)
     other_factors: tuple[FactorKind, ...] = ()  # which HistFactory lacks
-    morphed_stacks: tuple["MorphedStack", ...] = ()
+    bundles: tuple["Bundle", ...] = ()
     pooled_errors: tuple[PooledErrors, ...] = ()
     # The range of a parameter of interest that occurs only in formulas. None for a signal strength.
     poi_range: tuple[float, float] | None = None
@@ -152,7 +152,8 @@ class FitModel:
     @cached_property
     def stacks(self) -> list[Stack]:
         """All stacks, in the order of their rows."""
-        return sorted([*self.linear_stacks, *self.morphed_stacks], key=lambda stack: stack.rows.start)
+        bundled = [stack for bundle in self.bundles for stack in bundle.stacks]
+        return sorted([*self.linear_stacks, *bundled], key=lambda stack: stack.rows.start)
 
     @cached_property
     def factor_kinds(self) -> list[FactorKind]:
@@ -192,7 +193,8 @@ class FitModel:
     @cached_property
     def numbers_in_a_fit(self) -> int:
         """About how many numbers one of many simultaneous fits adds to the largest arrays."""
-        in_stacks = sum(stack.numbers_in_a_fit for stack in self.stacks)
+        in_stacks = sum(stack.numbers_in_a_fit for stack in self.linear_stacks)
+        in_stacks += sum(bundle.numbers_in_a_fit for bundle in self.bundles)
         return 8 * (len(self.counts) + self.numbers_in_factors + 4 * len(self.names)) + in_stacks
 
     @cached_property

@@ -22,6 +22,7 @@ FAR_ITERATIONS = 6
 PATIENCE = 25  # iterations, before a fit starts again with soft walls that harden
 SOFT_WALLS = (1e1, 1e2, 1e3, 1e4, 1e5, 1e6)
 FLAT = 1e-9  # a curvature below this, relative to the Hessian's diagonal, is none
+WORTH_SCIPY = 500  # parameters, from which on reusing a Cholesky factor saves more time than scipy's import takes
 RIDGE = 1e-12  # relative to the Hessian's diagonal; keeps exactly degenerate parameters solvable
 
 
@@ -111,12 +112,33 @@ def solve_convex(hessian: NDArray, vector: NDArray, substitute: NDArray | None =
         ridged = matrix.copy()
         diagonal = slice(None, None, len(matrix) + 1)
         ridged.flat[diagonal] *= 1 + RIDGE
-        if is_positive_definite(ridged):
-            return np.linalg.solve(ridged, vector), matrix is hessian
+        solution = _solve_if_convex(ridged, vector)
+        if solution is not None:
+            return solution, matrix is hessian
     curvatures, directions = _principal_axes(hessian)
     positive_curvatures = np.maximum(np.abs(curvatures), FLAT)
     solution = directions / positive_curvatures @ (directions.T @ vector)
     return solution, curvatures[0] > -FLAT
+
+
+def block_of(matrix: NDArray, indices: NDArray) -> NDArray:
+    """Return the rows and columns of a matrix that some rising indices name. If those are all, it is not copied."""
+    if len(indices) == len(matrix):
+        return matrix
+    return matrix.take(indices, axis=0).take(indices, axis=1)
+
+
+def _solve_if_convex(matrix: NDArray, vector: NDArray) -> NDArray | None:
+    """Return matrix^-1 vector, or None unless the matrix is positive definite."""
+    try:
+        factor = np.linalg.cholesky(matrix)
+    except np.linalg.LinAlgError:
+        return None
+    if len(matrix) < WORTH_SCIPY:
+        return np.linalg.solve(matrix, vector)
+    from scipy.linalg import cho_solve
+
+    return cho_solve((factor, True), vector, check_finite=False)
 
 
 def is_positive_definite(matrix: NDArray) -> bool:
@@ -155,9 +177,8 @@ def _bounded_step(point: Point, lower: NDArray, upper: NDArray, far: bool) -> tu
     least, most = lower - point.values, upper - point.values
     all_convex = True
     while free.size:
-        block = free[:, None], free
-        substitute = point.linearised[block] if far else None
-        move, convex = solve_convex(point.hessian[block], -gradient[free], substitute)
+        substitute = block_of(point.linearised, free) if far else None
+        move, convex = solve_convex(block_of(point.hessian, free), -gradient[free], substitute)
         all_convex &= convex
         room = np.where(move > 0, most[free], least[free]) - step[free]
         blocked = (np.abs(move) > np.abs(room)).nonzero()[0]
@@ -200,7 +221,7 @@ def _leave_saddle(likelihood: Likelihood, point: Point, lower: NDArray, upper: N
     """
     free = _movable(point, lower, upper)
     direction = np.zeros(len(lower))
-    _, axes = _principal_axes(point.hessian[free][:, free])
+    _, axes = _principal_axes(block_of(point.hessian, free))
     direction[free] = axes[:, 0]
     direction /= np.abs(direction).max()
     for length in (0.5, 0.1, 0.02):

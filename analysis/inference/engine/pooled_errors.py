@@ -4,6 +4,7 @@ The error is sqrt(sum over samples of factor^2 x variance). The bin expects its 
 own parameter, which has a unit Gaussian constraint. So in these bins, the error is the part that gamma scales.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 
 @dataclass(frozen=True)
 class PooledErrors:
-    """The MC variances of all samples of one channel. They are 0 in a bin that has no pooled error."""
+    """The MC variances of the samples of some neighbouring channels. They are 0 in a bin that has no pooled error."""
 
     rows: slice
     bins: slice
@@ -22,6 +23,24 @@ class PooledErrors:
     def at(self, factors: NDArray) -> "PooledError":
         """Return the errors for the factors of all rows of the model, which are ([toys], rows)."""
         return PooledError(self, factors[..., self.rows])
+
+
+def joined_pools(pools: Iterable[PooledErrors], most_bins: int) -> tuple[PooledErrors, ...]:
+    """Return the pools with those of neighbouring channels joined, since a few large arrays are faster than many."""
+    joined: list[PooledErrors] = []
+    for pool in pools:
+        if not joined or joined[-1].bins.stop != pool.bins.start or pool.bins.stop - joined[-1].bins.start > most_bins:
+            joined.append(pool)
+            continue
+        last = joined.pop()
+        new_rows = pool.rows.stop - last.rows.stop
+        samples, bins = pool.variances.shape
+        variances = np.pad(last.variances, [(0, new_rows), (0, bins)])
+        variances[-samples:, -bins:] = pool.variances
+        joined.append(
+            PooledErrors(slice(last.rows.start, pool.rows.stop), slice(last.bins.start, pool.bins.stop), variances)
+        )
+    return tuple(joined)
 
 
 class PooledError:
@@ -38,11 +57,17 @@ class PooledError:
         """The derivatives in a single fit, as (samples, bins). Times its factor, each is a sample's share."""
         return self.factors[:, None] * self.variances * self.inverse
 
+    def slopes_within(self, rows: slice, bins: slice) -> NDArray:
+        """Return the `slopes` of some of the model's rows and bins."""
+        own_rows = slice(rows.start - self.rows.start, rows.stop - self.rows.start)
+        own_bins = slice(bins.start - self.bins.start, bins.stop - self.bins.start)
+        return self.slopes[own_rows, own_bins]
+
     def gradient(self, weight: NDArray) -> NDArray:
         """Return the derivatives of the sum of weight x error, as ([toys], samples)."""
         return self.factors * ((weight * self.inverse) @ self.variances.T)
 
-    def hessian(self, weight: NDArray) -> NDArray:
-        """Return the second derivatives of that sum in a single fit, as (samples, samples)."""
+    def times_hessian(self, matrix: NDArray, weight: NDArray) -> NDArray:
+        """Return a matrix of (..., samples) times the second derivatives of that sum in a single fit."""
         scaled = weight * self.inverse
-        return np.diag(self.variances @ scaled) - (self.slopes * scaled) @ self.slopes.T
+        return matrix * (self.variances @ scaled) - (matrix @ self.slopes * scaled) @ self.slopes.T

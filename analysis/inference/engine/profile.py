@@ -19,6 +19,7 @@ from analysis.inference.engine.newton import (
     TOLERANCE,
     FitError,
     NoLikelihoodError,
+    block_of,
     first_with_likelihood,
     minimize,
     solve_convex,
@@ -186,7 +187,7 @@ class Profile:
         hessian = fit.point.hessian
         tangent = np.zeros(len(lower))
         tangent[poi] = 1.0
-        tangent[free], _ = solve_convex(hessian[free][:, free], -hessian[poi, free])
+        tangent[free], _ = solve_convex(block_of(hessian, free), -hessian[poi, free])
         conditional = Conditional(
             mu=float(fit.values[poi]),
             nll=fit.nll,

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from analysis.inference.engine.interpolation import EvenResponse, even_response
 from analysis.inference.engine.model import FitModel, Stack
-from analysis.inference.engine.morphing import WeightedMorph
+from analysis.inference.engine.morphing import Morph, WeightedMorph, sum_by_bin
 from analysis.inference.engine.products import GRID, Product
 
 
@@ -36,10 +36,11 @@ class Yields:
                 weights = self.amounts(stack)[..., None] * factors[..., None, :]  # ([toys], 2 x shapes, samples)
                 part += weights.reshape(*self.toys, -1) @ stack.shift_rows
             self.parts[int(stack.scaled), ..., stack.bins] = part
-        self.morphs = [stack.at(values, self.even) for stack in model.morphed_stacks]
-        for morph in self.morphs:
-            factors = self.factors[..., None, morph.stack.rows]
-            self.parts[0, ..., morph.stack.bins] += (factors @ morph.template)[..., 0, :]
+        self.morphs = [Morph(bundle, values) for bundle in model.bundles]
+        self.cell_factors = [morph.on_cells(self.factors) for morph in self.morphs]
+        for morph, factors in zip(self.morphs, self.cell_factors, strict=True):
+            part = self.parts[int(morph.bundle.kind.scaled)]
+            part[..., morph.bundle.bins] += sum_by_bin(morph.template, factors)
         self.pools = [pool.at(self.factors) for pool in model.pooled_errors]
         for pool in self.pools:
             self.parts[1, ..., pool.bins] = pool.error
@@ -64,7 +65,10 @@ class Yields:
     @cached_property
     def templates(self) -> list[NDArray]:
         """Each stack's samples with their shapes shifted and before any factor, as (samples, bins)."""
-        morphed = {morph.stack.rows.start: morph.template for morph in self.morphs}
+        morphed = {}  # by the stack's first row
+        for morph in self.morphs:
+            for stack, place in zip(morph.bundle.stacks, morph.bundle.places, strict=True):
+                morphed[stack.rows.start] = morph.template[place]
         templates = []
         for stack in self.model.stacks:
             template = stack.nominal
@@ -88,15 +92,13 @@ class Yields:
     @cached_property
     def parts_by_sample(self) -> list[NDArray]:
         """What each stack's samples add to the two parts, as (2, samples, bins)."""
-        pools = {pool.bins.start: pool for pool in self.pools}
         by_stack = []
         for stack, template in zip(self.model.stacks, self.templates, strict=True):
             parts = np.zeros((2, *template.shape))
             parts[int(stack.scaled)] = template
-            pool = pools.get(stack.bins.start)
-            if pool and stack.rows.start >= pool.rows.start:  # a channel's linear stack comes before its pool
-                first = stack.rows.start - pool.rows.start
-                parts[1] = pool.slopes[first : first + len(template)]
+            for pool in self.pools:
+                if pool.rows.start <= stack.rows.start < pool.rows.stop:
+                    parts[1] = pool.slopes_within(stack.rows, stack.bins)
             by_stack.append(self.factors[stack.rows, None] * parts)
         return by_stack
 
@@ -123,7 +125,7 @@ class Yields:
                 odd, even = factors[stack.rows] @ stack.shifts  # each is (shapes, bins)
                 jacobians[int(stack.scaled), shapes, stack.bins] += odd + self.even.slope[shapes, None] * even
         for morph in self.morphs:
-            morph.add_slopes(jacobians[0, :, morph.stack.bins], factors[morph.stack.rows])
+            morph.add_slopes(jacobians[int(morph.bundle.kind.scaled)], factors)
         for pool in self.pools:
             of_error = self.row_factors.slopes[pool.rows].T @ pool.slopes
             if is_chosen is not None:  # their part is their variance / the error
@@ -153,10 +155,10 @@ class WeightedYield:
             if stack.shape_parameters.size:
                 self._add_shapes(stack, weight)
         self.morphs = []
-        for morph in yields.morphs:
-            rows, bins = morph.stack.rows, morph.stack.bins
-            weighted = WeightedMorph(morph, yields.factors[..., rows], weights[0][..., bins])
-            self.sums[..., rows] = weighted.sums
+        for morph, factors in zip(yields.morphs, yields.cell_factors, strict=True):
+            bundle = morph.bundle
+            weighted = WeightedMorph(morph, factors, weights[bundle.kind.scaled].take(bundle.bins, axis=-1))
+            self.sums[..., bundle.rows] = weighted.sums
             self.morphs.append(weighted)
         for pool in yields.pools:
             self.sums[..., pool.rows] += pool.gradient(weights[1][..., pool.bins])
@@ -202,13 +204,17 @@ class WeightedYield:
         return hessian + half + half.T
 
     def _add_half_of_morphs(self, half: NDArray, factor_slopes: NDArray) -> None:
-        """Add half of the second derivatives that Combine's templates and pooled errors bring."""
-        sum_slopes = np.zeros_like(factor_slopes.T)  # how `sums` follow the parameters, as (parameters, rows)
+        """Add half of the second derivatives that the bundles and the pooled errors bring."""
+        # How `sums` follow the parameters, as (parameters, rows).
+        sum_slopes = np.zeros(factor_slopes.T.shape)
         for weighted in self.morphs:
-            weighted.add_second_derivatives(half, sum_slopes[:, weighted.morph.stack.rows])
+            rows = weighted.morph.bundle.rows
+            of_bundle = np.zeros((len(half), len(rows)))
+            weighted.add_second_derivatives(half, of_bundle)
+            sum_slopes[:, rows] = of_bundle
         for pool in self.yields.pools:
-            by_two_factors = pool.hessian(self.weights[1][pool.bins])
-            sum_slopes[:, pool.rows] += factor_slopes[pool.rows].T @ (0.5 * by_two_factors)
+            weight = self.weights[1][pool.bins]
+            sum_slopes[:, pool.rows] += pool.times_hessian(factor_slopes[pool.rows].T, 0.5 * weight)
         half += sum_slopes @ factor_slopes
 
     def changes_on_grid(self) -> NDArray:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from analysis.errors import AnalysisError
-from analysis.inference.engine.morphing import Cells, MorphedStack
+from analysis.inference.engine.bundles import Cells, MorphedStack
 from analysis.inference.engine.pooled_errors import PooledErrors
 from analysis.inference.models.parameters import FIXED_AT_ONE
 from analysis.inference.models.spec import ChannelSpec, SampleSpec, entry, numbers
@@ -160,7 +160,7 @@ class CombineChannel:
             shifts[:, shapes, position] = template.shifts
             sharpness[shapes] = template.sharpness
         first = templates[0]
-        totals = nominal.sum(axis=1, keepdims=True)
+        totals = nominal.sum(axis=1)
         if first.keeps_total and totals.min() <= 0:
             where = templates[totals.argmin()].sample.where
             raise AnalysisError(f"{where}: the total of a sample with shapeN must be positive")
@@ -172,9 +172,9 @@ class CombineChannel:
             nominal=nominal.clip(0) if first.is_logarithmic else nominal,
             shape_parameters=parameters,
             shifts=shifts,
-            sharpness=None if (sharpness == 1).all() else sharpness,
+            sharpness=sharpness,
             is_logarithmic=first.is_logarithmic,
-            totals=totals if first.keeps_total else None,
+            keeps_totals=first.keeps_total,
             cells=self._add_cells(templates),
         )
 

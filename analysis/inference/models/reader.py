@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from analysis.errors import AnalysisError
+from analysis.inference.engine.bundles import MOST_BINS, Bundle, MorphedStack, side_by_side
 from analysis.inference.engine.constraints import NEGLIGIBLE
 from analysis.inference.engine.likelihood import nominal_totals
 from analysis.inference.engine.model import FitModel, Parameters, Stack
-from analysis.inference.engine.morphing import MorphedStack
-from analysis.inference.engine.pooled_errors import PooledErrors
+from analysis.inference.engine.pooled_errors import PooledErrors, joined_pools
 from analysis.inference.models.combine_channel import CombineChannel, slopes_below_zero
 from analysis.inference.models.parameters import FIXED_AT_ONE, SIGNAL_STRENGTH, per_bin_parameters, scalar_parameters
 from analysis.inference.models.row_factors import FactorEntries
@@ -19,6 +19,7 @@ from analysis.inference.models.validation import check_yields
 
 MAX_PARAMETERS = 2_000  # besides one factor a bin; their Hessian is dense
 MAX_ARRAY_SIZE = 100_000_000  # bins x parameters, and a channel's bins x samples x shapes
+WORTH_A_BUNDLE = 4  # stacks
 
 
 def read_model(workspace: Workspace, needs_background: bool = False, needs_signal: bool = True) -> FitModel:
@@ -41,7 +42,21 @@ def read_model(workspace: Workspace, needs_background: bool = False, needs_signa
         parameters = model.parameters._replace(start=model.with_mu(model.parameters.start, start))
         model = replace(model, parameters=parameters).with_mu_between(lowest, highest)
     check_yields(model, needs_background, needs_signal)
-    return model
+    return _with_linear_bundles(model)
+
+
+def _with_linear_bundles(model: FitModel) -> FitModel:
+    """Bundle HistFactory's stacks too, where there are enough of them for that to be faster."""
+    if len(model.linear_stacks) < WORTH_A_BUNDLE:
+        return model
+    single = []
+    bundles = list(model.bundles)
+    for group in side_by_side(model.linear_stacks):
+        if len(group) < WORTH_A_BUNDLE:
+            single += group
+        else:
+            bundles.append(Bundle(group))
+    return replace(model, linear_stacks=single, bundles=tuple(bundles))
 
 
 def _without_void_bins(model: FitModel) -> FitModel:
@@ -212,8 +227,8 @@ class _Builder:
             poi=poi,
             counts=np.concatenate([channel.counts for channel in self.spec.channels]),
             other_factors=self.factors.other_factors(self.rows, len(self.names)),
-            morphed_stacks=tuple(self.morphed_stacks),
-            pooled_errors=tuple(self.pooled_errors),
+            bundles=tuple(map(Bundle, side_by_side(self.morphed_stacks))),
+            pooled_errors=joined_pools(self.pooled_errors, MOST_BINS),
             poi_range=poi_range,
             pois=tuple(self.index[name] for name in self.spec.pois if name in self.index),
             in_formulas=frozenset(self.index[name] for name in self.spec.in_formulas),

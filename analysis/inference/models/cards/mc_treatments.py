@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from analysis.inference.engine.morphing import FLOOR
+from analysis.inference.engine.bundles import FLOOR
 from analysis.inference.models.cards.record import AutoMCStats, CardProcess
 from analysis.inference.models.combine_channel import GAUSSIAN, NONE, POISSON, POOLED, effective_events
 

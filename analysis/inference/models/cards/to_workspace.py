@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from analysis.errors import AnalysisError
+from analysis.inference.engine.bundles import FLOOR
 from analysis.inference.engine.formulas import parse_formula, quoted, rename_parameters
-from analysis.inference.engine.morphing import FLOOR
 from analysis.inference.models.cards.mc_treatments import mc_treatments
 from analysis.inference.models.cards.record import (
     SIGNAL_STRENGTH,
