@@ -32,6 +32,7 @@ BINNING = (
     "processes.*.norm_uncertainty",
     "processes.*.floating",
     "processes.*.scale",
+    "processes.*.polynomial",
     "processes.*.abcd",
     "abcd_channels",
     "parameters.*.value",
@@ -51,6 +52,7 @@ BINNING = (
     "binning.seed",
     "binning.joint",
     "classifier.gives_scores",
+    "classifier.learns_terms",
 )
 """The keys of the configuration on which the bins depend, given the events."""
 

@@ -57,7 +57,9 @@ class TrainClassifier(BatchWorkflow):
 
     section: type[sections.Trained] = sections.Trained
 
-    train = Step("analysis.steps.training.train:train_fold", ["classifier", "processes.*.signal"])
+    train = Step(
+        "analysis.steps.training.train:train_fold", ["classifier", "processes.*.signal", "processes.*.polynomial"]
+    )
     read_model = Step("analysis.steps.training.train:read_model", ["classifier"])
     gather = Step("analysis.steps.training.train:gather_histories")
 

@@ -65,7 +65,7 @@ class Densities:
 
 
 @dataclass(frozen=True, eq=False)
-class _Parts:
+class Parts:
     """The parts of a sample, with the sums of their weights. Only `of_event` has an entry for each event."""
 
     processes: NDArray[np.intp]
@@ -78,7 +78,7 @@ class _Parts:
     heaviest: NDArray  # the largest |w|
 
     @classmethod
-    def of(cls, sample: ScoredEvents) -> "_Parts":
+    def of(cls, sample: ScoredEvents) -> "Parts":
         size = np.abs(sample.weight)
         process_totals = np.bincount(sample.process, size)
         process_net = np.bincount(sample.process, sample.weight)
@@ -122,7 +122,7 @@ class _Parts:
 
 
 @dataclass(frozen=True, eq=False)
-class _Points:
+class Points:
     """The events that the model is fitted to."""
 
     rows: NDArray[np.intp]  # in the sample
@@ -137,11 +137,11 @@ def fit_densities(
 ) -> Densities:
     """Return the model, fitted to about `n_points` events. Scores that are not probabilities are taken for logits."""
     probabilities = softmax(sample.scores, axis=1) if probability_problem(sample.scores) else sample.scores
-    parts = _Parts.of(sample)
-    points = _thinned(sample, parts, _signal_odds(probabilities, signal_columns), rng, n_points)
+    parts = Parts.of(sample)
+    points = _thinned(sample, parts, signal_odds(probabilities, signal_columns), rng, n_points)
 
     scores = probabilities[points.rows]
-    offsets = _offsets(scores)
+    offsets = score_offsets(scores)
     logs = log_scores(scores, offsets)
     basis = whitening(logs)
     features = basis @ logs
@@ -151,7 +151,7 @@ def fit_densities(
     claim[:, : scores.shape[1]] = _claimed_slopes(parts, signal_columns)
     claim = claim @ np.linalg.inv(basis)
     share_slopes = fit_shares(features, points.part, points.mass * points.focus, claim) @ basis
-    size_slopes = _size_slopes(parts, points, features) @ basis
+    size_slopes = fit_size_slopes(parts, points, features) @ basis
 
     # The density of w^2 is that of |w| times the size. The last slope, a constant, turns masses back into weights.
     slopes = np.vstack([share_slopes, share_slopes + size_slopes])
@@ -172,7 +172,7 @@ def fit_densities(
     )
 
 
-def _thinned(sample: ScoredEvents, parts: _Parts, odds: NDArray, rng: np.random.Generator, n_points: int) -> _Points:
+def _thinned(sample: ScoredEvents, parts: Parts, odds: NDArray, rng: np.random.Generator, n_points: int) -> Points:
     """Return about `n_points` of the events, leaving out most where they matter least. `odds` are the signal's."""
     size = np.abs(sample.weight)
     mass = size * (parts.importance / parts.totals)[parts.of_event]
@@ -182,12 +182,12 @@ def _thinned(sample: ScoredEvents, parts: _Parts, odds: NDArray, rng: np.random.
     focus = np.sqrt(odds + 0.03)
     influence = mass * np.where(parts.is_signal[parts.of_event], 1, 3 * focus)
 
-    chance = _sampling_chance(influence, n_points)
+    chance = sampling_chance(influence, n_points)
     rows = np.flatnonzero(rng.random(len(chance)) < chance)
-    return _Points(rows, parts.of_event[rows], size[rows], mass[rows] / chance[rows], focus[rows])
+    return Points(rows, parts.of_event[rows], size[rows], mass[rows] / chance[rows], focus[rows])
 
 
-def _size_slopes(parts: _Parts, points: _Points, features: NDArray) -> NDArray[np.float64]:
+def fit_size_slopes(parts: Parts, points: Points, features: NDArray) -> NDArray[np.float64]:
     """Return the slopes of the logarithm of each background's typical |w|, of shape (parts, features)."""
     n_parts = len(parts.processes)
     typical_size = parts.squares / parts.totals
@@ -206,7 +206,7 @@ def _size_slopes(parts: _Parts, points: _Points, features: NDArray) -> NDArray[n
     return slopes
 
 
-def _offsets(scores: NDArray) -> NDArray[np.float64]:
+def score_offsets(scores: NDArray) -> NDArray[np.float64]:
     """Return a small and a large offset for each score, of shape (2, scores).
 
     The small one flattens only the far tail, however confident the network is.
@@ -220,7 +220,7 @@ def _offsets(scores: NDArray) -> NDArray[np.float64]:
     return np.array([small, large])
 
 
-def _signal_odds(scores: NDArray, signal_columns: NDArray[np.bool_]) -> NDArray[np.float64]:
+def signal_odds(scores: NDArray, signal_columns: NDArray[np.bool_]) -> NDArray[np.float64]:
     """Return how much more signal-like each event is than one with equal scores, up to a factor of ten."""
     signal_score = scores @ signal_columns.astype(scores.dtype)
     signal_score = np.minimum(signal_score, 1).astype(float)
@@ -229,7 +229,7 @@ def _signal_odds(scores: NDArray, signal_columns: NDArray[np.bool_]) -> NDArray[
     return np.minimum(odds / even_odds, 10)
 
 
-def _sampling_chance(influence: NDArray, n_points: int) -> NDArray[np.float64]:
+def sampling_chance(influence: NDArray, n_points: int) -> NDArray[np.float64]:
     """Return probabilities in proportion to the influence, and at most 1, that keep about `n_points` events."""
     if np.count_nonzero(influence) <= n_points:
         return (influence > 0).astype(float)
@@ -239,7 +239,7 @@ def _sampling_chance(influence: NDArray, n_points: int) -> NDArray[np.float64]:
     return chance
 
 
-def _claimed_slopes(parts: _Parts, signal_columns: NDArray) -> NDArray[np.float64]:
+def _claimed_slopes(parts: Parts, signal_columns: NDArray) -> NDArray[np.float64]:
     """Return the slopes of a perfect network, of shape (parts, scores).
 
     A process follows its own score if the scores are those of the processes, or else the mean of those of its kind.

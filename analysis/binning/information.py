@@ -83,6 +83,19 @@ def given_other_channels(
     return np.hstack([by_strength, by_nuisance]), known
 
 
+def concerns(derivatives: NDArray, variance: NDArray, matrix: NDArray, n_strengths: int) -> NDArray[np.float64]:
+    """Return how much the variance of each parameter counts, given u and D of some cells and the fit's C.
+
+    A signal strength counts with 1. Bins can be made so that a nuisance parameter's effects on the strengths cancel,
+    but only in the model. If that is off, the parameter's variance leaks into theirs; its concern is that leak.
+    """
+    # One more event in a cell moves the fitted strengths by C u / D. Shape (cells, strengths).
+    influence = derivatives @ matrix[:, :n_strengths] / variance[:, None]
+    # The shift if each cell's derivative is off in the worst direction. Shape (strengths, nuisance parameters).
+    leak = MODEL_ERROR * np.abs(influence).T @ np.abs(derivatives[:, n_strengths:])
+    return np.append(np.ones(n_strengths), (leak**2).sum(axis=0))
+
+
 def sum_rows(table: NDArray, group: NDArray) -> NDArray[np.float64]:
     """Return a table whose row g is the sum of those rows i that have group[i] == g."""
     return np.column_stack([np.bincount(group, column) for column in table.T])
@@ -133,10 +146,7 @@ class Grouping:
     def of(
         cls, simulated: NDArray, modelled: NDArray, variance: NDArray, derivatives: NDArray, known: NDArray
     ) -> "Grouping":
-        """Return the grouping of some cells, with a concern for each nuisance parameter.
-
-        Bins can be made so that a nuisance parameter's effects on the signal strength cancel, but only in the model.
-        If that is off, the parameter's variance leaks into the signal strength's; the concern is that leak.
+        """Return the grouping of some cells.
 
         Args:
             simulated: The background and its MC variance as the events give them, of shape (cells, 2).
@@ -145,13 +155,7 @@ class Grouping:
             derivatives: u, of shape (cells, parameters).
             known: The information on the signal strengths from other channels.
         """
-        n_strengths = len(known)
-        matrix = covariance(derivatives, variance, known)
-        # One more event in a cell moves the fitted strengths by C u / D. Shape (cells, strengths).
-        influence = derivatives @ matrix[:, :n_strengths] / variance[:, None]
-        # The shift if each cell's derivative is off in the worst direction. Shape (strengths, nuisance parameters).
-        leak = MODEL_ERROR * np.abs(influence).T @ np.abs(derivatives[:, n_strengths:])
-        concern = np.append(np.ones(n_strengths), (leak**2).sum(axis=0))
+        concern = concerns(derivatives, variance, covariance(derivatives, variance, known), len(known))
         cells = np.column_stack([simulated, modelled, variance, derivatives])
         return cls(cells, concern, known)
 
@@ -232,7 +236,7 @@ class Grouping:
         _, bin_of_cell = np.unique(owner, return_inverse=True)
         return bin_of_cell
 
-    def refined(self, bin_of_cell: NDArray[np.intp]) -> NDArray[np.intp]:
+    def refined(self, bin_of_cell: NDArray[np.intp], smallest_gain: float = SMALLEST_GAIN) -> NDArray[np.intp]:
         """Return the bin of each cell after moving cells for as long as that lowers the objective and starves none."""
         bin_of_cell = bin_of_cell.copy()
         bins = sum_rows(self.cells, bin_of_cell)
@@ -241,7 +245,7 @@ class Grouping:
             before = best
             targets, gains = self._best_moves(bins, bin_of_cell)
             promising = np.argsort(-gains, kind="stable")[:MOVES_A_ROUND]
-            promising = promising[gains[promising] > SMALLEST_GAIN * best]
+            promising = promising[gains[promising] > smallest_gain * best]
             for cell in promising:
                 origin = bin_of_cell[cell]
                 target = targets[cell]

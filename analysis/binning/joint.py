@@ -7,7 +7,7 @@ covariance of the fit. The parameters are the signal strengths, then those of th
 import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,8 +15,9 @@ from numpy.typing import NDArray
 from analysis.binning.bins import Bins
 from analysis.binning.cells import fine_cells, populated_rows
 from analysis.binning.densities import Densities
-from analysis.binning.information import Grouping, given_other_channels, information, prior, sum_rows
+from analysis.binning.information import SMALLEST_GAIN, Grouping, given_other_channels, information, prior, sum_rows
 from analysis.binning.partition import Partition
+from analysis.binning.rules import Discriminant, NearestResponse
 from analysis.binning.sample import ScoredEvents
 from analysis.binning.smoothing import Smoother
 
@@ -66,27 +67,41 @@ def joint_partitions(
     """
     n_strengths = len(strengths)
     all_channels: list[OpenChannel | BinnedChannel] = [*channels, *binned]
-    rate_names = _unique_keys(channel.rates for channel in all_channels)
-    fit = _Fit(strengths, rate_names, mc_statistics)
-    open_terms = [_Terms.of_model(channel, fit) for channel in channels]
-    binned_terms = [_Terms.of_bins(channel, fit) for channel in binned]
+    rate_names = unique_keys(channel.rates for channel in all_channels)
+    fit = Fit(strengths, rate_names, mc_statistics)
+    of_open = [Information.of_model(channel, fit) for channel in channels]
+    of_binned = [Information.of_bins(channel, fit) for channel in binned]
 
     # Cut each open channel into fine cells, along what matters to a fit without bins and without shapes.
-    covariance = _scale_to_the_limit([*open_terms, *binned_terms], n_strengths)
+    covariance = _scale_to_the_limit([*of_open, *of_binned], n_strengths)
     direction = _efficient_direction(covariance, n_strengths)
     all_cells = []
-    for channel, terms in zip(channels, open_terms, strict=True):
-        all_cells.append(_Cells(channel, terms, direction))
+    for channel, of_channel in zip(channels, of_open, strict=True):
+        all_cells.append(_cells_of_search(channel, of_channel, direction))
+    return grouped_cells(all_cells, list(zip(binned, of_binned, strict=True)), shapes, rate_names)
 
+
+def grouped_cells(
+    all_cells: Sequence["Cells"],
+    binned: Sequence[tuple[BinnedChannel, "Information"]],
+    shapes: Callable[[list[Bins]], Iterable[Changes]],
+    rate_names: Sequence[str],
+    strength_prior: float = 0.0,
+) -> list[list[Partition]]:
+    """Return the partitions of each open channel, given its fine cells.
+
+    `strength_prior` is information on each strength that comes from no channel. The other arguments are those of
+    `joint_partitions`, and the names of all channels' rate parameters.
+    """
     # Find u and D in all cells and bins, now with the shapes. The open channels come first.
     tables = []
     shape_changes = shapes([cells.partition.bins for cells in all_cells])
     for cells, changes in zip(all_cells, shape_changes, strict=True):
-        tables.append(cells.terms.table(cells.sums, cells.partition.bins.centres, changes))
-    for binned_channel, terms in zip(binned, binned_terms, strict=True):
-        tables.append(terms.table(terms.values, binned_channel.centres, binned_channel.shapes))
+        tables.append(cells.information.table(cells.sums, cells.partition.bins.centres, changes))
+    for channel, of_channel in binned:
+        tables.append(of_channel.table(of_channel.values, channel.centres, channel.shapes))
 
-    nuisance_names = _unique_keys([rate_names] + [table.shapes for table in tables])
+    nuisance_names = unique_keys([rate_names] + [table.shapes for table in tables])
     derivatives = []
     informations = []
     for table in tables:
@@ -97,13 +112,14 @@ def joint_partitions(
     # Group the cells of each open channel, given what all other channels measure.
     partitions = []
     for index, cells in enumerate(all_cells):
+        n_strengths = cells.information.n_strengths
         elsewhere = total_information - informations[index]
         conditional, known = given_other_channels(derivatives[index], tables[index].variance, elsewhere, n_strengths)
-        partitions.append(cells.grouped(conditional, known))
+        partitions.append(cells.grouped(conditional, known + strength_prior * np.eye(n_strengths)))
     return partitions
 
 
-def _unique_keys(collections: Iterable[Iterable[str]]) -> list[str]:
+def unique_keys(collections: Iterable[Iterable[str]]) -> list[str]:
     """Return every name in the collections once, in the order of first appearance."""
     return list(dict.fromkeys(itertools.chain.from_iterable(collections)))
 
@@ -117,7 +133,7 @@ def _efficient_direction(covariance: NDArray, n_strengths: int) -> NDArray:
     return (covariance[:n_strengths] / strength_variances).sum(axis=0)
 
 
-class _Fit(NamedTuple):
+class Fit(NamedTuple):
     """What all channels of the fit have in common."""
 
     strengths: Sequence[Sequence[int]]  # the signal processes of each signal strength
@@ -143,8 +159,8 @@ class _Table:
         return np.hstack([self.by_strength, by_nuisance])
 
 
-class _Terms:
-    """The terms of a channel's information, each as a linear combination of its densities.
+class Information:
+    """The ingredients of a channel's information, each as a linear combination of its densities.
 
     As in `Densities`, a part is a process or one sign of a signal, and there are two densities for each part: first
     all those of |w|, then all those of w^2. So `background @ values` is the background at each point or in each bin.
@@ -162,10 +178,11 @@ class _Terms:
         rates: The relative change of each part at one sigma, of shape (rate parameters, parts).
     """
 
-    def __init__(self, processes: NDArray, net_share: NDArray, values: NDArray, rates: Changes, fit: _Fit) -> None:
+    def __init__(self, processes: NDArray, net_share: NDArray, values: NDArray, rates: Changes, fit: Fit) -> None:
         self.processes = processes
         self.net_share = net_share
         self.values = values
+        self.mc_statistics = fit.mc_statistics
         self.is_scaled_by = np.array([np.isin(processes, signals) for signals in fit.strengths])
         self.is_signal = self.is_scaled_by.sum(axis=0) > 0
         self.signal_scale = np.ones(len(fit.strengths))
@@ -182,17 +199,21 @@ class _Terms:
                 self.rates[row] = np.minimum(rates[name][processes], FLOATING_WIDTH)
 
     @classmethod
-    def of_model(cls, channel: OpenChannel, fit: _Fit) -> "_Terms":
-        """Return the terms of an open channel, in which each point of the model counts as a bin."""
+    def of_model(cls, channel: OpenChannel, fit: Fit) -> Self:
+        """Return the information of an open channel, in which each point of the model counts as a bin."""
         model = channel.model
         return cls(model.processes, model.net_share, model.values, channel.rates, fit)
 
     @classmethod
-    def of_bins(cls, channel: BinnedChannel, fit: _Fit) -> "_Terms":
-        """Return the terms of a binned channel, whose yields and variances take the place of the densities."""
+    def of_bins(cls, channel: BinnedChannel, fit: Fit) -> Self:
+        """Return the information of a binned channel, whose yields and variances take the place of densities."""
         n_processes = len(channel.yields)
         values = np.vstack([channel.yields, channel.variances])
         return cls(np.arange(n_processes), np.ones(n_processes), values, channel.rates, fit)
+
+    @property
+    def n_strengths(self) -> int:
+        return len(self.signal_scale)
 
     @property
     def part_scale(self) -> NDArray:
@@ -213,7 +234,7 @@ class _Terms:
         signal = np.abs(self.derivatives[: len(factors)]).mean(axis=0)  # one strength is tested at a time
         self.variance = self._variance_without_signal + 2 / 3 * signal
 
-    def information(self) -> NDArray:
+    def matrix(self) -> NDArray:
         """Return the channel's information matrix on the strengths and the rate parameters."""
         on_densities = information(self.values.T, self.variance @ self.values)  # (densities, densities)
         return self.derivatives @ on_densities @ self.derivatives.T
@@ -221,7 +242,7 @@ class _Terms:
     def table(self, sums: NDArray, centres: NDArray, shapes: Changes) -> _Table:
         """Return D and u of bins that have these sums of the densities, of shape (densities, bins)."""
         derivatives = (self.derivatives @ sums).T
-        by_strength, by_rate = np.split(derivatives, [len(self.signal_scale)], axis=1)
+        by_strength, by_rate = np.split(derivatives, [self.n_strengths], axis=1)
         by_shape = self._smooth_shapes(sums, centres, shapes) if shapes else {}
         return _Table(self.variance @ sums, by_strength, by_rate, by_shape)
 
@@ -239,53 +260,72 @@ class _Terms:
         return dict(zip(shapes, total_changes, strict=True))
 
 
-def _scale_to_the_limit(channels: Sequence[_Terms], n_strengths: int) -> NDArray:
+def _scale_to_the_limit(channels: Sequence[Information], n_strengths: int) -> NDArray:
     """Bring each signal to its expected limit, so that its normalisation drops out, and return C there."""
 
     def covariance() -> NDArray:
-        total = np.sum([terms.information() for terms in channels], axis=0)
+        total = np.sum([channel.matrix() for channel in channels], axis=0)
         nothing_known = np.zeros((n_strengths, n_strengths))
         return np.linalg.inv(total + prior(len(total), nothing_known))
 
     # Start from one event of each signal in all channels together.
     signal_totals = np.zeros(n_strengths)
-    for terms in channels:
-        density_totals = np.abs(terms.values).sum(axis=1)
-        signal_totals += np.abs(terms.derivatives[:n_strengths]) @ density_totals
-    for terms in channels:
-        terms.signal_scale = 1 / signal_totals
+    for channel in channels:
+        density_totals = np.abs(channel.values).sum(axis=1)
+        signal_totals += np.abs(channel.derivatives[:n_strengths]) @ density_totals
+    for channel in channels:
+        channel.signal_scale = 1 / signal_totals
 
     for _ in range(SCALING_ROUNDS):
         strength_variances = covariance().diagonal()[:n_strengths]
         limits = 1.96 * np.sqrt(strength_variances)  # at 95% CL
-        for terms in channels:
-            terms.rescale(limits)
+        for channel in channels:
+            channel.rescale(limits)
     return covariance()
 
 
-class _Cells:
+def _cells_of_search(channel: OpenChannel, of_channel: Information, direction: NDArray) -> "Cells":
+    """Return cells that are intervals of the sensitivity a . u / D, where a is the `direction`."""
+    model = channel.model
+    may_have_region = of_channel.background.copy()  # not zero for the density of |w| of each background
+    if of_channel.n_strengths > 1:  # several signals get regions too, or no bin could tell them apart
+        may_have_region[: len(of_channel.is_signal)] += of_channel.is_signal
+    rule = fine_cells(model, direction @ of_channel.derivatives, of_channel.variance, may_have_region)
+
+    cell_of_point = rule.cells_of_densities(model.values)
+    cell_variances = np.bincount(cell_of_point, of_channel.variance @ model.values, rule.n_cells)
+    return Cells(channel, of_channel, rule, cell_of_point, populated_rows(cell_variances, rule))
+
+
+class Cells:
     """The fine cells of an open channel, filled with its events and with the model.
 
+    Args:
+        channel: The channel.
+        information: Its information.
+        rule: Finds the cell of an event.
+        cell_of_point: The cell of each of the model's points.
+        row_of_cell: A number for each cell, which those without any point share with another.
+        smallest_gain: The share of the objective for which it is still worth moving a cell.
+
     Attributes:
-        partition: The simulated events, with one bin for each cell that the model populates.
+        partition: The simulated events, with one bin for each row.
         sums: The model's densities in those bins, of shape (densities, bins).
     """
 
-    def __init__(self, channel: OpenChannel, terms: _Terms, direction: NDArray) -> None:
+    def __init__(
+        self,
+        channel: OpenChannel,
+        information: Information,
+        rule: Discriminant | NearestResponse,
+        cell_of_point: NDArray[np.intp],
+        row_of_cell: NDArray[np.intp],
+        smallest_gain: float = SMALLEST_GAIN,
+    ) -> None:
         self.ks = channel.ks
-        self.terms = terms
-        model = channel.model
-
-        may_have_region = terms.background.copy()  # not zero for the density of |w| of each background
-        if len(terms.signal_scale) > 1:  # several signals get regions too, or no bin could tell them apart
-            may_have_region[: len(terms.is_signal)] += terms.is_signal
-        # The cells are intervals of the sensitivity a . u / D.
-        rule = fine_cells(model, direction @ terms.derivatives, terms.variance, may_have_region)
-
-        cell_of_point = rule.cells_of_densities(model.values)
-        cell_variances = np.bincount(cell_of_point, terms.variance @ model.values, rule.n_cells)
-        row_of_cell = populated_rows(cell_variances, rule)
-        self.sums = sum_rows(model.values.T, row_of_cell[cell_of_point]).T
+        self.information = information
+        self.smallest_gain = smallest_gain
+        self.sums = sum_rows(channel.model.values.T, row_of_cell[cell_of_point]).T
 
         cell_of_event = rule.cells(channel.events.scores)
         self.partition = Partition.filled(rule, channel.events, cell_of_event).grouped(row_of_cell)
@@ -294,8 +334,8 @@ class _Cells:
         """Return the cells grouped into bins for each k. The arguments come from `given_other_channels`."""
         event_sums = self.partition.sums
         simulated = np.column_stack([event_sums.background, event_sums.background_variance])
-        modelled = self.sums.T @ np.column_stack([self.terms.background, self.terms.mc_variance])
-        variance = self.terms.variance @ self.sums
+        modelled = self.sums.T @ np.column_stack([self.information.background, self.information.mc_variance])
+        variance = self.information.variance @ self.sums
         grouping = Grouping.of(simulated, modelled, variance, derivatives, known)
         if not self.ks:
             return []
@@ -305,6 +345,6 @@ class _Cells:
         for k in self.ks:
             n_possible = min(k, len(variance))
             n_bins = min(n_possible, n_supported)
-            bin_of_cell = grouping.refined(grouping.groups(order, n_bins))
+            bin_of_cell = grouping.refined(grouping.groups(order, n_bins), self.smallest_gain)
             partitions.append(self.partition.grouped(bin_of_cell, n_starved=n_possible - n_bins))
         return partitions

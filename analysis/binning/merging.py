@@ -18,13 +18,19 @@ BACKGROUND_NOISE = 0.25  # it counts for less than the signal's, as every bin of
 
 
 class BinSums(NamedTuple):
-    """The signed sums of weights and of squared weights in the bins of one channel, and the bins' mean scores."""
+    """The signed sums of weights and of squared weights in the bins of one channel, and the bins' mean scores.
+
+    In a measurement, `signal` and its variance have a row for each change of the yields that is to be seen. Those
+    changes are seen on top of the whole `prediction`, which in a search is the background.
+    """
 
     signal: NDArray
     signal_variance: NDArray
     background: NDArray
     background_variance: NDArray
     centres: NDArray
+    prediction: NDArray | None = None
+    prediction_variance: NDArray | None = None
 
 
 def effective_events(background: NDArray, variance: NDArray) -> NDArray[np.float64]:
@@ -95,30 +101,35 @@ def guard_channels(channels: Sequence[BinSums]) -> list[NDArray[np.intp]]:
 
 
 class _SignalShape(NamedTuple):
-    """The signal in the bins that are left, beside its best imitation by a rescaled background."""
+    """The signal in the bins that are left, beside its best imitation by a rescaled prediction. Each has a row."""
 
     signal: NDArray
     signal_variance: NDArray  # from the simulation's statistics
     imitation: NDArray
     imitation_variance: NDArray  # from the simulation's statistics
-    fit_variance: NDArray  # that of the bin in a fit: the background plus its MC variance
+    fit_variance: NDArray  # that of the bin in a fit: the prediction plus its MC variance
 
 
 class _Merger:
     """The bins of one channel while they are merged. A merged bin keeps the place and centre of the one it joined."""
 
     def __init__(self, sums: BinSums) -> None:
-        columns = (sums.signal, sums.signal_variance, sums.background, sums.background_variance)
-        one_for_each_bin = all(column.shape == sums.centres.shape[:1] for column in columns)
+        signals = np.atleast_2d(sums.signal)
+        rows = [sums.background, sums.background_variance]
+        rows.append(sums.background if sums.prediction is None else sums.prediction)
+        rows.append(sums.background_variance if sums.prediction_variance is None else sums.prediction_variance)
+        rows += [*signals, *np.atleast_2d(sums.signal_variance)]
+        one_for_each_bin = all(np.shape(row) == sums.centres.shape[:1] for row in rows)
         if sums.centres.ndim != 2 or not one_for_each_bin:
             raise AnalysisError("the guard needs one yield, one variance and one centre for each bin")
-        all_finite = all(np.isfinite(values).all() for values in sums)
+        all_finite = np.isfinite(rows).all() and np.isfinite(sums.centres).all()
         if not all_finite or (sums.background_variance < 0).any():
             raise AnalysisError("the guard needs finite yields and centres, and finite variances of zero or more")
         require_positive_background(sums.background)
 
-        self.sums = np.array(columns, float)  # (4, bins)
-        self.signal, _, self.background, self.background_variance = self.sums  # views, which follow every merge
+        self.sums = np.array(rows, float)  # (4 + 2 x signals, bins)
+        self.background, self.background_variance = self.sums[:2]  # views, which follow every merge
+        self.signal = self.sums[4 : 4 + len(signals)]
         self.neighbours = _Neighbours(sums.centres)
         self.is_alive = self.neighbours.is_alive
         self.merges: list[tuple[int, int]] = []
@@ -151,8 +162,8 @@ class _Merger:
         """
         shape = self._shape
         # This is zero in a bin without signal, if a peak and a dip cancel over the other bins.
-        squared_size = shape.signal**2 + shape.imitation**2
-        noise = shape.signal_variance + BACKGROUND_NOISE * shape.imitation_variance
+        squared_size = (shape.signal**2 + shape.imitation**2).sum(axis=0)
+        noise = (shape.signal_variance + BACKGROUND_NOISE * shape.imitation_variance).sum(axis=0)
         squared_error = np.full(len(noise), np.inf)
         np.divide(noise, squared_size, out=squared_error, where=squared_size > 0)
         alive = np.flatnonzero(self.is_alive)
@@ -176,18 +187,20 @@ class _Merger:
 
     @cached_property
     def _shape(self) -> _SignalShape:
-        """The signal and its imitation, purity x background, which is fitted to it by least squares."""
-        signal, signal_variance, background, background_variance = self.sums.compress(self.is_alive, axis=1)
-        fit_variance = background + background_variance
-        precision = background**2 / fit_variance  # of S / B in each bin
+        """The signal and its imitation, purity x prediction, which is fitted to it by least squares."""
+        sums = self.sums.compress(self.is_alive, axis=1)
+        prediction, prediction_variance = sums[2:4]
+        signal, signal_variance = np.split(sums[4:], 2)
+        fit_variance = prediction + prediction_variance
+        precision = prediction**2 / fit_variance  # of S / B in each bin
         share = precision / precision.sum()
-        purity = share @ (signal / background)
+        purity = ((signal / prediction) @ share)[:, None]
         unabsorbed = 1 - share  # the part of a bin's noise that the fitted purity does not follow
         return _SignalShape(
             signal=signal,
             signal_variance=unabsorbed * signal_variance,
-            imitation=purity * background,
-            imitation_variance=unabsorbed * purity**2 * background_variance,
+            imitation=purity * prediction,
+            imitation_variance=unabsorbed * purity**2 * prediction_variance,
             fit_variance=fit_variance,
         )
 

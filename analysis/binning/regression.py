@@ -31,7 +31,10 @@ class _CrossEntropy:
         self.weight = weight
         self.weighted_features = (features * weight).T.astype(np.float32)
         # The weighted sum of each feature over each process, of shape (processes, features).
-        self.moments = np.array([np.bincount(process, row * weight, n_processes) for row in features]).T
+        if process.ndim == 1:
+            self.moments = np.array([np.bincount(process, row * weight, n_processes) for row in features]).T
+        else:
+            self.moments = (features * weight @ process).T
 
     def __call__(self, slopes: NDArray) -> tuple[float, NDArray]:
         """Return the loss and its gradient."""
@@ -62,6 +65,8 @@ def fit_shares(features: NDArray, process: NDArray, weight: NDArray, claim: NDAr
 
     They are a free multiple of `claim` plus penalised corrections. The penalty is relaxed for as long as held-out
     points clearly gain, so a small sample trusts the network and a large one corrects it.
+
+    `process` holds the index of each point's process, or else its shares in them, of shape (points, processes).
     """
     n_processes = len(claim)
     total_weight = weight.sum()
@@ -69,7 +74,10 @@ def fit_shares(features: NDArray, process: NDArray, weight: NDArray, claim: NDAr
 
     def held_out_losses(solution: _Solution) -> NDArray:
         log_shares = log_softmax(solution.slopes(claim) @ features[:, is_held_out], axis=0)
-        of_true_process = log_shares[process[is_held_out], np.arange(log_shares.shape[1])]
+        if process.ndim == 1:
+            of_true_process = log_shares[process[is_held_out], np.arange(log_shares.shape[1])]
+        else:
+            of_true_process = np.vecdot(log_shares.T, process[is_held_out])
         return -weight[is_held_out] * of_true_process
 
     training_loss = _CrossEntropy(features[:, ~is_held_out], process[~is_held_out], weight[~is_held_out], n_processes)

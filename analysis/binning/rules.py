@@ -1,6 +1,7 @@
 """The rules that put a score vector into a cell. A bin is a set of cells."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import ClassVar
@@ -62,6 +63,18 @@ def blocks(n_rows: int, width: int) -> list[slice]:
     return [slice(start, start + step) for start in range(0, n_rows, step)]
 
 
+def nearest(points: NDArray, rows: NDArray, convert: Callable[[NDArray], NDArray] = np.asarray) -> NDArray[np.intp]:
+    """Return the number of the point that is nearest to each row. `convert` brings rows into the points' units."""
+    # The point p that is nearest to x has the largest x . p - |p|^2 / 2, which is (x, 1) @ planes.
+    planes = np.vstack([points.T, -0.5 * np.square(points).sum(axis=1)])
+    numbers = np.empty(len(rows), np.intp)
+    for block in blocks(len(rows), len(points) + len(planes)):
+        padded = np.ones((len(numbers[block]), len(planes)))
+        padded[:, :-1] = convert(rows[block])
+        numbers[block] = (padded @ planes).argmax(axis=1)
+    return numbers
+
+
 @dataclass(frozen=True, eq=False)
 class NearestPoint(Rule):
     """The cell of the nearest point.
@@ -90,14 +103,7 @@ class NearestPoint(Rule):
         return len(self.points)
 
     def cells(self, scores: NDArray) -> NDArray[np.intp]:
-        # The point p that is nearest to x has the largest x . p - |p|^2 / 2, which is (x, 1) @ planes.
-        planes = np.vstack([self.points.T, -0.5 * np.square(self.points).sum(axis=1)])
-        cells = np.empty(len(scores), np.intp)
-        for rows in blocks(len(scores), self.n_cells + len(planes)):
-            block = np.ones((len(cells[rows]), len(planes)))
-            block[:, :-1] = np.rint(scores[rows] / self.step)
-            cells[rows] = (block @ planes).argmax(axis=1)
-        return cells
+        return nearest(self.points, scores, lambda block: np.rint(block / self.step))
 
 
 @dataclass(frozen=True, eq=False)
@@ -234,4 +240,36 @@ class Discriminant(Rule):
         return np.vstack([of_sensitivity, of_regions]).astype(np.float32)
 
 
-RULES: dict[str, type[Rule]] = {rule.kind: rule for rule in (NearestPoint, WinningScore, Discriminant)}
+@dataclass(frozen=True, eq=False)
+class NearestResponse(Rule):
+    """The cell of the point that is nearest to an event's response: what it says about several parameters.
+
+    Attributes:
+        offsets: As for `Discriminant`.
+        slopes: As for `Discriminant`.
+        numerators: The response is (numerators @ densities) / (denominator @ densities), a vector.
+        denominator: One coefficient for each density.
+        points: The response in the centre of each cell, of shape (cells, dimensions).
+    """
+
+    kind = "response"
+    offsets: NDArray
+    slopes: NDArray
+    numerators: NDArray
+    denominator: NDArray
+    points: NDArray
+
+    @property
+    def n_cells(self) -> int:
+        return len(self.points)
+
+    def cells(self, scores: NDArray) -> NDArray[np.intp]:
+        require_probabilities(scores)
+        responses = np.empty((len(scores), self.points.shape[1]))
+        for block in blocks(len(scores), self.slopes.shape[1]):
+            densities = bounded_exp(self.slopes @ log_scores(scores[block], self.offsets))
+            responses[block] = ((self.numerators @ densities) / (self.denominator @ densities)).T
+        return nearest(self.points, responses)
+
+
+RULES: dict[str, type[Rule]] = {rule.kind: rule for rule in (NearestPoint, WinningScore, Discriminant, NearestResponse)}

@@ -27,6 +27,8 @@ class TrainingSet:
         event_id: A number that identifies each event, and decides its fold.
         processes: The names of the processes.
         signals: The indices of the signal processes.
+        factors: If an event counts in several processes at once, the factors on its weight in each, of shape
+            (events, processes). They are never negative.
     """
 
     features: NDArray[np.float32]
@@ -36,6 +38,7 @@ class TrainingSet:
     event_id: NDArray[np.uint64]
     processes: Sequence[str]
     signals: Sequence[int]
+    factors: NDArray[np.float32] | None = None
 
     def __post_init__(self) -> None:
         # Plain arrays, because a column of a data frame would be indexed by label. The class is frozen, hence setattr.
@@ -76,6 +79,7 @@ class TrainingSet:
             process=self.process[rows],
             weight=self.weight[rows],
             event_id=self.event_id[rows],
+            factors=None if self.factors is None else self.factors[rows],
         )
 
 

@@ -105,19 +105,24 @@ class Descent:
 
         Args:
             positions, noise: As for `Weights.forward`.
-            label: Each event's class.
+            label: Each event's class, or a row of its shares in all classes.
             weight: Each event's weight.
 
         Returns:
-            The probability that the network gives to each event's true class.
+            The probability that the network gives to each event's true class. For shares it is exp(-divergence),
+            which is also 1 if the network is right.
         """
         forward = self.weights.forward(positions, noise)
         events = np.arange(len(label))
         probability = softmax(forward.logits).clip(min=NEGLIGIBLE)
-        true_class_probability = probability[label, events]
 
         # d_x is the derivative of the loss by x. That by a logit is its probability, less one for the true class.
-        probability[label, events] -= 1
+        if label.ndim == 1:
+            true_class_probability = probability[label, events]
+            probability[label, events] -= 1
+        else:
+            true_class_probability = np.exp(np.vecdot(label, np.log(probability.T / label.clip(min=NEGLIGIBLE))))
+            probability -= label.T
         d_logits = (probability * weight).T
         d_embedded = self._differentiate_layers(forward, d_logits)
         self._differentiate_embedding(positions, d_embedded)

@@ -37,7 +37,7 @@ class Trainer:
     Args:
         settings: The layers and the optimiser's settings.
         inputs: One column an event.
-        label: Each event's class.
+        label: Each event's class, or a row of its shares in all classes.
         weight: Positive, or zero for an event that must not be learnt.
         n_classes: The number of classes.
         rng: The source of all randomness.

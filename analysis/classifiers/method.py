@@ -27,6 +27,8 @@ class Fold:
     """The events that the model will score. Nothing in the model may depend on them."""
     rng: np.random.Generator
     progress: Progress
+    weight_by_class: NDArray[np.float32] | None = None
+    """If events count in several classes, their positive weights in each. `events` has drawn one class for each."""
 
 
 class Fitted(NamedTuple):
@@ -96,6 +98,12 @@ def softmax(logits: NDArray) -> NDArray:
 
 
 def cross_entropy(probability: NDArray, label: NDArray) -> NDArray:
-    """Return each event's loss, -log(probability of its true class). The probabilities have one column an event."""
+    """Return each event's loss, -log(probability of its true class). The probabilities have one column an event.
+
+    In place of its class, an event may have a row of shares in all classes as its label. Its loss is then the
+    Kullback-Leibler divergence, which is the same for a share of 1.
+    """
+    if label.ndim == 2:
+        return np.vecdot(label, np.log(label.clip(min=1e-30) / probability.T.clip(min=1e-30)))
     true_class_probability = np.take_along_axis(probability, label[None], axis=0)[0]
     return -np.log(true_class_probability.clip(min=1e-30))

@@ -13,7 +13,7 @@ from analysis.classifiers.epochs import Trainer
 from analysis.classifiers.inputs import training_inputs
 from analysis.classifiers.method import Fitted, Fold, Method
 from analysis.classifiers.scaling import scale
-from analysis.classifiers.weights import class_weights
+from analysis.classifiers.weights import class_weights, shared_labels
 from analysis.config.classifier import DNN
 
 
@@ -41,10 +41,14 @@ class Network(Method):
         """Train a network, and return it as it was after the epoch with the lowest validation loss."""
         events = fold.events
         n_classes = len(events.processes)
-        weight, logit_shift = class_weights(events.process, fold.weight, n_classes)
+        label: NDArray = events.process
+        if fold.weight_by_class is None:
+            weight, logit_shift = class_weights(label, fold.weight, n_classes)
+        else:
+            label, weight, logit_shift = shared_labels(fold.weight_by_class)
         is_validation = validation_events(events)
         inputs, input_arrays = training_inputs(events.features, events.feature_names)
-        trainer = Trainer(settings, inputs, events.process, weight * ~is_validation, n_classes, fold.rng)
+        trainer = Trainer(settings, inputs, label, weight * ~is_validation, n_classes, fold.rng)
         del inputs  # frees their memory; the trainer keeps a smaller form
         average = trainer.descent.average
 

@@ -5,6 +5,7 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from types import FrameType
 
 import numpy as np
@@ -13,7 +14,7 @@ from analysis.classifiers.custom import UsersClassifier
 from analysis.classifiers.data import Progress, TrainingSet, fold_of
 from analysis.classifiers.method import Fold, Method
 from analysis.classifiers.model import Model
-from analysis.classifiers.weights import positive_weights
+from analysis.classifiers.weights import drawn_classes, positive_weights
 from analysis.config.classifier import Custom, Trained
 from analysis.errors import AnalysisError
 
@@ -86,7 +87,12 @@ def _train(settings: Trained, events: TrainingSet, fold: int, progress: Progress
             )
 
     rng = np.random.default_rng([settings.seed, fold])
-    prepared = Fold(training, weight, events.take(is_held_out), rng, progress)
+    weight_by_class = None
+    if training.factors is not None:
+        weight_by_class = training.factors * (weight / weight.max())[:, None].astype(np.float32)
+        label, weight = drawn_classes(weight_by_class, rng)
+        training = replace(training, process=label, factors=None)
+    prepared = Fold(training, weight, events.take(is_held_out), rng, progress, weight_by_class)
     custom = settings if isinstance(settings, Custom) else None
     if custom:
         fitted = UsersClassifier.fit(custom, prepared)

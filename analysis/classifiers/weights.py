@@ -79,12 +79,45 @@ def class_weights(label: NDArray, weight: NDArray, n_classes: int) -> tuple[NDAr
     sum_weights = np.bincount(label, weight, minlength=n_classes)
     sum_squares = np.bincount(label, weight**2, minlength=n_classes)
     effective_events = np.divide(sum_weights**2, sum_squares, out=np.ones(n_classes), where=sum_weights > 0)
-    share = effective_events**SHARE_EXPONENT
+    share, logit_shift = _shares_of_loss(effective_events, n_events)
+    weight = weight * share[label]
+    return weight / weight.mean(), logit_shift
 
+
+def _shares_of_loss(effective_events: NDArray, n_events: NDArray) -> tuple[NDArray, NDArray]:
+    """Return each class's share of the loss, and what to add to its logit."""
+    share = effective_events**SHARE_EXPONENT
     # The score of a class of a handful of events is mostly noise, so it is kept small.
     enough_events = np.minimum(FULL_CLASS_EVENTS, n_events.max())
     prior = np.clip(n_events / enough_events, 1e-6, 1) ** 2
-    logit_shift = np.log(prior * share.max() / share)
+    return share, np.log(prior * share.max() / share)
 
-    weight = weight * share[label]
-    return weight / weight.mean(), logit_shift
+
+def _balanced_columns(weight_by_class: NDArray) -> tuple[NDArray, NDArray]:
+    """Return weights of shape (events, classes) scaled to a sum of one in each class, and their sums before."""
+    sums = weight_by_class.sum(axis=0, dtype=float)
+    return (weight_by_class / np.where(sums > 0, sums, 1)).astype(np.float32), sums
+
+
+def drawn_classes(weight_by_class: NDArray, rng: np.random.Generator) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+    """Return a class and a weight for each event, which on average give these weights of shape (events, classes)."""
+    balanced_weights, sums = _balanced_columns(weight_by_class)
+    running_sums = balanced_weights.cumsum(axis=1)
+    total = running_sums[:, -1]
+    label = (running_sums >= ((1 - rng.random(len(total))) * total)[:, None]).argmax(axis=1)
+    return label, total * sums[label]
+
+
+def shared_labels(weight_by_class: NDArray) -> tuple[NDArray[np.float32], NDArray, NDArray]:
+    """Return each event's shares in the classes, and then what `class_weights` does for events of one class each.
+
+    A model that learns from the shares sees the ratios among an event's classes without any noise.
+    """
+    balanced_weights, sums = _balanced_columns(weight_by_class)
+    sum_squares = np.square(balanced_weights).sum(axis=0, dtype=float)
+    effective_events = np.divide(1, sum_squares, out=np.ones(len(sums)), where=sums > 0)
+    share, logit_shift = _shares_of_loss(effective_events, np.count_nonzero(weight_by_class, axis=0))
+    balanced_weights *= share.astype(np.float32)
+    weight = balanced_weights.sum(axis=1, dtype=float)
+    balanced_weights /= np.where(weight > 0, weight, 1)[:, None]
+    return balanced_weights, weight / weight.mean(), logit_shift

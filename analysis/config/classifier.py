@@ -22,6 +22,8 @@ class Kind(Section):
 
     gives_scores: ClassVar[bool] = True
     """Whether the scores tell events apart, so that bins can be learnt from them."""
+    learns_terms: ClassVar[bool] = False
+    """Whether it has classes for the terms of polynomials, besides those for the processes."""
 
     kind: str
     _folder: Path = PrivateAttr(Path())
@@ -75,6 +77,7 @@ class Trained(Kind):
         seed: Seeds the training, not the folds.
     """
 
+    learns_terms: ClassVar[bool] = True
     uses_yields: ClassVar[bool] = False
     """Whether the model depends on the luminosity."""
 
@@ -138,6 +141,7 @@ class SVM(Trained):
     """
 
     code: ClassVar[str] = "analysis.classifiers.svm:SupportVectors"
+    learns_terms: ClassVar[bool] = False
     uses_yields: ClassVar[bool] = True
 
     kind: Literal["svm"] = "svm"

@@ -15,6 +15,7 @@ from analysis.config.document import locate, read_document
 from analysis.config.estimates import check_estimates
 from analysis.config.model import Analysis
 from analysis.config.parameter_checks import check_parameters_of_interest
+from analysis.config.polynomial_checks import check_polynomials
 from analysis.config.signal_checks import check_signals
 from analysis.errors import AnalysisError, suggestion
 
@@ -50,6 +51,7 @@ def _check(config: Analysis) -> None:
     check_corrections(config)
     check_estimates(config)
     check_signals(config)
+    check_polynomials(config)
     check_parameters_of_interest(config)
 
 

@@ -27,6 +27,8 @@ def check_parameters_of_interest(config: Analysis) -> None:
             names = names_in(process.scale)
             require_known(("processes", name, "scale"), names, config.parameters, "entry of 'parameters'")
             used.update(names)
+        if process.polynomial:
+            used.update(process.polynomial.parameters)
     for name in config.parameters:
         if name not in used:
             raise Mistake(("parameters", name), f"no process depends on it; give one a 'scale: {name}'")

@@ -6,6 +6,7 @@ from pydantic import Field, PositiveInt, model_validator
 
 from analysis.config.base import Fraction, Names, OneOrMore, Section
 from analysis.config.differential import Differential
+from analysis.config.polynomial import Polynomial
 from analysis.config.scales import Formula
 
 MAX_BINS = 20_000
@@ -40,6 +41,7 @@ class Process(Section):
 
     signal: bool = False
     scale: Formula | None = None
+    polynomial: Polynomial | None = None
     differential: Differential | None = None
     norm_uncertainty: Fraction = Field(default=0.0, ge=0, le=5)
     floating: bool = False

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from analysis.demo.amplitudes import eft_weights
 from analysis.demo.kinematics import Floats, breit_wigner, decay, four_vector
 from analysis.demo.samples import mass_point
 
@@ -165,6 +166,15 @@ def _vh(events: Collisions, z_fraction: float, scalar_mass: float = HIGGS_MASS) 
     events.add_decay(scalar, BOTTOM, BOTTOM)
 
 
+def _zh_with_eft_weights(events: Collisions) -> None:
+    _vh(events, z_fraction=1)
+    first, second = events.particles[-4:-2]  # the leptons, which come before the b quarks
+    is_negative = first.pdg_id > 0
+    lepton = np.where(is_negative, first.momentum, second.momentum)
+    antilepton = np.where(is_negative, second.momentum, first.momentum)
+    events.truth["LHEReweightingWeight"] = eft_weights(lepton, antilepton)
+
+
 def _top_pair(events: Collisions, pt_scale: float = 215, mean_radiated: float = 1.9, hardness: float = 95) -> None:
     pt = events.draw_falling(pt_scale, power=7)
     recoil = events.radiate(mean_radiated, hardness)
@@ -252,6 +262,7 @@ PROCESSES: dict[str, Callable[[Collisions], None]] = {
     "ttH": _top_pair_higgs,
     "WH_unskimmed": partial(_vh, z_fraction=0),
     "ZH_unskimmed": partial(_vh, z_fraction=1),
+    "ZH_eft": _zh_with_eft_weights,
     "TT_scale_up": partial(_top_pair, mean_radiated=1.75),
     "TT_scale_down": partial(_top_pair, mean_radiated=2.05),
     "TT_matrix_element": partial(_top_pair, pt_scale=228),

@@ -36,6 +36,7 @@ SAMPLES = {
     # With all generated events and the true pT of the W or Z boson, from which cross sections can be measured.
     "WH_unskimmed": Recipe(0.30, 1.0, 0.03, 0.0, is_skimmed=False),
     "ZH_unskimmed": Recipe(0.10, 1.0, 0.03, 0.0, is_skimmed=False),
+    "ZH_eft": Recipe(0.12, 1.0, 0.0, 0.0, is_skimmed=False),  # with the weights of `amplitudes`
     # Alternative samples, with other spectra of the top quarks or of their radiation.
     "TT_scale_up": Recipe(0.20, 0.224, 0.005, 0.0),
     "TT_scale_down": Recipe(0.20, 0.224, 0.005, 0.0),

@@ -83,7 +83,7 @@ def _generator_weights(rng: np.random.Generator, recipe: Recipe, entries: int) -
 
 def _scale_weights(events: ak.Array) -> dict[str, np.ndarray]:
     """Return two factors on the weight that tilt the jets' summed pT, as a change of the QCD scales does."""
-    summed_pt = ak.to_numpy(ak.sum(events["Jet", "pt"], axis=1))
+    summed_pt = ak.to_numpy(ak.sum(events["Jet", "pt"], axis=1)).clip(min=1)  # without a skim there may be no jet
     tilt = (summed_pt / np.float32(250)) ** np.float32(0.05)
     return {"scaleWeightUp": tilt, "scaleWeightDown": 1 / tilt}
 

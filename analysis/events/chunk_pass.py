@@ -61,6 +61,8 @@ class Pass:
         self.dataset_weight = self.generator_weight
         if plan.weight:
             self.dataset_weight = self.generator_weight * self._weighing.per_event(plan.weight, "weight")
+        if plan.polynomials:
+            self.dataset_weight = self.dataset_weight * chunk.terms.constant
 
         self.selected = self._select()
         selection_cuts = {}
@@ -94,6 +96,12 @@ class Pass:
         if direction.weight:
             weight = weight * self.varied_factor(direction, self.rows)
         return weight
+
+    def terms(self, is_wanted: np.ndarray | None = None) -> np.ndarray | None:
+        """Return the coefficients of all selected events, or of those in a mask; None without a polynomial."""
+        if not self.chunk.plan.polynomials:
+            return None
+        return self.chunk.terms.of(self.rows if is_wanted is None else self.rows[is_wanted])
 
     def varied_factor(self, direction: Direction, rows: np.ndarray) -> np.ndarray:
         """Return the factor of a `weight` uncertainty in some rows of the chunk."""

@@ -19,6 +19,7 @@ from analysis.events.corrections.chunk_factors import chunk_factors
 from analysis.events.corrections.jets import JetCorrector
 from analysis.events.corrections.shifts import shifted_column
 from analysis.events.plan import Plan
+from analysis.events.polynomials import EventTerms
 from analysis.events.readers.columns import ChunkColumns, MaskedColumns
 from analysis.events.readers.event_file import FileError
 from analysis.events.readers.files import Chunk
@@ -145,6 +146,13 @@ class OpenChunk:
             return np.ones(self.length, bool)
         is_listed = np.array([name in processes for name in self.processes])
         return is_listed[self.process]
+
+    @cached_property
+    def terms(self) -> EventTerms:
+        """How the events' weights depend on the parameters. No shift changes that."""
+        members = {process: self.belongs([process]) for process in self.plan.polynomials}
+        scope = self.scope(self.nominal, masked=True, comparing=self.scope(self.nominal))
+        return EventTerms(self.plan.polynomials, members, scope, self.stored.start)
 
     @cached_property
     def numbered_by(self) -> list[str]:

@@ -11,6 +11,7 @@ from analysis.config.corrections import Before, Correction, VariedInput
 from analysis.config.friends import Friend
 from analysis.config.inputs import NO_SELECTION, EraDataset, Expressions, split_selection
 from analysis.config.model import Analysis
+from analysis.config.polynomial import Term
 from analysis.config.requirements import local_path
 from analysis.events.portable import Portable
 from analysis.events.readers.files import friends_of
@@ -32,6 +33,26 @@ class Function(Section):
     name: str
     options: dict[str, Any] = {}
     code: UserCode | None = None
+
+
+class PolynomialPlan(Section):
+    """What the `polynomial` of a process asks of one dataset.
+
+    Attributes:
+        terms: Its terms.
+        places: The values of the parameters at each point.
+        origin: The values from which the terms are measured.
+        weights: The weight of this dataset's events at each point; None where they do not count.
+        is_exact: Whether surplus points must lie on the polynomial, as they need not if the user has set its degree.
+        keeps_terms: False if only the yield at the origin is wanted.
+    """
+
+    terms: list[Term]
+    places: list[dict[str, float]]
+    origin: dict[str, float]
+    weights: list[str | None]
+    is_exact: bool
+    keeps_terms: bool
 
 
 class Plan(Portable):
@@ -56,6 +77,7 @@ class Plan(Portable):
     sum_from: SumFrom | None = None  # None where the weights are final
     generator_weight: str | None = None
     weight: str | None = None
+    polynomials: dict[str, PolynomialPlan] = {}  # by process
     jets: JetEnergy | None = None
     corrections: dict[str, Correction] = {}
 
@@ -151,10 +173,35 @@ def make_plan(config: Analysis, dataset: EraDataset) -> Plan:
         sum_from=_sum_from(dataset),
         generator_weight=entry.generator_weight,
         weight=entry.weight,
+        polynomials=_polynomials(config, dataset),
         jets=jets,
         corrections=corrections,
     )
     return plan.with_lookups(lookups_of(config, dataset.era))
+
+
+def _polynomials(config: Analysis, dataset: EraDataset) -> dict[str, PolynomialPlan]:
+    """Return the plan of each process with a polynomial that a dataset may hold.
+
+    An alternative sample has the points of what it replaces. Simulation that is subtracted from an estimate counts
+    as it is predicted.
+    """
+    simulation = config.all_datasets[dataset.subtracted] if dataset.subtracted else dataset
+    name_in_points = dataset.entry.replaces[0] if dataset.entry.replaces else dataset.own_name
+    plans = {}
+    for name, process in config.processes.items():
+        polynomial = process.polynomial
+        if polynomial is None or not simulation.may_hold([name]):
+            continue
+        plans[dataset.entry.process or name] = PolynomialPlan(
+            terms=polynomial.terms,
+            places=polynomial.places,
+            origin={parameter: config.parameters[parameter].value for parameter in polynomial.parameters},
+            weights=polynomial.weights_of(name_in_points),
+            is_exact=polynomial.degree is None,
+            keeps_terms=not dataset.subtracted,
+        )
+    return plans
 
 
 def _sum_from(dataset: EraDataset) -> SumFrom | None:

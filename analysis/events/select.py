@@ -31,16 +31,17 @@ def select_chunk(plan: Plan, chunk: Chunk) -> pa.Table:
         out_of_range = {}
         if plan.corrections:
             out_of_range = check_factors(opened.scale_factors, event_pass.full_scope, event_pass.rows)
+        terms = event_pass.terms()  # before the weight, as its errors say more
         weight = event_pass.weight()
         refuse_generator_weight_twice(plan, opened.nominal, event_pass.selected.weight)
-        table = _table(event_pass, weight)
+        table = _table(event_pass, weight, terms)
         _warn_of_unknown_placeholders(event_pass)
         cutflow = _cutflow(event_pass, weight, out_of_range)
     cutflow = replace(cutflow, warnings=dict.fromkeys(input_warnings, cutflow.entries))
     return table.replace_schema_metadata({METADATA_KEY: json.dumps(cutflow.to_dict())})
 
 
-def _table(event_pass: Pass, weight: np.ndarray) -> pa.Table:
+def _table(event_pass: Pass, weight: np.ndarray, terms: np.ndarray | None) -> pa.Table:
     """Return the selected events as they are stored."""
     process, channel = event_pass.labels()
     columns = {
@@ -54,6 +55,9 @@ def _table(event_pass: Pass, weight: np.ndarray) -> pa.Table:
         columns[f"feature:{name}"] = values
     if event_pass.variable is not None:
         columns["variable"] = event_pass.variable
+    if terms is not None:
+        starts = np.arange(len(terms) + 1) * terms.shape[1]
+        columns["terms"] = pa.LargeListArray.from_arrays(starts, terms.ravel())
     return pa.table(columns)
 
 

@@ -39,6 +39,8 @@ class VariedEvents:
     """Which events need scoring: the others have the features of their nominal row."""
     variable: np.ndarray | None = None
     """The variable of each event's own region; None if no region has one."""
+    new_terms: np.ndarray | None = None
+    """Under a shift, the coefficients of a polynomial for the events that are not among the nominal ones."""
     same_events: bool = False
     """Whether all but the weights is as in the nominal events."""
     yield_sums: YieldSums = field(default_factory=dict)
@@ -142,8 +144,9 @@ def _shifted(name: str, direction: Direction, nominal: Pass) -> VariedEvents:
     nominal_row = row_among_nominal[event_pass.rows]
     changed = _changed(event_pass.features, nominal.features, nominal_row)
     events = _events(name, event_pass, direction, nominal_row, changed)
+    new_terms = event_pass.terms(nominal_row < 0)
     event_pass.warn_of_unused(direction)
-    return replace(events, same_events=_same_events(event_pass, nominal, changed))
+    return replace(events, same_events=_same_events(event_pass, nominal, changed), new_terms=new_terms)
 
 
 def _same_events(event_pass: Pass, nominal: Pass, changed: np.ndarray) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from analysis.binning.bins import Bins
-from analysis.binning.rules import Discriminant, NearestPoint, WinningScore
+from analysis.binning.rules import Discriminant, NearestPoint, NearestResponse, WinningScore
 from analysis.errors import AnalysisError
 
 NO_BIN = -1
@@ -43,10 +43,13 @@ def _interval(edges: NDArray, values: Any) -> Any:
 
 
 def _nearest(rule: NearestPoint, scores: Any) -> Any:
+    return _nearest_of(rule.points, np.rint(scores / rule.step))
+
+
+def _nearest_of(points: NDArray, vectors: Any) -> Any:
     """The point p that is nearest to x has the largest p.x - p.p / 2."""
-    half_squares = np.square(rule.points).sum(axis=1, keepdims=True) / 2
-    scores_in_steps = np.rint(scores / rule.step)
-    return (rule.points @ scores_in_steps - half_squares).argmax(axis=0)
+    half_squares = np.square(points).sum(axis=1, keepdims=True) / 2
+    return (points @ vectors - half_squares).argmax(axis=0)
 
 
 def _winner(rule: WinningScore, scores: Any) -> Any:
@@ -54,13 +57,22 @@ def _winner(rule: WinningScore, scores: Any) -> Any:
     return _interval(rule.edges, 2 * winner + np.max(scores, axis=0))
 
 
-def _discriminant(rule: Discriminant, scores: Any) -> Any:
-    """Return each event's cell, from its region and its interval of the sensitivity."""
+def _densities(rule: Discriminant | NearestResponse, scores: Any) -> Any:
     logs = np.concatenate([np.log(scores + offset[:, None]) for offset in rule.offsets])
     slopes, intercepts = rule.slopes[:, :-1], rule.slopes[:, -1:]
     exponents = slopes @ logs + intercepts
-    densities = np.exp(exponents.clip(-LARGEST_EXPONENT, LARGEST_EXPONENT))
+    return np.exp(exponents.clip(-LARGEST_EXPONENT, LARGEST_EXPONENT))
 
+
+def _response(rule: NearestResponse, scores: Any) -> Any:
+    densities = _densities(rule, scores)
+    responses = (rule.numerators @ densities) / (rule.denominator[None] @ densities)
+    return _nearest_of(rule.points, responses)
+
+
+def _discriminant(rule: Discriminant, scores: Any) -> Any:
+    """Return each event's cell, from its region and its interval of the sensitivity."""
+    densities = _densities(rule, scores)
     numerator = rule.numerator[None] @ densities
     denominator = rule.denominator[None] @ densities
     sensitivity = (numerator / denominator)[0]
@@ -68,4 +80,9 @@ def _discriminant(rule: Discriminant, scores: Any) -> Any:
     return _interval(rule.edges, sensitivity) * len(rule.regions) + region
 
 
-CELLS: dict[type, Any] = {NearestPoint: _nearest, WinningScore: _winner, Discriminant: _discriminant}
+CELLS: dict[type, Any] = {
+    NearestPoint: _nearest,
+    WinningScore: _winner,
+    Discriminant: _discriminant,
+    NearestResponse: _response,
+}

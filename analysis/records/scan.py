@@ -7,6 +7,7 @@ from analysis.records.base import Record
 from analysis.support.unbounded import MaybeUnbounded
 
 SATURATION = 0.02  # a limit within this fraction of the best counts as equally good
+BANDS = 5
 MEDIAN = 2  # its place among the five expected limits
 TOLERATED_SPURIOUS_SIGNAL = 0.2  # in standard deviations of the fitted signal strength
 

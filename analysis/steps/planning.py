@@ -48,6 +48,9 @@ def without_uncertainties(config: Analysis) -> Analysis:
 def standard_binning(config: Analysis) -> tuple[str, int]:
     """Return the method and k that all others are compared with: ten bins in the highest score of each class."""
     n_classes = config.classifier.n_scores(len(config.processes))
+    for name, process in config.processes.items():
+        if process.polynomial and config.classifier.learns_terms:
+            n_classes += len(process.polynomial.class_names(name))
     return STANDARD_METHOD, STANDARD_BINS_PER_CLASS * n_classes
 
 

@@ -69,16 +69,19 @@ class Nuisances:
         if edits:
             self._check_edits()
 
-    def shapes_in(self, channel: Channel, sums: VariedSums, components: Components | None = None) -> dict[str, Shape]:
+    def shapes_in(
+        self, channel: Channel, sums: VariedSums, components: Components | None = None, process: int | None = None
+    ) -> dict[str, Shape]:
         """Return the templates of each shape parameter in one channel.
 
         Args:
             channel: The channel.
             sums: Its sums of weights.
             components: From `components_of`. In a list of weights that has none, each member counts as one.
+            process: If the rows of `sums` are the terms of a polynomial, the row of its process.
         """
         totals: dict[str, Sides] = {}
-        for name, sides in self._sides_in(channel, sums, components or {}):
+        for name, sides in self._sides_in(channel, sums, components or {}, process):
             if name in totals:  # an edit has made two uncertainties one
                 sides = Sides(totals[name].change + sides.change, totals[name].noise + sides.noise)
             totals[name] = sides
@@ -109,16 +112,20 @@ class Nuisances:
                 change[np.isin(self.processes, factor.processes)] += size
         return changes
 
-    def _sides_in(self, channel: Channel, sums: VariedSums, components: Components) -> Iterator[tuple[str, Sides]]:
+    def _sides_in(
+        self, channel: Channel, sums: VariedSums, components: Components, process: int | None
+    ) -> Iterator[tuple[str, Sides]]:
         for systematic in self.shapes.values():
             for parameter, rows in self._parameters(systematic.name, systematic, channel).items():
+                if process is not None:
+                    rows = rows[[process]]
                 for number, sides in enumerate(self._sides(systematic, parameter, sums, components), 1):
                     for pattern in parameter.edits:
                         sides = edited_sides(sides, sums.yields, self.edits[pattern])
                     if not rows.all():
                         sides = Sides(rows[:, None] * sides.change, rows[:, None] * sides.noise)
                     yield (parameter.name if number == 1 else f"{parameter.name}_{number}"), sides
-        if self.config.processes_from_data:
+        if self.config.processes_from_data and process is None:
             rates = [rate for rate in self.rates if rate.applies_in(channel.name)]
             yield from subtracted_rates(rates, self.processes, sums).items()
 

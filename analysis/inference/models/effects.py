@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from analysis.errors import AnalysisError
 from analysis.inference.models.interest import Interest
 from analysis.inference.models.pruning import is_negligible
+from analysis.inference.models.spec import TERM
 from analysis.inference.models.templates import ChannelTemplates, Rate
 from analysis.inference.models.variations import factorise, fit_variations
 
@@ -43,6 +44,7 @@ class ChannelEffects:
         self.name = channel.name
         self.processes = list(processes)
         self.is_signal = is_signal
+        self._leaders = [self.processes.index(name.partition(TERM)[0]) for name in processes]  # a term's is its process
         self.yields = np.asarray(channel.yields, dtype=float)
         self.variances = np.asarray(channel.variances, dtype=float)
         self.subtractions = list(channel.subtractions)
@@ -63,7 +65,7 @@ class ChannelEffects:
 
         self.shapes: dict[str, NDArray] = {}
         if varied := fit_variations(channel, is_signal, smooth):
-            factorised = factorise(self.yields, np.array(list(varied.values())))
+            factorised = factorise(self.yields, np.array(list(varied.values())), self._leaders)
             for name, factors, templates in zip(varied, *factorised, strict=True):
                 self.rates[name] = self.rates.get(name, 1.0) * factors
                 self.shapes[name] = templates
@@ -72,11 +74,17 @@ class ChannelEffects:
         """Drop the effects that are below the threshold, and return each as its uncertainty and its process."""
         scales = np.where(self.is_signal, 1.0, self.predicted)[:, None]  # a signal counts relative to itself
         variance = self.background + (scales**2 * self.variances)[~self.is_signal].sum(axis=0)
+        is_process = np.equal(self._leaders, np.arange(len(self.processes)))
+        has_no_terms = (
+            np.bincount(self._leaders)[self._leaders] == 1
+        )  # what matters in a term depends on its parameters
         dropped = []
         for name, factors in self.rates.items():
             changes = factors[..., None] * self.shapes.get(name, self.yields) - self.yields
-            negligible = is_negligible(scales * changes, self.yields, variance, self.is_signal, threshold)
-            for row in np.flatnonzero(negligible & changes.any(axis=(0, 2))):
+            negligible = is_negligible(
+                scales * changes, is_process[:, None] * self.yields, variance, self.is_signal, threshold
+            )
+            for row in np.flatnonzero(negligible & has_no_terms & changes.any(axis=(0, 2))):
                 factors[:, row] = 1.0
                 if name in self.shapes:
                     self.shapes[name][:, row] = self.yields[row]

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 SIGNAL_MC_ERROR = "mc_statistics_signal"
+POLYNOMIAL_MC_ERROR = f"{SIGNAL_MC_ERROR}_mode"  # followed by a number
 _HIDDEN_SHAPE = re.compile(r".+_hidden_.+_\d+")  # see hidden_shapes.py
 
 

@@ -23,6 +23,7 @@ FREE_FACTOR = (0.0, 0.0)  # in place of (lo, hi), it says that the parameter its
 PER_BIN = ("staterror", "shapesys", "shapefactor")
 SUBTRACTED = "/minus "  # the sample "Fakes/minus TT" is a part of the process "Fakes"
 ONE_BIN = "/bin "  # and so is "Fakes/bin 3"
+TERM = "/term "  # "ZH/term c**2" is a term of the polynomial of "ZH"
 MODIFIERS = ("normfactor", "normsys", "histosys", "lumi", *PER_BIN)
 PYHF_VERSION = "1.0.0"
 EXTENDED_VERSION = "clusterbin-1"
@@ -33,7 +34,7 @@ ALPHA_MODIFIERS = ("normsys", "histosys", "lnN", *MORPHS)  # those of one name s
 
 def process_of(sample: str) -> str:
     """Return the name of the process towards whose yields a sample of this name counts."""
-    return sample.partition(SUBTRACTED)[0].partition(ONE_BIN)[0]
+    return sample.partition(SUBTRACTED)[0].partition(ONE_BIN)[0].partition(TERM)[0]
 
 
 @dataclass(eq=False)

@@ -1,5 +1,6 @@
 """From varied histograms to the two parts of a shape uncertainty: a log-normal rate, and a change of shape."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -64,7 +65,7 @@ def rate_factors(nominal: NDArray, varied: NDArray) -> NDArray:
     return np.vecdot(varied, signs) / np.where(nominal_size == 0, np.inf, nominal_size)
 
 
-def factorise(nominal: NDArray, varied: NDArray) -> Factorised:
+def factorise(nominal: NDArray, varied: NDArray, leaders: Sequence[int] | None = None) -> Factorised:
     """Split varied yields into a factor on each process and templates that keep its total, as Combine does.
 
     The fit interpolates the factor log-normally and the templates linearly. At one sigma their product is `varied`.
@@ -72,8 +73,12 @@ def factorise(nominal: NDArray, varied: NDArray) -> Factorised:
     Args:
         nominal: The signed yields, of shape (processes, bins).
         varied: Those at -1 and +1 sigma, of shape (..., 2, processes, bins).
+        leaders: For each row, the one whose factor it takes. With one factor for all terms of a polynomial, their sum
+            is interpolated alike at all values of its parameters.
     """
     factors = rate_factors(nominal, varied)
+    if leaders is not None:
+        factors = factors[..., leaders]
     in_range = (factors > 1 / LARGEST_FACTOR) & (factors < LARGEST_FACTOR)
     is_log_normal = in_range.all(axis=-2, keepdims=True)
     changes_rate = np.abs(factors - 1) > ROUNDING

@@ -4,7 +4,7 @@ import math
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,10 +17,12 @@ from analysis.inference.models.hidden_shapes import with_hidden_shapes
 from analysis.inference.models.interest import POI, Interest
 from analysis.inference.models.mc_statistics import SIGNAL_MC_ERROR, signal_rate_error
 from analysis.inference.models.samples import samples_of
-from analysis.inference.models.spec import EXTENDED_VERSION, PYHF_VERSION, Workspace
+from analysis.inference.models.spec import EXTENDED_VERSION, PYHF_VERSION, TERM, Workspace, process_of
 from analysis.inference.models.template_checks import check_arrays, check_names
 from analysis.inference.models.templates import ChannelTemplates, Floating, Parameter, Rate
 from analysis.support.garbage_collector import without_collection
+
+Factor = TypeVar("Factor", Rate, Floating)
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,8 @@ def build_workspace(
 
     Args:
         channels: The templates of each channel. Yields may be negative, but no bin's whole background.
-        processes: The names of the templates' rows.
+        processes: The names of the templates' rows. One such as "ZH/term c**2" is a term of a polynomial, which has
+            all rates and free factors of its process. The MC errors of a polynomial must come as shapes.
         signals: The processes that are looked for. Without `parameters`, `mu` scales them.
         rates: The uncertainties of normalisations.
         floating: Free normalisations. A process's name stands for a factor `mu_PROCESS` on it alone.
@@ -71,7 +74,9 @@ def build_workspace(
     """
     free = [Floating(f"{POI}_{entry}", [entry]) if isinstance(entry, str) else entry for entry in floating]
     interest = Interest.of(signals, parameters, scales or {}, as_search)
-    signal_groups = _signals_by_mc_error(signals, interest)
+    terms = [name for name in processes if TERM in name]
+    polynomials = set(map(process_of, terms))
+    signal_groups = _signals_by_mc_error([signal for signal in signals if signal not in polynomials], interest)
     reserved = [*interest.values, *signal_groups]
     reserved += [staterror_name(channel.name) for channel in channels]
     check_names(channels, processes, signals, rates, free, interest.scales, reserved)
@@ -79,8 +84,9 @@ def build_workspace(
         check_arrays(channel, len(processes))
     channels, interest = _with_constants_applied(channels, processes, interest)
 
-    is_signal = np.isin(list(processes), list(signals))
-    rates = list(rates)
+    is_signal = np.isin(list(processes), [*signals, *terms])  # a term adds nothing to the predicted background
+    rates = [_with_terms(rate, terms) for rate in rates]
+    free = [_with_terms(factor, terms) for factor in free]
     if mc_statistics:
         for name, group in signal_groups.items():
             rates.append(_signal_mc_error(name, group, channels, processes, is_signal))
@@ -108,6 +114,12 @@ def build_workspace(
     if mc_statistics and (observed or scales_background):  # else the samples' own errors say all
         settings += mc_error_settings(effects, fit)
     return BuiltWorkspace(workspace_with(settings), pruned)
+
+
+def _with_terms(factor: Factor, terms: Sequence[str]) -> Factor:
+    """Return a rate or a free factor that also acts on the terms of its processes."""
+    its_terms: list[str] = [term for term in terms if process_of(term) in factor.processes]
+    return replace(factor, processes=[*factor.processes, *its_terms]) if its_terms else factor
 
 
 def _assembled(

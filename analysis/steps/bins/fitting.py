@@ -10,14 +10,16 @@ from numpy.typing import NDArray
 from analysis.binning.base import Binning
 from analysis.binning.bins import Bins
 from analysis.binning.joint import BinnedChannel, Changes, OpenChannel, joint_partitions
+from analysis.binning.measuring import measuring_partitions
 from analysis.binning.partition import Partition, guarded
 from analysis.binning.registry import make_binning
 from analysis.binning.sample import ScoredEvents, require_probabilities
-from analysis.steps.likelihood.filling import MAX_SUMS
-from analysis.steps.likelihood.guarding import fill, naming, nominal_arrays
+from analysis.steps.bins.measuring import ratios_in_training, term_densities
+from analysis.steps.likelihood.filling import MAX_SUMS, fill_each, fill_together
+from analysis.steps.likelihood.guarding import guard_again, naming, nominal_arrays
 from analysis.steps.likelihood.histograms import Histograms
 from analysis.steps.likelihood.search import AnyBins, Search
-from analysis.steps.scoring.batches import Channel, ChannelBatches, batches_of
+from analysis.steps.scoring.batches import Batch, Channel, ChannelBatches, batches_of
 
 FISHER = "fisher"
 
@@ -38,6 +40,7 @@ class _Learned(NamedTuple):
     estimator: Binning
     is_fisher: bool
     events: ScoredEvents
+    signal_scores: Sequence[int]
     ks: dict[int, int]  # for each k of the analysis, this channel's
 
 
@@ -82,17 +85,43 @@ def fit_bins(
             random_state=search.config.binning.seed + seed,
         )
         channel_ks = {k: min(choice.k or k, len(events.process)) for k in ks}
-        learned[channel] = _Learned(estimator, channel_method == FISHER, events, channel_ks)
+        learned[channel] = _Learned(estimator, channel_method == FISHER, events, signal_scores, channel_ks)
 
     proposed = _proposed_partitions(search, sample, learned, fixed)
+    unguarded = [{channel: proposed[channel][learned[channel].ks[k]] for channel in learned} for k in ks]
+    if search.config.parameters and learned:
+        final = _guarded_for_parameters(search, sample, unguarded, fixed)
+    else:
+        final = [dict(zip(learned, guarded(list(partitions.values())), strict=True)) for partitions in unguarded]
+
     bins_by_k = {}
-    for k in ks:
-        bins = dict(fixed)
-        if learned:
-            partitions = [proposed[channel][learned[channel].ks[k]] for channel in learned]
-            bins.update(zip(learned, guarded(partitions), strict=True))
+    for k, learned_bins in zip(ks, final, strict=True):
+        bins = fixed | learned_bins
         bins_by_k[k] = {channel: bins[channel] for channel in sample}
     return bins_by_k
+
+
+def _guarded_for_parameters(
+    search: Search,
+    sample: ChannelBatches,
+    unguarded: Sequence[Mapping[Channel, Partition]],
+    fixed: Mapping[Channel, AnyBins],
+) -> list[dict[Channel, Bins]]:
+    """Return for each set of partitions what `guarded` does. The guard needs all terms, so the bins are filled."""
+    binnings = []
+    for partitions in unguarded:
+        binnings.append({**fixed, **{channel: partition.bins for channel, partition in partitions.items()}})
+    nominal = {channel: [Batch(batch.nominal) for batch in batches] for channel, batches in sample.items()}
+
+    final = []
+    for binning, histograms in zip(binnings, fill_each(search, binnings, partial(batches_of, nominal)), strict=True):
+        in_order = {}
+        for channel, filled in guard_again(search, binning, histograms).items():
+            if isinstance(filled.bins, Bins) and channel not in fixed:
+                signal, _ = search.signal(filled.histograms)
+                in_order[channel] = filled.bins.merged(signal.argsort(kind="stable").argsort())
+        final.append(in_order)
+    return final
 
 
 def _proposed_partitions(
@@ -122,19 +151,28 @@ def _fisher_partitions(
     The channels with another method or with fixed bins count for what they measure.
     """
     strengths = []  # the signal processes of each signal strength that these channels have events of
-    for processes in search.strengths:
+    for processes in search.protected if search.config.parameters else search.strengths:
         if any(_has_weight(learner.events, processes) for learner in learned.values()):
             strengths.append(processes)
     if not strengths:
         return {}
 
-    open_channels = {channel: _open_channel(search, channel, learner) for channel, learner in learned.items()}
-    fixed_sums = _fill_from_sample(search, sample, fixed)
+    ratios = ratios_in_training(search, sample)
+    open_channels = {}
+    for channel, learner in learned.items():
+        open_channels[channel] = _open_channel(search, channel, learner, sample[channel], ratios)
+    fixed_sums = _fill_from_sample(search, sample, fixed, with_terms=True)
     binned_channels = [_binned_channel(search, channel, fixed[channel], sums) for channel, sums in fixed_sums.items()]
     shapes = partial(_shapes_in_cells, search, sample, list(learned))
-    partitions_by_channel = joint_partitions(
-        list(open_channels.values()), binned_channels, shapes, strengths, search.config.fit.mc_statistics
-    )
+    channels = list(open_channels.values()), binned_channels, shapes
+    mc_statistics = search.config.fit.mc_statistics
+    if search.config.parameters:
+        seed = search.config.binning.seed
+        partitions_by_channel = measuring_partitions(*channels, search.rows.dependence, mc_statistics, seed)
+    else:
+        partitions_by_channel = joint_partitions(*channels, strengths, mc_statistics)
+    if partitions_by_channel is None:
+        return {}
 
     proposed = {}
     for channel, partitions in zip(learned, partitions_by_channel, strict=True):
@@ -151,21 +189,35 @@ def _has_weight(events: ScoredEvents, processes: Sequence[int]) -> bool:
     return bool(events.weight[is_of_processes].any())
 
 
-def _open_channel(search: Search, channel: Channel, learner: _Learned) -> OpenChannel:
+def _open_channel(
+    search: Search, channel: Channel, learner: _Learned, batches: Sequence[Batch], ratios: Mapping[int, NDArray]
+) -> OpenChannel:
     """Return a learned channel as `joint_partitions` takes it. One with another method asks for no partition."""
+    estimator = learner.estimator
     with naming(search, channel):
-        ks = learner.estimator.checked_ks(learner.ks.values(), learner.events)
+        ks = estimator.checked_ks(learner.ks.values(), learner.events)
         require_probabilities(learner.events.scores)
-    densities = learner.estimator.densities(learner.events)
-    rates = search.unedited_nuisances.rate_changes(channel)
-    return OpenChannel(learner.events, densities, ks if learner.is_fisher else [], rates)
+    if search.config.parameters:
+        densities = term_densities(
+            search, batches, learner.events, ratios, learner.signal_scores, estimator.random_state
+        )
+    else:
+        densities = estimator.densities(learner.events)
+    return OpenChannel(learner.events, densities, ks if learner.is_fisher else [], _rate_changes(search, channel))
 
 
 def _binned_channel(search: Search, channel: Channel, bins: AnyBins, sums: Histograms) -> BinnedChannel:
     """Return a channel with fixed bins as `joint_partitions` takes it."""
-    rates = search.unedited_nuisances.rate_changes(channel)
+    yields = search.rows.yields(sums)
+    variances = search.rows.stacked(sums.variances)
     shapes = _shape_changes(search, channel, sums)
-    return BinnedChannel(sums.yields, sums.variances, bins.centres, rates, shapes)
+    return BinnedChannel(yields, variances, bins.centres, _rate_changes(search, channel), shapes)
+
+
+def _rate_changes(search: Search, channel: Channel) -> dict[str, NDArray]:
+    """Return each rate parameter's relative change of each of the model's rows."""
+    rates = search.unedited_nuisances.rate_changes(channel)
+    return {name: changes[search.rows.processes] for name, changes in rates.items()}
 
 
 def _shapes_in_cells(
@@ -186,21 +238,21 @@ def _shapes_in_cells(
     for start in range(0, len(channels), channels_per_pass):
         in_pass = slice(start, start + channels_per_pass)
         bins = dict(zip(channels[in_pass], cells[in_pass], strict=True))
-        for channel, sums in _fill_from_sample(search, sample, bins).items():
+        for channel, sums in _fill_from_sample(search, sample, bins, with_terms=False).items():
             yield _shape_changes(search, channel, sums)
 
 
 def _fill_from_sample(
-    search: Search, sample: ChannelBatches, bins: Mapping[Channel, AnyBins]
+    search: Search, sample: ChannelBatches, bins: Mapping[Channel, AnyBins], with_terms: bool
 ) -> dict[Channel, Histograms]:
     """Return the sums of weights in the channels that `bins` names, with all variations."""
     if not bins:
         return {}
     events = {channel: sample[channel] for channel in bins}
-    return fill(search, bins, batches_of(events))
+    return fill_together(search, [bins], batches_of(events), with_terms)[0]
 
 
 def _shape_changes(search: Search, channel: Channel, sums: Histograms) -> dict[str, NDArray]:
-    """Return by how much one standard deviation of each shape uncertainty changes the yields (processes x bins)."""
+    """Return by how much one standard deviation of each shape uncertainty changes the prediction (rows x bins)."""
     shapes = search.unedited_nuisances.shapes_in(channel, sums)
-    return {name: (shape.up - shape.down) / 2 for name, shape in shapes.items()}
+    return {name: search.rows.stacked((shape.up - shape.down) / 2) for name, shape in shapes.items()}

@@ -103,6 +103,8 @@ class PlotBlinding:
                 sensitivities[index] += sound_sensitivity(yields, background, variance)
                 told[index] += sum_of_sensitivity(yields[is_shown], background[is_shown])
 
+        if self.search.rows.polynomials:  # the plotted events do not know their terms, so what they tell is unknown
+            return sensitivities, np.zeros(len(self.signals))
         if self.rivals:  # the bins that show data may be those of another hypothesis
             return sensitivities, np.full(len(self.signals), SHARE_OF_ALL - SHARE_OF_BINS)
         return sensitivities, SHARE_OF_ALL - share_of(told, sensitivities)

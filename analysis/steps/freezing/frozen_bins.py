@@ -10,7 +10,7 @@ from analysis.errors import AnalysisError
 from analysis.records.bins import FittedBins
 from analysis.steps.bins.regions import channel_record
 from analysis.steps.likelihood.guarding import fill, naming
-from analysis.steps.likelihood.search import Filled, Search
+from analysis.steps.likelihood.search import Search, with_bins
 from analysis.steps.scoring.batches import Channel
 from analysis.steps.scoring.datasets import ScoredDatasets
 
@@ -74,7 +74,7 @@ def _require_safe(search: Search, bins: Mapping[Channel, Bins], simulation: Scor
     if not bins_in_fit:
         return
     histograms = fill(search, bins_in_fit, simulation.nominal_stream(bins_in_fit))
-    sums = {channel: search.bin_sums(Filled(histograms[channel], bins[channel])) for channel in histograms}
+    sums = search.bin_sums(with_bins(histograms, bins_in_fit))
     mappings = guard_channels([_with_tolerance(channel_sums) for channel_sums in sums.values()])
     for channel, mapping in zip(sums, mappings, strict=True):
         n_unsafe = len(mapping) - 1 - mapping.max()  # `mapping` has the number that each bin gets after merging
@@ -90,6 +90,9 @@ def _require_safe(search: Search, bins: Mapping[Channel, Bins], simulation: Scor
 
 def _with_tolerance(sums: BinSums) -> BinSums:
     """Return the sums with MC variances that are smaller by the `TOLERANCE`."""
-    return sums._replace(
+    tolerant = sums._replace(
         signal_variance=sums.signal_variance / TOLERANCE, background_variance=sums.background_variance / TOLERANCE
     )
+    if sums.prediction_variance is None:
+        return tolerant
+    return tolerant._replace(prediction_variance=sums.prediction_variance / TOLERANCE)

@@ -70,7 +70,23 @@ def visible_in_signal_regions(
     blind_above = search.config.fit.blind_above
     channels = list(searched.values())
     visible = visible_bins(channels, search.is_signal, blind_above, search.protected, share, search.predicted)
+    if search.rows.polynomials:
+        for is_visible, for_probes in zip(visible, _visible_for_probes(search, channels, share), strict=True):
+            is_visible &= for_probes
     return dict(zip(searched, visible, strict=True))
+
+
+def _visible_for_probes(search: Search, channels: Sequence[Histograms], share: float) -> list[NDArray[np.bool_]]:
+    """Return for each channel which bins may be visible if the change that each probe makes is the signal."""
+    prediction, variance = np.hstack([search.prediction(sums) for sums in channels])
+    yields = np.hstack([search.rows.yields(sums) for sums in channels])
+    is_empty = np.count_nonzero(yields, axis=0) == 0
+    visible = np.ones(len(prediction), bool)
+    for change in search.probes(channels) @ yields:
+        allowance = share * sound_sensitivity(change, prediction, variance)
+        visible &= _least_pure(change, prediction, is_empty, allowance)
+    ends = np.cumsum([len(sums.data) for sums in channels])
+    return np.split(visible, ends[:-1])
 
 
 def visible_bins(

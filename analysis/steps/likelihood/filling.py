@@ -15,12 +15,15 @@ Binning = Mapping[Channel, AnyBins]
 Binnings = Sequence[Binning]
 
 
-def fill_together(search: Search, binnings: Binnings, stream: Stream) -> list[dict[Channel, Histograms]]:
+def fill_together(
+    search: Search, binnings: Binnings, stream: Stream, with_terms: bool = True
+) -> list[dict[Channel, Histograms]]:
     """Return the sums of weights in each binning, from one pass over the events in `stream`.
 
-    A binning has the bins of those channels that it is to fill.
+    A binning has the bins of those channels that it is to fill. Without `with_terms`, a polynomial is filled only at
+    the predicted values of its parameters.
     """
-    filled = [_empty_histograms(search, binning) for binning in binnings]
+    filled = [_empty_histograms(search, binning, with_terms) for binning in binnings]
     for batches in stream:
         for channel, batch in batches.items():
             for binning, histograms in zip(binnings, filled, strict=True):
@@ -45,11 +48,12 @@ def fill_each(search: Search, binnings: Binnings, stream: Callable[[], Stream]) 
             yield filled.pop(0)  # so that its memory is freed once the caller is done with it
 
 
-def _empty_histograms(search: Search, binning: Binning) -> dict[Channel, Histograms]:
+def _empty_histograms(search: Search, binning: Binning, with_terms: bool) -> dict[Channel, Histograms]:
+    n_terms = search.rows.n_terms if with_terms else {}
     n_processes = len(search.processes)
     histograms = {}
     for channel, bins in binning.items():
-        histograms[channel] = Histograms.empty(n_processes, bins.n_bins)
+        histograms[channel] = Histograms.empty(n_processes, bins.n_bins, n_terms)
     return histograms
 
 
@@ -65,6 +69,8 @@ def _groups_that_fit_in_memory(search: Search, binnings: Binnings) -> list[list[
     # Each process has a yield and a variance, and for both sides of each shape a change and its noise.
     n_shapes = len(search.unedited_nuisances.shapes)
     sums_per_bin = len(search.processes) * (2 + 4 * n_shapes)
+    for n_terms in search.rows.n_terms.values():  # each term has a covariance with every other
+        sums_per_bin += n_terms * (1 + n_terms + 4 * n_shapes)
 
     groups: list[list[Binning]] = []
     sums_left = 0

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +19,7 @@ from analysis.steps.scoring.batches import Batch, Channel, ChannelBatches, Score
 
 def nominal_arrays(batches: Iterable[Batch]) -> tuple[NDArray[np.float32], NDArray[np.intp], NDArray[np.float64]]:
     """Return the scores, processes and weights of all these events."""
-    events = Scored.joined([batch.nominal for batch in batches])
+    events = Scored.joined([replace(batch.nominal, terms=None) for batch in batches])
     return events.scores, events.process, events.weight
 
 
@@ -55,18 +56,17 @@ def guard_again(
     """
     filled = with_bins(histograms, bins)
 
-    learned = {}
-    bin_sums = {}
-    for channel, channel_bins in bins.items():
-        if isinstance(channel_bins, Bins):
-            learned[channel] = channel_bins
-            bin_sums[channel] = search.bin_sums(filled[channel])
-            with naming(search, channel):
-                require_positive_background(bin_sums[channel].background)
+    learned = {channel: channel_bins for channel, channel_bins in bins.items() if isinstance(channel_bins, Bins)}
+    for channel in learned:
+        background, _ = search.background(histograms[channel])
+        with naming(search, channel):
+            require_positive_background(background)
 
-    for group in search.binned_together(learned):
+    for together in search.binned_together(bins):
+        group = [channel for channel in together if channel in learned]
         if not group:
             continue
+        bin_sums = search.bin_sums({channel: filled[channel] for channel in together})
         mappings = guard_channels([bin_sums[channel] for channel in group])
         for channel, mapping in zip(group, mappings, strict=True):
             merged_sums = histograms[channel].merged(mapping)

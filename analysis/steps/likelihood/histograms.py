@@ -1,6 +1,6 @@
 """Sums of weights in the bins of one channel, filled batch by batch."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
@@ -13,6 +13,7 @@ from analysis.binning.fixed_bins import OUTSIDE, FixedBins
 from analysis.binning.spectra import spectrum_variances, typical_weights
 from analysis.config.histograms import Counts, ReadyHistogram
 from analysis.events.variations import direction_name
+from analysis.steps.likelihood.term_sums import TermSums
 from analysis.steps.scoring.batches import DATA, Batch, Scored
 
 Array = NDArray[np.float64]
@@ -34,6 +35,7 @@ class Histograms:
         rivals: The signal of each other hypothesis.
         fourth_powers: Each process's sum of w^4, which tells how heavy its heaviest events are. It is zero where that
             is not known.
+        terms: For the rows of the processes with a polynomial, the sums of each of its terms.
     """
 
     yields: Array
@@ -43,6 +45,7 @@ class Histograms:
     noise: dict[str, Array] = field(default_factory=dict)
     rivals: dict[str, "Histograms"] = field(default_factory=dict)
     fourth_powers: Array = field(default_factory=lambda: np.zeros(0))
+    terms: dict[int, TermSums] = field(default_factory=dict)
     _known_slots: WeakKeyDictionary[Scored, NDArray[np.intp]] = field(
         default_factory=WeakKeyDictionary, init=False, repr=False, compare=False
     )
@@ -52,10 +55,11 @@ class Histograms:
             self.fourth_powers = np.zeros(len(self.yields))
 
     @classmethod
-    def empty(cls, n_processes: int, n_bins: int) -> "Histograms":
-        """Return histograms without any events."""
+    def empty(cls, n_processes: int, n_bins: int, n_terms: Mapping[int, int] | None = None) -> "Histograms":
+        """Return histograms without any events. `n_terms` is for those rows whose polynomial is to be filled too."""
         shape = (n_processes, n_bins)
-        return cls(yields=np.zeros(shape), variances=np.zeros(shape), data=np.zeros(n_bins))
+        terms = {row: TermSums.empty(count, n_bins) for row, count in (n_terms or {}).items()}
+        return cls(yields=np.zeros(shape), variances=np.zeros(shape), data=np.zeros(n_bins), terms=terms)
 
     def fill(self, batch: Batch, assign: Assign) -> None:
         """Add some events. `assign`, the same in all calls, is fixed bins or gives the bin of each row of scores."""
@@ -79,6 +83,8 @@ class Histograms:
             self.yields += self._sum(slots, nominal.weight)
             self.variances += self._sum(slots, squares)
             self.fourth_powers += self._sum(slots, squares**2).sum(axis=1)
+            for sums, bins in self._polynomials(nominal, slots):
+                sums.add_nominal(nominal.terms, bins, nominal.weight)
 
         for direction, varied in batch.varied.items():
             changed_slots = slots
@@ -93,7 +99,11 @@ class Histograms:
                 change[varied.origin[stays]] += moved_weight[stays]
                 changed_slots = np.concatenate([slots, moved_slots[~stays]])
                 change = np.concatenate([change, moved_weight[~stays]])
+                for sums, bins in self._polynomials(varied.moved, moved_slots):
+                    sums.add_change(direction, varied.moved.terms, bins, moved_weight * ~stays)
             self._add_change(direction, changed_slots, change)
+            for sums, bins in self._polynomials(nominal, slots):
+                sums.add_change(direction, nominal.terms, bins, change[: len(nominal)])
 
     def take_ready(self, row: int, histogram: ReadyHistogram) -> None:
         """Put a ready histogram in the place of the events of the process in this row."""
@@ -148,7 +158,17 @@ class Histograms:
             noise={direction: join(sums) for direction, sums in self.noise.items()},
             rivals={hypothesis: rival.merged(mapping) for hypothesis, rival in self.rivals.items()},
             fourth_powers=self.fourth_powers,
+            terms={row: sums.merged(joins) for row, sums in self.terms.items()},
         )
+
+    def _polynomials(self, events: Scored, slots: NDArray[np.intp]) -> Iterator[tuple[TermSums, NDArray[np.intp]]]:
+        """Give the sums of each polynomial, with the bins of its events and `OUTSIDE` for all others."""
+        if events.terms is None:
+            return
+        n_bins = len(self.data)
+        for row, sums in self.terms.items():
+            bins = slots - row * n_bins
+            yield sums, np.where((bins >= 0) & (bins < n_bins), bins, OUTSIDE)
 
     def _add_data(self, collisions: Scored, assign: Assign) -> None:
         if isinstance(assign, FixedBins):

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from analysis.binning.bins import Bins
 from analysis.binning.fixed_bins import FixedBins
 from analysis.binning.merging import MIN_EFFECTIVE_EVENTS, BinSums, effective_events, is_starved
+from analysis.binning.probes import probes_in_bins
 from analysis.config import Analysis
 from analysis.config.histograms import ReadyHistogram
 from analysis.config.inputs import has_data
@@ -18,10 +19,12 @@ from analysis.config.regions import INCLUSIVE, Region, region_of
 from analysis.errors import AnalysisError, suggestion
 from analysis.inference import BuiltWorkspace, ChannelTemplates, build_workspace
 from analysis.inference.engine.formulas import parse_formula
-from analysis.inference.models.interest import Interest
-from analysis.inference.models.templates import Floating, Rate
+from analysis.inference.models.interest import POI, Interest
+from analysis.inference.models.templates import Floating, Rate, Shape
 from analysis.steps.likelihood.histograms import Array, Histograms
 from analysis.steps.likelihood.interest import declared_scaling, measured_scaling
+from analysis.steps.likelihood.model_rows import ModelRows
+from analysis.steps.likelihood.polynomial_errors import error_modes
 from analysis.steps.scoring.batches import Channel
 from analysis.systematics import named_channels
 from analysis.systematics.components import Components
@@ -56,6 +59,7 @@ class Search:
 
     Attributes:
         processes: The names of the processes, in the order of the rows of all histograms.
+        rows: The processes and the terms of their polynomials, with how they depend on the `parameters`.
         interest: The parameters of interest, which are `mu` alone unless the analysis has `parameters`.
         predicted: The scale of each process where those parameters have their values.
         is_signal: Whether each process is a signal. A background that vanishes at those values counts as one.
@@ -72,6 +76,7 @@ class Search:
         self.config = config
         self.channels = channels
         self.processes = list(config.processes)
+        self.rows = ModelRows(config)
         named_signals = [name for name, process in config.processes.items() if process.signal]
         self.interest = Interest.of(named_signals, *declared_scaling(config), as_search=False)
         self.predicted = self.interest.factors_at(self.interest.values, self.processes)
@@ -79,6 +84,7 @@ class Search:
         self.signals: list[int] = np.flatnonzero(self.is_signal).tolist()
         self.strengths = self._rows_scaled_alike(self.is_signal) or [self.signals]
         self.protected = self.strengths + self._rows_scaled_alike(~self.is_signal)
+        self.protected += [[row] for row in self.rows.polynomials]
         self._check_channels()
         self.unedited_nuisances = Nuisances(config, channels, edits={})
 
@@ -165,11 +171,33 @@ class Search:
         """Return the total background of each bin at the parameters' values, and its variance."""
         return _total(histograms, ~self.is_signal, self.predicted)
 
-    def bin_sums(self, filled: Filled) -> BinSums:
-        """Return the sums of one channel that the guard looks at."""
-        signal, signal_variance = self.signal(filled.histograms)
-        background, background_variance = self.background(filled.histograms)
-        return BinSums(signal, signal_variance, background, background_variance, filled.bins.centres)
+    def bin_sums(self, filled: Mapping[Channel, Filled]) -> dict[Channel, BinSums]:
+        """Return the sums that the guard looks at, for the channels of one fit."""
+        histograms = [channel.histograms for channel in filled.values()]
+        probes = self.probes(histograms) if self.config.parameters else None
+        bin_sums = {}
+        for channel, sums in zip(filled, histograms, strict=True):
+            background = self.background(sums)
+            centres = filled[channel].bins.centres
+            if probes is None:
+                bin_sums[channel] = BinSums(*self.signal(sums), *background, centres)
+            else:
+                changes = probes @ self.rows.yields(sums), self.rows.variances(probes, sums)
+                bin_sums[channel] = BinSums(*changes, *background, centres, *self.prediction(sums))
+        return bin_sums
+
+    def prediction(self, histograms: Histograms) -> tuple[Array, Array]:
+        """Return each bin's background plus the size of its signal at the parameters' values, and the MC variance."""
+        background, background_variance = self.background(histograms)
+        signal, signal_variance = _total(histograms, self.is_signal, self.predicted)
+        return background + np.abs(signal), background_variance + signal_variance
+
+    def probes(self, histograms: Sequence[Histograms]) -> NDArray:
+        """Return how the ends of the parameters' intervals in these channels change the factors on the `rows`."""
+        yields = np.hstack([self.rows.yields(sums) for sums in histograms])
+        prediction, mc_variance = np.hstack([self.prediction(sums) for sums in histograms])
+        probes, _ = probes_in_bins(self.rows.dependence, yields, np.abs(prediction) + mc_variance)
+        return probes
 
     def scarcity_warning(self, channel: Channel, histograms: Histograms) -> str | None:
         """Return a warning if a few heavy events outweigh all others in a channel, which the guard cannot help."""
@@ -210,9 +238,16 @@ class Search:
             unblind = channel in observed
             templates.append(self.templates(channel, filled[channel], unblind, components))
 
+        processes = self.processes
+        scales = scaling.scales
+        if self.rows.polynomials and (measured or POI in self.config.parameters):  # else `mu` scales the prediction
+            templates = self._with_terms(templates, histograms, components)
+            processes = self.rows.names
+            scales = scales | self.rows.term_scales
+
         return build_workspace(
             templates,
-            self.processes,
+            processes,
             signals=[self.processes[row] for row in self.signals],
             rates=_within(self.nuisances.rates, filled),
             floating=_within(self.nuisances.floating, filled),
@@ -220,9 +255,28 @@ class Search:
             smooth_shapes=self.config.fit.smooth_shapes,
             prune=self.config.fit.prune,
             parameters=scaling.parameters,
-            scales=scaling.scales,
+            scales=scales,
             as_search=not measured,
         )
+
+    def _with_terms(
+        self, templates: Sequence[ChannelTemplates], histograms: Mapping[Channel, Histograms], components: Components
+    ) -> list[ChannelTemplates]:
+        """Return the templates of these channels with a row for each term, and with the polynomials' MC errors."""
+        modes = {}
+        if self.config.fit.mc_statistics:
+            modes = error_modes(self.rows, self.fitted(histograms), self.is_signal)
+        extended = []
+        for of_processes, (channel, sums) in zip(templates, histograms.items(), strict=True):
+            shapes = {
+                row: self.nuisances.shapes_in(channel, terms, components, row) for row, terms in sums.terms.items()
+            }
+            of_rows = self.rows.with_terms(of_processes, sums, shapes)
+            for name, change in modes.get(channel, {}).items():
+                no_noise = np.zeros_like(change)
+                of_rows.shapes[name] = Shape(of_rows.yields + change, of_rows.yields - change, no_noise, no_noise)
+            extended.append(of_rows)
+        return extended
 
     def templates(self, channel: Channel, filled: Filled, unblind: bool, components: Components) -> ChannelTemplates:
         """Return what the workspace needs of one channel, with its collision data only if `unblind`."""

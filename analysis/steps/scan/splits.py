@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +17,8 @@ from analysis.steps.bins.regions import Estimator, Estimators, bin_regions, fixe
 from analysis.steps.likelihood.filling import fill_each
 from analysis.steps.likelihood.guarding import fill, guard_again
 from analysis.steps.likelihood.histograms import Histograms
-from analysis.steps.likelihood.search import AnyBins, Filled, Search
+from analysis.steps.likelihood.search import AnyBins, Filled, Search, with_bins
+from analysis.steps.scan.intervals import ExpectedIntervals
 from analysis.steps.scoring.batches import Batch, Channel, ChannelBatches, batches_of
 
 TOLERATED_BIAS = 0.02
@@ -66,7 +68,22 @@ def _background_in_fixed_bins(search: Search, channel: Channel, batches: Sequenc
     return background
 
 
-def _expected_limits(search: Search, workspace: Workspace) -> list[float]:
+class _Direction(NamedTuple):
+    """The results of one direction of a split. `spurious` has an entry for the signal, or for each interval's ends."""
+
+    train: list[float]
+    test: list[float]
+    spurious: NDArray
+
+
+def expected_limits(search: Search, filled: Mapping[Channel, Filled]) -> list[float]:
+    """Return the five bands of the expected limit, or with `parameters` the typical half width of their intervals."""
+    if search.config.parameters:
+        return ExpectedIntervals(search, search.fitted(filled)).widths
+    return _limits_on_mu(search, search.workspace(filled).workspace)
+
+
+def _limits_on_mu(search: Search, workspace: Workspace) -> list[float]:
     return list(quick_expected_limits(workspace, search.config.fit.confidence_level))
 
 
@@ -75,14 +92,17 @@ def _limits_of_direction(
     bins: Mapping[Channel, AnyBins],
     train_sums: Mapping[Channel, Histograms],
     test_sums: Mapping[Channel, Histograms],
-) -> SplitLimits:
+) -> _Direction:
     """Return the results of one direction of a split. `train_sums` are of the half that fitted the bins."""
-    train_filled = {channel: Filled(train_sums[channel], bins[channel]) for channel in bins}
-    train_workspace = search.workspace(train_filled).workspace
-    test_filled = guard_again(search, bins, test_sums)
-    test_limits = _expected_limits(search, search.workspace(test_filled).workspace)
+    train_filled = with_bins(train_sums, bins)
+    test_limits = expected_limits(search, guard_again(search, bins, test_sums))
 
-    # The training half stands for the simulation, and the background of both halves for the truth.
+    # The training half stands for the simulation, and the mean of both halves for the truth.
+    if search.config.parameters:
+        intervals = ExpectedIntervals(search, train_filled)
+        return _Direction(intervals.widths, test_limits, HALF_TO_WHOLE * intervals.pulls(test_sums) / 2)
+
+    train_workspace = search.workspace(train_filled).workspace
     observations = []
     for channel in bins:
         train_background, _ = search.background(train_sums[channel])
@@ -90,9 +110,7 @@ def _limits_of_direction(
         truth = (train_background + test_background) / 2
         observations.append({"name": channel.name, "data": truth.clip(0).tolist()})
     spurious = HALF_TO_WHOLE * signed_significance(train_workspace | {"observations": observations})
-
-    train_limits = _expected_limits(search, train_workspace)
-    return SplitLimits(train_limits, test_limits, test_halves=[test_limits[MEDIAN]], spurious=spurious)
+    return _Direction(_limits_on_mu(search, train_workspace), test_limits, np.array([spurious]))
 
 
 def split_limits(
@@ -111,7 +129,7 @@ def split_limits(
     purpose = f"split {search.config.binning.seed} {split}"
     first_half, second_half = _halves(search, search.fitted(sample), purpose)
 
-    def train_and_test(train: ChannelBatches, test: ChannelBatches, seed: int) -> dict[int, SplitLimits]:
+    def train_and_test(train: ChannelBatches, test: ChannelBatches, seed: int) -> dict[int, _Direction]:
         bins_by_k = bin_regions(search, train, method, ks, signal_scores, seed)
         binnings = list(bins_by_k.values())
         train_sums = fill_each(search, binnings, partial(batches_of, train))
@@ -130,12 +148,13 @@ def split_limits(
     return {k: _mean_of_directions(forward[k], backward[k]) for k in ks}
 
 
-def _mean_of_directions(forward: SplitLimits, backward: SplitLimits) -> SplitLimits:
+def _mean_of_directions(forward: _Direction, backward: _Direction) -> SplitLimits:
+    spurious = (forward.spurious + backward.spurious) / 2
     return SplitLimits(
         train=np.mean([forward.train, backward.train], axis=0).tolist(),
         test=np.mean([forward.test, backward.test], axis=0).tolist(),
-        test_halves=forward.test_halves + backward.test_halves,
-        spurious=(forward.spurious + backward.spurious) / 2,
+        test_halves=[forward.test[MEDIAN], backward.test[MEDIAN]],
+        spurious=float(spurious[np.abs(spurious).argmax()]),
     )
 
 

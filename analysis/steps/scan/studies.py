@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 
 from analysis.config import Analysis
-from analysis.inference import quick_expected_limits
 from analysis.records.scan import BiasRecord, ExpectedLimit, ScanRecord, SplitRecord
 from analysis.steps.bins.cluster import guarded_bins
 from analysis.steps.bins.regions import Estimators
@@ -13,7 +12,7 @@ from analysis.steps.likelihood.guarding import signal_columns
 from analysis.steps.likelihood.search import Filled
 from analysis.steps.scan.comparison import Choice, summarise_scan
 from analysis.steps.scan.leading_shapes import leading_shapes, with_shapes
-from analysis.steps.scan.splits import judge_bias, split_limits
+from analysis.steps.scan.splits import expected_limits, judge_bias, split_limits
 from analysis.steps.scoring.datasets import ScoredDatasets, ScoreSample
 
 
@@ -56,9 +55,9 @@ def limits_of_all_events(
     limits = {}
     for k, bins in bins_by_k.items():
         filled = {channel: Filled(sums, bins[channel]) for channel, sums in next(sums_by_k).items()}
-        expected = quick_expected_limits(search.workspace(filled).workspace, config.fit.confidence_level)
+        expected = expected_limits(search, filled)
         n_bins = sum(channel_bins.n_bins for channel_bins in search.fitted(bins).values())
-        limits[k] = ExpectedLimit(n_bins, list(expected))
+        limits[k] = ExpectedLimit(n_bins, expected)
     return limits
 
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from analysis.config.regions import Channel
-from analysis.steps.scoring.tables import codes, score_matrix
+from analysis.steps.scoring.tables import codes, score_matrix, term_matrix
 
 DATA = -1
 """The process index of collision data."""
@@ -35,6 +35,8 @@ class Scored:
     weight: NDArray[np.float64]
     variable: NDArray[np.float64] | None = None
     """For each event, the variable that its region is binned in; None if no region has one."""
+    terms: NDArray[np.float32] | None = None
+    """In a dataset with a polynomial, each event's coefficient of each term. `weight` holds the first already."""
 
     @classmethod
     def of(cls, table: pa.Table, labels: Labels) -> Self:
@@ -49,28 +51,31 @@ class Scored:
             scores=score_matrix(table),
             weight=table["weight"].to_numpy(),
             variable=variable,
+            terms=term_matrix(table) if "terms" in table.column_names else None,
         )
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
-        """Return the events of all parts, one part after the other."""
-        if len(parts) == 1:
-            return parts[0]
-        arrays_by_part = [part._arrays() for part in parts]
-        arrays = [np.concatenate(pieces) for pieces in zip(*arrays_by_part, strict=True)]
-        return cls(*arrays)
+        """Return the events of all parts, which are of one dataset, one part after the other."""
+        filled = [part for part in parts if len(part)] or parts[:1]  # an empty one does not know how many terms it has
+        if len(filled) == 1:
+            return filled[0]
+        arrays = {}
+        for name in filled[0]._arrays():
+            arrays[name] = np.concatenate([getattr(part, name) for part in filled])
+        return cls(**arrays)
 
     def __len__(self) -> int:
         return len(self.weight)
 
     def take(self, rows: Rows) -> Self:
         """Return the events in these rows."""
-        arrays = [array.take(rows, axis=0) for array in self._arrays()]
-        return type(self)(*arrays)
+        arrays = {name: array.take(rows, axis=0) for name, array in self._arrays().items()}
+        return type(self)(**arrays)
 
-    def _arrays(self) -> list[NDArray]:
-        """Return the fields in their order, without a `variable` that is None."""
-        return [array for array in vars(self).values() if array is not None]
+    def _arrays(self) -> dict[str, NDArray]:
+        """Return the fields that are not None, by name."""
+        return {name: array for name, array in vars(self).items() if array is not None}
 
 
 @dataclass(frozen=True, eq=False)

@@ -52,10 +52,10 @@ def score_stacks(
             if channel in fixed_bins:
                 fixed_sums[channel].fill(batch, fixed_bins[channel])
 
-    sidebands = visible_in_signal_regions(search, sums, SHARE_OF_SIDEBAND) if is_blind else {}
+    sidebands = _sidebands(search, sums) if is_blind else {}
     fixed_sidebands = {}
     if fixed_bins:
-        is_visible = visible_in_signal_regions(search, sums | fixed_sums, SHARE_OF_SIDEBAND)
+        is_visible = _sidebands(search, sums | fixed_sums)
         for channel, bins in fixed_bins.items():
             fixed_sidebands[channel.name] = FixedSideband(list(bins.edges), bins.overflow, is_visible[channel].tolist())
 
@@ -69,6 +69,17 @@ def score_stacks(
         sidebands={channel.name: is_in_sideband.tolist() for channel, is_in_sideband in sidebands.items()},
         fixed_sidebands=fixed_sidebands,
     )
+
+
+def _sidebands(search: Search, sums: Mapping[Channel, Histograms]) -> dict[Channel, NDArray[np.bool_]]:
+    """Return which bins of each signal region the control plots may take collisions from.
+
+    With a polynomial there are none. An interference may cancel in a bin, and yet show in a plot of its events.
+    """
+    if not search.rows.polynomials:
+        return visible_in_signal_regions(search, sums, SHARE_OF_SIDEBAND)
+    searched = [channel for channel in sums if search.region(channel).kind == "signal"]
+    return {channel: np.zeros(len(sums[channel].data), bool) for channel in searched}
 
 
 def _fixed_signal_bins(search: Search) -> dict[Channel, FixedBins]:

@@ -26,6 +26,7 @@ ARRAY_TYPES = {
     "new_id": np.uint64,  # for those of the moved events that have no nominal row
     "new_process": np.int16,
     "new_weight": np.float64,
+    "new_terms": np.float32,  # event after event
 }
 SCHEMA = pa.schema({"direction": pa.string(), "header": pa.string(), **dict.fromkeys(ARRAY_TYPES, pa.large_binary())})
 Row = dict[str, str | bytes]
@@ -65,6 +66,7 @@ def to_arrays(varied: Varied, nominal: Scored) -> dict[str, NDArray]:
         "new_id": moved.event_id[is_new],
         "new_process": moved.process[is_new],
         "new_weight": moved.weight[is_new],
+        "new_terms": np.empty(0) if moved.terms is None else moved.terms[is_new].ravel(),
     }
     return {name: np.ascontiguousarray(array, ARRAY_TYPES[name]) for name, array in arrays.items()}
 
@@ -122,9 +124,24 @@ def from_arrays(stored: Mapping[str, NDArray], nominal: Scored, stored_labels: L
         scores=_restored(stored["scores"].reshape(nominal_scores.shape), nominal_scores),
         weight=of_moved(weight, stored["new_weight"]),
         variable=None if nominal.variable is None else stored["variable"],
+        terms=None if nominal.terms is None else terms_of_moved(nominal, origin, stored["new_terms"]),
     )
     weight[origin[~is_new]] = 0.0  # these events count among the moved ones
     return Varied(weight, moved, origin)
+
+
+def terms_of_moved(nominal: Scored, origin: Rows, new_terms: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Return the coefficients of moved events: those of their nominal row, or for new events `new_terms` in turn."""
+    assert nominal.terms is not None
+    is_new = origin < 0
+    if not is_new.any():
+        return nominal.terms[origin]
+    new_terms = new_terms.reshape(is_new.sum(), -1)
+    terms = np.empty((len(origin), new_terms.shape[1]), np.float32)
+    terms[is_new] = new_terms
+    if not is_new.all():
+        terms[~is_new] = nominal.terms[origin[~is_new]]
+    return terms
 
 
 def _renumbering(stored: Sequence[str], wanted: Sequence[str]) -> Rows:

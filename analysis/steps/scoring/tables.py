@@ -52,6 +52,18 @@ def score_matrix(scored: pa.Table) -> NDArray[np.float32]:
     return _matrix(scored, [SCORE_PREFIX + name for name in score_names(scored)])
 
 
+def term_matrix(table: pa.Table, n_terms: int | None = None) -> NDArray[np.float32]:
+    """Return the first coefficients of events that have a polynomial, with a row for each; by default all of them."""
+    lists = table["terms"].combine_chunks()
+    values = lists.flatten().to_numpy()
+    lengths = lists.value_lengths().to_numpy()
+    n_terms = n_terms or int(lengths.max(initial=0))
+    if (lengths == n_terms).all():
+        return values.reshape(len(lists), n_terms)
+    starts = lengths.cumsum() - lengths  # a dataset that also holds a process with more terms has longer lists
+    return values[starts[:, None] + np.arange(n_terms)]
+
+
 def _matrix(table: pa.Table, columns: Sequence[str]) -> NDArray[np.float32]:
     values = np.empty((len(table), len(columns)), np.float32)
     for start in range(0, len(table), BLOCK_ROWS):
@@ -64,8 +76,9 @@ def _matrix(table: pa.Table, columns: Sequence[str]) -> NDArray[np.float32]:
 def scored_table(selected: pa.Table, scores: NDArray[np.float32], classes: Sequence[str], scale: float) -> pa.Table:
     """Return the selected events with their scores in the place of their features, and their weights times `scale`."""
     columns = {name: selected[name] for name in ("event_id", "process", "channel")}
-    if "variable" in selected.column_names:
-        columns["variable"] = selected["variable"]
+    for name in ("variable", "terms"):
+        if name in selected.column_names:
+            columns[name] = selected[name]
     columns["weight"] = scale * selected["event_weight"].to_numpy()
     for name, column in zip(classes, scores.T, strict=True):
         columns[SCORE_PREFIX + name] = column

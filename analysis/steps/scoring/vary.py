@@ -16,7 +16,7 @@ from analysis.events.vary import VariedEvents, vary_chunk
 from analysis.records import Stored
 from analysis.records.events import Rescaling
 from analysis.steps.scoring.batches import Labels, Scored, Varied
-from analysis.steps.scoring.stored_variations import headers, pack, packed_table
+from analysis.steps.scoring.stored_variations import headers, pack, packed_table, terms_of_moved
 from analysis.steps.scoring.tables import codes
 
 
@@ -90,7 +90,8 @@ def _against_nominal(events: VariedEvents, nominal: Scored, labels: Labels, scor
 
     process = codes(pa.chunked_array([events.process]), labels.processes)[rows]
     variable = None if events.variable is None else events.variable[rows]
-    moved = Scored(events.event_id[rows], process, category[rows], scores, events.weight[rows], variable)
+    terms = None if events.new_terms is None else terms_of_moved(nominal, nominal_row, events.new_terms)
+    moved = Scored(events.event_id[rows], process, category[rows], scores, events.weight[rows], variable, terms)
     return Varied(new_weight, moved, nominal_row)
 
 

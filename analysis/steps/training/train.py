@@ -14,6 +14,7 @@ from analysis.events.bookkeeping.summary import expand_features
 from analysis.records.classifier import TrainingRecord
 from analysis.steps.scoring.tables import codes, feature_matrix
 from analysis.steps.training.sample import FEATURES_KEY
+from analysis.steps.training.term_classes import with_term_classes
 
 
 def training_set(config: Analysis, sample: pa.Table, features: list[str], luminosity: float) -> TrainingSet:
@@ -52,6 +53,8 @@ def train_fold(
     all_features, feature_sets = known_features(sample)
     features = expand_features(settings.features, all_features, feature_sets, config.where("classifier", "features"))
     events = training_set(config, sample, features, luminosity)
+    if settings.learns_terms:
+        events = with_term_classes(config, events, sample)
     return train(settings, events, fold, progress)
 
 
