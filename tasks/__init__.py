@@ -35,5 +35,5 @@ from tasks.report import Report
 from tasks.scan import BiasTestSplit, KScan
 from tasks.scoring import ScoreEvents, VaryEvents
 from tasks.selection import CheckInputs, SelectEvents, SimulateEvents
-from tasks.signals import FitStrengths, ScanHypotheses
+from tasks.signals import FitStrengths, PlotHypotheses, ScanHypotheses
 from tasks.training import CompareClassifiers, SampleEvents, TrainBDT, TrainClassifier, TrainDNN, TrainSVM

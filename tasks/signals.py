@@ -6,12 +6,14 @@ from analysis.config.hypotheses import CrossSection, Hypotheses
 from analysis.config.signal_checks import cross_section_parts
 from analysis.errors import AnalysisError
 from analysis.records.hypotheses import HypothesisScan
+from analysis.records.report import FORMATS
 from tasks.bins import BinnedTask, BuildHistograms
 from tasks.blinding import Blindable
 from tasks.core import terminal
 from tasks.core.fit_options import CALCULATOR, PRECISION, SEED, TOYS
 from tasks.core.outputs import Output
-from tasks.core.step import Step
+from tasks.core.step import WHOLE, Step
+from tasks.core.workflow import Outputs
 from tasks.fit import FitTask, Table
 from tasks.limits import ComputeLimit, ComputeSignificance
 from tasks.selection import selection
@@ -96,7 +98,35 @@ class ScanHypotheses(BinnedTask, Blindable):
             terminal.say(f"warning: {warning}")
         terminal.show_table(f"{title(scan)} ({self.label})", *limit_table(scan))
         terminal.say("\n".join(sentences(scan)))
+        if scan.plane:
+            terminal.say("`law run PlotHypotheses`, with the same options, draws the contour.")
         super().show()
+
+
+class PlotHypotheses(BinnedTask, Blindable):
+    """The figure of a scan: the limit against its parameter, or the exclusion contour of two."""
+
+    calculator = CALCULATOR
+    toys = TOYS
+    seed = SEED
+    precision = PRECISION
+
+    draw = Step("analysis.steps.report:draw_figures", WHOLE)
+
+    @property
+    def label(self) -> str:
+        return self.binning_label
+
+    def requires(self) -> ScanHypotheses:
+        return ScanHypotheses.req(self)
+
+    def output(self) -> Outputs:
+        return {suffix: self.target(f"hypotheses.{suffix}") for suffix in FORMATS}
+
+    def run(self) -> None:
+        ((_, files),) = self.draw("hypotheses", {"hypotheses": self.input().load()})
+        for target in self.output().values():
+            target.dump(files[target.basename])
 
 
 class FitStrengths(FitTask):

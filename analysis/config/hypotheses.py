@@ -18,11 +18,13 @@ class Hypothesis(Section):
         cross_section: What mu = 1 stands for, in pb; by default the sum of the datasets' cross sections, each times
             the mean of its `weight`.
         scores: With a classifier from elsewhere, those of its scores that serve this hypothesis alone.
+        at: In a scan of two parameters, their values.
     """
 
     datasets: Names = Field(min_length=1)
     cross_section: Positive | None = None
     scores: Names = []
+    at: tuple[float, float] | None = None
 
 
 def _datasets_alone(value: Any) -> Any:
@@ -35,16 +37,16 @@ class Hypotheses(Section):
 
     Args:
         points: The hypotheses, each named by its value of the parameter, or by any other name.
-        parameter: What is scanned, for tables and figures.
-        unit: Its unit.
+        parameter: What is scanned, for tables and figures; or a list of two parameters.
+        unit: Its unit. Two parameters share it, or have a list of two.
         shown: The hypothesis of a task that is given no `--hypothesis`; by default the first.
     """
 
     points: dict[str, Annotated[Hypothesis, BeforeValidator(_datasets_alone)]] = Field(
         min_length=1, max_length=MAX_HYPOTHESES
     )
-    parameter: str = "mass"
-    unit: str = ""
+    parameter: str | list[str] = "mass"
+    unit: str | list[str | None] = ""
     shown: str | None = None
     _is_default: bool = PrivateAttr(True)
 
@@ -52,6 +54,13 @@ class Hypotheses(Section):
     def is_default(self) -> bool:
         """Whether `shown` is the hypothesis that the configuration shows, and not another that a task has asked for."""
         return self._is_default
+
+    @property
+    def axes(self) -> list[tuple[str, str]]:
+        """The name and the unit of each scanned parameter."""
+        names = [self.parameter] if isinstance(self.parameter, str) else self.parameter
+        units = [self.unit] * len(names) if isinstance(self.unit, str) else self.unit
+        return [(name, unit or "") for name, unit in zip(names, units, strict=True)]
 
     def showing(self, name: str) -> Self:
         """Return the scan as a task sees it that works on this hypothesis."""

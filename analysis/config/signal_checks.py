@@ -18,6 +18,7 @@ def check_signals(config: Analysis) -> None:
     scan = config.hypotheses
     if scan:
         _check_names(scan)
+        _check_axes(scan)
         _check_points(config, scan)
         _check_signal_datasets(config, scan)
         _check_scores(config, scan)
@@ -116,6 +117,38 @@ def _check_names(scan: Hypotheses) -> None:
             raise Mistake(("hypotheses", "points", name), f"this value is already listed, as {first}")
     if scan.shown is not None and scan.find(scan.shown) is None:
         require_known(("hypotheses", "shown"), [scan.shown], scan.points, "hypothesis")
+
+
+def _check_axes(scan: Hypotheses) -> None:
+    """Check that one or two parameters are scanned, and that the points say where they lie if there are two."""
+    names = [scan.parameter] if isinstance(scan.parameter, str) else scan.parameter
+    if len(names) not in (1, 2) or len(set(names)) < len(names):
+        raise Mistake(("hypotheses", "parameter"), "give one name, or a list of two different ones")
+    if isinstance(scan.unit, list) and len(scan.unit) != len(names):
+        raise Mistake(("hypotheses", "unit"), "give one unit, or a list with one for each parameter")
+
+    places: dict[tuple[float, float], str] = {}
+    for name, point in scan.points.items():
+        key: Key = ("hypotheses", "points", name)
+        if point.at is None:
+            if len(names) == 2:
+                raise Mistake(key, f"say where it lies, with 'at: [{', '.join(names)}]' beside its 'datasets'")
+        elif len(names) == 1:
+            raise Mistake((*key, "at"), "this is for a scan of two parameters, such as 'parameter: [mA, mH]'")
+        elif places.setdefault(point.at, name) != name:
+            raise Mistake((*key, "at"), f"these values are already listed, as {places[point.at]}")
+    if places and _lie_on_a_line(list(places)):
+        raise Mistake(("hypotheses", "points"), "they lie on one line, which has no contour; scan one parameter")
+
+
+def _lie_on_a_line(places: list[tuple[float, float]]) -> bool:
+    first_x, first_y = min(places)
+    last_x, last_y = max(places)
+    for x, y in places:
+        # The two terms of a cross product, which vanishes along the line.
+        if not math.isclose((x - first_x) * (last_y - first_y), (y - first_y) * (last_x - first_x), rel_tol=1e-6):
+            return False
+    return True
 
 
 def _check_points(config: Analysis, scan: Hypotheses) -> None:

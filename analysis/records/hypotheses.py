@@ -5,6 +5,11 @@ from dataclasses import dataclass, field
 from analysis.records.base import Record
 from analysis.support.unbounded import MaybeUnbounded
 
+Place = tuple[float, float]
+"""The values of two scanned parameters."""
+Outline = list[Place]
+"""A closed line with the excluded area on its left."""
+
 
 @dataclass(frozen=True)
 class HypothesisLimit:
@@ -19,6 +24,7 @@ class HypothesisLimit:
         n_bins: Of its fit.
         overlap_with_next: How alike its signal and that of the next point look to their fits, 1 at most.
         local_significance: Of the data's excess for this hypothesis alone; None while blind.
+        at: In a scan of two parameters, their values.
     """
 
     name: str
@@ -29,6 +35,7 @@ class HypothesisLimit:
     n_bins: int | None
     overlap_with_next: float | None = None
     local_significance: float | None = None
+    at: Place | None = None
 
 
 @dataclass(frozen=True)
@@ -44,6 +51,38 @@ class Excluded:
     points: list[str]
     ranges: list[tuple[float, float]]
     gaps: list[tuple[float, float]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class ScanAxis:
+    """A scanned parameter."""
+
+    name: str
+    unit: str
+
+    @property
+    def label(self) -> str:
+        """The name with the unit."""
+        return f"{self.name} [{self.unit}]" if self.unit else self.name
+
+
+@dataclass(frozen=True)
+class Plane:
+    """The exclusion contours of a scan of two parameters.
+
+    Attributes:
+        x: The first parameter.
+        y: The second.
+        expected: The outlines of the excluded areas for each of the five expected limits, from -2 to +2 sigma.
+        observed: Those for the observed limits; None while blind.
+        too_far_apart: The excluded points that have a triangle between them in which nothing can be excluded.
+    """
+
+    x: ScanAxis
+    y: ScanAxis
+    expected: list[list[Outline]]
+    observed: list[Outline] | None
+    too_far_apart: list[str]
 
 
 @dataclass(frozen=True)
@@ -63,7 +102,8 @@ class LargestExcess:
 class HypothesisScan(Record):
     """hypotheses.json. The points rise in `value` if all have one. `observed` is None while blind.
 
-    `largest_excess` is None while blind, and if no hypothesis shows an excess.
+    `largest_excess` is None while blind, and if no hypothesis shows an excess. A scan of two parameters has
+    a `plane`, and its `parameter` is "point".
     """
 
     parameter: str
@@ -74,6 +114,7 @@ class HypothesisScan(Record):
     observed: Excluded | None
     warnings: list[str]
     largest_excess: LargestExcess | None = None
+    plane: Plane | None = None
 
     @property
     def has_significances(self) -> bool:
@@ -98,7 +139,7 @@ class HypothesisScan(Record):
     @property
     def axis_label(self) -> str:
         """The parameter with its unit."""
-        return f"{self.parameter} [{self.unit}]" if self.unit else self.parameter
+        return ScanAxis(self.parameter, self.unit).label
 
     def scale(self, point: HypothesisLimit) -> float:
         """Return the factor from mu to what tables and figures show, which is pb if all points have that."""

@@ -17,6 +17,7 @@ from analysis.plots import checks as check_plots
 from analysis.plots import fit as fit_plots
 from analysis.plots import limits as limit_plots
 from analysis.plots.compatibility import strengths_side_by_side
+from analysis.plots.exclusion import exclusion_contour
 from analysis.plots.hypotheses import limit_against_parameter
 from analysis.plots.parts import joined
 from analysis.plots.sheets import PANELS, Panel, distribution_sheet
@@ -321,7 +322,14 @@ def comparison(style: Style, comparison: ComparisonRecord) -> Iterator[Drawing]:
 
 
 def hypotheses(style: Style, hypotheses: HypothesisScan) -> Iterator[Drawing]:
-    """Yield the limits against the scanned parameter."""
+    """Yield the limits against the scanned parameter, or the exclusion contour of two."""
+    if hypotheses.plane:
+        caption = (
+            "The hatched area is excluded. It reaches only as far as a signal between the points would show too, so "
+            "it ends at the outermost points and may leave out some that are excluded themselves."
+        )
+        yield Drawing("hypotheses", "hypotheses", exclusion_contour(hypotheses, hypotheses.plane, style), caption)
+        return
     figure = limit_against_parameter(hypotheses, style)
     caption = f"The limits against {hypotheses.parameter}."
     if hypotheses.is_curve:

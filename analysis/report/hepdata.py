@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from ruamel.yaml import YAML
 
 from analysis.records.fit import BestFitRecord, LimitRecord
-from analysis.records.hypotheses import HypothesisLimit, HypothesisScan
+from analysis.records.hypotheses import HypothesisLimit, HypothesisScan, Place, Plane
 from analysis.records.scan import MEDIAN
 from analysis.records.totals import RegionTotals, YieldSummary
 from analysis.report.hypotheses import excess_sentence, exclusion_sentences
@@ -19,14 +19,21 @@ from analysis.report.yield_tables import YieldTable, yield_tables
 Content = dict[str, Any]
 """A part of one of HEPData's YAML files."""
 MISSING = "-"  # HEPData's sign for a missing value
+EXPECTED_CONTOURS = (
+    "expected_minus_2_sigma",
+    "expected_minus_1_sigma",
+    "expected",
+    "expected_plus_1_sigma",
+    "expected_plus_2_sigma",
+)
 
 
 class _Table(NamedTuple):
-    """A table of the submission. `axis` is the column that names the rows."""
+    """A table of the submission. `axes` are the columns that name the rows."""
 
     name: str
     description: str
-    axis: Content
+    axes: list[Content]
     columns: list[Content]
 
 
@@ -62,7 +69,7 @@ def submission(
         index.append(
             {"name": table.name, "description": table.description, "keywords": list(keywords), "data_file": file_name}
         )
-        files[file_name] = [{"independent_variables": [table.axis], "dependent_variables": table.columns}]
+        files[file_name] = [{"independent_variables": table.axes, "dependent_variables": table.columns}]
     return _zipped(files)
 
 
@@ -83,10 +90,10 @@ def _result_table(config: Subject, result: LimitRecord | BestFitRecord) -> _Tabl
     signals = [name for name, process in config.processes.items() if process.signal]
     axis = _column("Signal", [", ".join(signals)])
     if isinstance(result, BestFitRecord):
-        return _Table("signal_strength", "The signal's rate over its prediction.", axis, [_strength_column(result)])
+        return _Table("signal_strength", "The signal's rate over its prediction.", [axis], [_strength_column(result)])
     description = f"{100 * result.confidence_level:g}% CL upper limit on the signal strength."
     columns = _limit_columns("Signal strength", "", [_ScaledLimit(1.0, result)])
-    return _Table("limit", description, axis, columns)
+    return _Table("limit", description, [axis], columns)
 
 
 def _yield_table(yields: YieldTable, regions: Sequence[RegionTotals]) -> _Table:
@@ -104,26 +111,56 @@ def _yield_table(yields: YieldTable, regions: Sequence[RegionTotals]) -> _Table:
         counts = [MISSING if region.data is None else region.data for region in regions]
         columns.append(_column("Data", counts))
     axis = _column("Region", [region.name for region in regions])
-    return _Table(f"yields_{yields.when}_fit", f"{yields.title}.", axis, columns)
+    return _Table(f"yields_{yields.when}_fit", f"{yields.title}.", [axis], columns)
 
 
 def _scan_tables(scan: HypothesisScan) -> list[_Table]:
-    """Return the limits on all hypotheses and, once unblinded, their significances."""
-    places = [point.value if scan.is_numeric else point.name for point in scan.points]
-    axis = _column(scan.parameter, places, scan.unit)
+    """Return the limits on all hypotheses, the contours of two parameters and, once unblinded, the significances."""
+    if scan.plane:
+        axes = _plane_axes(scan.plane, [point.at for point in scan.points if point.at])
+    else:
+        places = [point.value if scan.is_numeric else point.name for point in scan.points]
+        axes = [_column(scan.parameter, places, scan.unit)]
     quantity = "Cross section" if scan.in_pb else "Signal strength"
     units = "pb" if scan.in_pb else ""
     limits = [_ScaledLimit(scan.scale(point), point) for point in scan.points]
-    title = f"{100 * scan.confidence_level:g}% CL upper limits against {scan.parameter}."
+    title = f"{100 * scan.confidence_level:g}% CL upper limits against {_names_of(axes)}."
     description = " ".join([title, *exclusion_sentences(scan)])
 
-    tables = [_Table("limits_by_hypothesis", description, axis, _limit_columns(quantity, units, limits))]
+    tables = [_Table("limits_by_hypothesis", description, axes, _limit_columns(quantity, units, limits))]
+    if scan.plane:
+        tables += _contour_tables(scan.plane, scan.confidence_level)
     if scan.has_significances:
-        tables.append(_significance_table(scan, axis))
+        tables.append(_significance_table(scan, axes))
     return tables
 
 
-def _significance_table(scan: HypothesisScan, axis: Content) -> _Table:
+def _names_of(axes: Sequence[Content]) -> str:
+    return " and ".join(axis["header"]["name"] for axis in axes)
+
+
+def _plane_axes(plane: Plane, places: Sequence[Place]) -> list[Content]:
+    x = _column(plane.x.name, [x for x, _ in places], plane.x.unit)
+    y = _column(plane.y.name, [y for _, y in places], plane.y.unit)
+    return [x, y]
+
+
+def _contour_tables(plane: Plane, level: float) -> list[_Table]:
+    """Return a table for each closed line of each contour. A contour that excludes nothing has none."""
+    contours = {"observed": plane.observed or []} | dict(zip(EXPECTED_CONTOURS, plane.expected, strict=True))
+    tables = []
+    for kind, outlines in contours.items():
+        for number, outline in enumerate(outlines, start=1):
+            x, y = _plane_axes(plane, outline)
+            description = (
+                f"Line {number} of {len(outlines)} of the {100 * level:g}% CL exclusion contour: "
+                f"{kind.replace('_', ' ')}. The excluded area lies on its left."
+            )
+            tables.append(_Table(f"contour_{kind}_{number}", description, [x], [y]))
+    return tables
+
+
+def _significance_table(scan: HypothesisScan, axes: list[Content]) -> _Table:
     excess = scan.largest_excess
     local_values = []
     global_values: list[float | str] = []
@@ -134,8 +171,8 @@ def _significance_table(scan: HypothesisScan, axis: Content) -> _Table:
         else:
             global_values.append(MISSING)
     columns = [_column("Local significance", local_values), _column("Global significance", global_values)]
-    description = f"Observed significances against {scan.parameter}, in standard deviations. {excess_sentence(scan)}"
-    return _Table("significances_by_hypothesis", description, axis, columns)
+    description = f"Observed significances against {_names_of(axes)}, in standard deviations. {excess_sentence(scan)}"
+    return _Table("significances_by_hypothesis", description, axes, columns)
 
 
 def _column(name: str, values: Sequence[object], units: str = "") -> Content:

@@ -4,6 +4,7 @@ from analysis.records.hypotheses import Excluded, HypothesisScan
 from analysis.report.tables import Row, Table
 
 BANDS = ["-2 sigma", "-1 sigma", "median", "+1 sigma", "+2 sigma"]
+LISTED_POINTS = 8
 
 
 def title(scan: HypothesisScan) -> str:
@@ -14,13 +15,18 @@ def title(scan: HypothesisScan) -> str:
 
 def limit_table(scan: HypothesisScan) -> Table:
     """Return the limits with a row for each hypothesis."""
-    header = [scan.axis_label, "theory", "observed", *BANDS]
+    header = [scan.axis_label]
+    if scan.plane:
+        header += [scan.plane.x.label, scan.plane.y.label]
+    header += ["theory", "observed", *BANDS]
     if scan.has_significances:
         header.append("local Z")
     rows = []
     for point in scan.points:
         scale = scan.scale(point)
-        row: Row = [point.name, scale]
+        row: Row = [point.name]
+        row += [f"{value:.12g}" for value in point.at or ()]
+        row.append(scale)
         row.append("blind" if point.observed is None else scale * point.observed)
         row += [scale * limit for limit in point.expected]
         if scan.has_significances:
@@ -49,6 +55,11 @@ def exclusion_sentences(scan: HypothesisScan) -> list[str]:
     gaps = [f"from {_value(scan, low)} to {_value(scan, high)}" for low, high in excluded.gaps]
     if gaps:
         said.append(f"The points are too far apart to exclude a signal between them {', and '.join(gaps)}.")
+    if scan.plane and scan.plane.too_far_apart:
+        names = ", ".join(scan.plane.too_far_apart[:LISTED_POINTS])
+        if len(scan.plane.too_far_apart) > LISTED_POINTS:
+            names += f" and {len(scan.plane.too_far_apart) - LISTED_POINTS} more"
+        said.append(f"The points are too far apart to exclude every signal between {names}.")
     return said
 
 
@@ -68,6 +79,8 @@ def _in_words(scan: HypothesisScan, excluded: Excluded) -> str:
     """Return text such as "mass from 200 GeV to 450 GeV"."""
     if not excluded.points:
         return "none of the hypotheses"
+    if scan.plane:
+        return f"{len(excluded.points)} of the {len(scan.points)} points in {scan.plane.x.name} and {scan.plane.y.name}"
     if all(low == high for low, high in excluded.ranges):
         return f"{scan.parameter} {', '.join(excluded.points)} {scan.unit}".strip()
     notes = {scan.points[0].value: " (where the scan starts)", scan.points[-1].value: " (where the scan ends)"}

@@ -12,10 +12,11 @@ from analysis.config.hypotheses import CrossSection, Hypotheses, as_number
 from analysis.inference.models.spec import Workspace
 from analysis.records import Stored
 from analysis.records.fit import LimitRecord, SignificanceRecord
-from analysis.records.hypotheses import Excluded, HypothesisLimit, HypothesisScan, LargestExcess
+from analysis.records.hypotheses import Excluded, HypothesisLimit, HypothesisScan, LargestExcess, Plane, ScanAxis
 from analysis.records.scan import MEDIAN
 from analysis.records.selection import CutflowRecord
 from analysis.records.yields import BinnedYields
+from analysis.steps.hypotheses.excluded_areas import doubtful_points, excluded_outlines, triangles_between
 from analysis.steps.hypotheses.excluded_ranges import covered_ranges
 from analysis.steps.hypotheses.look_elsewhere import global_significance
 from analysis.steps.hypotheses.overlaps import apparent_strengths, bin_weights, overlap_matrix
@@ -47,47 +48,54 @@ def gather_limits(
         cross_sections: As the configuration gives them, by hypothesis.
         cutflow: Has the mean weight of each dataset.
     """
+    axes = [ScanAxis(*axis) for axis in scan.axes]
+    is_plane = len(axes) == 2
+    subject = ScanAxis("point", "") if is_plane else axes[0]  # what the names of the points stand for
     names = list(fitted)
-    if all(as_number(name) is not None for name in names):
+    if is_plane:
+        names.sort(key=lambda name: scan.points[name].at or ())
+    elif all(as_number(name) is not None for name in names):
         names.sort(key=float)
     limits = {name: fitted[name].limit.load() for name in names}
     overlaps = _overlaps(fitted, limits, signals)
     overlaps_with_next = [*np.diagonal(overlaps, offset=1).tolist(), None]  # the last point has no next one
 
     points = []
-    warnings = _warnings(scan, limits)
+    warnings = _warnings(subject.name, limits)
     for name, overlap in zip(names, overlaps_with_next, strict=True):
         limit = limits[name]
         significance = fitted[name].significance
         in_pb = _in_pb(cross_sections[name], cutflow)
         if cross_sections[name] and in_pb is None:
             warnings.append(
-                f"The limits are not in pb: for {scan.parameter} {name}, the files do not give a positive mean of the "
+                f"The limits are not in pb: for {subject.name} {name}, the files do not give a positive mean of the "
                 "'weight' over all generated events, as after a skim. Give that point its 'cross_section'."
             )
         point = HypothesisLimit(
             name,
-            value=as_number(name),
+            value=None if is_plane else as_number(name),
             cross_section=in_pb,
             expected=list(limit.expected),
             observed=limit.observed,
             n_bins=limit.n_bins,
-            overlap_with_next=overlap,
+            overlap_with_next=None if is_plane else overlap,
             local_significance=significance.load().observed if significance else None,
+            at=scan.points[name].at,
         )
         points.append(point)
 
     expected = [point.expected[MEDIAN] for point in points]
     observed = [point.observed for point in points if point.observed is not None]
     return HypothesisScan(
-        scan.parameter,
-        scan.unit,
+        subject.name,
+        subject.unit,
         limits[names[0]].confidence_level,
         points,
         expected=_excluded(points, expected),
         observed=_excluded(points, observed) if observed else None,
         warnings=warnings,
         largest_excess=_largest_excess(points, overlaps),
+        plane=_plane(axes, points, overlaps) if is_plane else None,
     )
 
 
@@ -117,13 +125,13 @@ def _overlaps(fitted: Mapping[str, Fitted], limits: Mapping[str, LimitRecord], s
     return overlap_matrix(np.array(strengths))
 
 
-def _warnings(scan: Hypotheses, limits: Mapping[str, LimitRecord]) -> list[str]:
+def _warnings(parameter: str, limits: Mapping[str, LimitRecord]) -> list[str]:
     """Return each warning of the limits once, with the hypotheses that it is about."""
     subjects: dict[str, list[str]] = {}
     for name, limit in limits.items():
         for warning in limit.warnings:
             subjects.setdefault(warning, []).append(name)
-    return [f"For {scan.parameter} {', '.join(names)}: {warning}" for warning, names in subjects.items()]
+    return [f"For {parameter} {', '.join(names)}: {warning}" for warning, names in subjects.items()]
 
 
 def _excluded(points: Sequence[HypothesisLimit], limits: Sequence[float]) -> Excluded:
@@ -140,6 +148,22 @@ def _excluded(points: Sequence[HypothesisLimit], limits: Sequence[float]) -> Exc
         if not has_allowed_point:
             gaps.append((end, start))
     return Excluded(names, ranges, gaps)
+
+
+def _plane(axes: Sequence[ScanAxis], points: Sequence[HypothesisLimit], overlaps: NDArray) -> Plane:
+    """Return the expected and the observed contours of a scan of two parameters."""
+    places = [point.at for point in points if point.at]
+    triangles = triangles_between(places, overlaps)
+    bands = np.transpose([point.expected for point in points]).tolist()
+    observed = [point.observed for point in points if point.observed is not None]
+    doubtful = doubtful_points(observed or bands[MEDIAN], triangles)
+    return Plane(
+        x=axes[0],
+        y=axes[1],
+        expected=[excluded_outlines(places, limits, triangles) for limits in bands],
+        observed=excluded_outlines(places, observed, triangles) if observed else None,
+        too_far_apart=[points[index].name for index in doubtful],
+    )
 
 
 def _largest_excess(points: Sequence[HypothesisLimit], overlaps: NDArray) -> LargestExcess | None:
