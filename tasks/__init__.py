@@ -9,6 +9,7 @@ from tasks.calorimeter import ClusterHits, PileupStudy
 from tasks.checks import CheckClassifier, CompareTemplates, DescribeBins, EvaluateScores, FitRegions, SummariseYields
 from tasks.combination import CombineWorkspaces
 from tasks.control_plots import CompareDistributions, FillDistributions, PlanDistributions
+from tasks.cross_sections import MeasureCrossSections
 from tasks.export import ExportModel, Freeze
 from tasks.fit import (
     ComputeBreakdown,

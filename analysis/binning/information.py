@@ -21,6 +21,7 @@ DERIVATIVES = slice(5, None)
 MODEL_EFFECTIVE_EVENTS = 15
 MODEL_ERROR = 0.15  # how far the modelled make-up of a bin's background may be off
 MAX_NUISANCES = 32
+WEAK_PRIOR = 1e-4  # information on a strength, in units of its expected limit
 MANY_BINS = 60  # above this, a round of merging makes several merges
 MAX_ROUNDS = 60  # of moving cells between bins
 MOVES_A_ROUND = 16
@@ -161,7 +162,10 @@ class Grouping:
 
     def covariance(self, bins: NDArray) -> NDArray[np.float64]:
         """Return C for a table of bins."""
-        return covariance(bins[:, DERIVATIVES], bins[:, VARIANCE], self.known)
+        known = self.known
+        if len(bins) < len(known):  # so few bins cannot tell the strengths apart, and I would be singular
+            known = known + WEAK_PRIOR * np.eye(len(known))
+        return covariance(bins[:, DERIVATIVES], bins[:, VARIANCE], known)
 
     def objective(self, bins: NDArray) -> float:
         """Return the objective for a table of bins."""

@@ -3,14 +3,26 @@
 import itertools
 import math
 import re
-from typing import Annotated, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, PlainSerializer, model_validator
 
 from analysis.config.base import Expression, Mistake, Positive, Section, require_rising
 
 MAX_TRUTH_BINS = 30
-Edge = Annotated[float, Field(allow_inf_nan=True)]
+
+
+def _without_yamls_point(value: Any) -> Any:
+    """YAML spells infinity `.inf`, which comes here as text."""
+    return value.lower().replace(".inf", "inf") if isinstance(value, str) else value
+
+
+def _in_json(edge: float) -> float | str:
+    """JSON has no infinity, so that is stored as text."""
+    return edge if math.isfinite(edge) else str(edge)
+
+
+Edge = Annotated[float, Field(allow_inf_nan=True), BeforeValidator(_without_yamls_point), PlainSerializer(_in_json)]
 
 
 class TruthBin(NamedTuple):

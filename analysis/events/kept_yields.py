@@ -9,7 +9,7 @@ from analysis.errors import AnalysisError
 from analysis.events.chunk_pass import Pass
 from analysis.events.expressions import operations as ops
 from analysis.events.expressions.evaluate import Scope
-from analysis.events.variations import Direction, YieldSums
+from analysis.events.variations import IN_PROCESS, Direction, YieldSums
 
 # The lists of weights whose means before any skim NanoAOD's tree Runs records, and under which names.
 RECORDED_MEANS = {"LHEScaleWeight": "LHEScaleSumw", "LHEPdfWeight": "LHEPdfSumw", "PSWeight": "PSSumw"}
@@ -49,14 +49,20 @@ def varied_sums(nominal: Pass, name: str, direction: Direction) -> YieldSums:
             sums[f"{entry.what} in {name}"] = float(weight @ central), float(weight @ varied)
     if direction.keep_yield:
         what = f"the weight of {name}"
-        if direction.keep_yield is True and not _has_all_events(nominal):
+        has_truth_bins = bool(nominal.chunk.plan.truth_bins)
+        if direction.keep_yield is True and not (_has_all_events(nominal) or has_truth_bins):
             before_the_skim = _recorded_sums(nominal, direction)
             if before_the_skim:
                 return sums | {what: before_the_skim}
         _need_all_events(nominal, direction.keep_yield, what)
         rows, weight = nominal.reference(direction.keep_yield)
         varied = nominal.varied_factor(direction, rows)
-        sums[what] = float(weight.sum()), float(weight @ varied)
+        if not has_truth_bins:
+            return sums | {what: (float(weight.sum()), float(weight @ varied))}
+        # The cross section of a truth bin is what is measured, so the weight changes only where its events go.
+        for index, process in enumerate(nominal.chunk.processes):
+            of_process = np.where(nominal.chunk.process[rows] == index, weight, 0.0)
+            sums[f"{what}{IN_PROCESS}{process}"] = float(of_process.sum()), float(of_process @ varied)
     return sums
 
 

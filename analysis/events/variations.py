@@ -14,6 +14,7 @@ from analysis.events.portable import Portable
 NOMINAL = "nominal"
 SIDES = ("up", "down")
 
+IN_PROCESS = " / process "  # a key of `YieldSums` that goes on with this and a name has the sums of that process alone
 YieldSums = dict[str, tuple[float, float]]
 """For each weight that must keep a yield, a chunk's share of that yield without the weight and with it."""
 
@@ -133,15 +134,22 @@ def processes_within(dataset: EraDataset, processes: list[str] | None) -> list[s
     return None
 
 
-def rescaling(chunks: Iterable[Mapping[str, Sequence[float]]]) -> float:
+def rescaling_by_process(chunks: Sequence[Mapping[str, Sequence[float]]]) -> dict[str, float]:
+    """Return the further factor on each process of a dataset whose truth bins each keep their own yield."""
+    processes = {what.partition(IN_PROCESS)[2] for what in chunks[0] if IN_PROCESS in what}
+    return {process: rescaling(chunks, process) for process in sorted(processes)}
+
+
+def rescaling(chunks: Iterable[Mapping[str, Sequence[float]]], process: str = "") -> float:
     """Return the factor on a dataset's weights that restores the yields which they must keep.
 
-    `chunks` are the `yield_sums` of all its chunks, for one direction.
+    `chunks` are the `yield_sums` of all its chunks, for one direction. With a `process`, only its own sums count.
     """
     by_weight: dict[str, list[Sequence[float]]] = {}
     for yield_sums in chunks:
         for what, pair in yield_sums.items():
-            by_weight.setdefault(what, []).append(pair)
+            if what.partition(IN_PROCESS)[2] == process:
+                by_weight.setdefault(what, []).append(pair)
 
     factor = 1.0
     for what, pairs in by_weight.items():

@@ -17,6 +17,7 @@ RECORDS_BY_MODULE = {
     "checks": ["ClassifierChecksRecord", "TemplatesRecord", "BestBinsRecord"],
     "classifier": ["TrainingRecord", "PerformanceRecord", "ComparisonRecord"],
     "combination": ["CombinationRecord"],
+    "cross_sections": ["CrossSectionsRecord"],
     "distributions": ["DistributionsRecord", "PlotPlan"],
     "events": ["SimulatedCounts", "SampleRecord", "Rescaling"],
     "fit": [

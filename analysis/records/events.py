@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from analysis.records.base import Record
 
@@ -45,3 +45,5 @@ class Rescaling(Record):
     """rescaling.json: by dataset and direction, the factor on its weights that keeps the yield which they must keep."""
 
     factors: dict[str, dict[str, float]]
+    of_processes: dict[str, dict[str, dict[str, float]]] = field(default_factory=dict)
+    """By dataset, direction and process, a further factor where the truth bins of a `differential` each keep theirs."""

@@ -99,7 +99,7 @@ def _add_chunk(total: PlotSums, sums: PlotSums, rows: NDArray[np.intp], dataset:
     for direction in dataset.replaced_in:
         changes[direction][rows] -= sums.yields
     for direction, change in zip(sums.directions, sums.changes, strict=True):
-        factor = dataset.rescaling.get(direction, 1.0)
+        factor = dataset.factors_in(direction, sums.processes)[:, None]
         changes[direction][rows] += factor * change + (factor - 1) * sums.yields
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from analysis.classifiers.hypothesis_scores import ScoreView
 from analysis.errors import AnalysisError
@@ -44,6 +45,7 @@ class ScoredDataset:
         counts: Its events by category and process; None for collision data.
         directions: The uncertainty of each direction.
         rescaling: The factor on the weights of those directions that must keep a yield.
+        process_rescaling: For some of them, a further factor on each process.
         stands_for: For an alternative sample, which has no nominal events, the directions that it is.
         replaced_in: The directions in which an alternative sample takes its place.
     """
@@ -55,6 +57,13 @@ class ScoredDataset:
     rescaling: Mapping[str, float] = field(default_factory=dict)
     stands_for: Sequence[str] = ()
     replaced_in: Sequence[str] = ()
+    process_rescaling: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+
+    def factors_in(self, direction: str, processes: Sequence[str]) -> NDArray[np.float64]:
+        """Return the whole factor on the weights of each of these processes in one direction."""
+        of_process = self.process_rescaling.get(direction, {})
+        factors = np.array([of_process.get(process, 1.0) for process in processes])
+        return self.rescaling.get(direction, 1.0) * factors
 
 
 @dataclass(frozen=True)
@@ -80,6 +89,7 @@ class StoredDataset:
             rescaling=rescaling.factors.get(self.name, {}) if rescaling else {},
             stands_for=self.samples.stands_for,
             replaced_in=self.samples.replaced_in,
+            process_rescaling=rescaling.of_processes.get(self.name, {}) if rescaling else {},
         )
 
 
@@ -174,8 +184,10 @@ class ScoredDatasets:
             varied_parts = [unpack(table, direction, part, labels) for table, part in zip(tables, parts, strict=True)]
             varied = Varied.joined(varied_parts)
             varied = replace(varied, moved=self._viewed(varied.moved))
-            factor = dataset.rescaling.get(direction, 1.0)
-            return varied if factor == 1 else varied.scaled(factor, factor)
+            factors = dataset.factors_in(direction, self.processes)
+            if (factors == 1).all():
+                return varied
+            return varied.scaled(factors[nominal.process], factors[varied.moved.process])
 
         batches = {}
         for index, category in enumerate(labels.categories):

@@ -11,7 +11,7 @@ from analysis.classifiers import Scorer
 from analysis.errors import AnalysisError
 from analysis.events.plan import Plan
 from analysis.events.readers.files import Chunk
-from analysis.events.variations import Variation, rescaling
+from analysis.events.variations import Variation, rescaling, rescaling_by_process
 from analysis.events.vary import VariedEvents, vary_chunk
 from analysis.records import Stored
 from analysis.records.events import Rescaling
@@ -113,10 +113,13 @@ def keep_yields(datasets: Mapping[str, Sequence[Sequence[Stored[pa.Table]]]]) ->
         datasets: For each uncertainty that may need one, the tables of all the dataset's chunks.
     """
     factors: dict[str, dict[str, float]] = {name: {} for name in datasets}
+    of_processes: dict[str, dict[str, dict[str, float]]] = {}
     for name, uncertainties in datasets.items():
         for tables in uncertainties:
             notes_by_chunk = [headers(table.load()) for table in tables]
             for direction in notes_by_chunk[0]:
                 yield_sums = [notes[direction]["yield_sums"] for notes in notes_by_chunk]
                 factors[name][direction] = rescaling(yield_sums)
-    return Rescaling(factors)
+                if by_process := rescaling_by_process(yield_sums):
+                    of_processes.setdefault(name, {})[direction] = by_process
+    return Rescaling(factors, of_processes)
