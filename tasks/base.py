@@ -24,6 +24,7 @@ from tasks.core import outputs, runs, session, storage, terminal
 from tasks.core.outputs import Output
 from tasks.core.parallel import workers
 from tasks.core.project import Project, config_path, load_project, original_of
+from tasks.core.settings import SettingsParameter
 from tasks.core.step import BoundStep, Step
 from tasks.core.wiring import wiring_fingerprint
 
@@ -43,6 +44,7 @@ class Task(law.Task):
     config = luigi.Parameter(
         default="", description="the configuration file; default: ./analysis.yaml if there is one, else the demo"
     )
+    set = SettingsParameter(default=(), description="change one key, such as fit.mc_statistics=false")
     workflow = luigi.ChoiceParameter(
         default="local", choices=WORKFLOWS, description="where the heavy tasks run; default: local"
     )
@@ -53,9 +55,9 @@ class Task(law.Task):
     """Modules that its steps import late. Like the steps, they are imported once before the workers fork."""
 
     exclude_index = True
-    exclude_params_repr = {"config", "workflow"}
+    exclude_params_repr = {"config", "set", "workflow"}
     exclude_params_req = {"tag"}
-    exclude_params_remote_workflow = {"tag"}
+    exclude_params_remote_workflow = {"tag", "set"}  # a job gets the configuration with the changes made
     _build: object = None
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -104,7 +106,7 @@ class Task(law.Task):
     @property
     def project(self) -> Project:
         """The configuration together with its input files, which all tasks of a run share."""
-        return load_project(config_path(self.config), load_analysis)
+        return load_project(config_path(self.config), load_analysis, self.set)
 
     @property
     def analysis(self) -> Analysis:

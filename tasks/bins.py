@@ -171,7 +171,7 @@ class BinnedTask(UnderHypothesis):
             defaults = Binning.model_construct()
         else:
             session.configure_luigi()  # so that a mistake in the file gets its one message
-            project = load_project(config_path(params["config"]), load_analysis)
+            project = load_project(config_path(params["config"]), load_analysis, params["set"])
             defaults = project.frozen or project.config.binning
             NamedBinning.check(defaults.method, project.config.where("binning", "method"))
         k = defaults.k if params["k"] is None else params["k"]

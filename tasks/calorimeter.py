@@ -34,7 +34,7 @@ class CalorimeterTask(Task):
     def project(self) -> Project:
         from analysis.config.hits import load_hit_config
 
-        return load_project(config_path(self.config), load_hit_config)
+        return load_project(config_path(self.config), load_hit_config, self.set)
 
     @property
     def calorimeter(self) -> "Calorimeter":

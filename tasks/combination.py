@@ -70,6 +70,8 @@ class WorkspaceTask(BinnedTask):
             raise AnalysisError("--mass and --keyword-value are for a datacard; for your own signals, use --hypothesis")
         if self.nuisances and not self.files:
             raise AnalysisError("--nuisances is for --workspace and --combine; your configuration has its own section")
+        if self.set and self.workspace:
+            raise AnalysisError("--set changes your configuration, which --workspace leaves out; use --nuisances")
         return super().options()
 
     @cached_property

@@ -77,10 +77,10 @@ class Report(WorkspaceTask, Workflow):
         datacard = fit.WriteDatacard.req(self).fingerprint  # so that a finished report has a current one beside it
         return super().options() | {"origin": [self.config_text, self.selection_code, self.command(), files, datacard]}
 
-    @cached_property
+    @property
     def config_text(self) -> str:
-        """Read once, for the fingerprint: the file may be edited while the analysis runs."""
-        return self.analysis.path.read_text(encoding="utf-8", errors="replace")
+        """The configuration's files as they were when it was read."""
+        return self.analysis.layers.as_text()
 
     @cached_property
     def selection_code(self) -> dict[str, str]:
@@ -105,6 +105,8 @@ class Report(WorkspaceTask, Workflow):
         words = ["law", "run", "Report"]
         if not self.workspace and self.analysis.path != DEMO_CONFIG:
             words += ["--config", str(self.analysis.path)]
+        for setting in self.set:
+            words += ["--set", setting]
         for option in REPEATED_OPTIONS:
             if getattr(self, option):
                 words += [f"--{option.replace('_', '-')}", getattr(self, option)]

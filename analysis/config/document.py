@@ -1,8 +1,9 @@
 """YAML 1.2 within limits, with the line of every key and with hints for the usual slips."""
 
 import re
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ruamel.yaml import YAML, nodes
 from ruamel.yaml.composer import MaxDepthExceededError
@@ -29,18 +30,41 @@ _TOO_LONG = f"more than {MAX_VALUES:,} values or lines"
 _QUOTE_HINT = "put a value that starts with one of * ! & % @ ` [ { in quotes"
 
 
-def locate(path: Path, lines: dict[Key, int], key: Key) -> str:
+class Place(NamedTuple):
+    """Where a key was written: a file and its line, or an option of the command."""
+
+    origin: str
+    line: int | None = None
+
+    def __str__(self) -> str:
+        return f"{self.origin}, line {self.line}" if self.line else self.origin
+
+
+Places = dict[Key, Place]
+
+
+@dataclass
+class Document:
+    """The `content` of a YAML text, and the `places` of its keys. `blank` holds the keys with nothing after them."""
+
+    content: Any
+    places: Places
+    blank: set[Key] = field(default_factory=set)
+    text: str = ""
+
+
+def locate(path: Path, places: Places, key: Key) -> str:
     """Return the start of a message about a key: its file, its line and its name.
 
     Args:
-        path: The file.
-        lines: The line of each of its keys; one that is absent gets its parent's.
+        path: The file to name if the key has no place.
+        places: The place of each key; one that is absent gets its parent's.
         key: The names and positions that lead to the key.
     """
     nearest = key
-    while nearest and nearest not in lines:
+    while nearest and nearest not in places:
         nearest = nearest[:-1]
-    place = f"{path}, line {lines[nearest]}" if nearest else str(path)
+    place = str(places[nearest] if nearest else path)
 
     name = ""
     for part in key:
@@ -49,19 +73,23 @@ def locate(path: Path, lines: dict[Key, int], key: Key) -> str:
     return f"{place}: {name}" if name else place
 
 
-def read_document(path: Path) -> tuple[Any, dict[Key, int]]:
-    """Return the content of a YAML file, and the line of each key."""
-    content = _read_bytes(path)
+def read_document(path: Path) -> Document:
+    """Return the content of a YAML file, and the place of each key."""
+    return parse_document(str(path), _read_bytes(path))
+
+
+def parse_document(origin: str, content: bytes) -> Document:
+    """Return the content of a YAML text, and the place of each key. Messages name the text as `origin`."""
     content = _TABS_AS_SPACING.sub(b" ", content)  # ruamel takes no tab as a space
     try:
-        return _parse(path, content)
+        return _parse(origin, content)
     except MaxDepthExceededError as error:
-        raise AnalysisError(f"{path}, line {error.problem_mark.line + 1}: {_TOO_DEEP}") from None
+        raise AnalysisError(f"{origin}, line {error.problem_mark.line + 1}: {_TOO_DEEP}") from None
     except MarkedYAMLError as error:
-        raise AnalysisError(f"{path}, {_explain(error, content)}") from None
+        raise AnalysisError(f"{origin}, {_explain(error, content)}") from None
     except ReaderError as error:
         line = content.count(b"\n", 0, error.position) + 1
-        raise AnalysisError(f"{path}, line {line}: not UTF-8 text ({error.reason}); save the file as UTF-8") from None
+        raise AnalysisError(f"{origin}, line {line}: not UTF-8 text ({error.reason}); save the file as UTF-8") from None
 
 
 def _read_bytes(path: Path) -> bytes:
@@ -83,62 +111,67 @@ def _read_bytes(path: Path) -> bytes:
     return content
 
 
-def _parse(path: Path, content: bytes) -> tuple[Any, dict[Key, int]]:
-    """Return the one document in the content, or None if it is empty, and the line of each key."""
+def _parse(origin: str, content: bytes) -> Document:
+    """Return the one document in the content."""
     yaml = YAML(typ="safe", pure=True)  # its parser in C refuses {files: root://...}
     yaml.max_depth = MAX_DEPTH
     yaml.composer.warn_double_anchors = False
     documents = [node for node in yaml.compose_all(content) if node.tag != f"{_TAG}null"]
     if len(documents) > 1:
         cause = "a second document starts here; remove the '---' above it"
-        raise AnalysisError(f"{path}, line {_line(documents[1])}: {cause}")
+        raise AnalysisError(f"{origin}, line {_line(documents[1])}: {cause}")
     if not documents:
-        return None, {}
+        return Document(None, {})
 
-    lines: dict[Key, int] = {}
-    _prepare(path, documents[0], (), lines)
-    return yaml.constructor.construct_document(documents[0]), lines
+    document = Document(None, {}, text=content.decode(errors="replace"))
+    _prepare(origin, documents[0], (), document)
+    document.content = yaml.constructor.construct_document(documents[0])
+    return document
 
 
 def _line(node: Any) -> int:
     return node.start_mark.line + 1
 
 
-def _prepare(path: Path, node: nodes.Node, key: Key, lines: dict[Key, int]) -> None:
+def _prepare(origin: str, node: nodes.Node, key: Key, document: Document) -> None:
     """Note the line of each key below a node, with aliases spelt out, and keep names as they were typed."""
     if len(key) > MAX_DEPTH:
-        raise AnalysisError(f"{locate(path, lines, key[:2])}: {_TOO_DEEP}")
-    if len(lines) > MAX_VALUES:
-        raise AnalysisError(f"{locate(path, lines, key[:2])}: {_TOO_LONG}")
+        raise AnalysisError(f"{locate(Path(origin), document.places, key[:2])}: {_TOO_DEEP}")
+    if len(document.places) > MAX_VALUES:
+        raise AnalysisError(f"{locate(Path(origin), document.places, key[:2])}: {_TOO_LONG}")
 
     kind = str(node.tag).removeprefix(_TAG)
     start = node.start_mark
     if kind.startswith("!") or _TAGGED.match(start.buffer, start.pointer):
-        raise AnalysisError(f"{locate(path, lines, key)}: YAML takes the ! for a tag; {_QUOTE_HINT}")
+        where = locate(Path(origin), document.places, key)
+        raise AnalysisError(f"{where}: YAML takes the ! for a tag; {_QUOTE_HINT}")
 
     if isinstance(node, nodes.SequenceNode):
         for index, item in enumerate(node.value):
             below = (*key, index)
-            lines[below] = _line(item)
-            _prepare(path, item, below, lines)
+            document.places[below] = Place(origin, _line(item))
+            _prepare(origin, item, below, document)
     elif isinstance(node, nodes.MappingNode):
-        _prepare_mapping(path, node, key, lines)
+        _prepare_mapping(origin, node, key, document)
     elif kind not in _NOT_TEXT or not re.fullmatch(_NOT_TEXT[kind], node.value):
         node.tag = f"{_TAG}str"
 
 
-def _prepare_mapping(path: Path, node: nodes.MappingNode, key: Key, lines: dict[Key, int]) -> None:
+def _prepare_mapping(origin: str, node: nodes.MappingNode, key: Key, document: Document) -> None:
     """Prepare each entry of a mapping, make its name a text, and refuse a name that is given twice."""
     for name, item in node.value:
         if not isinstance(name, nodes.ScalarNode):
-            raise AnalysisError(f"{path}, line {_line(name)}: a key must be a plain name")
+            raise AnalysisError(f"{origin}, line {_line(name)}: a key must be a plain name")
         below = (*key, name.value)
-        earlier_line = lines.get(below)
-        lines[below] = _line(name)
-        if earlier_line:
-            raise AnalysisError(f"{locate(path, lines, below)}: this key is already given on line {earlier_line}")
+        earlier = document.places.get(below)
+        document.places[below] = Place(origin, _line(name))
+        if earlier:
+            where = locate(Path(origin), document.places, below)
+            raise AnalysisError(f"{where}: this key is already given on line {earlier.line}")
+        if item.tag == f"{_TAG}null" and not item.value:
+            document.blank.add(below)
         name.tag = f"{_TAG}merge" if name.value == "<<" else f"{_TAG}str"
-        _prepare(path, item, below, lines)
+        _prepare(origin, item, below, document)
 
 
 def _explain(error: MarkedYAMLError, content: bytes) -> str:

@@ -1,5 +1,6 @@
 """analysis.yaml as the calorimeter's tasks see it: they need no processes, datasets or selection."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -32,6 +33,6 @@ class HitAnalysis(Analysis):
         return {HITS: _HitDataset(name=HITS, era="", luminosity=None, entry=entry)}
 
 
-def load_hit_config(path: Path) -> HitAnalysis:
+def load_hit_config(path: Path, settings: Sequence[str] = ()) -> HitAnalysis:
     """Return the configuration in a file. Every key must be valid, but the search's sections need not fit together."""
-    return load_as(path, HitAnalysis)
+    return load_as(path, HitAnalysis, settings)

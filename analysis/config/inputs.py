@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field, Tag, model_validator
 
 from analysis.config.base import Expression, Key, Mistake, Names, OneOrMore, Positive, Section
 from analysis.config.corrections import Correction, Jets, Lookup, text_or
+from analysis.config.cross_sections import with_shared_cross_sections
 from analysis.config.friends import Friend
 
 FB_PER_PB = 1000
@@ -253,7 +254,13 @@ class Inputs(Era):
     tree: str | None = None
     event_id: Names | None = None
     placeholders: dict[str, Numbers] | Numbers = []
+    cross_sections: dict[str, Positive] = {}
     eras: dict[str, Era] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _share_cross_sections(cls, content: Any) -> Any:
+        return with_shared_cross_sections(content)
 
     @cached_property
     def all_datasets(self) -> dict[str, EraDataset]:

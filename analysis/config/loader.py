@@ -11,8 +11,9 @@ from analysis.config.base import Key, Mistake, Section
 from analysis.config.bin_factor_checks import check_factors_of_bins
 from analysis.config.checks import check_analysis
 from analysis.config.correction_checks import check_corrections
-from analysis.config.document import locate, read_document
+from analysis.config.document import Document, locate
 from analysis.config.estimates import check_estimates
+from analysis.config.layers import Layers, read_layers
 from analysis.config.model import Analysis
 from analysis.config.parameter_checks import check_parameters_of_interest
 from analysis.config.polynomial_checks import check_polynomials
@@ -23,13 +24,14 @@ Configuration = TypeVar("Configuration", bound=Analysis)
 Entry = TypeVar("Entry", bound=Section)
 
 
-def load_config(path: str | Path) -> Analysis:
+def load_config(path: str | Path, settings: Sequence[str] = ()) -> Analysis:
     """Return the checked configuration in a file. A mistake raises `AnalysisError` with its line.
 
     Args:
         path: The analysis.yaml; paths in it are relative to its folder.
+        settings: Changes to it, each as `--set` takes one, such as "fit.mc_statistics=false".
     """
-    config = load_as(path, Analysis, _check)
+    config = load_as(path, Analysis, settings, _check)
     if config.simulation and all(dataset.entry.files for dataset in config.all_datasets.values()):
         return config.model_copy(update={"simulation": None})  # or the report would call real events invented
     return config
@@ -42,7 +44,7 @@ def from_content(content: dict[str, Any], origin: str) -> Analysis:
         content: What analysis.yaml would hold.
         origin: Stands for the file in messages.
     """
-    return _validated(content, Path(origin), {}, Analysis, [_check])
+    return _validated(Document(content, {}), Layers(), Path(origin), Analysis, [_check])
 
 
 def _check(config: Analysis) -> None:
@@ -55,40 +57,43 @@ def _check(config: Analysis) -> None:
     check_parameters_of_interest(config)
 
 
-def load_as(path: str | Path, kind: type[Configuration], *checks: Callable[[Configuration], None]) -> Configuration:
+def load_as(
+    path: str | Path, kind: type[Configuration], settings: Sequence[str], *checks: Callable[[Configuration], None]
+) -> Configuration:
     """Return the configuration in a file as an object of the given class.
 
     Args:
         path: The YAML file.
         kind: The class that describes its keys.
+        settings: Changes to it, each as `--set` takes one.
         checks: Further checks, which raise `Mistake`.
     """
     path = Path(path).absolute()
-    content, lines = read_document(path)
-    if not isinstance(content, dict):
-        raise AnalysisError(f"{path}: expected keys such as 'processes:' and 'datasets:'")
-    return _validated(content, path, lines, kind, checks)
+    document, layers = read_layers(path, settings)
+    return _validated(document, layers, path, kind, checks)
 
 
 def _validated(
-    content: dict[str, Any],
+    document: Document,
+    layers: Layers,
     path: Path,
-    lines: dict[Key, int],
     kind: type[Configuration],
     checks: Sequence[Callable[[Configuration], None]],
 ) -> Configuration:
     """Return the content as an object that has passed the checks, or raise an `AnalysisError` that gives the line."""
     try:
-        config = kind.model_validate(content, context={"path": path, "lines": lines})
+        config = kind.model_validate(
+            document.content, context={"path": path, "places": document.places, "layers": layers}
+        )
         for check in checks:
             check(config)
     except ValidationError as failure:
-        mistake = _meant(failure.errors(), content)
+        mistake = _meant(failure.errors(), document.content)
     except Mistake as failure:
         mistake = failure
     else:
         return config
-    raise AnalysisError(f"{locate(path, lines, mistake.key)}: {mistake}")
+    raise AnalysisError(f"{locate(path, document.places, mistake.key)}: {mistake}")
 
 
 def validated_section(kind: type[Entry], content: dict[str, Any]) -> Entry:

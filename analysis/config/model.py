@@ -5,14 +5,15 @@ from typing import Any, Self
 
 from pydantic import PrivateAttr, ValidationInfo, field_validator, model_validator
 
-from analysis.config.base import Key, Names
+from analysis.config.base import Names
 from analysis.config.batch import BatchSettings
 from analysis.config.calorimeter import Calorimeter
 from analysis.config.classifier import DNN, Classifier, Comparison
-from analysis.config.document import locate
+from analysis.config.document import Places, locate
 from analysis.config.frozen import Frozen
 from analysis.config.hypotheses import Hypotheses
 from analysis.config.inputs import Inputs
+from analysis.config.layers import Layers
 from analysis.config.parameters import Normalisation, NuisanceEdit, UncertaintyEntry
 from analysis.config.plots import Plots
 from analysis.config.regions import Region
@@ -46,12 +47,18 @@ class Analysis(Inputs):
     simulation: Simulation | None = None
     calorimeter: Calorimeter = Calorimeter.model_construct()
     _path: Path = PrivateAttr(Path("analysis.yaml"))
-    _lines: dict[Key, int] = PrivateAttr({})
+    _places: Places = PrivateAttr({})
+    _layers: Layers = PrivateAttr(Layers())
 
     @property
     def path(self) -> Path:
         """The file that this was read from; paths in it are relative to its folder."""
         return self._path
+
+    @property
+    def layers(self) -> Layers:
+        """The files and the changes that this was made of, as they were when it was read."""
+        return self._layers
 
     @property
     def has_shown_regions(self) -> bool:
@@ -83,7 +90,7 @@ class Analysis(Inputs):
 
     def where(self, *key: str | int) -> str:
         """Return the start of a message about a key: its file, its line and its name."""
-        return locate(self._path, self._lines, key)
+        return locate(self._path, self._places, key)
 
     @field_validator("processes", "parameters", mode="before")
     @classmethod
@@ -129,7 +136,8 @@ class Analysis(Inputs):
     def _remember_origin(self, info: ValidationInfo) -> Self:
         if info.context:
             self._path = info.context["path"]
-            self._lines = info.context.get("lines", {})
+            self._places = info.context.get("places", {})
+            self._layers = info.context.get("layers", Layers())
         return self
 
     @model_validator(mode="after")

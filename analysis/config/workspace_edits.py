@@ -27,7 +27,8 @@ class PlacedEdit(NamedTuple):
 
 def read_edits(file: str) -> list[PlacedEdit]:
     """Return the entries of the section `nuisances` of a YAML file, in their order. Other sections are not read."""
-    content, lines = read_document(Path(file))
+    document = read_document(Path(file))
+    content, places = document.content, document.places
     section = content.get("nuisances") if isinstance(content, dict) else None
     if not isinstance(section, dict):
         raise AnalysisError(
@@ -37,9 +38,9 @@ def read_edits(file: str) -> list[PlacedEdit]:
     for pattern, entry in section.items():
         key = ("nuisances", str(pattern))
         try:
-            edits.append(PlacedEdit(str(pattern), checked_edit(entry), locate(Path(file), lines, key)))
+            edits.append(PlacedEdit(str(pattern), checked_edit(entry), locate(Path(file), places, key)))
         except Mistake as mistake:
-            raise AnalysisError(f"{locate(Path(file), lines, (*key, *mistake.key))}: {mistake}") from None
+            raise AnalysisError(f"{locate(Path(file), places, (*key, *mistake.key))}: {mistake}") from None
     return edits
 
 

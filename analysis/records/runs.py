@@ -29,6 +29,8 @@ class Run(Record):
         tag_dates: When it was given each of its tags.
         requests: When each request last gave this result. A request is a hash of one command on one analysis.
             A result without requests, such as the fit of a foreign workspace, is never superseded.
+        layers: The files that the configuration includes, and what --set changes in it.
+        users_code: The text of each of the user's Python files, by its path from the configuration's folder.
     """
 
     id: str
@@ -47,6 +49,8 @@ class Run(Record):
     needs: list[str]
     tag_dates: dict[str, str] = field(default_factory=dict)
     requests: dict[str, str] = field(default_factory=dict)
+    layers: dict[str, list[str]] = field(default_factory=dict)
+    users_code: dict[str, str] = field(default_factory=dict)
 
     @property
     def tags(self) -> dict[str, str]:

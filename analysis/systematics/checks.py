@@ -1,5 +1,6 @@
 """Whether the uncertainties fit with each other and with the rest of the analysis."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from analysis.config import Analysis, load_config
@@ -13,9 +14,9 @@ from analysis.systematics.reading import listed_systematics, systematics_of
 from analysis.systematics.weight_lists import WeightList
 
 
-def load_analysis(path: str | Path) -> Analysis:
-    """Return the configuration in an analysis.yaml, with its uncertainties checked too."""
-    config = load_config(path)
+def load_analysis(path: str | Path, settings: Sequence[str] = ()) -> Analysis:
+    """Return the configuration in an analysis.yaml, with the `settings` of --set, and check its uncertainties too."""
+    config = load_config(path, settings)
     check_systematics(config)
     return config
 

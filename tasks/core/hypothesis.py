@@ -28,7 +28,7 @@ class UnderHypothesis(Task):
         if params.get("workspace"):  # someone else's workspace needs no configuration
             return params
         session.configure_luigi()  # so that a mistake in the file gets its one message
-        project = load_project(config_path(params["config"]), load_analysis)
+        project = load_project(config_path(params["config"]), load_analysis, params["set"])
         hypothesis = chosen_hypothesis(project.config, str(params["hypothesis"]))
         return params | {"hypothesis": hypothesis}
 

@@ -5,7 +5,7 @@ import itertools
 import json
 import math
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -328,13 +328,12 @@ def config_path(argument: str) -> Path:
 
 
 @functools.cache
-def load_project(path: Path, read: Callable[[Path], Analysis]) -> Project:
+def load_project(path: Path, read: Callable[[Path, Sequence[str]], Analysis], settings: tuple[str, ...]) -> Project:
     """Return the project of a configuration file, which is `read` only once. A batch job gets its snapshot."""
     if snapshot := os.environ.get(SNAPSHOT_VARIABLE):
         content = json.loads(Path(snapshot, "project.json").read_bytes())
         return Project.from_snapshot(content, Path(snapshot, "files"))
-    if path == DEMO_CONFIG:
-        terminal.say(f"Configuration: the embedded demo, {path}")
-    else:
-        terminal.say(f"Configuration: {path}")
-    return Project(read(path))
+    name = f"the embedded demo, {path}" if path == DEMO_CONFIG else str(path)
+    changes = "".join(f", with {setting}" for setting in settings)
+    terminal.say(f"Configuration: {name}{changes}")
+    return Project(read(path, settings))

@@ -6,6 +6,8 @@ A `Run` is the record of one result. A *request* is one command on one analysis,
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
+from difflib import SequenceMatcher
+from textwrap import dedent
 from typing import Any, NamedTuple
 
 from analysis.errors import AnalysisError, suggestion
@@ -55,14 +57,33 @@ def differences(before: Run, after: Run) -> list[Difference]:
         for name in old | new:
             if old.get(name) != new.get(name):
                 found.append(Difference(part, name, old.get(name), new.get(name)))
+        if part == "code":
+            found += _changed_lines(before.users_code, after.users_code)
+    return found
+
+
+def _changed_lines(before: Mapping[str, str], after: Mapping[str, str]) -> list[Difference]:
+    """Return the lines that differ in the user's Python files. A file that only one run has is just named."""
+    found = []
+    for file in sorted(before.keys() | after.keys()):
+        if file not in before or file not in after:
+            found.append(Difference("code", file, *("used" if file in texts else None for texts in (before, after))))
+            continue
+        old, new = before[file].splitlines(), after[file].splitlines()
+        for kind, old_start, old_stop, new_start, new_stop in SequenceMatcher(None, old, new).get_opcodes():
+            if kind != "equal":
+                removed = dedent("\n".join(old[old_start:old_stop]))
+                added = dedent("\n".join(new[new_start:new_stop]))
+                found.append(Difference("code", f"{file}, line {new_start + 1}", removed or None, added or None))
     return found
 
 
 def _parts(run: Run) -> dict[str, dict[str, Any]]:
     """Return what two runs are compared in: for each part, its values by name."""
+    layers = {kind: ", ".join(entries) for kind, entries in run.layers.items() if entries}
     return {
         "command": {"task": run.task, "blind": run.blind},
-        "configuration": _flattened(run.settings),
+        "configuration": layers | _flattened(run.settings),
         "input files": run.inputs,
         "code": run.code,
         "yields": run.yields,

@@ -110,7 +110,8 @@ def _describe(task: "Task", date: str) -> Run:
     for step in lineage:
         needs.update(run_files.stored_by(step))
 
-    settings, inputs, users_files = {}, {}, set()
+    settings, inputs, layers, users_code = {}, {}, {}, {}
+    users_files = set()
     if workspace := getattr(task, "workspace", ""):
         name, blind = str(workspace), None
     else:
@@ -118,7 +119,12 @@ def _describe(task: "Task", date: str) -> Run:
         name = config.name if "name" in config.model_fields_set else config.path.name
         blind = _is_blind(task, lineage)
         settings = config.model_dump(mode="json")
-        users_files = project.used_files()
+        layers = {"include": config.layers.included, "--set": list(config.layers.settings)}
+        for path in project.used_files():
+            if path.suffix == ".py":
+                users_code[os.path.relpath(path, config.path.parent)] = path.read_text("utf-8", errors="replace")
+            else:
+                users_files.add(path)
         for source, files in project.found_files.items():
             checksum = fingerprint([file.identity for file in files])[:ID_LENGTH]
             inputs[source] = f"{len(files)} files, {checksum}"
@@ -138,6 +144,8 @@ def _describe(task: "Task", date: str) -> Run:
         inputs=inputs,
         result=run_files.relative_path(_main_result(task)),
         needs=sorted(needs),
+        layers=layers,
+        users_code=users_code,
     )
 
 
