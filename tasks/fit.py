@@ -91,7 +91,7 @@ class FitTask(WorkspaceTask):
         """Return that workspace of the analysis which has the parameter that this task is about."""
         if self.poi in self.analysis.parameters or self.poi in self.analysis.strengths:
             return building.parameters_workspace()
-        if self.fits_mu or self.poi == "mu" or self.combine:  # `mu` is what other analyses have in common with it
+        if self.fits_mu or self.poi == "mu":
             return building.search_workspace()
         return building.output()["workspace"]
 

@@ -65,7 +65,6 @@ class SummariseWorkspace(FitTask):
 
     step = Step("analysis.steps.fits.workspace_yields:summarise_workspace")
     file_name = "workspace_yields.json"
-    fits_mu = True
 
     def output(self) -> Output:
         return self.target(self.file_name, "analysis.records.workspace_results:WorkspaceYieldsRecord")

@@ -9,7 +9,7 @@ import luigi
 
 from analysis import events
 from analysis.config.inputs import BUILT_IN_SELECTIONS
-from analysis.records.report import FigureEntry, FigureIndex, InputList, ListedFile, ReportSummary
+from analysis.records.report import SCAN_TITLES, FigureEntry, FigureIndex, InputList, ListedFile, ReportSummary
 from analysis.report.figure_groups import groups_for
 from tasks import fit
 from tasks.base import Task
@@ -24,7 +24,7 @@ from tasks.report_sources import Sources, sources_of_analysis, sources_of_worksp
 
 TABLES = ("yields.csv", "yields.tex", "hepdata.zip")
 CUTFLOW_TABLES = ("cutflow.csv", "cutflow.tex")
-REPEATED_OPTIONS = ("hypothesis", "workspace", "combine", "nuisances", "mass", "keyword_value", "by")
+REPEATED_OPTIONS = ("hypothesis", "workspace", "combine", "nuisances", "mass", "keyword_value", "by", "poi")
 
 
 class Report(WorkspaceTask, Workflow):
@@ -36,6 +36,7 @@ class Report(WorkspaceTask, Workflow):
     compare = luigi.BoolParameter(description="compare the classifiers too; a 'comparison' section implies it")
     calculator = CALCULATOR
     by = BY
+    poi = luigi.Parameter(default="", description="whose impacts to show; for files, also those to measure: a,b")
 
     draw = Step("analysis.steps.report:draw_figures", WHOLE)
     write = Step("analysis.steps.report:write_page", WHOLE)
@@ -140,6 +141,8 @@ class Report(WorkspaceTask, Workflow):
             outputs["inputs"] = self.target("inputs.json", InputList)
         for name in TABLES if self.files else TABLES + CUTFLOW_TABLES:
             outputs[name] = self.target(name)
+        if "measured" in self._sources:
+            outputs["measurement.tex"] = self.target("measurement.tex")
         outputs["page"] = self.target("report.html")
         # The figures' names depend on the channels, which are not known in advance, so their folder stands for them.
         outputs["figures"] = self.folder
@@ -202,7 +205,7 @@ class Report(WorkspaceTask, Workflow):
         summary = output["summary"].load()
         terminal.say("\n".join(["", *summary.sentences]))
         if summary.table:
-            terminal.show_table("Expected limits before the fit, on background-only Asimov data", *summary.table)
+            terminal.show_table(SCAN_TITLES[summary.quantity], *summary.table)
         if summary.recommended:
             terminal.say(f"For the recommended binning: {summary.recommended}")
         terminal.say(f"Report: {output['page'].abspath}")

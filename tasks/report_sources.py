@@ -2,13 +2,17 @@
 
 from typing import Any, NamedTuple
 
+from analysis.errors import AnalysisError, suggestion
 from analysis.systematics import shape_systematics
 from tasks import checks, fit, limits
 from tasks.base import Task
 from tasks.bins import BuildHistograms, ClusterScores
 from tasks.checks import EvaluateScores
 from tasks.control_plots import CompareDistributions
+from tasks.core.fit_options import parse_list
 from tasks.core.workflow import Workflow
+from tasks.cross_sections import MeasureCrossSections
+from tasks.measure import MeasureParameters
 from tasks.parts import CompareParts, SummariseWorkspace
 from tasks.scan import BiasTestSplit, KScan
 from tasks.selection import SelectEvents
@@ -38,30 +42,86 @@ def sources_of_analysis(report: Any) -> Sources:
 
 def sources_of_workspace(report: Any) -> Sources:
     """Return the sources of the report on a workspace or a combination."""
-    summarising = SummariseWorkspace.req(report)
+    summarising = SummariseWorkspace.req(report, poi="")
     sources = _fit_sources(report) | {"workspace_yields": Source(summarising)}
     if report.is_put_together:
         sources["combination"] = Source(summarising.combining(), "combination")
-    if report.by or len(report.analysis_names) > 1:
+    if report.by or (len(report.analysis_names) > 1 and "measured" not in sources):
         sources["compatibility"] = _parts_source(report)
     return sources
 
 
 def _parts_source(report: Any) -> Source:
-    return Source(CompareParts.req(report, confidence_level=0.0))
+    return Source(CompareParts.req(report, poi="", confidence_level=0.0))
 
 
 def _event_sources(report: Any) -> Sources:
-    return {
+    sources = {
         "cutflow": Source(SelectEvents.req(report, dataset="", unblind=report.unblind), "cutflow"),
         "binning": Source(ClusterScores.req(report)),
         "histograms": Source(BuildHistograms.req(report), "histograms"),
         "totals": Source(checks.SummariseYields.req(report)),
-        "best_bins": Source(checks.DescribeBins.req(report)),
     }
+    if not report.analysis.parameters:
+        sources["best_bins"] = Source(checks.DescribeBins.req(report))
+    return sources
 
 
 def _fit_sources(report: Any) -> Sources:
+    predictions = _parameters_of_interest(report)
+    sources = _measurement_sources(report, predictions) if predictions or report.poi else _search_sources(report)
+    poi = next(iter(parse_list(report.poi)), "")
+    return sources | {
+        "impacts": Source(fit.ComputeImpacts.req(report, poi=poi)),
+        "breakdown": Source(fit.ComputeBreakdown.req(report, poi=poi)),
+        "goodness_of_fit": Source(limits.GoodnessOfFit.req(report, poi="")),
+        "parameters": Source(fit.FitParameters.req(report, poi="")),
+    }
+
+
+def _parameters_of_interest(report: Any) -> dict[str, float]:
+    """Return the prediction for each parameter that the configuration or a file declares. A search has none."""
+    predictions: dict[str, float] = {}
+    if not report.workspace:
+        predictions = {name: parameter.value for name, parameter in report.analysis.parameters.items()}
+    for name, file in report.file_inputs.items():
+        from analysis.inference.models.spec import predicted_values, read_spec
+
+        try:
+            workspace = file.load()
+            read_spec(workspace, needs_poi=False)
+        except AnalysisError as error:
+            raise AnalysisError(f"{report.files[name]}: {error}") from error
+        predictions = predicted_values(workspace) | predictions
+    return predictions
+
+
+def _measurement_sources(report: Any, predictions: dict[str, float]) -> Sources:
+    """Return the sources of a report on parameters of interest, which have these predictions."""
+    undeclared = [name for name in parse_list(report.poi) if name not in predictions]
+    if undeclared and not report.files:
+        hint = suggestion(undeclared[0], predictions)
+        raise AnalysisError(f"--poi {undeclared[0]}: the configuration's 'parameters' have no such entry{hint}")
+
+    # A datacard cannot say which of its free parameters are of interest, so --poi adds to those that are declared.
+    names = ",".join([*predictions, *undeclared]) if undeclared else ""
+    sources = {"measured": Source(MeasureParameters.req(report, poi=names))}
+    if report.workspace:
+        injected = ",".join(f"{name}={value!r}" for name, value in predictions.items()) or "1"
+        sources["expected_measurement"] = Source(MeasureParameters.req(report, poi=names, inject=injected))
+    elif report.unblind:
+        sources["expected_measurement"] = Source(MeasureParameters.req(report, poi=names, unblind=False))
+    if report.files:
+        return sources
+
+    if report.analysis.truth_bins:
+        sources["cross_sections"] = Source(MeasureCrossSections.req(report), "record")
+    if "mu" in predictions:
+        sources["limit"] = Source(limits.ComputeLimit.req(report, poi="", confidence_level=0.0))
+    return sources
+
+
+def _search_sources(report: Any) -> Sources:
     is_measurement = not report.files and report.analysis.plots.measurement
     injected = "1" if is_measurement and not report.unblind else ""
     # A measurement's page shows no limit or significance, so they are not worth any toys.
@@ -70,10 +130,6 @@ def _fit_sources(report: Any) -> Sources:
         "limit": Source(limits.ComputeLimit.req(report, confidence_level=0.0, calculator=calculator)),
         "significance": Source(limits.ComputeSignificance.req(report, calculator=calculator)),
         "best_fit": Source(fit.FitSignalStrength.req(report, inject=injected)),
-        "impacts": Source(fit.ComputeImpacts.req(report)),
-        "goodness_of_fit": Source(limits.GoodnessOfFit.req(report)),
-        "parameters": Source(fit.FitParameters.req(report)),
-        "breakdown": Source(fit.ComputeBreakdown.req(report)),
     }
 
 
@@ -97,7 +153,9 @@ def _classifier_sources(report: Any) -> Sources:
 
 def _further_sources(report: Any) -> Sources:
     config = report.analysis
-    sources = {"injection": Source(fit.InjectSignal.req(report, toys=0))}
+    sources = {}
+    if not config.parameters:
+        sources["injection"] = Source(fit.InjectSignal.req(report, toys=0))
     if report.by:
         sources["compatibility"] = _parts_source(report)
     if config.plots.control_plots:

@@ -187,6 +187,8 @@ class KScan(SplitWorkflow):
     def show_merged(self) -> None:
         from analysis.report.tables import saturation_table
 
-        table = saturation_table(self.merged_output()["result"].load())
+        table = saturation_table(
+            self.merged_output()["result"].load(), "interval" if self.analysis.parameters else "limit"
+        )
         terminal.show_table("Each method at the k where it saturates", *table)
         super().show_merged()

@@ -22,6 +22,8 @@ def in_long_forms(config: Configuration) -> Configuration:
     """Return the configuration with its short forms spelt out."""
     config = _with_mu(config)
     config = _with_truth_bins(config)
+    if config.parameters and "measurement" not in config.plots.model_fields_set:
+        config = config.model_copy(update={"plots": config.plots.model_copy(update={"measurement": True})})
     return _with_factors_of_bins(config)
 
 

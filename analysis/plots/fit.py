@@ -70,6 +70,7 @@ def impacts(result: ImpactsRecord, style: Style) -> Figure:
     left, right = figure.subplots(1, 2, sharey=True, width_ratios=[5, 4])
     name_rows(left, [shorten(parameter.name, 30) for parameter in parameters])
     handles = _draw_pulls(left, parameters) + _draw_impacts(right, parameters)
+    right.set_xlabel(f"Impact on {style.title(result.symbol)}")
     left.set_xlabel("(θ − θ₀) / Δθ, Asimov data" if result.blind else "(θ − θ₀) / Δθ")
     figure.legend(handles=handles, loc="outside lower center", ncols=5, columnspacing=1)
     style.stamp(left, right, data=not result.blind)
@@ -109,7 +110,7 @@ def _draw_impacts(axes: Axes, parameters: Sequence[Impact]) -> list[Any]:
     ]
     axes.axvline(0, color="grey", linewidth=0.8)
     reach = 1.1 * max(map(abs, axes.get_xlim()))
-    axes.set(xlim=(-reach, reach), xlabel="Impact on μ")
+    axes.set_xlim(-reach, reach)
     axes.xaxis.set_major_locator(MaxNLocator(4, symmetric=True, prune="both"))
     axes.tick_params(axis="y", length=0)
     return bars

@@ -78,6 +78,9 @@ def labels_of(config: Analysis) -> dict[str, str]:
         if region.variable and region.label:
             labels[region.variable] = region.label
             labels[region.label] = region.label
+    for name, parameter in config.parameters.items():
+        if parameter.label:
+            labels[name] = parameter.label
     if _uses_vh_bb(config):
         labels |= _vh_bb_labels()
     return labels | config.plots.labels

@@ -104,7 +104,7 @@ def _most_correlated(fit: ParametersRecord) -> NDArray:
     names = np.array(list(fit.values))
     off_diagonal = np.array(fit.correlation) - np.eye(len(names))
     strongest = np.abs(off_diagonal).max(axis=1)
-    strongest[names == "mu"] = np.inf  # it is always shown
+    strongest[names == fit.poi] = np.inf  # it is always shown
     return np.sort(np.argsort(-strongest, kind="stable")[:MAX_CORRELATED])
 
 
@@ -125,7 +125,7 @@ def breakdown(result: BreakdownRecord, style: Style) -> Figure:
     axes.axvline(0, color="black", linewidth=0.8)
     name_rows(axes, [shorten(part.name) for part in parts], size="small")
     reach = 1.1 * max(down.max(), up.max())
-    axes.set(xlabel="Uncertainty of μ", xlim=(-reach, reach))
+    axes.set(xlabel=f"Uncertainty of {style.title(result.symbol)}", xlim=(-reach, reach))
     style.stamp(axes, data=not result.blind)
     return figure
 

@@ -185,6 +185,9 @@ def _check_tex(config: Analysis) -> None:
     for name, region in config.regions.items():
         if region.label:
             labels["regions", name, "label"] = region.label
+    for name, parameter in config.parameters.items():
+        if parameter.label:
+            labels["parameters", name, "label"] = parameter.label
     for key, label in labels.items():
         try:
             MathTextParser("path").parse(label)

@@ -30,6 +30,11 @@ class FitRecord(Record):
     masked: list[str] = field(default_factory=list)
     joined: dict[str, list[str]] = field(default_factory=dict)
 
+    @property
+    def symbol(self) -> str:
+        """The `poi` as a page or a figure writes it."""
+        return "μ" if self.poi == "mu" else self.poi
+
 
 @dataclass(frozen=True, kw_only=True)
 class LimitRecord(FitRecord, inference.Limit):

@@ -6,6 +6,11 @@ from analysis.records.base import Record
 
 FORMATS = ("png", "pdf")
 """Each figure has a file with each of these suffixes."""
+SCAN_TITLES = {
+    "limit": "Expected limits before the fit, on background-only Asimov data",
+    "interval": "Half widths of the expected 95% intervals, as a geometric mean over the parameters",
+}
+"""The title of a table of binnings, by what it compares."""
 
 
 @dataclass(frozen=True)
@@ -43,3 +48,5 @@ class ReportSummary(Record):
     sentences: list[str]
     table: tuple[list[str], list[list[str | int | float]]] | None
     recommended: str | None
+    quantity: str = "limit"
+    """What the table compares: "limit" or "interval"."""

@@ -8,6 +8,15 @@ from analysis.support.unbounded import MaybeUnbounded
 
 
 @dataclass(frozen=True)
+class Intervals:
+    """The best value of a parameter of interest, and the pieces `[low, high]` of its intervals."""
+
+    value: float
+    interval_68: list[list[float]]
+    interval_95: list[list[float]]
+
+
+@dataclass(frozen=True)
 class Run(Record):
     """One result of `law run`.
 
@@ -29,6 +38,8 @@ class Run(Record):
         tag_dates: When it was given each of its tags.
         requests: When each request last gave this result. A request is a hash of one command on one analysis.
             A result without requests, such as the fit of a foreign workspace, is never superseded.
+        expected_intervals: Those of each parameter of interest, if they were measured on Asimov data on the way.
+        observed_intervals: The same for the data.
         layers: The files that the configuration includes, and what --set changes in it.
         users_code: The text of each of the user's Python files, by its path from the configuration's folder.
     """
@@ -49,6 +60,8 @@ class Run(Record):
     needs: list[str]
     tag_dates: dict[str, str] = field(default_factory=dict)
     requests: dict[str, str] = field(default_factory=dict)
+    expected_intervals: dict[str, Intervals] = field(default_factory=dict)
+    observed_intervals: dict[str, Intervals] = field(default_factory=dict)
     layers: dict[str, list[str]] = field(default_factory=dict)
     users_code: dict[str, str] = field(default_factory=dict)
 

@@ -13,7 +13,7 @@ from analysis.support.text import counted
 
 VERDICTS = {
     "unbiased": "The bias test finds no bias that matters",
-    "biased": "The bins are biased, so do not publish this limit",
+    "biased": "The bins are biased, so do not publish this {}",
     "inconclusive": "The bias test is inconclusive",
 }
 
@@ -22,22 +22,25 @@ VERDICTS = {
 class BinningStudy:
     """`scan` is KScan's result, with the numbers of the bias test and of the limit where those have the same ones."""
 
-    limit: LimitRecord
+    histograms: BinnedYields
     scan: ScanRecord
+    quantity: str
+    """What is compared: the "limit", or in a measurement the half width of the parameters' "interval"."""
     follows_data: bool
     """Whether the report's limit follows a fit to data, as none of the scan's does."""
 
     @classmethod
     def of(
-        cls, limit: LimitRecord, histograms: BinnedYields, bias: BiasRecord | None, scan: ScanRecord | None
+        cls, limit: LimitRecord | None, histograms: BinnedYields, bias: BiasRecord | None, scan: ScanRecord | None
     ) -> Self | None:
         """Return the study, in which the bias test's numbers replace the scan's for the binnings that both have.
 
         It is None if there is no binning to choose: the bins are frozen and so were not studied, or they are all fixed.
+        A measurement of parameters has no `limit`.
         """
         if not (bias and scan and histograms.has_learned_bins):
             return None
-        follows_data = histograms.from_control_fit or not limit.blind
+        follows_data = histograms.from_control_fit or not histograms.blind
         tests = {(bias.method, test.k): test for test in bias.tests}
         points = {_choice(point): point for point in scan.points}
         tested = [choice for choice in points if choice in tests]
@@ -51,23 +54,25 @@ class BinningStudy:
         # Only after the ranking, which needs the same splits for all binnings.
         for choice in tested:
             points[choice] = replace(points[choice], held_out=tests[choice].test[MEDIAN])
-        if not follows_data:  # the scan's limit is a quick one, which may differ in its calculator or its toys
-            asked = _choice(limit)
+        if (
+            limit and not follows_data
+        ):  # the scan's limit is a quick one, which may differ in its calculator or its toys
+            asked = _choice(histograms)
             points[asked] = replace(points[asked], expected=list(limit.expected))
 
         standard = points[_choice(scan.standard)]
         scan = replace(scan, points=list(points.values()), standard=standard, recommended=points[recommended])
-        return cls(limit, scan, follows_data)
+        return cls(histograms, scan, "limit" if limit else "interval", follows_data)
 
     @property
     def asked(self) -> Point:
         """The point of the binning that the report is about."""
-        return next(point for point in self.scan.points if _choice(point) == _choice(self.limit))
+        return next(point for point in self.scan.points if _choice(point) == _choice(self.histograms))
 
     @property
     def recommends(self) -> bool:
         """Whether to recommend a binning. It must pass the test, and a choice after unblinding would be biased."""
-        return self.limit.blind and self.scan.recommended.may_be_recommended
+        return self.histograms.blind and self.scan.recommended.may_be_recommended
 
     @property
     def alternative(self) -> Point | None:
@@ -81,6 +86,11 @@ class BinningStudy:
         student_quantile = stdtrit(self.scan.splits - 1, 0.95)
         return abs(point.gain) > point.gain_error * student_quantile
 
+    def size(self, point: Point) -> str:
+        """Return the point's expected limit or interval as text."""
+        sign = "±" if self.quantity == "interval" else ""
+        return sign + number(point.expected[MEDIAN])
+
     def gain(self, point: Point) -> str:
         """Return the words that complete "On held-out events the limit is ..." for this point."""
         if point == self.scan.standard:
@@ -93,31 +103,33 @@ class BinningStudy:
         """Return the sentences on the gain of the report's binning, on its bias, and on what to do next."""
         asked = self.asked
         ratio = f"{asked.bias_ratio:.3f} ± {asked.bias_ratio_error:.3f}"
+        verdict = VERDICTS[asked.verdict].format(self.quantity)
         return [
-            f"On held-out events the limit is {self.gain(asked)}{self._at_equal_k()}.",
-            f"{VERDICTS[asked.verdict]}. The limit from the test half is {ratio} times that from the training half."
+            f"On held-out events the {self.quantity} is {self.gain(asked)}{self._at_equal_k()}.",
+            f"{verdict}. The {self.quantity} from the test half is {ratio} times that from the training half."
             + _spurious_sentence(asked),
             self._advice(),
         ]
 
     def _advice(self) -> str:
         best = self.scan.recommended
-        if not self.limit.blind:
+        if not self.histograms.blind:
             return (
-                f"Before the fit to the data, the expected limit is {number(self.asked.expected[MEDIAN])}. "
-                "Binnings are compared by such limits alone, and none is recommended now that the data are seen."
+                f"Before the fit to the data, the expected {self.quantity} is {self.size(self.asked)}. "
+                f"Binnings are compared by such {self.quantity}s alone, "
+                "and none is recommended now that the data are seen."
             )
         if not self.recommends:
             return self._why_none_is_recommended()
 
         advice = "The scan over methods and k recommends this binning."
         if self.alternative:
-            expected = number(best.expected[MEDIAN])
+            expected = self.size(best)
             if self.follows_data:
-                expected += f" before any fit to data, where this binning's is {number(self.asked.expected[MEDIAN])}"
+                expected += f" before any fit to data, where this binning's is {self.size(self.asked)}"
             advice = (
-                f"The scan recommends {describe(best)}: its expected limit is {expected}, "
-                f"and on held-out events its limit is {self.gain(best)}."
+                f"The scan recommends {describe(best)}: its expected {self.quantity} is {expected}, "
+                f"and on held-out events its {self.quantity} is {self.gain(best)}."
             )
         if best.verdict == "unbiased":
             return advice
@@ -176,7 +188,7 @@ def _size(point: Point) -> str:
     return f"{abs(point.gain):.1%} ± {point.gain_error:.1%} {direction}"
 
 
-def _choice(point: Point | LimitRecord) -> tuple[str | None, int | None]:
+def _choice(point: Point | BinnedYields) -> tuple[str, int]:
     """Return what tells one binning from another."""
     return point.method, point.k
 

@@ -16,7 +16,9 @@ from analysis.plots import centres, classifier, model, stacks
 from analysis.plots import checks as check_plots
 from analysis.plots import fit as fit_plots
 from analysis.plots import limits as limit_plots
+from analysis.plots import measurement as measurement_plots
 from analysis.plots.compatibility import strengths_side_by_side
+from analysis.plots.cross_sections import correlation_figure, response_figure, spectrum_figure
 from analysis.plots.exclusion import exclusion_contour
 from analysis.plots.hypotheses import limit_against_parameter
 from analysis.plots.parts import joined
@@ -27,8 +29,10 @@ from analysis.records import fit as fits
 from analysis.records.bins import FittedBins
 from analysis.records.checks import ClassifierChecksRecord, TemplatesRecord
 from analysis.records.classifier import ComparisonRecord, PerformanceRecord, TrainingRecord
+from analysis.records.cross_sections import CrossSectionsRecord
 from analysis.records.distributions import Distribution, DistributionsRecord, RegionDistributions
 from analysis.records.hypotheses import HypothesisScan
+from analysis.records.measurement import MeasurementRecord
 from analysis.records.scan import BiasRecord, ScanRecord
 from analysis.records.strengths import StrengthsRecord
 from analysis.records.totals import RANKED_NEGATIVE, YieldSummary
@@ -240,19 +244,21 @@ def checks(style: Style, checks: ClassifierChecksRecord) -> Iterator[Drawing]:
 
 def fit(
     style: Style,
-    best_fit: fits.BestFitRecord,
     impacts: fits.ImpactsRecord,
-    significance: fits.SignificanceRecord,
     goodness_of_fit: fits.GoodnessOfFitRecord,
     parameters: fits.ParametersRecord,
     breakdown: fits.BreakdownRecord,
+    best_fit: fits.BestFitRecord | None = None,
+    significance: fits.SignificanceRecord | None = None,
     injection: fits.InjectionRecord | None = None,
 ) -> Iterator[Drawing]:
     """Yield the likelihood of μ and the diagnostics of the fit."""
-    section_of_mu = "result" if style.plots.measurement else "fit"
-    caption = _with_notes("The profile likelihood of the signal strength, which may be negative here.", best_fit)
-    yield Drawing(section_of_mu, "likelihood scan", fit_plots.likelihood_scan(best_fit, style), caption)
-    caption = _with_notes("What the error of μ loses, in quadrature, when each group of parameters is held.", breakdown)
+    section_of_mu = "result" if style.plots.measurement and best_fit else "fit"
+    if best_fit:
+        caption = _with_notes("The profile likelihood of the signal strength, which may be negative here.", best_fit)
+        yield Drawing(section_of_mu, "likelihood scan", fit_plots.likelihood_scan(best_fit, style), caption)
+    caption = f"What the error of {breakdown.symbol} loses, in quadrature, when each group of parameters is held."
+    caption = _with_notes(caption, breakdown)
     yield Drawing(section_of_mu, "breakdown", model.breakdown(breakdown, style), caption)
 
     n_nuisances = len(impacts.parameters)
@@ -263,14 +269,16 @@ def fit(
 
     n_parameters = len(parameters.values)
     if n_parameters > 1:
-        shown = f"μ and the most correlated of {n_parameters}" if n_parameters > model.MAX_CORRELATED else "the"
+        shown = "the"
+        if n_parameters > model.MAX_CORRELATED:
+            shown = f"{parameters.symbol} and the most correlated of {n_parameters}"
         caption = _with_notes(f"The correlations of {shown} parameters.", parameters)
         yield Drawing("fit", "correlations", model.correlations(parameters, style), caption)
 
     if injection:
         caption = _after_range_warnings(injection_caption(injection), injection)
         yield Drawing("fit", "injection", model.injection(injection, style), caption)
-    if not significance.blind:
+    if not goodness_of_fit.blind:
         yield from _tests_on_data(style, significance, goodness_of_fit)
 
 
@@ -289,9 +297,9 @@ def _after_range_warnings(caption: str, result: fits.FitRecord) -> str:
 
 
 def _tests_on_data(
-    style: Style, significance: fits.SignificanceRecord, goodness_of_fit: fits.GoodnessOfFitRecord
+    style: Style, significance: fits.SignificanceRecord | None, goodness_of_fit: fits.GoodnessOfFitRecord
 ) -> Iterator[Drawing]:
-    if not style.plots.measurement:
+    if significance and not style.plots.measurement:
         caption = "The discovery significance."
         if significance.local:
             caption = "The local significance of this hypothesis. The global one is at the top of the page."
@@ -345,19 +353,56 @@ def strengths(style: Style, strengths: StrengthsRecord) -> Iterator[Drawing]:
         yield Drawing("strengths", f"strengths {index}", figure, caption)
 
 
+def intervals(
+    style: Style, measured: MeasurementRecord, expected_measurement: MeasurementRecord | None = None
+) -> Iterator[Drawing]:
+    """Yield the intervals of the parameters of interest, the likelihood of each, and the contours of their pairs."""
+    if len(measured.parameters) > 1:
+        figure = measurement_plots.intervals_side_by_side(measured, expected_measurement, style)
+        yield Drawing("intervals", "intervals", figure, "The intervals of all parameters of interest.")
+
+    for index, (name, parameter) in enumerate(measured.parameters.items()):
+        origin = "toys" if parameter.calculator == "toys" else "Wilks' theorem"
+        caption = f"The likelihood of {name}. The intervals end at the dotted lines, which come from {origin}."
+        figure = measurement_plots.parameter_scan(name, measured, expected_measurement, style)
+        yield Drawing("scans", _numbered("likelihood", index, name), figure, caption)
+
+    for index, contours in enumerate(measured.contours):
+        expected = expected_measurement.contours[index] if expected_measurement else None
+        origin = "toys" if contours.calculator == "toys" else "Wilks' theorem"
+        caption = f"The regions of {contours.first} and {contours.second} from {origin}, with all else profiled."
+        figure = measurement_plots.pair_contours(contours, measured, expected, style)
+        yield Drawing("contours", _numbered("contours", index, f"{contours.first} {contours.second}"), figure, caption)
+
+
+def spectra(style: Style, cross_sections: CrossSectionsRecord) -> Iterator[Drawing]:
+    """Yield each differential cross section with its response matrix, and the correlations of all their bins."""
+    for index, (process, spectrum) in enumerate(cross_sections.spectra.items()):
+        figure = spectrum_figure(process, spectrum, style, data=not cross_sections.blind)
+        yield Drawing("cross_sections", _numbered("spectrum", index, process), figure, f"The spectrum of {process}.")
+        caption = f"The probability that an event of each truth bin of {process} is selected into each bin of the fit."
+        figure = response_figure(spectrum, style)
+        yield Drawing("cross_sections", _numbered("response matrix", index, process), figure, caption)
+    figure = correlation_figure(cross_sections, style)
+    yield Drawing("cross_sections", "cross section correlations", figure, "The correlations of the cross sections.")
+
+
 def limits(
     style: Style,
-    limit: fits.LimitRecord,
     histograms: BinnedYields,
+    limit: fits.LimitRecord | None = None,
     bias: BiasRecord | None = None,
     scan: ScanRecord | None = None,
+    measured: MeasurementRecord | None = None,
 ) -> Iterator[Drawing]:
     """Yield the limit, and the study of binnings if there is one."""
+    if measured:
+        limit = None
     study = BinningStudy.of(limit, histograms, bias, scan)
-    if not style.plots.measurement:
+    if limit and not style.plots.measurement:
         yield _limit(style, limit, histograms, study)
     if study and bias:
-        yield from _binning_study(style, study, bias)
+        yield from _binning_study(style, study, bias, limit)
 
 
 def _limit(style: Style, limit: fits.LimitRecord, histograms: BinnedYields, study: BinningStudy | None) -> Drawing:
@@ -379,11 +424,15 @@ def _limit(style: Style, limit: fits.LimitRecord, histograms: BinnedYields, stud
     return Drawing("result", "limit", figure, caption)
 
 
-def _binning_study(style: Style, study: BinningStudy, bias: BiasRecord) -> Iterator[Drawing]:
-    level = study.limit.confidence_level
+def _binning_study(
+    style: Style, study: BinningStudy, bias: BiasRecord, limit: fits.LimitRecord | None
+) -> Iterator[Drawing]:
     caption = "Each method's gain over the standard binning, with an error that covers the seed and the sample."
     yield Drawing("limits", "methods", limit_plots.method_comparison(study.scan, style, study.recommends), caption)
+    if not limit:  # the other figures are of a limit's bands
+        return
 
+    level = limit.confidence_level
     methods = [study.asked.method]
     if study.alternative and study.alternative.method != study.asked.method:
         methods.append(study.alternative.method)
@@ -397,15 +446,20 @@ def _binning_study(style: Style, study: BinningStudy, bias: BiasRecord) -> Itera
     yield Drawing("bias", "bias test", limit_plots.bias_test(bias, level, style), caption)
 
 
-def workspace(style: Style, limit: fits.LimitRecord, workspace_yields: WorkspaceYieldsRecord) -> Iterator[Drawing]:
-    """Yield the limit and the bins of a workspace, which has no histograms of ours."""
-    row = limit_plots.LimitRow("", limit.expected, limit.observed)
-    figure = limit_plots.limits_side_by_side([row], limit.confidence_level, style)
-    yield Drawing("result", "limit", figure, "The limit, with the bands that background alone would give.")
-
+def workspace(
+    style: Style,
+    workspace_yields: WorkspaceYieldsRecord,
+    limit: fits.LimitRecord | None = None,
+    measured: MeasurementRecord | None = None,
+) -> Iterator[Drawing]:
+    """Yield the bins of a workspace, which has no histograms of ours, and unless it is `measured` the limit."""
     totals = workspace_yields.summary
     style = replace(style, processes=processes_of(workspace_yields, style.processes))
-    yield from _ranked(style, totals)
+    if limit and not measured:
+        row = limit_plots.LimitRow("", limit.expected, limit.observed)
+        figure = limit_plots.limits_side_by_side([row], limit.confidence_level, style)
+        yield Drawing("result", "limit", figure, "The limit, with the bands that background alone would give.")
+        yield from _ranked(style, totals)
     shown = {name: replace(distribution, name="Bin") for name, distribution in totals.channels.items()}
     yield from _all_channels(style, totals, shown, fitted=False)
     if totals.fit:

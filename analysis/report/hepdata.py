@@ -4,7 +4,7 @@ import io
 import math
 import zipfile
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ruamel.yaml import YAML
 
@@ -12,13 +12,11 @@ from analysis.records.fit import BestFitRecord, LimitRecord
 from analysis.records.hypotheses import HypothesisLimit, HypothesisScan, Place, Plane
 from analysis.records.scan import MEDIAN
 from analysis.records.totals import RegionTotals, YieldSummary
+from analysis.report.hepdata_format import MISSING, Content, DataTable, column_of, with_total_error
 from analysis.report.hypotheses import excess_sentence, exclusion_sentences
 from analysis.report.subject import Subject
 from analysis.report.yield_tables import YieldTable, yield_tables
 
-Content = dict[str, Any]
-"""A part of one of HEPData's YAML files."""
-MISSING = "-"  # HEPData's sign for a missing value
 EXPECTED_CONTOURS = (
     "expected_minus_2_sigma",
     "expected_minus_1_sigma",
@@ -26,15 +24,6 @@ EXPECTED_CONTOURS = (
     "expected_plus_1_sigma",
     "expected_plus_2_sigma",
 )
-
-
-class _Table(NamedTuple):
-    """A table of the submission. `axes` are the columns that name the rows."""
-
-    name: str
-    description: str
-    axes: list[Content]
-    columns: list[Content]
 
 
 class _ScaledLimit(NamedTuple):
@@ -45,15 +34,22 @@ class _ScaledLimit(NamedTuple):
 
 
 def submission(
-    config: Subject, result: LimitRecord | BestFitRecord, scan: HypothesisScan | None, summary: YieldSummary
+    config: Subject,
+    result: LimitRecord | BestFitRecord | None,
+    scan: HypothesisScan | None,
+    summary: YieldSummary,
+    leading: Sequence[DataTable] = (),
 ) -> bytes:
     """Return a zip archive to upload. While blind it has no observed result, and data only where they are all shown.
 
     Args:
         result: The limit of a search, or the signal strength of a measurement.
         scan: The limits on all hypotheses, if there are several.
+        leading: Tables that come first, which are those of the parameters of interest.
     """
-    tables = [_result_table(config, result)]
+    tables = list(leading)
+    if result:
+        tables.append(_result_table(config, result))
     if scan:
         tables += _scan_tables(scan)
     for yields in yield_tables(config, summary):
@@ -86,21 +82,23 @@ def _zipped(files: dict[str, list[Content]]) -> bytes:
     return archive.getvalue()
 
 
-def _result_table(config: Subject, result: LimitRecord | BestFitRecord) -> _Table:
+def _result_table(config: Subject, result: LimitRecord | BestFitRecord) -> DataTable:
     signals = [name for name, process in config.processes.items() if process.signal]
-    axis = _column("Signal", [", ".join(signals)])
+    axis = column_of("Signal", [", ".join(signals)])
     if isinstance(result, BestFitRecord):
-        return _Table("signal_strength", "The signal's rate over its prediction.", [axis], [_strength_column(result)])
+        return DataTable(
+            "signal_strength", "The signal's rate over its prediction.", [axis], [_strength_column(result)]
+        )
     description = f"{100 * result.confidence_level:g}% CL upper limit on the signal strength."
     columns = _limit_columns("Signal strength", "", [_ScaledLimit(1.0, result)])
-    return _Table("limit", description, [axis], columns)
+    return DataTable("limit", description, [axis], columns)
 
 
-def _yield_table(yields: YieldTable, regions: Sequence[RegionTotals]) -> _Table:
+def _yield_table(yields: YieldTable, regions: Sequence[RegionTotals]) -> DataTable:
     """Return a table with a row for each region, and a column for each process."""
     columns = []
     for row in yields.rows:
-        column = _column(row.name, [])
+        column = column_of(row.name, [])
         for estimate in row.estimates:
             cell: Content = {"value": estimate.value}
             if estimate.error:
@@ -109,25 +107,25 @@ def _yield_table(yields: YieldTable, regions: Sequence[RegionTotals]) -> _Table:
         columns.append(column)
     if any(region.data is not None for region in regions):
         counts = [MISSING if region.data is None else region.data for region in regions]
-        columns.append(_column("Data", counts))
-    axis = _column("Region", [region.name for region in regions])
-    return _Table(f"yields_{yields.when}_fit", f"{yields.title}.", [axis], columns)
+        columns.append(column_of("Data", counts))
+    axis = column_of("Region", [region.name for region in regions])
+    return DataTable(f"yields_{yields.when}_fit", f"{yields.title}.", [axis], columns)
 
 
-def _scan_tables(scan: HypothesisScan) -> list[_Table]:
+def _scan_tables(scan: HypothesisScan) -> list[DataTable]:
     """Return the limits on all hypotheses, the contours of two parameters and, once unblinded, the significances."""
     if scan.plane:
         axes = _plane_axes(scan.plane, [point.at for point in scan.points if point.at])
     else:
         places = [point.value if scan.is_numeric else point.name for point in scan.points]
-        axes = [_column(scan.parameter, places, scan.unit)]
+        axes = [column_of(scan.parameter, places, scan.unit)]
     quantity = "Cross section" if scan.in_pb else "Signal strength"
     units = "pb" if scan.in_pb else ""
     limits = [_ScaledLimit(scan.scale(point), point) for point in scan.points]
     title = f"{100 * scan.confidence_level:g}% CL upper limits against {_names_of(axes)}."
     description = " ".join([title, *exclusion_sentences(scan)])
 
-    tables = [_Table("limits_by_hypothesis", description, axes, _limit_columns(quantity, units, limits))]
+    tables = [DataTable("limits_by_hypothesis", description, axes, _limit_columns(quantity, units, limits))]
     if scan.plane:
         tables += _contour_tables(scan.plane, scan.confidence_level)
     if scan.has_significances:
@@ -140,12 +138,12 @@ def _names_of(axes: Sequence[Content]) -> str:
 
 
 def _plane_axes(plane: Plane, places: Sequence[Place]) -> list[Content]:
-    x = _column(plane.x.name, [x for x, _ in places], plane.x.unit)
-    y = _column(plane.y.name, [y for _, y in places], plane.y.unit)
+    x = column_of(plane.x.name, [x for x, _ in places], plane.x.unit)
+    y = column_of(plane.y.name, [y for _, y in places], plane.y.unit)
     return [x, y]
 
 
-def _contour_tables(plane: Plane, level: float) -> list[_Table]:
+def _contour_tables(plane: Plane, level: float) -> list[DataTable]:
     """Return a table for each closed line of each contour. A contour that excludes nothing has none."""
     contours = {"observed": plane.observed or []} | dict(zip(EXPECTED_CONTOURS, plane.expected, strict=True))
     tables = []
@@ -156,11 +154,11 @@ def _contour_tables(plane: Plane, level: float) -> list[_Table]:
                 f"Line {number} of {len(outlines)} of the {100 * level:g}% CL exclusion contour: "
                 f"{kind.replace('_', ' ')}. The excluded area lies on its left."
             )
-            tables.append(_Table(f"contour_{kind}_{number}", description, [x], [y]))
+            tables.append(DataTable(f"contour_{kind}_{number}", description, [x], [y]))
     return tables
 
 
-def _significance_table(scan: HypothesisScan, axes: list[Content]) -> _Table:
+def _significance_table(scan: HypothesisScan, axes: list[Content]) -> DataTable:
     excess = scan.largest_excess
     local_values = []
     global_values: list[float | str] = []
@@ -170,29 +168,21 @@ def _significance_table(scan: HypothesisScan, axes: list[Content]) -> _Table:
             global_values.append(excess.global_significance)
         else:
             global_values.append(MISSING)
-    columns = [_column("Local significance", local_values), _column("Global significance", global_values)]
+    columns = [column_of("Local significance", local_values), column_of("Global significance", global_values)]
     description = f"Observed significances against {_names_of(axes)}, in standard deviations. {excess_sentence(scan)}"
-    return _Table("significances_by_hypothesis", description, axes, columns)
-
-
-def _column(name: str, values: Sequence[object], units: str = "") -> Content:
-    header = {"name": name}
-    if units:
-        header["units"] = units
-    return {"header": header, "values": [{"value": value} for value in values]}
+    return DataTable("significances_by_hypothesis", description, axes, columns)
 
 
 def _strength_column(fit: BestFitRecord) -> Content:
     kind = "expected" if fit.blind else "observed"
-    column = _column(f"Signal strength, {kind}", [fit.mu])
-    interval = {"minus": fit.low - fit.mu, "plus": fit.high - fit.mu}
-    column["values"][0]["errors"] = [{"asymerror": interval, "label": "total"}]
+    column = column_of(f"Signal strength, {kind}", [])
+    column["values"].append(with_total_error(fit.mu, fit.low, fit.high))
     return column
 
 
 def _limit_columns(quantity: str, units: str, rows: Sequence[_ScaledLimit]) -> list[Content]:
     """Return the column of the expected limits, and that of the observed ones if every row has one."""
-    expected = _column(f"{quantity}, expected limit", [], units)
+    expected = column_of(f"{quantity}, expected limit", [], units)
     expected["qualifiers"] = [{"name": "Limit", "value": "Expected"}]
     observed_values = []
     for scale, limit in rows:
@@ -202,7 +192,7 @@ def _limit_columns(quantity: str, units: str, rows: Sequence[_ScaledLimit]) -> l
     if len(observed_values) < len(rows):
         return [expected]
 
-    observed = _column(f"{quantity}, observed limit", observed_values, units)
+    observed = column_of(f"{quantity}, observed limit", observed_values, units)
     observed["qualifiers"] = [{"name": "Limit", "value": "Observed"}]
     return [expected, observed]
 

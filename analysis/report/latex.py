@@ -88,7 +88,7 @@ def tables(title: str, header: Sequence[str], rows: Sequence[Row]) -> str:
 
 def _line(name: str, cells: Sequence[str]) -> str:
     # A hyphen is too short to be seen as the sign of a yield.
-    signed = [re.sub(r"^-(?=\d)", "$-$", escaped(cell)) for cell in cells]
+    signed = [re.sub(r"(?<![\w-])-(?=\d)", "$-$", escaped(cell)) for cell in cells]
     return " & ".join([name, *signed]) + r" \\"
 
 

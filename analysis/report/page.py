@@ -21,8 +21,9 @@ from analysis.config.inputs import has_data
 from analysis.records.report import ListedFile
 from analysis.records.scan import Point
 from analysis.records.yields import BinnedYields
-from analysis.report import compatibility, exports, hypotheses, strengths, words
+from analysis.report import compatibility, exports, hypotheses, measurement, strengths, words
 from analysis.report.binnings import spurious_signal
+from analysis.report.cross_sections import cross_section_table
 from analysis.report.results import Results, WorkspaceResults
 from analysis.report.rounding import number, with_error
 from analysis.report.subject import Subject, WorkspaceSubject
@@ -92,6 +93,8 @@ def _environment(subject: Subject) -> jinja2.Environment:
         "data_cell": exports.data_cell,
         "process_name": functools.partial(words.process_name, subject),
         "part_words": compatibility,
+        "measurement_words": measurement,
+        "cross_section_table": cross_section_table,
     }
     return environment
 
@@ -108,7 +111,8 @@ def render_workspace_page(
         sentences=results.sentences(),
         warnings=results.warnings(),
         measurement=False,
-        blind=results.limit.blind,
+        blind=results.main_fit.blind,
+        fitted_data=results.main_fit.data,
         has_data=True,
         totals=totals,
         yield_tables=yield_tables(subject, totals),
@@ -135,7 +139,7 @@ def render_page(config: Analysis, results: Results, pictures: Iterable[Picture],
         range_warnings=results.range_warnings(config),
         other_warnings=results.other_warnings(config),
         measurement=config.plots.measurement,
-        blind=results.limit.blind,
+        blind=results.main_fit.blind,
         config=config,
         cuts=exports.cuts_of(datasets.values()),
         datasets=datasets,

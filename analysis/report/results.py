@@ -10,8 +10,10 @@ from analysis.records.bins import FittedBins
 from analysis.records.checks import BestBinsRecord, ClassifierChecksRecord, TemplatesRecord
 from analysis.records.classifier import ComparisonRecord, PerformanceRecord, TrainingRecord
 from analysis.records.combination import CombinationRecord
+from analysis.records.cross_sections import CrossSectionsRecord
 from analysis.records.distributions import DistributionsRecord
 from analysis.records.hypotheses import HypothesisScan
+from analysis.records.measurement import MeasurementRecord
 from analysis.records.scan import BiasRecord, ScanRecord
 from analysis.records.selection import CutflowRecord
 from analysis.records.strengths import StrengthsRecord
@@ -21,25 +23,65 @@ from analysis.records.yields import BinnedYields
 from analysis.report import hypotheses, words
 from analysis.report.binnings import BinningStudy
 from analysis.report.compatibility import compatibility_sentence
+from analysis.report.measurement import measurement_sentences
+
+
+@dataclass(frozen=True, kw_only=True)
+class MainResults:
+    """What a page leads with: the results of a search, or the `measured` parameters of interest.
+
+    A measurement has a limit only if `mu` is among its parameters, and an `expected_measurement` only beside data.
+    """
+
+    limit: fit.LimitRecord | None = None
+    significance: fit.SignificanceRecord | None = None
+    best_fit: fit.BestFitRecord | None = None
+    measured: MeasurementRecord | None = None
+    expected_measurement: MeasurementRecord | None = None
+    cross_sections: CrossSectionsRecord | None = None
+
+    @property
+    def main_fit(self) -> fit.FitRecord:
+        """The measurement, or else the limit."""
+        result = self.measured or self.limit
+        assert result
+        return result
+
+    def _measurement_sentences(self, measured: MeasurementRecord) -> list[str]:
+        sentences = measurement_sentences(measured, self.cross_sections)
+        if self.limit:
+            sentences.append(f"The {words.limit_clause(self.limit)}.")
+        return sentences
+
+    def _fit_warnings(self, is_strength: bool) -> list[str]:
+        """Return the warnings of the results at the top of the page. `is_strength` says that the result is mu."""
+        shown: list[fit.FitRecord | None]
+        if self.measured:
+            shown = [self.measured, self.limit]
+        elif is_strength:
+            shown = [self.best_fit]
+        else:
+            shown = [self.limit, self.significance, None if self.main_fit.blind else self.best_fit]
+        warnings = []
+        for result in filter(None, shown):
+            warnings += result.warnings
+        return warnings
 
 
 @dataclass(frozen=True)
-class Results:
+class Results(MainResults):
     """All that the page reports. The task, the templates and the groups of figures know each by its name here."""
 
     cutflow: CutflowRecord
     binning: FittedBins
     histograms: BinnedYields
-    limit: fit.LimitRecord
-    significance: fit.SignificanceRecord
-    best_fit: fit.BestFitRecord
     impacts: fit.ImpactsRecord
     parameters: fit.ParametersRecord
     breakdown: fit.BreakdownRecord
-    injection: fit.InjectionRecord
     totals: YieldSummary
-    best_bins: BestBinsRecord
     goodness_of_fit: fit.GoodnessOfFitRecord
+    injection: fit.InjectionRecord | None = None
+    best_bins: BestBinsRecord | None = None
     bias: BiasRecord | None = None
     scan: ScanRecord | None = None
     performance: PerformanceRecord | None = None
@@ -55,18 +97,21 @@ class Results:
     @property
     def study(self) -> BinningStudy | None:
         """The study of binnings, or None if there is no binning to choose."""
-        return BinningStudy.of(self.limit, self.histograms, self.bias, self.scan)
+        return BinningStudy.of(None if self.measured else self.limit, self.histograms, self.bias, self.scan)
 
     def sentences(self, config: Analysis) -> list[str]:
         """Return the result in words, the most important sentence first."""
-        if config.plots.measurement:
-            result = words.strength_sentence(self.best_fit)
+        if self.measured:
+            result = self._measurement_sentences(self.measured)
+        elif config.plots.measurement and self.best_fit:
+            result = [words.strength_sentence(self.best_fit)]
         else:
-            result = words.limit_sentence(self.limit, self.histograms)
+            assert self.limit
+            result = [words.limit_sentence(self.limit, self.histograms)]
         if not (self.hypotheses and config.hypotheses):
-            return [result]
+            return result
         shown = f"{self.hypotheses.parameter} {config.hypotheses.shown} {self.hypotheses.unit}".strip()
-        return [*hypotheses.sentences(self.hypotheses), f"All else is for {shown}.", result]
+        return [*hypotheses.sentences(self.hypotheses), f"All else is for {shown}.", *result]
 
     def range_warnings(self, config: Analysis) -> list[str]:
         """Return the warnings to be read before the result, which say that a parameter's range limits it."""
@@ -78,16 +123,12 @@ class Results:
 
     def _warnings(self, config: Analysis) -> list[str]:
         """Return the warnings of the results at the top of the page, once each. The others stand in captions."""
-        shown: list[fit.FitRecord] = [] if config.plots.measurement else [self.limit, self.significance]
-        if config.plots.measurement or not self.limit.blind:
-            shown.append(self.best_fit)
-        if self.strengths:
-            shown.append(self.strengths)
         warnings: list[str] = []
         if self.hypotheses:
             warnings += filter(is_about_a_range, self.hypotheses.warnings)
-        for result in shown:
-            warnings += result.warnings
+        warnings += self._fit_warnings(config.plots.measurement)
+        if self.strengths:
+            warnings += self.strengths.warnings
         return list(dict.fromkeys(warnings + self.totals.warnings))
 
     def shown_datasets(self, config: Analysis) -> dict[str, DatasetSummary]:
@@ -99,19 +140,16 @@ class Results:
         for name, summary in self.cutflow.sources.items():
             if name not in config.all_datasets:
                 continue
-            is_hidden = self.limit.blind and config.all_datasets[name].entry.data
+            is_hidden = self.histograms.blind and config.all_datasets[name].entry.data
             if not is_hidden:
                 shown[name] = summary
         return shown
 
 
 @dataclass(frozen=True)
-class WorkspaceResults:
+class WorkspaceResults(MainResults):
     """All that the page on a workspace or a combination reports, under the same names as in `Results`."""
 
-    limit: fit.LimitRecord
-    significance: fit.SignificanceRecord
-    best_fit: fit.BestFitRecord
     impacts: fit.ImpactsRecord
     parameters: fit.ParametersRecord
     breakdown: fit.BreakdownRecord
@@ -122,6 +160,9 @@ class WorkspaceResults:
 
     def sentences(self) -> list[str]:
         """Return the result in words, the most important sentence first."""
+        if self.measured:
+            return self._measurement_sentences(self.measured)
+        assert self.limit and self.best_fit
         sentences = [f"The {words.limit_clause(self.limit)}."]
         if not self.limit.blind:
             sentences.append(words.strength_sentence(self.best_fit))
@@ -131,7 +172,5 @@ class WorkspaceResults:
 
     def warnings(self) -> list[str]:
         """Return the warnings of the results at the top of the page, once each, and those about ranges first."""
-        warnings = self.limit.warnings + self.significance.warnings + self.workspace_yields.warnings
-        if not self.limit.blind:
-            warnings += self.best_fit.warnings
+        warnings = self._fit_warnings(is_strength=False) + self.workspace_yields.warnings
         return sorted(dict.fromkeys(warnings), key=is_about_a_range, reverse=True)

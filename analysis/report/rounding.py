@@ -2,6 +2,7 @@
 # ruff: noqa: RUF001, RUF002
 
 import math
+from collections.abc import Sequence
 
 NOISE = 1e-9  # anything smaller is a rounding error
 
@@ -28,6 +29,12 @@ def with_interval(value: float, low: float, high: float) -> str:
     """Return text such as "1.02 +0.23 −0.17", rounded to the second digit of half the interval."""
     decimals = decimals_for((high - low) / 2)
     return f"{value:z,.{decimals}f} +{high - value:z,.{decimals}f} −{value - low:z,.{decimals}f}"
+
+
+def interval_text(pieces: Sequence[Sequence[float]], joint: str = "and") -> str:
+    """Return text such as "[-1.20, -0.85] and [0.11, 0.52]", rounded to the second digit of half the shortest piece."""
+    decimals = decimals_for(min(high - low for low, high in pieces) / 2)
+    return f" {joint} ".join(f"[{low:z.{decimals}f}, {high:z.{decimals}f}]" for low, high in pieces)
 
 
 def decimals_for(error: float) -> int:

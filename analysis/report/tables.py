@@ -21,12 +21,12 @@ def bias_table(bias: BiasRecord) -> Table:
     return header, rows
 
 
-def scan_table(points: Sequence[Point], scan: ScanRecord, recommend: bool) -> Table:
+def scan_table(points: Sequence[Point], scan: ScanRecord, recommend: bool, quantity: str = "limit") -> Table:
     """Return a table of some points of the scan, after the standard binning.
 
-    With `recommend`, the last row is the recommended binning.
+    With `recommend`, the last row is the recommended binning. `quantity` is "limit" or "interval".
     """
-    header = ["method", "k", "bins", "expected limit", "held-out gain", "spurious Z", "bias test", ""]
+    header = ["method", "k", "bins", f"expected {quantity}", "held-out gain", "spurious Z", "bias test", ""]
     rows = [_scan_row(scan.standard, "standard")]
     for point in points:
         comes_last = recommend and point == scan.recommended
@@ -44,10 +44,10 @@ def _scan_row(point: Point, note: str) -> Row:
     return [point.method, point.k, point.n_bins, limit, gain, _spurious(point), point.verdict, note]
 
 
-def saturation_table(scan: ScanRecord) -> Table:
+def saturation_table(scan: ScanRecord, quantity: str = "limit") -> Table:
     """Return a table of each method at the k where it saturates."""
     saturated = [point for point in scan.points if scan.saturation[point.method] == point.k]
-    return scan_table(saturated, scan, scan.recommended.may_be_recommended)
+    return scan_table(saturated, scan, scan.recommended.may_be_recommended, quantity)
 
 
 def _spurious(test: Point | Bias) -> str:

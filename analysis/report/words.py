@@ -49,7 +49,7 @@ def injection_caption(test: InjectionRecord) -> str:
         elif abs(median - point.injected) > tolerated + CHANCE_ERRORS * point.median_error:
             misses.append(f"for μ = {point.injected:g}, the toys give {with_error(median, point.median_error)}")
     if misses:
-        return f"The injection test. A known signal does not come back: {_listed(misses)}."
+        return f"The injection test. A known signal does not come back: {listed(misses)}."
     toys = test.injections[0].toys.total
     error = max(point.median_error for point in test.injections)
     return (
@@ -81,12 +81,12 @@ def describe_best_bins(config: Analysis, best: BestBins, n_bins: int) -> str:
     text = (
         f"{_bins_hold(best.bins)} {best.share:.0%} of the search's sensitivity, "
         f"out of {counted(n_bins, 'bin')} in this channel: "
-        f"{number(signal)} signal events over {number(background)} of background, led by {_listed(shares)}."
+        f"{number(signal)} signal events over {number(background)} of background, led by {listed(shares)}."
     )
     if best.conditions:
         cuts = [_condition(config, condition) for condition in best.conditions]
         background_passed = best.conditions[-1].passed
-        text += f" Of that signal, {best.signal_passed:.0%} has {_listed(cuts)}."
+        text += f" Of that signal, {best.signal_passed:.0%} has {listed(cuts)}."
         text += f" Those cuts pass {100 * background_passed:.2g}% of the channel's background."
     return text
 
@@ -126,7 +126,7 @@ def _condition(config: Analysis, condition: Condition) -> str:
     return f"{quantity} {bounds} {unit}".strip()
 
 
-def _listed(items: list[str]) -> str:
+def listed(items: list[str]) -> str:
     """Return text such as "a, b and c"."""
     if len(items) < 2:
         return "".join(items)

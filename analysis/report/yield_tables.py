@@ -27,13 +27,14 @@ def yield_tables(config: Subject, summary: YieldSummary) -> list[YieldTable]:
     """Return the table before the fit, and the one after it if any data were fitted."""
     before = [region.before for region in summary.regions]
     rows = _rows(config, before, with_total=config.plots.measurement)
-    tables = [YieldTable("before", "Yields before the fit, with the signal at μ = 1", rows)]
+    signal = "with the signal as predicted" if config.plots.measurement else "with the signal at μ = 1"
+    tables = [YieldTable("before", f"Yields before the fit, {signal}", rows)]
     if not summary.fit:
         return tables
 
     mu = summary.fit.mu
     if mu is None:
-        title = "Yields after the background-only fit to the control regions, with the signal at μ = 1"
+        title = f"Yields after the background-only fit to the control regions, {signal}"
     elif summary.fit.parameters:
         title = "Yields after the fit"
     else:

@@ -1,13 +1,15 @@
 """`clusterbin runs`, `diff` and `clean`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from analysis.records.runs import Run
+from analysis.records.runs import Intervals, Run
+from analysis.report.rounding import interval_text
 from tasks.core import run_files, runs, storage, terminal
 from tasks.core.run_history import differences, find_only_run, find_run, superseded
 
 BLINDNESS = {True: "blind", False: "unblinded", None: ""}
+LISTED_PARAMETERS = 3
 
 
 def list_runs() -> None:
@@ -59,6 +61,14 @@ def _user_agrees() -> bool:
         return False
 
 
+def _in_short(parameters: Mapping[str, Intervals]) -> str:
+    """Return a line with the 95% interval of each of the first parameters."""
+    lines = [f"{name} {interval_text(intervals.interval_95)}" for name, intervals in parameters.items()]
+    if len(lines) > LISTED_PARAMETERS:
+        lines[LISTED_PARAMETERS:] = [f"and {len(lines) - LISTED_PARAMETERS} more"]
+    return "\n".join(lines)
+
+
 def _show(title: str, listed: Sequence[Run]) -> None:
     rows = [
         [
@@ -68,8 +78,8 @@ def _show(title: str, listed: Sequence[Run]) -> None:
             ",".join(run.tags),
             run.task,
             BLINDNESS[run.blind],
-            run.expected or "",
-            run.observed or "",
+            _in_short(run.expected_intervals) or run.expected or "",
+            _in_short(run.observed_intervals) or run.observed or "",
             run.result,
         ]
         for run in listed

@@ -11,7 +11,7 @@ from textwrap import dedent
 from typing import Any, NamedTuple
 
 from analysis.errors import AnalysisError, suggestion
-from analysis.records.runs import Run
+from analysis.records.runs import Intervals, Run
 
 
 class Difference(NamedTuple):
@@ -49,7 +49,7 @@ def find_only_run(runs: Sequence[Run], wanted: str) -> Run:
 
 
 def differences(before: Run, after: Run) -> list[Difference]:
-    """Return all that differs between two runs, in order from the causes to the limit."""
+    """Return all that differs between two runs, in order from the causes to the result."""
     parts_after = _parts(after)
     found = []
     for part, old in _parts(before).items():
@@ -88,7 +88,19 @@ def _parts(run: Run) -> dict[str, dict[str, Any]]:
         "code": run.code,
         "yields": run.yields,
         "limit": {"expected": run.expected, "observed": run.observed},
+        "expected intervals": _interval_rows(run.expected_intervals),
+        "observed intervals": _interval_rows(run.observed_intervals),
     }
+
+
+def _interval_rows(parameters: Mapping[str, Intervals]) -> dict[str, Any]:
+    """Return each parameter's best value and its intervals, with more digits than a report has."""
+    rows: dict[str, Any] = {}
+    for name, intervals in parameters.items():
+        rows[f"{name}, best fit"] = round(intervals.value, 6)
+        for level, pieces in ("68%", intervals.interval_68), ("95%", intervals.interval_95):
+            rows[f"{name}, {level}"] = " and ".join(f"[{low:z.4g}, {high:z.4g}]" for low, high in pieces)
+    return rows
 
 
 def _flattened(section: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -14,7 +14,7 @@ from luigi.cmdline_parser import CmdlineParser
 import analysis
 from analysis.cache.fingerprints import fingerprint
 from analysis.cache.library_versions import installed_versions
-from analysis.records.runs import Run
+from analysis.records.runs import Intervals, Run
 from tasks.core import outputs, run_files, storage
 from tasks.core.run_history import is_last_answer, with_request, with_tag
 
@@ -144,6 +144,8 @@ def _describe(task: "Task", date: str) -> Run:
         inputs=inputs,
         result=run_files.relative_path(_main_result(task)),
         needs=sorted(needs),
+        expected_intervals=_intervals(lineage, observed=False),
+        observed_intervals=_intervals(lineage, observed=True),
         layers=layers,
         users_code=users_code,
     )
@@ -167,6 +169,20 @@ def _nearest(family: str, task: "Task", lineage: list["Task"]) -> "Task | None":
         if step.task_family == family and getattr(step, "hypothesis", "") == hypothesis:
             return step
     return None
+
+
+def _intervals(lineage: list["Task"], observed: bool) -> dict[str, Intervals]:
+    """Return the intervals of the first measurement in the lineage that is of the data, or else of Asimov data."""
+    for step in lineage:
+        if step.task_family != "MeasureParameters":
+            continue
+        measurement = step.output().load()
+        if measurement.is_observed == observed:
+            intervals = {}
+            for name, parameter in measurement.parameters.items():
+                intervals[name] = Intervals(parameter.value, parameter.interval_68, parameter.interval_95)
+            return intervals
+    return {}
 
 
 def _is_blind(task: "Task", lineage: list["Task"]) -> bool | None:

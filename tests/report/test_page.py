@@ -98,7 +98,7 @@ def test_an_unblinded_page_compares_like_with_like_and_recommends_nothing():
     assert "--method fisher" not in text
     assert f"before any fit to the data, where this report's is {before[2]:#.3g}" in text
     bands, gains, *curves, _ = figures.limits(
-        style_of(config), results.limit, results.histograms, results.bias, results.scan
+        style_of(config), results.histograms, results.limit, results.bias, results.scan
     )
     assert len(bands.figure.axes[0].get_yticks()) == 1
     assert "Recommended" not in [each.get_text() for each in gains.figure.axes[0].get_legend().get_texts()]
@@ -128,7 +128,7 @@ def test_frozen_or_fixed_bins_have_no_study_of_binnings():
         text = text_of(make_page(config, each, []))
         assert f"With {bins}, the expected" in text
         assert "binnings" not in text.lower()
-        drawn = figures.limits(style_of(config), each.limit, each.histograms, each.bias, each.scan)
+        drawn = figures.limits(style_of(config), each.histograms, each.limit, each.bias, each.scan)
         assert [drawing.name for drawing in drawn] == ["limit"]
 
 

@@ -95,11 +95,11 @@ def channel_compatibility(workspace: Workspace, parts: Mapping[str, Sequence[str
     return Compatibility(strengths, common, statistic, degrees, p_value, list(dict.fromkeys(warnings)))
 
 
-def channels_with_signal(spec: Spec) -> list[str]:
-    """Return the names of the channels in which the parameter of interest scales any yield."""
+def channels_with_signal(spec: Spec, poi: str | None = None) -> list[str]:
+    """Return the names of the channels in which a parameter of interest, by default the first, scales any yield."""
     names = []
     for channel in spec.channels:
-        if any(sample.is_scaled_by(spec.poi) and sample.nominal.any() for sample in channel.samples):
+        if any(sample.is_scaled_by(poi or spec.poi) and sample.nominal.any() for sample in channel.samples):
             names.append(channel.name)
     return names
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from analysis.config.regions import Kind
-from analysis.inference.models.spec import Spec, Workspace, process_of, read_spec
+from analysis.inference.models.spec import Spec, Workspace, predicted_values, process_of, read_spec
 from analysis.inference.results.compatibility import channels_with_signal
 from analysis.records.workspace_results import WorkspaceYieldsRecord
 from analysis.records.yields import BinnedYields, ChannelYields
@@ -34,7 +34,8 @@ def summarise_workspace(fitted: FitInput) -> WorkspaceYieldsRecord:
         warnings=[],
         channels=channels,
     )
-    summary = summarise_processes(histograms, workspace, signals, backgrounds, measurement=False)
+    is_measurement = bool(predicted_values(workspace))
+    summary = summarise_processes(histograms, workspace, signals, backgrounds, is_measurement)
     return fitted.record(
         WorkspaceYieldsRecord, summary=summary, signals=signals, backgrounds=backgrounds, warnings=summary.warnings
     )
@@ -72,7 +73,7 @@ def _with_signals_apart(workspace: Workspace) -> tuple[Workspace, list[str], lis
 def _shown_channels(fitted: FitInput, spec: Spec, processes: list[str]) -> dict[str, ChannelYields]:
     """Return the yields, the role, the region, the axis and the visible data of each channel."""
     origins = fitted.origins()
-    has_signal = channels_with_signal(spec)
+    has_signal = {name for poi in spec.pois for name in channels_with_signal(spec, poi)}
     channels = {}
     for channel in spec.channels:
         origin = origins[channel.name]
