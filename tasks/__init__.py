@@ -37,4 +37,5 @@ from tasks.scan import BiasTestSplit, KScan
 from tasks.scoring import ScoreEvents, VaryEvents
 from tasks.selection import CheckInputs, SelectEvents, SimulateEvents
 from tasks.signals import FitStrengths, PlotHypotheses, ScanHypotheses
+from tasks.site import CheckSite
 from tasks.training import CompareClassifiers, SampleEvents, TrainBDT, TrainClassifier, TrainDNN, TrainSVM

@@ -5,6 +5,7 @@ that has refused a request without it, and whose certificate is from one of the 
 """
 
 import functools
+import io
 import logging
 import os
 import re
@@ -138,9 +139,14 @@ def _follow(request: Request, shortcut: str, token: credentials.Token | None) ->
 def _send_once(request: Request, only_grid: bool) -> Answer:
     server = urlsplit(request.url).netloc
     pool = _pool(os.getpid(), credentials.ca_folder(), only_grid, *_proxy_file())
+    headers = dict(request.headers)
+    body = None
+    if request.body is not None:
+        body = io.BytesIO(request.body)  # sent in blocks, so the timeout is for each and not for the whole
+        headers["Content-Length"] = str(len(request.body))
     try:
         response = pool.request(
-            request.method, request.url, request.body, headers=request.headers, redirect=False, preload_content=False
+            request.method, request.url, body, headers=headers, redirect=False, preload_content=False
         )
         if "Range" in request.headers and response.status == 200:  # it would send the whole file
             response.close()

@@ -1,53 +1,54 @@
-"""The user's grid credentials: found where WLCG tools put them, and checked before any job is sent."""
+"""Which of the user's credentials can go to jobs. One that is about to expire is refused before any job is sent."""
 
-import base64
-import json
 import os
-import subprocess
 import time
-from pathlib import Path
 
 from analysis.errors import AnalysisError
+from analysis.storage.credentials import GET_PROXY, Proxy, Token, ca_folder, find_proxy, find_token, is_valid
 
 MIN_SECONDS_LEFT = 300
+NEW_PROXY = GET_PROXY.format(organisation="VO")
 
 
-def valid_proxy() -> Path | None:
-    """Return the file of the user's X.509 proxy, or None if there is none. One that is about to expire is an error."""
-    path = _find("X509_USER_PROXY", f"/tmp/x509up_u{os.getuid()}")
-    if path is None:
-        return None
-    command = ["openssl", "x509", "-noout", "-checkend", str(MIN_SECONDS_LEFT), "-in", str(path)]
-    if subprocess.run(command, capture_output=True).returncode:
-        raise AnalysisError(f"{path}: the X.509 proxy has expired or is unreadable; renew it with voms-proxy-init")
-    return path
+def valid_proxy() -> Proxy | None:
+    """Return the user's X.509 proxy, or None if there is none."""
+    proxy = find_proxy()
+    if proxy:
+        _refuse_expired(proxy)
+    elif named := os.environ.get("X509_USER_PROXY"):
+        raise AnalysisError(f"X509_USER_PROXY={named}: there is no such file; make it with {NEW_PROXY}")
+    return proxy
 
 
-def valid_token() -> Path | None:
-    """Return the file of the user's bearer token, or None if there is none. One that is about to expire is an error."""
-    name = f"bt_u{os.getuid()}"
-    runtime_folder = os.environ.get("XDG_RUNTIME_DIR", "/tmp")
-    path = _find("BEARER_TOKEN_FILE", f"{runtime_folder}/{name}", f"/tmp/{name}")
-    if path is None and os.environ.get("BEARER_TOKEN"):
+def valid_token() -> Token | None:
+    """Return the user's bearer token, which lies in a file, or None if there is none."""
+    token = find_token()
+    if token and not token.path:
         raise AnalysisError("BEARER_TOKEN cannot go to jobs safely; put it into a file and set BEARER_TOKEN_FILE")
-    if path and _expiry(path) < time.time() + MIN_SECONDS_LEFT:
-        raise AnalysisError(f"{path}: the bearer token has expired; get a new one")
-    return path
+    if token:
+        _refuse_expired(token)
+    elif named := os.environ.get("BEARER_TOKEN_FILE"):
+        raise AnalysisError(f"BEARER_TOKEN_FILE={named}: there is no such file; make it with {Token(None, '').renewal}")
+    return token
 
 
-def _find(variable: str, *defaults: str) -> Path | None:
-    """Return the file that an environment variable names, or else the first of the defaults that exists."""
-    if named := os.environ.get(variable):
-        if not Path(named).is_file():
-            raise AnalysisError(f"{variable}={named}: there is no such file")
-        return Path(named).absolute()
-    return next((path for path in map(Path, defaults) if path.is_file()), None)
+def describe() -> str:
+    """Return a line on the credentials that this process has, with their lifetimes."""
+    parts = []
+    for kind, credential in ("proxy", valid_proxy()), ("token", valid_token()):
+        if credential:
+            parts.append(f"a {kind} for {(credential.expires - time.time()) / 3600:.1f} hours")
+        else:
+            parts.append(f"no {kind}")
+    parts.append(f"the grid's CA folder {ca_folder() or 'is missing'}")
+    return ", ".join(parts)
 
 
-def _expiry(token: Path) -> float:
-    try:
-        encoded_claims = token.read_bytes().split(b".")[1]  # header.claims.signature
-        claims = json.loads(base64.urlsafe_b64decode(encoded_claims + b"=="))  # a token omits the padding
-        return float(claims["exp"])
-    except (IndexError, KeyError, TypeError, ValueError):
-        raise AnalysisError(f"{token}: the bearer token is not a JSON web token with an expiry time") from None
+def _refuse_expired(credential: Proxy | Token) -> None:
+    if is_valid(credential, MIN_SECONDS_LEFT):
+        return
+    if is_valid(credential):
+        problem = f"expires within {MIN_SECONDS_LEFT // 60} minutes"
+    else:
+        problem = "has expired" if credential.expires else "is unreadable"
+    raise AnalysisError(f"{credential} {problem}: renew it with {credential.renewal}, and run the same command again")

@@ -8,6 +8,7 @@ from law.contrib.htcondor import HTCondorJobManager
 
 from analysis.config.batch import BatchSettings
 from analysis.errors import AnalysisError
+from tasks.batch.arc import PROXY_ENVIRONMENT
 from tasks.batch.system import BatchSystem, Job, Payload, run
 
 OWNER = "ClusterbinWorkflow"  # the attribute that marks a workflow's jobs
@@ -15,7 +16,7 @@ SENDING_OUTPUT, SUSPENDED = "6", "7"  # values of JobStatus that law takes for f
 # Each kind of compute element has its own words for the limits.
 GRID_LINES = {
     "condor": {"+maxWallTime": "($(seconds) + 59) / 60", "+maxMemory": "$(memory)", "+xcount": "$(request_cpus)"},
-    "arc": {"arc_resources": "<WallTime>$(seconds)</WallTime>"},
+    "arc": {"arc_resources": "<WallTime>$(seconds)</WallTime>", "arc_rte": PROXY_ENVIRONMENT},
     "batch": {"batch_runtime": "$(seconds)"},
 }
 
@@ -54,7 +55,6 @@ class HTCondor(BatchSystem, HTCondorJobManager):
     def _lines(self, payload: Payload) -> dict[str, object]:
         """Return the lines of the submit file by their keys. One whose value is None is not written."""
         settings, token = payload.settings, payload.token
-        carried = [*payload.files, token] if token else payload.files
         grid_lines = GRID_LINES[settings.grid_resource.split()[0]] if settings.grid_resource else {}
         return {
             "universe": "grid" if settings.grid_resource else "vanilla",
@@ -63,12 +63,14 @@ class HTCondor(BatchSystem, HTCondorJobManager):
             "executable": payload.script,
             "arguments": "$(branches)",
             "output": "$(log_name)",
+            "log": "htcondor.log",  # CERN wants one
             "should_transfer_files": "yes",
-            "transfer_input_files": ",".join(map(str, carried)),
+            "transfer_input_files": ",".join(map(str, payload.carried)),
             "transfer_output_files": '""',
             "request_memory": "$(memory)",
             "request_disk": f"{math.ceil(settings.disk_gb * 1024)}MB",
             "request_cpus": settings.cores,
+            # This is CERN's word. With DESY's, +RequestRuntime, a job would never start in a stock pool.
             "+MaxRuntime": "$(seconds)",
             "allowed_job_duration": "$(seconds)",  # allowed_execute_duration misses a job that starts at once
             **grid_lines,

@@ -6,11 +6,13 @@ import shlex
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
 from law.task.proxy import ProxyCommand
 
 import analysis
 from analysis.errors import AnalysisError
+from analysis.storage.credentials import Token, ca_folder
 from analysis.storage.urls import is_remote
 from tasks.batch import bundles, credentials
 from tasks.batch.system import BatchSystem, Payload
@@ -29,18 +31,26 @@ def pack(task: "BatchWorkflow", system: BatchSystem, folder: Path) -> Payload:
     output = storage.output_location()
     shared = _shares_environment(task, system)
     proxy = token = None
-    if _is_on_grid(task):
+    on_grid = system.is_on_grid or _is_on_grid(task)
+    if on_grid:
         proxy = credentials.valid_proxy()
         token = credentials.valid_token()
+    proxy_file = proxy.path if proxy else None
+    token_file = token.path if token else None
 
     root = Path(analysis.__file__).parents[1]
     code = bundles.files_in(root / "analysis", "code/analysis") | bundles.files_in(root / "tasks", "code/tasks")
-    archives = {"code_archive": bundles.bundle("code", code), "project_archive": _project(task)}
+    settings: dict[str, object] = {f"export {name}": os.environ[name] for name in FORWARDED if name in os.environ}
     if not shared and not sys.prefix.startswith("/cvmfs/"):
-        archives["python_archive"] = bundles.python()
-    site = bundles.SITE_FOLDERS[0]
-    settings = {
-        **{f"export {name}": os.environ[name] for name in FORWARDED if name in os.environ},
+        code["zstd"] = bundles.zstd()  # not every worker has it
+        python = bundles.upload_python()
+        settings["python_url"] = python.url.replace("davs://", "https://", 1)  # as curl knows it
+        settings["python_sha256"] = python.sha256
+        settings["token_for_python"] = token and _may_see(python.url, token)
+
+    archives = {"code_archive": bundles.bundle("code", code), "project_archive": _project(task)}
+    site = bundles.site_folders()[0]
+    settings |= {
         "export CLUSTERBIN_OUTPUT": output,
         **archives,
         "jobs_folder": storage.jobs_folder(""),
@@ -49,14 +59,15 @@ def pack(task: "BatchWorkflow", system: BatchSystem, folder: Path) -> Payload:
         "versions": " ".join(path.name for path in site.glob("*.dist-info")),
         "worker_cache": batch.worker_cache,
         "image": None if system.starts_image(batch) else batch.image,
-        "proxy": proxy,
-        "token": token,
+        "proxy": proxy_file,
+        "token": token_file,
+        "ca_folder": ca_folder() if on_grid else None,
     }
     lines = "".join(f"{name}={shlex.quote(str(value or ''))}\n" for name, value in settings.items())
     script = folder / "job.sh"
     script.write_text(f"#!/usr/bin/env bash\n{lines}{Path(__file__).with_name('job.sh').read_text()}")
     script.chmod(0o755)
-    return Payload(script, list(archives.values()), proxy, token, task.job_folder.name, batch)
+    return Payload(script, list(archives.values()), proxy_file, token_file, task.job_folder.name, batch)
 
 
 def _shares_environment(task: "BatchWorkflow", system: BatchSystem) -> bool:
@@ -78,6 +89,12 @@ def _is_on_grid(task: "BatchWorkflow") -> bool:
     project = task.project
     inputs = [file.path for dataset in project.config.all_datasets for file in project.files(dataset)]
     return bool(task.analysis.batch.grid_resource) or any(map(is_remote, [storage.output_location(), *inputs]))
+
+
+def _may_see(url: str, token: Token) -> bool:
+    """Return whether a token may go to the server of a URL, which it may unless its audience names only others."""
+    server = urlsplit(url)
+    return not token.servers or token.names(server.hostname or "", server.port or 443)
 
 
 def _project(task: "BatchWorkflow") -> Path:

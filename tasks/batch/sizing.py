@@ -20,8 +20,11 @@ LEAST_MEMORY_MB = 1024
 MEMORY_MARGIN = 1.5
 TIME_MARGIN = 4  # a worker may be slower than the submit node
 # As the batch systems, the sites' policies and Python put it.
-OUT_OF_MEMORY = re.compile(r"memory|oom.kill", re.IGNORECASE)
-OUT_OF_TIME = re.compile(r"TIMEOUT|(?i:(job|execute) duration|wall ?(clock )?time|run ?time\b)")
+OUT_OF_MEMORY = re.compile(r"memory|oom.kill|killed: vmem", re.IGNORECASE)
+# ARC says vmem of any killed job whose virtual memory was large, also if it has run out of time.
+OUT_OF_TIME = re.compile(
+    r"TIMEOUT|(?i:(job|execute) duration|wall ?(clock )?time|run ?time\b|killed: (wall|cput|vmem))"
+)
 
 
 class Request(NamedTuple):

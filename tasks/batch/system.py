@@ -30,6 +30,11 @@ class Payload(NamedTuple):
     owner: str  # marks the jobs in the queue
     settings: BatchSettings
 
+    @property
+    def carried(self) -> list[Path]:
+        """The files that a batch system copies to the job, besides the script and the proxy."""
+        return [*self.files, self.token] if self.token else self.files
+
 
 class BatchSystem(BaseJobManager):
     """One of law's job managers, whose `query` and `cancel` it keeps or mends, with two methods more."""
@@ -40,7 +45,14 @@ class BatchSystem(BaseJobManager):
     shares_files = False
     """Whether jobs see the submit node's files, unless `batch.shared_filesystem` says otherwise."""
 
+    is_on_grid = False
+    """Whether jobs take the user's credentials along even if no input or output is remote."""
+
     job_grouping_submit = True
+
+    def __init__(self, job_folder: Path, **options: Any) -> None:
+        super().__init__(**options)
+        self.job_folder = job_folder
 
     @abc.abstractmethod
     def send(self, payload: Payload, jobs: list[Job]) -> list[Any]:

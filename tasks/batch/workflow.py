@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import law
+from law.contrib.arc import ARCWorkflow
 from law.contrib.htcondor import HTCondorWorkflow
 from law.contrib.slurm import SlurmWorkflow
 from law.workflow.remote import BaseRemoteWorkflow, BaseRemoteWorkflowProxy
@@ -50,7 +51,7 @@ class _BatchProxy(BaseRemoteWorkflowProxy, MergingProxy):
             self._send_and_wait()
             if only_controls or not outputs["collection"].exists():
                 return
-            self._forget_jobs()
+            self._wind_up()
         self.finish()
 
     def _send_and_wait(self) -> None:
@@ -62,9 +63,9 @@ class _BatchProxy(BaseRemoteWorkflowProxy, MergingProxy):
         except Exception as error:
             failed = [job for job in self.job_data.jobs.values() if job["status"] == BatchSystem.FAILED]
             if failed:
-                self._forget_jobs()
+                self._wind_up()
                 message = f"{task.title}: a job failed at every attempt: {_cause(failed[0])}"
-                raise AnalysisError(f"{message} (log: {failed[0]['extra'].get('log')})") from error
+                raise AnalysisError(f"{message} (log: {_log(failed[0])})") from error
             if type(error) is Exception:  # law's, when the queue does not answer or --walltime is over
                 raise AnalysisError(f"{task.title}: {error}; the same command finds the jobs again") from error
             raise
@@ -85,9 +86,11 @@ class _BatchProxy(BaseRemoteWorkflowProxy, MergingProxy):
                 fcntl.flock(lock, fcntl.LOCK_EX)
             yield
 
-    def _forget_jobs(self) -> None:
+    def _wind_up(self) -> None:
+        """Remove the jobs that are left, and our record of them."""
         self.job_manager.cancel_all(self.task.job_folder.name)
         self.get_cached_output()["jobs"].remove()
+        self.task.jobs_ended([_log(job) for job in self.job_data.jobs.values()])
 
     def create_job_manager(self, **options: Any) -> BatchSystem:
         """Return the batch system, with the task's options for it: --slurm-partition becomes `partition`."""
@@ -95,7 +98,7 @@ class _BatchProxy(BaseRemoteWorkflowProxy, MergingProxy):
         for name, value in self.task.param_kwargs.items():
             if name.startswith(prefix):
                 options[name.removeprefix(prefix)] = law.get_param(value)
-        return SYSTEMS[self.task.workflow](**options)
+        return SYSTEMS[self.task.workflow](self.task.job_folder, **options)
 
     def create_job_file_factory(self, **options: Any) -> None:
         """Each batch system writes its own files."""
@@ -141,9 +144,13 @@ class _BatchProxy(BaseRemoteWorkflowProxy, MergingProxy):
         storage.write_json(self.get_cached_output()["jobs"], self.job_data)  # law's would leave half a file if killed
 
 
+def _log(job: dict[str, Any]) -> Path:
+    return Path(job["extra"].get("log", ""))
+
+
 def _cause(job: dict[str, Any]) -> str:
     """Return the last error in a failed job's log, and what the batch system says."""
-    log = Path(job["extra"].get("log", ""))
+    log = _log(job)
     errors = ERROR_LINE.findall(log.read_text(errors="replace")) if log.is_file() else []
     return "; ".join(filter(None, [*errors[-1:], job["error"]]))
 
@@ -160,6 +167,7 @@ class BatchWorkflow(Workflow, _OnBatch):
     tasks_per_job = BaseRemoteWorkflow.tasks_per_job.copy(
         default=0, description="the number of branches in one job; default: batch.chunks_per_job for chunks, else 1"
     )
+    arc_ce = ARCWorkflow.arc_ce.copy()
     htcondor_pool = HTCondorWorkflow.htcondor_pool.copy()
     htcondor_scheduler = HTCondorWorkflow.htcondor_scheduler.copy()
     slurm_partition = SlurmWorkflow.slurm_partition.copy()
@@ -171,6 +179,9 @@ class BatchWorkflow(Workflow, _OnBatch):
     def chunk_entries(self, item: Any) -> int:
         """Return the size of a branch's work if it is light enough to be timed on the submit node, and else 0."""
         return 0
+
+    def jobs_ended(self, logs: list[Path]) -> None:
+        """Receive the paths of the jobs' logs, once all jobs have finished or one has failed for good."""
 
     @classmethod
     def find_workflow_cls(cls, name: str | None = None, fallback_to_first: bool = False) -> type:
@@ -194,10 +205,13 @@ class BatchWorkflow(Workflow, _OnBatch):
         self._longest_poll_interval = self.poll_interval
         self.batch_poll_callback(None)
 
+    def waited_seconds(self) -> float:
+        """Return the time since `start_polling`."""
+        return time.monotonic() - self._polling_start
+
     def batch_poll_callback(self, poll_data: Any) -> None:
         """Poll often at first, and then ever more rarely, down to once in --poll-interval."""
-        waited_seconds = time.monotonic() - self._polling_start
-        pause_seconds = max(1.0, waited_seconds / 20)
+        pause_seconds = max(1.0, self.waited_seconds() / 20)
         self.poll_interval = min(self._longest_poll_interval, pause_seconds / 60)  # law counts minutes
 
     # law's other hooks. It would take a job that was killed by SIGKILL for finished.

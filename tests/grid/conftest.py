@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from tests.grid.catalogue import Rucio
+from tests.grid.compute_element import ComputeElement
 from tests.grid.credentials import Authority
 from tests.grid.daemons import HTCondor, Site, Slurm, Storage
 from tests.grid.guarded import GuardedStorage
@@ -28,6 +29,7 @@ class GridLaw(Law):
             self.site.make_folder(self.base / name).chmod(0o755)
         self.installation = self.base / "private" if server else self.site.folder
         self.working_folder = self.base / ("private/study" if server else "study")
+        self.worker_cache = str(self.site.make_folder("cache"))  # spares all jobs but the first unpacking Python
         self.jobs = self.site.folder / "jobs"
         super().__init__(
             self.base / "study",
@@ -161,6 +163,21 @@ def htcondor(site):
 def slurm(site):
     with Slurm(site) as cluster:
         yield cluster
+
+
+@pytest.fixture(scope="module")  # its scripts cost CPU even while it has no job
+def running_element(site, htcondor, authority):
+    with ComputeElement(site, htcondor, authority) as element:
+        yield element
+
+
+@pytest.fixture
+def arc(running_element):
+    running_element.start()  # if the last test has stopped it
+    yield running_element
+    running_element.site.end_runs()
+    for job in running_element.queue():
+        running_element.pool.remove(job)
 
 
 @pytest.fixture(params=["htcondor", "slurm"])

@@ -1,5 +1,6 @@
 """Real XRootD, HTCondor and Slurm daemons, in a network of their own that has nothing but loopback."""
 
+import contextlib
 import os
 import pwd
 import shlex
@@ -31,6 +32,7 @@ class Site:
             "PATH": f"{software}/bin:/usr/sbin:/usr/bin:/bin",
             "CONDOR_CONFIG": str(folder / "htcondor/htcondor.conf"),
             "SLURM_CONF": str(folder / "slurm/slurm.conf"),
+            "ARC_LOCATION": f"{software}/root/usr",
             "HOME": str(self.make_folder("home")),
             "USER": USER.pw_name,
         }
@@ -169,8 +171,9 @@ class HTCondor(Daemons):
         for name in ("log", "spool", "execute", "lock"):
             (self.folder / name).mkdir(exist_ok=True)
             shutil.chown(self.folder / name, "daemon", "daemon")
+        trust = f"X509_CERT_DIR={self.site.folder}/authority/certificates"  # for an ARC compute element
         # Only root can give each job its own /tmp.
-        self.launch("master", "condor_master", "-f", root=True, mounts=self.site.shared_environment)
+        self.launch("master", "env", trust, "condor_master", "-f", root=True, mounts=self.site.shared_environment)
         self.wait_until(lambda: "Scheduler" in (ads := self._advertised()) and "Machine" in ads)
 
     def _advertised(self):
@@ -187,6 +190,17 @@ class HTCondor(Daemons):
 
     def remove(self, job):
         self.site.run("condor_rm", job, check=False)
+
+    @contextlib.contextmanager
+    def occupied(self):
+        """Fill the worker with another job, so that ours wait."""
+        lines = ["executable=/bin/sleep", "arguments=600", "request_cpus=2"]
+        job = self.site.run("condor_submit", "-terse", *lines, "/dev/null", "-queue", 1).split()[0]
+        try:
+            wait_for(lambda: self.site.run("condor_q", job, "-af", "JobStatus") == "2\n")
+            yield
+        finally:
+            self.remove(job)
 
     def hold(self, job):
         self.site.run("condor_hold", job)
@@ -236,6 +250,15 @@ class Slurm(Daemons):
 
     def remove(self, job):
         self.site.run("scancel", job)
+
+    @contextlib.contextmanager
+    def occupied(self):
+        """Fill the worker with another job, so that ours wait."""
+        job = self.site.run("sbatch", "--parsable", "--exclusive", "--output=/dev/null", "--wrap=sleep 600").strip()
+        try:
+            yield
+        finally:
+            self.remove(job)
 
     def hold(self, job):
         self.site.run("scontrol", "update", f"job={job}", "requeue=1")

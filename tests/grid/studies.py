@@ -1,5 +1,7 @@
 """A selection of two chunks whose jobs a test can watch and hold up."""
 
+from pathlib import Path
+
 from tests.grid.conftest import GridLaw
 from tests.grid.daemons import wait_for
 from tests.tasks.studies import own_scores, write_scores
@@ -23,19 +25,23 @@ _local_cutflow = {}
 
 
 class Study:
-    def __init__(self, law, system=None, **batch):
+    def __init__(self, law, system=None, files=None, **batch):
         self.law, self.system = law, system
         self.arguments = ("SelectEvents", "--workflow", system.name if system else "local")
         self.signals = law.site.make_folder("signals")
         for path in self.signals.iterdir():
             path.rmdir()
-        self.write(law, batch)
+        self.write(law, files or self.served_files(), batch)
 
-    def write(self, law, batch):
-        if not (scores := law.storage.disk("alone") / "scores.parquet").exists():
+    def served_files(self):
+        if not (scores := self.law.storage.disk("alone") / "scores.parquet").exists():
             write_scores(scores)
-        dataset = {"files": f"{law.storage.url('alone')}/scores.parq*", "process_column": "process", "weight": "weight"}
-        batch = {"chunk_size": 3000, "chunks_per_job": 1, "memory_gb": 1, "disk_gb": 2} | batch
+        return f"{self.law.storage.url('alone')}/scores.parq*"
+
+    def write(self, law, files, batch):
+        dataset = {"files": files, "process_column": "process", "weight": "weight"}
+        defaults = {"chunk_size": 3000, "chunks_per_job": 1, "memory_gb": 1, "disk_gb": 2}
+        batch = defaults | {"worker_cache": law.worker_cache} | batch
         selection = {"selection": "cuts.py:select", "selection_options": {"signals": str(self.signals)}}
         law.write(own_scores(datasets={"all": dataset}, batch=batch, **selection))
         law.write(SELECTION, "cuts.py")
@@ -46,12 +52,20 @@ class Study:
     def job_processes(self):
         return [int(path.name.removeprefix("job_")) for path in self.signals.glob("job_*")]
 
-    def start_waiting_jobs(self):
+    def job_variables(self):
+        """The environment of a job that waits in the selection."""
+        entries = Path(f"/proc/{self.job_processes()[0]}/environ").read_text().split("\0")
+        return dict(entry.split("=", 1) for entry in entries if entry)
+
+    def start_waiting_jobs(self, count=2):
         self.signal("wait")
         process = self.law.start(*self.arguments)
-        wait_for(lambda: len(self.job_processes()) == 2 or process.poll() is not None)
-        assert process.poll() is None, process.communicate()[0]
+        self.wait_for_jobs(count, process)
         return process
+
+    def wait_for_jobs(self, count, process):
+        wait_for(lambda: len(self.job_processes()) == count or process.poll() is not None)
+        assert process.poll() is None, process.communicate()[0]
 
     def finish(self, *processes):
         """Let the jobs go on, and check that these runs succeed with the local numbers. Returns the first one's log."""
@@ -64,7 +78,8 @@ class Study:
     def assert_right(self):
         if not _local_cutflow:
             local = GridLaw(self.law.storage)
-            self.write(local, {})
+            write_scores(local.folder / "scores.parquet")
+            self.write(local, "scores.parquet", {})
             local.run("SelectEvents")
             _local_cutflow.update(local.stored("cutflow.json"))
         assert list(self.law.stored("cutflow.json").values()) == list(_local_cutflow.values()) != []

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.grid
 
 def run_demo(law, task, workflow):
     jes = {"jes": {"shift": {"Jet_pt": {"up": "Jet_pt * 1.03", "down": "Jet_pt * 0.97"}}, "processes": "TT"}}
-    batch = {"worker_cache": str(law.site.make_folder("cache"))}
+    batch = {"worker_cache": law.worker_cache}
     scan = {"k": [20], "splits": 2, "methods": "fisher"}
     law.write(small_demo(uncertainties=jes, scan=scan, batch=batch, plots={"control_plots": False}))
     return law.run(task, "--k", 20, "--method", "fisher", "--workflow", workflow)
@@ -39,7 +39,7 @@ def test_the_demo_on_htcondor_with_nothing_shared(remote, htcondor, local):
     log = run_demo(remote, "Report", "htcondor")
     assert_local_numbers(remote, local, log, ["cutflow.json", "limit.json", "scan.json", "bias.json"])
     assert remote.outputs("report.html")
-    assert list(remote.site.folder.glob("cache/*/*/numpy"))
+    assert list(remote.site.folder.glob("cache/*/*/packages/numpy"))
     assert_clean(remote, htcondor)
 
 

@@ -89,7 +89,7 @@ def laws(storage):
 def write_study(law, classifier):
     dataset = {"files": f"{law.storage.url('alone')}/own.parquet", "process_column": "process", "weight": "weight"}
     settings = {"selection": "cuts.py:select", "classifier": classifier, "bias_test": {"k": [5], "splits": 2}}
-    law.write(own_scores(datasets={"all": dataset}, **settings))
+    law.write(own_scores(datasets={"all": dataset}, batch={"worker_cache": law.worker_cache}, **settings))
 
 
 def test_an_own_selection_classifier_and_binning_method(laws, htcondor):

@@ -13,6 +13,8 @@ from tasks.batch.sizing import Request
         ("Detected 1 oom_kill event in StepId=7.batch.; FAILED (NonZeroExitCode)", (2000, 60)),
         ("The job exceeded allowed job duration of 00:01:00", (1000, 120)),
         ("Job removed by SYSTEM_PERIODIC_REMOVE due to wall time exceeded allowed max.", (1000, 120)),
+        ("LRMS error: (271) job killed: wall", (1000, 120)),
+        ("LRMS error: (271) job killed: vmem", (2000, 120)),
         ("TIMEOUT (TimeLimit)", (1000, 120)),
         ("PENDING (QOSMaxWallDurationPerJobLimit)", (1000, 60)),
         ("RuntimeError: timeout; FAILED (NonZeroExitCode)", (1000, 60)),
