@@ -39,3 +39,4 @@ from tasks.selection import CheckInputs, SelectEvents, SimulateEvents
 from tasks.signals import FitStrengths, PlotHypotheses, ScanHypotheses
 from tasks.site import CheckSite
 from tasks.training import CompareClassifiers, SampleEvents, TrainBDT, TrainClassifier, TrainDNN, TrainSVM
+from tasks.variables import EvaluateVariable, PlotVariable, plot_variable

@@ -25,43 +25,30 @@ from tasks.selection import selection
 from tasks.training import training_task
 
 
-class ScoreEvents(PieceWorkflow):
-    """Score each event with the model that never saw it, and give it its final weight."""
+class WeighedEvents(PieceWorkflow):
+    """A workflow that stores each chunk's selected events with their final weights, and each collision only once."""
 
-    varied = luigi.BoolParameter(description="run VaryEvents too")
-
-    load_scorer = Step("analysis.steps.scoring.score:load_scorer", ["classifier"])
     normalise = Step("analysis.steps.scoring.score:Normalisation")
-    score = Step("analysis.steps.scoring.score:score_events")
 
-    def options(self) -> dict[str, Any]:
-        return super().options() | {"code": self.project.classifier_code(self.analysis.classifier)}
+    exclude_index = True
 
     def requires(self) -> dict[str, Any]:
-        required: dict[str, Any] = {"selected": selection(self)}
-        if training := training_task(self):
-            required["training"] = training
-        if self.varied and self.is_workflow():
-            required["scored"] = scorings(self, shapes=True)
-        return required
+        return {"selected": selection(self)}
 
     def input(self) -> list[Any]:
         """Return what stands for the events and for their chunks in the fingerprint."""
         chunk_ids = [piece.chunk_id for piece in self.pieces(self.datasets)]
         return [self.dataset_fingerprints, chunk_ids]
 
+    def chunk_work(self) -> list[Any]:
+        """Return what decides the table of any chunk, besides its events."""
+        return [self.work_fingerprint(*self.steps(), ignoring=["varied"]), wiring_fingerprint(type(self), "merge")]
+
     @cached_property
     def dataset_fingerprints(self) -> dict[str, str]:
-        """The fingerprint of each dataset's scored events and of their counts, whatever the chunks."""
+        """The fingerprint of each dataset's stored events and of their counts, whatever the chunks."""
         selected = selection(self)
-        training = training_task(self)
-        fitted_variables = {name: region.variable for name, region in self.analysis.regions.items() if region.variable}
-        common = fingerprint(
-            self.work_fingerprint(*self.steps(), ignoring=["varied"]),
-            wiring_fingerprint(type(self), "merge"),
-            training.models() if training else None,
-            fitted_variables,
-        )
+        common = fingerprint(*self.chunk_work())
         normalisations = selected.add_up.config.all_datasets
         events = {name: selected.events_fingerprint(name) for name in self.datasets}
         fingerprints = {}
@@ -86,13 +73,6 @@ class ScoreEvents(PieceWorkflow):
         return {"counts": self.target("counts.json", SimulatedCounts)}
 
     @cached_property
-    def scorer(self) -> Any:
-        """What gives events their scores, with the trained models if the classifier has any."""
-        training = training_task(self)
-        models = training.models().load() if training else []
-        return self.load_scorer(models)
-
-    @cached_property
     def _normalisation(self) -> Any:
         merged = selection(self).merged_output()
         return self.normalise(merged["cutflow"].load(), merged["duplicates"].load())
@@ -106,15 +86,47 @@ class ScoreEvents(PieceWorkflow):
         is_data = self.analysis.all_datasets[dataset].entry.data
         return self._normalisation.scale(dataset, is_data)
 
+    def merge(self) -> None:
+        self.merged_output()["counts"].dump(self._normalisation.counts())
+
+
+class ScoreEvents(WeighedEvents):
+    """Score each event with the model that never saw it, and give it its final weight."""
+
+    varied = luigi.BoolParameter(description="run VaryEvents too")
+
+    load_scorer = Step("analysis.steps.scoring.score:load_scorer", ["classifier"])
+    score = Step("analysis.steps.scoring.score:score_events")
+
+    def options(self) -> dict[str, Any]:
+        return super().options() | {"code": self.project.classifier_code(self.analysis.classifier)}
+
+    def requires(self) -> dict[str, Any]:
+        required = super().requires()
+        if training := training_task(self):
+            required["training"] = training
+        if self.varied and self.is_workflow():
+            required["scored"] = scorings(self, shapes=True)
+        return required
+
+    def chunk_work(self) -> list[Any]:
+        training = training_task(self)
+        fitted_variables = {name: region.variable for name, region in self.analysis.regions.items() if region.variable}
+        return [*super().chunk_work(), training.models() if training else None, fitted_variables]
+
+    @cached_property
+    def scorer(self) -> Any:
+        """What gives events their scores, with the trained models if the classifier has any."""
+        training = training_task(self)
+        models = training.models().load() if training else []
+        return self.load_scorer(models)
+
     def run(self) -> None:
         piece = self.branch_data
         workflow = self.as_workflow()  # it loads the models and the cutflow once for all branches
         selected = selection(workflow).branch_output(piece)["events"].load()
         scored = self.score(workflow.scorer, selected, workflow.scale(piece.dataset), workflow.duplicates(piece))
         self.output()["events"].dump(scored)
-
-    def merge(self) -> None:
-        self.merged_output()["counts"].dump(self._normalisation.counts())
 
 
 class VaryEvents(PieceWorkflow):

@@ -11,7 +11,8 @@ class PlotVariables(Portable):
     expressions: dict[str, str]
 
 
-def plot_variables(config: Analysis, era: str) -> PlotVariables:
-    """Return the plots' variables in one era, which may have look-ups of its own. Without eras, `era` is empty."""
-    expressions = {name: variable.expression or name for name, variable in config.plots.variables.items()}
+def plot_variables(config: Analysis, era: str, expressions: dict[str, str] | None = None) -> PlotVariables:
+    """Return some `expressions`, by default the listed ones, with the look-ups of one era. Without eras, that is ""."""
+    if expressions is None:
+        expressions = {name: variable.expression or name for name, variable in config.plots.variables.items()}
     return PlotVariables(expressions=expressions).with_lookups(lookups_of(config, era))

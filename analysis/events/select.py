@@ -90,6 +90,7 @@ def _cutflow(event_pass: Pass, weight: np.ndarray, out_of_range: dict[str, int])
         out_of_range=out_of_range,
         numberings=[chunk.numbered_by] if chunk.numbered_by and len(event_pass.rows) else [],
         yield_sums=nominal_sums(event_pass),
+        selection_columns=list(event_pass.selected.columns),
     )
 
 

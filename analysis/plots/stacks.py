@@ -26,7 +26,7 @@ SPIKE = 4  # a bin that is so many times higher than any other
 
 @styled
 def distribution(
-    shown: Distribution, style: Style, where: str = "", fitted: bool = False, log: bool | None = None
+    shown: Distribution, style: Style, where: str = "", fitted: bool = False, log: bool | None = None, band: str = ""
 ) -> Figure:
     """Draw data against the prediction in one variable.
 
@@ -36,11 +36,14 @@ def distribution(
         where: A note on the events, such as their region.
         fitted: Whether to draw the prediction after the fit.
         log: Whether the axis of the events is logarithmic; by default, `wants_log` decides.
+        band: What the band holds, if not all uncertainties.
     """
     stack = Stack.of_distribution(shown, fitted, style)
     if log is None:
         log = wants_log(shown, style)
     look = Look.of(stack, style, log=log)
+    if band:
+        look = look._replace(band=band)
     figure, panels = _figure(stack, style, look, width=7.0)
     note(panels[0], shorten(where, 26), fit_note(shown, fitted))
     panels[-1].set_xlabel(style.title(shown.name))

@@ -18,7 +18,7 @@ RECORDS_BY_MODULE = {
     "classifier": ["TrainingRecord", "PerformanceRecord", "ComparisonRecord"],
     "combination": ["CombinationRecord"],
     "cross_sections": ["CrossSectionsRecord"],
-    "distributions": ["DistributionsRecord", "PlotPlan"],
+    "distributions": ["DistributionsRecord", "PlotPlan", "VariableRecord"],
     "events": ["SimulatedCounts", "SampleRecord", "Rescaling"],
     "fit": [
         "FitRecord",

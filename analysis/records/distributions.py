@@ -86,6 +86,39 @@ class DistributionsRecord(Record):
 
 
 @dataclass(frozen=True)
+class VariableRecord(Record):
+    """plot.json: one variable in one region, and in one `era` or else in all.
+
+    `variances` are each process's sums of squared weights. The processes `without_events` come from ready histograms or
+    from the ABCD method, which give no distribution in another variable.
+    """
+
+    region: str
+    era: str
+    kind: Kind
+    distribution: Distribution
+    variances: dict[str, list[float]]
+    without_events: list[str]
+
+    def notes(self) -> list[str]:
+        """Return sentences that say what the plot lacks."""
+        sentences = []
+        data = self.distribution.data or []
+        n_blinded = data.count(None)
+        if n_blinded and self.kind == "signal":
+            sentences.append(
+                f"This is a signal region, so the data of {n_blinded} of its {len(data)} bins are blinded."
+            )
+        elif n_blinded:
+            sentences.append("The data are blinded, since this variable would single out the signal in this region.")
+        if self.without_events:
+            sentences.append(
+                f"The fit has {', '.join(self.without_events)} as a histogram, which this plot cannot show."
+            )
+        return sentences
+
+
+@dataclass(frozen=True)
 class PlotAxis:
     """The outer bins also hold what lies beyond them. Without an `expression`, the name is that of a feature."""
 

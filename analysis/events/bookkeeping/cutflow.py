@@ -50,6 +50,8 @@ class Cutflow:
     """For each correction that must keep a yield, that yield without it and with it."""
     stored_generator_sum: float = 0.0
     """The generator weights of the events in the files. After a skim that is less than `generator_sum`."""
+    selection_columns: list[str] = field(default_factory=list)
+    """The names of the `columns` that a selection in Python returns."""
 
     @property
     def by_process(self) -> Tally:
@@ -151,6 +153,7 @@ def merge(cutflows: Iterable[Cutflow]) -> Cutflow:
         warnings=_add_counts(parts, "warnings"),
         numberings=[list(columns) for columns in sorted(numberings)],
         yield_sums=yield_sums,
+        selection_columns=first.selection_columns,
     )
 
 

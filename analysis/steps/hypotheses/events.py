@@ -30,4 +30,6 @@ def seen_by(config: Analysis, hypothesis: str, events: ScoredDatasets) -> Scored
                 f"{config.where(*dataset.key)}: it holds signal events, which belong to no "
                 "hypothesis; give each signal a dataset of its own, with a 'cut' if they share files"
             )
+    if not events.classes:  # the events of a plot that needs no classifier
+        return events
     return replace(events, view=ScoreView.of(config, hypothesis, events.classes))

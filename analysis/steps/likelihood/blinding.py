@@ -118,11 +118,7 @@ def visible_bins(
     background = (factors * yields[~is_signal]).sum(axis=0)
     variance = (factors**2 * variances[~is_signal]).sum(axis=0)
 
-    signals = []
-    for under_hypothesis in [yields, *_rival_yields(channels)]:
-        for processes in signal_groups(is_signal, strengths):
-            signals.append(under_hypothesis[processes].sum(axis=0))
-
+    signals = protected_signals(channels, is_signal, strengths)
     has_events = variances.any(axis=0) | yields.any(axis=0)
     has_signal = np.any(signals, axis=0)
     is_empty = ~has_events & ~has_signal
@@ -135,6 +131,18 @@ def visible_bins(
 
     ends = np.cumsum([len(channel.data) for channel in channels])
     return np.split(visible, ends[:-1])
+
+
+def protected_signals(
+    channels: Sequence[Histograms], is_signal: NDArray[np.bool_], strengths: Sequence[Sequence[int]]
+) -> list[NDArray]:
+    """Return for each hypothesis and each of the `signal_groups` its yield in the bins of all channels."""
+    own_yields = np.hstack([channel.yields for channel in channels])
+    signals = []
+    for under_hypothesis in [own_yields, *_rival_yields(channels)]:
+        for processes in signal_groups(is_signal, strengths):
+            signals.append(under_hypothesis[processes].sum(axis=0))
+    return signals
 
 
 def signal_groups(is_signal: NDArray[np.bool_], strengths: Sequence[Sequence[int]]) -> list[list[int]]:
