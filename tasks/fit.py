@@ -159,8 +159,9 @@ class ComputeImpacts(FitTask):
 
     def table(self, result: Any) -> Table:
         rows = []
-        for impact in result.parameters[:20]:
-            rows.append([impact.name, impact.value, impact.error, impact.postfit_up, impact.postfit_down])
+        for impact in result.ranking()[:20]:
+            pull = [impact.value, impact.error] if impact.has_pull else ["", ""]
+            rows.append([impact.name, *pull, impact.postfit_up, impact.postfit_down])
         return Table(
             f"Largest impacts on {result.poi}", ["parameter", "value", "error", "impact up", "impact down"], rows
         )

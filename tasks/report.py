@@ -34,6 +34,7 @@ class Report(WorkspaceTask, Workflow):
     """
 
     compare = luigi.BoolParameter(description="compare the classifiers too; a 'comparison' section implies it")
+    scan = luigi.BoolParameter(description="compare other binnings too; a 'scan' section implies it")
     calculator = CALCULATOR
     by = BY
     poi = luigi.Parameter(default="", description="whose impacts to show; for files, also those to measure: a,b")
@@ -115,6 +116,8 @@ class Report(WorkspaceTask, Workflow):
             words += ["--calculator", self.calculator]
         if self.compare:
             words.append("--compare")
+        if self.scan:
+            words.append("--scan")
         return words
 
     @cached_property

@@ -139,8 +139,7 @@ def _classifier_sources(report: Any) -> Sources:
     if config.classifier.gives_scores:
         sources["performance"] = Source(EvaluateScores.req(report))
         if not config.frozen:  # a frozen analysis can choose no other bins
-            sources["bias"] = Source(BiasTestSplit.req(report), "result")
-            sources["scan"] = Source(KScan.req(report), "result")
+            sources |= _binning_sources(report)
     training = training_task(report)
     if training:
         sources["training"] = Source(training, "training")
@@ -148,6 +147,17 @@ def _classifier_sources(report: Any) -> Sources:
         sources["checks"] = Source(checks.CheckClassifier.req(report))
     if report.compare or config.comparison:
         sources["comparison"] = Source(CompareClassifiers.req(report), "result")
+    return sources
+
+
+def _binning_sources(report: Any) -> Sources:
+    """The report's own bins are always tested for a bias. Other bins take long, and are studied only on request."""
+    sections = report.analysis.model_fields_set
+    scans = report.scan or "scan" in sections
+    only_k = not (scans or "bias_test" in sections)
+    sources = {"bias": Source(BiasTestSplit.req(report, only_k=only_k), "result")}
+    if scans:
+        sources["scan"] = Source(KScan.req(report), "result")
     return sources
 
 

@@ -4,6 +4,8 @@ import abc
 from functools import cached_property
 from typing import Any, NamedTuple
 
+import luigi
+
 from analysis.cache.fingerprints import fingerprint
 from analysis.steps.planning import scan_grid, standard_binning
 from analysis.support.text import safe_name
@@ -116,6 +118,8 @@ class SplitWorkflow(BinnedTask, BatchWorkflow):
 class BiasTestSplit(SplitWorkflow):
     """Fit the bins on half of the events, and compare the limits from both halves."""
 
+    only_k = luigi.BoolParameter(description="test only --k, and not the values of bias_test.k")
+
     step = Step("analysis.steps.scan.studies:judge_splits")
 
     @property
@@ -124,7 +128,8 @@ class BiasTestSplit(SplitWorkflow):
 
     def grid(self) -> dict[str, list[int]]:
         """Return the one method with the values of `bias_test.k` and of --k."""
-        return {self.method: sorted({*self.analysis.bias_test.k, self.k})}
+        other_ks = [] if self.only_k else self.analysis.bias_test.k
+        return {self.method: sorted({*other_ks, self.k})}
 
     def create_branch_map(self) -> list[Branch]:
         return [Branch(self.method, split) for split in range(self.analysis.bias_test.splits)]

@@ -31,6 +31,8 @@ uncertainties:  # beyond each process's normalisation and the MC statistics; one
   # A shape from other event weights; the simulated files have these two branches:
   # scale: {weight: {up: scaleWeightUp, down: scaleWeightDown}, processes: [TT, ST]}
 
+scan: {k: [10, 25, 50, 100, 250, 500]}  # with this section, the report compares other binnings too
+
 simulation:  # invents the datasets above, so long as none has `files`
   events: 210000  # in all the simulated files together; about 70% pass the selection
   seed: 0

@@ -37,7 +37,7 @@ def radars(channel: ChannelYields, classes: Sequence[str], style: Style, name: s
     grid = figure.add_gridspec(1 + n_rows, n_columns, height_ratios=[0.01] + [1] * n_rows)
     header = figure.add_subplot(grid[0, :], xticks=[], yticks=[], frame_on=False)
     style.stamp(header)
-    header.set_xlabel(joined("Mean scores", shorten(name, 40)), loc="center")
+    header.set_xlabel(joined("Mean scores", style.channel(name, 40)), loc="center")
 
     for position, index in enumerate(bins):
         axes = figure.add_subplot(grid[n_columns + position])
@@ -108,7 +108,7 @@ def centre_lines(channel: ChannelYields, classes: Sequence[str], style: Style, n
     handles = []
     for index, class_name in enumerate(classes):
         handles += axes.plot(scores[index], "o", ms=4, c=colors[index], label=style.label(class_name))
-    axes.set(xlabel=BIN_LABEL, ylabel=joined("Mean score", shorten(name)))
+    axes.set(xlabel=BIN_LABEL, ylabel=joined("Mean score", style.channel(name, 24)))
     integer_ticks(axes)
     top_legend(axes, handles)
     style.stamp(axes)

@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 
 from analysis.plots.fit import UP
 from analysis.plots.parts import name_rows, with_minus
-from analysis.plots.style import Style, new_figure, shorten, styled
+from analysis.plots.style import Style, new_figure, styled
 from analysis.records.workspace_results import CompatibilityRecord
 
 
@@ -27,7 +27,7 @@ def strengths_side_by_side(result: CompatibilityRecord, style: Style) -> Figure:
         label += f", p = {result.p_value:.2g}"
     dots = axes.errorbar(mu, range(len(parts)), xerr=errors, fmt="o", color="black", label=label)
 
-    name_rows(axes, [shorten(part.name) for part in parts])
+    name_rows(axes, [style.channel(part.name, 24) for part in parts])
     axes.set_xlabel("Signal strength μ")
     figure.legend(handles=[band, dots], loc="outside lower center", ncols=2, columnspacing=1)
     style.stamp(axes, data=not result.blind)

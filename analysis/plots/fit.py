@@ -2,7 +2,7 @@
 # ruff: noqa: RUF001
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,11 +13,13 @@ from scipy.special import chdtri, gammaln, ndtr
 
 from analysis.inference import Impact
 from analysis.plots.parts import name_rows, top_legend, with_minus
-from analysis.plots.style import Style, log_ticks, new_figure, shorten, styled
+from analysis.plots.style import Style, log_ticks, new_figure, styled
 from analysis.records.fit import BestFitRecord, FitRecord, GoodnessOfFitRecord, ImpactsRecord, SignificanceRecord
+from analysis.records.regions import FittedParameter
 from analysis.support.text import counted
 
 MAX_IMPACTS = 20
+MAX_PULLS = 25
 MAX_DRAWN_Q = 10
 UP = "#3f90da"
 DOWN = "#e76300"
@@ -65,11 +67,15 @@ def likelihood_scan(fit: BestFitRecord, style: Style) -> Figure:
 @styled
 def impacts(result: ImpactsRecord, style: Style) -> Figure:
     """Draw the parameters that move μ most: their pulls on the left, and their impacts on the right."""
-    parameters = result.parameters[:MAX_IMPACTS]
+    parameters = result.ranking()[:MAX_IMPACTS]
     figure = new_figure(10, 2.6 + 0.38 * len(parameters))
     left, right = figure.subplots(1, 2, sharey=True, width_ratios=[5, 4])
-    name_rows(left, [shorten(parameter.name, 30) for parameter in parameters])
-    handles = _draw_pulls(left, parameters) + _draw_impacts(right, parameters)
+    name_rows(left, [style.parameter(parameter.name) for parameter in parameters])
+    pulls = {}
+    for row, impact in enumerate(parameters):
+        if impact.has_pull:
+            pulls[row] = FittedParameter(impact.name, impact.value, impact.error, free=not impact.constrained)
+    handles = _draw_pulls(left, pulls) + _draw_impacts(right, parameters)
     right.set_xlabel(f"Impact on {style.title(result.symbol)}")
     left.set_xlabel("(θ − θ₀) / Δθ, Asimov data" if result.blind else "(θ − θ₀) / Δθ")
     figure.legend(handles=handles, loc="outside lower center", ncols=5, columnspacing=1)
@@ -77,16 +83,29 @@ def impacts(result: ImpactsRecord, style: Style) -> Figure:
     return figure
 
 
-def _draw_pulls(axes: Axes, parameters: Sequence[Impact]) -> list[Any]:
-    """Draw a row for each parameter, and return the entries of the legend. A free one has no pull, and is written."""
+@styled
+def control_pulls(parameters: Sequence[FittedParameter], style: Style) -> Figure:
+    """Draw where the fit to the control regions' data has moved the first `MAX_PULLS` of these parameters."""
+    parameters = parameters[:MAX_PULLS]
+    figure = new_figure(9.4, 2.0 + 0.38 * max(len(parameters), 4))
+    axes = figure.subplots()
+    name_rows(axes, [style.parameter(parameter.name) for parameter in parameters])
+    _draw_pulls(axes, dict(enumerate(parameters)))
+    axes.set_xlabel("(θ − θ₀) / Δθ, control regions' data")
+    style.stamp(axes, data=True)
+    return figure
+
+
+def _draw_pulls(axes: Axes, parameters: Mapping[int, FittedParameter]) -> list[Any]:
+    """Draw each parameter in its row, and return the entries of the legend. A free one has no pull, and is written."""
     axes.axvspan(-1, 1, color=ONE_SIGMA_COLOR, linewidth=0)
     axes.axvline(0, color="grey", linewidth=0.8)
-    rows = [row for row, parameter in enumerate(parameters) if parameter.constrained]
+    rows = [row for row, parameter in parameters.items() if not parameter.free]
     pulls = np.array([parameters[row].value for row in rows])
     errors = np.array([parameters[row].error for row in rows])
     dots = axes.errorbar(pulls, rows, xerr=errors, fmt="o", color="black", label="Pull")
-    for row, parameter in enumerate(parameters):
-        if not parameter.constrained:
+    for row, parameter in parameters.items():
+        if parameter.free:
             text = f"free: {parameter.value:.3g} ± {parameter.error:.2g}"
             axes.text(0, row, text, ha="center", va="center", size="x-small", bbox={"color": ONE_SIGMA_COLOR, "pad": 1})
     reach = 1.1 * (abs(pulls) + errors).max(initial=2)

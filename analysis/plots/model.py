@@ -13,7 +13,7 @@ from analysis.plots.fit import DOWN, UP
 from analysis.plots.parts import SLANTED, name_rows, top_legend, with_minus
 from analysis.plots.sheets import Horizontal, Sheet
 from analysis.plots.stacking import MANY_BINS, Plot, area, centres, steps
-from analysis.plots.style import Style, new_figure, shorten, styled
+from analysis.plots.style import Style, new_figure, styled
 from analysis.records.checks import Template
 from analysis.records.fit import BreakdownRecord, InjectionRecord, ParametersRecord
 
@@ -30,8 +30,10 @@ def template_sheet(templates: Sequence[Template], style: Style) -> Figure:
     for index, template in enumerate(templates):
         edges = _edges(template)
         variable = style.title(template.label or "Variable", 20) if template.edges else "Bin"
-        axis = Horizontal(f"{variable} in {shorten(template.channel, 20)}", edges[0], edges[-1], not template.edges)
-        note = f"{shorten(template.parameter, 32)}\n{style.label(template.process)}"
+        axis = Horizontal(
+            f"{variable} in {style.channel(template.channel, 20)}", edges[0], edges[-1], not template.edges
+        )
+        note = f"{style.parameter(template.parameter, 32)}\n{style.label(template.process)}"
         sheet.panel(index, axis, {"Change [%]": plots[index]}, note)
     return sheet.figure
 
@@ -77,7 +79,7 @@ def correlations(fit: ParametersRecord, style: Style) -> Figure:
     names = list(fit.values)
     shown = _most_correlated(fit)
     percent = 100 * np.array(fit.correlation)[np.ix_(shown, shown)]
-    labels = [shorten(names[index]) for index in shown]
+    labels = [style.parameter(names[index], 24) for index in shown]
     size = len(shown)
 
     width = max(8.4, 4.4 + 0.36 * size)
@@ -123,7 +125,7 @@ def breakdown(result: BreakdownRecord, style: Style) -> Figure:
     axes = figure.subplots()
     axes.barh(range(len(parts)), down + up, height=0.62, left=-down, color=colors)
     axes.axvline(0, color="black", linewidth=0.8)
-    name_rows(axes, [shorten(part.name) for part in parts], size="small")
+    name_rows(axes, [style.parameter(part.name, 24) for part in parts], size="small")
     reach = 1.1 * max(down.max(), up.max())
     axes.set(xlabel=f"Uncertainty of {style.title(result.symbol)}", xlim=(-reach, reach))
     style.stamp(axes, data=not result.blind)

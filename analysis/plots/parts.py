@@ -34,10 +34,14 @@ def top_legend(axes: Axes, handles: Sequence[Any], columns: int = 2) -> None:
     axes.legend(handles, labels, loc="upper center", ncols=columns, borderaxespad=0.8, columnspacing=1.2)
 
     n_rows = math.ceil(len(handles) / columns)
-    share_of_height = 0.06 + 0.062 * n_rows
+    grow_upwards(axes, share=0.06 + 0.062 * n_rows)
+
+
+def grow_upwards(axes: Axes, share: float) -> None:
+    """Extend the range of the y axis, so that this share of its height is free."""
     scale = axes.yaxis.get_transform()  # linear or logarithmic
     low, high = scale.transform(axes.get_ylim())
-    high = low + (high - low) / (1 - share_of_height)
+    high = low + (high - low) / (1 - share)
     axes.set_ylim(*scale.inverted().transform([low, high]))
 
 

@@ -19,7 +19,7 @@ from matplotlib.transforms import Affine2D, Bbox, IdentityTransform, Transformed
 
 from analysis.plots.parts import with_minus
 from analysis.plots.stacking import Look, Plot, Stack, ratio_plot, stack_plot
-from analysis.plots.stacks import events_per_bin, has_whole_numbers, wants_log
+from analysis.plots.stacks import events_per_bin, has_whole_numbers, p_value_note, wants_log
 from analysis.plots.style import Style, power_of_ten, shorten, styled
 from analysis.records.distributions import Distribution
 
@@ -109,8 +109,11 @@ class Sheet:
             handlelength=1.4,
         )
 
-    def panel(self, index: int, axis: Horizontal, plots: dict[str, Plot], note: str = "") -> None:
-        """Draw one plot, or one with a smaller one beneath it. Each is given under the label of its y axis."""
+    def panel(self, index: int, axis: Horizontal, plots: dict[str, Plot], note: str = "", remark: str = "") -> None:
+        """Draw one plot, or one with a smaller one beneath it. Each is given under the label of its y axis.
+
+        The `note` stands in the upper left corner, and the `remark` in the right one.
+        """
         row, column = divmod(index, self.n_columns)
         left = column * CELL_WIDTH + LEFT_MARGIN
         right = (column + 1) * CELL_WIDTH - RIGHT_MARGIN
@@ -129,6 +132,8 @@ class Sheet:
         strokes += self._label_x_axis(axis, left, right, bottom)
         if note:
             self._text(left + 0.11, top - 0.08, note, "left", "top")
+        if remark:
+            self._text(right - 0.08, top - 0.08, remark, "right", "top")
 
         # One line holds the frame and all ticks. A NaN lifts the pen.
         xs = np.ravel([(stroke.x0, stroke.x1, np.nan) for stroke in strokes])
@@ -211,11 +216,12 @@ def _y_ticks(plot: Plot) -> dict[float, str]:
 
 
 class Panel(NamedTuple):
-    """`note` is a channel or a cut to name inside it, and `fitted` chooses the prediction after the fit."""
+    """It names a cut as its `note`, or a `channel` or region. `fitted` chooses the prediction after the fit."""
 
     shown: Distribution
     note: str = ""
     fitted: bool = False
+    channel: str = ""
 
 
 @styled
@@ -242,9 +248,12 @@ def distribution_sheet(panels: Sequence[Panel], title: str, style: Style) -> Fig
 
     data_first = sorted(entries.values(), key=lambda entry: entry.get_label() != "Data")
     sheet = Sheet(len(panels), data_first, title, style, any(stack.shows_data for stack in stacks))
-    for index, (shown, note, _) in enumerate(panels):
+    for index, (shown, note, fitted, channel) in enumerate(panels):
         axis = Horizontal(style.title(shown.name), shown.edges[0], shown.edges[-1], has_whole_numbers(shown))
-        sheet.panel(index, axis, plots_of_panels[index], style.title(note, 36))
+        p_value = p_value_note(shown, fitted)
+        room = 24 if p_value else 36  # in letters
+        name = style.channel(channel, room) or style.title(note, room)
+        sheet.panel(index, axis, plots_of_panels[index], name, p_value)
     return sheet.figure
 
 

@@ -9,18 +9,21 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
 from analysis.plots.labels import split_unit
-from analysis.plots.parts import integer_ticks, joined, note, side_legend
+from analysis.plots.parts import grow_upwards, integer_ticks, joined, note, side_legend
 from analysis.plots.stacking import MANY_BINS, Look, Stack, area, ratio_plot, stack_plot, steps
-from analysis.plots.style import Style, new_figure, shorten, styled
+from analysis.plots.style import Style, new_figure, styled
 from analysis.records.classifier import PerformanceRecord
 from analysis.records.distributions import Distribution, Predicted
-from analysis.records.totals import RANKED_NEGATIVE
+from analysis.records.totals import ORDERED, RANKED_NEGATIVE, OrderedBins
 from analysis.records.yields import ChannelYields, Sums
 from analysis.support.text import counted
 
 BIN_LABEL = "Bin, in order of signal yield"
+RANK_LABEL = "Rank of the bin in S / B"
 MC_ONLY = "MC statistics"
 FEW_BINS = 5
+NUMBERED_BINS = 25  # so many have room for a number each
+SMALLEST_P_VALUE = 0.001  # further out, the tails of the uncertainties are not known
 SPIKE = 4  # a bin that is so many times higher than any other
 
 
@@ -33,7 +36,7 @@ def distribution(
     Args:
         shown: From distributions.json, or a channel of yields.json.
         style: The labels and colours.
-        where: A note on the events, such as their region.
+        where: The region or the channel of the events, or any other note on them.
         fitted: Whether to draw the prediction after the fit.
         log: Whether the axis of the events is logarithmic; by default, `wants_log` decides.
         band: What the band holds, if not all uncertainties.
@@ -45,7 +48,9 @@ def distribution(
     if band:
         look = look._replace(band=band)
     figure, panels = _figure(stack, style, look, width=7.0)
-    note(panels[0], shorten(where, 26), fit_note(shown, fitted))
+    note(panels[0], style.channel(where, 26), fit_note(shown, fitted))
+    if p_value := p_value_note(shown, fitted):
+        _second_note(panels[0], p_value)
     panels[-1].set_xlabel(style.title(shown.name))
     panels[0].set_ylabel(events_per_bin(shown, style))
     if has_whole_numbers(shown):
@@ -53,9 +58,37 @@ def distribution(
     return figure
 
 
+@styled
+def ordered_bins(ordered: OrderedBins, style: Style, region: str = "") -> Figure:
+    """Draw a region's bins in order of S / B, after the fit if there is one. A few bins keep their own numbers."""
+    figure = distribution(ordered.bins, style, region, fitted=True)
+    lowest = figure.axes[-1]
+    if ordered.numbers and len(ordered.numbers) <= NUMBERED_BINS:
+        lowest.set_xticks(range(len(ordered.numbers)), map(str, ordered.numbers), size=11)
+    else:
+        lowest.set_xlabel(RANK_LABEL)
+    return figure
+
+
+def _second_note(axes: Axes, text: str) -> None:
+    """Write a line below the first note, and make room for it."""
+    note(axes, f"\n{text}")
+    grow_upwards(axes, share=0.06)
+
+
+def p_value_note(shown: Distribution, fitted: bool) -> str:
+    """Return text such as "p = 0.31", or none if the plot has no p-value."""
+    p_value = shown.prediction(fitted).p_value
+    if p_value is None:
+        return ""
+    if p_value < SMALLEST_P_VALUE:
+        return f"p < {SMALLEST_P_VALUE}"
+    return f"p = {p_value:.2f}" if p_value >= 0.1 else f"p = {p_value:.3f}"
+
+
 def wants_log(shown: Distribution, style: Style) -> bool:
     """Return whether the events need a log axis: on request, for learned bins, or if one bin would flatten the rest."""
-    if shown.name in style.plots.log or shown.name == BIN_LABEL:
+    if shown.name in style.plots.log or shown.name in (BIN_LABEL, RANK_LABEL, ORDERED):
         return True
     total = np.sum(list(shown.before.yields.values()), axis=0)
     if len(total) <= FEW_BINS:
@@ -163,7 +196,7 @@ def bin_stack(
         stack = stack._replace(error=np.array(error)[bins])
     figure, panels = _figure(stack, style, look, width=7.8, extra_panels=1)
     count = f"{n_shown} of {n_bins} bins" if n_shown < n_bins else counted(n_bins, "bin")
-    note(panels[0], count, shorten(name, 30))
+    note(panels[0], count, style.channel(name))
 
     _, sensitivity = signal_and_sensitivity(channel, style)
     _draw_sensitivity(panels[-1], stack.edges, sensitivity[bins], style.colors[style.signals[0]])

@@ -30,6 +30,7 @@ from analysis.config.plots import Plots
 from analysis.config.statistics import Process
 from analysis.errors import AnalysisError
 from analysis.plots.labels import is_tex, labels_of
+from analysis.plots.names import Names
 from analysis.records.report import FORMATS
 
 DPI = 130
@@ -80,7 +81,7 @@ class Style:
     """The processes in the order of the configuration, and the words on a figure.
 
     `luminosities` are the eras', and `labels` those of variables and cuts. `invented` says that even the data
-    are simulated.
+    are simulated. Without `names`, as for someone else's workspace, channels and parameters keep theirs.
     """
 
     processes: Mapping[str, Process] = field(default_factory=dict)
@@ -88,6 +89,7 @@ class Style:
     luminosities: Mapping[str, float | None] = field(default_factory=dict)
     labels: Mapping[str, str] = field(default_factory=dict)
     invented: bool = False
+    names: Names | None = None
 
     def in_era(self, era: str) -> "Style":
         """Return the style for a figure that shows only this era."""
@@ -122,6 +124,14 @@ class Style:
     def title(self, name: str, length: int = MAX_TITLE) -> str:
         """Return the title of a variable or a cut."""
         return self._labelled(name, self.labels.get(name), length)
+
+    def channel(self, name: str, length: int = 30) -> str:
+        """Return the title of a channel or a region."""
+        return self._labelled(name, self.names.channel(name) if self.names else None, length)
+
+    def parameter(self, name: str, length: int = 30) -> str:
+        """Return the title of a parameter of the fit, or of a group of them."""
+        return self._labelled(name, self.names.parameter(name) if self.names else None, length)
 
     def _labelled(self, name: str, label: str | None, length: int) -> str:
         return label if label and is_tex(self.plots, label) else shorten(label or name, length)
@@ -165,7 +175,9 @@ def style_of(config: Analysis) -> Style:
     if config.plots.tex:
         _check_tex(config)
     luminosities = {name: era.luminosity for name, era in config.all_eras.items()}
-    return Style(config.processes, config.plots, luminosities, labels_of(config), config.simulation is not None)
+    of_processes = {name: process.label for name, process in config.processes.items() if process.label}
+    names = Names(list(config.all_eras), of_processes | config.plots.labels)
+    return Style(config.processes, config.plots, luminosities, labels_of(config), config.simulation is not None, names)
 
 
 def _spare_colors(palette: Sequence[str], lightness: float, taken: Collection[str]) -> Iterator[str]:

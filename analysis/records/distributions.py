@@ -21,6 +21,8 @@ class Predicted:
     measurement: bool = False
     parameters: dict[str, float] = field(default_factory=dict)
     """The analysis's `parameters`, if they were fitted. `mu` is then the first."""
+    p_value: float | None = None
+    """In a control plot, that of the data which it shows, given all uncertainties."""
 
     @property
     def includes_signal(self) -> bool:
@@ -30,7 +32,7 @@ class Predicted:
     def part(self, bins: slice) -> "Predicted":
         """Return the prediction in some neighbouring bins."""
         yields = {process: values[bins] for process, values in self.yields.items()}
-        return replace(self, yields=yields, error=self.error[bins])
+        return replace(self, yields=yields, error=self.error[bins], p_value=None)
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,12 @@ class Distribution:
         """Whether any bin holds data or a predicted yield."""
         is_predicted = any(any(values) for values in self.before.yields.values())
         return is_predicted or any(self.data or ())
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether all events, simulated or shown as data, are in one bin."""
+        rows = [*self.before.yields.values(), self.data or [None] * len(self.before.error)]
+        return sum(any(in_bin) for in_bin in zip(*rows, strict=True)) == 1
 
     def prediction(self, fitted: bool) -> Predicted:
         """Return the prediction after the fit if that is wanted and there is one, and else the one before it."""

@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from analysis.config.regions import Kind
 from analysis.records.base import Record
 from analysis.records.distributions import Distribution
+from analysis.records.regions import FittedParameter
 
+ORDERED = "Bin, in order of S / B"
 RANKED = "log10(S / B)"
 RANKED_NEGATIVE = "log10(-S / B)"
 
@@ -44,6 +46,7 @@ class FittedValues:
 
     `free` names those without a constraint. `parameters` has the analysis's own if they were fitted, and `mu` is then
     the first. `yields_in_bins` has, by channel and process, the yields that free factors of single bins multiply.
+    `pulls` has the parameters that these channels measure, the constrained ones in standard deviations.
     """
 
     channels: list[str]
@@ -54,6 +57,19 @@ class FittedValues:
     free: list[str]
     parameters: dict[str, float] = field(default_factory=dict)
     yields_in_bins: dict[str, dict[str, list[float]]] = field(default_factory=dict)
+    pulls: list[FittedParameter] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class OrderedBins:
+    """The learned bins of one region in order of rising S / B.
+
+    If its eras share their bins, or there is only one, they are summed and `numbers` has the number of each in the fit.
+    Otherwise each era's bins stand by themselves, and `numbers` is None.
+    """
+
+    bins: Distribution
+    numbers: list[int] | None
 
 
 @dataclass(frozen=True)
@@ -69,6 +85,7 @@ class YieldSummary(Record):
         warnings: Of that fit.
         components: For each list of weights, what each of its parameters holds of each member.
         ranked_negative: If the signal has both a peak and a dip, the bins of the dip, which `ranked` then lacks.
+        ordered: The bins of each region that has learned them.
     """
 
     regions: list[RegionTotals]
@@ -79,3 +96,4 @@ class YieldSummary(Record):
     warnings: list[str] = field(default_factory=list)
     ranked_negative: Distribution | None = None
     components: dict[str, list[list[float]]] = field(default_factory=dict)
+    ordered: dict[str, OrderedBins] = field(default_factory=dict)

@@ -35,8 +35,7 @@ class BinningStudy:
     ) -> Self | None:
         """Return the study, in which the bias test's numbers replace the scan's for the binnings that both have.
 
-        It is None if there is no binning to choose: the bins are frozen and so were not studied, or they are all fixed.
-        A measurement of parameters has no `limit`.
+        It is None without a scan, and if all bins are fixed. A measurement of parameters has no `limit`.
         """
         if not (bias and scan and histograms.has_learned_bins):
             return None
@@ -54,9 +53,8 @@ class BinningStudy:
         # Only after the ranking, which needs the same splits for all binnings.
         for choice in tested:
             points[choice] = replace(points[choice], held_out=tests[choice].test[MEDIAN])
-        if (
-            limit and not follows_data
-        ):  # the scan's limit is a quick one, which may differ in its calculator or its toys
+        # The scan's limit is a quick one, which may differ in its calculator or its toys.
+        if limit and not follows_data:
             asked = _choice(histograms)
             points[asked] = replace(points[asked], expected=list(limit.expected))
 
@@ -102,12 +100,9 @@ class BinningStudy:
     def sentences(self) -> list[str]:
         """Return the sentences on the gain of the report's binning, on its bias, and on what to do next."""
         asked = self.asked
-        ratio = f"{asked.bias_ratio:.3f} ± {asked.bias_ratio_error:.3f}"
-        verdict = VERDICTS[asked.verdict].format(self.quantity)
         return [
             f"On held-out events the {self.quantity} is {self.gain(asked)}{self._at_equal_k()}.",
-            f"{verdict}. The {self.quantity} from the test half is {ratio} times that from the training half."
-            + _spurious_sentence(asked),
+            _verdict_sentences(asked, asked.bias_ratio, asked.bias_ratio_error, self.quantity),
             self._advice(),
         ]
 
@@ -175,7 +170,18 @@ def spurious_signal(test: Point | Bias) -> str:
     return f"{test.spurious:+z.2f} ± {test.spurious_error:.2f}"
 
 
-def _spurious_sentence(point: Point) -> str:
+def bias_sentences(test: Bias, quantity: str) -> str:
+    """Return the verdict of the bias test on one binning, which compares the "limit" or the "interval"."""
+    return _verdict_sentences(test, test.ratio, test.ratio_error, quantity)
+
+
+def _verdict_sentences(test: Point | Bias, ratio: float, ratio_error: float, quantity: str) -> str:
+    verdict = VERDICTS[test.verdict].format(quantity)
+    halves = f"The {quantity} from the test half is {ratio:.3f} ± {ratio_error:.3f} times that from the training half."
+    return f"{verdict}. {halves}{_spurious_sentence(test)}"
+
+
+def _spurious_sentence(point: Point | Bias) -> str:
     if point.spurious is None:
         return ""
     size = f"{spurious_signal(point)} standard deviations"

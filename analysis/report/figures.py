@@ -38,6 +38,7 @@ from analysis.records.strengths import StrengthsRecord
 from analysis.records.totals import RANKED_NEGATIVE, YieldSummary
 from analysis.records.workspace_results import CompatibilityRecord, WorkspaceYieldsRecord
 from analysis.records.yields import BinnedYields, ChannelYields
+from analysis.report.agreement import tested_plots, worst_first, worth_drawing
 from analysis.report.binnings import BinningStudy
 from analysis.report.subject import processes_of
 from analysis.report.words import injection_caption
@@ -70,7 +71,14 @@ def _sheets(panels: Sequence[Item]) -> Iterator[tuple[int, Sequence[Item]]]:
 
 
 def control(style: Style, distributions: DistributionsRecord) -> Iterator[Drawing]:
-    """Yield the control plots of every region before the fit."""
+    """Yield the control plots of every region before the fit, after a sheet with the worst of all regions."""
+    tested = tested_plots(distributions, style.plots.variables)
+    if tested:
+        panels = [Panel(plot.variable, fitted=True, channel=plot.region.name) for plot in tested[:PANELS]]
+        title = joined("The lowest p-values", stacks.fit_note(tested[0].variable, fitted=True))
+        caption = "The control plots of all regions that agree least with the data."
+        yield Drawing("worst", "control worst", distribution_sheet(panels, title, style), caption)
+
     for index, region in enumerate(distributions.regions):
         yield from _control(style, index, region, fitted=False)
 
@@ -90,11 +98,11 @@ def control_after_fit(style: Style, distributions: DistributionsRecord) -> Itera
 
 
 def _control(style: Style, index: int, region: RegionDistributions, fitted: bool) -> Iterator[Drawing]:
-    """Yield the listed variables of one region at full size, and then all its variables on sheets."""
+    """Yield the listed variables of one region at full size, and then all its variables on sheets, the worst first."""
     section = f"control {region.name}"
     kind = "postfit" if fitted else "prefit"
-    where = joined(region.name, "low S / B" if region.sideband else "")
-    variables = [variable for variable in region.variables if variable.has_events]
+    where = joined(style.channel(region.name), "low S / B" if region.sideband else "")
+    variables = worth_drawing(region, style.plots.variables)
 
     if index < FULL_SIZE:
         listed = [variable for variable in variables if variable.name in style.plots.variables]
@@ -104,7 +112,7 @@ def _control(style: Style, index: int, region: RegionDistributions, fitted: bool
             caption = f"{variable.name} {stacks.fit_note(variable, fitted)}".strip() + "."
             yield Drawing(f"{section} listed", name, figure, caption)
 
-    panels = [Panel(variable, fitted=fitted) for variable in variables]
+    panels = [Panel(variable, fitted=fitted) for variable in worst_first(variables, fitted)]
     for page, on_page in _sheets(panels):
         title = joined(where, stacks.fit_note(on_page[0].shown, fitted))
         names = ", ".join(panel.shown.name for panel in on_page)
@@ -131,6 +139,40 @@ def regions(style: Style, totals: YieldSummary, binning: FittedBins, histograms:
         yield from _all_channels(style, totals, shown, fitted=False)
         if totals.fit:
             yield from _all_channels(style, totals, shown, fitted=True)
+
+
+def ordered_bins(style: Style, totals: YieldSummary) -> Iterator[Drawing]:
+    """Yield the learned bins of each region in order of S / B, and on sheets if there are many regions."""
+    channels = {region.name: region.channels for region in totals.regions}
+    for position, (region, ordered) in enumerate(list(totals.ordered.items())[:FULL_SIZE]):
+        note = region if len(channels) > 1 else ""
+        caption = joined(f"The bins of {note or 'the fit'} in order of S / B", stacks.fit_note(ordered.bins, True))
+        if len(channels[region]) > 1:
+            caption += ", summed over the eras" if ordered.numbers else ", with those of each era by themselves"
+        figure = stacks.ordered_bins(ordered, style, note)
+        yield Drawing("ordered bins", _numbered("ordered bins", position, note), figure, f"{caption}.")
+
+    if len(totals.ordered) > FULL_SIZE:
+        panels = []
+        for region, ordered in totals.ordered.items():
+            panels.append(Panel(replace(ordered.bins, name=stacks.RANK_LABEL), fitted=True, channel=region))
+        title = joined("All regions", stacks.fit_note(totals.ranked, fitted=True))
+        for page, on_page in _sheets(panels):
+            figure = distribution_sheet(on_page, title, style)
+            yield Drawing("all ordered bins", f"all ordered bins {page}", figure, "Each region in order of S / B.")
+
+
+def control_fit(style: Style, totals: YieldSummary) -> Iterator[Drawing]:
+    """Yield the pulls of the background-only fit to the control regions, which only a blind analysis has."""
+    if not (totals.fit and totals.fit.mu is None and totals.fit.pulls):
+        return
+    n_pulls = len(totals.fit.pulls)
+    caption = f"The pulls of the {counted(n_pulls, 'parameter')} that the control regions measure."
+    if n_pulls > fit_plots.MAX_PULLS:
+        caption = (
+            f"The free factors and the largest pulls, of the {n_pulls} parameters that the control regions measure."
+        )
+    yield Drawing("control fit", "control pulls", fit_plots.control_pulls(totals.fit.pulls, style), caption)
 
 
 def _ranked(style: Style, totals: YieldSummary) -> Iterator[Drawing]:
@@ -195,7 +237,7 @@ def _all_channels(
     kind = "postfit" if fitted else "prefit"
     note = stacks.fit_note(totals.ranked, fitted)
     caption = f"The bins of each channel {note}".strip() + "."
-    panels = [Panel(distribution, name, fitted) for name, distribution in shown.items()]
+    panels = [Panel(distribution, fitted=fitted, channel=name) for name, distribution in shown.items()]
     for page, on_page in _sheets(panels):
         figure = distribution_sheet(on_page, joined("All channels", note), style)
         yield Drawing("channels", f"channels {kind} {page}", figure, caption)
@@ -262,10 +304,12 @@ def fit(
     yield Drawing(section_of_mu, "breakdown", model.breakdown(breakdown, style), caption)
 
     n_nuisances = len(impacts.parameters)
-    if n_nuisances:
-        shown = f"the {fit_plots.MAX_IMPACTS} largest of " if n_nuisances > fit_plots.MAX_IMPACTS else ""
-        caption = _with_notes(f"Pulls and impacts of {shown}{counted(n_nuisances, 'nuisance parameter')}.", impacts)
-        yield Drawing("fit", "impacts", fit_plots.impacts(impacts, style), caption)
+    if ranking := impacts.ranking():
+        shown = "the largest of " if len(ranking) > fit_plots.MAX_IMPACTS else ""
+        caption = f"Pulls and impacts of {shown}{counted(n_nuisances, 'nuisance parameter')}."
+        if not all(row.has_pull for row in ranking[: fit_plots.MAX_IMPACTS]):
+            caption += " The MC statistics of all bins count as one, with their part of the total error."
+        yield Drawing("fit", "impacts", fit_plots.impacts(impacts, style), _with_notes(caption, impacts))
 
     n_parameters = len(parameters.values)
     if n_parameters > 1:
@@ -395,14 +439,17 @@ def limits(
     scan: ScanRecord | None = None,
     measured: MeasurementRecord | None = None,
 ) -> Iterator[Drawing]:
-    """Yield the limit, and the study of binnings if there is one."""
+    """Yield the limit, the study of binnings if there is one, and the bias test."""
     if measured:
         limit = None
     study = BinningStudy.of(limit, histograms, bias, scan)
     if limit and not style.plots.measurement:
         yield _limit(style, limit, histograms, study)
-    if study and bias:
-        yield from _binning_study(style, study, bias, limit)
+    if study:
+        yield from _binning_study(style, study, limit)
+    if limit and bias and histograms.has_learned_bins:
+        caption = f"Expected limits from both halves, as means over {bias.splits} splits in both directions."
+        yield Drawing("bias", "bias test", limit_plots.bias_test(bias, limit.confidence_level, style), caption)
 
 
 def _limit(style: Style, limit: fits.LimitRecord, histograms: BinnedYields, study: BinningStudy | None) -> Drawing:
@@ -424,9 +471,7 @@ def _limit(style: Style, limit: fits.LimitRecord, histograms: BinnedYields, stud
     return Drawing("result", "limit", figure, caption)
 
 
-def _binning_study(
-    style: Style, study: BinningStudy, bias: BiasRecord, limit: fits.LimitRecord | None
-) -> Iterator[Drawing]:
+def _binning_study(style: Style, study: BinningStudy, limit: fits.LimitRecord | None) -> Iterator[Drawing]:
     caption = "Each method's gain over the standard binning, with an error that covers the seed and the sample."
     yield Drawing("limits", "methods", limit_plots.method_comparison(study.scan, style, study.recommends), caption)
     if not limit:  # the other figures are of a limit's bands
@@ -441,9 +486,6 @@ def _binning_study(
         caption += " The line and the bands are the standard binning's."
         figure = limit_plots.limit_against_k(study.scan, method, level, style)
         yield Drawing("limits", f"limit against k {method}", figure, caption)
-
-    caption = f"Expected limits from both halves, as means over {bias.splits} splits in both directions."
-    yield Drawing("bias", "bias test", limit_plots.bias_test(bias, level, style), caption)
 
 
 def workspace(
@@ -470,7 +512,7 @@ def parts(style: Style, compatibility: CompatibilityRecord) -> Iterator[Drawing]
     """Yield the limits and the signal strengths of the channels, eras or analyses, side by side."""
     rows = []
     for limit in compatibility.limits:
-        rows.append(limit_plots.LimitRow(limit.name, limit.expected, limit.observed))
+        rows.append(limit_plots.LimitRow(style.channel(limit.name), limit.expected, limit.observed))
     figure = limit_plots.limits_side_by_side(rows, compatibility.confidence_level, style)
     yield Drawing("parts", "limits of parts", figure, "The limit from each part alone, and from all together.")
     caption = "One fit with a signal strength for each part, in which they share the nuisance parameters."

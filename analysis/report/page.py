@@ -21,8 +21,8 @@ from analysis.config.inputs import has_data
 from analysis.records.report import ListedFile
 from analysis.records.scan import Point
 from analysis.records.yields import BinnedYields
-from analysis.report import compatibility, exports, hypotheses, measurement, strengths, words
-from analysis.report.binnings import spurious_signal
+from analysis.report import agreement, compatibility, exports, hypotheses, measurement, strengths, words
+from analysis.report.binnings import bias_sentences, spurious_signal
 from analysis.report.cross_sections import cross_section_table
 from analysis.report.results import Results, WorkspaceResults
 from analysis.report.rounding import number, with_error
@@ -127,7 +127,9 @@ def render_page(config: Analysis, results: Results, pictures: Iterable[Picture],
     environment = _environment(config)
     environment.globals |= {
         "spurious_signal": spurious_signal,
+        "bias_sentences": bias_sentences,
         "describe_best_bins": functools.partial(words.describe_best_bins, config),
+        "agreement": agreement,
         "scan_words": hypotheses,
         "strength_table": strengths.strength_table,
     }
@@ -135,6 +137,8 @@ def render_page(config: Analysis, results: Results, pictures: Iterable[Picture],
     return environment.get_template("page.html.jinja").render(
         vars(results),
         study=results.study,
+        own_bias=results.own_bias,
+        quantity=results.quantity,
         sentences=results.sentences(config),
         range_warnings=results.range_warnings(config),
         other_warnings=results.other_warnings(config),

@@ -14,7 +14,7 @@ from analysis.records.cross_sections import CrossSectionsRecord
 from analysis.records.distributions import DistributionsRecord
 from analysis.records.hypotheses import HypothesisScan
 from analysis.records.measurement import MeasurementRecord
-from analysis.records.scan import BiasRecord, ScanRecord
+from analysis.records.scan import Bias, BiasRecord, ScanRecord
 from analysis.records.selection import CutflowRecord
 from analysis.records.strengths import StrengthsRecord
 from analysis.records.totals import YieldSummary
@@ -96,8 +96,20 @@ class Results(MainResults):
 
     @property
     def study(self) -> BinningStudy | None:
-        """The study of binnings, or None if there is no binning to choose."""
+        """The study of binnings, or None if no others were scanned or there is no binning to choose."""
         return BinningStudy.of(None if self.measured else self.limit, self.histograms, self.bias, self.scan)
+
+    @property
+    def own_bias(self) -> Bias | None:
+        """The bias test of the report's bins, or None if they are frozen or all fixed."""
+        if not (self.bias and self.histograms.has_learned_bins):
+            return None
+        return next(test for test in self.bias.tests if test.k == self.histograms.k)
+
+    @property
+    def quantity(self) -> str:
+        """What binnings are judged by."""
+        return "interval" if self.measured else "limit"
 
     def sentences(self, config: Analysis) -> list[str]:
         """Return the result in words, the most important sentence first."""

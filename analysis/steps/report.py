@@ -9,6 +9,7 @@ from analysis.plots.style import Style, render, style_of
 from analysis.records import Record
 from analysis.records.report import FigureEntry, ReportSummary
 from analysis.report import figures
+from analysis.report.binnings import bias_sentences
 from analysis.report.exports import export_tables, export_yields
 from analysis.report.hepdata import submission
 from analysis.report.hepdata_format import DataTable
@@ -105,7 +106,7 @@ def _style_of_workspace(config: Analysis | None, is_measurement: bool) -> Style:
     """Return the labels of our analysis in a combination, without its luminosity and energy."""
     style = style_of(config) if config else Style()
     plots = style.plots.model_copy(update={"energy": None, "measurement": is_measurement})
-    return replace(style, plots=plots, luminosities={})
+    return replace(style, plots=plots, luminosities={}, names=None)
 
 
 def _pictures(entries: Sequence[FigureEntry], read: Callable[[str], bytes]) -> list[Picture]:
@@ -122,6 +123,9 @@ def _summary(config: Analysis, results: Results, origin: Origin) -> ReportSummar
     sentences += results.other_warnings(config)
     study = results.study
     if not study:
+        if results.own_bias:
+            sentences.append(bias_sentences(results.own_bias, results.quantity))
+            sentences.append("To compare other binnings with this one, add --scan.")
         return ReportSummary(sentences, table=None, recommended=None)
 
     table = scan_table([study.asked], study.scan, study.recommends, study.quantity)

@@ -114,6 +114,7 @@ def test_blind_results_against_closed_forms():
     assert significance.expected == pytest.approx(asimov_significance(30, 100, 10))
     assert fit.mu == 0 and fit.low < 0 < fit.high
     assert (impacts.mu_error, impacts.bin_factors.impact) == pytest.approx((np.sqrt(200) / 30, 10 / 30))
+    assert [row.postfit_up for row in impacts.ranking()] == pytest.approx([10 / 30])
     assert postfit_yields(workspace).channels[0].total_error == pytest.approx([10])
     assert dataclasses.astuple(goodness_of_fit(workspace))[:3] == (pytest.approx(0), 0, None)
 
@@ -156,3 +157,11 @@ def test_toys_are_unbiased_and_covered():
     assert fitted.mean() == pytest.approx(50, abs=3 * fitted.std() / np.sqrt(500))
     assert inside.mean() == pytest.approx(0.683, abs=0.06)
     assert below_limit.mean() == pytest.approx(0.95, abs=0.03)
+
+
+def test_free_factors_of_bins_are_no_mc_statistics():
+    """The fakes of the search are measured in a second channel, which adds its own 25 to the variance of 225."""
+    fakes = sample("fakes", [25.0], modifier("shapefactor", "per_bin"))
+    search = [signal([30.0]), sample("background", [100.0], modifier("shapesys", "error", [10.0])), fakes], [125.0]
+    summary = pulls_and_impacts(workspace_of({"search": search, "control": ([fakes], [25.0])})).bin_factors
+    assert (summary.impact, summary.mc_impact) == pytest.approx((np.sqrt(125) / 30, 10 / 30), rel=1e-3)

@@ -11,13 +11,14 @@ from scipy import stats
 from analysis.config.statistics import Process
 from analysis.inference import Impact
 from analysis.plots import centres, classifier, fit, limits, model, stacks
+from analysis.plots.names import Names
 from analysis.plots.sheets import Panel, distribution_sheet
-from analysis.plots.style import Style
+from analysis.plots.style import Style, style_of
 from analysis.records.checks import Template
 from analysis.records.classifier import ScoreStacks
 from analysis.records.distributions import Distribution, Predicted
 from analysis.records.yields import ChannelYields
-from tests.report.results import HOSTILE, drawings, make_case, make_scan, make_training
+from tests.report.results import HOSTILE, drawings, make_case, make_config, make_scan, make_training
 
 STYLE = Style({"S": Process(signal=True), "big": Process(label="_top", color="#123456"), HOSTILE: Process()})
 CHANNEL = ChannelYields(
@@ -178,7 +179,10 @@ def test_bias_test_keeps_its_halves_apart():
 def test_impacts_show_the_largest_first_and_a_free_parameter_as_text():
     shifts = {"prefit_up": 0.4, "prefit_down": -0.3, "postfit_up": 0.2, "postfit_down": -0.1}
     rows = [Impact(f"p{i}", value=0.5, error=0.25, constrained=i > 0, **shifts) for i in range(50)]
-    pulls, impacts = fit.impacts(replace(RESULTS.impacts, parameters=rows, blind=False), STYLE).axes
+    no_bins = replace(RESULTS.impacts.bin_factors, mc_impact=0)
+    pulls, impacts = fit.impacts(
+        replace(RESULTS.impacts, parameters=rows, bin_factors=no_bins, blind=False), STYLE
+    ).axes
     assert [label.get_text() for label in pulls.get_yticklabels()] == [f"p{i}" for i in range(20)]
     assert pulls.yaxis_inverted()
     assert [text.get_text() for text in pulls.texts] == ["free: 0.5 ± 0.25"]
@@ -231,7 +235,55 @@ def test_a_process_keeps_its_colour_and_a_channel_shows_its_own_luminosity():
         for child in drawing.figure.axes[0].get_children():
             if str(child.get_label()).startswith("top pairs"):
                 colours.append(to_hex(child.get_facecolor() if hasattr(child, "get_facecolor") else child.get_color()))
-    assert colours == ["#123456"] * 7  # ROC, three scores, two channels, and their bins by S / B
+    assert colours == ["#123456"] * 9  # ROC, three scores, two channels in two orders, and their bins by S / B
     assert headers["bins 0 17_mu"] == headers["centres 0 17_mu"] == {"41.5 fb⁻¹"}
     assert headers["bins 1 18_mu"] == {"60 fb⁻¹"}
     assert headers["limit"] == {"101.5 fb⁻¹"}
+
+
+@pytest.mark.parametrize(
+    ("name", "title"),
+    [
+        ("jet_energy", "jet energy"),
+        ("jes_2016_APV", "Jet energy scale, 2016 APV"),
+        ("jes_2016_SR1l", "Jet energy scale, One lepton, 2016"),
+        ("norm_TT", "top pairs normalisation"),
+        ("mu_TT_2016", "top pairs factor, 2016"),
+        ("mc_statistics_signal", "Signal MC statistics"),
+        ("mu", "μ"),
+        ("muon_id", "muon id"),
+    ],
+)
+def test_parameters_and_channels_get_words_for_names(name, title):
+    names = Names(["2016", "2016_APV"], {"jes": "Jet energy scale", "SR1l": "One lepton", "TT": "top pairs"})
+    assert names.parameter(name) == title
+    assert names.channel("2016_APV_two_leptons") == "two leptons, 2016 APV"
+
+
+@pytest.mark.slow
+def test_no_figure_shows_the_raw_name_of_a_channel_or_a_parameter():
+    texts = set()
+    for drawing in drawings(*make_case("eras")):
+        texts.update(text.get_text() for text in drawing.figure.findobj(Text))
+    assert {"top pairs factor", "DY normalisation", "8 bins, mu, 17"} <= texts
+    assert [text for text in texts if "_" in text] == ["bb_mass"]  # a feature without a label
+
+
+def test_the_mc_statistics_have_their_place_among_the_impacts():
+    rows = [Impact(name, 0.5, 0.25, True, size, -size, size, -size) for name, size in (("a", 0.3), ("b", 0.1))]
+    result = replace(RESULTS.impacts, parameters=rows, bin_factors=replace(RESULTS.impacts.bin_factors, mc_impact=0.2))
+    pulls, impacts = fit.impacts(result, STYLE).axes
+    assert [label.get_text() for label in pulls.get_yticklabels()] == ["a", "MC statistics of all bins", "b"]
+    assert pulls.containers[0][0].get_ydata().tolist() == [0, 2]
+    assert [bar.get_width() for bar in impacts.containers[0]] == [0.3, 0.2, 0.1]
+
+
+def test_a_region_is_drawn_in_order_of_purity_with_the_numbers_of_its_bins():
+    (ordered,) = RESULTS.totals.ordered.values()
+    signal, *backgrounds = RESULTS.histograms.channels["inclusive"].yields
+    assert ordered.numbers == np.argsort(signal / np.sum(backgrounds, axis=0)).tolist() != sorted(ordered.numbers)
+    assert ordered.bins.before.yields["VH"] == pytest.approx(np.take(signal, ordered.numbers))
+    assert ordered.bins.data == [RESULTS.histograms.channels["inclusive"].data[number] for number in ordered.numbers]
+    few = replace(ordered, bins=ordered.bins.part(slice(0, 3)), numbers=[7, 0, 4])
+    figure = stacks.ordered_bins(few, style_of(make_config()))
+    assert [label.get_text() for label in figure.axes[-1].get_xticklabels()] == ["7", "0", "4"]

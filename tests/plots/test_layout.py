@@ -9,7 +9,7 @@ from matplotlib.text import Text
 from analysis.plots.style import styled
 from tests.report.results import CASES, drawings, make_case
 
-NAMED_ROWS = ("limit", "impacts", "importance", "breakdown", "correlations")
+NAMED_ROWS = ("limit", "impacts", "control pulls", "importance", "breakdown", "correlations")
 
 
 @styled

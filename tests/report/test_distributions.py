@@ -1,5 +1,7 @@
 """Control plots and N-1 plots from real runs, against numpy on the same events."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pyhf
@@ -85,6 +87,17 @@ def test_after_the_fit_a_plot_in_the_bins_of_the_fit_agrees_with_it(law, blind):
     assert after["yields"]["A"] == pytest.approx(fitted["yields"]["A"], rel=0.03)  # the fit has a factor for each bin
     assert sum(after["yields"]["A"]) > 1.1 * sum(plot(blind, "top")["before"]["yields"]["A"])
     assert sum(after["error"]) < sum(plot(blind, "top")["before"]["error"])
+
+
+def test_the_pulls_are_those_of_pyhf_on_the_data_of_the_control_regions(law):
+    pulls = {pull["name"]: pull for pull in law.result("SummariseYields")["fit"]["pulls"]}
+    workspace = pyhf.Workspace(json.loads(next(law.output.glob("BuildHistograms/*/all_regions.json")).read_text()))
+    control = workspace.prune(channels=[name for name in workspace.channels if name not in ("top", "count")])
+    model = control.model()
+    best = pyhf.infer.mle.fixed_poi_fit(0, control.data(model), model, tolerance=1e-10)
+    assert {"scale", "rate"} <= pulls.keys()
+    for name, pull in pulls.items():
+        assert pull["value"] == pytest.approx(best[model.config.par_slice(name).start], abs=0.02 * pull["error"])
 
 
 def test_blind_signal_regions_show_a_sideband_with_little_sensitivity(blind):

@@ -132,6 +132,20 @@ def test_frozen_or_fixed_bins_have_no_study_of_binnings():
         assert [drawing.name for drawing in drawn] == ["limit"]
 
 
+@pytest.mark.parametrize("verdict", ["unbiased", "biased"])
+def test_without_a_scan_the_bins_are_still_tested(verdict):
+    config, results = cached_case("usual")
+    tests = [replace(test, verdict=verdict if test.k == 30 else "biased") for test in results.bias.tests]
+    results = replace(results, scan=None, bias=replace(results.bias, tests=tests))
+    text = text_of(make_page(config, results, []))
+    assert ("Do not publish this result" in text) == (verdict == "biased")
+    assert ("finds no bias" in text) == (verdict == "unbiased")
+    assert "add --scan" in text
+    assert "study of binnings" not in text
+    drawn = figures.limits(style_of(config), results.limit, results.histograms, results.bias)
+    assert [drawing.name for drawing in drawn] == ["limit", "bias test"]
+
+
 def test_a_region_without_a_sideband_gets_a_sentence_and_no_empty_plots():
     config, results = cached_case("usual")
     empty = Distribution("met", [0, 1], [0], Predicted({name: [0] for name in config.processes}, [0]))

@@ -18,6 +18,7 @@ from analysis.inference.results.covariance import best_point, covariance, free_r
 from analysis.inference.results.measurement import half_width
 
 UNDETERMINED = 0.25  # an error of this fraction of a parameter's range
+MC_STATISTICS = "MC statistics of all bins"
 
 
 @dataclass(frozen=True)
@@ -40,15 +41,24 @@ class Impact:
     error_up: float | None = None
     error_down: float | None = None
 
+    @property
+    def has_pull(self) -> bool:
+        """Whether it is one parameter, and not the row for the MC statistics of all bins."""
+        return not math.isnan(self.value)
+
 
 @dataclass(frozen=True)
 class BinFactorSummary:
-    """The factors of single bins, such as MC statistics. `impact` is their part of mu's error, in quadrature."""
+    """The factors of single bins. `impact` is their part of mu's error, in quadrature.
+
+    `mc_impact` is the part of the constrained ones alone, which stand for the MC statistics.
+    """
 
     count: int
     rms_pull: float
     largest_pull: float
     impact: float
+    mc_impact: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -65,6 +75,21 @@ class Impacts:
     bin_factors: BinFactorSummary
     undetermined: list[str]
     warnings: list[str] = field(default_factory=list)
+
+    def ranking(self) -> list[Impact]:
+        """Return the `parameters`, and in its place among them a row named `MC_STATISTICS` for those of all bins.
+
+        That row has no pull, so its value and error are NaN. Its impacts are its part of mu's error.
+        """
+        size = self.bin_factors.mc_impact
+        if not size:
+            return self.parameters
+        of_all_bins = Impact(MC_STATISTICS, math.nan, math.nan, True, 0.0, 0.0, postfit_up=size, postfit_down=-size)
+        return sorted([*self.parameters, of_all_bins], key=_largest_first)
+
+
+def _largest_first(impact: Impact) -> float:
+    return -max(abs(impact.postfit_up), abs(impact.postfit_down))
 
 
 def pulls_and_impacts(workspace: Workspace) -> Impacts:
@@ -88,12 +113,10 @@ def pulls_and_impacts(workspace: Workspace) -> Impacts:
         best = profile.likelihood(profile.best().values)
         matrix = covariance(unbounded, best)
     impacts, bindings = _impacts(HeldFits(unbounded, best, matrix), physical, physical_matrix)
-    impacts.sort(key=lambda impact: -max(abs(impact.postfit_up), abs(impact.postfit_down)))
+    impacts.sort(key=_largest_first)
 
     variance = _variance_of_mu(unbounded, best, matrix)
-    all_bins = np.ones(len(model.counts), dtype=bool)
-    without_bin_factors = holding(unbounded, best, model.per_bin, all_bins)
-    summary = _summary(model, physical, variance - _variance_of_mu(without_bin_factors, best))
+    summary = _summary(model, physical, *_impacts_of_bin_factors(unbounded, best, variance))
 
     is_loose = np.sqrt(matrix.diagonal()) > UNDETERMINED * free_ranges(model, best)
     undetermined = [model.names[index] for index in is_loose.nonzero()[0]]
@@ -160,8 +183,23 @@ def _variance_of_mu(model: FitModel, best: Point, matrix: NDArray | None = None)
     return float(matrix[model.poi, model.poi])
 
 
-def _summary(model: FitModel, point: Point, variance: float) -> BinFactorSummary:
-    """Return the summary of the factors of single bins, which add this `variance` to that of mu."""
+def _impacts_of_bin_factors(model: FitModel, best: Point, variance: float) -> tuple[float, float]:
+    """Return what all factors of single bins add to mu's error in quadrature, and what the constrained ones add."""
+
+    def impact_of(parameters: NDArray, bin_factors: NDArray) -> float:
+        left = _variance_of_mu(holding(model, best, parameters, bin_factors), best)
+        return math.sqrt(max(variance - left, 0.0))
+
+    of_all = impact_of(model.per_bin, np.ones(len(model.counts), dtype=bool))
+    free_parameters = model.per_bin & model.parameters.floating & (model.parameters.width == 0)
+    free_bins = model.bin_factors.floating & (model.bin_factors.width == 0)
+    if not (free_parameters.any() or free_bins.any()):
+        return of_all, of_all
+    return of_all, impact_of(model.per_bin & ~free_parameters, ~free_bins)
+
+
+def _summary(model: FitModel, point: Point, impact: float, mc_impact: float) -> BinFactorSummary:
+    """Return the summary of the factors of single bins, which have these impacts."""
     count = 0
     pulls = []
     for factors, values, is_per_bin in (
@@ -176,5 +214,6 @@ def _summary(model: FitModel, point: Point, variance: float) -> BinFactorSummary
         count=count,
         rms_pull=math.hypot(*pulls) / math.sqrt(len(pulls) or 1),
         largest_pull=max(pulls, key=abs, default=0.0),
-        impact=math.sqrt(max(variance, 0.0)),
+        impact=impact,
+        mc_impact=mc_impact,
     )

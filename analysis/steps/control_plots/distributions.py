@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from analysis.records.plot_sums import PlotSums
 from analysis.records.plotted_events import PlottedEvents
 from analysis.records.totals import FittedValues, YieldSummary
 from analysis.records.yields import BinnedYields
+from analysis.steps.control_plots.agreement import Expectation, p_value
 from analysis.steps.control_plots.axes import Layout
 from analysis.steps.control_plots.blinding import PlotBlinding
 from analysis.steps.control_plots.disclosure import Indices
@@ -39,6 +41,7 @@ class _Summed:
         self.nominal = Histograms.empty(len(search.processes), n_bins)
         self.before = Forecast(search, n_bins, None)
         self.after = Forecast(search, n_bins, fit) if fit else None
+        self.is_complete = True  # whether the plots hold every process that the fit has here
 
     def add(self, channel: Channel, era_sums: PlotSums, columns: slice) -> None:
         """Add some columns of an era's sums."""
@@ -50,6 +53,7 @@ class _Summed:
         self.nominal.yields += sums.yields
         self.nominal.variances += sums.variances
         self.nominal.data += sums.data
+        self.is_complete &= _has_all_processes(self.search, channel)
 
     def below_threshold(self) -> Mask:
         """Return the columns that `fit.blind_above` leaves visible for every signal."""
@@ -66,6 +70,32 @@ class _Summed:
         data = masked(self.nominal.data, visible) if self.search.has_data else None
         after = self.after.result() if self.after else None
         return Distribution(name="", edges=[], data=data, before=self.before.result(), after=after)
+
+    def with_p_values(self, plot: Distribution, place: slice) -> Distribution:
+        """Return the plot of the columns at one place, with the p-values of the data that it shows and of no other."""
+        if plot.data is None or not self.is_complete:
+            return plot
+        data = np.array(plot.data, float)
+        expected_before, expected_after = self._expectations
+        before = replace(plot.before, p_value=p_value(data, expected_before.part(place)))
+        after = None
+        if plot.after and expected_after:
+            after = replace(plot.after, p_value=p_value(data, expected_after.part(place)))
+        return replace(plot, before=before, after=after)
+
+    @cached_property
+    def _expectations(self) -> tuple[Expectation, Expectation | None]:
+        """Those before and after the fit, once all channels are added."""
+        return self.before.expectation(), self.after.expectation() if self.after else None
+
+
+def _has_all_processes(search: Search, channel: Channel) -> bool:
+    """Return whether the fit takes no process of a channel from a ready histogram or from the ABCD method."""
+    channels = search.channels if channel.category == ALL_CHANNELS else [channel]
+    for included in channels:
+        if search.ready_histograms(included) or included.category in search.config.abcd_channels:
+            return False
+    return True
 
 
 def _histograms(era_sums: PlotSums, columns: slice) -> Histograms:
@@ -225,7 +255,7 @@ class _AllPlots:
         withheld = []
         for axis, place in zip(self.plots.variables, self.layout.variables, strict=True):
             if visible[place].any():
-                variables.append(_plot(whole, axis, place))
+                variables.append(self.regions[name].with_p_values(_plot(whole, axis, place), place))
             else:
                 withheld.append(axis.name)
         kind = self.kinds[name]
@@ -239,7 +269,7 @@ class _AllPlots:
         whole = self.relaxed.whole(visible)
         by_cut: dict[str, list[Distribution]] = {}
         for cut, axis, place in self.layout.cuts:
-            by_cut.setdefault(cut, []).append(_plot(whole, axis, place))
+            by_cut.setdefault(cut, []).append(self.relaxed.with_p_values(_plot(whole, axis, place), place))
         return by_cut
 
     def score_plots(self, visible: Mask) -> list[Distribution]:

@@ -12,6 +12,7 @@ from analysis.inference.models.templates import Rate, Shape
 from analysis.inference.models.variations import factorise
 from analysis.records.distributions import Predicted
 from analysis.records.totals import FittedValues
+from analysis.steps.control_plots.agreement import Expectation
 from analysis.steps.likelihood.histograms import Histograms
 from analysis.steps.likelihood.search import Search
 from analysis.steps.scoring.batches import Channel
@@ -98,16 +99,22 @@ class Forecast:
 
     def result(self) -> Predicted:
         """Return the yields of all channels that were added, and the error of their total."""
-        names = list(self.slopes)
-        n_bins = len(self.mc_variance)
-        slopes = np.reshape(list(self.slopes.values()), (len(names), n_bins))
-        covariance = self._covariance(names)
-        from_parameters = ((covariance @ slopes) * slopes).sum(axis=0)
-        variance = from_parameters + self.mc_variance
+        variance = (self.expectation().effects ** 2).sum(axis=0) + self.mc_variance
         error = np.sqrt(variance.clip(0))
         yields = dict(zip(self.search.processes, self.yields.tolist(), strict=True))
         parameters = self.fit.parameters if self.fit else {}
         return Predicted(yields, error.tolist(), self.mu, self.measurement, parameters)
+
+    def expectation(self) -> Expectation:
+        """Return the total with all that can move it. A free factor counts as such until a fit has measured it."""
+        names = list(self.slopes)
+        n_bins = len(self.mc_variance)
+        slopes = np.reshape(list(self.slopes.values()), (len(names), n_bins))
+        covariance = self._covariance(names)
+        variances, directions = np.linalg.eigh(covariance)
+        effects = (directions * np.sqrt(variances.clip(0))).T @ slopes
+        is_free = covariance.diagonal() == 0
+        return Expectation(self.is_in_total @ self.yields, self.mc_variance, effects, slopes[is_free])
 
     def _covariance(self, names: list[str]) -> NDArray:
         """Return the covariance of some parameters. Unless fitted, a constrained one has variance 1, a free one 0."""
@@ -153,7 +160,10 @@ class Forecast:
         """Return what the free factors of the fit's single bins do to each process's total, and add to `log_slopes`."""
         processes = self.search.processes
         means = np.ones(len(processes))
-        if not self.fit:
+        if not self.fit:  # they are all 1, and leave the total free
+            for factor in self.search.nuisances.floating:
+                if factor.bin == 0 and factor.applies_in(channel.name):
+                    log_slopes[factor.name] = np.isin(processes, factor.processes).astype(float)
             return means
         for process, yields in self.fit.yields_in_bins.get(channel.name, {}).items():
             factors = []

@@ -1,6 +1,8 @@
 """A fit to some regions, and what it predicts in all of them."""
 
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,6 +10,8 @@ from analysis.inference.models.edits import held_as_if_blind
 from analysis.inference.models.spec import Workspace, process_of
 from analysis.inference.results.propagation import Propagation
 from analysis.records.regions import FittedParameter, Prediction
+
+FACTOR_OF_ONE_BIN = re.compile(r"_bin\d+$")  # how the names from `per_bin`, `transfer` and `abcd` end
 
 
 def before_and_after(workspace: Workspace, fitted: Sequence[str], blind: bool) -> tuple[Propagation, Propagation]:
@@ -60,6 +64,31 @@ def fitted_parameters(known: Propagation) -> list[FittedParameter]:
         is_free = bool(width == 0)  # it has no constraint
         parameters.append(FittedParameter(name, float(value), float(error), is_free))
     return parameters
+
+
+def pulls(before: Propagation, after: Propagation) -> list[FittedParameter]:
+    """Return the parameters that a fit has moved or measured: the free ones, and then the others by falling pull.
+
+    A constrained one is in units of its uncertainty before the fit, from its nominal value. The constrained factors
+    of single bins are left out, and the free ones come last.
+    """
+    model = after.model
+    is_reached = (after.values != before.values) | (after.covariance.diagonal() != before.covariance.diagonal())
+    free = []
+    constrained = []
+    of_single_bins = []
+    for index, parameter in enumerate(fitted_parameters(after)):
+        if not (is_reached[index] and parameter.error):
+            continue
+        if parameter.free:
+            is_of_one_bin = model.per_bin[index] or FACTOR_OF_ONE_BIN.search(parameter.name)
+            (of_single_bins if is_of_one_bin else free).append(parameter)
+        elif not model.per_bin[index]:
+            width = float(model.parameters.width[index])
+            pull = (parameter.value - float(model.parameters.centre[index])) / width
+            constrained.append(replace(parameter, value=pull, error=parameter.error / width))
+    constrained.sort(key=lambda parameter: -abs(parameter.value))
+    return free + constrained + of_single_bins
 
 
 def with_fitted_background(workspace: Workspace, control: Sequence[str]) -> Workspace:

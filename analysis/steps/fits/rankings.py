@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from analysis.records.totals import RANKED, RANKED_NEGATIVE
+from analysis.records.totals import ORDERED, RANKED, RANKED_NEGATIVE
+from analysis.steps.likelihood.sensitivity import purity_by_bin
 
 RANKED_BINS = 12
 RANKED_STEPS = (0.1, 0.2, 0.25)  # in log10(S / B)
@@ -40,6 +41,17 @@ def rankings(purity: NDArray, sensitivity: NDArray, is_searched: NDArray[np.bool
     peak = _by_purity(RANKED, purity, is_peak)
     dip = _by_purity(RANKED_NEGATIVE, -purity, is_dip)
     return [peak, dip]
+
+
+def in_order_of_purity(groups: NDArray[np.intp], signal: NDArray, background: NDArray) -> tuple[Grouping, list[int]]:
+    """Return some groups of the fit's bins renumbered by rising S / B, and the number that each had before."""
+    is_grouped = groups != NO_GROUP
+    signals = np.bincount(groups[is_grouped], signal[is_grouped])
+    backgrounds = np.bincount(groups[is_grouped], background[is_grouped])
+    order = np.argsort(purity_by_bin(signals, backgrounds), kind="stable")
+    renumbered = np.where(is_grouped, order.argsort()[groups], NO_GROUP)
+    edges = np.arange(len(order) + 1) - 0.5
+    return Grouping(ORDERED, edges, renumbered), order.tolist()
 
 
 def _by_purity(name: str, purity: NDArray, is_ranked: NDArray[np.bool_]) -> Grouping:

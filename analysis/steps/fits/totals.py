@@ -12,9 +12,10 @@ from analysis.inference.models.spec import ONE_BIN, Workspace, predicted_values,
 from analysis.inference.results.propagation import Propagation, predicted_mu
 from analysis.records.bins import FittedBins
 from analysis.records.distributions import Distribution, Predicted
-from analysis.records.totals import Estimate, FittedValues, RegionTotals, Totals, YieldSummary
+from analysis.records.totals import Estimate, FittedValues, OrderedBins, RegionTotals, Totals, YieldSummary
 from analysis.records.yields import BinnedYields
-from analysis.steps.fits.rankings import NO_GROUP, Grouping, rankings
+from analysis.steps.fits.control_fit import pulls
+from analysis.steps.fits.rankings import NO_GROUP, Grouping, in_order_of_purity, rankings
 from analysis.steps.fits.regions import AllowedFit, allowed_fit
 from analysis.steps.likelihood.sensitivity import purity_by_bin, sensitivity_by_bin, sum_of_sensitivity
 
@@ -206,7 +207,27 @@ def summarise_processes(
         fit=fitted_values,
         warnings=allowed.warnings,
         components=histograms.components,
+        ordered=_ordered_bins(comparison, regions, signal, background),
     )
+
+
+def _ordered_bins(
+    comparison: _Comparison, regions: Mapping[str, list[str]], signal: NDArray, background: NDArray
+) -> dict[str, OrderedBins]:
+    """Return the bins of each region that has learned them, in order of S / B."""
+    ordered = {}
+    for region, names in regions.items():
+        channels = [comparison.histograms.channels[name] for name in names]
+        if not channels[0].learned:
+            continue
+        are_shared = all(channel.centres == channels[0].centres for channel in channels)
+        groups = np.full(comparison.n_bins, NO_GROUP)
+        for name, channel in zip(names, channels, strict=True):
+            first = 0 if are_shared else groups.max() + 1
+            groups[comparison.places[name]] = first + np.arange(len(channel.centres))
+        grouping, order = in_order_of_purity(groups, signal, background)
+        ordered[region] = OrderedBins(comparison.distribution(grouping), order if are_shared else None)
+    return ordered
 
 
 def _after_fit(
@@ -232,6 +253,7 @@ def _after_fit(
         free=[parameter.name for parameter in fit.parameters if parameter.free],
         parameters=parameters,
         yields_in_bins=_yields_with_factors_of_bins(workspace, histograms),
+        pulls=pulls(fit.before, fit.after),
     )
     return replace(before, propagation=propagation, mu=mu, parameters=parameters), fitted_values
 

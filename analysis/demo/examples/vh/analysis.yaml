@@ -40,9 +40,6 @@ uncertainties:
 fit:
   expected_from: control_fit  # expected results start from the background that the control regions measure
 
-scan: {k: [10, 25, 50]}
-bias_test: {k: [25]}
-
 simulation:  # invents the datasets above, so long as none has `files`
   events: 400000
   normalisations: {TT: 0.9, WJets: 1.3}  # of the pseudo-data, for the control regions to find
