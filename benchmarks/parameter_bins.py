@@ -16,7 +16,7 @@ import numpy as np
 
 import tasks
 from analysis.classifiers import score
-from tests.signals.eft_toys import Angles, Gaussians, Hidden, Truth, write_analysis
+from tests.signals.eft_toys import Angles, Gaussians, Hidden, Resonance, Truth, write_analysis
 
 TOYS = {
     "angles1": Angles(1, signal=300, background=3000),
@@ -26,6 +26,8 @@ TOYS = {
     "gaussians3": Gaussians(3, signal=5000, background=5000),
     "hidden1": Hidden(1, signal=30, background=1000),
     "hidden2": Hidden(2, signal=2000, background=2000),
+    "resonance1": Resonance(1, signal=200, background=4000),
+    "resonance3": Resonance(3, signal=600, background=4000),
 }
 
 

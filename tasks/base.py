@@ -44,7 +44,7 @@ class Task(law.Task):
     config = luigi.Parameter(
         default="", description="the configuration file; default: ./analysis.yaml if there is one, else the demo"
     )
-    set = SettingsParameter(default=(), description="change one key, such as fit.mc_statistics=false")
+    set = SettingsParameter(default="", description="change one key, such as fit.mc_statistics=false")
     workflow = luigi.ChoiceParameter(
         default="local", choices=WORKFLOWS, description="where the heavy tasks run; default: local"
     )

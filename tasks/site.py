@@ -77,7 +77,8 @@ class CheckSite(BatchWorkflow):
         for dataset in self.analysis.all_datasets:
             if not self.project.simulated_of(dataset):
                 file = self.project.files(dataset)[0]
-                first_choice = file.replicas.urls[0] if file.replicas and file.replicas.urls else file.path
+                on_disk = file.replicas.on_disk if file.replicas else []
+                first_choice = on_disk[0] if on_disk else file.path
                 chosen.setdefault(urlsplit(first_choice).netloc, (dataset, file))
         return list(chosen.values())
 

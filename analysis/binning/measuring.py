@@ -5,7 +5,6 @@ and not fitted together with the others. A strong prior K on all strengths does 
 them, C is then 1 / K - I / K^2, so that the least sum of variances is the largest sum of chi-squares.
 """
 
-import itertools
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
@@ -47,7 +46,8 @@ def measuring_partitions(
 
     The models, yields, rates and shapes of the channels have the rows of the `dependence` in the place of processes.
     """
-    rate_names = unique_keys(channel.rates for channel in itertools.chain(channels, binned))
+    all_channels: list[OpenChannel | BinnedChannel] = [*channels, *binned]
+    rate_names = unique_keys(channel.rates for channel in all_channels)
     signals = np.unique(np.concatenate([channel.events.signal for channel in channels]))
     terms = np.flatnonzero(dependence.predicted == 0)
     fit = Fit([[*signals, *terms]], rate_names, mc_statistics)

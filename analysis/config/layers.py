@@ -37,7 +37,7 @@ class Layers:
 
     def as_text(self) -> str:
         """Return the texts of all files, each included one under a comment that names it."""
-        parts = []
+        parts: list[str] = []
         for path, text in self.texts.items():
             parts.append(f"# Included: {path}\n{text}" if parts else text)
         return "\n".join(parts)

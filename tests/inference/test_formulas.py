@@ -9,6 +9,7 @@ from analysis.errors import AnalysisError
 from analysis.inference import best_fit, fit_parameters, mask_channels, postfit_yields, with_asimov_data
 from analysis.inference.engine.formulas import parse_formula, rename_parameters
 from analysis.inference.engine.likelihood import Likelihood
+from analysis.inference.engine.newton import minimize
 from analysis.inference.models.reader import read_model
 from tests.inference.asymptotic import upper_limit
 from tests.inference.extended_models import assert_exact_derivatives, expression, extended, free
@@ -131,3 +132,11 @@ def test_only_the_extended_version_may_hold_a_formula():
         read_model(workspace)
     with pytest.raises(pyhf.exceptions.SchemaNotFound):
         pyhf.Workspace(workspace | {"version": "clusterbin-1"})
+
+
+@pytest.mark.parametrize("start", [0.0, 1e-19, 1e-8])
+def test_a_fit_leaves_the_zero_of_a_square(start):
+    model = read_model(coupling("kappa**2", [140, 130], free("kappa", 1, 0, 5)))
+    likelihood = Likelihood(model, model.data)
+    fit = minimize(likelihood, likelihood(model.with_mu(model.parameters.start, start)), *model.bounds(0, math.inf))
+    assert fit.values[model.poi] == pytest.approx(2, abs=1e-4)

@@ -107,6 +107,30 @@ class Hidden(Toy):
         return sum(at_nodes) / weights.sum()
 
 
+class Resonance(Toy):
+    """A narrow peak whose phase turns over it, a charge that flips the interference, and a purely quadratic term."""
+
+    def draw(self, rng, size, is_signal):
+        is_in_peak = rng.random(size) < (0.6 if is_signal else 0.05)
+        mass = np.where(is_in_peak, rng.normal(400, 25, size), 200 + rng.exponential(250, size))
+        charge = np.where(rng.random(size) < (0.65 if is_signal else 0.5), 1.0, -1.0)
+        rapidity = rng.laplace(0, 1, size)
+        n_jets = rng.poisson(2.5 if is_signal else 1.5, size)
+        return np.column_stack([mass, charge, rapidity, n_jets, rng.lognormal(4, 1, size)])
+
+    def purity(self, x):
+        mass, charge, _, n_jets, _ = x.T
+        peak = norm.pdf(mass, 400, 25)
+        continuum = np.exp(-(mass - 200) / 250) / 250
+        of_mass = (0.6 * peak + 0.4 * continuum) / (0.05 * peak + 0.95 * continuum)
+        return of_mass * (1 + 0.3 * charge) * np.exp(-1) * (2.5 / 1.5) ** n_jets
+
+    def mean_terms(self, x):
+        mass, charge, rapidity, n_jets, _ = x.T
+        amplitudes = [20 / (mass - 400 + 40j), 0.4 * charge * np.tanh(rapidity), 0.1j * n_jets * mass / 400]
+        return squared(amplitudes[: self.n_parameters])
+
+
 def write_analysis(toy, folder, events, seed=0, own_datasets=False, **changes):
     """Write a toy's simulation and its analysis.yaml. The points come from weights, or each from events of its own."""
     rng = np.random.default_rng(seed)

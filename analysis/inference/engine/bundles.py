@@ -15,7 +15,7 @@ from analysis.inference.engine.model import Stack
 
 FLOOR = 1e-9  # Combine's least yield of a sample in a bin; relative to its total, if that is kept
 # A fit cannot settle on the corner of the cut there. So that is rounded, over this share of a cell's largest shift.
-ROUNDING = 0.02
+ROUNDING = 0.005
 MOST_BINS = 128  # of stacks that are joined; beyond that there is nothing more to gain
 MOST_PADDING = 1.6  # the size of a bundle over that of its stacks
 SMALL = 20_000  # numbers, below which padding costs nothing

@@ -13,6 +13,7 @@ from analysis.inference.engine.model import Parameters
 # The term of a bin without data is its expectation, which a fit would gladly make negative (pyhf lets it). A wall of
 # this curvature at zero keeps it non-negative, to about 1 / WALL events, and changes nothing above zero.
 WALL = 1e6
+CUT_OFF = 1e3  # the curvature of a wall that gives way; a fit could not find a narrower corner
 NEGLIGIBLE = 1e-30  # a yield below this is zero
 NO_WALL = -np.inf  # as the foot of a bin's wall
 
@@ -48,6 +49,8 @@ class Poisson:
             self.wall, self.foot = walls or Walls.at_zero(self.empty, WALL)
             self.deepest: NDArray | float = -np.inf  # below this depth a wall goes on as a straight line
             if least_slopes is not None:
+                if walls is None:
+                    self.wall = np.where(np.isfinite(least_slopes), CUT_OFF, WALL)
                 self.deepest = np.where(self.empty, (least_slopes - 1) / self.wall, -np.inf)
         else:
             self.inverse_counts = 1 / counts

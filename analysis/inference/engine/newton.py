@@ -84,6 +84,8 @@ def _descend(likelihood: Likelihood, point: Point, lower: NDArray, upper: NDArra
             better = _line_search(likelihood, point, step, lower, upper)
             if better is None and promised_fall < 1 / WALL:  # less than a wall's own imprecision
                 return Fit(point.values, point.nll, point.gradient, point)
+            if better is None and not convex:  # next to the zero of a square, the linearised step is far too long
+                better = _leave_saddle(likelihood, point, lower, upper)
             if better is None:
                 break
         else:

@@ -4,6 +4,7 @@ import contextlib
 import copy
 import math
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -213,7 +214,18 @@ def with_signed_mu(model: FitModel) -> FitModel:
     background, both = nominal_totals(model)
     events = max(model.counts.sum(), np.abs(background).sum()) + 1
     signal = np.abs(both - background).sum()
-    return model.with_mu_between(-MANY_TIMES * events / signal, math.inf)
+    signed = model.with_mu_between(-MANY_TIMES * events / signal, math.inf)
+    return replace(signed, slopes_below_zero=None) if _runs_away(signed) else signed
+
+
+def _runs_away(model: FitModel) -> bool:
+    """Return whether empty bins that reward a negative expectation draw the fit to a better than perfect match."""
+    if model.least_slopes is None or model.least_slopes.max() <= 0:
+        return False
+    try:
+        return Profile(model, model.data).best().nll < -WORTHWHILE
+    except FitError:
+        return True
 
 
 def bindings_of(fits: Iterable[Conditional]) -> list[Binding]:

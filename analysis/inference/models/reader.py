@@ -199,11 +199,11 @@ class _Builder:
             self.rows = rows.stop
 
     def _slopes_below_zero(self, bin_factors: Parameters) -> NDArray | None:
-        if not self.spec.is_extended:
+        if not self.spec.is_extended or self.spec.poi in self.spec.only_in_formulas:
             return None
         slopes = np.concatenate([slopes_below_zero(channel) for channel in self.spec.channels])
         slopes[bin_factors.floating] = -np.inf  # Combine too solves for such a factor as if there were a wall
-        return slopes
+        return slopes if np.isfinite(slopes).any() else None
 
     def finish(self) -> FitModel:
         """Return the model of the channels that were added."""

@@ -74,9 +74,9 @@ def pulls(before: Propagation, after: Propagation) -> list[FittedParameter]:
     """
     model = after.model
     is_reached = (after.values != before.values) | (after.covariance.diagonal() != before.covariance.diagonal())
-    free = []
+    free: list[FittedParameter] = []
     constrained = []
-    of_single_bins = []
+    of_single_bins: list[FittedParameter] = []
     for index, parameter in enumerate(fitted_parameters(after)):
         if not (is_reached[index] and parameter.error):
             continue

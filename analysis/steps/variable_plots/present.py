@@ -47,7 +47,7 @@ def as_histograms(config: Analysis, plot: VariableRecord, log: bool) -> Variable
     for process, yields in shown.before.yields.items():
         simulation[process] = hist.Hist(axis, storage=hist.storage.Weight(), name=process)
         simulation[process][...] = np.column_stack([yields, plot.variances[process]])
-    data = None
+    data: hist.Hist | None = None
     if shown.data is not None:
         data = hist.Hist(axis, name="data", data=np.array(shown.data, float))  # None becomes NaN
     return VariablePlot(simulation, data, _figure(config, plot, log))
