@@ -142,7 +142,7 @@ def test_without_a_scan_the_bins_are_still_tested(verdict):
     assert ("finds no bias" in text) == (verdict == "unbiased")
     assert "add --scan" in text
     assert "study of binnings" not in text
-    drawn = figures.limits(style_of(config), results.limit, results.histograms, results.bias)
+    drawn = figures.limits(style_of(config), results.histograms, results.limit, results.bias)
     assert [drawing.name for drawing in drawn] == ["limit", "bias test"]
 
 
