@@ -32,6 +32,7 @@ from tasks.limits import (
 )
 from tasks.measure import MeasureParameters
 from tasks.parts import CompareParts, SummariseWorkspace
+from tasks.projections import ComputeProjections
 from tasks.report import Report
 from tasks.scan import BiasTestSplit, KScan
 from tasks.scoring import ScoreEvents, VaryEvents

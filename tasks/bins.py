@@ -51,6 +51,7 @@ BINNING = (
     "fit.prune",
     "binning.seed",
     "binning.joint",
+    "binning.share_eras",
     "classifier.gives_scores",
     "classifier.learns_terms",
 )

@@ -286,6 +286,11 @@ class Inputs(Era):
         return {}  # the section `processes` is not among these keys
 
     @cached_property
+    def total_luminosity(self) -> float:
+        """That of all eras together, in 1/fb. It is 0 if none is given."""
+        return sum(era.luminosity or 0.0 for era in self.all_eras.values())
+
+    @cached_property
     def processes_from_data(self) -> dict[str, list[str]]:
         """The backgrounds that collisions estimate, each with the simulated processes that are subtracted from it."""
         subtracted: dict[str, set[str]] = {}

@@ -71,11 +71,10 @@ def cross_section_parts(config: Analysis, hypothesis: str) -> CrossSection | Non
     if point.cross_section or not any(dataset.entry.weight for dataset in datasets):
         return CrossSection(total, {})
 
-    total_luminosity = sum(era.luminosity or 0.0 for era in config.all_eras.values())
     unweighted = 0.0
     weighted = {}
     for dataset in datasets:
-        part = (dataset.entry.cross_section or 0.0) * (dataset.luminosity or 0.0) / total_luminosity
+        part = (dataset.entry.cross_section or 0.0) * (dataset.luminosity or 0.0) / config.total_luminosity
         if dataset.entry.weight:
             weighted[dataset.name] = part
         else:

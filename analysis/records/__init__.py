@@ -38,6 +38,7 @@ RECORDS_BY_MODULE = {
     "frozen": ["FrozenAnalysis", "FeatureCheck"],
     "hypotheses": ["HypothesisScan"],
     "measurement": ["MeasurementRecord"],
+    "projections": ["ProjectionsRecord"],
     "regions": ["RegionFit"],
     "report": ["FigureIndex", "InputList", "ReportSummary"],
     "runs": ["Run"],

@@ -15,7 +15,7 @@ STANDARD_BINS_PER_CLASS = 10
 
 def total_luminosity(config: Analysis) -> float:
     """Return the luminosity of all eras together, in 1/fb; 1 if none is given."""
-    return sum(era.luminosity or 0.0 for era in config.all_eras.values()) or 1.0
+    return config.total_luminosity or 1.0
 
 
 def training_factors(config: Analysis) -> dict[str, float]:

@@ -41,7 +41,7 @@ def study(law):
         ({}, ["--unblind"], ["--unblind", "data"]),
         ({}, ["--confidence-level", 95], ["95", "fraction"]),
         ({}, ["--config", "absent.yaml"], ["absent.yaml"]),
-        ({}, ["--workspace", "analysis.yaml"], ["analysis.yaml", "line 1"]),
+        ({}, ["--workspace", "analysis.yaml"], ["analysis.yaml", "not a whole datacard"]),
         ({"classifier": {"scores": ["s", "a", "bb"]}, "batch": {"chunk_size": 30}}, [], ["scores.parquet", "'bb'"]),
     ],
 )

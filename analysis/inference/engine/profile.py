@@ -31,6 +31,7 @@ from analysis.inference.engine.ranges import Binding, bindings_at
 COARSE_TOLERANCE = 1e-6
 PLAIN_SIGNAL = 10.0  # standard deviations, before any fit
 MANY_TIMES = 10.0  # a free factor may go on until its samples outweigh all data so many times
+LARGEST_REWARD = 0.5  # of the nll, which is one sigma
 
 
 class Conditional(NamedTuple):
@@ -219,11 +220,13 @@ def with_signed_mu(model: FitModel) -> FitModel:
 
 
 def _runs_away(model: FitModel) -> bool:
-    """Return whether empty bins that reward a negative expectation draw the fit to a better than perfect match."""
+    """Return whether empty bins that reward a negative expectation improve the fit by more than one sigma."""
     if model.least_slopes is None or model.least_slopes.max() <= 0:
         return False
+    walled = replace(model, slopes_below_zero=None)
     try:
-        return Profile(model, model.data).best().nll < -WORTHWHILE
+        reward = Profile(walled, model.data).best().nll - Profile(model, model.data).best().nll
+        return reward > LARGEST_REWARD
     except FitError:
         return True
 

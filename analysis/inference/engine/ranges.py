@@ -90,7 +90,7 @@ def range_warnings(bindings: Iterable[Binding]) -> list[str]:
     """Return `describe_bindings`, and issue a `RangeWarning` if a range that somebody chose is among them."""
     sentences = describe_bindings(bindings)
     for sentence in filter(is_about_a_range, sentences):
-        warnings.warn(sentence, RangeWarning, stacklevel=3)
+        warnings.warn(sentence, RangeWarning, stacklevel=4)  # past the result and its decorator
     return sentences
 
 

@@ -19,6 +19,7 @@ from analysis.inference.results.covariance import best_point
 from analysis.inference.results.impacts import holding
 from analysis.inference.results.measurement import half_width
 from analysis.support.progress import Progress
+from analysis.support.threads import on_one_thread
 
 UNGROUPED = "other systematics"
 
@@ -55,6 +56,7 @@ class Breakdown:
     warnings: list[str] = field(default_factory=list)
 
 
+@on_one_thread()
 def uncertainty_breakdown(workspace: Workspace, groups: Mapping[str, Sequence[str]] | None = None) -> Breakdown:
     """Return the error of the signal strength by source.
 

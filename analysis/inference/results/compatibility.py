@@ -12,6 +12,7 @@ from analysis.inference.models.renaming import renamed_sample
 from analysis.inference.models.spec import Spec, Workspace, read_spec, require_distinct
 from analysis.inference.results.covariance import fit_parameters
 from analysis.inference.results.measurement import ParameterScan, scan_parameter
+from analysis.support.threads import on_one_thread
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class Compatibility:
     warnings: list[str] = field(default_factory=list)
 
 
+@on_one_thread()
 def channel_compatibility(workspace: Workspace, parts: Mapping[str, Sequence[str]] | None = None) -> Compatibility:
     """Return the signal strength of each part of a workspace, and the p-value of their being equal.
 

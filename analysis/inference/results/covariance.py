@@ -17,6 +17,7 @@ from analysis.inference.engine.ranges import bindings_at, range_warnings
 from analysis.inference.models.edits import fix_parameters
 from analysis.inference.models.reader import read_model
 from analysis.inference.models.spec import Workspace, read_spec
+from analysis.support.threads import on_one_thread
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class ParameterFit:
     warnings: list[str] = field(default_factory=list)
 
 
+@on_one_thread()
 def fit_parameters(workspace: Workspace, fixed: Mapping[str, float] | None = None) -> ParameterFit:
     """Return the result of one fit, in which the signal strength may be negative.
 

@@ -15,6 +15,7 @@ from analysis.inference.engine.toys.hypotheses import Hypothesis
 from analysis.inference.engine.toys.settings import PRECISION, Calculator, ToyCount, ToyRun, ToySettings
 from analysis.inference.models.spec import Workspace
 from analysis.inference.results.covariance import best_point, covariance, model_with_mu
+from analysis.support.threads import on_one_thread
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,7 @@ class GoodnessOfFit:
     warnings: list[str] = field(default_factory=list)
 
 
+@on_one_thread()
 def postfit_yields(workspace: Workspace, mu: float | None = None) -> Postfit:
     """Return each sample's yields after the fit, and the total with its error.
 
@@ -95,6 +97,7 @@ def _yields_by_sample(point: Point, bins: slice) -> dict[str, list[float]]:
     return samples
 
 
+@on_one_thread()
 def goodness_of_fit(
     workspace: Workspace,
     mu: float | None = None,

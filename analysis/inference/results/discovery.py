@@ -14,6 +14,7 @@ from analysis.inference.engine.toys.settings import PRECISION, Calculator, ToyCo
 from analysis.inference.engine.yields import Yields
 from analysis.inference.models.reader import read_model
 from analysis.inference.models.spec import Workspace
+from analysis.support.threads import on_one_thread
 
 WALL_DEPTH = 1e-3  # events; a fit leaves an empty bin less negative than this
 
@@ -43,6 +44,7 @@ class Significance:
     warnings: list[str] = field(default_factory=list)
 
 
+@on_one_thread()
 def discovery_significance(
     workspace: Workspace,
     calculator: Calculator = "auto",

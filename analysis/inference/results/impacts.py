@@ -16,6 +16,7 @@ from analysis.inference.models.reader import read_model
 from analysis.inference.models.spec import Workspace
 from analysis.inference.results.covariance import best_point, covariance, free_ranges
 from analysis.inference.results.measurement import half_width
+from analysis.support.threads import on_one_thread
 
 UNDETERMINED = 0.25  # an error of this fraction of a parameter's range
 MC_STATISTICS = "MC statistics of all bins"
@@ -92,6 +93,7 @@ def _largest_first(impact: Impact) -> float:
     return -max(abs(impact.postfit_up), abs(impact.postfit_down))
 
 
+@on_one_thread()
 def pulls_and_impacts(workspace: Workspace) -> Impacts:
     """Return each nuisance parameter's pull and its impacts on mu.
 

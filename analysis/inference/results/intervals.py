@@ -20,6 +20,7 @@ from analysis.inference.models.edits import with_asimov_data
 from analysis.inference.models.reader import read_model
 from analysis.inference.models.spec import Workspace
 from analysis.inference.results.measurement import half_width
+from analysis.support.threads import on_one_thread
 
 STEPS = 8  # to the asymptotic end of the interval
 HALVINGS = 6  # of the step in which the interval ends
@@ -53,6 +54,7 @@ class Interval:
     warnings: list[str] = field(default_factory=list)
 
 
+@on_one_thread()
 def feldman_cousins(
     workspace: Workspace,
     confidence_level: float = 0.95,
@@ -190,6 +192,7 @@ class Injection:
         return width * math.sqrt(math.pi / 2 / self.toys.total)
 
 
+@on_one_thread()
 def injection_test(
     workspace: Workspace, mus: Sequence[float] = (0.0, 1.0, 2.0), toys: int = 1_000, seed: int = 0
 ) -> list[Injection]:

@@ -14,6 +14,7 @@ from analysis.inference.engine.toys.settings import PRECISION, Calculator, ToyCo
 from analysis.inference.models.reader import read_model
 from analysis.inference.models.spec import Workspace
 from analysis.support.progress import Progress
+from analysis.support.threads import on_one_thread
 from analysis.support.unbounded import MaybeUnbounded
 
 NO_ERRORS = (0.0,) * len(BANDS)
@@ -60,6 +61,7 @@ class HypothesisTest(_WithBands):
     """CLs values, in the fields of a `Limit`."""
 
 
+@on_one_thread()
 def cls(
     workspace: Workspace,
     mu: float = 1.0,
@@ -106,6 +108,7 @@ def _test_needs_toys(asymptotic: AsymptoticCLs) -> bool:
         return False
 
 
+@on_one_thread()
 def upper_limit(
     workspace: Workspace,
     confidence_level: float = 0.95,
@@ -166,9 +169,8 @@ def _asymptotic_limits(asymptotic: AsymptoticCLs, alpha: float) -> tuple[float, 
     expected = []
     for band in BANDS:
         expected.append(asymptotic.expected_limit(alpha, band))
-        progress(
-            len(expected) / (2 * len(BANDS)), "of the asymptotic limits"
-        )  # the observed one takes as long as these
+        # The observed limit takes as long as all of these.
+        progress(len(expected) / (2 * len(BANDS)), "of the asymptotic limits")
     return asymptotic.observed_limit(alpha), tuple(expected)
 
 
@@ -201,6 +203,7 @@ def _unbounded_bands(asymptotic: AsymptoticCLs, limit: Limit) -> list[str]:
     return []
 
 
+@on_one_thread()
 def quick_expected_limits(workspace: Workspace, confidence_level: float = 0.95) -> tuple[float, ...]:
     """Return the expected limits from -2 to +2 sigma, for comparing hundreds of binnings by their medians.
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -26,6 +27,7 @@ from analysis.inference.models.reader import read_model
 from analysis.inference.models.spec import Workspace
 from analysis.inference.results.covariance import covariance
 from analysis.support.progress import Progress
+from analysis.support.threads import on_one_thread
 
 SCAN_POINTS = 20  # on each side of the best fit
 SCAN_REACH = 2.5  # times the distance to each end of the 68% interval
@@ -96,6 +98,7 @@ class PairScan:
     warnings: list[str] = field(default_factory=list)
 
 
+@on_one_thread()
 def best_fit(workspace: Workspace) -> BestFit:
     """Return the signal strength with its interval. It may be negative: a bound at zero would bias it upwards.
 
@@ -107,6 +110,7 @@ def best_fit(workspace: Workspace) -> BestFit:
     return BestFit(scan.value, scan.low, scan.high, scan.scan_values, scan.scan_q, scan.at_boundary, scan.warnings)
 
 
+@on_one_thread()
 def scan_parameter(workspace: Workspace, name: str) -> ParameterScan:
     """Return one parameter's best value, 68% interval and likelihood, with all others profiled, mu too.
 
@@ -119,6 +123,21 @@ def scan_parameter(workspace: Workspace, name: str) -> ParameterScan:
     return scan
 
 
+@on_one_thread()
+def interval_half_widths(workspace: Workspace, names: Sequence[str]) -> dict[str, float]:
+    """Return half the length of each named parameter's 68% interval, with all others profiled and without a scan."""
+    model = with_signed_mu(read_model(workspace))
+    best = Profile(model, model.data).best()
+    half_widths = {}
+    for name in names:
+        index = model.index_of(name)
+        profile = Profile(dataclasses.replace(model, poi=index), model.data, best.values)
+        fit = profile.at(float(best.values[index]))
+        half_widths[name] = (half_width(profile, fit, -1) + half_width(profile, fit, +1)) / 2
+    return half_widths
+
+
+@on_one_thread()
 def scan_pair(workspace: Workspace, first: str, second: str, points: int = 31) -> PairScan:
     """Return the likelihood on a grid of two parameters, with all others profiled.
 

@@ -19,6 +19,7 @@ from analysis.inference.results.contours import Contours, contours_of
 from analysis.inference.results.covariance import covariance
 from analysis.inference.results.parameter_intervals import IntervalSearch, MeasuredParameter
 from analysis.support.progress import with_progress
+from analysis.support.threads import on_one_thread
 
 MOST_WITH_CONTOURS = 4  # parameters; they make six pairs
 UNDERCUT = 1e-3  # a scan that gets so far below the best fit has found a lower minimum
@@ -43,6 +44,7 @@ class Measurement:
     warnings: list[str] = field(default_factory=list)
 
 
+@on_one_thread()
 def measure_parameters(
     workspace: Workspace,
     names: Sequence[str] | None = None,

@@ -14,9 +14,10 @@ from analysis.binning.measuring import measuring_partitions
 from analysis.binning.partition import Partition, guarded
 from analysis.binning.registry import make_binning
 from analysis.binning.sample import ScoredEvents, require_probabilities
+from analysis.steps.bins.eras import Pools, pooled_events, pools_of_eras
 from analysis.steps.bins.measuring import ratios_in_training, term_densities
 from analysis.steps.likelihood.filling import MAX_SUMS, fill_each, fill_together
-from analysis.steps.likelihood.guarding import guard_again, naming, nominal_arrays
+from analysis.steps.likelihood.guarding import guard_again, naming, nominal_arrays, sharing_bins
 from analysis.steps.likelihood.histograms import Histograms
 from analysis.steps.likelihood.search import AnyBins, Search
 from analysis.steps.scoring.batches import Batch, Channel, ChannelBatches, batches_of
@@ -70,27 +71,27 @@ def fit_bins(
         if channel in sample and not isinstance(choice, OwnBinning):
             fixed[channel] = choice
 
-    learned = {}
-    for channel, batches in sample.items():
-        choice = choices.get(channel, OwnBinning(method=None, k=None))
-        if not isinstance(choice, OwnBinning):
-            continue
-        with naming(search, channel):
-            events = ScoredEvents.checked(*nominal_arrays(batches), search.signals)
-        channel_method = choice.method or method
-        estimator = make_binning(
-            channel_method,
-            signal_scores=list(signal_scores),
-            signal=search.signals,
-            random_state=search.config.binning.seed + seed,
-        )
-        channel_ks = {k: min(choice.k or k, len(events.process)) for k in ks}
-        learned[channel] = _Learned(estimator, channel_method == FISHER, events, signal_scores, channel_ks)
+    def learners(events_by_channel: ChannelBatches) -> dict[Channel, _Learned]:
+        learned = {}
+        for channel, batches in events_by_channel.items():
+            choice = choices.get(channel, OwnBinning(method=None, k=None))
+            if isinstance(choice, OwnBinning):
+                choice = OwnBinning(choice.method or method, choice.k)
+                learned[channel] = _learner(search, channel, batches, choice, ks, signal_scores, seed)
+        return learned
 
-    proposed = _proposed_partitions(search, sample, learned, fixed)
-    unguarded = [{channel: proposed[channel][learned[channel].ks[k]] for channel in learned} for k in ks]
-    if search.config.parameters and learned:
-        final = _guarded_for_parameters(search, sample, unguarded, fixed)
+    learned = learners(sample)
+    pools = pools_of_eras(search, learned)
+    shares_bins = len(pools) < len(learned)
+    if shares_bins:
+        pooled_sample = pooled_events(sample, pools)
+        pooled = _unguarded(search, pooled_sample, learners(pooled_sample), fixed, ks)
+        unguarded = [_for_each_era(partitions, pools, learned) for partitions in pooled]
+    else:
+        unguarded = _unguarded(search, sample, learned, fixed, ks)
+
+    if shares_bins or (search.config.parameters and learned):
+        final = _filled_and_guarded(search, sample, unguarded, fixed)
     else:
         final = [dict(zip(learned, guarded(list(partitions.values())), strict=True)) for partitions in unguarded]
 
@@ -101,13 +102,63 @@ def fit_bins(
     return bins_by_k
 
 
-def _guarded_for_parameters(
+def _learner(
+    search: Search,
+    channel: Channel,
+    batches: Sequence[Batch],
+    choice: OwnBinning,
+    ks: Sequence[int],
+    signal_scores: Sequence[int],
+    seed: int,
+) -> _Learned:
+    """Return a channel with its events and with the method that the `choice` names."""
+    assert choice.method
+    with naming(search, channel):
+        events = ScoredEvents.checked(*nominal_arrays(batches), search.signals)
+    estimator = make_binning(
+        choice.method,
+        signal_scores=list(signal_scores),
+        signal=search.signals,
+        random_state=search.config.binning.seed + seed,
+    )
+    channel_ks = {k: min(choice.k or k, len(events.process)) for k in ks}
+    return _Learned(estimator, choice.method == FISHER, events, signal_scores, channel_ks)
+
+
+def _unguarded(
+    search: Search,
+    sample: ChannelBatches,
+    learned: Mapping[Channel, _Learned],
+    fixed: Mapping[Channel, AnyBins],
+    ks: Sequence[int],
+) -> list[dict[Channel, Partition]]:
+    """Return for each k of the analysis the partition of each learned channel."""
+    proposed = _proposed_partitions(search, sample, learned, fixed)
+    by_k = []
+    for k in ks:
+        by_k.append({channel: proposed[channel][learner.ks[k]] for channel, learner in learned.items()})
+    return by_k
+
+
+def _for_each_era(
+    pooled: Mapping[Channel, Partition], pools: Pools, learned: Mapping[Channel, _Learned]
+) -> dict[Channel, Partition]:
+    """Give each era the bins of its pool, with a model of the MC variances of its own simulation."""
+    partitions = {}
+    for first_era, eras in pools.items():
+        for channel in eras:
+            learner = learned[channel]
+            partitions[channel] = learner.estimator.with_variance_model(pooled[first_era], learner.events)
+    return partitions
+
+
+def _filled_and_guarded(
     search: Search,
     sample: ChannelBatches,
     unguarded: Sequence[Mapping[Channel, Partition]],
     fixed: Mapping[Channel, AnyBins],
 ) -> list[dict[Channel, Bins]]:
-    """Return for each set of partitions what `guarded` does. The guard needs all terms, so the bins are filled."""
+    """Return for each set of partitions what `guarded` does, where the guard needs all terms or each era's sums."""
     binnings = []
     for partitions in unguarded:
         binnings.append({**fixed, **{channel: partition.bins for channel, partition in partitions.items()}})
@@ -115,11 +166,17 @@ def _guarded_for_parameters(
 
     final = []
     for binning, histograms in zip(binnings, fill_each(search, binnings, partial(batches_of, nominal)), strict=True):
-        in_order = {}
-        for channel, filled in guard_again(search, binning, histograms).items():
-            if isinstance(filled.bins, Bins) and channel not in fixed:
-                signal, _ = search.signal(filled.histograms)
-                in_order[channel] = filled.bins.merged(signal.argsort(kind="stable").argsort())
+        filled = guard_again(search, binning, histograms)
+        learned = {}
+        for channel, of_channel in filled.items():
+            if isinstance(of_channel.bins, Bins) and channel not in fixed:
+                learned[channel] = of_channel.bins
+
+        in_order: dict[Channel, Bins] = {}
+        for eras in sharing_bins(learned):
+            signal = np.sum([search.signal(filled[channel].histograms)[0] for channel in eras], axis=0)
+            rank = signal.argsort(kind="stable").argsort()
+            in_order |= {channel: learned[channel].merged(rank) for channel in eras}
         final.append(in_order)
     return final
 

@@ -1,7 +1,8 @@
 """Fill the bins of every channel, and guard them again."""
 
 import contextlib
-from collections.abc import Iterable, Iterator, Mapping
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -63,13 +64,35 @@ def guard_again(
             require_positive_background(background)
 
     for together in search.binned_together(bins):
-        group = [channel for channel in together if channel in learned]
-        if not group:
-            continue
-        bin_sums = search.bin_sums({channel: filled[channel] for channel in together})
-        mappings = guard_channels([bin_sums[channel] for channel in group])
-        for channel, mapping in zip(group, mappings, strict=True):
-            merged_sums = histograms[channel].merged(mapping)
-            merged_bins = learned[channel].merged(mapping)
-            filled[channel] = Filled(merged_sums, merged_bins)
+        groups = sharing_bins({channel: learned[channel] for channel in together if channel in learned})
+        of_fit = {channel: filled[channel] for channel in together}
+        # The merges that one era needs may not be enough for the others.
+        while groups and _merge_once(search, of_fit, groups):
+            pass
+        filled |= of_fit
     return filled
+
+
+def sharing_bins(bins: Mapping[Channel, Bins]) -> list[list[Channel]]:
+    """Return the channels in groups that have the very same rule, as the eras of a region may."""
+    groups: dict[int, list[Channel]] = {}
+    for channel, channel_bins in bins.items():
+        groups.setdefault(id(channel_bins.rule), []).append(channel)
+    return list(groups.values())
+
+
+def _merge_once(search: Search, filled: dict[Channel, Filled], groups: Sequence[Sequence[Channel]]) -> bool:
+    """Merge the bins of each group as its neediest channel asks. Return whether another channel asked otherwise."""
+    channels = list(itertools.chain.from_iterable(groups))
+    bin_sums = search.bin_sums(filled)
+    mappings = dict(zip(channels, guard_channels([bin_sums[channel] for channel in channels]), strict=True))
+    is_unsettled = False
+    for group in groups:
+        mapping = min((mappings[channel] for channel in group), key=np.max)
+        merges = mapping.max() + 1 < len(mapping)
+        for channel in group:
+            is_unsettled |= merges and not np.array_equal(mappings[channel], mapping)
+            bins = filled[channel].bins
+            assert isinstance(bins, Bins)
+            filled[channel] = Filled(filled[channel].histograms.merged(mapping), bins.merged(mapping))
+    return is_unsettled

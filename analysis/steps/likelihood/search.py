@@ -230,18 +230,33 @@ class Search:
             measured: Whether it is to measure the analysis's `parameters` or `strengths`, so that Asimov data stand
                 for their values. Otherwise it is for a limit on `mu`, and they have no signal.
         """
-        scaling = measured_scaling(self.config) if measured else declared_scaling(self.config)
+        return self.built_from(self.all_templates(filled, observed, measured), measured)
+
+    def all_templates(
+        self, filled: Mapping[Channel, Filled], observed: Collection[Channel], measured: bool
+    ) -> list[ChannelTemplates]:
+        """Return the templates of `workspace_of`, which has the same arguments."""
         histograms = {channel: filled[channel].histograms for channel in filled}
         components = self.components(histograms)
         templates = []
         for channel in filled:
             unblind = channel in observed
             templates.append(self.templates(channel, filled[channel], unblind, components))
+        if self._has_terms(measured):
+            return self._with_terms(templates, histograms, components)
+        return templates
 
+    def _has_terms(self, measured: bool) -> bool:
+        """Return whether a model has the polynomials' terms. Without them, `mu` scales the prediction."""
+        return bool(self.rows.polynomials) and (measured or POI in self.config.parameters)
+
+    def built_from(self, templates: Sequence[ChannelTemplates], measured: bool) -> BuiltWorkspace:
+        """Return the workspace of what `all_templates` gave."""
+        scaling = measured_scaling(self.config) if measured else declared_scaling(self.config)
+        channel_names = [channel.name for channel in templates]
         processes = self.processes
         scales = scaling.scales
-        if self.rows.polynomials and (measured or POI in self.config.parameters):  # else `mu` scales the prediction
-            templates = self._with_terms(templates, histograms, components)
+        if self._has_terms(measured):
             processes = self.rows.names
             scales = scales | self.rows.term_scales
 
@@ -249,8 +264,8 @@ class Search:
             templates,
             processes,
             signals=[self.processes[row] for row in self.signals],
-            rates=_within(self.nuisances.rates, filled),
-            floating=_within(self.nuisances.floating, filled),
+            rates=_within(self.nuisances.rates, channel_names),
+            floating=_within(self.nuisances.floating, channel_names),
             mc_statistics=self.config.fit.mc_statistics,
             smooth_shapes=self.config.fit.smooth_shapes,
             prune=self.config.fit.prune,
@@ -307,9 +322,8 @@ def _total(histograms: Histograms, is_counted: NDArray[np.bool_], scales: Array)
     return total, variance
 
 
-def _within(parameters: Iterable[Parameter], channels: Iterable[Channel]) -> list[Parameter]:
-    """Return the parameters, each confined to those of these channels in which it acts."""
-    names = [channel.name for channel in channels]
+def _within(parameters: Iterable[Parameter], names: Sequence[str]) -> list[Parameter]:
+    """Return the parameters, each confined to those of the named channels in which it acts."""
     confined = []
     for parameter in parameters:
         acts_in = parameter.channels or names  # one that names no channel acts in all
