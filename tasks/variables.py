@@ -65,7 +65,7 @@ class PlotVariable(UnderHypothesis, Blindable):
     bins = luigi.IntParameter(default=0, description="the number of bins; default: about 20")
     range = luigi.Parameter(default="", description="such as 0,300; default: what holds most simulated events")
     edges = luigi.Parameter(default="", description="such as 0,50,100,300, instead of --bins and --range")
-    log = luigi.BoolParameter(description="draw the events on a logarithmic axis")
+    log_y = luigi.BoolParameter(description="draw the events on a logarithmic axis")
 
     compare = Step(
         "analysis.steps.variable_plots.compare:compare_variable", (*LIKELIHOOD, *BLINDING, "plots.measurement")
@@ -118,7 +118,7 @@ class PlotVariable(UnderHypothesis, Blindable):
 
         request = PlotRequest(self.variable, self._wanted, self.region, self.era, self.unblind)
         plot = self.compare(self.input().load(), request)
-        for suffix, content in self.draw(plot, self.log).items():
+        for suffix, content in self.draw(plot, self.log_y).items():
             self.output()[suffix].dump(content)
         self.output()["record"].dump(plot)
 
@@ -154,4 +154,4 @@ def plot_variable(variable: str, region: str = "", **options: Any) -> "VariableP
         has_succeeded = False
     if not has_succeeded:
         raise AnalysisError(f"{variable!r} could not be plotted; the error is printed above")
-    return as_histograms(task.analysis, task.output()["record"].load(), task.log)
+    return as_histograms(task.analysis, task.output()["record"].load(), task.log_y)

@@ -8,6 +8,7 @@ import sys
 import typing
 from pathlib import Path
 
+import luigi
 import pytest
 from luigi.cmdline_parser import CmdlineParser
 from pydantic import BaseModel
@@ -19,6 +20,7 @@ from tests.tasks.law_runner import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 MANUAL = "\n".join(page.read_text() for page in PAGES)
+TASKS = [value for value in vars(tasks).values() if isinstance(value, type)]
 
 
 def blocks(page, language):
@@ -56,10 +58,27 @@ def test_commands_name_real_tasks_and_options(command):
     assert CmdlineParser(arguments).known_args.root_task == arguments[0]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("task", TASKS, ids=lambda task: task.__name__)
+def test_no_option_is_taken_for_an_abbreviation(task):
+    """luigi reads its own options first, and would take `--log` for the start of `--log-level`."""
+    of_luigi = [name for name, _ in luigi.interface.core.get_params()]
+    options = [name for name, _ in task.get_params()]
+    assert [name for name in options for other in of_luigi if other != name and other.startswith(name)] == []
+
+
+def sections(page):
+    titles = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    broken = []
+    for name, section in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / name if name else page
+        if not target.exists() or (section and section not in sections(target)):
+            broken.append(f"{name}#{section}")
+    assert broken == []
 
 
 def keys(annotation, inside=()):
@@ -70,7 +89,7 @@ def keys(annotation, inside=()):
 
 
 def test_every_task_and_key_is_documented():
-    names = [name for name, each in vars(tasks).items() if isinstance(each, type)]
+    names = [task.__name__ for task in TASKS]
     assert [name for name in names if f"`{name}`" not in (ROOT / "docs/tasks.md").read_text()] == []
     every_key = keys(Analysis).union(*map(keys, KINDS))
     assert [key for key in every_key if not re.search(rf"[`.]{key}[`.]|\b{key}:", MANUAL)] == []

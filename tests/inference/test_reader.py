@@ -65,7 +65,7 @@ REFUSED = {
     "fixed mu": (two_backgrounds(TOP, TOP, parameters=[{"name": "mu", "fixed": True}]), "'mu' is fixed"),
     "newer version": (two_backgrounds(TOP, TOP) | {"version": "2.0.0"}, "version '2.0.0'"),
     "too large": (
-        counting(*[[1.0] * 2100] * 3, stat(*[0.1] * 2100), shapesys(*[0.1] * 2100)),
+        counting(*[[1.0] * 10100] * 3, stat(*[0.1] * 10100), shapesys(*[0.1] * 10100)),
         "too large.*each bin of 'error' counts",
     ),
 }

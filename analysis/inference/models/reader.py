@@ -17,7 +17,7 @@ from analysis.inference.models.row_factors import FactorEntries
 from analysis.inference.models.spec import ChannelSpec, SampleSpec, Workspace, read_spec
 from analysis.inference.models.validation import check_yields
 
-MAX_PARAMETERS = 2_000  # besides one factor a bin; their Hessian is dense
+MAX_PARAMETERS = 10_000  # besides one factor a bin; their Hessian is dense
 MAX_ARRAY_SIZE = 100_000_000  # bins x parameters, and a channel's bins x samples x shapes
 WORTH_A_BUNDLE = 4  # stacks
 
