@@ -72,7 +72,7 @@ class Binning(Section):
     max_events: int = Field(1_500_000, ge=100)
     seed: int = Field(0, ge=0, lt=2**31)
     joint: bool = True
-    share_eras: bool = True
+    share_eras: bool = False
 
 
 class Scan(Section):
