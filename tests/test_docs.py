@@ -37,6 +37,9 @@ def run(command, folder):
 @pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
 def test_python_snippets(page, tmp_path):
+    for name, luminosity in ("run2.txt", "lumi_13TeV"), ("run3.txt", "lumi"):  # the reader's own cards
+        columns = "bin SR SR\nprocess s b\nprocess 0 1\nrate 5 100"
+        (tmp_path / name).write_text(f"bin SR\nobservation 104\n{columns}\n{luminosity} lnN 1.02 1.02\n")
     run([sys.executable, "-c", "\n".join(blocks(page, "python"))], tmp_path)
 
 

@@ -54,7 +54,7 @@ def test_the_trace_sees_the_steps_and_the_wiring_of_every_step(traced):
         "analysis.steps.selection.select:select_events",
         "analysis.classifiers.model:load_model",
         "analysis.events.variations:rescaling",
-        "tasks.scoring:ScoreEvents.scale",
+        "tasks.scoring:WeighedEvents.scale",
         "tasks.scoring:scored_events",
         "tasks.report:Report.run",
     }

@@ -21,7 +21,7 @@ ROOT = Path(tasks.__file__).parents[1]
 OUR_FOLDERS = (f"{ROOT}/analysis/", f"{ROOT}/tasks/")
 
 PLUMBING = re.compile(
-    r"tasks\.(base|batch\.\w+|core\.(workflow|pieces|step|outputs|storage|parallel|session|terminal)):.*"
+    r"tasks\.(base|batch\.\w+|core\.(workflow|pieces|step|outputs|storage|parallel|session|settings|terminal)):.*"
     r"|analysis\.support\.(garbage_collector|progress):.*|tasks\.selection:SimulateEvents\.run"
 )
 """These decide where and how a task runs. What they call is looked for all the same."""
@@ -30,7 +30,9 @@ COUNTED_BY_VALUE = re.compile(
     r"tasks\.core\.(project|wiring):.*|analysis\.cache\.fingerprints:.*|tasks\.core\.step:BoundStep\.config"
     r"|tasks\.[\w.]+:\w+\.(analysis|step_config|options|steps|requires|label|\w*fingerprints?|__init__)"
     r"|tasks\.[\w.]+:\w+\.(modify_param_values|create_branch_map|output|branch_output|merged_output|check_unchanged)"
-    r"|analysis\.config\.\w+:(Analysis|Inputs)\.(where|path|all_datasets|all_eras)|analysis\.[\w.]+:sample_directions"
+    r"|tasks\.bins:BuildHistograms\.(search|parameters)_workspace"
+    r"|analysis\.config\.\w+:(Analysis|Inputs)\.(where|path|all_datasets|all_eras|abcd_channels)"
+    r"|analysis\.[\w.]+:sample_directions"
 )
 """What these return is in the fingerprint, or only names a file. What they call is passed over too."""
 

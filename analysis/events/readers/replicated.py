@@ -23,25 +23,23 @@ class Replicated(EventFile):
         self.path = path
         self._choice = ReplicaChoice(path, replicas)
         self._open_url = open_url
-        self._open_next()
-        self.format = self._file.format
-        self.entries = self._file.entries
-        self.names = self._file.names
-
-    def _open_next(self) -> None:
-        try:
-            self._url, self._file = self._choice.first_sound(self._open_url)
-        except AnalysisError as error:
-            raise FileError(str(error)) from None
+        self._current: tuple[str, EventFile] | None = None  # the URL and the file of the open replica
+        self.format, self.entries, self.names = self._ask(lambda file: (file.format, file.entries, file.names))
 
     def _ask(self, question: Callable[[EventFile], Result]) -> Result:
+        """Return the answer of the open replica, or else that of the next one that gives any."""
         while True:
+            if self._current:
+                url, file = self._current
+                try:
+                    return question(file)
+                except AnalysisError as error:
+                    self._choice.reject(url, error)
+                self.close()
             try:
-                return question(self._file)
+                self._current = self._choice.first_sound(self._open_url)
             except AnalysisError as error:
-                self._choice.reject(self._url, error)
-            self._file.close()
-            self._open_next()
+                raise FileError(str(error)) from None
 
     def _read(self, name: str, start: int, stop: int) -> Column:
         return self._ask(lambda file: file.read(name, start, stop))
@@ -59,4 +57,7 @@ class Replicated(EventFile):
         return self._ask(lambda file: file.generated())
 
     def close(self) -> None:
-        self._file.close()
+        if self._current:
+            _, file = self._current
+            file.close()
+            self._current = None
