@@ -1,6 +1,7 @@
 """What does it cost that eras share their bins, on events that did not fit the bins?
 
-The Pythia sample is cut at random into the four eras of Run 2. In the first, noise on the scores stands for a poorer detector.
+The Pythia sample is cut at random into the four eras of Run 2. In the first, noise on the scores stands for a
+poorer detector.
 """
 
 import argparse
