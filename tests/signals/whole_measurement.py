@@ -69,6 +69,8 @@ rate    300  200
 lumi lnN 1.02 1.02
 c extArg 0 [-3,3]
 eft rateParam tail WH (1+1.5*@0+0.5*@0*@0) c
+r extArg 1 [0,2]
+nuisance edit freeze r
 """
 
 
