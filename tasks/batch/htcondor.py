@@ -58,7 +58,8 @@ class HTCondor(BatchSystem, HTCondorJobManager):
         grid_lines = GRID_LINES[settings.grid_resource.split()[0]] if settings.grid_resource else {}
         return {
             "universe": "grid" if settings.grid_resource else "vanilla",
-            "grid_resource": settings.grid_resource,
+            # ARC's own clients take this ending, but HTCondor would then wait for the element for ever.
+            "grid_resource": settings.grid_resource and settings.grid_resource.rstrip("/").removesuffix("/arex"),
             "container_image": settings.image if self.starts_image(settings) else None,
             "executable": payload.script,
             "arguments": "$(branches)",
