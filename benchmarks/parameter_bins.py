@@ -13,6 +13,7 @@ from pathlib import Path
 
 import luigi
 import numpy as np
+from sklearn.cluster import KMeans
 
 import tasks
 from analysis.classifiers import score
@@ -40,11 +41,19 @@ def bins_of_truth(folder, truth, method, k):
     return channel.bins.predict(score(models, truth.x, np.arange(len(truth.x), dtype=np.uint64)))
 
 
+def bins_of_true_slopes(truth, k):
+    """K-means on each event's true linear terms: about the best that k bins can do where those dominate."""
+    prediction = truth.background + truth.terms[:, 0]
+    slopes = truth.terms[:, 1 : 1 + truth.toy.n_parameters] / prediction[:, None]
+    slopes /= np.sqrt(prediction @ slopes**2)
+    return KMeans(k, n_init=3, random_state=0).fit_predict(slopes, sample_weight=prediction)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--toys", nargs="+", choices=TOYS, default=list(TOYS))
     parser.add_argument("--events", type=int, default=100_000, help="of the signal, and as many of the background")
-    parser.add_argument("--methods", nargs="+", default=["fisher"])
+    parser.add_argument("--methods", nargs="+", default=["fisher"], help="binning methods, or `truth`")
     parser.add_argument("--own-datasets", action="store_true", help="give each point its own events")
     parser.add_argument("--folder", type=Path, help="keep the analyses here")
     arguments = parser.parse_args()
@@ -60,7 +69,10 @@ def main():
             unbinned = truth.widths()
             for method in arguments.methods:
                 for k in 25, 100:
-                    bins = bins_of_truth(folder, truth, method, k)
+                    if method == "truth":
+                        bins = bins_of_true_slopes(truth, k)
+                    else:
+                        bins = bins_of_truth(folder, truth, method, k)
                     ratios = truth.widths(bins) / unbinned
                     print(
                         f"| {name} | {method} | {bins.max() + 1} | {', '.join(f'{r:.3f}' for r in ratios)} |",
