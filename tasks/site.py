@@ -4,6 +4,7 @@ import importlib
 import os
 import secrets
 import sys
+import textwrap
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -107,7 +108,8 @@ class CheckSite(BatchWorkflow):
     def jobs_ended(self, logs: list[Path]) -> None:
         for log in logs:
             report = log.read_text(errors="replace").strip() if log.is_file() else ""
-            terminal.say(report or f"FAILED  starting: the job has left no log\n        advice: {ADVICE['no log']}")
+            report = report or f"FAILED  starting: the job has left no log\n        advice: {ADVICE['no log']}"
+            terminal.say(textwrap.indent(report, "  "))
 
     def show_merged(self) -> None:
         self.folder.remove()

@@ -21,6 +21,7 @@ from tasks.batch.system import BatchSystem, Job, Payload, run
 PROXY_ENVIRONMENT = "ENV/PROXY"  # without it, the element keeps the proxy from the job
 PROXY_IN_JOB = "user.proxy"  # where that environment puts it
 BY_PROXY = "--x509-authentication"  # or ARC would log in with the token, which is meant for the storage
+DELEGATE_PROXY = "--x509-delegation"  # or a job would find the token in the place of its proxy
 ALIVE = ("Hold", "Other", "Undefined")  # law takes these for failures; ARC says "Hold" of a suspended job
 # In arcstat's output: a job of which the element's own batch system gives no state, as when HTCondor holds it.
 IN_NO_STATE = re.compile(r"^Job: (\S+)\n(?: .*\n)*? Specific state: OTHER$", re.MULTILINE)
@@ -71,7 +72,8 @@ class ARC(BatchSystem, ARCJobManager):
 
     def _submit(self, element: str, descriptions: list[Path]) -> list[str]:
         """Return the new jobs' ids. law's `submit` uses an option that ARC 7 lacks, and drops why it was refused."""
-        answer = self._run(self.command, "-C", element, "-T", "arcrest", "--debug=VERBOSE", *descriptions)
+        options = ("-C", element, "-T", "arcrest", DELEGATE_PROXY, "--debug=VERBOSE")
+        answer = self._run(self.command, *options, *descriptions)
         job_ids = re.findall(self.submission_job_id_cre.pattern, answer, re.MULTILINE)
         if len(job_ids) < len(descriptions):
             if job_ids:
