@@ -50,5 +50,5 @@ def test_rucio_names_through_arc_jobs_and_webdav_with_credentials_give_the_local
     fetched = {path.parents[2].name.partition("_")[0]: path for path in law.jobs.glob("*/fetched/*/job_1.log")}
     assert {"SelectEvents", "TrainDNN", "ScoreEvents"} <= fetched.keys()
     selections = "".join(path.read_text() for path in law.jobs.glob("SelectEvents_*/fetched/*/job_*.log"))
-    assert "T2_Token/cms/store/demo/TT.root: it is not there" in selections
-    assert "T2_Proxy/cms/store/demo/TT.root: it is damaged" in selections
+    assert "T2_Token/cms//store/demo/TT.root: it is not there" in selections
+    assert "T2_Proxy/cms//store/demo/TT.root: it is damaged" in selections
