@@ -112,7 +112,7 @@ def test_moving_cells_improves_on_the_merges(grouping):
     assert grouping.objective(sum_rows(grouping.cells, refined)) < grouping.objective(sum_rows(grouping.cells, group))
 
 
-@pytest.mark.parametrize("n_classes", [8, 20])
+@pytest.mark.parametrize("n_classes", [8, pytest.param(20, marks=pytest.mark.slow)])
 def test_a_quarter_of_the_bins_beat_transfod_without_flattery(n_classes):
     norm = [0] + [0.2] * (n_classes - 1)
     train, test = (gaussian_events(n_classes, 100_000, seed) for seed in (1, 2))

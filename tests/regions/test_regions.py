@@ -103,6 +103,7 @@ def test_expected_results_start_from_the_control_fit_and_see_no_other_data(study
     assert all(whole[each["name"]] == approx(each["value"], abs=1e-3) for each in study.fit["parameters"])
 
 
+@pytest.mark.slow
 def test_a_new_variable_fills_again_and_thin_bins_are_named_not_merged(study, copy):
     regions = {"top": {"control": True, "variable": "2 * mass", "edges": [0, 100, 101, 400]}, "check": {"k": 1}}
     regions["main"] = {"validation": True}

@@ -69,6 +69,7 @@ def test_luminosity_and_data_need_no_new_training(tmp_path, monkeypatch, changes
     assert before["ComputeLimit"] != after["ComputeLimit"]
 
 
+@pytest.mark.slow
 def test_a_killed_run_finishes_with_the_same_numbers_on_one_worker(finished_demo, law):
     law.write(small_demo())
     for moment in ("  SelectEvents", "done  TrainDNN"):
@@ -79,6 +80,7 @@ def test_a_killed_run_finishes_with_the_same_numbers_on_one_worker(finished_demo
     assert law.result("ComputeLimit", "--k", 20, "--workers", 1) == finished_demo.limit
 
 
+@pytest.mark.slow
 def test_two_runs_at_once_agree_and_leave_no_half_file(law):
     write_scores(law.folder / "scores.parquet")
     law.write(own_scores(batch={"chunk_size": 500}))
@@ -137,6 +139,7 @@ def test_damage_gets_one_message_whose_advice_works(demo, pattern, damage, comma
     assert path.read_bytes() == sound
 
 
+@pytest.mark.slow
 def test_laws_own_options(demo):
     status = demo.run("ComputeLimit", "--k", 20, "--print-status", -1)
     assert "existent" in status
@@ -182,6 +185,7 @@ def test_moving_a_file_to_another_dataset_is_a_change(tmp_path, monkeypatch):
     assert all(found[0][name] != found[1][name] for name in STAGES)
 
 
+@pytest.mark.slow
 def test_an_option_for_another_task_does_not_reach_the_scan(law):
     write_scores(law.folder / "scores.parquet")
     law.write(own_scores(scan={"k": 5, "methods": "maxscore", "splits": 2}))

@@ -14,6 +14,7 @@ def write_hits(path, seed):
     np.savetxt(path, rows, "%.4g", ",", header="event,u,v,energy", comments="")
 
 
+@pytest.mark.slow
 def test_files_of_hits_need_no_other_section(law):
     law.write("calorimeter: {files: '*.csv', columns: {x: u, y: v, layer: null}, dbscan: {radius: 1, min_points: 5}}")
     write_hits(law.folder / "a.csv", 0)

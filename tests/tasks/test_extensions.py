@@ -48,6 +48,7 @@ def study(law):
     return law
 
 
+@pytest.mark.slow
 def test_the_manuals_task_on_the_manuals_binning_method(study):
     def edited(name, old, new):
         study.write((study.folder / name).read_text().replace(old, new), name)

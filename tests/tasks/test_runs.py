@@ -58,6 +58,7 @@ def study(tmp_path_factory):
     return law
 
 
+@pytest.mark.slow
 def test_runs_and_diff(study):
     rows = [line.split() for line in clusterbin(study, "runs").splitlines() if "ComputeLimit" in line]
     assert [(row[1], row[-3], float(row[-2])) for row in rows] == [
@@ -75,6 +76,7 @@ def test_runs_and_diff(study):
     assert "did you mean 'first'" in clusterbin(study, "diff", "frist", "first")
 
 
+@pytest.mark.slow
 def test_one_call_in_a_notebook_gives_the_limit_of_the_workflow(study):
     found = analyse(
         study.events,
@@ -91,6 +93,7 @@ def test_one_call_in_a_notebook_gives_the_limit_of_the_workflow(study):
     assert found.bins["inclusive"].n_bins == 5
 
 
+@pytest.mark.slow
 def test_clean_asks_first_and_leaves_all_that_a_kept_result_needs(study):
     for folder in (study.output / "ComputeLimit").iterdir():
         (folder / "notes.txt").write_text("not ours")
@@ -216,6 +219,7 @@ def test_a_folder_and_its_files_stand_for_each_other():
     assert needed_only_by([dropped], [dropped, kept]) == ["C/1"]
 
 
+@pytest.mark.slow
 def test_a_terminal_keeps_one_line_of_progress_and_help_starts_with_the_own_options(study):
     ours, theirs = pty.openpty()
     environment = study.environment | {"CLUSTERBIN_VERBOSE": ""}
