@@ -129,6 +129,7 @@ def test_the_scan_reuses_limits_and_the_report_gathers_all(demo):
     (same,) = (point for point in scan["points"] if (point["method"], point["k"]) == ("kmeans", 20))
     assert same["expected"][2] == pytest.approx(demo.limit["expected"][2], rel=0.03)  # only the limit takes toys
     assert (scan["standard"]["method"], scan["standard"]["k"]) == ("maxscore", 30)
+    assert len(list((demo.output / "splits").iterdir())) == 1  # the bias test and the scan share their fits
     page = named_file(log, "report.html")
     assert f"{demo.limit['expected'][2]:.3g}" in page.read_text()
     assert len(list(page.parent.rglob("*.pdf"))) == len(list(page.parent.rglob("*.png"))) > 10
