@@ -140,16 +140,19 @@ class Task(law.Task):
                 classes.append(self.project.user_code(f"{file}:{owner.__name__}"))
         return classes
 
-    def work_fingerprint(self, *steps: BoundStep, method: str = "run", ignoring: Iterable[str] = ()) -> str:
+    def work_fingerprint(
+        self, *steps: BoundStep, method: str = "run", ignoring: Iterable[str] = (), owner: type | None = None
+    ) -> str:
         """Return the fingerprint of what one method does with its inputs.
 
         Args:
             steps: The steps that it calls.
             method: Its name.
             ignoring: The options that make no difference to it.
+            owner: A base class that does all of this work, so that its subclasses can share the results.
         """
         options = {name: value for name, value in self.options().items() if name not in ignoring}
-        return fingerprint(options, steps, wiring_fingerprint(type(self), method), self._users_part())
+        return fingerprint(options, steps, wiring_fingerprint(owner or type(self), method), self._users_part())
 
     def _users_part(self) -> list[Any]:
         """Return what a user's classes add to the fingerprint: their code, and what they call and read of ours."""

@@ -64,7 +64,8 @@ class SplitWorkflow(BinnedTask, BatchWorkflow):
     @cached_property
     def _parts(self) -> storage.Folder:
         """The folder of the branches' files. It depends on no method or k, so that a larger grid reuses them."""
-        work = self.work_fingerprint(self.split, self.unsplit, ignoring=("method", "k", "only_k", "grid"))
+        of_the_grid = ("method", "k", "only_k", "grid")
+        work = self.work_fingerprint(self.split, self.unsplit, ignoring=of_the_grid, owner=SplitWorkflow)
         return storage.folder("splits", fingerprint(work, self.input()))
 
     def branch_output(self, item: Branch) -> Outputs:
