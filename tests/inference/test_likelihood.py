@@ -1,4 +1,5 @@
 import numpy as np
+import pyhf
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -7,12 +8,14 @@ from scipy.optimize import minimize_scalar
 from analysis.inference import FitError
 from analysis.inference.engine import newton
 from analysis.inference.engine.constraints import BinFactors, Poisson, Walls
+from analysis.inference.engine.interpolation import Factors
 from analysis.inference.engine.likelihood import Likelihood
+from analysis.inference.engine.log_normals import NORMSYS_SHARPNESS, LogNormals, normsys_departure
 from analysis.inference.engine.model import Parameters
 from analysis.inference.engine.yields import Yields
 from analysis.inference.models.reader import read_model
 from tests.inference.asymptotic import upper_limit
-from tests.inference.models import random_workspace, search_workspace
+from tests.inference.models import modifier, random_workspace, sample, search_workspace, signal, workspace_of
 from tests.inference.peers import pyhf_model
 
 
@@ -76,3 +79,33 @@ def test_a_fit_that_does_not_converge_is_an_error(monkeypatch):
     monkeypatch.setattr(newton, "LONGEST_WAY", 1)
     with pytest.raises(FitError, match="did not converge"):
         upper_limit(search_workspace(25, mu=1.0))
+
+
+@given(st.floats(-0.5, 0.5), st.floats(-0.5, 0.5), st.sampled_from([1, 0.1, 0.01, 0.001]))
+def test_a_normsys_departs_from_its_log_normal_by_no_more_than_its_bound(odd, even, asymmetry):
+    logs = np.array([[asymmetry * even - odd], [asymmetry * even + odd]])
+    alphas = np.linspace(-2, 2, 81)[:, None]
+    normsys = Factors([(0, 0, *np.exp(logs[:, 0]))], 1, 1).at(alphas).value
+    log_normal = LogNormals(np.array([0]), np.array([0]), logs, 1, 1, NORMSYS_SHARPNESS).at(alphas).value
+    departure = np.abs(normsys / log_normal - 1).max()
+    bound = normsys_departure(logs)[0]
+    assert departure <= bound + 1e-13 or bound > 1e-3
+
+
+def test_the_many_small_rates_of_a_large_model_give_the_yields_of_pyhf():
+    rng = np.random.default_rng(0)
+
+    def rates():
+        sides = np.exp(rng.normal(0, 0.02, 400) * np.array([[-1], [1]]) + rng.normal(0, 3e-4, 400))
+        return [modifier("normsys", f"rate{i}", {"lo": lo, "hi": hi}) for i, (lo, hi) in enumerate(sides.T)]
+
+    samples = [signal([5.0, 1.0], *rates()), *(sample(name, [20.0, 70.0], *rates()) for name in "abc")]
+    workspace = workspace_of({"SR": (samples, [60, 200])})
+    model = read_model(workspace)
+    assert 1 < model.factors.size < 600  # the others are log-normals
+
+    theirs = pyhf.Workspace(workspace).model()
+    values = dict(zip(model.names, rng.normal(0, 0.7, len(model.names)), strict=True)) | {"mu": 1.3}
+    expected = theirs.expected_actualdata([values[name] for name in theirs.config.par_order])
+    ours = Yields(model, np.array([values[name] for name in model.names])).total()
+    assert ours == pytest.approx(expected, rel=np.sqrt(400) * 1e-6)

@@ -1,11 +1,10 @@
 """How modifiers depend on their parameters: pyhf's default interpolations, with two derivatives."""
 
-from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from analysis.inference.engine.products import GRID, Groups
 
@@ -29,7 +28,7 @@ class Factors:
     that joins both smoothly. A free factor is the polynomial `alpha` everywhere.
     """
 
-    def __init__(self, entries: Sequence[tuple[int, int, float, float]], rows: int, parameters: int) -> None:
+    def __init__(self, entries: ArrayLike, rows: int, parameters: int) -> None:
         """Take the entries as tuples of (row, parameter, lo, hi). A row is one sample of a stack."""
         row, parameter, lo, hi = np.array(entries, dtype=float).reshape(-1, 4).T
         self.row = row.astype(np.intp)

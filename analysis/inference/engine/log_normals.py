@@ -1,4 +1,4 @@
-"""Combine's log-normal factors.
+"""Combine's log-normal factors, and those of HistFactory that hardly differ from such.
 
 A factor is hi^alpha above 1/2 and lo^-alpha below -1/2, and its logarithm is a polynomial between them. That logarithm
 is alpha x an odd part + a smooth |alpha| x an even part. So all factors of all rows take one product of matrices.
@@ -12,15 +12,28 @@ from numpy.typing import NDArray
 from analysis.inference.engine.interpolation import even_response, is_lopsided
 from analysis.inference.engine.products import GRID, Groups
 
-SHARPNESS = 2.0  # the smooth |alpha| is exact from 1 / this on
+# The smooth |alpha| is exact from 1 / the sharpness on.
+COMBINE_SHARPNESS = 2.0
+NORMSYS_SHARPNESS = 1.0
+
+
+def normsys_departure(logs: NDArray) -> NDArray:
+    """Return a bound on how far each normsys is from its log-normal, relatively. `logs` are ln lo and ln hi."""
+    log_lo, log_hi = logs
+    even = np.abs(log_hi + log_lo) / 2
+    largest = np.abs(logs).max(axis=0)
+    return 0.1 * even * largest + 1e-4 * largest**7
 
 
 class LogNormals:
     """The log-normal factors of a model."""
 
-    def __init__(self, row: NDArray, parameter: NDArray, logs: NDArray, rows: int, parameters: int) -> None:
+    def __init__(
+        self, row: NDArray, parameter: NDArray, logs: NDArray, rows: int, parameters: int, sharpness: float
+    ) -> None:
         """Take each entry's row and parameter, and ln lo and ln hi as (2, entries). Entries may share both."""
         self.parameters = parameters
+        self.sharpness = sharpness
         self.used, column = np.unique(parameter, return_inverse=True)
         log_lo, log_hi = logs
         self.parts = np.zeros((2, len(self.used), rows))
@@ -49,7 +62,7 @@ class LogNormals:
         """The factor of each of the `entries` at each value of GRID, as (entries, grid)."""
         odd = self.odd[self.entries][:, None]
         even = self.even[self.entries][:, None]
-        return np.exp(odd * GRID + even * even_response(GRID, SHARPNESS).value)
+        return np.exp(odd * GRID + even * even_response(GRID, self.sharpness).value)
 
 
 class _LogNormalValues:
@@ -58,7 +71,7 @@ class _LogNormalValues:
     def __init__(self, factors: LogNormals, values: NDArray) -> None:
         self.factors = factors
         self.alphas = values[..., factors.used]
-        self.even = even_response(self.alphas, SHARPNESS)
+        self.even = even_response(self.alphas, factors.sharpness)
         self.value = np.exp(self.alphas @ factors.odd + self.even.value @ factors.even)
 
     @cached_property

@@ -128,7 +128,7 @@ class FitModel:
     bin_factors: Parameters
     poi: int  # the index of the parameter of interest, which is called mu throughout
     counts: NDArray  # (bins,)
-    other_factors: tuple[FactorKind, ...] = ()  # which HistFactory lacks
+    other_factors: tuple[FactorKind, ...] = ()  # formulas and log-normals
     bundles: tuple["Bundle", ...] = ()
     pooled_errors: tuple[PooledErrors, ...] = ()
     # The range of a parameter of interest that occurs only in formulas. None for a signal strength.

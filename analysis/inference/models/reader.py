@@ -215,10 +215,11 @@ class _Builder:
         poi_range = None
         if not self.spec.poi_is_strength:
             poi_range = (float(parameters.lower[poi]), float(parameters.upper[poi]))
+        factors, other_factors = self.factors.by_kind(self.rows, len(self.names))
         return FitModel(
             channels=self.channels,
             linear_stacks=self.stacks,
-            factors=self.factors.histfactory_factors(self.rows, len(self.names)),
+            factors=factors,
             names=self.names,
             interpolated=is_alpha & ~is_flat,
             per_bin=np.arange(len(self.names)) >= len(self.index),
@@ -226,7 +227,7 @@ class _Builder:
             bin_factors=bin_factors,
             poi=poi,
             counts=np.concatenate([channel.counts for channel in self.spec.channels]),
-            other_factors=self.factors.other_factors(self.rows, len(self.names)),
+            other_factors=other_factors,
             bundles=tuple(map(Bundle, side_by_side(self.morphed_stacks))),
             pooled_errors=joined_pools(self.pooled_errors, MOST_BINS),
             poi_range=poi_range,

@@ -8,9 +8,18 @@ from numpy.typing import NDArray
 from analysis.inference.engine.formula_factors import FormulaFactors
 from analysis.inference.engine.formulas import Formula, parse_formula
 from analysis.inference.engine.interpolation import Factors
-from analysis.inference.engine.log_normals import LogNormals
+from analysis.inference.engine.log_normals import (
+    COMBINE_SHARPNESS,
+    NORMSYS_SHARPNESS,
+    LogNormals,
+    normsys_departure,
+)
 from analysis.inference.engine.products import FactorKind
 from analysis.inference.models.spec import FREE_FACTOR, SampleSpec
+
+MANY_ENTRIES = 1_000  # fewer take next to no time
+LARGEST_DEPARTURE = 1e-6  # of a factor; an event in a million
+CELLS_FOR_AN_ENTRY = 50  # so many cells of the log-normals' matrix take less time than one polynomial
 
 
 class FactorEntries:
@@ -42,16 +51,29 @@ class FactorEntries:
         if parameters.size:
             self.log_normals.append((np.full(len(parameters), row), parameters, logs))
 
-    def histfactory_factors(self, rows: int, parameters: int) -> Factors:
-        """Return the normsys and the free factors of a model with this many rows and parameters."""
-        return Factors(self.entries, rows, parameters)
-
-    def other_factors(self, rows: int, parameters: int) -> tuple[FactorKind, ...]:
-        """Return the other kinds of factor that such a model has."""
-        kinds: list[FactorKind] = []
+    def by_kind(self, rows: int, parameters: int) -> tuple[Factors, tuple[FactorKind, ...]]:
+        """Return HistFactory's factors and the other kinds, for a model with this many rows and parameters."""
+        entries = np.array(self.entries, dtype=float).reshape(-1, 4)
+        others: list[FactorKind] = []
         if self.formulas:
-            kinds.append(FormulaFactors(self.formulas, self.index, rows, parameters))
+            others.append(FormulaFactors(self.formulas, self.index, rows, parameters))
         if self.log_normals:
             row, parameter, logs = (np.concatenate(parts, axis=-1) for parts in zip(*self.log_normals, strict=True))
-            kinds.append(LogNormals(row, parameter, logs, rows, parameters))
-        return tuple(kinds)
+            others.append(LogNormals(row, parameter, logs, rows, parameters, COMBINE_SHARPNESS))
+
+        # Each shape brings a small normsys for each sample. As log-normals they are many times quicker.
+        is_log_normal = _is_log_normal(entries)
+        if np.count_nonzero(is_log_normal) > max(MANY_ENTRIES, rows * parameters / CELLS_FOR_AN_ENTRY):
+            row, parameter = entries[is_log_normal, :2].astype(np.intp).T
+            logs = np.log(entries[is_log_normal, 2:].T)
+            others.append(LogNormals(row, parameter, logs, rows, parameters, NORMSYS_SHARPNESS))
+            entries = entries[~is_log_normal]
+        return Factors(entries, rows, parameters), tuple(others)
+
+
+def _is_log_normal(entries: NDArray) -> NDArray:
+    """Mark the entries that are a normsys, and cannot be told from a log-normal factor."""
+    sides = entries[:, 2:].T
+    is_normsys = (sides > 0).all(axis=0)
+    logs = np.log(np.where(is_normsys, sides, 1.0))
+    return is_normsys & (normsys_departure(logs) < LARGEST_DEPARTURE)
