@@ -47,7 +47,7 @@ class Rucio(Daemons):
         """Call a function of rucio_server.py."""
         server = self.running["server"]
         print(json.dumps([function, *arguments]), file=server.stdin, flush=True)
-        assert "done\n" in server.stdout, self.log("server")  # Rucio logs there too
+        assert server.stdout.readline() == "done\n", self.log("server")
 
     def requests(self):
         """The number of requests that clients have made."""

@@ -4,6 +4,7 @@ Each line of its input is a call of one of the functions below, as JSON, and is 
 """
 
 import json
+import os
 import sys
 import threading
 
@@ -50,6 +51,8 @@ def undecoded(environment, start_response):
 
 
 if __name__ == "__main__":
+    answers = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # Rucio logs to its output, and would block once nobody reads that
     models.register_models(get_engine())
     util.create_base_vo()
     util.create_root_account()
@@ -60,4 +63,4 @@ if __name__ == "__main__":
     for line in sys.stdin:
         function, *arguments = json.loads(line)
         globals()[function](*arguments)
-        print("done", flush=True)
+        print("done", file=answers, flush=True)
