@@ -129,6 +129,7 @@ def zeros_inside(content):
         ("BuildHistograms/*/workspace.json", lambda content: content.replace(b"1", b"2", 1), ["FitSignalStrength"]),
     ],
 )
+@pytest.mark.slow
 def test_damage_gets_one_message_whose_advice_works(demo, pattern, damage, command):
     (path,) = demo.output.glob(pattern)
     sound = path.read_bytes()
@@ -163,6 +164,7 @@ def test_every_parameter_has_help():
     ] == []
 
 
+@pytest.mark.slow
 def test_each_shift_reaches_the_workspace_under_its_present_name(law):
     write_scores(law.folder / "scores.parquet")
     shift = {"shift": {"s": {"up": "s * 0.9", "down": "s"}}, "processes": "A"}

@@ -18,6 +18,8 @@ from tasks.core.step import Step
 from tests.tasks.law_runner import ROOT, tasks_done
 from tests.tasks.studies import own_scores, small_demo, write_scores
 
+pytestmark = pytest.mark.slow
+
 TASKS = [each for each in vars(tasks).values() if isinstance(each, type) and issubclass(each, Task)]
 SHIFT = {"jes": {"shift": {"Jet_pt": {"up": "Jet_pt * 1.03", "down": "Jet_pt * 0.97"}}}}
 
@@ -148,7 +150,6 @@ def reworded(source):
     return ast.unparse(tree)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("path", "edit", "first"),
     [
@@ -184,7 +185,6 @@ def test_a_new_plot_option_runs_only_what_draws_again(workflow):
     assert workflow.families(changed) == {"Report", "PileupStudy"}
 
 
-@pytest.mark.slow
 def test_a_reworded_warning_of_the_cutflow_trains_nothing_again(workflow):
     def with_more_words(source):
         return re.sub(r'(?m)^( +(?:return )?f")(?=.* \w+ \w+ \w+ \w+)', r"\1beware: ", source)
@@ -227,7 +227,6 @@ def test_a_new_minor_version_of_a_library_is_a_change(workflow, monkeypatch, ver
     assert workflow.families(workflow.changed()) == first
 
 
-@pytest.mark.slow
 def test_a_mended_number_is_served_after_a_pull(law, tmp_path_factory):
     copy_package(package := tmp_path_factory.mktemp("checkout"))
     law.environment["PYTHONPATH"] = str(package)

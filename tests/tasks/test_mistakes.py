@@ -56,6 +56,7 @@ def test_a_copy_of_a_file_does_not_count_twice(study):
     assert "scores (1).parquet" in study.fail("SelectEvents")
 
 
+@pytest.mark.slow
 def test_a_truncated_file_is_named_and_finished_work_is_kept(study):
     study.run("SelectEvents")
     write_scores(broken := study.folder / "scores_2.parquet", seed=1)

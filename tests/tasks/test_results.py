@@ -12,6 +12,8 @@ from analysis.binning import Bins
 from tests.tasks.law_runner import named_file, tasks_done
 from tests.tasks.studies import own_scores, small_demo, write_scores
 
+pytestmark = pytest.mark.slow
+
 
 def only(law, name):
     (path,) = law.output.rglob(name)
@@ -42,7 +44,6 @@ def test_templates_hold_all_events_though_the_bins_are_fitted_on_a_sample(law):
     assert limit["observed"] is None
 
 
-@pytest.mark.slow
 def test_channels_eras_and_shapes(law):
     events = {era: write_scores(law.folder / f"{era}.parquet", seed=seed) for seed, era in enumerate(["early", "late"])}
     dataset = {"process_column": "process", "weight": "weight"}
@@ -120,7 +121,6 @@ def test_blind_until_unblinded(demo):
     assert abs(fit["mu"] - 500) < 1.5 * (fit["high"] - fit["low"]) < 500
 
 
-@pytest.mark.slow
 def test_the_scan_reuses_limits_and_the_report_gathers_all(demo):
     log = demo.run("Report", "--k", 20)
     assert "ComputeLimit kmeans_k20" not in log
