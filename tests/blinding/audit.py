@@ -210,7 +210,7 @@ def results(output):
                 content = b"".join(archive.read(name) for name in archive.namelist())
         found[relative] = NO_NUMBERS.sub(b"#", content)
         if relative.parts[0] == "runs":  # its list of files is sorted by their fingerprints
-            found[relative] = sorted(re.split(rb"[\[\],]", found[relative]))
+            found[relative] = sorted(piece.strip() for piece in re.split(rb"[\[\],]", found[relative]))
     return found
 
 
