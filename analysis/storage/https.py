@@ -21,6 +21,7 @@ from analysis.storage.base import ANSWER_SECONDS, CONNECT_SECONDS, Failure
 
 REDIRECTS = (301, 302, 303, 307, 308)
 REFUSALS = (401, 403)
+READING_METHODS = ("GET", "HEAD", "OPTIONS", "PROPFIND")
 MAX_REDIRECTS = 10
 CONNECTIONS = 8  # to one server, kept open
 QUERY = re.compile(r"\?\S+")  # a redirector puts the token there
@@ -136,7 +137,7 @@ def _follow(request: Request, shortcut: str, token: credentials.Token | None) ->
     raise Failure(f"more than {MAX_REDIRECTS} redirects", may_pass=False)
 
 
-def _send_once(request: Request, only_grid: bool) -> Answer:
+def _send_once(request: Request, only_grid: bool, may_repeat: bool = True) -> Answer:
     server = urlsplit(request.url).netloc
     pool = _pool(os.getpid(), credentials.ca_folder(), only_grid, *_proxy_file())
     headers = dict(request.headers)
@@ -154,6 +155,10 @@ def _send_once(request: Request, only_grid: bool) -> Answer:
         return Answer(response.status, response.headers, response.read(decode_content=False), request.url)
     except urllib3.exceptions.HTTPError as error:
         reason = error.args[-1] if error.args else error
+        # A server may close an open connection just as we use it again, which says nothing about that server.
+        has_hung_up = isinstance(reason, (ConnectionResetError, BrokenPipeError, ssl.SSLEOFError))
+        if has_hung_up and may_repeat and request.method in READING_METHODS:
+            return _send_once(request, only_grid, may_repeat=False)
         if isinstance(reason, ssl.SSLCertVerificationError):
             raise _Untrusted(
                 f"the certificate of {server} cannot be verified ({reason.verify_message}); X509_CERT_DIR must name "

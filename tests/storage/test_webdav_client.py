@@ -185,3 +185,20 @@ def test_webdav_listings_as_other_servers_write_them():
     for damaged in (listing[:-30], listing.replace(">7<", "><")):
         with pytest.raises(Failure):
             parse_listing(damaged.encode())
+
+
+def test_webdav_asks_again_at_once_where_a_server_hangs_up(serve):
+    server = serve()
+    server.files["/file"] = b"whole"
+    hang_ups = [1]
+
+    def hang_up(request):
+        if hang_ups:
+            hang_ups.pop()
+            raise ConnectionAbortedError
+
+    server.intercept = hang_up
+    assert read(server) == b"whole"
+    hang_ups += [1, 2]
+    with pytest.raises(AnalysisError, match="does not answer"):
+        read(server)
