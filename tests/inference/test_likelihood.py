@@ -1,5 +1,4 @@
 import numpy as np
-import pyhf
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -88,8 +87,7 @@ def test_a_normsys_departs_from_its_log_normal_by_no_more_than_its_bound(odd, ev
     normsys = Factors([(0, 0, *np.exp(logs[:, 0]))], 1, 1).at(alphas).value
     log_normal = LogNormals(np.array([0]), np.array([0]), logs, 1, 1, NORMSYS_SHARPNESS).at(alphas).value
     departure = np.abs(normsys / log_normal - 1).max()
-    bound = normsys_departure(logs)[0]
-    assert departure <= bound + 1e-13 or bound > 1e-3
+    assert departure <= normsys_departure(logs)[0] + 1e-13
 
 
 def test_the_many_small_rates_of_a_large_model_give_the_yields_of_pyhf():
@@ -104,8 +102,8 @@ def test_the_many_small_rates_of_a_large_model_give_the_yields_of_pyhf():
     model = read_model(workspace)
     assert 1 < model.factors.size < 600  # the others are log-normals
 
-    theirs = pyhf.Workspace(workspace).model()
     values = dict(zip(model.names, rng.normal(0, 0.7, len(model.names)), strict=True)) | {"mu": 1.3}
-    expected = theirs.expected_actualdata([values[name] for name in theirs.config.par_order])
+    with pyhf_model(workspace) as (reference, _):
+        expected = reference.expected_actualdata([values[name] for name in reference.config.par_order])
     ours = Yields(model, np.array([values[name] for name in model.names])).total()
     assert ours == pytest.approx(expected, rel=np.sqrt(400) * 1e-6)
