@@ -1,7 +1,7 @@
 """Combine's log-normal factors, and those of HistFactory that hardly differ from such.
 
-A factor is hi^alpha above 1/2 and lo^-alpha below -1/2, and its logarithm is a polynomial between them. That logarithm
-is alpha x an odd part + a smooth |alpha| x an even part. So all factors of all rows take one product of matrices.
+A factor is hi^alpha for large alpha and lo^-alpha for large -alpha, and between them its logarithm is a polynomial.
+That logarithm is alpha x an odd part + a smooth |alpha| x an even part. So all factors take one product of matrices.
 """
 
 from functools import cached_property
